@@ -1,0 +1,1 @@
+"""Games that run on their real engine, behind a host callback."""

@@ -1,0 +1,1 @@
+"""Rollout, returns, losses, optimisers and the one sharded update."""

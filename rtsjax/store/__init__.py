@@ -1,0 +1,1 @@
+"""What rtsjax keeps on disk."""
