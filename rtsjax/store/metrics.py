@@ -1,0 +1,155 @@
+"""One line per update in `metrics.jsonl`, mirrored to TensorBoard and W&B on request."""
+
+import json
+import logging
+import math
+import numbers
+import os
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from types import ModuleType
+from typing import Self
+
+from rtsjax.errors import UserError, require
+from rtsjax.store.run import METRICS, one_line, write_atomically, writing
+
+Sink = Callable[[dict], None]
+
+_log = logging.getLogger("rtsjax")
+
+
+class Metrics:
+    """The log of a run that continues from `after_update`; rows beyond that are dropped."""
+
+    def __init__(
+        self,
+        run: Path,
+        after_update: int,
+        *,
+        tensorboard: bool,
+        wandb_project: str | None,
+        config: dict,
+    ) -> None:
+        run = run.absolute()
+        self._file = run / METRICS
+        self._sinks: list[Sink] = []
+        kept = [row for row in read_metrics(run) if row["update"] <= after_update]
+        with writing(run), ExitStack() as stack:
+            if wandb_project:
+                self._sinks.append(stack.enter_context(_wandb(run, wandb_project, config)))
+            if tensorboard:
+                stale_from = kept[-1]["env_steps"] + 1 if kept else 0
+                self._sinks.append(stack.enter_context(_tensorboard(run, stale_from)))
+            write_atomically(self._file, "".join(f"{json.dumps(row)}\n" for row in kept))
+            self._stack = stack.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._stack.close()
+
+    def write(self, row: dict[str, float | int]) -> None:
+        """Append a row, which has at least `update` and `env_steps`."""
+        plain = {name: _plain(value) for name, value in row.items()}
+        with writing(self._file), self._file.open("a", encoding="utf-8") as stream:
+            stream.write(f"{json.dumps(plain)}\n")
+        for sink in self._sinks:
+            sink({name: value for name, value in plain.items() if value is not None})
+
+
+def check_extras(tensorboard: bool, wandb: bool) -> None:
+    """Report a missing extra before any work is done."""
+    if tensorboard:
+        require("tensorboardX", "tensorboard")
+    if wandb:
+        _import_wandb()
+
+
+def read_metrics(run: Path) -> list[dict]:
+    """Every complete row so far. Safe while a trainer is appending."""
+    file = run / METRICS
+    try:
+        *lines, _unfinished = file.read_bytes().split(b"\n")
+    except FileNotFoundError:
+        return []
+    except OSError as error:
+        raise UserError(f"Cannot read {file}: {error.strerror}. Check the path.") from error
+    rows = []
+    for number, line in enumerate(lines, start=1):
+        try:
+            row = json.loads(line)
+        except ValueError:
+            row = None
+        if isinstance(row, dict) and isinstance(row.get("update"), int | float):
+            rows.append(row)
+        elif line.strip():
+            _log.warning("Skipping damaged line %d of %s.", number, file)
+    return rows
+
+
+def _plain(value: float | int) -> float | int | None:
+    if isinstance(value, numbers.Integral):
+        return int(value)
+    return float(value) if math.isfinite(value) else None
+
+
+@contextmanager
+def _tensorboard(run: Path, stale_from: int) -> Iterator[Sink]:
+    writer = require("tensorboardX", "tensorboard").SummaryWriter(
+        str(run / "tensorboard"),
+        purge_step=stale_from,
+        flush_secs=10,
+        filename_suffix=f".{time.time_ns()}",  # Two starts in one second must not share a file.
+    )
+
+    def write(row: dict) -> None:
+        for name, value in row.items():
+            writer.add_scalar(name, value, row["env_steps"])
+
+    with writer:
+        yield write
+
+
+def _import_wandb() -> ModuleType:
+    os.environ["WANDB_ERROR_REPORTING"] = "false"  # Read on import.
+    return require("wandb", "wandb")
+
+
+@contextmanager
+def _wandb(run: Path, project: str, config: dict) -> Iterator[Sink]:
+    wandb = _import_wandb()
+    os.environ.setdefault("WANDB_CACHE_DIR", str(run / "wandb" / "cache"))
+    id_file = run / "wandb_id"
+    if not id_file.exists():
+        write_atomically(id_file, uuid.uuid4().hex[:16])
+    try:
+        session = wandb.init(
+            project=project,
+            name=run.name,
+            id=id_file.read_text().strip(),
+            resume="allow",
+            dir=run,
+            config=config,
+            allow_val_change=True,
+            settings=wandb.Settings(console="off", disable_git=True, save_code=False, quiet=True),
+        )
+    except Exception as error:  # W&B's failures share no base class.
+        raise UserError(
+            f"W&B did not start for project {project!r}: {one_line(error)}. "
+            "Run `wandb login`, set WANDB_MODE=offline, or train without a W&B project."
+        ) from error
+    session.define_metric("*", step_metric="env_steps")
+    first_new = session.step
+
+    def write(row: dict) -> None:
+        if row["update"] >= first_new:  # W&B keeps the steps it has and cannot rewind.
+            session.log(row, step=int(row["update"]), commit=True)
+
+    try:
+        yield write
+    finally:
+        session.finish()
