@@ -1,0 +1,136 @@
+"""Turn a JAX function into a `Program`."""
+
+import enum
+import inspect
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal
+from jax.interpreters.partial_eval import dce_jaxpr
+
+from .primitives import PRIMITIVES, Rule
+from .program import Block, Input, Program
+
+_CALLS = {"closed_call", "custom_jvp_call", "custom_vjp_call", "eval_jaxpr", "jit", "remat2"}
+_IDENTITIES = {
+    "copy",
+    "device_put",
+    "name",
+    "optimization_barrier",
+    "reshard",
+    "sharding_constraint",
+    "stage",
+    "stop_gradient",
+}
+_DTYPES = {np.dtype(code).name for code in "?bBhHiIqQefd"}  # NumPy's own, less the complex ones.
+
+
+def trace(fn: Callable[..., Any], *example_args: Any) -> Program:
+    """Record `fn` for arguments shaped like the examples: pytrees of arrays or `ShapeDtypeStruct`s.
+
+    Arrays that `fn` closes over are stored in the program. Raises `NotImplementedError` if a result
+    depends on a primitive or a dtype that the evaluator lacks.
+    """
+    # `lojax` expands the high-level primitives in which newer JAX wraps, say, `searchsorted`.
+    closed = jax.jit(fn).trace(*example_args).lojax.jaxpr
+    live, _ = dce_jaxpr(closed.jaxpr, [True] * len(closed.out_avals), instantiate=True)
+    recorder = _Recorder()
+    block = recorder.block(ClosedJaxpr(live, closed.consts))
+    paths = [path for path, _ in jax.tree.leaves_with_path(example_args)]
+    inputs = [
+        Input(jax.tree_util.keystr(path, simple=True, separator="/"), aval.shape, _dtype(aval))
+        for path, aval in zip(paths, closed.in_avals, strict=True)
+    ]
+    return Program(inputs, block, recorder.constants)
+
+
+class _Recorder:
+    """Numbers the values of a jaxpr, and of those nested in it, and collects their constants."""
+
+    def __init__(self) -> None:
+        self.constants: dict[int, np.ndarray] = {}
+        self._by_content: dict[tuple, int] = {}
+        self._numbers = itertools.count()
+
+    def block(self, jaxpr: Any) -> Block:
+        inputs = [next(self._numbers) for _ in jaxpr.in_avals]
+        equations: list[list] = []
+        outputs = self._inline(jaxpr, inputs, equations)
+        return {"inputs": inputs, "equations": equations, "outputs": outputs}
+
+    def _inline(self, jaxpr: Any, inputs: Sequence[int], equations: list[list]) -> list[int]:
+        """Append the equations of `jaxpr`, applied to `inputs`, and return its outputs."""
+        jaxpr, consts = getattr(jaxpr, "jaxpr", jaxpr), getattr(jaxpr, "consts", ())
+        numbers = dict(zip(jaxpr.invars, inputs, strict=True))
+        values = dict(zip(jaxpr.constvars, consts, strict=True))
+
+        def read(atom: Any) -> int:
+            if isinstance(atom, Literal):
+                return self._constant(atom.val, atom.aval)
+            return numbers[atom] if atom in numbers else self._constant(values[atom], atom.aval)
+
+        for eqn in jaxpr.eqns:
+            if not eqn.outvars:  # A side effect, such as `jax.debug.print`.
+                continue
+            name, operands = eqn.primitive.name, [read(atom) for atom in eqn.invars]
+            if name in _IDENTITIES:
+                outputs = operands
+            elif name in _CALLS:
+                outputs = self._inline(_callee(eqn), operands, equations)
+            else:
+                params = {key: self._plain(value) for key, value in _params(eqn).items()}
+                outputs = [next(self._numbers) for _ in eqn.outvars]
+                dtypes = [_dtype(var.aval) for var in eqn.outvars]
+                equations.append([name, params, operands, outputs, dtypes])
+            numbers.update(zip(eqn.outvars, outputs, strict=True))
+        return [read(atom) for atom in jaxpr.outvars]
+
+    def _constant(self, value: Any, aval: Any) -> int:
+        dtype = _dtype(aval)
+        array = np.asarray(value).astype(dtype)
+        content = (dtype, array.shape, array.tobytes())
+        number = self._by_content.setdefault(content, next(self._numbers))
+        self.constants[number] = array
+        return number
+
+    def _plain(self, param: Any) -> Any:
+        """A param as JSON data."""
+        if isinstance(param, Jaxpr | ClosedJaxpr):
+            return self.block(param)
+        if isinstance(param, tuple | list):
+            return [self._plain(item) for item in param]
+        if isinstance(param, enum.Enum):
+            return param.name
+        return np.asarray(param).item()
+
+
+def _callee(eqn: JaxprEqn) -> Any:
+    return eqn.params["call_jaxpr" if "call_jaxpr" in eqn.params else "jaxpr"]
+
+
+def _params(eqn: JaxprEqn) -> dict[str, Any]:
+    """The params that the equation's rule asks for."""
+    name, params = eqn.primitive.name, dict(eqn.params)
+    if name == "scatter" and params["update_jaxpr"] is not None:
+        name = "scatter-apply"
+    if name not in PRIMITIVES:
+        raise NotImplementedError(f"The primitive `{name}` has no NumPy implementation.")
+    avals: list[Any] = [var.aval for var in eqn.outvars]
+    params.update(dtype=_dtype(avals[0]), results=[(aval.shape, _dtype(aval)) for aval in avals])
+    if "ft_in" in params:  # Newer JAX describes the operands of a scan as a tree.
+        params["num_consts"], params["num_carry"], _ = map(len, params["ft_in"].unpack())
+    return {key: params[key] for key in _keywords(PRIMITIVES[name])}
+
+
+def _keywords(rule: Rule) -> list[str]:
+    return inspect.getfullargspec(rule).kwonlyargs if inspect.isfunction(rule) else []
+
+
+def _dtype(aval: Any) -> str:
+    dtype = aval.dtype
+    if str(dtype) not in _DTYPES:
+        raise NotImplementedError(f"The dtype {dtype} has no NumPy implementation.")
+    return dtype.name
