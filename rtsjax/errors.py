@@ -1,6 +1,8 @@
 """The one exception that commands show as a message instead of a traceback."""
 
 import importlib
+import math
+from collections.abc import Collection
 from types import ModuleType
 
 
@@ -17,3 +19,15 @@ def require(module: str, extra: str) -> ModuleType:
             f"{module} is not installed. It comes with the `{extra}` extra: "
             f"run `pip install '.[{extra}]'` in the rtsjax checkout."
         ) from error
+
+
+def check(key: str, value: float, lowest: float, highest: float = math.inf) -> None:
+    """Refuse a number outside its range, ends included. NaN and infinity are outside any."""
+    if not (lowest <= value <= highest and math.isfinite(value)):
+        allowed = f"at least {lowest}" if highest == math.inf else f"from {lowest} to {highest}"
+        raise UserError(f"{key} must be {allowed}, not {value}.")
+
+
+def check_choice(key: str, value: object, choices: Collection[object]) -> None:
+    if value not in choices:
+        raise UserError(f"{key} must be one of {', '.join(map(str, choices))}, not {value!r}.")

@@ -1,0 +1,67 @@
+"""Built-in players. Each gives an angle and a number of ships for every body of one game."""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+
+from . import aim, features, flight
+from .constants import BODIES, ORBIT_LIMIT
+from .rules import Board, Rules
+
+Bot = Callable[[Rules, Board, jax.Array], tuple[jax.Array, jax.Array]]
+
+
+def _half(board: Board) -> jax.Array:
+    return jnp.where(board.ships >= 40, board.ships // 2, 0)
+
+
+def random(rules: Rules, board: Board, key: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Kaggle's `random`: half of any garrison of 40 or more, in any direction."""
+    return jax.random.uniform(key, (BODIES,), maxval=2 * jnp.pi), _half(board)
+
+
+def starter(rules: Rules, board: Board, key: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Kaggle's `starter`: the same half, at the nearest foreign body outside the orbits."""
+    x, y = flight.positions(board.sky, board.step)
+    outer = jnp.sqrt(x * x + y * y) + board.sky.radius >= ORBIT_LIMIT  # Far comets count too.
+    allowed = outer & flight.present(board.sky, board.step) & (board.owner != board.owner[:, None])
+    distance = jnp.sqrt((x - x[:, None]) ** 2 + (y - y[:, None]) ** 2)
+    target = jnp.where(allowed, distance, jnp.inf).argmin(axis=1)
+    return jnp.arctan2(y[target] - y, x[target] - x), allowed.any(axis=1) * _half(board)
+
+
+def scripted(rules: Rules, board: Board, key: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Takes or saves what pays back soonest, and moves idle ships towards the enemy."""
+    view = features.survey(rules, board, 16)
+    at, (target, turns, clear), future = features.landing(board, view), view.routes, view.future
+    seat, ships, production = board.owner, board.ships, board.production[target]
+    life, bodies = features.life(rules, board), jnp.arange(BODIES)
+
+    ours, fate = at.owner == seat, future.owner[-1][target]
+    left = ships + jnp.where(ours, at.garrison, -at.garrison)
+    wins = (fate != seat) & (left > 0) & (left + at.friends_later > at.foes_later + at.rescue / 2)
+    price = jnp.where(at.owner < 0, at.garrison, 0)
+    pays = production * (life[target] - turns) > price
+    worth = production * jnp.where(fate >= 0, 2, 1) / (turns + price / 4 + 2)
+    worth = jnp.where(clear & wins & pays, worth, 0)
+    # Of a player's planets that want the same target, only the best placed one goes.
+    choice, best = target[worth.argmax(axis=0), bodies], worth.max(axis=0)
+    best += 1e-4 * (best > 0) * bodies
+    rivals = (choice == choice[:, None]) & (seat == seat[:, None]) & (best > best[:, None])
+    attacks = (best > 0) & ~rivals.any(axis=1)
+
+    front = jnp.where((seat >= 0) & (seat != seat[:, None]), view.distance, 200).min(axis=1)
+    leaving = life <= 2
+    advance = front - front[target] - turns + 200 * leaving
+    advance = jnp.where(clear & ours & (fate == seat) & (life[target] > 40), advance, 0)
+    moves = (advance.max(axis=0) > 3) & ((ships >= 25) | leaving)
+    choice = jnp.where(attacks, choice, target[advance.argmax(axis=0), bodies])
+
+    spare = jnp.where(future.owner == board.owner, future.ships, 0).min(axis=0)
+    free = (spare >= board.ships) | (future.owner[2] != board.owner) | leaving
+    sent = ((attacks | moves) & free) * board.ships
+    return aim.intercept(rules, board, choice, sent), sent
+
+
+BOTS: dict[str, Bot] = {"random": random, "starter": starter, "scripted": scripted}

@@ -1,0 +1,230 @@
+"""Orbit Wars behind the env contract: actions in, rewards and resets out."""
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from rtsjax.env import Head, Observation, Outcome, Settings, Spec
+from rtsjax.errors import check
+
+from . import aim, features, maps, rules
+from .bots import BOTS
+from .constants import BODIES, SEATS
+from .rules import Board, Orders, Rules
+
+
+class State(NamedTuple):
+    board: Board
+    comets: maps.Comets  # The spawns to come. Only the rules may read them.
+    level: jax.Array  # int32: the map's place in the pool
+    play_out: jax.Array  # bool: this game is never cut short
+    lead: jax.Array  # int32: turns for which it has looked decided
+    done: jax.Array  # bool
+    orders: Orders  # The last turn's launches, for replays.
+
+
+@dataclass
+class Rewards:
+    win: float = 1.0  # Times +1 for a winner and -1 for the others.
+    production: float = 1.0  # Times the change in the player's share of all players' production.
+    ships: float = 1.0  # Times the change in its share of their ships.
+
+
+@dataclass
+class Cut:
+    """When a training game counts as decided."""
+
+    share: float = 0.85  # One player has more than this share of ships and of production,
+    turns: int = 5  # for so many turns in a row. A share of 1 never cuts a game.
+    play_out: float = 0.05  # This part of the games goes on anyway, to teach finishing.
+    surrender: bool = True  # The leader wins. Otherwise the game is truncated, with no result.
+
+
+@dataclass(eq=False)
+class OrbitWars:
+    """The fields are the keys of the `env` config."""
+
+    episode_steps: int = Rules.episode_steps
+    ship_speed: float = Rules.ship_speed
+    comet_speed: float = Rules.comet_speed
+    fleet_capacity: int = 512
+    four_player_share: float = 0.25
+    targets: int = 16  # How many of its quickest clear routes a planet chooses among.
+    shares: list[float] = field(default_factory=lambda: [1.0, 0.75, 0.5, 0.25])
+    angle_bins: int = 0  # If set, planets choose one of so many raw angles instead of a target.
+    rewards: Rewards = field(default_factory=Rewards)
+    cut: Cut = field(default_factory=Cut)
+
+    def __post_init__(self) -> None:
+        check("env.episode_steps", self.episode_steps, 2, 100_000)
+        check("env.ship_speed", self.ship_speed, 0.1, 100)
+        check("env.comet_speed", self.comet_speed, 0.5, 100)
+        check("env.fleet_capacity", self.fleet_capacity, 1, 65_536)
+        check("env.four_player_share", self.four_player_share, 0, 1)
+        check("env.targets", self.targets, 1, BODIES - 1)
+        check("env.angle_bins", self.angle_bins, 0, 360)
+        check("the length of env.shares", len(self.shares), 1, 100)
+        for share in self.shares:
+            check("each of env.shares", share, 0.01, 1)
+        check("env.cut.share", self.cut.share, 0.5, 1)
+        check("env.cut.turns", self.cut.turns, 1)
+        check("env.cut.play_out", self.cut.play_out, 0, 1)
+        self.rules = Rules(self.episode_steps, self.ship_speed, self.comet_speed)
+
+    @cached_property
+    def spec(self) -> Spec:
+        names: list[tuple[str, ...]] = []
+
+        def name_features(level: maps.Map) -> None:
+            board = rules.start(level, jnp.int32(2), 1)
+            view = features.survey(self.rules, board, 1)
+            names.extend(map(tuple, features.observe(self.rules, board, view)[1]))
+
+        jax.eval_shape(name_features, self.level(0))
+        heads = [Head("target", "pointer", prior=4.0)]
+        if self.angle_bins:
+            degrees = (f"{360 * k / self.angle_bins:g}" for k in range(self.angle_bins))
+            heads = [Head("angle", "choice", ("hold", *degrees), 2 + math.log(self.angle_bins))]
+        if len(self.shares) > 1:
+            sizes = tuple(f"{share:g}" for share in self.shares)
+            heads.append(Head("size", "choice", sizes, prior=3.0, follows=heads[0].name))
+        return Spec(
+            game="orbitwars",
+            version=1,
+            players=SEATS,
+            views=1,
+            entity_features=names[0],
+            seat_features=names[1],
+            pair_features=names[2],
+            heads=tuple(heads),
+            rewards=("win", "production", "ships"),
+            bots=tuple(BOTS),
+            player_counts=(2, 4),
+        )
+
+    def level(self, seed: int) -> maps.Map:
+        return maps.generate(seed, self.comet_speed)
+
+    def reset(self, keys: jax.Array, settings: Settings) -> tuple[State, Observation]:
+        state = self._new_games(keys, settings, jnp.full(len(keys), -1, jnp.int32))
+        return state, self.observe(state.board)
+
+    def step(
+        self, state: State, action: jax.Array, keys: jax.Array, settings: Settings
+    ) -> tuple[State, Observation, Outcome]:
+        reset_keys, bot_keys = jax.vmap(jax.random.split, out_axes=1)(keys)
+        orders, blocked = self.orders(state.board, action)
+        if settings.bots is not None:
+            orders = self._seat_bots(state.board, orders, settings.bots, bot_keys)
+        board, events = rules.step(self.rules, state.board, state.comets, orders)
+        after, outcome = jax.vmap(self._judge)(state, board, events, blocked)
+        after = after._replace(orders=orders._replace(ships=(events.row >= 0) * orders.ships))
+        fresh = self._new_games(reset_keys, settings, state.level)
+        state = jax.tree.map(partial(jax.vmap(jnp.where), state.done), fresh, after)
+        return state, self.observe(state.board), outcome
+
+    def observe(self, boards: Board) -> Observation:
+        def one(board: Board) -> Observation:
+            view = features.survey(self.rules, board, self.targets)
+            observation, _ = features.observe(self.rules, board, view)
+            if self.angle_bins:
+                return observation._replace(acts=(board.owner >= 0) & (board.ships > 0))
+            mask = jnp.pad(view.routes.clear, ((1, 0), (0, 0)), constant_values=True)
+            return observation._replace(masks={"target": mask})
+
+        return jax.tree.map(lambda leaf: leaf[:, None], jax.vmap(one)(boards))
+
+    def orders(self, boards: Board, action: jax.Array) -> tuple[Orders, jax.Array]:
+        """The launches that an action stands for, and how many had to be called off."""
+        choice = action[:, 0, :, 0] - 1
+        size = action[:, 0, :, -1] if len(self.shares) > 1 else 0
+        ships = jnp.ceil(boards.ships * jnp.array(self.shares)[size]).astype(jnp.int32)
+        ships *= (choice >= 0) & (boards.owner >= 0)
+        if not self.angle_bins:
+            return aim.launch(self.rules, boards, jnp.maximum(choice, 0), ships)
+        angle = choice.astype(float) * (2 * jnp.pi / self.angle_bins)
+        orders = Orders(boards.owner[:, None], angle[:, None], ships[:, None])
+        return orders, jnp.zeros_like(boards.step)
+
+    def _seat_bots(self, boards: Board, orders: Orders, bots: jax.Array, keys: jax.Array) -> Orders:
+        driver = jnp.take_along_axis(bots, jnp.maximum(boards.owner, 0), axis=1)
+        angle, ships = orders.angle[:, 0], orders.ships[:, 0]
+        for index, bot in enumerate(BOTS.values()):
+            moves = jax.lax.cond(
+                (bots == index).any(),
+                partial(jax.vmap(partial(bot, self.rules)), boards, keys),
+                partial(tuple, (angle, ships)),
+            )
+            angle, ships = jax.tree.map(partial(jnp.where, driver == index), moves, (angle, ships))
+        return orders._replace(angle=angle[:, None], ships=ships[:, None])
+
+    def _new_games(self, keys: jax.Array, settings: Settings, previous: jax.Array) -> State:
+        pool = len(settings.levels.spin)
+
+        def one(key: jax.Array, previous: Any, level: Any, players: Any, play_out: Any) -> State:
+            draws = jax.random.uniform(key, (3,), jnp.float32)
+            other = (previous + 1 + (draws[0] * (pool - (previous >= 0))).astype(jnp.int32)) % pool
+            level = jnp.where(level >= 0, level, other)
+            mixed = jnp.where(draws[1] < self.four_player_share, 4, 2)
+            chosen = jax.tree.map(lambda leaf: jnp.asarray(leaf)[level], settings.levels)
+            board = rules.start(chosen, jnp.where(players > 0, players, mixed), self.fleet_capacity)
+            none = jnp.zeros((1, BODIES), jnp.int32)
+            return State(
+                board,
+                chosen.comets,
+                level,
+                play_out=jnp.where(play_out < 0, draws[2] < self.cut.play_out, play_out > 0),
+                lead=jnp.int32(0),
+                done=jnp.bool_(False),
+                orders=Orders(none, none.astype(float), none),
+            )
+
+        return jax.vmap(one)(keys, previous, settings.level, settings.players, settings.play_out)
+
+    def _judge(
+        self, before: State, board: Board, events: rules.Events, blocked: jax.Array
+    ) -> tuple[State, Outcome]:
+        running = ~before.done
+        valid = running & rules.alive(before.board)
+        standing = _standing(board)
+        lead = jnp.where((standing > self.cut.share).all(axis=0).any(), before.lead + 1, 0)
+        cut = (lead >= self.cut.turns) & ~before.play_out
+        ended = rules.over(self.rules, board) | (cut & self.cut.surrender)
+        terminated = valid & (ended | ~rules.alive(board))
+        place = rules.places(board)
+        production, ships = standing - _standing(before.board)
+        reward = [
+            self.rewards.win * terminated * jnp.where(place == 1, 1, -1),
+            self.rewards.production * production,
+            self.rewards.ships * ships,
+        ]
+        stats = {
+            "launches": (events.row >= 0).sum(dtype=jnp.int32),
+            "blocked_launches": blocked,
+            "fleet_overflow": events.overflow,
+            "captures": events.captures,
+            "ships_lost_to_sun": events.lost_to_sun,
+            "ships_lost_to_edge": events.lost_to_edge,
+            "games_cut_short": cut.astype(jnp.int32),
+        }
+        outcome = Outcome(
+            reward=(valid[:, None] * jnp.stack(reward, axis=1)).astype(jnp.float32),
+            valid=valid,
+            terminated=terminated,
+            place=place,
+            truncated=running & cut & ~ended,
+            done=running & (ended | cut),
+            stats={name: running * count for name, count in stats.items()},
+        )
+        return before._replace(board=board, lead=lead, done=outcome.done), outcome
+
+
+def _standing(board: Board) -> jax.Array:
+    """[2, SEATS]: each player's share of the players' production, and of their ships."""
+    return features.share(
+        jnp.stack([rules.by_seat(board.production, board.owner), rules.scores(board)])
+    )

@@ -1,0 +1,241 @@
+"""The rules of Orbit Wars, for training and for `kaggle.Game` alike.
+
+Nothing steers a fleet after launch, so its fate is settled once and booked in a calendar of
+arrivals. A turn then only reads one page of that calendar. Fleets are looked at again when
+comets appear, and when they fly for longer than the window that was searched.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from envs_native import sparse
+from rtsjax.arrays import barrier
+
+from . import flight
+from .constants import BODIES, COMET_PATH, COMET_STEPS, SEATS
+from .flight import FLYING, WINDOW, Course, Sky
+from .maps import QUARTERS, Comets, Map
+
+HORIZON = 20  # The calendar is complete for this many turns ahead.
+
+
+@dataclass(frozen=True)
+class Rules:
+    """Kaggle's configuration values."""
+
+    episode_steps: int = 500
+    ship_speed: float = 6.0
+    comet_speed: float = 4.0
+
+
+class Fleets(NamedTuple):
+    """A table of fixed capacity. A row is free once its `until` has passed."""
+
+    course: jax.Array  # float [capacity, 4]: a `Course`
+    cargo: jax.Array  # int32 [capacity, 3]: owner, ships, step of launch
+    end: jax.Array  # int32 [capacity]: a body, SUN, EDGE or FLYING
+    until: jax.Array  # int32 [capacity]: the turn of that end, or the last turn searched
+
+
+class Board(NamedTuple):
+    """One game, as every player can see it."""
+
+    step: jax.Array  # int32
+    players: jax.Array  # int32: 2 or 4
+    sky: Sky
+    owner: jax.Array  # int32 [BODIES]: -1 if neutral or absent
+    ships: jax.Array  # int32 [BODIES]
+    production: jax.Array  # int32 [BODIES]
+    fleets: Fleets
+    flying: jax.Array  # int32 [SEATS]: ships in flight
+    arrivals: jax.Array  # int32 [WINDOW, SEATS, FLYING]: ships by turn % WINDOW, owner and end
+
+
+class Orders(NamedTuple):
+    """[rounds, BODIES]: row r holds each body's r-th launch of the turn. 0 ships is no launch."""
+
+    player: jax.Array
+    angle: jax.Array
+    ships: jax.Array
+
+
+class Events(NamedTuple):
+    row: jax.Array  # int32 [rounds, BODIES]: where each order's fleet is in the table, or -1
+    overflow: jax.Array  # int32: legal launches that found the table full; their ships stay home
+    captures: jax.Array  # int32
+    lost_to_sun: jax.Array  # int32: ships
+    lost_to_edge: jax.Array
+
+
+def start(level: Map, players: jax.Array, capacity: int) -> Board:
+    """One game at step 0."""
+    member = jnp.arange(BODIES, dtype=jnp.int32) - level.home
+    duel = jnp.where(member == 0, 0, jnp.where(member == 3, 1, -1))
+    owner = jnp.where((member >= 0) & (member < 4), jnp.where(players == 2, duel, member), -1)
+    zero = jnp.int32(0)
+    return Board(
+        step=zero,
+        players=jnp.asarray(players, jnp.int32),
+        sky=Sky(
+            x=jnp.append(level.offset[:, 0], QUARTERS.real),
+            y=jnp.append(level.offset[:, 1], QUARTERS.imag),
+            radius=jnp.pad(level.radius, (0, 4), constant_values=1),
+            orbits=jnp.pad(level.orbits, (0, 4)),
+            spin=jnp.asarray(level.spin),
+            comet_path=jnp.zeros((COMET_PATH, 2)),
+            comet_start=zero,
+            comet_length=zero,
+        ),
+        owner=owner,
+        ships=jnp.where(owner >= 0, 10, jnp.pad(level.ships, (0, 4))),
+        production=jnp.pad(level.production, (0, 4), constant_values=1),
+        fleets=no_fleets(capacity),
+        flying=jnp.zeros(SEATS, jnp.int32),
+        arrivals=jnp.zeros((WINDOW, SEATS, FLYING), jnp.int32),
+    )
+
+
+def no_fleets(capacity: int) -> Fleets:
+    never = jnp.full(capacity, -1, jnp.int32)
+    return Fleets(jnp.zeros((capacity, 4)), jnp.zeros((capacity, 3), jnp.int32), never + 1, never)
+
+
+def step(rules: Rules, boards: Board, comets: Comets, orders: Orders) -> tuple[Board, Events]:
+    """Play one turn of a batch of games. `comets` are the spawns that players cannot see yet."""
+    boards, spawned = jax.vmap(_spawn)(boards, comets)
+    boards, row, overflow = jax.vmap(lambda *game: _launch(rules, *game))(boards, orders)
+    fleets, now = boards.fleets, boards.step[:, None]
+    unsure = (fleets.end == FLYING) & (fleets.until < now + HORIZON)
+    boards = settle(boards, (fleets.until >= now) & (unsure | spawned[:, None]))
+    boards, captures, lost = jax.vmap(_advance)(boards)
+    return boards, Events(row, overflow, captures, lost[:, 0], lost[:, 1])
+
+
+def _spawn(board: Board, comets: Comets) -> tuple[Board, jax.Array]:
+    due = (board.step + 1 == jnp.array(COMET_STEPS)) & (comets.length > 0)
+    spawned, which = due.any(), due.argmax()
+    sky = board.sky._replace(
+        comet_path=jnp.where(spawned, comets.path[which], board.sky.comet_path),
+        comet_start=jnp.where(spawned, board.step + 1, board.sky.comet_start),
+        comet_length=jnp.where(spawned, comets.length[which], board.sky.comet_length),
+    )
+    ships = jnp.where(spawned & flight.is_comet(), comets.ships[which], board.ships)
+    return board._replace(sky=sky, ships=ships), spawned
+
+
+def _launch(rules: Rules, board: Board, orders: Orders) -> tuple[Board, jax.Array, jax.Array]:
+    def withdraw(garrison: jax.Array, ships: jax.Array) -> tuple[jax.Array, jax.Array]:
+        legal = (ships > 0) & (ships <= garrison)  # An overdraw is ignored, not clamped.
+        return garrison - legal * ships, legal
+
+    owned = (orders.player == board.owner) & (board.owner >= 0)
+    _, legal = lax.scan(withdraw, board.ships, owned * orders.ships)
+    fleets, capacity = board.fleets, len(board.fleets.until)
+    rank = jnp.cumsum(legal.ravel(), dtype=jnp.int32) - 1
+    row = sparse.nth_true(fleets.until < board.step, rank).reshape(legal.shape)
+    launched = legal & (row < capacity)
+    row = jnp.where(launched, row, capacity)
+
+    pace = flight.speed(orders.ships, rules.ship_speed)
+    course = barrier(flight.depart(board.sky, board.step, orders.angle, pace))
+    cargo = jnp.stack(jnp.broadcast_arrays(board.owner, orders.ships, board.step), axis=-1)
+    sent = (launched * orders.ships).sum(axis=0, dtype=jnp.int32)
+    board = board._replace(
+        ships=board.ships - sent,
+        flying=board.flying + by_seat(sent, board.owner),
+        fleets=Fleets(
+            fleets.course.at[row].set(jnp.stack(course, axis=-1)),
+            fleets.cargo.at[row].set(cargo),
+            fleets.end.at[row].set(FLYING),
+            fleets.until.at[row].set(board.step),
+        ),
+    )
+    return board, jnp.where(launched, row, -1), (legal & ~launched).sum(dtype=jnp.int32)
+
+
+def settle(boards: Board, which: jax.Array) -> Board:
+    """Work out the fate of the fleets in `which` [B, capacity], and rebook their arrivals."""
+    fleets = boards.fleets
+
+    def rebook(carry: tuple[jax.Array, ...], game: jax.Array, row: jax.Array) -> tuple:
+        ends, untils, arrivals = carry
+        old = (
+            game,
+            fleets.until[game, row] % WINDOW,
+            fleets.cargo[game, row, 0],
+            fleets.end[game, row],
+        )
+        sky = jax.tree.map(lambda leaf: leaf[game], boards.sky)
+        owner, ships, born = fleets.cargo[game, row].T
+        course = Course(*fleets.course[game, row].T)
+        end, until = jax.vmap(flight.fate)(sky, boards.step[game], course, born)
+        # FLYING lies past the calendar's last column, so it books nothing.
+        arrivals = arrivals.at[old].add(-ships)
+        arrivals = arrivals.at[game, until % WINDOW, owner, end].add(ships)
+        return ends.at[game, row].set(end), untils.at[game, row].set(until), arrivals
+
+    carry: tuple[jax.Array, ...] = (fleets.end, fleets.until, boards.arrivals)
+    end, until, arrivals = sparse.for_each(which, rebook, carry, sparse.chunk_size(len(which)))
+    return boards._replace(fleets=fleets._replace(end=end, until=until), arrivals=arrivals)
+
+
+def _advance(board: Board) -> tuple[Board, jax.Array, jax.Array]:
+    page = board.arrivals[board.step % WINDOW]
+    owner, ships = fight(board.owner, board.ships, board.production, *clash(page[:, :BODIES]))
+    stays = flight.present(board.sky, board.step + 1)  # An expiring comet takes all with it.
+    captures = (stays & (owner != board.owner)).sum(dtype=jnp.int32)
+    board = board._replace(
+        step=board.step + 1,
+        owner=jnp.where(stays, owner, -1),
+        ships=jnp.where(stays, ships, 0),
+        flying=board.flying - page.sum(axis=1, dtype=jnp.int32),
+        arrivals=board.arrivals.at[board.step % WINDOW].add(-page),
+    )
+    return board, captures, page[:, BODIES:].sum(axis=0, dtype=jnp.int32)
+
+
+def clash(arriving: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Who is left when fleets [SEATS, ...] meet at a body: the largest, less the second."""
+    first, second = arriving[0], jnp.zeros_like(arriving[0])
+    winner = jnp.zeros_like(first)
+    for seat in range(1, SEATS):
+        winner = jnp.where(arriving[seat] > first, seat, winner)
+        second = jnp.maximum(second, jnp.minimum(first, arriving[seat]))
+        first = jnp.maximum(first, arriving[seat])
+    return winner, first - second
+
+
+def fight(
+    owner: jax.Array, ships: jax.Array, production: jax.Array, attacker: jax.Array, force: jax.Array
+) -> tuple[jax.Array, jax.Array]:
+    """Produce, then land a force. A garrison that is left with exactly 0 holds."""
+    ships = ships + production * (owner >= 0) + jnp.where(attacker == owner, force, -force)
+    return jnp.where(ships < 0, attacker, owner), jnp.abs(ships)
+
+
+def by_seat(values: jax.Array, owner: jax.Array) -> jax.Array:
+    """Sum values [BODIES] by owner, to [SEATS]."""
+    return ((owner == jnp.arange(SEATS)[:, None]) * values).sum(axis=-1, dtype=jnp.int32)
+
+
+def scores(board: Board) -> jax.Array:
+    return by_seat(board.ships, board.owner) + board.flying
+
+
+def alive(board: Board) -> jax.Array:
+    return by_seat(jnp.int32(1), board.owner) + board.flying > 0
+
+
+def over(rules: Rules, board: Board) -> jax.Array:
+    return (board.step >= rules.episode_steps - 1) | (alive(board).sum() <= 1)
+
+
+def places(board: Board) -> jax.Array:
+    """1 for every tied leader. Nobody wins without a ship."""
+    score = scores(board)
+    ahead = (score > score[:, None]).sum(axis=1, dtype=jnp.int32)
+    return 1 + jnp.maximum(ahead, score == 0)

@@ -1,0 +1,46 @@
+"""Array operations in the forms that XLA compiles well on a CPU, and no worse elsewhere.
+
+XLA fuses whatever feeds a gather or a concatenation into one scalar loop.
+Each function here is several times faster than its plain spelling.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jax.experimental.xla_metadata import set_xla_metadata
+
+Arrays = TypeVar("Arrays")
+
+
+def barrier(arrays: Arrays) -> Arrays:
+    """Compute these once and keep them, instead of fusing their recipe into each consumer."""
+    if jax.__version_info__ >= (0, 12) or jax.default_backend() != "cpu":
+        return lax.optimization_barrier(arrays)
+    with set_xla_metadata(inlineable="false"):  # Older CPU compilers fuse through the above.
+        return jax.jit(lambda kept: kept)(arrays)
+
+
+def pick(table: jax.Array, index: jax.Array) -> jax.Array:
+    """`table.ravel()[index]`, for indices in range and a table that is already computed."""
+    picked = (
+        table.ravel().at[barrier(index)].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    )
+    return barrier(picked)
+
+
+def interleave(columns: Sequence[jax.Array]) -> jax.Array:
+    """`jnp.stack(columns, axis=-1)`, as float32."""
+    columns = barrier([column.astype(jnp.float32) for column in columns])
+    index, stacked = jnp.arange(len(columns)), columns[0][..., None]
+    for number, column in enumerate(columns[1:], 1):
+        stacked = jnp.where(index == number, column[..., None], stacked)
+    return stacked
+
+
+def fold(operation: Callable[[jax.Array, jax.Array], jax.Array], rows: jax.Array) -> jax.Array:
+    """Reduce over a short first axis, unrolled, so that it fuses with what makes the rows."""
+    return functools.reduce(operation, [rows[index] for index in range(len(rows))])

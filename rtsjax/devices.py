@@ -1,0 +1,75 @@
+"""One data axis over the devices: games are split along it, and everything else is shared."""
+
+import contextlib
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from .env import Tree
+from .errors import UserError
+
+AXIS = "games"
+BY_GAME = PartitionSpec(AXIS)
+SHARED = PartitionSpec()
+
+
+def prepare() -> None:
+    """Set up JAX for a command. Settings that the user has made are left alone."""
+    # XLA spreads one small program over cores badly, so each core becomes a device.
+    forced = "xla_force_host_platform_device_count" in os.environ.get("XLA_FLAGS", "")
+    if not forced and jax.config.jax_num_cpu_devices < 0:  # type: ignore[attr-defined]
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        with contextlib.suppress(RuntimeError):  # The caller has already used JAX.
+            jax.config.update("jax_num_cpu_devices", cores or 1)
+    if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
+        with contextlib.suppress(OSError, RuntimeError):  # There is no home to write to.
+            cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "rtsjax"
+            cache.mkdir(parents=True, exist_ok=True)
+            jax.config.update("jax_compilation_cache_dir", str(cache))
+
+
+def mesh(wanted: int | None, games: int) -> Mesh:
+    """`wanted` devices, or else as many as share `games` evenly."""
+    found = jax.devices()
+    if wanted is None:
+        wanted = max(count for count in range(1, len(found) + 1) if games % count == 0)
+    if not 1 <= wanted <= len(found):
+        raise UserError(
+            f"devices={wanted}, but this machine has {len(found)} ({found[0].platform}). "
+            f"Ask for 1 to {len(found)}, or leave the key out."
+        )
+    return Mesh(np.array(found[:wanted]), (AXIS,))
+
+
+def spread(
+    function: Callable[..., Any], mesh: Mesh, inputs: Tree, outputs: Tree, donate: Any = ()
+) -> Any:
+    """Compile `function` to run on each device's share of the games."""
+    # With check_vma, gradients arrive summed over devices or not, depending on their data's origin.
+    mapped = jax.shard_map(function, mesh=mesh, in_specs=inputs, out_specs=outputs, check_vma=False)
+    return jax.jit(
+        mapped,
+        in_shardings=shardings(mesh, inputs),
+        out_shardings=shardings(mesh, outputs),
+        donate_argnums=donate,
+    )
+
+
+def shardings(mesh: Mesh, layout: Tree) -> Tree:
+    return jax.tree.map(lambda spec: NamedSharding(mesh, spec), layout)
+
+
+def game_numbers(games: int) -> jax.Array:
+    """The place of each of this device's games in the whole batch."""
+    return jax.lax.axis_index(AXIS) * games + jnp.arange(games, dtype=jnp.int32)
+
+
+def game_keys(key: jax.Array, games: int) -> jax.Array:
+    """A key for each of this device's games. It does not depend on the number of devices."""
+    return jax.vmap(jax.random.fold_in, (None, 0))(key, game_numbers(games))

@@ -1,0 +1,138 @@
+"""The contract between a game and the framework.
+
+Axes: B games, P players, V views, Q = P / V seats per view, N entities, S slots, K candidates.
+
+A *view* is what one pass of the network sees. A game with hidden information has one view per
+player. A game without has a single view that all seats share, so they cost one pass together.
+Seat q of view v is player v * Q + q.
+
+A *slot* is a decision made in parallel with the others: entity i < S decides for its owner.
+Within a slot the heads decide in order. Masks are true where something is allowed.
+Options come before slots in the arrays, so that a softmax runs across whole vectors of slots.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+Tree = Any
+
+
+@dataclass(frozen=True)
+class Head:
+    """One column of the action.
+
+    A `choice` picks one of the named `options`. A `pointer` picks 0 for nothing, or 1 + the index
+    of an entity among the slot's candidates; its mask has 1 + K rows.
+    """
+
+    name: str
+    kind: Literal["choice", "pointer"]
+    options: tuple[str, ...] = ()
+    prior: float = 0.0  # An untrained policy adds this to the logit of option 0.
+    follows: str | None = None  # Used only when that earlier head picked something other than 0.
+
+
+@dataclass(frozen=True)
+class Spec:
+    """What is fixed about an env. `version` rises when features or actions change meaning."""
+
+    game: str
+    version: int
+    players: int
+    views: int
+    entity_features: tuple[str, ...]
+    seat_features: tuple[str, ...]
+    pair_features: tuple[str, ...]
+    heads: tuple[Head, ...]
+    rewards: tuple[str, ...]
+    bots: tuple[str, ...] = ()
+    player_counts: tuple[int, ...] = (2,)
+
+
+class Observation(NamedTuple):
+    """Every field leads with [B, V]."""
+
+    entities: jax.Array  # float32 [N, features]
+    present: jax.Array  # bool [N]
+    owner: jax.Array  # int32 [N]: a seat of this view, or -1
+    seats: jax.Array  # float32 [Q, features]
+    seated: jax.Array  # bool [Q]: the seat is still in the game
+    acts: jax.Array  # bool [S]: the slot has a decision now
+    candidates: jax.Array  # int32 [K, S]: distinct entities for a pointer to choose among
+    pairs: jax.Array  # float32 [K, S, features]: each slot with each of its candidates
+    masks: dict[str, jax.Array]  # bool [options, S] by head; a head with no mask allows all
+
+
+class Outcome(NamedTuple):
+    """What one step did.
+
+    The step that ends a game returns its final observation. The next step ignores the action,
+    starts a new game and is not `valid` for anyone.
+    """
+
+    reward: jax.Array  # float32 [B, P, len(spec.rewards)]
+    valid: jax.Array  # bool [B, P]: the player took part in this step
+    terminated: jax.Array  # bool [B, P]: the rules ended the game for this player
+    place: jax.Array  # int32 [B, P]: 1 for a leader; final where `terminated`
+    truncated: jax.Array  # bool [B]: cut off from outside; the future still has value
+    done: jax.Array  # bool [B]: the game is over, for either reason
+    stats: dict[str, jax.Array]  # int32 [B]: counts of events, to be summed and logged
+
+
+class Settings(NamedTuple):
+    """What the host chooses. It is traced, so new values never cause a recompile."""
+
+    levels: Tree  # results of `Env.level`, stacked; shared by all games
+    level: jax.Array  # int32 [B]: the level of the next game, or -1 for a random one
+    players: jax.Array  # int32 [B]: its player count, or 0 for the env's own mix
+    play_out: jax.Array  # int32 [B]: 1 to finish it, 0 to stop once it is decided, -1 for the mix
+    bots: jax.Array | None = None  # int32 [B, P]: an index into `spec.bots`, or -1 for the action
+
+
+class Env(Protocol):
+    """A batch of games. Keys, and every leaf of the state, lead with B."""
+
+    @property
+    def spec(self) -> Spec: ...
+
+    def level(self, seed: int) -> Tree:
+        """Make, on the host, the NumPy arrays that one game starts from, such as its map."""
+
+    def reset(self, keys: jax.Array, settings: Settings) -> tuple[Tree, Observation]: ...
+
+    def step(
+        self, state: Tree, action: jax.Array, keys: jax.Array, settings: Settings
+    ) -> tuple[Tree, Observation, Outcome]:
+        """Advance every game. `action` is int32 [B, V, S, len(spec.heads)]."""
+
+
+def stack_levels(levels: list[Tree]) -> Tree:
+    return jax.tree.map(lambda *leaves: np.stack(leaves), *levels)
+
+
+def training_settings(levels: Tree, games: int) -> Settings:
+    """Leave every choice to the env."""
+    zeros = jnp.zeros(games, jnp.int32)
+    return Settings(levels, level=zeros - 1, players=zeros, play_out=zeros - 1)
+
+
+def slot_players(observation: Observation) -> jax.Array:
+    """bool [..., V, S, Q]: the seat that each slot is deciding for, if any."""
+    owner = observation.owner[..., : observation.acts.shape[-1], None]
+    return observation.acts[..., None] & (owner == jnp.arange(observation.seated.shape[-1]))
+
+
+def to_slots(values: jax.Array, observation: Observation) -> jax.Array:
+    """Give each slot its player's value: [..., P] to [..., V, S]. Idle slots get zero."""
+    values = values.reshape(observation.seated.shape)[..., None, :]
+    return jnp.where(slot_players(observation), values, 0).sum(axis=-1).astype(values.dtype)
+
+
+def to_players(values: jax.Array, observation: Observation) -> jax.Array:
+    """Sum over each player's slots: [..., V, S] to [..., P]."""
+    total = jnp.where(slot_players(observation), values[..., None], 0).sum(axis=-2)
+    return total.reshape(*total.shape[:-2], -1)

@@ -1,0 +1,103 @@
+"""The `algo` config."""
+
+from dataclasses import dataclass, field
+
+from rtsjax.errors import UserError, check, check_choice
+
+
+@dataclass
+class Schedule:
+    """A value over the run: a linear warm-up from 0 to `start`, then a decay to `end`."""
+
+    start: float = 0.0
+    end: float = 0.0
+    warmup: float = 0.0  # A part of the run.
+    until: float = 1.0  # The part of the run after which it stays at `end`.
+    shape: str = "linear"
+
+    def validate(self, key: str) -> None:
+        check(f"{key}.start", self.start, 0)
+        check(f"{key}.end", self.end, 0)
+        check(f"{key}.warmup", self.warmup, 0, 1)
+        check(f"{key}.until", self.until, self.warmup, 1)
+        check_choice(f"{key}.shape", self.shape, ("constant", "linear", "cosine"))
+
+
+@dataclass
+class LastBest:
+    """The policy as it was when it last beat its predecessor."""
+
+    threshold: float = 0.7  # The win rate at which the learner replaces it.
+    opponent_share: float = 0.0  # In this part of the games it holds every seat but the first.
+    kl: Schedule = field(default_factory=Schedule)  # The weight of its actions as a teacher,
+    value: Schedule = field(default_factory=Schedule)  # and that of its values.
+
+    @property
+    def teaches(self) -> bool:
+        return any((self.kl.start, self.kl.end, self.value.start, self.value.end))
+
+
+@dataclass
+class Algo:
+    games: int = 64  # In parallel, over all devices.
+    rollout: int = 32  # Steps of each game per update.
+    minibatches: int = 16  # Each takes rollout / minibatches random steps of every game.
+    accumulation: int = 1  # A minibatch is scored in this many parts, to save memory.
+    epochs: int = 1
+    precision: str = "float32"
+
+    reward: str = "shaped"  # All of the env's components, or `win`: +1 or -1 at the end.
+    critic: str = (
+        "return"  # Advantages come from the regressed `return` or the `winner` classifier.
+    )
+    gamma: float = 0.99
+    gae_lambda: float = 0.9
+    clip: float = 0.2
+    clip_per: str = "entity"
+    value_weight: float = 0.5
+    win_weight: float = 0.1
+    entropy: Schedule = field(default_factory=lambda: Schedule(0.003))
+    target_kl: float | None = None  # An update stops at the first minibatch that is further off.
+
+    optimizer: str = "adam"
+    learning_rate: Schedule = field(default_factory=lambda: Schedule(3e-3, warmup=0.01))
+    weight_decay: float = 0.01  # For adamw and muon.
+    max_grad_norm: float = 1.0
+    last_best: LastBest = field(default_factory=LastBest)
+
+    def __post_init__(self) -> None:
+        for key in ("games", "rollout", "minibatches", "accumulation", "epochs"):
+            check(f"algo.{key}", getattr(self, key), 1, 1_000_000)
+        for key in ("gamma", "gae_lambda"):
+            check(f"algo.{key}", getattr(self, key), 0, 1)
+        for key in ("clip", "value_weight", "win_weight", "weight_decay", "max_grad_norm"):
+            check(f"algo.{key}", getattr(self, key), 0)
+        check("algo.target_kl", self.target_kl or 0, 0)
+        check("algo.last_best.threshold", self.last_best.threshold, 0, 1)
+        check("algo.last_best.opponent_share", self.last_best.opponent_share, 0, 1)
+        check_choice("algo.precision", self.precision, ("float32", "bfloat16"))
+        check_choice("algo.reward", self.reward, ("shaped", "win"))
+        check_choice("algo.critic", self.critic, ("return", "winner"))
+        check_choice("algo.clip_per", self.clip_per, ("entity", "player"))
+        check_choice("algo.optimizer", self.optimizer, ("adam", "adamw", "muon"))
+        self.entropy.validate("algo.entropy")
+        self.learning_rate.validate("algo.learning_rate")
+        self.last_best.kl.validate("algo.last_best.kl")
+        self.last_best.value.validate("algo.last_best.value")
+        if self.critic == "winner" and self.reward != "win":
+            raise UserError("algo.critic=winner knows only who wins: add algo.reward=win.")
+        if self.rollout % self.minibatches:
+            raise UserError(
+                f"algo.rollout={self.rollout} must be a multiple of "
+                f"algo.minibatches={self.minibatches}."
+            )
+
+    def check_split(self, devices: int) -> None:
+        if self.games % devices:
+            raise UserError(f"algo.games={self.games} must be a multiple of devices={devices}.")
+        share = self.games // devices * self.rollout // self.minibatches
+        if share % self.accumulation:
+            raise UserError(
+                f"algo.accumulation={self.accumulation} must divide the {share} steps that "
+                f"each of {devices} devices gets of a minibatch."
+            )

@@ -1,0 +1,85 @@
+"""The one loss. Every term is a sum; the caller divides by counts taken over all devices."""
+
+from typing import NamedTuple
+
+import chex
+import jax
+import jax.numpy as jnp
+import optax
+
+from rtsjax.env import to_players, to_slots
+from rtsjax.nets import categorical
+from rtsjax.nets.network import Decision
+
+from .config import Algo
+from .optimizer import scheduled
+from .rollout import Batch
+
+
+class Counts(NamedTuple):
+    """What the terms are averaged over."""
+
+    decisions: jax.Array  # slots that act
+    seats: jax.Array  # players that take part
+
+
+def count(batch: Batch) -> Counts:
+    return Counts(to_slots(batch.valid, batch.observation).sum(), batch.valid.sum())
+
+
+def clipped_surrogate(
+    log_ratio: jax.Array, advantage: jax.Array, valid: jax.Array, *, clip: float
+) -> jax.Array:
+    """PPO's policy loss, summed over valid decisions."""
+    chex.assert_equal_shape([log_ratio, advantage, valid])
+    ratio = jnp.exp(jnp.where(valid, log_ratio, 0.0))
+    gain = jnp.minimum(ratio * advantage, ratio.clip(1 - clip, 1 + clip) * advantage)
+    return -jnp.sum(gain, where=valid)
+
+
+def loss(
+    algo: Algo, decision: Decision, batch: Batch, counts: Counts, progress: jax.Array
+) -> tuple[jax.Array, dict[str, jax.Array]]:
+    """This part's share of the minibatch's loss, and of its metrics."""
+    view = batch.observation
+    acting = to_slots(batch.valid, view)
+
+    def per_decision(values: jax.Array, mask: jax.Array | bool = True) -> jax.Array:
+        return jnp.where(acting & mask, values, 0).sum() / jnp.maximum(counts.decisions, 1)
+
+    def per_seat(values: jax.Array) -> jax.Array:
+        return jnp.where(batch.valid, values, 0).sum() / jnp.maximum(counts.seats, 1)
+
+    # All of a player's slots share its advantage. Unclipped, both forms have the same gradient.
+    log_ratio = jnp.where(acting, decision.log_prob - batch.log_prob, 0)
+    if algo.clip_per == "entity":
+        units, clipped_ratio = (log_ratio, to_slots(batch.advantage, view), acting), log_ratio
+    else:
+        units = to_players(log_ratio, view), batch.advantage, batch.valid
+        clipped_ratio = to_slots(units[0], view)
+    terms = {
+        "loss/policy": clipped_surrogate(*units, clip=algo.clip) / jnp.maximum(counts.decisions, 1),
+        "loss/value": per_seat((decision.value - batch.value_target) ** 2),
+        "loss/win": per_seat(
+            optax.sigmoid_binary_cross_entropy(decision.win_logit, batch.win_target)
+        ),
+        "kl": per_decision(jnp.expm1(log_ratio) - log_ratio),
+        "clipped": per_decision(abs(jnp.expm1(clipped_ratio)) > algo.clip),
+    }
+    total = terms["loss/policy"] + algo.win_weight * terms["loss/win"]
+    total += algo.value_weight * terms["loss/value"]
+    for name, log_probs in decision.log_probs.items():
+        terms[f"entropy/{name}"] = per_decision(categorical.entropy(log_probs), decision.used[name])
+        total -= scheduled(algo.entropy, progress) * terms[f"entropy/{name}"]
+    if teacher := batch.teacher:
+        terms["loss/teacher_kl"] = sum(
+            per_decision(categorical.kl(teacher.log_probs[name], log_probs), decision.used[name])
+            for name, log_probs in decision.log_probs.items()
+        )
+        terms["loss/teacher_value"] = per_seat(
+            (decision.value - teacher.value) ** 2
+            + (jnp.tanh(decision.win_logit / 2) - jnp.tanh(teacher.win_logit / 2)) ** 2
+        )
+        total += scheduled(algo.last_best.kl, progress) * terms["loss/teacher_kl"]
+        total += scheduled(algo.last_best.value, progress) * terms["loss/teacher_value"]
+    return total, {"loss": total, **terms}

@@ -1,0 +1,33 @@
+"""Schedules and optimisers."""
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from rtsjax.env import Tree
+
+from .config import Algo, Schedule
+
+
+def scheduled(schedule: Schedule, progress: jax.Array) -> jax.Array:
+    """The value when the part `progress` of the run is over."""
+    span = max(schedule.until - schedule.warmup, 1e-9)
+    done = jnp.clip((progress - schedule.warmup) / span, 0, 1)
+    left = {"constant": 1.0, "linear": 1 - done, "cosine": (1 + jnp.cos(jnp.pi * done)) / 2}
+    value = schedule.end + (schedule.start - schedule.end) * left[schedule.shape]
+    return jnp.where(progress < schedule.warmup, progress / max(schedule.warmup, 1e-9), 1) * value
+
+
+def optimizer(algo: Algo, rate: jax.Array | float = 0.0) -> optax.GradientTransformation:
+    """Its state does not depend on `rate`, so a schedule may follow steps or the clock."""
+    decay = algo.weight_decay
+    if algo.optimizer == "muon":
+        # With updates of AdamW's size, one learning rate serves both, and the vectors.
+        inner = optax.contrib.muon(1.0, weight_decay=decay, consistent_rms=0.2)
+    else:
+        inner = optax.adamw(1.0, weight_decay=decay * (algo.optimizer == "adamw"), mask=_matrices)
+    return optax.chain(optax.clip_by_global_norm(algo.max_grad_norm), inner, optax.scale(rate))
+
+
+def _matrices(params: Tree) -> Tree:
+    return jax.tree.map(lambda leaf: leaf.ndim > 1, params)

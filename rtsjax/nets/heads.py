@@ -1,0 +1,65 @@
+"""Action heads. Each gives logits for a slot's context, and embeds its choice for later heads."""
+
+from collections.abc import Callable
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from rtsjax.env import Head, Observation
+
+from .categorical import one_hot
+from .encoders import Layer
+
+# Takes logits [..., options, S] and returns the option picked in each slot.
+Choose = Callable[[jax.Array], jax.Array]
+
+QUIET = 0.05  # The scale of the last layers: an untrained policy is close to its prior.
+
+
+class Choice(Layer):
+    head: Head
+
+    @nn.compact
+    def __call__(
+        self, context: jax.Array, entities: jax.Array, view: Observation, choose: Choose
+    ) -> jax.Array:
+        options, width = len(self.head.options), context.shape[-1]
+        choice = choose(self.dense(nn.relu(context), options, "logits", QUIET).mT)
+        return self.dense(one_hot(choice, options).mT, width, "embedding")
+
+
+class Pointer(Layer):
+    """Scores each candidate from the slot's context, the candidate and their pair features."""
+
+    head: Head
+
+    @nn.compact
+    def __call__(
+        self, context: jax.Array, entities: jax.Array, view: Observation, choose: Choose
+    ) -> jax.Array:
+        width = self.model.head_width
+        keys = self.dense(entities, width, "key")
+        pairs = _rows(keys, view.candidates) + self.dense(view.pairs, width, "pair")
+        hidden = nn.relu(pairs + self.dense(context, width, "query")[..., None, :, :])
+        scores = self.dense(hidden, 1, "score", QUIET)[..., 0]
+        nothing = self.dense(nn.relu(context), 1, "nothing", QUIET).mT
+        index = jnp.maximum(choose(jnp.concatenate([nothing, scores], axis=-2)) - 1, 0)
+
+        slots = index.shape[-1]
+        flat = view.pairs.reshape(*index.shape[:-1], -1, view.pairs.shape[-1])
+        target = jnp.take_along_axis(view.candidates, index[..., None, :], axis=-2)[..., 0, :]
+        chosen = [_rows(flat, index * slots + jnp.arange(slots)), _rows(keys, target)]
+        return self.dense(jnp.concatenate(chosen, axis=-1), context.shape[-1], "embedding")
+
+
+def _rows(table: jax.Array, index: jax.Array) -> jax.Array:
+    """Look up rows of `table` [*views, N, width] by `index` [*views, ...]."""
+    count, width = table.shape[-2:]
+    first = jnp.arange(0, table.size // width, count, dtype=jnp.int32)[:, None]
+    flat = (index.reshape(len(first), -1) + first).ravel()
+    rows = table.reshape(-1, width).at[flat].get(mode="clip", wrap_negative_indices=False)
+    return rows.reshape(*index.shape, width)
+
+
+HEADS = {"choice": Choice, "pointer": Pointer}

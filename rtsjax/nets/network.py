@@ -1,0 +1,104 @@
+"""The one network: an encoder, the spec's heads in order, and a critic."""
+
+from typing import NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from rtsjax.env import Head, Observation, Tree
+
+from . import categorical
+from .encoders import ENCODERS, Layer
+from .heads import HEADS, QUIET
+
+
+class Decision(NamedTuple):
+    """Leading axes are those of the observation."""
+
+    action: jax.Array  # int32 [V, S, heads]; 0 in a head that is not used
+    log_prob: jax.Array  # [V, S]: of the slot's whole action
+    log_probs: dict[str, jax.Array]  # [V, options, S] by head, given the earlier choices
+    used: dict[str, jax.Array]  # bool [V, S] by head
+    value: jax.Array  # [P]: the expected return
+    win_logit: jax.Array  # [P]: the log-odds of winning
+
+
+class Network(Layer):
+    heads: tuple[Head, ...]
+
+    @nn.compact
+    def __call__(
+        self,
+        view: Observation,
+        *,
+        noise: jax.Array | None = None,
+        action: jax.Array | None = None,
+        temperature: jax.Array | float = 1.0,
+    ) -> Decision:
+        """Score `action`, or sample one from `noise`: uniform numbers in the action's shape."""
+        entities, seats = ENCODERS[self.model.encoder](self.model, self.dtype, name="encoder")(view)
+        context = self.dense(
+            entities[..., : view.acts.shape[-1], :], 2 * self.model.head_width, "slot"
+        )
+        columns: dict[str, jax.Array] = {}
+        log_probs, used, log_prob = {}, {}, jnp.zeros(view.acts.shape, jnp.float32)
+
+        def choose(logits: jax.Array) -> jax.Array:
+            nonlocal log_prob
+            column = len(columns)
+            head, first = self.heads[column], jnp.arange(logits.shape[-2])[:, None] == 0
+            scores = categorical.normalise(logits + head.prior * first, view.masks.get(head.name))
+            if action is None:
+                assert noise is not None, "Give either noise or an action."
+                choice = categorical.sample(scores, noise[..., column], temperature)
+            else:
+                choice = _option(head, action[..., column], view)
+            matters = view.acts if head.follows is None else columns[head.follows] > 0
+            columns[head.name] = jnp.where(matters, _column(head, choice, view), 0)
+            log_probs[head.name], used[head.name] = scores, matters
+            log_prob += jnp.where(matters, categorical.log_prob(scores, choice), 0)
+            return choice
+
+        for head in self.heads:
+            module = HEADS[head.kind](self.model, self.dtype, head, name=f"head_{head.name}")
+            context += module(context, entities, view, choose)
+
+        hidden = nn.relu(self.dense(seats, self.model.width, "critic"))
+        critic = self.dense(hidden, 2, "critic_out", QUIET).astype(jnp.float32)
+        value, win_logit = jnp.unstack(critic.reshape(*critic.shape[:-3], -1, 2), axis=-1)
+        chosen = jnp.stack(list(columns.values()), axis=-1)
+        return Decision(chosen, log_prob, log_probs, used, value, win_logit)
+
+    @nn.nowrap
+    def initial_params(self, key: jax.Array, view: Observation) -> Tree:
+        noise = jnp.zeros((*view.acts.shape, len(self.heads)), jnp.float32)
+        return self.init(key, view, noise=noise)["params"]
+
+    @nn.nowrap
+    def act(
+        self, params: Tree, view: Observation, keys: jax.Array, temperature: jax.Array | float = 1.0
+    ) -> Decision:
+        """Sample, with one key per game."""
+        shape = (*view.acts.shape[1:], len(self.heads))
+        noise = jax.vmap(lambda key: jax.random.uniform(key, shape, jnp.float32))(keys)
+        return self.apply({"params": params}, view, noise=noise, temperature=temperature)  # type: ignore[return-value]
+
+    @nn.nowrap
+    def score(self, params: Tree, view: Observation, action: jax.Array) -> Decision:
+        return self.apply({"params": params}, view, action=action)  # type: ignore[return-value]
+
+
+def _column(head: Head, option: jax.Array, view: Observation) -> jax.Array:
+    """An action names a pointer's entity, not its place among the candidates."""
+    if head.kind != "pointer":
+        return option
+    chosen = categorical.one_hot(option - 1, view.candidates.shape[-2])
+    return jnp.where(chosen, view.candidates + 1, 0).sum(axis=-2, dtype=jnp.int32)
+
+
+def _option(head: Head, column: jax.Array, view: Observation) -> jax.Array:
+    if head.kind != "pointer":
+        return column
+    options = jnp.arange(1, 1 + view.candidates.shape[-2], dtype=jnp.int32)[:, None]
+    return jnp.where(view.candidates + 1 == column[..., None, :], options, 0).max(axis=-2)
