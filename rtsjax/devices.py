@@ -1,7 +1,9 @@
 """One data axis over the devices: games are split along it, and everything else is shared."""
 
 import contextlib
+import ctypes
 import os
+import platform
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -27,11 +29,20 @@ def prepare() -> None:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
         with contextlib.suppress(RuntimeError):  # The caller has already used JAX.
             jax.config.update("jax_num_cpu_devices", cores or 1)
+    _keep_memory()
     if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
         with contextlib.suppress(OSError, RuntimeError):  # There is no home to write to.
             cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "rtsjax"
             cache.mkdir(parents=True, exist_ok=True)
             jax.config.update("jax_compilation_cache_dir", str(cache))
+
+
+def _keep_memory() -> None:
+    """Stop glibc from unmapping XLA's scratch space after each call and faulting it back in."""
+    if platform.libc_ver()[0] == "glibc" and not any(k.startswith("MALLOC_") for k in os.environ):
+        trim_threshold, mmap_max, arena_max = -1, -4, -8
+        for option, value in ((trim_threshold, 2**31 - 1), (mmap_max, 0), (arena_max, 1)):
+            ctypes.CDLL(None).mallopt(option, value)
 
 
 def mesh(wanted: int | None, games: int) -> Mesh:

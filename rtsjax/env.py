@@ -109,6 +109,9 @@ class Env(Protocol):
     ) -> tuple[Tree, Observation, Outcome]:
         """Advance every game. `action` is int32 [B, V, S, len(spec.heads)]."""
 
+    def moves(self, state: Tree) -> Tree:
+        """What every seat did in the step that led to `state`, in the game's own terms."""
+
 
 def stack_levels(levels: list[Tree]) -> Tree:
     return jax.tree.map(lambda *leaves: np.stack(leaves), *levels)

@@ -127,6 +127,9 @@ class OrbitWars:
         state = jax.tree.map(partial(jax.vmap(jnp.where), state.done), fresh, after)
         return state, self.observe(state.board), outcome
 
+    def moves(self, state: State) -> Orders:
+        return state.orders
+
     def observe(self, boards: Board) -> Observation:
         def one(board: Board) -> Observation:
             view = features.survey(self.rules, board, self.targets)

@@ -35,22 +35,33 @@ LAYOUT = State(SHARED, SHARED, SHARED, SHARED, BY_GAME)  # type: ignore[arg-type
 
 
 class Learner:
-    """`init(key, levels)` gives a state, and `update(state, levels, progress)` consumes one."""
+    """`init` gives a state, and `update(state, levels, progress)` consumes one for the next."""
 
     def __init__(self, env: Env, network: Network, algo: Algo, mesh: Mesh) -> None:
         algo.check_split(mesh.size)
-        self.env, self.network, self.algo = env, network, algo
+        self.env, self.network, self.algo, self.mesh = env, network, algo, mesh
         self._games = algo.games // mesh.size
-        self.init = devices.spread(self._init, mesh, (SHARED, SHARED), LAYOUT)
+        self._start = devices.spread(self._new_state, mesh, (SHARED,) * 3, LAYOUT)
         self.update = devices.spread(
             self._update, mesh, (LAYOUT, SHARED, SHARED), (LAYOUT, SHARED), donate=0
         )
 
-    def _init(self, key: jax.Array, levels: Tree) -> State:
-        key, game_key, network_key = jax.random.split(key, 3)
+    def init(self, seed: int, levels: Tree) -> State:
+        return self._start(*self._start_inputs(seed, levels))
+
+    def abstract_state(self, levels: Tree) -> State:
+        """The shapes and shardings of a state."""
+        return self._start.eval_shape(*self._start_inputs(0, levels))
+
+    def _start_inputs(self, seed: int, levels: Tree) -> tuple[Tree, jax.Array, Tree]:
+        key = jax.random.key(seed)
+        _, view = jax.eval_shape(self.env.reset, key[None], training_settings(levels, 1))
+        return self.network.initial_params(seed, view), key, levels
+
+    def _new_state(self, params: Tree, key: jax.Array, levels: Tree) -> State:
+        key, game_key = jax.random.split(key)
         keys = devices.game_keys(game_key, self._games)
         state, observation = self.env.reset(keys, training_settings(levels, self._games))
-        params = self.network.initial_params(network_key, observation)
         games = Games(state, observation, age=jnp.zeros(self._games, jnp.int32))
         return State(params, params, optimizer(self.algo).init(params), key, games)
 
@@ -88,12 +99,31 @@ def improve(
         return order.reshape(algo.epochs * algo.minibatches, -1)
 
     times = jax.vmap(shuffle, out_axes=2)(devices.game_keys(key, games))
-    rows = (times * games + jnp.arange(games)).reshape(len(times), algo.accumulation, -1)
-    flat = jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), batch)
+    cells = jnp.stack(jnp.broadcast_arrays(times, jnp.arange(games)), axis=-1)
+    cells = cells.reshape(len(times), algo.accumulation, -1, 2)
+    counts = jax.vmap(jax.vmap(losses.count))(batch)
+
+    @jax.jit  # Traced once, for its shapes and for the loops.
+    def part(params: Tree, cells: jax.Array, counts: losses.Counts) -> tuple[Tree, Metrics]:
+        steps = _take(batch, cells)
+
+        def loss(params: Tree) -> tuple[jax.Array, Metrics]:
+            decision = network.score(params, steps.observation, steps.action)
+            return losses.loss(algo, decision, steps, counts, progress)
+
+        return jax.grad(loss, has_aux=True)(params)
+
+    zeros = optax.tree.zeros_like(jax.eval_shape(part, params, cells[0, 0], losses.count(batch)))
 
     def descend(carry: tuple) -> tuple:
         done, _, params, opt_state, sums = carry
-        grads, metrics = gradient(network, algo, params, flat, rows[done], progress)
+        total = lax.psum(jax.tree.map(jnp.sum, _take(counts, cells[done])), AXIS)
+
+        def add_part(sums: Tree, cells: jax.Array) -> tuple[Tree, None]:
+            return optax.tree.add(sums, part(params, cells, total)), None
+
+        grads, metrics = lax.psum(lax.scan(add_part, zeros, cells[done])[0], AXIS)
+        metrics["grad_norm"] = optax.tree.norm(grads)
         updates, stepped = optimizer(algo, rate).update(grads, opt_state, params)
         new = optax.apply_updates(params, updates), stepped
         stop = jnp.bool_(False)
@@ -102,38 +132,23 @@ def improve(
             new = optax.tree.where(stop, (params, opt_state), new)
         return done + 1, stop, *new, jax.tree.map(jnp.add, sums, metrics)
 
-    def gradient_metrics() -> Metrics:
-        return gradient(network, algo, params, flat, rows[0], progress)[1]
-
-    zeros = optax.tree.zeros_like(jax.eval_shape(gradient_metrics))
     done, stop, params, opt_state, sums = lax.while_loop(
-        lambda carry: (carry[0] < len(rows)) & ~carry[1],
+        lambda carry: (carry[0] < len(cells)) & ~carry[1],
         descend,
-        (jnp.int32(0), jnp.bool_(False), params, opt_state, zeros),
+        (
+            jnp.int32(0),
+            jnp.bool_(False),
+            params,
+            opt_state,
+            zeros[1] | {"grad_norm": jnp.float32(0)},
+        ),
     )
     metrics = {name: total / done for name, total in sums.items()}
     metrics |= {"gradient_steps": done - stop, "learning_rate": rate}
     return params, opt_state, metrics | {"param_norm": optax.tree.norm(params)}
 
 
-def gradient(
-    network: Network, algo: Algo, params: Tree, flat: Batch, rows: jax.Array, progress: jax.Array
-) -> tuple[Tree, Metrics]:
-    """Of the loss over `rows` [parts, steps] of `flat`, and those of the other devices."""
-    counts = jax.tree.map(lambda count: count[rows].sum(), jax.vmap(losses.count)(flat))
-    counts = lax.psum(counts, AXIS)
-
-    @jax.jit  # Traced once, for its shape and for the loop.
-    def part(rows: jax.Array) -> tuple[Tree, Metrics]:
-        batch = jax.tree.map(lambda leaf: leaf.at[rows].get(mode="promise_in_bounds"), flat)
-
-        def loss(params: Tree) -> tuple[jax.Array, Metrics]:
-            decision = network.score(params, batch.observation, batch.action)
-            return losses.loss(algo, decision, batch, counts, progress)
-
-        return jax.grad(loss, has_aux=True)(params)
-
-    zeros = optax.tree.zeros_like(jax.eval_shape(part, rows[0]))
-    total, _ = lax.scan(lambda total, rows: (optax.tree.add(total, part(rows)), None), zeros, rows)
-    grads, metrics = lax.psum(total, AXIS)
-    return grads, metrics | {"grad_norm": optax.tree.norm(grads)}
+def _take(steps: Tree, cells: jax.Array) -> Tree:
+    """The entries of arrays [T, B, ...] at `cells` [..., 2]."""
+    where = cells[..., 0], cells[..., 1]
+    return jax.tree.map(lambda leaf: leaf.at[where].get(mode="promise_in_bounds"), steps)

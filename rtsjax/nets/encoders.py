@@ -15,7 +15,7 @@ class Model:
     """The `model` config."""
 
     encoder: str = "pooled"
-    width: int = 48
+    width: int = 32
     depth: int = 2
     expansion: float = 1.0  # The hidden width of a block's MLP, as a multiple of `width`.
     activation: str = "relu"
@@ -40,7 +40,9 @@ class Layer(nn.Module):
 
     @nn.nowrap
     def dense(self, x: jax.Array, width: int, name: str, scale: float = 1.0) -> jax.Array:
-        init = nn.initializers.variance_scaling(scale**2, "fan_in", "uniform")
+        init = nn.initializers.constant(
+            scale * x.shape[-1] ** -0.5, jnp.float32
+        )  # See `initial_params`.
         return nn.Dense(width, dtype=self.dtype, kernel_init=init, name=name)(x)
 
     @nn.nowrap

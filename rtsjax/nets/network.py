@@ -5,6 +5,7 @@ from typing import NamedTuple
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from rtsjax.env import Head, Observation, Tree
 
@@ -71,9 +72,23 @@ class Network(Layer):
         return Decision(chosen, log_prob, log_probs, used, value, win_logit)
 
     @nn.nowrap
-    def initial_params(self, key: jax.Array, view: Observation) -> Tree:
-        noise = jnp.zeros((*view.acts.shape, len(self.heads)), jnp.float32)
-        return self.init(key, view, noise=noise)["params"]
+    def initial_params(self, seed: int, view: Observation) -> Tree:
+        """Random weights. `view` may be just shapes.
+
+        Flax fills each matrix with its standard deviation, and NumPy draws the numbers: a
+        compiled generator for every matrix would add many seconds to each start.
+        """
+
+        def deviations() -> Tree:
+            blank = jax.tree.map(jnp.zeros_like, view)
+            noise = jnp.zeros((*view.acts.shape, len(self.heads)), jnp.float32)
+            return self.init(jax.random.key(0), blank, noise=noise)["params"]
+
+        normal = np.random.default_rng(seed).standard_normal
+        return jax.tree.map(
+            lambda leaf: leaf * normal(leaf.shape, np.float32) if leaf.ndim == 2 else leaf,
+            jax.device_get(jax.jit(deviations)()),
+        )
 
     @nn.nowrap
     def act(

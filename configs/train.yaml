@@ -1,0 +1,7 @@
+# Keys, types and defaults are in rtsjax/config.py. A group's file holds only what it changes.
+defaults:
+  - env: ???
+  - algo: ppo
+  - model: pooled
+  - scale: cpu  # Unless the user names one, the scale is that of the device found.
+  - _self_

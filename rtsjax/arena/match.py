@@ -1,0 +1,156 @@
+"""Whole games between policies and built-in bots, batched over the devices."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh
+
+from rtsjax import devices
+from rtsjax.devices import BY_GAME, SHARED
+from rtsjax.env import Env, Observation, Settings, Tree, stack_levels, to_slots
+from rtsjax.nets.network import Network
+
+
+class Weights(NamedTuple):
+    network: Network
+    params: Tree
+
+
+Agent = Weights | str  # A string names one of the env's bots.
+
+
+class Fixture(NamedTuple):
+    """One game to be played."""
+
+    seed: int
+    seats: tuple[int, ...]  # The index of the agent in each seat.
+
+
+class Result(NamedTuple):
+    places: tuple[int, ...]  # By seat. Every winner has 1.
+    steps: int
+    stats: dict[str, int]
+    moves: Tree = None  # `Env.moves` of each step, stacked, if it was recorded.
+
+
+class _Table(NamedTuple):
+    """Games under way. What a game does after its end is not counted."""
+
+    state: Tree
+    observation: Observation
+    keys: jax.Array
+    over: jax.Array
+    steps: jax.Array
+    places: jax.Array
+
+
+class Arena:
+    """Plays fixtures `batch` at a time. The env and each network are compiled once."""
+
+    def __init__(self, env: Env, mesh: Mesh, batch: int) -> None:
+        self.env, self.batch, self._mesh = env, batch + -batch % mesh.size, mesh
+        layout = Settings(SHARED, BY_GAME, BY_GAME, BY_GAME, BY_GAME)  # type: ignore[arg-type]
+        self._start = devices.spread(self._new_table, mesh, (BY_GAME, layout), BY_GAME)
+        self._step = devices.spread(self._advance, mesh, (BY_GAME, BY_GAME, layout), BY_GAME, 0)
+        self._actors: dict[Network, Callable[..., jax.Array]] = {}
+
+    def play(
+        self,
+        agents: Sequence[Agent],
+        fixtures: Sequence[Fixture],
+        *,
+        temperature: float = 1.0,
+        play_out: bool = True,
+        record: bool = False,
+    ) -> list[Result]:
+        """A game depends only on its fixture, not on its place in a batch."""
+        results = []
+        for first in range(0, len(fixtures), self.batch):
+            some = list(fixtures[first : first + self.batch])
+            padded = some + some[:1] * (self.batch - len(some))
+            results += self._play(agents, padded, temperature, play_out, record)[: len(some)]
+        return results
+
+    def _play(
+        self,
+        agents: Sequence[Agent],
+        fixtures: list[Fixture],
+        temperature: float,
+        play_out: bool,
+        record: bool,
+    ) -> list[Result]:
+        spec, games = self.env.spec, len(fixtures)
+        seating = np.array([f.seats + (-1,) * (spec.players - len(f.seats)) for f in fixtures])
+        bots = [spec.bots.index(agent) if isinstance(agent, str) else -1 for agent in agents]
+        levels = {seed: self.env.level(seed) for seed in {fixture.seed for fixture in fixtures}}
+        settings = Settings(
+            self._place(stack_levels([levels[fixture.seed] for fixture in fixtures]), SHARED),
+            level=self._place(np.arange(games, dtype=np.int32)),
+            players=self._place((seating >= 0).sum(axis=1, dtype=np.int32)),
+            play_out=self._place(np.full(games, play_out, np.int32)),
+            bots=self._place(np.array([*bots, -1], np.int32)[seating]),
+        )
+        policies = [
+            (self._actor(a.network), self._place(a.params, SHARED), self._place(seating == index))
+            for index, a in enumerate(agents)
+            if isinstance(a, Weights) and (seating == index).any()
+        ]
+        entropy = [np.random.SeedSequence([f.seed, *f.seats]).generate_state(2) for f in fixtures]
+        table = self._start(np.stack(entropy), settings)
+        idle = self._place(np.zeros((*table.observation.acts.shape, len(spec.heads)), np.int32))
+        history = []
+        while not np.all(table.over):
+            action = idle
+            for act, params, seats in policies:
+                action = act(params, np.float32(temperature), table, seats, action)
+            table, stats, moves = self._step(table, action, settings)
+            history.append(jax.device_get((stats, moves if record else None)))
+
+        stats, moves = jax.tree.map(lambda *steps: np.stack(steps, axis=1), *history)
+        places, steps = np.asarray(table.places), np.asarray(table.steps)
+        return [
+            Result(
+                tuple(places[game, : len(fixture.seats)].tolist()),
+                int(steps[game]),
+                {name: int(counts[game, : steps[game]].sum()) for name, counts in stats.items()},
+                jax.tree.map(lambda leaf, game=game: leaf[game, : steps[game]], moves),
+            )
+            for game, fixture in enumerate(fixtures)
+        ]
+
+    def _place(self, arrays: Tree, layout: Any = BY_GAME) -> Tree:
+        return jax.device_put(arrays, devices.shardings(self._mesh, layout))
+
+    def _new_table(self, entropy: jax.Array, settings: Settings) -> _Table:
+        keys = jax.random.wrap_key_data(entropy, impl="threefry2x32")
+        state, observation = self.env.reset(_branch(keys, 0), settings)
+        steps = jnp.zeros(len(keys), jnp.int32)
+        places = jnp.zeros((len(keys), self.env.spec.players), jnp.int32)
+        return _Table(state, observation, _branch(keys, 1), steps > 0, steps, places)
+
+    def _advance(self, table: _Table, action: jax.Array, settings: Settings) -> tuple:
+        keys = _branch(table.keys, 0)
+        state, observation, outcome = self.env.step(table.state, action, keys, settings)
+        places = jnp.where(outcome.valid & ~table.over[:, None], outcome.place, table.places)
+        over, steps = table.over | outcome.done, table.steps + ~table.over
+        table = _Table(state, observation, _branch(table.keys, 1), over, steps, places)
+        return table, outcome.stats, self.env.moves(state)
+
+    def _actor(self, network: Network) -> Callable[..., jax.Array]:
+        def act(
+            params: Tree, temperature: jax.Array, table: _Table, seats: jax.Array, others: jax.Array
+        ) -> jax.Array:
+            own = network.act(params, table.observation, _branch(table.keys, 2), temperature).action
+            return jnp.where(to_slots(seats, table.observation)[..., None], own, others)
+
+        if network not in self._actors:
+            layout = (SHARED, SHARED, BY_GAME, BY_GAME, BY_GAME)
+            self._actors[network] = devices.spread(act, self._mesh, layout, BY_GAME)
+        return self._actors[network]
+
+
+def _branch(keys: jax.Array, purpose: int) -> jax.Array:
+    return jax.vmap(jax.random.fold_in, (0, None))(keys, purpose)

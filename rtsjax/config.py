@@ -1,0 +1,194 @@
+"""From `key=value` arguments to checked, typed configs."""
+
+import dataclasses
+import difflib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib import resources
+from typing import Any, TypeVar
+
+import hydra
+import jax
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.errors import HydraException
+from omegaconf import OmegaConf
+from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBaseException
+
+from .env import Env
+from .errors import UserError, check, check_choice
+from .learn.config import Algo
+from .nets.encoders import Model
+
+Schema = TypeVar("Schema")
+GROUPS = ("env", "algo", "model", "scale")
+
+
+@dataclass
+class Scale:
+    total_steps: int = 1_000_000  # The length of a run that names neither steps nor minutes.
+
+
+@dataclass
+class Levels:
+    """The pool that games start from. The host replaces its oldest levels between updates."""
+
+    pool: int = 128
+    renew: int = 1
+    every_updates: int = 1
+
+
+@dataclass
+class Checkpoint:
+    every_updates: int = 50
+    keep: int = 2  # The latest ones. The best is kept as well.
+
+
+@dataclass
+class Eval:
+    every_updates: int = 100  # And at the end. Each evaluation also saves a checkpoint.
+    games: int = 32  # Against each bot and against the last-best policy. 0 turns it off.
+    bots: list[str] | None = None  # By default, all of the env's but `random`.
+    replays: int = 2  # Games saved from each evaluation, per bot.
+
+
+@dataclass
+class Log:
+    tensorboard: bool = False
+    wandb: bool = False
+    wandb_project: str = "rtsjax"
+
+
+@dataclass
+class Train:
+    env: dict[str, Any] = field(default_factory=dict)  # `name`, and the fields of its class.
+    algo: Algo = field(default_factory=Algo)
+    model: Model = field(default_factory=Model)
+    scale: Scale = field(default_factory=Scale)
+    run_dir: str = ""  # By default runs/<env>.
+    seed: int = 0
+    devices: int | None = None
+    total_steps: int | None = None
+    max_minutes: float | None = None
+    levels: Levels = field(default_factory=Levels)
+    checkpoint: Checkpoint = field(default_factory=Checkpoint)
+    eval: Eval = field(default_factory=Eval)
+    log: Log = field(default_factory=Log)
+
+    def __post_init__(self) -> None:
+        check("seed", self.seed, 0, 2**31 - 1)
+        if self.total_steps is not None:
+            check("total_steps", self.total_steps, 1)
+        if self.max_minutes is not None:
+            check("max_minutes", self.max_minutes, 1e-6)
+        check("scale.total_steps", self.scale.total_steps, 1)
+        check("levels.pool", self.levels.pool, 2, 100_000)
+        check("levels.renew", self.levels.renew, 0, self.levels.pool)
+        check("levels.every_updates", self.levels.every_updates, 1)
+        check("checkpoint.every_updates", self.checkpoint.every_updates, 1)
+        check("checkpoint.keep", self.checkpoint.keep, 2)
+        check("eval.every_updates", self.eval.every_updates, 1)
+        check("eval.games", self.eval.games, 0, 100_000)
+        check("eval.replays", self.eval.replays, 0)
+
+
+def parse(arguments: Sequence[str]) -> dict[str, Any]:
+    """Hydra-style overrides, as values by dotted key."""
+    values = {}
+    for argument in arguments:
+        key, equals, text = argument.lstrip("+").partition("=")
+        if not (key and equals):
+            raise UserError(f"Expected key=value, not {argument!r}. See --help.")
+        try:
+            override = OverridesParser.create().parse_override(f"key={text}")
+            values[key] = text if override.is_sweep_override() else override.value()
+        except HydraException:  # Paths may hold what Hydra's grammar does not.
+            listed = text.startswith("[") and text.endswith("]")
+            values[key] = [item.strip() for item in text[1:-1].split(",")] if listed else text
+        if isinstance(values[key], float) and values[key].is_integer():
+            values[key] = int(values[key])  # So that total_steps=1e6 works.
+        if key in ("run_dir", "run", "out", "replays") and isinstance(values[key], int | float):
+            values[key] = text  # A folder named 1e3 or 1.10 keeps its name.
+    return values
+
+
+def build(
+    schema: type[Schema], values: Mapping[str, Any], base: Any = None, prefix: str = ""
+) -> Schema:
+    """An instance of a dataclass: its defaults, then `base`, then `values` by dotted key."""
+    config, key = OmegaConf.structured(schema), ""
+    try:
+        _unfreeze(config)
+        config.merge_with(base or {})
+        for key, value in values.items():
+            OmegaConf.update(config, key, value)
+        key = ""
+        return OmegaConf.to_object(config)  # type: ignore[return-value]
+    except (ConfigKeyError, ConfigAttributeError) as error:
+        key, known = key or error.full_key, flatten(OmegaConf.to_container(config))
+        close = difflib.get_close_matches(key, known, 1)
+        hint = f"Did you mean {prefix}{close[0]}?" if close else "See --help for the keys."
+        raise UserError(f"Unknown key {prefix}{key}. {hint}") from None
+    except (OmegaConfBaseException, TypeError, ValueError) as error:
+        key = key or getattr(error, "full_key", "")
+        raise UserError(f"Bad value for {prefix}{key}: {str(error).splitlines()[0]}") from None
+
+
+def _unfreeze(config: Any) -> None:
+    OmegaConf.set_readonly(config, False)
+    for key in config:
+        if not OmegaConf.is_missing(config, key) and OmegaConf.is_dict(config[key]):
+            _unfreeze(config[key])
+
+
+def flatten(tree: Any, prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for key, value in tree.items():
+        nested = isinstance(value, dict) and value
+        flat |= flatten(value, f"{prefix}{key}.") if nested else {f"{prefix}{key}": value}
+    return flat
+
+
+def options(group: str) -> list[str]:
+    files = (resources.files("rtsjax.configs") / group).iterdir()
+    return sorted(file.name.removesuffix(".yaml") for file in files if file.name.endswith(".yaml"))
+
+
+def compose(choices: Mapping[str, Any]) -> dict[str, Any]:
+    """What the chosen file of each config group says."""
+    if "env" not in choices:
+        raise UserError(f"Name a game with env=NAME, one of: {', '.join(options('env'))}.")
+    for group, name in choices.items():
+        check_choice(group, name, options(group))
+    with hydra.initialize_config_module("rtsjax.configs", version_base="1.3"):
+        composed = hydra.compose("train", [f"{group}={name}" for group, name in choices.items()])
+    return OmegaConf.to_container(composed)  # type: ignore[return-value]
+
+
+def take_group(values: dict[str, Any], group: str) -> dict[str, Any]:
+    """Remove the keys under `group.` from `values`, and return them without that prefix."""
+    keys = [key for key in values if key.startswith(f"{group}.")]
+    return {key.removeprefix(f"{group}."): values.pop(key) for key in keys}
+
+
+def make_env(name: str, values: Mapping[str, Any], base: Mapping[str, Any] | None = None) -> Env:
+    """The env called `name`, with the settings in `base` and then those in `values`.
+
+    Only the installed config names the class. A stored file never chooses what is imported.
+    """
+    config = compose({"env": name})["env"]
+    schema = hydra.utils.get_class(config.pop("_target_"))
+    return build(schema, values, OmegaConf.merge(config, dict(base or {})), prefix="env.")
+
+
+def train_config(arguments: Sequence[str]) -> tuple[Train, Env]:
+    values = parse(arguments)
+    choices = {group: values.pop(group) for group in GROUPS if group in values}
+    if choices.get("scale", "auto") == "auto":
+        choices["scale"] = jax.default_backend()
+    base, name = compose(choices), choices["env"]
+    env = make_env(name, take_group(values, "env"))
+    base["env"] = {"name": name, **dataclasses.asdict(env)}  # type: ignore[call-overload]
+    config = build(Train, values, base | {"run_dir": f"runs/{name}"})
+    for bot in config.eval.bots or ():
+        check_choice("each of eval.bots", bot, env.spec.bots)
+    return config, env

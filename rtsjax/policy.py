@@ -1,0 +1,83 @@
+"""A trained network, with what is needed to play it."""
+
+import dataclasses
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from .config import build, make_env
+from .env import Env, Head, Observation, Spec, Tree
+from .errors import UserError
+from .nets.encoders import Model
+from .nets.network import Decision, Network
+from .store.checkpoints import find_checkpoint, read_item, read_meta
+
+# What a network's weights depend on. Capacities and rewards may differ between envs.
+FIT = ("game", "version", "entity_features", "seat_features", "pair_features", "heads")
+
+
+@dataclass(frozen=True, eq=False)
+class Policy:
+    name: str
+    params: Tree
+    spec: Spec  # Of the env that it was trained on.
+    config: dict[str, Any]  # Of its run.
+
+    @cached_property
+    def network(self) -> Network:
+        return Network(build(Model, {}, self.config["model"], "model."), "float32", self.spec.heads)
+
+    def act(self, observation: Observation, key: jax.Array, temperature: float = 1.0) -> Decision:
+        """Decide for every seat of a batch of games. Temperature 0 is greedy."""
+        keys = jax.random.split(key, len(observation.acts))
+        return _act(self.network, self.params, observation, keys, temperature)
+
+    def make_env(self, name: str | None = None, overrides: Mapping[str, Any] | None = None) -> Env:
+        """The env that it was trained on, with that run's settings, or another that fits."""
+        settings = dict(self.config["env"])
+        own = settings.pop("name")
+        env = make_env(name or own, overrides or {}, settings if name in (None, own) else None)
+        self.check_fits(env.spec)
+        return env
+
+    def check_fits(self, spec: Spec) -> None:
+        own = self.spec
+        if (own.game, own.version) != (spec.game, spec.version):
+            raise UserError(
+                f"{self.name} is a policy for {own.game} (spec version {own.version}), "
+                f"not for {spec.game} (spec version {spec.version})."
+            )
+        if other := [key for key in FIT if getattr(own, key) != getattr(spec, key)]:
+            raise UserError(
+                f"{self.name} was trained with other {' and '.join(other)} than this env has. "
+                "Give the env the settings of that policy's run."
+            )
+
+
+_act = jax.jit(Network.act, static_argnums=0)
+
+
+def describe(spec: Spec, config: dict[str, Any]) -> dict[str, Any]:
+    """The JSON that is stored beside the weights, from which `load` rebuilds a policy."""
+    return json.loads(json.dumps({"spec": dataclasses.asdict(spec), "config": config}))
+
+
+def load(path: str | PathLike[str]) -> Policy:
+    checkpoint = find_checkpoint(Path(path).expanduser())
+    meta = read_meta(checkpoint)
+    try:
+        heads = tuple(Head(**_tuples(head)) for head in meta["spec"]["heads"])
+        spec, config = Spec(**_tuples(meta["spec"]) | {"heads": heads}), meta["config"]
+    except (KeyError, TypeError) as error:
+        raise UserError(f"{checkpoint} does not describe an rtsjax policy.") from error
+    return Policy(str(path), read_item(checkpoint, "params"), spec, config)
+
+
+def _tuples(fields: dict[str, Any]) -> dict[str, Any]:
+    return {key: tuple(v) if isinstance(v, list) else v for key, v in fields.items()}

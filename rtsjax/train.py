@@ -1,0 +1,61 @@
+"""Train a policy by self-play.
+
+    python -m rtsjax.train env=orbitwars [key=value ...]
+
+    model=NAME        pooled, transformer, transformer_5m, transformer_25m, transformer_200m
+    algo=NAME         ppo
+    scale=NAME        cpu, gpu or tpu; by default, the device found
+    run_dir=DIR       by default runs/<env>; the same command resumes it
+    seed=N  devices=N
+    total_steps=N     the length of the run
+    max_minutes=M     its length if given alone; with total_steps, when to pause
+    checkpoint.every_updates=N
+    log.tensorboard=true  log.wandb=true
+
+Add --cfg to print every key with its value instead of training. See docs/training.md.
+"""
+
+import dataclasses
+import shlex
+import sys
+from collections.abc import Sequence
+
+from . import cli
+
+
+def _train(arguments: list[str]) -> int:
+    import yaml
+
+    from .config import train_config
+
+    config, env = train_config([argument for argument in arguments if argument != "--cfg"])
+    if "--cfg" in arguments:
+        print(yaml.safe_dump(dataclasses.asdict(config), sort_keys=False), end="")
+        return 0
+
+    from .trainer import Trainer
+
+    trainer = Trainer(config, env)
+    stopped_by = trainer.run()
+    run, progress = shlex.quote(config.run_dir), trainer.progress
+    if trainer.fraction < 1:
+        print(f"Saved {run} at update {progress.update}. The same command resumes it.")
+        return 128 + stopped_by if stopped_by else 0
+    python, name = f"{shlex.quote(sys.executable)} -m rtsjax", config.env["name"]
+    agents = shlex.quote(f"agents=[{','.join([config.run_dir, *env.spec.bots[-1:]])}]")
+    print(
+        f"{run} is finished, after {progress.update * trainer.steps_per_update:,} steps. "
+        "A larger total_steps continues it. Next:\n"
+        f"  {python}.evaluate env={name} {agents} games=100 replays=games\n"
+        f"  {python}.replay view games agent={run} out=games.html\n"
+        f"  {python}.export run={run} format=kaggle out=submission.tar.gz"
+    )
+    return 0
+
+
+def main(arguments: Sequence[str]) -> int:
+    return cli.run(_train, __doc__, arguments)
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,226 @@
+"""The host's side of a run: everything between two updates."""
+
+import dataclasses
+import math
+import signal
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from tqdm import tqdm
+
+from . import devices, policy
+from .arena import tracking
+from .arena.match import Arena, Weights
+from .config import Train
+from .env import Env, Tree
+from .errors import UserError
+from .learn.learner import Learner, State
+from .learn.levels import LevelPool
+from .nets.network import Network
+from .store.checkpoints import Checkpoints
+from .store.metrics import Metrics, check_extras
+from .store.run import open_run
+
+# The keys that may change when a run is resumed.
+FREE = ("run_dir", "devices", "total_steps", "max_minutes", "scale", "checkpoint", "eval", "log")
+
+
+@dataclass
+class Progress:
+    """The host's part of a checkpoint."""
+
+    update: int = 0
+    seconds: float = 0.0  # Since the first update, over all starts.
+    promotions: int = 0
+    ladder: float = 0.0
+    win_rates: dict[str, float] = field(default_factory=dict)
+
+
+class Trainer:
+    """Making one checks the config. Only `run` compiles or writes anything."""
+
+    def __init__(self, config: Train, env: Env) -> None:
+        check_extras(config.log.tensorboard, config.log.wandb)
+        self.config, self.env, algo = config, env, config.algo
+        mesh = devices.mesh(config.devices, algo.games)
+        self.learner = Learner(
+            env, Network(config.model, algo.precision, env.spec.heads), algo, mesh
+        )
+        self.arena = Arena(env, mesh, config.eval.games)
+        self.pool = LevelPool(env, config.seed, config.levels.pool)
+        self.progress = Progress()
+        self.steps_per_update = algo.games * algo.rollout
+        self.updates: int | None = None  # None when the clock sets the length.
+        if config.total_steps or not config.max_minutes:
+            steps = config.total_steps or config.scale.total_steps
+            self.updates = math.ceil(steps / self.steps_per_update)
+
+    @property
+    def fraction(self) -> float:
+        """The part of the run that is over."""
+        if self.updates:
+            return self.progress.update / self.updates
+        return self.progress.seconds / (60 * (self.config.max_minutes or 0))
+
+    def run(self) -> int | None:
+        """Train until the run ends or pauses. Returns the signal that stopped it, if one did."""
+        config, stored = self.config, dataclasses.asdict(self.config)
+        with ExitStack() as stack:
+            self.folder = stack.enter_context(open_run(Path(config.run_dir), stored, FREE))
+            self.checkpoints = stack.enter_context(Checkpoints(self.folder, config.checkpoint.keep))
+            state = self._restore()
+            if self.fraction >= 1:
+                return None
+            project = config.log.wandb_project if config.log.wandb else None
+            options = {"tensorboard": config.log.tensorboard, "wandb_project": project}
+            metrics = Metrics(self.folder, self.progress.update, config=stored, **options)  # type: ignore[arg-type]
+            self.metrics = stack.enter_context(metrics)
+            print(
+                f"Compiling for {self.learner.mesh.size} x {jax.default_backend()}...", flush=True
+            )
+            with ThreadPoolExecutor(1) as background:
+                levels, shapes = self.levels(), self._shapes
+                compiled = background.submit(
+                    self.learner.update.lower(shapes, levels, ZERO).compile
+                )
+                state = state or self.learner.init(config.seed, levels)
+                self.update = compiled.result()
+            with _deferred_signals() as signals:
+                self._loop(state, signals)
+                stack.close()  # The last save finishes while signals are still held back.
+        return signals[0] if signals else None
+
+    def levels(self) -> Tree:
+        levels = self.config.levels
+        return self.pool.after(self.progress.update // levels.every_updates * levels.renew)
+
+    def _restore(self) -> State | None:
+        self._shapes = self.learner.abstract_state(self.pool.levels)
+        found = self.checkpoints.restore(_items(self._shapes))
+        if found is None:
+            return None
+        _, items, meta = found
+        self.progress = Progress(**meta["progress"])
+        print(f"Resuming {self.config.run_dir} after update {self.progress.update}.")
+        return items["state"]._replace(params=items["params"])
+
+    def _loop(self, state: State, signals: list[int]) -> None:
+        config, progress = self.config, self.progress
+        earlier, began = progress.seconds, time.monotonic()
+        pause = began + 60 * (config.max_minutes or math.inf)
+        shape = "{percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
+        # In a log file, a line every half minute is enough.
+        interval = 0.5 if sys.stderr.isatty() else 30
+        with tqdm(
+            total=1,
+            initial=self.fraction,
+            bar_format=shape,
+            mininterval=interval,
+            smoothing=0,
+            miniters=0,
+        ) as bar:
+            stop = False
+            while not stop:
+                state, row = self._train(state)
+                progress.seconds = earlier + time.monotonic() - began
+                score, last = None, self.fraction >= 1
+                if config.eval.games and (last or progress.update % config.eval.every_updates == 0):
+                    state, score = self._evaluate(state, row)
+                self.metrics.write(row)
+                stop = last or bool(signals) or time.monotonic() >= pause
+                if (
+                    stop
+                    or score is not None
+                    or progress.update % config.checkpoint.every_updates == 0
+                ):
+                    meta = policy.describe(self.env.spec, dataclasses.asdict(config))
+                    meta["progress"] = dataclasses.asdict(progress)
+                    self.checkpoints.save(progress.update, _items(state), meta, score)
+                rates = [f"{rate:.0%} v {name}" for name, rate in progress.win_rates.items()]
+                speed = f"{row['steps_per_second']:,.0f} steps/s"
+                bar.set_postfix_str(", ".join([speed, *rates]), refresh=False)
+                bar.update(min(self.fraction, 1) - bar.n)
+
+    def _train(self, state: State) -> tuple[State, dict[str, Any]]:
+        progress, began = self.progress, time.monotonic()
+        levels = self.levels()
+        generated = time.monotonic()
+        # Schedules are read at the middle of the update, so a warm-up does not waste the first.
+        fraction = self.fraction + (0.5 / self.updates if self.updates else 0)
+        state, measured = self.update(state, levels, np.float32(fraction))
+        values = {name: value.item() for name, value in jax.device_get(measured).items()}
+        progress.update += 1
+        if not math.isfinite(values["loss"] + values["param_norm"]):
+            raise UserError(
+                f"The loss or the weights stopped being finite in update {progress.update}. "
+                f"Any earlier checkpoint in {self.config.run_dir} is kept. "
+                "Try a new run_dir with a lower algo.learning_rate.start."
+            )
+        if not values["games"]:
+            del values["game_length"]
+        return state, {
+            "update": progress.update,
+            "env_steps": progress.update * self.steps_per_update,
+            "steps_per_second": self.steps_per_update / (time.monotonic() - began),
+            "level_seconds": generated - began,
+            "seconds": progress.seconds + time.monotonic() - began,
+            **values,
+        }
+
+    def _evaluate(self, state: State, row: dict[str, Any]) -> tuple[State, float]:
+        """Play the evaluation games, promote the learner if it has earned it, and score it."""
+        config, progress, network = self.config, self.progress, self.learner.network
+        bots = config.eval.bots
+        if bots is None:
+            bots = [bot for bot in self.env.spec.bots if bot != "random"]
+        sides = Weights(network, state.params), Weights(network, state.last_best)
+        seed = config.seed * 2**32 + progress.update
+        report = tracking.track(self.arena, *sides, bots, config.eval.games, seed)
+        score = tracking.merit(report.win_rates, progress.ladder)
+        progress.win_rates = report.win_rates
+        if (rate := report.win_rates[tracking.LAST_BEST]) >= config.algo.last_best.threshold:
+            progress.promotions += 1
+            progress.ladder += rate - 0.5
+            state = state._replace(last_best=jax.tree.map(jnp.copy, state.params))
+        row |= {f"win_rate/{name}": rate for name, rate in report.win_rates.items()}
+        row |= {"promotions": progress.promotions, "merit": score}
+        return state, score
+
+
+ZERO = np.float32(0)
+
+
+def _items(state: State) -> dict[str, Tree]:
+    """The weights are an item of their own, so that a policy loads without the rest."""
+    return {"params": state.params, "state": state._replace(params=None)}
+
+
+@contextmanager
+def _deferred_signals() -> Iterator[list[int]]:
+    """Collect the first Ctrl-C or SIGTERM instead of acting on it. A second Ctrl-C acts."""
+    received: list[int] = []
+
+    def note(number: int, _: object) -> None:
+        if number == signal.SIGINT and number in received:
+            raise KeyboardInterrupt
+        received.append(number)
+
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if threading.current_thread() is not threading.main_thread():
+        numbers = []
+    previous = {number: signal.signal(number, note) for number in numbers}
+    try:
+        yield received
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
