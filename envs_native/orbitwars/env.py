@@ -195,7 +195,7 @@ class OrbitWars:
         valid = running & rules.alive(before.board)
         standing = _standing(board)
         lead = jnp.where((standing > self.cut.share).all(axis=0).any(), before.lead + 1, 0)
-        cut = (lead >= self.cut.turns) & ~before.play_out
+        cut = (lead >= self.cut.turns) & ~before.play_out & ~rules.over(self.rules, board)
         ended = rules.over(self.rules, board) | (cut & self.cut.surrender)
         terminated = valid & (ended | ~rules.alive(board))
         place = rules.places(board)
