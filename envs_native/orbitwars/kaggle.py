@@ -68,12 +68,16 @@ class Game:
             raise ValueError(f"Expected a list of moves for each of {self.players} players.")
         orders, listed = self._orders(moves)
         self._make_room(len(listed))
-        self._boards, events = _step(self._rules, self._boards, self._comets, orders)
+        boards, events = _step(self._rules, self._boards, self._comets, orders)
         rows = np.asarray(events.row)[0]
-        for where, angle, planet in listed:
-            if rows[where] >= 0:
-                self._launches[int(rows[where])] = (self._next_fleet, angle, planet)
-                self._next_fleet += 1
+        launched = [(int(rows[where]), *move) for where, *move in listed if rows[where] >= 0]
+        for _, angle, planet in launched:  # Kaggle reads the angle of legal moves only.
+            if _heading(angle) is None:
+                raise ValueError(f"Planet {planet} cannot launch at the angle {angle!r}.")
+        self._boards = boards
+        for row, angle, planet in launched:
+            self._launches[row] = (self._next_fleet, float(angle), planet)
+            self._next_fleet += 1
         self._refresh()
 
     def observation(self, player: int) -> dict[str, Any]:
@@ -153,13 +157,9 @@ class Game:
             for move in own if isinstance(own, list) else []:
                 if len(move) != 3 or move[0] not in range(len(bodies)):
                     continue
-                body, angle, ships = bodies[int(move[0])], float(move[1]), int(move[2])
-                if math.isinf(angle):
-                    raise ValueError(f"Player {player} launches at an infinite angle.")
+                body, angle, ships = bodies[int(move[0])], move[1], int(move[2])
                 listed.append(((rounds[body], body), angle, move[0]))
-                # Reduced here, a huge angle keeps its meaning in float32.
-                heading = math.atan2(math.sin(angle), math.cos(angle))
-                values.append((player, heading, min(max(ships, 0), 2**31 - 1)))
+                values.append((player, _heading(angle) or 0.0, min(max(ships, 0), 2**31 - 1)))
                 rounds[body] += 1
         table = np.zeros((3, 1, _bucket(max(rounds), 8), BODIES))
         for (where, _, _), value in zip(listed, values, strict=True):
@@ -176,6 +176,14 @@ class Game:
                 rules.no_fleets(missing),
             )
             self._boards = self._boards._replace(fleets=fleets)
+
+
+def _heading(angle: Any) -> float | None:
+    """Reduce an angle, so that a huge one keeps its meaning in float32. None if it has none."""
+    try:
+        return math.atan2(math.sin(angle), math.cos(angle))
+    except (TypeError, ValueError):
+        return None
 
 
 def _bucket(needed: int, size: int) -> int:
