@@ -1,0 +1,40 @@
+import jax
+import numpy as np
+import pytest
+from kaggle_environments.envs.orbit_wars import orbit_wars
+
+from envs_native.orbitwars import bots
+from envs_native.orbitwars.rules import Rules
+
+
+def moves_of(bot, ladder):
+    """Our moves and Kaggle's observation, for each player in each position."""
+    decide = jax.jit(jax.vmap(lambda board: bot(Rules(), board, jax.random.key(0))))
+    for position in ladder:
+        with jax.enable_x64(True):
+            (angle,), (ships,) = jax.device_get(decide(position.exact))
+        for player, seat in enumerate(position.state):
+            moves = [
+                [planet, angle[body], ships[body]]
+                for planet, body in enumerate(position.bodies)
+                if position.exact.owner[0, body] == player and ships[body]
+            ]
+            yield np.reshape(moves, (-1, 3)), seat["observation"]
+
+
+def test_starter_makes_kaggles_moves(ladder):
+    count = 0
+    for ours, seen in moves_of(bots.starter, ladder):
+        theirs = np.reshape(orbit_wars.starter_agent(seen), (-1, 3))
+        np.testing.assert_allclose(ours, theirs, rtol=0, atol=1e-9)
+        count += len(theirs)
+    assert count > 100
+
+
+def test_random_sends_what_kaggles_sends_in_all_directions(ladder):
+    angles = []
+    for ours, seen in moves_of(bots.random, ladder):
+        theirs = np.reshape(orbit_wars.random_agent(seen), (-1, 3))
+        np.testing.assert_array_equal(ours[:, [0, 2]], theirs[:, [0, 2]])
+        angles.extend(ours[:, 1])
+    assert np.ptp(angles) == pytest.approx(2 * np.pi, abs=1)

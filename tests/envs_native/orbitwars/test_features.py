@@ -1,0 +1,96 @@
+import jax
+import numpy as np
+import pytest
+
+from envs_native.orbitwars.env import OrbitWars
+from envs_native.orbitwars.forecast import forecast
+
+ENV = OrbitWars()
+foresee = jax.jit(jax.vmap(forecast))
+observe_batch = jax.jit(ENV.observe)
+
+
+def observe(boards):
+    return jax.tree.map(lambda leaf: np.asarray(leaf)[0, 0], observe_batch(boards))
+
+
+def test_the_forecast_is_what_kaggles_engine_does_when_nobody_launches(ladder):
+    captures = 0
+    for position in ladder:
+        future, reference = jax.device_get(foresee(position.boards)), position.reference()
+        for owner, ships in zip(future.owner[0], future.ships[0], strict=True):
+            planets = reference.state[0].observation.planets
+            bodies = position.bodies[: len(planets)]
+            assert owner[bodies].tolist() == [planet[1] for planet in planets]
+            assert ships[bodies].tolist() == [planet[5] for planet in planets]
+            if reference.env.done:
+                break
+            reference.step([[]] * len(position.state))
+        captures += (future.owner[0, 0] != future.owner[0, -1]).sum()
+    assert captures > 20
+
+
+def test_only_owned_planets_grow_in_the_forecast(scene):
+    boards, _ = scene([(-1, 20, 20, 16), (0, 80, 20, 16)])
+    assert foresee(boards).ships[0, 20, :2].tolist() == [16, 36]
+
+
+def test_features_are_finite_and_of_a_size_a_network_can_take(ladder, scene):
+    extremes = [
+        scene([(-1, 20, 20, 0)])[0],
+        scene([(0, 20, 20, 0), (1, 80, 20, 0)], step=499)[0],
+        scene([(0, 20, 20, 10**6), (1, 30, 20, 1)])[0],
+    ]
+    for boards in extremes + [position.boards for position in ladder]:
+        seen = observe(boards)
+        for features in (seen.entities, seen.seats, seen.pairs):
+            assert np.abs(features).max() < 20
+
+
+def test_features_do_not_depend_on_seat_numbers(ladder):
+    new, old = np.int32([2, 0, 3, 1, -1]), [1, 3, 0, 2]
+    for boards in (position.boards for position in ladder):
+        cargo = boards.fleets.cargo.copy()
+        cargo[..., 0] = new[cargo[..., 0]]
+        renamed = boards._replace(
+            owner=new[boards.owner],
+            fleets=boards.fleets._replace(cargo=cargo),
+            flying=boards.flying[:, old],
+            arrivals=boards.arrivals[:, :, old],
+        )
+        seen = observe(boards)
+        seen = seen._replace(owner=new[seen.owner], seats=seen.seats[old], seated=seen.seated[old])
+        jax.tree.map(
+            lambda got, want: np.testing.assert_allclose(got, want, atol=1e-5),
+            observe(renamed),
+            seen,
+        )
+
+
+def test_the_observation_shows_kaggles_planets(ladder):
+    comet = ENV.spec.entity_features.index("comet")
+    for position in ladder:
+        seen, theirs = observe(position.boards), position.state[0]["observation"]
+        assert np.flatnonzero(seen.present).tolist() == position.bodies
+        assert seen.owner[seen.present].tolist() == [planet[1] for planet in theirs["planets"]]
+        comets = np.flatnonzero(seen.entities[seen.present, comet])
+        assert comets.tolist() == theirs["comet_planet_ids"]
+        assert all(len(set(column)) == len(column) for column in seen.candidates.T.tolist())
+        assert seen.present[seen.candidates[seen.masks["target"][1:]]].all()
+
+
+def test_only_a_planet_with_an_owner_and_ships_may_launch(scene):
+    seen = observe(scene([(0, 10, 10, 5), (1, 20, 10, 0), (-1, 10, 20, 5)])[0])
+    assert np.flatnonzero(seen.acts).tolist() == [0]
+    assert seen.masks["target"][0].all()
+    assert seen.masks["target"][1:].sum(axis=0)[:3].tolist() == [2, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("owner", "garrison", "captures"), [(-1, 999, 1), (-1, 1000, 0), (1, 996, 1), (1, 997, 0)]
+)
+def test_a_pair_tells_whether_the_attack_captures(scene, owner, garrison, captures):
+    """The flight takes three turns, in which a player's planet makes three ships."""
+    seen = observe(scene([(0, 10, 10, 1000), (owner, 30, 10, garrison)])[0])
+    assert seen.candidates[0, 0] == 1
+    assert seen.pairs[0, 0, ENV.spec.pair_features.index("captures")] == captures

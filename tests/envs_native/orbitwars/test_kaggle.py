@@ -1,0 +1,133 @@
+import copy
+import math
+
+import jax
+import pytest
+
+from benchmarks import parity
+from benchmarks.parity import Match, Reference, difference, play
+from envs_native.orbitwars import maps
+from envs_native.orbitwars.kaggle import Game
+from rtsjax.errors import UserError
+
+
+@pytest.fixture(autouse=True)
+def float64():
+    with jax.enable_x64(True):
+        yield
+
+
+@pytest.mark.parametrize("index", range(8))
+def test_a_ladder_game_follows_from_its_seed_and_actions(replays, index):
+    steps = replays[index]["steps"]
+    game = Game(replays[index]["info"]["seed"], len(steps[0]))
+    for step, state in enumerate(steps):
+        if step:
+            game.step([seat["action"] for seat in state])
+        for player in range(game.players):
+            assert difference(game, state, player, 1e-6) is None
+    assert game.done
+    assert game.rewards == replays[index]["rewards"]
+
+
+def test_a_full_length_game_with_a_failed_spawn_equals_kaggles():
+    assert maps.generate(21).comets.length[2] == 0
+    result = play(Match(21, 4, activity=0.005), ["float64"])
+    assert (result.mismatches, result.turns) == ({}, 499)
+
+
+def test_a_game_with_more_than_512_fleets_equals_kaggles():
+    options = {"episode_steps": 90, "ship_speed": 3.5, "comet_speed": 6.0}
+    result = play(Match(1806341205, 4, options, swarm_from=80), ["float64"])
+    assert (result.mismatches, result.turns) == ({}, 89)
+    assert result.peak_fleets > 512
+
+
+def test_a_duel_to_the_last_ship_equals_kaggles():
+    result = play(Match(7, 2), ["float64"])
+    assert result.mismatches == {}
+    assert result.turns < 499
+
+
+def test_the_first_launch_of_a_game_is_not_lost():
+    game = Game(42)
+    game.step([[[0, 0.0, 5]], []])
+    seen = game.observation(0)
+    assert [fleet[6] for fleet in seen["fleets"]] == [5]
+    assert seen["planets"][0][5] == 8
+
+
+def test_every_seat_sees_the_comets_among_the_initial_planets():
+    game = Game(42, 4)
+    for _ in range(50):
+        game.step([[]] * 4)
+    assert [len(game.observation(player)["initial_planets"]) for player in range(4)] == [24] * 4
+
+
+def test_ships_are_rounded_down_and_illegal_moves_do_nothing():
+    game = Game(42)
+    illegal = [[0, 0.0, 11], [0, 0.0, 10**12], [0, 0.0, 0.9], [0, 0.0, -3], [3, 0.0, 1], [0, 0.0]]
+    game.step([[*illegal, [-1, 0.0, 1], [99, 0.0, 1], [0.5, 0.0, 1], [0.0, -1.0, 4.9]], None])
+    assert [fleet[4:] for fleet in game.observation(0)["fleets"]] == [[-1.0, 0, 4]]
+
+
+@pytest.mark.parametrize(
+    "move", [[0, math.nan, 5], [0, 1e9, 5], [3, math.inf, 5], [0, None, 0], [0, "up", 11]]
+)
+def test_odd_angles_that_kaggle_survives_give_its_result(move):
+    game, reference = Game(42), Reference(42)
+    game.step([[move], []])
+    reference.step([[move], []])
+    assert difference(game, reference.state, 0, 1e-6) is None
+
+
+def test_changing_an_observation_leaves_the_game_alone():
+    game = Game(42)
+    seen = game.observation(0)
+    seen["planets"][0][5] = seen["initial_planets"][0][5] = 999
+    assert difference(game, Reference(42).state, 0, 1e-6) is None
+
+
+def test_misuse_is_refused():
+    with pytest.raises(ValueError, match="2 or 4 players"):
+        Game(42, 3)
+    game = Game(42)
+    with pytest.raises(ValueError, match="no player 2"):
+        game.observation(2)
+    with pytest.raises(ValueError, match="each of 2 players"):
+        game.step([[]])
+    with pytest.raises(ValueError, match="angle inf"):
+        game.step([[[0, 0.0, 1], [0, math.inf, 1]], []])
+    assert difference(game, Reference(42).state, 0, 1e-6) is None
+    for _ in range(499):
+        game.step([[], []])
+    assert game.rewards == [1, 1]
+    with pytest.raises(ValueError, match="over"):
+        game.step([[], []])
+
+
+@pytest.mark.parametrize(
+    ("key", "column", "error"), [("planets", 2, 1e-5), ("planets", 5, 1), ("fleets", 3, math.nan)]
+)
+def test_the_comparison_notices_one_wrong_number(key, column, error):
+    game, reference = Game(42), Reference(42)
+    for engine in (game, reference):
+        engine.step([[[0, 0.0, 5]], []])
+    state = [
+        {**seat, "observation": copy.deepcopy({**seat.observation})} for seat in reference.state
+    ]
+    state[0]["observation"][key][0][column] += error
+    assert difference(game, state, 0, 1e-6) == f"{key} at step 1"
+
+
+def test_the_parity_command_fails_on_a_mismatch(monkeypatch, capsys):
+    monkeypatch.setattr(parity, "schedule", lambda games, seed: [Match(seed, 2)] * games)
+    monkeypatch.setattr(parity, "Game", lambda seed, players: Game(seed + 1, players))
+    assert parity.main(["games=1", "seed=7", "precision=float64"]) == 1
+    assert capsys.readouterr().out.split()[-4:] == ["mismatching", "games,", "float64", "1"]
+
+
+@pytest.mark.parametrize("argument", ["games=0", "games=many", "precision=half", "speed=1"])
+def test_the_parity_command_refuses_bad_arguments(argument):
+    with pytest.raises(UserError, match=argument.split("=")[0]):
+        parity.main([argument])

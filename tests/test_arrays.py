@@ -1,0 +1,50 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from rtsjax.arrays import barrier, fold, interleave, pick
+
+
+@pytest.fixture(params=["eager", "jit"])
+def run(request):
+    return jax.jit if request.param == "jit" else lambda function: function
+
+
+def test_barrier_keeps_structure_values_and_dtypes(run):
+    tree = {"a": np.arange(3, dtype=np.int32), "b": (np.array([True]), np.float32([0.5, np.inf]))}
+    kept = run(barrier)(tree)
+    jax.tree.map(
+        lambda got, want: np.testing.assert_array_equal(got, want, strict=True), kept, tree
+    )
+
+
+def test_barrier_passes_batches_and_gradients():
+    slope = jax.jit(jax.vmap(jax.grad(lambda x: barrier(x * x) * x)))
+    np.testing.assert_allclose(slope(jnp.array([1.0, 2.0])), [3, 12])
+
+
+def test_pick_reads_the_flattened_table_in_the_shape_of_the_index(run):
+    table = jnp.array([[10, 11, 12], [20, 21, 22]])
+    assert run(pick)(table, jnp.array([[5, 0], [3, 3]])).tolist() == [[22, 10], [20, 20]]
+
+
+def test_pick_keeps_the_tables_of_a_batch_apart(run):
+    tables, index = jnp.array([[10, 11], [20, 21]]), jnp.array([[1, 0], [0, 0]])
+    assert run(jax.vmap(pick))(tables, index).tolist() == [[11, 10], [20, 20]]
+
+
+def test_interleave_stacks_mixed_columns_as_float32(run):
+    columns = [jnp.array([True, False]), jnp.array([3, -4]), jnp.array([jnp.inf, 0.5])]
+    expected = np.float32([[1, 3, np.inf], [0, -4, 0.5]])
+    np.testing.assert_array_equal(run(interleave)(columns), expected, strict=True)
+
+
+def test_interleave_gives_one_column_an_axis(run):
+    assert run(interleave)([jnp.array([1, 2])]).tolist() == [[1], [2]]
+
+
+def test_fold_goes_through_the_rows_in_order():
+    rows = jnp.array([[10, 20], [1, 2], [3, 4]])
+    assert fold(jnp.subtract, rows).tolist() == [6, 14]
+    assert fold(jnp.subtract, rows[:1]).tolist() == [10, 20]
