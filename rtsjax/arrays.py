@@ -34,7 +34,9 @@ def pick(table: jax.Array, index: jax.Array) -> jax.Array:
 
 def interleave(columns: Sequence[jax.Array]) -> jax.Array:
     """`jnp.stack(columns, axis=-1)`, as float32."""
-    columns = barrier([column.astype(jnp.float32) for column in columns])
+    columns = [column.astype(jnp.float32) for column in columns]
+    if columns[0].size > 8:  # Tiny columns are cheaper to recompute than to compile one by one.
+        columns = barrier(columns)
     index, stacked = jnp.arange(len(columns)), columns[0][..., None]
     for number, column in enumerate(columns[1:], 1):
         stacked = jnp.where(index == number, column[..., None], stacked)

@@ -38,9 +38,9 @@ class Rewards:
 class Cut:
     """When a training game counts as decided."""
 
-    share: float = 0.85  # One player has more than this share of ships and of production,
-    turns: int = 5  # for so many turns in a row. A share of 1 never cuts a game.
-    play_out: float = 0.05  # This part of the games goes on anyway, to teach finishing.
+    share: float = 0.75  # One player has more than this share of ships and of production,
+    turns: int = 3  # for so many turns in a row. A share of 1 never cuts a game.
+    play_out: float = 0.03  # This part of the games goes on anyway, to teach finishing.
     surrender: bool = True  # The leader wins. Otherwise the game is truncated, with no result.
 
 
@@ -53,7 +53,7 @@ class OrbitWars:
     comet_speed: float = Rules.comet_speed
     fleet_capacity: int = 512
     four_player_share: float = 0.25
-    targets: int = 16  # How many of its quickest clear routes a planet chooses among.
+    targets: int = 12  # How many of its quickest clear routes a planet chooses among.
     shares: list[float] = field(default_factory=lambda: [1.0, 0.75, 0.5, 0.25])
     angle_bins: int = 0  # If set, planets choose one of so many raw angles instead of a target.
     rewards: Rewards = field(default_factory=Rewards)
@@ -116,19 +116,24 @@ class OrbitWars:
     def step(
         self, state: State, action: jax.Array, keys: jax.Array, settings: Settings
     ) -> tuple[State, Observation, Outcome]:
-        reset_keys, bot_keys = jax.vmap(jax.random.split, out_axes=1)(keys)
         orders, blocked = self.orders(state.board, action)
         if settings.bots is not None:
+            keys, bot_keys = jax.vmap(jax.random.split, out_axes=1)(keys)
             orders = self._seat_bots(state.board, orders, settings.bots, bot_keys)
         board, events = rules.step(self.rules, state.board, state.comets, orders)
         after, outcome = jax.vmap(self._judge)(state, board, events, blocked)
         after = after._replace(orders=orders._replace(ships=(events.row >= 0) * orders.ships))
-        fresh = self._new_games(reset_keys, settings, state.level)
+        fresh = self._new_games(keys, settings, state.level)
         state = jax.tree.map(partial(jax.vmap(jnp.where), state.done), fresh, after)
         return state, self.observe(state.board), outcome
 
     def moves(self, state: State) -> Orders:
         return state.orders
+
+    def tools(self) -> Any:
+        from . import tools  # Late, because they import this module.
+
+        return tools
 
     def observe(self, boards: Board) -> Observation:
         def one(board: Board) -> Observation:

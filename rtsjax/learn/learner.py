@@ -1,11 +1,13 @@
 """One update, from rollout to new weights, as a single program over all devices."""
 
+from functools import partial
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import optax
 from jax import lax
+from jax.flatten_util import ravel_pytree
 from jax.sharding import Mesh
 
 from rtsjax import devices
@@ -59,23 +61,28 @@ class Learner:
         return self.network.initial_params(seed, view), key, levels
 
     def _new_state(self, params: Tree, key: jax.Array, levels: Tree) -> State:
-        key, game_key = jax.random.split(key)
-        keys = devices.game_keys(game_key, self._games)
+        keys = devices.game_keys(jax.random.fold_in(key, self.algo.games + 1), self._games)
         state, observation = self.env.reset(keys, training_settings(levels, self._games))
+        # A run's first step is played blind and is not learned from. That saves compiling the
+        # features a second time.
+        observation = optax.tree.zeros_like(observation)
         games = Games(state, observation, age=jnp.zeros(self._games, jnp.int32))
         return State(params, params, optimizer(self.algo).init(params), key, games)
 
     def _update(self, state: State, levels: Tree, progress: jax.Array) -> tuple[State, Metrics]:
         env, network, algo = self.env, self.network, self.algo
-        key, play_key, order_key = jax.random.split(state.key, 3)
+        # Game numbers end below algo.games, so the key for the next update is none of theirs.
+        key = jax.random.fold_in(state.key, algo.games)
+        split = partial(jax.random.split, num=(algo.rollout + 1, 3))
+        keys = jax.vmap(split, out_axes=2)(devices.game_keys(state.key, self._games))
         settings = training_settings(levels, self._games)
         games, steps = rollout.play(
-            env, network, algo, state.params, state.last_best, state.games, settings, play_key
+            env, network, algo, state.params, state.last_best, state.games, settings, keys[1:]
         )
         last = network.score(state.params, games.observation, steps.decision.action[-1] * 0)
         batch = rollout.prepare(algo, steps, last)
         params, opt_state, metrics = improve(
-            network, algo, state.params, state.opt_state, batch, order_key, progress
+            network, algo, state.params, state.opt_state, batch, keys[0, 0], progress
         )
         metrics |= rollout.summarise(env.spec, steps)
         return State(params, state.last_best, opt_state, key, games), metrics
@@ -87,10 +94,10 @@ def improve(
     params: Tree,
     opt_state: Tree,
     batch: Batch,
-    key: jax.Array,
+    keys: jax.Array,
     progress: jax.Array,
 ) -> tuple[Tree, Tree, Metrics]:
-    """The epochs of one update, on this device's games."""
+    """The epochs of one update, on this device's games, with a key for each."""
     games, rate = batch.valid.shape[1], scheduled(algo.learning_rate, progress)
 
     # Each game shuffles its own steps, so minibatches are the same on any number of devices.
@@ -98,7 +105,7 @@ def improve(
         order = jax.random.uniform(key, (algo.epochs, algo.rollout), jnp.float32).argsort()
         return order.reshape(algo.epochs * algo.minibatches, -1)
 
-    times = jax.vmap(shuffle, out_axes=2)(devices.game_keys(key, games))
+    times = jax.vmap(shuffle, out_axes=2)(keys)
     cells = jnp.stack(jnp.broadcast_arrays(times, jnp.arange(games)), axis=-1)
     cells = cells.reshape(len(times), algo.accumulation, -1, 2)
     counts = jax.vmap(jax.vmap(losses.count))(batch)
@@ -115,15 +122,17 @@ def improve(
 
     zeros = optax.tree.zeros_like(jax.eval_shape(part, params, cells[0, 0], losses.count(batch)))
 
+    flat_zeros, unravel = ravel_pytree(zeros)
+
     def descend(carry: tuple) -> tuple:
         done, _, params, opt_state, sums = carry
         total = lax.psum(jax.tree.map(jnp.sum, _take(counts, cells[done])), AXIS)
 
-        def add_part(sums: Tree, cells: jax.Array) -> tuple[Tree, None]:
-            return optax.tree.add(sums, part(params, cells, total)), None
+        def add_part(sums: jax.Array, cells: jax.Array) -> tuple[jax.Array, None]:
+            return sums + ravel_pytree(part(params, cells, total))[0], None
 
-        grads, metrics = lax.psum(lax.scan(add_part, zeros, cells[done])[0], AXIS)
-        metrics["grad_norm"] = optax.tree.norm(grads)
+        grads, metrics = unravel(lax.psum(lax.scan(add_part, flat_zeros, cells[done])[0], AXIS))
+        metrics["grad_norm"] = _norm(grads)
         updates, stepped = optimizer(algo, rate).update(grads, opt_state, params)
         new = optax.apply_updates(params, updates), stepped
         stop = jnp.bool_(False)
@@ -145,7 +154,11 @@ def improve(
     )
     metrics = {name: total / done for name, total in sums.items()}
     metrics |= {"gradient_steps": done - stop, "learning_rate": rate}
-    return params, opt_state, metrics | {"param_norm": optax.tree.norm(params)}
+    return params, opt_state, metrics | {"param_norm": _norm(params)}
+
+
+def _norm(tree: Tree) -> jax.Array:
+    return jnp.linalg.norm(ravel_pytree(tree)[0])
 
 
 def _take(steps: Tree, cells: jax.Array) -> Tree:

@@ -20,13 +20,15 @@ def scheduled(schedule: Schedule, progress: jax.Array) -> jax.Array:
 
 def optimizer(algo: Algo, rate: jax.Array | float = 0.0) -> optax.GradientTransformation:
     """Its state does not depend on `rate`, so a schedule may follow steps or the clock."""
-    decay = algo.weight_decay
-    if algo.optimizer == "muon":
-        # With updates of AdamW's size, one learning rate serves both, and the vectors.
-        inner = optax.contrib.muon(1.0, weight_decay=decay, consistent_rms=0.2)
-    else:
-        inner = optax.adamw(1.0, weight_decay=decay * (algo.optimizer == "adamw"), mask=_matrices)
-    return optax.chain(optax.clip_by_global_norm(algo.max_grad_norm), inner, optax.scale(rate))
+    inner = {
+        "adam": optax.adam(1.0),
+        "adamw": optax.adamw(1.0, weight_decay=algo.weight_decay, mask=_matrices),
+        # With updates of AdamW's size, one learning rate serves the matrices and the vectors.
+        "muon": optax.contrib.muon(1.0, weight_decay=algo.weight_decay, consistent_rms=0.2),
+    }[algo.optimizer]
+    chain = optax.chain(optax.clip_by_global_norm(algo.max_grad_norm), inner, optax.scale(rate))
+    # Adam ignores shapes, and compiles much faster over one vector.
+    return optax.flatten(chain) if algo.optimizer == "adam" else chain
 
 
 def _matrices(params: Tree) -> Tree:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from rtsjax.devices import AXIS, game_keys, game_numbers
+from rtsjax.devices import AXIS, game_numbers
 from rtsjax.env import Env, Observation, Outcome, Settings, Spec, Tree, to_slots
 from rtsjax.nets.network import Decision, Network
 
@@ -50,15 +50,14 @@ def play(
     last_best: Tree,
     games: Games,
     settings: Settings,
-    key: jax.Array,
+    keys: jax.Array,
 ) -> tuple[Games, Step]:
-    """`algo.rollout` steps of this device's games."""
-    count = len(games.age)
-    against_past = game_numbers(count) < round(algo.last_best.opponent_share * algo.games)
+    """`algo.rollout` steps of this device's games. `keys` are [T, 3, B]."""
+    against_past = game_numbers(len(games.age)) < round(algo.last_best.opponent_share * algo.games)
     frozen = against_past[:, None] & (jnp.arange(env.spec.players) > 0)
 
-    def step(games: Games, key: jax.Array) -> tuple[Games, Step]:
-        own_keys, past_keys, env_keys = (game_keys(k, count) for k in jax.random.split(key, 3))
+    def step(games: Games, keys: jax.Array) -> tuple[Games, Step]:
+        own_keys, past_keys, env_keys = keys
         seen = games.observation
         decision = network.act(params, seen, own_keys)
         action, teacher = decision.action, None
@@ -69,11 +68,12 @@ def play(
             action = jnp.where(to_slots(frozen, seen)[..., None], past, action)
         state, observation, outcome = env.step(games.state, action, env_keys, settings)
         age = games.age + outcome.valid.any(axis=1)
-        outcome = outcome._replace(valid=outcome.valid & ~frozen)
+        seated = seen.seated.reshape(frozen.shape)
+        outcome = outcome._replace(valid=outcome.valid & seated & ~frozen)
         games = Games(state, observation, age * ~outcome.done)
         return games, Step(seen, decision, teacher, outcome, age * outcome.done)
 
-    return jax.lax.scan(step, games, jax.random.split(key, algo.rollout))
+    return jax.lax.scan(step, games, keys)
 
 
 def prepare(algo: Algo, steps: Step, last: Decision) -> Batch:
