@@ -11,12 +11,21 @@ Within a slot the heads decide in order. Masks are true where something is allow
 Options come before slots in the arrays, so that a softmax runs across whole vectors of slots.
 """
 
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, Protocol
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+
+from .errors import UserError
+
+if TYPE_CHECKING:
+    from .arena.agreement import Agreement
+    from .arena.match import Agent, Fixture, Result
+    from .policy import Policy
 
 Tree = Any
 
@@ -94,7 +103,10 @@ class Settings(NamedTuple):
 
 
 class Env(Protocol):
-    """A batch of games. Keys, and every leaf of the state, lead with B."""
+    """A batch of games. Keys, and every leaf of the state, lead with B.
+
+    An env may also have a method `tools()`, which returns its game's `Tools`.
+    """
 
     @property
     def spec(self) -> Spec: ...
@@ -111,6 +123,57 @@ class Env(Protocol):
 
     def moves(self, state: Tree) -> Tree:
         """What every seat did in the step that led to `state`, in the game's own terms."""
+
+
+class Tools(Protocol):
+    """What only a game knows: its replay format, outside agents and competition. A module fits."""
+
+    EVALUATION: Mapping[str, Any]  # Env settings that replace the shortcuts of training.
+
+    def save_replay(
+        self, env: Env, path: Path, seed: int, names: Sequence[str], moves: Tree
+    ) -> None:
+        """Write a game, given each seat's name and `Env.moves` of each step."""
+
+    def verify_replay(self, path: Path) -> str:
+        """Play a replay again and sum it up, or raise a `UserError` at the first difference."""
+
+    def view_replays(self, paths: Sequence[Path], policy: "Policy | None" = None) -> str:
+        """One HTML page."""
+
+    def play_outside(
+        self,
+        env: Env,
+        agents: Sequence["Agent | Path"],
+        fixtures: Sequence["Fixture"],
+        *,
+        names: Sequence[str],
+        replays: Sequence[Path] | None,
+        temperature: float,
+        turn_seconds: float,
+        overage_seconds: float,
+    ) -> Iterator["Result"]:
+        """Play games in which some agents are files, saving each to its path in `replays`."""
+
+    def write_submission(
+        self,
+        path: Path,
+        policy: "Policy",
+        *,
+        fallback: "Policy | None",
+        quantize: str,
+        temperature: float,
+    ) -> "Agreement":
+        """Write an entry for the game's competition, and try it out."""
+
+
+def tools_of(env: Env, wanted: str) -> Tools:
+    if not hasattr(env, "tools"):
+        raise UserError(
+            f"{wanted} needs tools that {env.spec.game} does not have. "
+            "An env provides them with a method `tools()`: see `rtsjax.env.Tools`."
+        )
+    return env.tools()
 
 
 def stack_levels(levels: list[Tree]) -> Tree:

@@ -20,6 +20,7 @@ class Weights(NamedTuple):
 
 
 Agent = Weights | str  # A string names one of the env's bots.
+Watch = Callable[[Observation, np.ndarray], None]  # Before each step, with the games still on.
 
 
 class Fixture(NamedTuple):
@@ -29,11 +30,21 @@ class Fixture(NamedTuple):
     seats: tuple[int, ...]  # The index of the agent in each seat.
 
 
+class Fault(NamedTuple):
+    """How an outside agent dropped out of a game."""
+
+    seat: int
+    step: int
+    status: str  # ERROR, TIMEOUT or INVALID
+    text: str
+
+
 class Result(NamedTuple):
     places: tuple[int, ...]  # By seat. Every winner has 1.
     steps: int
     stats: dict[str, int]
     moves: Tree = None  # `Env.moves` of each step, stacked, if it was recorded.
+    faults: tuple[Fault, ...] = ()
 
 
 class _Table(NamedTuple):
@@ -65,13 +76,15 @@ class Arena:
         temperature: float = 1.0,
         play_out: bool = True,
         record: bool = False,
+        watch: Watch | None = None,
     ) -> list[Result]:
         """A game depends only on its fixture, not on its place in a batch."""
         results = []
         for first in range(0, len(fixtures), self.batch):
             some = list(fixtures[first : first + self.batch])
             padded = some + some[:1] * (self.batch - len(some))
-            results += self._play(agents, padded, temperature, play_out, record)[: len(some)]
+            played = self._play(agents, padded, temperature, play_out, record, watch)
+            results += played[: len(some)]
         return results
 
     def _play(
@@ -81,6 +94,7 @@ class Arena:
         temperature: float,
         play_out: bool,
         record: bool,
+        watch: Watch | None,
     ) -> list[Result]:
         spec, games = self.env.spec, len(fixtures)
         seating = np.array([f.seats + (-1,) * (spec.players - len(f.seats)) for f in fixtures])
@@ -103,6 +117,8 @@ class Arena:
         idle = self._place(np.zeros((*table.observation.acts.shape, len(spec.heads)), np.int32))
         history = []
         while not np.all(table.over):
+            if watch:
+                watch(table.observation, ~np.asarray(table.over))
             action = idle
             for act, params, seats in policies:
                 action = act(params, np.float32(temperature), table, seats, action)

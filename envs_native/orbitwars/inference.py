@@ -1,0 +1,83 @@
+"""From what Kaggle tells a player to its launches: the function that a submission traces."""
+
+import copy
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from rtsjax.env import Tree
+from rtsjax.nets.network import Network
+
+from . import flight, maps, rules
+from .env import OrbitWars
+from .observation import FLEETS, Position
+from .rules import Board, Fleets, Rules
+
+
+class Choice(NamedTuple):
+    """By body. Every seat gets an action, but only the position's player launches."""
+
+    angle: jax.Array
+    ships: jax.Array
+    target: jax.Array  # A body, or -1 for a policy that picks raw angles.
+    action: jax.Array  # [BODIES, heads]
+    acts: jax.Array  # bool: there was something to decide
+
+
+def rebuild(position: Position) -> Board:
+    """A batch of one board, whose calendar is booked as the rules would have booked it."""
+    level = maps.Map(
+        offset=position.offset,
+        radius=position.radius,
+        orbits=position.orbits,
+        production=position.production,
+        ships=jnp.zeros_like(position.production),
+        spin=position.spin,
+        home=jnp.int32(0),
+        comets=maps.Comets(None, None, None),
+    )
+    board = rules.start(level, position.players, FLEETS)
+    (x, y, angle), (owner, ships) = position.fleets.T, position.cargo.T
+    pace, now = flight.speed(ships, position.ship_speed), jnp.full(FLEETS, position.step)
+    board = board._replace(
+        step=position.step,
+        sky=board.sky._replace(
+            comet_path=position.comet_path,
+            comet_start=position.comet_start,
+            comet_length=position.comet_length,
+        ),
+        owner=position.owner,
+        ships=position.ships,
+        flying=position.flying,
+        fleets=Fleets(
+            course=jnp.stack([x, y, jnp.cos(angle) * pace, jnp.sin(angle) * pace], axis=1),
+            cargo=jnp.stack([owner, ships, now], axis=1),
+            end=jnp.full_like(now, flight.FLYING),
+            until=jnp.where(ships > 0, now, -1),
+        ),
+    )
+    return rules.settle(jax.tree.map(lambda leaf: jnp.asarray(leaf)[None], board), ships[None] > 0)
+
+
+def decide(
+    env: OrbitWars,
+    network: Network,
+    params: Tree,
+    position: Position,
+    noise: jax.Array,
+    temperature: jax.Array,
+) -> Choice:
+    """`noise` is uniform, [BODIES, heads]. The rules are the position's, not the env's."""
+    env = copy.copy(env)
+    env.rules = Rules(position.episode_steps, position.ship_speed)
+    boards = rebuild(position)
+    view = env.observe(boards)
+    decision: Tree = network.apply(
+        {"params": params}, view, noise=noise[None, None], temperature=temperature
+    )
+    own = (position.owner == position.player)[:, None]
+    orders, _ = env.orders(boards, own * decision.action)
+    action = decision.action[0, 0]
+    target = action[:, 0] - 1 if network.heads[0].kind == "pointer" else action[:, 0] * 0 - 1
+    return Choice(orders.angle[0, 0], orders.ships[0, 0], target, action, view.acts[0, 0])

@@ -1,0 +1,50 @@
+"""The agent inside a submission. NumPy only: this file is copied into the archive."""
+
+import json
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rtsjax.portable.program import Program
+from rtsjax.portable.quantize import load_weights
+
+from .observation import Position, field, read, to_moves
+
+LOW_OVERAGE = 10.0  # Seconds. With less than this left, the fallback plays.
+
+
+class Brain:
+    """A traced `inference.decide` with its weights."""
+
+    def __init__(self, folder: Path, name: str) -> None:
+        self._program = Program.load(folder / f"{name}.program.npz")
+        self._weights = [tensor for _, tensor in load_weights(folder / f"{name}.weights.npz")]
+
+    def __call__(self, position: Position, temperature: float) -> list[np.ndarray]:
+        """The fields of `inference.Choice`. The same position always draws the same noise."""
+        seed = zlib.crc32(position.ships.tobytes() + position.radius.tobytes())
+        generator = np.random.default_rng([seed, position.step, position.player])
+        noise = generator.random(self._program.inputs[-2].shape, np.float32)
+        return self._program([*self._weights, *position, noise, np.array(temperature)])
+
+
+class Player:
+    """After each turn, `targets` maps the id of each planet that launched to its target's."""
+
+    def __init__(self, folder: Path) -> None:
+        manifest = json.loads((folder / "manifest.json").read_bytes())
+        self.temperature = manifest["temperature"]
+        self.brain = Brain(folder, "policy")
+        self.fallback = Brain(folder, "fallback") if "fallback" in manifest else self.brain
+        self.targets: dict[int, int] = {}
+
+    def act(self, observation: Any, configuration: Any = None) -> list[list[Any]]:
+        position = read(observation, configuration)
+        hurried = field(observation, "remainingOverageTime", LOW_OVERAGE) < LOW_OVERAGE
+        brain = self.fallback if hurried else self.brain
+        angle, ships, target, *_ = brain(position, self.temperature)
+        aimed, ids = np.flatnonzero((ships > 0) & (target >= 0)), position.ids.tolist()
+        self.targets = {ids[body]: ids[target[body]] for body in aimed}
+        return to_moves(position, angle, ships)

@@ -1,0 +1,61 @@
+"""How often an exported policy decides as the original does."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from rtsjax import devices
+from rtsjax.env import Observation
+from rtsjax.policy import Policy
+
+from .match import Arena, Weights
+from .schedule import fixtures
+
+GAMES = 4
+STRIDE = 4  # Neighbouring positions are much alike.
+
+
+class Agreement(NamedTuple):
+    """Slots with nothing to decide are not counted, since any two policies agree on those."""
+
+    same: int
+    decisions: int
+    same_active: int  # Of `active`.
+    active: int  # Decisions in which either policy picks something other than option 0.
+
+    def __str__(self) -> str:
+        text = f"{self.same / max(self.decisions, 1):.2%} of {self.decisions:,} greedy decisions"
+        if self.active:
+            text += f", and {self.same_active / self.active:.2%} of the {self.active:,} to act"
+        return text
+
+
+def compare(original: np.ndarray, exported: np.ndarray, acts: np.ndarray) -> Agreement:
+    """Actions are [..., slots, heads]. A decision agrees if all of its heads do."""
+    same = (original == exported).all(axis=-1)
+    active = acts & (original.any(axis=-1) | exported.any(axis=-1))
+    return Agreement(*(int(mask.sum()) for mask in (same & acts, acts, same & active, active)))
+
+
+def own_positions(policy: Policy) -> list[Observation]:
+    """Batches of observations from the policy's games against itself."""
+    env, seen = policy.make_env(), []
+
+    def watch(observation: Observation, running: np.ndarray) -> None:
+        observation = jax.tree.map(np.array, observation)
+        seen.append(observation._replace(acts=observation.acts & running[:, None, None]))
+
+    schedule = fixtures(2, min(env.spec.player_counts), GAMES, seed=0)
+    arena = Arena(env, devices.mesh(1, GAMES), GAMES)
+    arena.play([Weights(policy.network, policy.params)] * 2, schedule, play_out=False, watch=watch)
+    return seen[::STRIDE]
+
+
+def measure(policy: Policy, greedy: Callable[[Observation], jax.Array]) -> Agreement:
+    """Compare `policy` with another way to get greedy actions, on positions from its own play."""
+    positions, key = own_positions(policy), jax.random.key(0)
+    original = np.array([policy.act(position, key, 0).action for position in positions])
+    exported = np.array([greedy(position) for position in positions])
+    return compare(original, exported, np.array([position.acts for position in positions]))

@@ -1,0 +1,106 @@
+"""Export a policy.
+
+    python -m rtsjax.export run=POLICY format=FORMAT out=PATH [key=value ...]
+
+    run=POLICY        a run folder, a checkpoint or an orbax export
+    format=orbax      weights, spec and config, for rtsjax.load or plain orbax
+    format=stablehlo  a jax.export artifact that runs with JAX alone
+    format=kaggle     a submission (.tar.gz) that plays with NumPy alone
+    out=PATH          must not exist yet
+    quantize=NAME     fp16, int8, fp8, fp4, nf5, nf4 or nf3
+
+For format=kaggle only:
+    temperature=T     how the submission samples; 0 is greedy
+    fallback=POLICY   a smaller policy that takes over when overage time runs low
+
+See docs/export.md.
+"""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import cli
+from .errors import UserError, check, check_choice
+from .portable import quantize
+
+FORMATS = ("orbax", "stablehlo", "kaggle")
+TEMPERATURE = 0.0  # A submission's, unless one is given.
+
+
+@dataclass
+class Export:
+    run: str = ""
+    format: str = ""
+    out: str = ""
+    quantize: str | None = None
+    fallback: str | None = None
+    temperature: float | None = None
+
+    def __post_init__(self) -> None:
+        for key in ("run", "format", "out"):
+            if not getattr(self, key):
+                raise UserError(f"{key}= is missing. See --help.")
+        check_choice("format", self.format, FORMATS)
+        check_choice("quantize", self.quantize or "fp32", quantize.FORMATS)
+        check("temperature", self.temperature or 0, 0, 100)
+        for key in ("fallback", "temperature"):
+            if getattr(self, key) is not None and self.format != "kaggle":
+                raise UserError(f"{key}= is only for format=kaggle. Leave it out.")
+
+
+def _write(config: Export, path: Path) -> str:
+    """Make the export at `path`, and say how well it agrees with the original."""
+    import jax
+
+    from .arena import agreement
+    from .env import tools_of
+    from .policy import load
+    from .store import formats
+
+    policy, bits = load(config.run), config.quantize or "fp32"
+    formats.check_weights(policy, bits)
+    if config.format == "kaggle":
+        tools = tools_of(policy.make_env(), "format=kaggle")
+        fallback = load(config.fallback) if config.fallback else None
+        if fallback:
+            fallback.check_fits(policy.spec)
+            formats.check_weights(fallback, bits)
+        temperature = TEMPERATURE if config.temperature is None else config.temperature
+        measured = tools.write_submission(
+            path, policy, fallback=fallback, quantize=bits, temperature=temperature
+        )
+        return str(measured)
+    if config.format == "stablehlo":
+        formats.write_stablehlo(path, policy, bits)
+        return str(agreement.measure(policy, formats.read_stablehlo(path)))
+    formats.write_orbax(path, policy, bits)
+    copy = load(path)
+    if jax.tree.all(jax.tree.map(lambda a, b: (a == b).all(), policy.params, copy.params)):
+        return "100%, since the weights are identical"
+    return str(agreement.measure(policy, lambda view: copy.act(view, jax.random.key(0), 0).action))
+
+
+def _export(arguments: list[str]) -> None:
+    import jax
+
+    from .config import build, parse
+    from .store.outputs import drafting
+
+    config = build(Export, parse(arguments))
+    jax.config.update("jax_platforms", "cpu")
+    out = Path(config.out).expanduser()
+    with drafting(out, "out") as draft:
+        agreement = _write(config, draft)
+    size = sum(file.stat().st_size for file in (out, *out.rglob("*")) if file.is_file())
+    print(f"Wrote {out}: {size / 2**20:.2f} MiB ({size:,} bytes).")
+    print(f"Agreement with {config.run}: {agreement}.")
+
+
+def main(arguments: Sequence[str]) -> int:
+    return cli.run(_export, __doc__, arguments)
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,94 @@
+"""A policy as an orbax folder or a StableHLO artifact."""
+
+import tempfile
+from collections.abc import Callable
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from rtsjax.env import Observation, Tree, stack_levels, training_settings
+from rtsjax.errors import UserError
+from rtsjax.policy import Policy, describe
+from rtsjax.portable.quantize import roundtrip
+
+from .checkpoints import Checkpoints
+from .run import CHECKPOINTS
+
+
+def versions() -> dict[str, str]:
+    try:
+        own = metadata.version("rtsjax")
+    except metadata.PackageNotFoundError:  # Run from a checkout that is not installed.
+        own = "unknown"
+    return {"rtsjax": own, "jax": jax.__version__, "numpy": np.__version__}
+
+
+def named_weights(params: Tree) -> dict[str, np.ndarray]:
+    """The leaves by path, in the order of `jax.tree.leaves`."""
+    return {
+        jax.tree_util.keystr(path, simple=True, separator="/"): np.asarray(leaf)
+        for path, leaf in jax.tree.leaves_with_path(params)
+    }
+
+
+def check_weights(policy: Policy, quantize: str) -> None:
+    limit = np.finfo(np.float16 if quantize == "fp16" else np.float32).max
+    for name, tensor in named_weights(policy.params).items():
+        if not (np.abs(tensor) <= limit).all():
+            raise UserError(
+                f"{policy.name} has diverged: {name} holds NaN or a value beyond {limit:g}. "
+                "Export an earlier checkpoint."
+            )
+
+
+def rounded(params: Tree, quantize: str) -> Tree:
+    """The float32 values that the weights have after being quantised."""
+    return jax.tree.map(lambda leaf: roundtrip(leaf, quantize), params)
+
+
+def write_orbax(path: Path, policy: Policy, quantize: str = "fp32") -> None:
+    """A checkpoint that holds the weights, the spec and the config, and no training state."""
+    meta = describe(policy.spec, policy.config) | {"quantize": quantize, "versions": versions()}
+    with tempfile.TemporaryDirectory(dir=path.parent) as run:
+        with Checkpoints(Path(run), keep=2) as checkpoints:
+            checkpoints.save(0, {"params": rounded(policy.params, quantize)}, meta, None)
+        Path(run, CHECKPOINTS, "0").rename(path)
+
+
+def write_stablehlo(path: Path, policy: Policy, quantize: str = "fp32") -> None:
+    """`(observation, noise, temperature)` to the fields of `Decision`, for any batch size."""
+    params, env = rounded(policy.params, quantize), policy.make_env()
+
+    def act(observation: dict[str, Any], noise: jax.Array, temperature: jax.Array) -> Any:
+        view = Observation(**observation)
+        decision: Any = policy.network.apply(
+            {"params": params}, view, noise=noise, temperature=temperature
+        )
+        return decision._asdict()
+
+    # The artifact has no room for metadata, but it keeps its function's name.
+    stamp = f"{policy.spec.game}_v{policy.spec.version}_rtsjax_{versions()['rtsjax']}"
+    act.__name__ = f"{stamp}_jax_{jax.__version__}_{quantize}"
+    settings = training_settings(stack_levels([env.level(0)]), 1)
+    _, one = jax.eval_shape(env.reset, jax.random.split(jax.random.key(0), 1), settings)
+    batch = jax.export.symbolic_shape("games")
+    view = jax.tree.map(lambda x: jax.ShapeDtypeStruct((*batch, *x.shape[1:]), x.dtype), one)
+    noise = jax.ShapeDtypeStruct((*view.acts.shape, len(policy.spec.heads)), jnp.float32)
+    exporter = jax.export.export(jax.jit(act), platforms=("cpu", "cuda", "tpu"))
+    path.write_bytes(exporter(view._asdict(), noise, np.float32(0)).serialize())
+
+
+def read_stablehlo(path: Path) -> Callable[[Observation], jax.Array]:
+    """The artifact as a function from an observation to greedy actions."""
+    exported = jax.export.deserialize(bytearray(path.read_bytes()))
+    call, heads = jax.jit(exported.call), exported.in_avals[-2].shape[-1]
+
+    def greedy(view: Observation) -> jax.Array:
+        noise = np.zeros((*view.acts.shape, heads), np.float32)
+        return call(view._asdict(), noise, np.float32(0))["action"]
+
+    return greedy

@@ -1,0 +1,44 @@
+"""Files that a command was asked to make: complete or absent, and never written over another."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from rtsjax.errors import UserError
+
+
+def refuse_existing(path: Path, key: str) -> None:
+    if os.path.lexists(path):
+        raise UserError(f"{path} already exists. Remove it, or choose another {key}=.")
+
+
+@contextmanager
+def drafting(path: Path, key: str) -> Iterator[Path]:
+    """Yield a path at which to make a file or folder. It moves to `path` if all goes well."""
+    refuse_existing(path, key)
+    with _scratch(path.parent, key) as scratch:
+        draft = Path(scratch, path.name).absolute()
+        yield draft
+        refuse_existing(path, key)
+        draft.rename(path)
+
+
+def new_files(folder: Path, names: list[str], key: str) -> list[Path]:
+    """Paths in a folder, made if need be, after checking that each of them can be created."""
+    paths = [folder / name for name in names]
+    for path in paths:
+        refuse_existing(path, key)
+    _scratch(folder, key).cleanup()
+    return paths
+
+
+def _scratch(folder: Path, key: str) -> tempfile.TemporaryDirectory:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        return tempfile.TemporaryDirectory(prefix=".rtsjax-", dir=folder)
+    except OSError as error:
+        raise UserError(
+            f"Cannot write in {folder}: {error.strerror}. Choose another {key}=."
+        ) from error
