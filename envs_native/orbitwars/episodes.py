@@ -34,6 +34,7 @@ MAX_VALUES = 25_000_000  # Parsed JSON can take twenty times the memory of its t
 TOLERANCE = 1e-6  # Kaggle sums a fleet's moves, and we multiply.
 FAILED = ("ERROR", "INVALID", "TIMEOUT")
 
+_STATUSES = ("ACTIVE", "INACTIVE", "DONE", *FAILED)
 _OLDEST_ENGINE = (1, 29)
 # Kaggle's name for each field of `Rules`, and the range that we simulate.
 _SETTINGS = {
@@ -171,8 +172,8 @@ def read_episode(path: Path) -> Episode:
     info, configuration = _table(data, "info"), _table(data, "configuration")
     if isinstance(version := _table(info, "rtsjax").get("format_version"), int):
         refuse_newer(path, version, FORMAT_VERSION)
-    seed = configuration.get("seed") if info.get("seed") is None else info["seed"]
-    if type(seed) is not int:
+    seed: Any = configuration.get("seed") if info.get("seed") is None else info["seed"]
+    if type(seed) not in (int, float) or seed % 1:
         raise UserError(
             f"{path} has no seed (a whole number at info.seed), so its map cannot be rebuilt. "
             "Use the whole episode as Kaggle saves it."
@@ -199,7 +200,7 @@ def read_episode(path: Path) -> Episode:
     names = _by_player(info.get("TeamNames"), players)
     return Episode(
         path,
-        seed,
+        int(seed),
         Rules(**settings),
         [f"Player {seat}" if name is None else str(name) for seat, name in enumerate(names)],
         str(data.get("module_version") or "")[:40],
@@ -230,7 +231,8 @@ def _load(path: Path) -> Any:
     try:
         return json.loads(raw)  # Given bytes, it detects the encoding and skips a BOM.
     except json.JSONDecodeError as error:
-        at_end = error.msg.startswith("Unterminated") or len(error.doc) - error.pos < 6
+        half_a_value = re.fullmatch(r"[\w.+\\-]*\s*", error.doc[error.pos :])
+        at_end = half_a_value or error.msg.startswith("Unterminated")
         if at_end and error.doc.lstrip().startswith("{") and error.msg != "Extra data":
             raise cut_off from None
         raise UserError(f"{path} is not JSON: {error}.") from None
@@ -253,6 +255,8 @@ def _by_player(values: Any, players: int) -> list[Any]:
 def _flaw(seats: Any, players: int) -> str | None:
     if not (isinstance(seats, list) and [type(seat) for seat in seats] == [dict] * players):
         return f"it does not hold one record for each of {players} players"
+    if any(seat.get("status") not in _STATUSES for seat in seats):
+        return f"each player's status must be one of {', '.join(_STATUSES)}"
     for field, columns in _COLUMNS.items():
         rows = _table(seats[0], "observation").get(field)
         if not isinstance(rows, list):
