@@ -60,6 +60,11 @@ class Game:
         self._next_fleet = 0
         self._refresh()
 
+    @property
+    def boards(self) -> Board:
+        """The position as the env holds it: a batch of one game."""
+        return self._boards
+
     def step(self, moves: Sequence[Moves | None]) -> None:
         """Play one turn, given a list of moves for each player. Illegal moves do nothing."""
         if self.done:
