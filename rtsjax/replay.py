@@ -1,0 +1,145 @@
+"""Check replays against the rules, or turn them into a page to watch.
+
+    python -m rtsjax.replay verify FILE_OR_FOLDER ... [env=NAME]
+    python -m rtsjax.replay view   FILE_OR_FOLDER ... [env=NAME] [agent=POLICY] [out=PATH]
+
+    verify            play each game again from its seed, and name the first step that differs
+    view              write one HTML page that needs no network
+    env=NAME          by default, the first env that can read the files
+    agent=POLICY      also show this policy's win estimate and choices at each turn
+    out=PATH          by default replay.html
+
+A folder stands for the .json and .json.gz files in it. See docs/replays.md.
+"""
+
+import contextlib
+import re
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from operator import methodcaller
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from . import cli
+from .errors import UserError, check_choice
+
+if TYPE_CHECKING:
+    from .env import Tools
+
+STAMP = "<!-- Written by rtsjax.replay, which may overwrite it. -->"
+
+
+@dataclass
+class Verify:
+    env: str | None = None
+
+
+@dataclass
+class View(Verify):
+    agent: str | None = None
+    out: str = "replay.html"
+
+
+def _replay(arguments: list[str]) -> int:
+    from .config import build, parse
+
+    if not arguments:
+        raise UserError("Name a command, verify or view, and then the replays. See --help.")
+    command, *rest = arguments
+    check_choice("The command", command, ("verify", "view"))
+    keys = [text for text in rest if re.match(r"\+*[\w.]+=", text) and not Path(text).exists()]
+    paths = [Path(text).expanduser() for text in rest if text not in keys]
+    if not paths:
+        raise UserError(f"Name the replay files or folders to {command}. See --help.")
+    if command == "verify":
+        return _verify(paths, build(Verify, parse(keys)))
+    return _view(paths, build(View, parse(keys)))
+
+
+def _verify(paths: list[Path], config: Verify) -> int:
+    readers, passed, failed = _readers(config.env), 0, 0
+    for path in paths:
+        try:
+            files = _files(path)
+        except (UserError, OSError) as error:
+            files, failed = [], failed + 1
+            print(f"error: {error}", file=sys.stderr)
+        for file in files:
+            try:
+                print(_ask(readers, methodcaller("verify_replay", file)), flush=True)
+                passed += 1
+            except UserError as error:
+                failed += 1
+                print(f"error: {error}", file=sys.stderr)
+    if passed + failed > 1:
+        print(f"{passed} verified, {failed} failed.")
+    return 1 if failed else 0
+
+
+def _view(paths: list[Path], config: View) -> int:
+    from .policy import load
+    from .store.run import write_atomically
+
+    files, out = [file for path in paths for file in _files(path)], Path(config.out).expanduser()
+    if out.exists() and not _is_page(out):
+        raise UserError(f"{out} exists and is not a replay page. Choose another out=PATH.")
+    policy = load(config.agent) if config.agent else None
+    page = _ask(_readers(config.env), methodcaller("view_replays", files, policy))
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(out, f"{STAMP}\n{page}")
+    except OSError as error:
+        raise UserError(f"Cannot write {out}: {error.strerror}. Choose another out=PATH.") from None
+    print(f"Wrote {out}. Open it in a browser: {out.absolute().as_uri()}")
+    return 0
+
+
+def _is_page(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(STAMP)) == STAMP.encode()
+
+
+def _files(path: Path) -> list[Path]:
+    if not path.exists():
+        raise UserError(f"{path} does not exist. Name a replay file, or a folder of them.")
+    if not path.is_dir():
+        return [path]
+    named = (file for file in path.iterdir() if re.match(r"(?i)[^.].*\.json(\.gz)?$", file.name))
+    if files := [file for file in named if not file.is_dir()]:
+        # Numbers are padded, so that game 2 comes before game 10.
+        return sorted(files, key=lambda file: re.sub(r"\d+", lambda n: n[0].zfill(20), file.name))
+    raise UserError(f"{path} holds no .json or .json.gz files. Name the folder that has them.")
+
+
+def _readers(name: str | None) -> list["Tools"]:
+    from .config import make_env, options
+
+    envs = [make_env(name, {})] if name else []
+    for option in [] if name else options("env"):
+        with contextlib.suppress(UserError):  # Its engine is not installed.
+            envs.append(make_env(option, {}))
+    if readers := [env.tools() for env in envs if hasattr(env, "tools")]:
+        return list(dict.fromkeys(readers))  # A game and its real engine share their tools.
+    raise UserError(f"env={name} has no replay format." if name else "No env reads replays.")
+
+
+def _ask(readers: list["Tools"], request: Callable[["Tools"], str]) -> str:
+    """The first reader's answer, or else every reader's objection."""
+    objections = []
+    for reader in readers:
+        try:
+            return request(reader)
+        except UserError as error:
+            objections.append(str(error))
+    raise UserError(" ".join(dict.fromkeys(objections)))
+
+
+def main(arguments: Sequence[str]) -> int:
+    return cli.run(_replay, __doc__, arguments)
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

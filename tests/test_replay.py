@@ -1,0 +1,72 @@
+import re
+
+import pytest
+
+from envs_native.orbitwars.episodes import write_episode
+from envs_native.orbitwars.rules import Rules
+from rtsjax import replay
+
+
+@pytest.fixture(autouse=True)
+def games(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for seed, name in ((2, "2.json"), (10, "10.json.gz")):
+        write_episode(tmp_path / "games" / name, Rules(), seed, ["a", "b"], [])
+    (tmp_path / "games" / "notes.txt").write_text("Not a replay.")
+    (tmp_path / "empty").mkdir()
+    return tmp_path / "games"
+
+
+def test_verify_reads_a_folder_in_the_order_of_its_numbers(capsys):
+    assert replay.main(["verify", "games"]) == 0
+    out = capsys.readouterr().out
+    assert re.findall(r"seed (\d+)", out) == ["2", "10"]
+    assert out.endswith("2 verified, 0 failed.\n")
+
+
+def test_verify_goes_on_after_bad_files(games, capsys):
+    (games / "1.json").write_text('{"name": "chess"}')
+    assert replay.main(["verify", "absent.json", "games", "env=orbitwars"]) == 1
+    out, err = capsys.readouterr()
+    assert out.endswith("2 verified, 2 failed.\n")
+    assert "absent.json does not exist" in err
+    assert "1.json is a replay of 'chess'" in err
+
+
+def test_a_file_may_be_named_like_a_key(games, capsys):
+    (games / "2.json").rename("seed=2.json")
+    assert replay.main(["verify", "seed=2.json"]) == 0
+    assert "(seed 2)" in capsys.readouterr().out
+
+
+def test_view_replaces_its_own_page(tmp_path):
+    for source, count in (("games", 2), ("games/2.json", 1)):
+        assert replay.main(["view", source]) == 0
+        assert (tmp_path / "replay.html").read_bytes().count(b'class="frames"') == count
+
+
+@pytest.mark.parametrize("out", ["games/2.json", "games/notes.txt"])
+def test_view_keeps_other_files(tmp_path, capsys, out):
+    before = (tmp_path / out).read_bytes()
+    assert replay.main(["view", "games", f"out={out}"]) == 2
+    assert "exists and is not a replay page" in capsys.readouterr().err
+    assert (tmp_path / out).read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("", "verify or view"),
+        ("watch games", "one of verify, view, not 'watch'"),
+        ("view", "Name the replay files"),
+        ("view empty", "empty holds no .json"),
+        ("view games games/notes.txt", "notes.txt is not JSON"),
+        ("view games agnet=run", "Did you mean agent?"),
+        ("view games agent=absent", "absent"),
+        ("verify games env=chess", "not 'chess'"),
+    ],
+)
+def test_a_mistake_gets_a_message_and_no_page(tmp_path, capsys, arguments, message):
+    assert replay.main(arguments.split()) == 2
+    assert message in capsys.readouterr().err
+    assert not (tmp_path / "replay.html").exists()
