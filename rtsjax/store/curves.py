@@ -1,0 +1,127 @@
+"""Learning curves as SVG, drawn without a plotting library."""
+
+import math
+from collections.abc import Mapping, Sequence
+from html import escape
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .run import write_atomically
+
+Points = Sequence[tuple[float, float]]
+
+MOST_POINTS = 200  # A longer line is drawn through the means of neighbouring points.
+# A panel shows a key of the metrics and the keys under it.
+PANELS = {
+    "win_rate": "Win rate",
+    "loss": "Losses",
+    "entropy": "Entropy",
+    "kl": "KL divergence per update",
+    "game_length": "Game length",
+    "steps_per_second": "Steps per second",
+}
+_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555")
+_WIDTH, _HEIGHT = 420, 280
+
+
+def draw(rows: Sequence[Mapping[str, Any]], path: Path) -> None:
+    """Plot the lines of a metrics log against `env_steps`. Any row may lack any key."""
+    keys = sorted(set().union(*rows))
+    charts = []
+    for index, (group, title) in enumerate(PANELS.items()):
+        series = {
+            key.removeprefix(f"{group}/"): [
+                (row["env_steps"], row[key])
+                for row in rows
+                if row.get(key) is not None and row.get("env_steps") is not None
+            ]
+            for key in keys
+            if key.partition("/")[0] == group
+        }
+        chart = line_chart(title, "steps", series, y_range=(0, 1) if group == "win_rate" else None)
+        corner = f"{index % 3 * _WIDTH} {index // 3 * _HEIGHT}"
+        charts.append(f'<g transform="translate({corner})">{chart}</g>')
+    write_atomically(path, _svg(3 * _WIDTH, math.ceil(len(PANELS) / 3) * _HEIGHT, charts))
+
+
+def line_chart(
+    title: str,
+    x_label: str,
+    series: Mapping[str, Points],
+    *,
+    y_range: tuple[float, float] | None = None,
+    width: int = _WIDTH,
+    height: int = _HEIGHT,
+) -> str:
+    """A whole SVG document with a line through each list of (x, y). NaN and ±inf are left out."""
+    lines = {name: line for name, points in series.items() if len(line := _thin(points))}
+    left, right, top, bottom = 56, width - 20, 54, height - 44
+    parts = [_text(left, 22, title, 'font-size="14" font-weight="bold" fill="#222"')]
+    if not lines:
+        return _svg(width, height, [*parts, _text(left, height / 2, "No data yet")])
+
+    xs, ys = np.concatenate(list(lines.values())).T
+    x_ticks, y_ticks = _ticks(min(0, xs.min()), xs.max()), _ticks(*y_range or (ys.min(), ys.max()))
+    for tick, y in zip(y_ticks, np.linspace(bottom, top, len(y_ticks)), strict=True):
+        parts.append(f'<path d="M{left} {y:.1f}H{right}" stroke="#e4e4e4"/>')
+        parts.append(_text(left - 7, y + 4, _number(tick), 'text-anchor="end"'))
+    for tick, x in zip(x_ticks, np.linspace(left, right, len(x_ticks)), strict=True):
+        parts.append(_text(x, bottom + 17, _number(tick), 'text-anchor="middle"'))
+    parts.append(_text((left + right) / 2, bottom + 34, x_label, 'text-anchor="middle"'))
+
+    legend = ""
+    for index, (name, line) in enumerate(lines.items()):
+        colour = _COLOURS[index % len(_COLOURS)]
+        across = np.interp(line[:, 0], (x_ticks[0], x_ticks[-1]), (left, right))
+        down = np.interp(line[:, 1], (y_ticks[0], y_ticks[-1]), (bottom, top))
+        places = list(zip(across.round(1).tolist(), down.round(1).tolist(), strict=True))
+        points = " ".join(f"{x:g},{y:g}" for x, y in places)
+        parts.append(
+            f'<polyline points="{points}" fill="none" stroke="{colour}" stroke-width="1.6" '
+            f'stroke-linejoin="round"><title>{escape(name)}</title></polyline>'
+        )
+        if len(places) <= 30:
+            parts += [f'<circle cx="{x}" cy="{y}" r="2.4" fill="{colour}"/>' for x, y in places]
+        legend += f'<tspan dx="{12 if index else 0}" fill="{colour}">● {escape(name)}</tspan>'
+    parts.append(f'<text x="{left}" y="40">{legend}</text>')
+    return _svg(width, height, parts)
+
+
+def _thin(points: Points) -> np.ndarray:
+    line = np.array(points, float).reshape(-1, 2)
+    line = line[np.isfinite(line).all(axis=1)]
+    if len(line) <= MOST_POINTS:
+        return line
+    edges = np.arange(MOST_POINTS + 1) * len(line) // MOST_POINTS
+    return np.add.reduceat(line, edges[:-1]) / np.diff(edges)[:, None]
+
+
+def _ticks(low: float, high: float) -> list[float]:
+    """Evenly spaced round numbers that enclose a range."""
+    if math.isclose(low, high, rel_tol=1e-4, abs_tol=1e-12):
+        low, high = min(low, 0), max(high, 0) if abs(high) > 1e-12 else 1
+    power = 10.0 ** math.floor(math.log10((high - low) / 5))
+    step = next(n * power for n in (1, 2, 5, 10) if n * power >= (high - low) / 5.001)
+    first, last = math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9)
+    return [n * step for n in range(first, last + 1)]
+
+
+def _number(value: float) -> str:
+    for size, suffix in ((1e9, "B"), (1e6, "M"), (1e3, "k")):
+        if size <= abs(value) < 1e12:
+            return f"{value / size:g}{suffix}"
+    return f"{value:g}"
+
+
+def _text(x: float, y: float, text: str, style: str = "") -> str:
+    return f'<text x="{x:.1f}" y="{y:.1f}" {style}>{escape(text)}</text>'
+
+
+def _svg(width: int, height: int, parts: list[str]) -> str:
+    return (
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
+        f'viewBox="0 0 {width} {height}" font-family="sans-serif" font-size="11" fill="#666">\n'
+        f'<rect width="{width}" height="{height}" fill="#fff"/>\n' + "\n".join(parts) + "\n</svg>\n"
+    )
