@@ -1,0 +1,62 @@
+"""From the results of games to each agent's record and rating."""
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .match import Fixture, Result
+
+Games = Sequence[tuple[Fixture, Result]]
+
+
+def wilson(wins: int, games: int, z: float = 1.959964) -> tuple[float, float]:
+    """The 95% score interval for a win rate."""
+    if not games:
+        return 0.0, 1.0
+    centre, half = wins + z * z / 2, z * math.sqrt(wins * (games - wins) / games + z * z / 4)
+    return max((centre - half) / (games + z * z), 0.0), min((centre + half) / (games + z * z), 1.0)
+
+
+def places(fixture: Fixture, result: Result) -> dict[int, float]:
+    """Each agent's best place. An agent that failed in any of its seats is behind all others."""
+    best: dict[int, float] = {}
+    for agent, place in zip(fixture.seats, result.places, strict=True):
+        best[agent] = min(place, best.get(agent, place))
+    return best | {fixture.seats[fault.seat]: math.inf for fault in result.faults}
+
+
+def record(agent: int, games: Games) -> dict[str, Any]:
+    """A draw is a first place shared with another agent. A game with an error is also a loss."""
+    count: Counter[str] = Counter()
+    for table in (places(*game) for game in games if agent in game[0].seats):
+        own = table.pop(agent)
+        rival = min(table.values())
+        lost = own > rival or own == math.inf
+        count.update(["games", "losses" if lost else "draws" if own == rival else "wins"])
+        count["errors"] += own == math.inf
+    return {key: count[key] for key in ("games", "wins", "draws", "losses", "errors")} | {
+        "win_rate": count["wins"] / max(count["games"], 1),
+        "win_rate_interval": list(wilson(count["wins"], count["games"])),
+    }
+
+
+def elo(agents: int, games: Games) -> list[float]:
+    """Bradley-Terry ratings with a mean of 0, from every pair of agents at every table.
+
+    Each pair also gets one imagined draw, which keeps an unbeaten agent's rating finite.
+    """
+    points = (1 - np.eye(agents)) / 2
+    for game in games:
+        for (a, own), (b, other) in itertools.permutations(places(*game).items(), 2):
+            points[a, b] += (own < other) + (own == other) / 2
+    met, strength = points + points.T, np.zeros(agents)
+    for _ in range(100):  # Newton's method on the log-likelihood, in bounded steps.
+        chance = 1 / (1 + np.exp(strength - strength[:, None]))
+        weight = met * chance * chance.T
+        curvature = np.diag(weight.sum(axis=1)) - weight + 1  # The 1 pins the mean.
+        strength += np.linalg.solve(curvature, (points - met * chance).sum(axis=1)).clip(-1, 1)
+    return (400 / math.log(10) * (strength - strength.mean())).tolist()

@@ -1,0 +1,111 @@
+"""Play agents against each other, on paired maps with rotated seats.
+
+    python -m rtsjax.evaluate env=NAME agents=[A,B,...] games=N [key=value ...]
+
+    agents=[...]      run folders, checkpoints, orbax exports, built-in bots and Kaggle agent
+                      files (a .py file, a folder with main.py, or a .tar.gz)
+    games=N           in all
+    players=N         seats per game; with two agents, the second fills all but one
+    seed=N            the same seed gives the same result
+    temperature=T     how policies sample, 1 by default; greedy=true is temperature=0
+    out=FILE.json     the results
+    replays=DIR       one file per game
+    turn_seconds=1 overage_seconds=60      the time that an agent file has
+    env.KEY=VALUE     by default, the settings of the first policy
+
+See docs/evaluation.md.
+"""
+
+import json
+import logging
+import sys
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from . import cli
+from .errors import UserError, check, check_choice
+
+
+@dataclass
+class Evaluate:
+    env: str = ""
+    agents: list[str] = field(default_factory=list)
+    games: int = 100
+    players: int | None = None
+    seed: int = 0
+    temperature: float | None = None
+    greedy: bool = False
+    out: str | None = None
+    replays: str | None = None
+    turn_seconds: float = 1.0
+    overage_seconds: float = 60.0
+
+    def __post_init__(self) -> None:
+        if len(self.agents) < 2 or not all(isinstance(agent, str) for agent in self.agents):
+            raise UserError("Name two or more agents, as in agents=[runs/a,random].")
+        if self.greedy and self.temperature:
+            raise UserError("greedy=true means temperature=0. Give only one of the two.")
+        if self.temperature is None:
+            self.temperature = 0.0 if self.greedy else 1.0
+        check("games", self.games, 1, 1_000_000)
+        check("seed", self.seed, 0, 2**31 - 1)
+        check("temperature", self.temperature, 0, 100)
+        check("turn_seconds", self.turn_seconds, 0)
+        check("overage_seconds", self.overage_seconds, 0)
+
+
+def _evaluate(arguments: list[str]) -> None:
+    import jax
+    from tqdm import tqdm
+
+    from .arena import schedule, tournament
+    from .config import build, compose, parse, take_group
+    from .env import tools_of
+    from .store.outputs import drafting, new_files
+
+    values = parse(arguments)
+    compose({key: values[key] for key in values.keys() & {"env"}})  # Lists the games if need be.
+    overrides = take_group(values, "env")
+    if not isinstance(values.get("agents", []), list):
+        raise UserError("agents must be a list in brackets, as in agents=[runs/a,random].")
+    config = build(Evaluate, values)
+    jax.config.update("jax_platforms", "cpu")
+    with ExitStack() as stack, jax.enable_x64(True):
+        env, agents = tournament.gather(config.env, overrides, config.agents)
+        config.players = min(env.spec.player_counts) if config.players is None else config.players
+        check_choice("players", config.players, env.spec.player_counts)
+        fixtures = schedule.fixtures(len(agents), config.players, config.games, config.seed)
+        out = config.out and stack.enter_context(drafting(Path(config.out).expanduser(), "out"))
+        replays = None
+        if config.replays:
+            tools_of(env, "replays=")
+            names = [f"game_{number:04}.json" for number in range(config.games)]
+            replays = new_files(Path(config.replays).expanduser(), names, "replays")
+        keys = ("temperature", "turn_seconds", "overage_seconds")
+        options = {key: getattr(config, key) for key in keys}
+        games: Any = tournament.play(
+            env, agents, fixtures, names=config.agents, replays=replays, **options
+        )
+        with closing(games):
+            results = dict(tqdm(games, total=config.games, unit="game", disable=None, leave=False))
+
+        report = tournament.report(config.agents, [(f, results[n]) for n, f in enumerate(fixtures)])
+        print(tournament.summary(report))
+        for name, count in report["stats"].items():
+            if count and name.endswith("_overflow"):
+                warning = "%s is %d, so the results are not exact. Raise that capacity of the env."
+                logging.getLogger("rtsjax").warning(warning, name, count)
+        if out:
+            settings = {k: v for k, v in asdict(config).items() if k not in ("out", "replays")}
+            out.write_text(json.dumps(settings | {"env_overrides": overrides} | report, indent=1))
+
+
+def main(arguments: Sequence[str]) -> int:
+    return cli.run(_evaluate, __doc__, arguments)
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
