@@ -13,10 +13,10 @@ def run(command: Callable[[list[str]], int | None], usage: str, arguments: Seque
         print(usage.strip())
         return 0
     log = logging.getLogger("rtsjax")
-    if not log.handlers:
-        log.addHandler(logging.StreamHandler())
-        log.handlers[0].setFormatter(logging.Formatter("warning: %(message)s"))
-        log.propagate = False
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("warning: %(message)s"))
+    log.addHandler(handler)
+    log.propagate = False
     try:
         from . import devices  # After --help, which should not wait for JAX.
 
@@ -27,3 +27,6 @@ def run(command: Callable[[list[str]], int | None], usage: str, arguments: Seque
         return 2
     except KeyboardInterrupt:
         return 130
+    finally:
+        log.removeHandler(handler)
+        log.propagate = True

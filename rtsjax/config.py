@@ -2,13 +2,17 @@
 
 import dataclasses
 import difflib
+import json
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib import resources
+from pathlib import Path
 from typing import Any, TypeVar
 
 import hydra
 import jax
+import yaml
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 from omegaconf import OmegaConf
@@ -39,7 +43,7 @@ class Levels:
 
 @dataclass
 class Checkpoint:
-    every_updates: int = 50
+    every_updates: int = 100
     keep: int = 2  # The latest ones. The best is kept as well.
 
 
@@ -48,7 +52,7 @@ class Eval:
     every_updates: int = 100  # And at the end. Each evaluation also saves a checkpoint.
     games: int = 32  # Against each bot and against the last-best policy. 0 turns it off.
     bots: list[str] | None = None  # By default, all of the env's but `random`.
-    replays: int = 2  # Games saved from each evaluation, per bot.
+    replays: int = 2  # Games against the last of those bots that each evaluation saves.
 
 
 @dataclass
@@ -93,7 +97,7 @@ class Train:
 
 def parse(arguments: Sequence[str]) -> dict[str, Any]:
     """Hydra-style overrides, as values by dotted key."""
-    values = {}
+    values: dict[str, Any] = {}
     for argument in arguments:
         key, equals, text = argument.lstrip("+").partition("=")
         if not (key and equals):
@@ -119,12 +123,16 @@ def build(
     try:
         _unfreeze(config)
         config.merge_with(base or {})
+        defaults = flatten(OmegaConf.to_container(config))
         for key, value in values.items():
+            inside = [prefix + other for other in defaults if other.startswith(f"{key}.")]
+            if inside and not isinstance(value, dict):
+                raise UserError(f"{prefix}{key} is a group. Set one of: {', '.join(inside)}.")
             OmegaConf.update(config, key, value)
         key = ""
         return OmegaConf.to_object(config)  # type: ignore[return-value]
     except (ConfigKeyError, ConfigAttributeError) as error:
-        key, known = key or error.full_key, flatten(OmegaConf.to_container(config))
+        key, known = key or str(error.full_key), flatten(OmegaConf.to_container(config))
         close = difflib.get_close_matches(key, known, 1)
         hint = f"Did you mean {prefix}{close[0]}?" if close else "See --help for the keys."
         raise UserError(f"Unknown key {prefix}{key}. {hint}") from None
@@ -141,7 +149,7 @@ def _unfreeze(config: Any) -> None:
 
 
 def flatten(tree: Any, prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in tree.items():
         nested = isinstance(value, dict) and value
         flat |= flatten(value, f"{prefix}{key}.") if nested else {f"{prefix}{key}": value}
@@ -149,8 +157,15 @@ def flatten(tree: Any, prefix: str = "") -> dict[str, Any]:
 
 
 def options(group: str) -> list[str]:
-    files = (resources.files("rtsjax.configs") / group).iterdir()
-    return sorted(file.name.removesuffix(".yaml") for file in files if file.name.endswith(".yaml"))
+    folders = [resources.files("rtsjax.configs") / group, *(f / group for f in _own_folders())]
+    names = [file.name for folder in folders if folder.is_dir() for file in folder.iterdir()]
+    return sorted({name.removesuffix(".yaml") for name in names if name.endswith(".yaml")})
+
+
+def _own_folders() -> list[Path]:
+    """Users add games and presets in folders of their own, laid out like `configs/`."""
+    listed = os.environ.get("RTSJAX_CONFIGS", "").split(os.pathsep)
+    return [Path(folder).resolve() for folder in listed if folder]
 
 
 def compose(choices: Mapping[str, Any]) -> dict[str, Any]:
@@ -159,8 +174,13 @@ def compose(choices: Mapping[str, Any]) -> dict[str, Any]:
         raise UserError(f"Name a game with env=NAME, one of: {', '.join(options('env'))}.")
     for group, name in choices.items():
         check_choice(group, name, options(group))
-    with hydra.initialize_config_module("rtsjax.configs", version_base="1.3"):
-        composed = hydra.compose("train", [f"{group}={name}" for group, name in choices.items()])
+    folders = json.dumps([f"file://{folder}" for folder in _own_folders()], ensure_ascii=False)
+    overrides = [f"hydra.searchpath={folders}", *(f"{g}={name}" for g, name in choices.items())]
+    try:
+        with hydra.initialize_config_module("rtsjax.configs", version_base="1.3"):
+            composed = hydra.compose("train", overrides)
+    except (HydraException, yaml.YAMLError, ValueError) as error:
+        raise UserError(f"Cannot read the config: {' '.join(str(error).split())}") from None
     return OmegaConf.to_container(composed)  # type: ignore[return-value]
 
 
@@ -189,6 +209,8 @@ def train_config(arguments: Sequence[str]) -> tuple[Train, Env]:
     env = make_env(name, take_group(values, "env"))
     base["env"] = {"name": name, **dataclasses.asdict(env)}  # type: ignore[call-overload]
     config = build(Train, values, base | {"run_dir": f"runs/{name}"})
+    if not config.run_dir:
+        raise UserError("run_dir must name a folder.")
     for bot in config.eval.bots or ():
         check_choice("each of eval.bots", bot, env.spec.bots)
     return config, env

@@ -41,7 +41,8 @@ class Head:
     name: str
     kind: Literal["choice", "pointer"]
     options: tuple[str, ...] = ()
-    prior: float = 0.0  # An untrained policy adds this to the logit of option 0.
+    prior: float = 0.0  # Added to the logit of option 0, to start an untrained policy off.
+    hints: tuple[float, ...] = ()  # And, for a pointer, this times each pair feature.
     follows: str | None = None  # Used only when that earlier head picked something other than 0.
 
 

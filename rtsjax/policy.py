@@ -18,9 +18,6 @@ from .nets.encoders import Model
 from .nets.network import Decision, Network
 from .store.checkpoints import find_checkpoint, read_item, read_meta
 
-# What a network's weights depend on. Capacities and rewards may differ between envs.
-FIT = ("game", "version", "entity_features", "seat_features", "pair_features", "heads")
-
 
 @dataclass(frozen=True, eq=False)
 class Policy:
@@ -53,11 +50,19 @@ class Policy:
                 f"{self.name} is a policy for {own.game} (spec version {own.version}), "
                 f"not for {spec.game} (spec version {spec.version})."
             )
-        if other := [key for key in FIT if getattr(own, key) != getattr(spec, key)]:
+        if other := [key for key, value in _fit(own).items() if value != _fit(spec)[key]]:
             raise UserError(
                 f"{self.name} was trained with other {' and '.join(other)} than this env has. "
                 "Give the env the settings of that policy's run."
             )
+
+
+def _fit(spec: Spec) -> dict[str, Any]:
+    """What gives weights their meaning. A policy brings its own priors, and rewards may differ."""
+    return {
+        "features": (spec.entity_features, spec.seat_features, spec.pair_features),
+        "heads": [(head.name, head.kind, head.options, head.follows) for head in spec.heads],
+    }
 
 
 _act = jax.jit(Network.act, static_argnums=0)
@@ -73,7 +78,8 @@ def load(path: str | PathLike[str]) -> Policy:
     meta = read_meta(checkpoint)
     try:
         heads = tuple(Head(**_tuples(head)) for head in meta["spec"]["heads"])
-        spec, config = Spec(**_tuples(meta["spec"]) | {"heads": heads}), meta["config"]
+        spec = dataclasses.replace(Spec(**_tuples(meta["spec"])), heads=heads)
+        config = meta["config"]
     except (KeyError, TypeError) as error:
         raise UserError(f"{checkpoint} does not describe an rtsjax policy.") from error
     return Policy(str(path), read_item(checkpoint, "params"), spec, config)

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -20,15 +21,16 @@ from tqdm import tqdm
 
 from . import devices, policy
 from .arena import tracking
-from .arena.match import Arena, Weights
+from .arena.match import Arena, Fixture, Result, Weights
 from .config import Train
 from .env import Env, Tree
 from .errors import UserError
 from .learn.learner import Learner, State
 from .learn.levels import LevelPool
 from .nets.network import Network
+from .store import curves
 from .store.checkpoints import Checkpoints
-from .store.metrics import Metrics, check_extras
+from .store.metrics import Metrics, check_extras, read_metrics
 from .store.run import open_run
 
 # The keys that may change when a run is resumed.
@@ -88,24 +90,31 @@ class Trainer:
             print(
                 f"Compiling for {self.learner.mesh.size} x {jax.default_backend()}...", flush=True
             )
-            with ThreadPoolExecutor(1) as background:
-                levels, shapes = self.levels(), self._shapes
-                compiled = background.submit(
-                    self.learner.update.lower(shapes, levels, ZERO).compile
-                )
-                state = state or self.learner.init(config.seed, levels)
-                self.update = compiled.result()
+            state = self.start(state)
             with _deferred_signals() as signals:
                 self._loop(state, signals)
                 stack.close()  # The last save finishes while signals are still held back.
         return signals[0] if signals else None
+
+    def start(self, state: State | None = None) -> State:
+        """Compile the update. Meanwhile fill the pool, and make a state if there is none."""
+        update = self.learner.update.lower(self._shapes, self.pool.levels, np.float32(0))
+        with ThreadPoolExecutor(1) as background:
+            compiled = background.submit(update.compile)
+            levels = self.levels()
+            state = state or self.learner.init(self.config.seed, levels)
+            self.update = compiled.result()
+        return state
+
+    @cached_property
+    def _shapes(self) -> State:
+        return self.learner.abstract_state(self.pool.levels)
 
     def levels(self) -> Tree:
         levels = self.config.levels
         return self.pool.after(self.progress.update // levels.every_updates * levels.renew)
 
     def _restore(self) -> State | None:
-        self._shapes = self.learner.abstract_state(self.pool.levels)
         found = self.checkpoints.restore(_items(self._shapes))
         if found is None:
             return None
@@ -131,8 +140,8 @@ class Trainer:
         ) as bar:
             stop = False
             while not stop:
-                state, row = self._train(state)
-                progress.seconds = earlier + time.monotonic() - began
+                state, row = self.train(state)
+                row["seconds"] = progress.seconds = earlier + time.monotonic() - began
                 score, last = None, self.fraction >= 1
                 if config.eval.games and (last or progress.update % config.eval.every_updates == 0):
                     state, score = self._evaluate(state, row)
@@ -143,15 +152,14 @@ class Trainer:
                     or score is not None
                     or progress.update % config.checkpoint.every_updates == 0
                 ):
-                    meta = policy.describe(self.env.spec, dataclasses.asdict(config))
-                    meta["progress"] = dataclasses.asdict(progress)
-                    self.checkpoints.save(progress.update, _items(state), meta, score)
+                    self._save(state, score)
                 rates = [f"{rate:.0%} v {name}" for name, rate in progress.win_rates.items()]
                 speed = f"{row['steps_per_second']:,.0f} steps/s"
                 bar.set_postfix_str(", ".join([speed, *rates]), refresh=False)
                 bar.update(min(self.fraction, 1) - bar.n)
 
-    def _train(self, state: State) -> tuple[State, dict[str, Any]]:
+    def train(self, state: State) -> tuple[State, dict[str, Any]]:
+        """Make one update, and return its line of metrics."""
         progress, began = self.progress, time.monotonic()
         levels = self.levels()
         generated = time.monotonic()
@@ -173,7 +181,6 @@ class Trainer:
             "env_steps": progress.update * self.steps_per_update,
             "steps_per_second": self.steps_per_update / (time.monotonic() - began),
             "level_seconds": generated - began,
-            "seconds": progress.seconds + time.monotonic() - began,
             **values,
         }
 
@@ -186,6 +193,8 @@ class Trainer:
         sides = Weights(network, state.params), Weights(network, state.last_best)
         seed = config.seed * 2**32 + progress.update
         report = tracking.track(self.arena, *sides, bots, config.eval.games, seed)
+        if bots and hasattr(self.env, "tools"):
+            self._save_games(bots[-1], report.games[bots[-1]][: config.eval.replays])
         score = tracking.merit(report.win_rates, progress.ladder)
         progress.win_rates = report.win_rates
         if (rate := report.win_rates[tracking.LAST_BEST]) >= config.algo.last_best.threshold:
@@ -196,8 +205,20 @@ class Trainer:
         row |= {"promotions": progress.promotions, "merit": score}
         return state, score
 
+    def _save_games(self, bot: str, games: list[tuple[Fixture, Result]]) -> None:
+        update, folder = self.progress.update, self.folder / "replays"
+        for number, (fixture, result) in enumerate(games):
+            path = folder / f"{update:06}-{bot}-{number}.json"
+            folder.mkdir(exist_ok=True)
+            path.unlink(missing_ok=True)  # Left by an update that a resume has taken back.
+            names = [bot if agent else f"update {update}" for agent in fixture.seats]
+            self.env.tools().save_replay(self.env, path, fixture.seed, names, result.moves)
 
-ZERO = np.float32(0)
+    def _save(self, state: State, score: float | None) -> None:
+        meta = policy.describe(self.env.spec, dataclasses.asdict(self.config))
+        meta["progress"] = dataclasses.asdict(self.progress)
+        self.checkpoints.save(self.progress.update, _items(state), meta, score)
+        curves.draw(read_metrics(self.folder), self.folder / "curves.svg")
 
 
 def _items(state: State) -> dict[str, Tree]:

@@ -16,6 +16,9 @@ from .bots import BOTS
 from .constants import BODIES, SEATS
 from .rules import Board, Orders, Rules
 
+# Most random launches waste ships, so a policy that starts from those learns never to launch.
+HINTS = {"falls_short": -3.0, "own_at_last": -1.0, "gain_rate": 1.5, "turns": -1.0}
+
 
 class State(NamedTuple):
     board: Board
@@ -30,8 +33,8 @@ class State(NamedTuple):
 @dataclass
 class Rewards:
     win: float = 1.0  # Times +1 for a winner and -1 for the others.
-    production: float = 1.0  # Times the change in the player's share of all players' production.
-    ships: float = 1.0  # Times the change in its share of their ships.
+    production: float = 2.0  # Times the change in the player's share of all players' production.
+    ships: float = 0.5  # Times the change in its share of their ships.
 
 
 @dataclass
@@ -85,7 +88,8 @@ class OrbitWars:
             names.extend(map(tuple, features.observe(self.rules, board, view)[1]))
 
         jax.eval_shape(name_features, self.level(0))
-        heads = [Head("target", "pointer", prior=4.0)]
+        hints = tuple(HINTS.get(name, 0.0) for name in names[2])
+        heads = [Head("target", "pointer", prior=4.0, hints=hints)]
         if self.angle_bins:
             degrees = (f"{360 * k / self.angle_bins:g}" for k in range(self.angle_bins))
             heads = [Head("angle", "choice", ("hold", *degrees), 2 + math.log(self.angle_bins))]

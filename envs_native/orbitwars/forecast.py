@@ -31,6 +31,7 @@ def forecast(board: Board) -> Forecast:
         return (rules.fight(*now, board.production, *landing),) * 2
 
     now = board.owner, board.ships
+    later: tuple[jax.Array, jax.Array]
     _, later = lax.scan(turn, now, barrier(rules.clash(pages[..., :BODIES].swapaxes(0, 1))))
     owner, ships = (jnp.vstack(rows) for rows in zip(now, later, strict=True))
     return Forecast(owner, ships, landed)

@@ -72,10 +72,11 @@ def loss(
         terms[f"entropy/{name}"] = per_decision(categorical.entropy(log_probs), decision.used[name])
         total -= scheduled(algo.entropy, progress) * terms[f"entropy/{name}"]
     if teacher := batch.teacher:
-        terms["loss/teacher_kl"] = sum(
+        by_head = [
             per_decision(categorical.kl(teacher.log_probs[name], log_probs), decision.used[name])
             for name, log_probs in decision.log_probs.items()
-        )
+        ]
+        terms["loss/teacher_kl"] = jnp.stack(by_head).sum()
         terms["loss/teacher_value"] = per_seat(
             (decision.value - teacher.value) ** 2
             + (jnp.tanh(decision.win_logit / 2) - jnp.tanh(teacher.win_logit / 2)) ** 2

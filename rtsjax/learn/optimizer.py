@@ -13,7 +13,11 @@ def scheduled(schedule: Schedule, progress: jax.Array) -> jax.Array:
     """The value when the part `progress` of the run is over."""
     span = max(schedule.until - schedule.warmup, 1e-9)
     done = jnp.clip((progress - schedule.warmup) / span, 0, 1)
-    left = {"constant": 1.0, "linear": 1 - done, "cosine": (1 + jnp.cos(jnp.pi * done)) / 2}
+    left = {
+        "constant": jnp.ones_like(done),
+        "linear": 1 - done,
+        "cosine": (1 + jnp.cos(jnp.pi * done)) / 2,
+    }
     value = schedule.end + (schedule.start - schedule.end) * left[schedule.shape]
     return jnp.where(progress < schedule.warmup, progress / max(schedule.warmup, 1e-9), 1) * value
 

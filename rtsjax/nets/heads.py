@@ -43,6 +43,7 @@ class Pointer(Layer):
         pairs = _rows(keys, view.candidates) + self.dense(view.pairs, width, "pair")
         hidden = nn.relu(pairs + self.dense(context, width, "query")[..., None, :, :])
         scores = self.dense(hidden, 1, "score", QUIET)[..., 0]
+        scores += sum(hint * view.pairs[..., i] for i, hint in enumerate(self.head.hints) if hint)
         nothing = self.dense(nn.relu(context), 1, "nothing", QUIET).mT
         index = jnp.maximum(choose(jnp.concatenate([nothing, scores], axis=-2)) - 1, 0)
 

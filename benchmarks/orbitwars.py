@@ -1,0 +1,131 @@
+"""Mid-game Orbit Wars traffic, played again by Kaggle's interpreter, our rules and our env."""
+
+import copy
+import os
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from envs_native.orbitwars import rules
+from envs_native.orbitwars.constants import PLANETS
+from envs_native.orbitwars.env import OrbitWars, State
+from rtsjax.env import Observation, Settings, stack_levels
+from rtsjax.errors import require
+
+from .timing import Job, compiled
+
+OPENING, TURNS = 50, 60  # Kaggle makes comets in turns 49 and 149, so those are not timed.
+
+
+class Traffic:
+    """Games in which planets attack what they can take, at about the ladder's rate."""
+
+    def __init__(self, env: OrbitWars, games: int) -> None:
+        self.env, self.games = env, games
+        self.players = np.where(np.arange(games) % 4 == 3, 4, 2).astype(np.int32)
+        levels = jax.device_put(stack_levels([env.level(seed) for seed in range(games)]))
+        numbers = jnp.arange(games, dtype=jnp.int32)
+        self.settings = Settings(levels, numbers, jnp.asarray(self.players), numbers * 0 + 1)
+        self.keys = jax.random.split(jax.random.key(0), games)
+        self.start, (self.actions, self.orders, fleets, over) = jax.jit(self._record)()
+        self.running = np.flatnonzero(~np.asarray(over).any(axis=0))
+        self.summary = {
+            "fleets in flight": float(fleets[OPENING:, self.running].mean()),
+            "launches a turn": float((self.orders.ships[OPENING:, self.running] > 0).sum())
+            / (TURNS * len(self.running)),
+            "fleet capacity": env.fleet_capacity,
+        }
+
+    def _act(self, view: Observation, key: jax.Array) -> jax.Array:
+        gain = view.pairs[..., self.env.spec.pair_features.index("gain")]
+        logits = jnp.pad(2.5 * (gain > 0), ((0, 0), (0, 0), (1, 0), (0, 0)), constant_values=5)
+        option = jax.random.categorical(key, jnp.where(view.masks["target"], logits, -1e9), axis=-2)
+        target = jnp.take_along_axis(view.candidates, option[..., None, :] - 1, axis=-2)[..., 0, :]
+        action = jnp.zeros((*target.shape, len(self.env.spec.heads)), jnp.int32)
+        return action.at[..., 0].set(jnp.where(option > 0, target + 1, 0))
+
+    def _record(self) -> tuple[State, tuple[Any, ...]]:
+        def turn(carry: tuple[State, Observation, State], index: jax.Array) -> tuple:
+            state, view, start = carry
+            start = jax.lax.cond(index == OPENING, lambda: state, lambda: start)
+            action = self._act(view, jax.random.fold_in(jax.random.key(1), index))
+            state, view, outcome = self.env.step(state, action, self.keys, self.settings)
+            fleets = (state.board.fleets.until >= state.board.step[:, None]).sum(axis=1)
+            return (state, view, start), (action, state.orders, fleets, outcome.done)
+
+        state, view = self.env.reset(self.keys, self.settings)
+        view = jax.tree.map(jnp.zeros_like, view)
+        history: tuple[Any, ...]
+        (_, _, start), history = jax.lax.scan(
+            turn, (state, view, state), jnp.arange(OPENING + TURNS)
+        )
+        return start, history
+
+    def jobs(self, games: int) -> dict[str, Job]:
+        """The games that lasted, repeated or cut to a batch of `games`, on one device."""
+        pick = np.resize(self.running, games)
+        start, keys = jax.tree.map(lambda leaf: leaf[pick], (self.start, self.keys))
+        actions, orders = jax.tree.map(
+            lambda leaf: leaf[OPENING:, pick], (self.actions, self.orders)
+        )
+        settings = Settings(self.settings.levels, *(leaf[pick] for leaf in self.settings[1:4]))
+
+        def bare(start: State, orders: rules.Orders) -> Any:
+            def turn(board: rules.Board, orders: rules.Orders) -> Any:
+                return rules.step(self.env.rules, board, start.comets, orders)
+
+            return jax.lax.scan(turn, start.board, orders)
+
+        def whole(start: State, actions: jax.Array, keys: jax.Array, settings: Settings) -> Any:
+            def turn(state: State, action: jax.Array) -> Any:
+                state, view, outcome = self.env.step(state, action, keys, settings)
+                return state, (view, outcome)  # Kept, as a rollout does, so nothing is skipped.
+
+            return jax.lax.scan(turn, start, actions)
+
+        return {
+            "rules": compiled(bare, start, orders, steps=games * TURNS),
+            "env": compiled(whole, start, actions, keys, settings, steps=games * TURNS),
+        }
+
+    def baseline(self) -> Job:
+        """Kaggle's `interpreter`, called directly, on the same games and moves."""
+        os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
+        kaggle, orders = require("kaggle_environments", "kaggle"), jax.device_get(self.orders)
+        games = [_Interpreted(kaggle, self.env, g, self.players[g], orders) for g in self.running]
+        queue: list[_Interpreted] = []
+
+        def prepare() -> None:
+            queue.extend(() if queue else games)
+            queue[-1].rewind()
+
+        return Job(lambda: queue.pop().play(OPENING, OPENING + TURNS), prepare=prepare)
+
+
+class _Interpreted:
+    def __init__(self, kaggle: Any, env: OrbitWars, seed: Any, players: Any, orders: Any) -> None:
+        config = {"shipSpeed": env.ship_speed, "cometSpeed": env.comet_speed, "seed": int(seed)}
+        self.engine = kaggle.make("orbit_wars", configuration=config)
+        self.state = self.engine.reset(int(players))
+        planets = len(self.state[0].observation.planets)
+        self.moves = [[[] for _ in range(players)] for _ in orders.ships]  # type: ignore[var-annotated]
+        for turn, body in np.argwhere(orders.ships[:, seed, 0]).tolist():
+            player, angle, ships = (column[turn, seed, 0, body].item() for column in orders)
+            planet = body if body < PLANETS else body - PLANETS + planets
+            self.moves[turn][player].append([planet, angle, ships])
+        self.play(0, OPENING)
+        self.opened = dict(self.state[0].observation)
+
+    def rewind(self) -> None:
+        for name, value in copy.deepcopy(self.opened).items():
+            setattr(self.state[0].observation, name, value)
+
+    def play(self, first: int, last: int) -> int:
+        for turn in range(first, last):
+            self.state[0].observation.step = turn
+            for seat, moves in zip(self.state, self.moves[turn], strict=True):
+                seat.action, seat.status = moves, "ACTIVE"
+            self.engine.interpreter(self.state, self.engine)
+        return last - first

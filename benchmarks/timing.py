@@ -1,0 +1,42 @@
+"""Wall and CPU time of repeated work."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+
+
+@dataclass
+class Job:
+    """Work to time. `run` does some and returns the number of steps."""
+
+    run: Callable[[], int]
+    compile_seconds: float = 0.0
+    prepare: Callable[[], None] = lambda: None  # Runs before each `run`, outside the timing.
+    steps: int = 0
+    wall: float = 0.0
+    cpu: float = 0.0
+
+    def work(self, seconds: float) -> None:
+        until = self.wall + seconds
+        while self.wall < until:
+            self.prepare()
+            wall, cpu = time.perf_counter(), time.process_time()
+            self.steps += self.run()
+            self.wall += time.perf_counter() - wall
+            self.cpu += time.process_time() - cpu
+
+
+def compiled(function: Any, *arguments: Any, steps: int) -> Job:
+    began = time.perf_counter()
+    program = jax.jit(function).lower(*arguments).compile()
+    seconds = time.perf_counter() - began
+
+    def run() -> int:
+        jax.block_until_ready(program(*arguments))
+        return steps
+
+    run()
+    return Job(run, seconds)

@@ -1,0 +1,131 @@
+import chex
+import jax
+import numpy as np
+import pytest
+from jax.flatten_util import ravel_pytree
+from toy import Toy
+
+from rtsjax import devices
+from rtsjax.config import train_config
+from rtsjax.env import stack_levels
+from rtsjax.learn.config import Algo, LastBest, Schedule
+from rtsjax.learn.learner import Learner
+from rtsjax.learn.levels import LevelPool
+from rtsjax.nets.encoders import Model
+from rtsjax.nets.network import Network
+
+LEVELS = stack_levels([Toy().level(0)])
+
+
+def learner(count=1, env=None, **options):
+    algo = Algo(**{"games": 16, "rollout": 12, "minibatches": 2} | options)
+    network = Network(Model(width=8, depth=1, head_width=8), algo.precision, Toy.spec.heads)
+    return Learner(env or Toy(), network, algo, devices.mesh(count, algo.games))
+
+
+def train(learner, updates):
+    state, rows = learner.init(0, LEVELS), []
+    for _ in range(updates):
+        state, metrics = learner.update(state, LEVELS, np.float32(0.1))
+        rows.append(jax.device_get(metrics))
+    return state, rows
+
+
+@pytest.fixture(scope="module")
+def plain():
+    return learner()
+
+
+@pytest.mark.parametrize("other", [{"count": 2}, {"accumulation": 3}], ids=str)
+def test_devices_and_accumulation_do_not_change_the_update(plain, other):
+    (one, [expected]), (two, [metrics]) = train(plain, 1), train(learner(**other), 1)
+    chex.assert_trees_all_equal(*jax.device_get((one.games, two.games)))  # The same batch,
+    chex.assert_trees_all_close(metrics, expected, rtol=1e-3, atol=1e-6)  # gradient norm
+    before, after, again = (
+        np.asarray(ravel_pytree(p)[0]) for p in (one.last_best, one.params, two.params)
+    )
+    assert np.linalg.norm(again - after) < 1e-3 * np.linalg.norm(after - before)  # and step.
+
+
+def test_the_key_changes_and_games_and_seats_draw_different_numbers(plain):
+    states = [train(plain, updates)[0] for updates in range(3)]
+    assert len({jax.random.key_data(state.key).tobytes() for state in states}) == 3
+    marks = np.concatenate([state.games.state.mark for state in states], axis=1)
+    assert len(np.unique(marks, axis=0)) > 12
+    assert (marks[:, ::2] != marks[:, 1::2]).any()
+
+
+def test_three_updates_trace_once():
+    traces = []
+
+    class Counting(Toy):
+        def step(self, *arguments):
+            traces.append(1)
+            return super().step(*arguments)
+
+    train(learner(env=Counting()), 3)
+    assert len(traces) == 1
+
+
+def test_a_fresh_rollout_has_ratios_of_one_and_a_frozen_opponent_is_left_out():
+    last_best = LastBest(opponent_share=0.5, kl=Schedule(1.0), value=Schedule(1.0))
+    taught = learner(minibatches=1, last_best=last_best, clip_per="player")
+    state = taught.init(0, LEVELS)
+    # A past self that never points at anything.
+    never = jax.tree.map(np.array, state.last_best)
+    never["head_target"]["nothing"]["bias"] += 30
+    state, metrics = taught.update(state._replace(last_best=never), LEVELS, np.float32(0.1))
+    assert metrics["kl"] < 1e-9
+    assert metrics["clipped"] == 0
+    assert metrics["loss/teacher_kl"] == pytest.approx(np.log(4), abs=0.1)
+    assert metrics["loss/teacher_value"] < 1e-9
+    # 24 of 32 seats guess for 10 steps, less the blind first one, and hit once in four.
+    assert metrics["hits"] == pytest.approx(24 * 9 / 4, rel=0.25)
+    assert metrics["reward/hit"] == pytest.approx(metrics["hits"] / (24 * 9) / 5)
+
+
+def test_target_kl_stops_the_update():
+    fast = Schedule(0.1)
+    _, [row] = train(learner(epochs=4, target_kl=1e-6, learning_rate=fast), 1)
+    assert row["gradient_steps"] == 1
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"optimizer": "muon", "precision": "bfloat16"},
+        {"optimizer": "adamw", "reward": "win", "critic": "winner", "clip_per": "player"},
+    ],
+    ids=["muon-bf16", "adamw-winner"],
+)
+def test_it_learns_to_point_at_the_mark(options):
+    state, rows = train(learner(games=64, epochs=2, learning_rate=Schedule(0.02), **options), 30)
+    assert rows[0]["reward/hit"] < 0.07
+    assert rows[-1]["reward/hit"] > 0.16
+    assert (rows[-1]["gradient_steps"], rows[-1]["game_length"]) == (4, 5)
+    assert {leaf.dtype.name for leaf in jax.tree.leaves(state.params)} == {"float32"}
+
+
+def test_the_pool_is_renewed_and_comes_back_the_same_after_a_resume():
+    pool = LevelPool(Toy(), seed=3, size=4)
+    seen = [pool.after(renewals)["seed"] for renewals in range(7)]
+    assert [len(set(seeds) - set(seen[0])) for seeds in seen] == [0, 1, 2, 3, 4, 4, 4]
+    np.testing.assert_array_equal(LevelPool(Toy(), 3, 4).after(6)["seed"], seen[6])
+    assert not set(LevelPool(Toy(), 4, 4).after(0)["seed"]) & set(seen[0])
+
+
+@pytest.mark.parametrize(("platform", "scale"), [("cuda", "gpu"), ("tpu", "tpu")])
+def test_the_orbit_wars_update_lowers_for_accelerators(platform, scale, monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: scale)
+    config, env = train_config(["env=orbitwars"])
+    assert (config.model.encoder, config.algo.precision) == ("transformer", "bfloat16")
+    network = Network(config.model, config.algo.precision, env.spec.heads)
+    subject = Learner(env, network, config.algo, devices.mesh(2, config.algo.games))
+    levels = stack_levels([env.level(0)] * 2)
+    arguments = subject.abstract_state(levels), levels, np.float32(0)
+    exported = jax.export.export(subject.update, platforms=[platform])(*arguments)
+    text = exported.mlir_module()
+    assert exported.nr_devices == 2
+    assert "all_reduce" in text
+    assert "xbf16>" in text
+    assert not any(word in text for word in ("callback", "stablehlo.send", "stablehlo.infeed"))

@@ -1,0 +1,100 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from rtsjax.config import train_config
+from rtsjax.env import Head, Observation, stack_levels, training_settings
+from rtsjax.nets.encoders import Model
+from rtsjax.nets.network import Network
+
+HEADS = (Head("target", "pointer"), Head("size", "choice", ("all", "half"), follows="target"))
+
+
+def views(games=64):
+    """Six entities, of which the last is padding; three seats, of which the last is empty."""
+    rng = np.random.default_rng(0)
+
+    def every(value):
+        return np.tile(value, (games, 1) + (1,) * np.ndim(value))
+
+    def normal(*shape):
+        return rng.standard_normal((games, 1, *shape), np.float32)
+
+    return Observation(
+        entities=normal(6, 3),
+        present=every(np.arange(6) < 5),
+        owner=every(np.int32([0, 1, 0, -1, -1, -1])),
+        seats=normal(3, 2),
+        seated=every([True, True, False]),
+        acts=every([True, True, False]),
+        candidates=every(np.int32([[4, 0, 1], [3, 2, 0], [1, 4, 3]])),
+        pairs=normal(3, 3, 2),
+        masks={"target": every(np.tile([[True], [True], [False], [True]], 3))},
+    )
+
+
+@pytest.fixture(
+    scope="module",
+    params=[("pooled", "relu"), ("transformer", "gelu"), ("transformer", "swiglu")],
+    ids="-".join,
+)
+def played(request):
+    model = Model(request.param[0], width=8, depth=1, activation=request.param[1])
+    network, view = Network(model, "float32", HEADS), views()
+    params, keys = network.initial_params(0, view), jax.random.split(jax.random.key(0), 64)
+    return jax.jit(network.score), params, view, jax.jit(network.act)(params, view, keys)
+
+
+def test_pointers_name_legal_candidates_and_unused_heads_stay_zero(played):
+    target, size = np.moveaxis(played[3].action[:, 0], -1, 0)
+    assert [set(target[:, slot]) for slot in range(3)] == [{0, 5, 2}, {0, 1, 5}, {0}]
+    assert set(size[target == 0]) == {0}
+    assert set(size[target > 0]) == {0, 1}
+
+
+def test_scoring_a_sampled_action_gives_its_own_probability(played):
+    score, params, view, decision = played
+    scored = score(params, view, decision.action)
+    np.testing.assert_allclose(scored.log_prob, decision.log_prob, atol=1e-6)
+    holds = np.asarray(decision.action[:, 0, 0, 0] == 0)
+    hold = decision.log_probs["target"][:, 0, 0, 0]
+    np.testing.assert_allclose(decision.log_prob[holds, 0, 0], hold[holds], atol=1e-6)
+
+
+def test_padding_and_empty_seats_change_nothing(played):
+    score, params, view, decision = played
+    entities, seats = view.entities.copy(), view.seats.copy()
+    entities[:, :, 5], seats[:, :, 2] = 50, -50
+    changed = score(params, view._replace(entities=entities, seats=seats), decision.action)
+    np.testing.assert_allclose(changed.log_prob, decision.log_prob, atol=1e-5)
+    np.testing.assert_allclose(changed.value[:, :2], decision.value[:, :2], atol=1e-5)
+
+
+def test_swapping_two_seats_swaps_their_values_and_keeps_the_policy(played):
+    score, params, view, decision = played
+    owner = np.where(view.owner >= 0, 1 - view.owner, -1)
+    swapped = view._replace(owner=owner, seats=view.seats[:, :, [1, 0, 2]])
+    changed = score(params, swapped, decision.action)
+    np.testing.assert_allclose(changed.value[:, [1, 0]], decision.value[:, :2], atol=1e-5)
+    np.testing.assert_allclose(changed.log_prob, decision.log_prob, atol=1e-5)
+    assert abs(decision.value[:, 0] - decision.value[:, 1]).max() > 1e-3
+
+
+@pytest.mark.parametrize(
+    ("preset", "millions"),
+    [
+        ("transformer", 0.8),
+        ("transformer_5m", 5),
+        ("transformer_25m", 25),
+        ("transformer_200m", 200),
+    ],
+)
+def test_presets_have_the_size_they_state(preset, millions):
+    config, env = train_config(["env=orbitwars", f"model={preset}"])
+    settings = training_settings(stack_levels([env.level(0)]), 1)
+    _, view = jax.eval_shape(env.reset, jax.random.key(0)[None], settings)
+    action = jnp.zeros((*view.acts.shape, 2), jnp.int32)
+    network = Network(config.model, "float32", env.spec.heads)
+    shapes = jax.eval_shape(lambda view: network.init(jax.random.key(0), view, action=action), view)
+    assert sum(x.size for x in jax.tree.leaves(shapes)) == pytest.approx(millions * 1e6, rel=0.07)

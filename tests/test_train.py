@@ -1,0 +1,232 @@
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+import yaml
+
+import rtsjax
+from rtsjax import train
+from rtsjax.store.metrics import read_metrics
+from rtsjax.store.run import open_run
+
+TOY = Path(__file__).parent / "toy"
+SMALL = [
+    *("env=toy", "algo.games=16", "algo.rollout=12", "algo.minibatches=2", "model.width=8"),
+    *("algo.learning_rate.start=0.02", "eval.games=0", "devices=2"),
+]
+STEPS = 16 * 12
+CLOCKS = ("steps_per_second", "seconds", "level_seconds")
+
+
+@pytest.fixture(autouse=True)
+def own_configs(monkeypatch):
+    monkeypatch.setenv("RTSJAX_CONFIGS", str(TOY))
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(TOY), str(TOY.parents[1])]))
+
+
+def run(folder, *extra):
+    return train.main([*SMALL, f"run_dir={folder}", *extra])
+
+
+def figures(folder):
+    return [{k: v for k, v in row.items() if k not in CLOCKS} for row in read_metrics(folder)]
+
+
+def saved(folder):
+    names = (path.name for path in (folder / "checkpoints").iterdir())
+    return sorted(int(name) for name in names if name.isdigit())
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def interrupt(arguments, folder, updates, number):
+    """Run the real command, and signal it once it has logged so many updates."""
+    command = [sys.executable, "-m", "rtsjax.train", *arguments, f"run_dir={folder}"]
+    log = folder / "metrics.jsonl"
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
+        try:
+            while not log.exists() or log.read_text().count("\n") < updates:
+                assert process.poll() is None, process.stdout.read().decode()
+                time.sleep(0.005)
+        finally:
+            process.send_signal(number)
+        return process.communicate(timeout=120)[0].decode(), process.returncode
+
+
+def test_a_run_learns_is_tracked_and_loads(tmp_path, capsys):
+    folder = tmp_path / "my run (1)"
+    extra = "eval.games=16", "eval.every_updates=10", "log.tensorboard=true"
+    assert run(folder, f"total_steps={40 * STEPS}", *extra) == 0
+    shown = capsys.readouterr()
+    assert "rtsjax.evaluate" in shown.out
+    assert "steps/s, 100% v idle" in shown.err
+    rows = read_metrics(folder)
+    assert [(row["update"], row["env_steps"]) for row in rows] == [
+        (n, n * STEPS) for n in range(1, 41)
+    ]
+    assert {"loss", "kl", "entropy/target", "action/style/b", "reward/hit", "hits"} <= set(rows[0])
+    assert rows[9]["win_rate/last_best"] >= 0.7
+    assert rows[9]["promotions"] == 1
+    assert rows[39]["promotions"] < 4  # A policy that is already right cannot be beaten again.
+    best = max((row["merit"], row["update"]) for row in rows if "merit" in row)[1]
+    assert saved(folder) == sorted({best, 30, 40})
+    assert (folder / "curves.svg").exists()
+    assert any((folder / "tensorboard").iterdir())
+
+    policy, env = rtsjax.load(folder), rtsjax.make("toy", turns=3)
+    state, view = env.reset(jax.random.split(jax.random.key(0), 8), None)
+    action = policy.act(view, jax.random.key(0), temperature=0).action
+    np.testing.assert_array_equal(action[:, :, 0, 0], state.mark + 1)
+
+    before = contents(folder)
+    assert run(folder, f"total_steps={40 * STEPS}", *extra) == 0
+    assert contents(folder) == before
+
+
+def test_a_paused_run_resumes_bit_for_bit_and_on_other_devices(tmp_path, monkeypatch):
+    monkeypatch.setenv("WANDB_MODE", "offline")
+    whole, paused, moved = (tmp_path / name for name in ("whole", "paused", "moved"))
+    length = f"total_steps={4 * STEPS}"
+    run(whole, length)
+    run(paused, length, "max_minutes=0.000001", "log.wandb=true")
+    assert saved(paused) == [1]
+    run(paused, length, "log.wandb=true")
+    assert figures(paused) == figures(whole)
+    starts = [path.name.rpartition("-")[2] for path in paused.rglob("offline-run-*")]
+    assert set(starts) == {(paused / "wandb_id").read_text().strip()}
+
+    run(moved, length, "max_minutes=0.000001")
+    run(moved, length, "devices=1")
+    for row, expected in zip(figures(moved), figures(whole), strict=True):
+        assert row == pytest.approx(expected, rel=1e-3, abs=1e-5)
+
+
+def test_minutes_alone_set_the_length_and_the_schedule(tmp_path, capsys):
+    assert run(tmp_path, "max_minutes=0.02") == 0
+    rows = read_metrics(tmp_path)
+    assert "is finished" in capsys.readouterr().out
+    assert rows[-2]["seconds"] < 1.2
+    # An update reads its schedule at the time when the one before it ended.
+    assert rows[-1]["learning_rate"] == pytest.approx(
+        0.02 * (1 - rows[-2]["seconds"] / 1.2) / 0.99, abs=1e-4
+    )
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=["ctrl-c", "sigterm"])
+def test_a_signal_saves_first(tmp_path, number):
+    arguments = [*SMALL, "total_steps=1e9", "checkpoint.every_updates=1000000"]
+    shown, status = interrupt(arguments, tmp_path, 2, number)
+    assert status == 128 + number
+    assert "Traceback" not in shown
+    assert saved(tmp_path) == [read_metrics(tmp_path)[-1]["update"]]
+
+
+def test_orbit_wars_resumes_after_sigkill_to_the_same_losses(tmp_path):
+    arguments = [
+        *("env=orbitwars", "algo.games=8", "algo.rollout=16", "algo.minibatches=2"),
+        *("env.episode_steps=60", "env.fleet_capacity=4", "eval.games=0", "levels.pool=4"),
+        *(f"total_steps={24 * 128}", "checkpoint.every_updates=4"),
+    ]
+    alone, killed = tmp_path / "alone", tmp_path / "killed"
+    assert train.main([*arguments, f"run_dir={alone}"]) == 0
+    assert interrupt(arguments, killed, 10, signal.SIGKILL)[1] == -signal.SIGKILL
+    assert 4 <= saved(killed)[-1] < 24
+    assert train.main([*arguments, f"run_dir={killed}"]) == 0
+    rows = figures(killed)
+    assert rows == figures(alone)
+    assert [row["update"] for row in rows] == list(range(1, 25))
+    for name in ("games", "launches", "captures", "fleet_overflow"):
+        assert sum(row[name] for row in rows) > 0
+    assert "ships_lost_to_sun" in rows[0]
+
+
+def test_a_non_finite_loss_stops_the_run_and_keeps_the_last_good_checkpoint(tmp_path, capsys):
+    assert run(tmp_path, "env.poison_after=40", "checkpoint.every_updates=1") == 2
+    assert "finite in update 4" in capsys.readouterr().err
+    assert saved(tmp_path) == [2, 3]
+    assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(rtsjax.load(tmp_path).params))
+
+
+def test_a_damaged_newest_checkpoint_falls_back_and_a_changed_config_is_refused(tmp_path, capsys):
+    arguments = f"total_steps={3 * STEPS}", "checkpoint.every_updates=1"
+    run(tmp_path, *arguments)
+    expected, before = figures(tmp_path), contents(tmp_path)
+    assert run(tmp_path, *arguments, "model.width=16") == 2
+    assert "model.width" in capsys.readouterr().err
+    assert contents(tmp_path) == before
+
+    largest = max(contents(tmp_path / "checkpoints" / "3"), key=lambda path: path.stat().st_size)
+    largest.write_bytes(b"")
+    assert run(tmp_path, *arguments) == 0
+    shown = capsys.readouterr()
+    assert "warning" in shown.err
+    assert "after update 2" in shown.out
+    assert figures(tmp_path) == expected
+
+
+@pytest.mark.parametrize(
+    ("argument", "named"),
+    [
+        ("env=chess", "orbitwars"),
+        ("model=huge", "transformer_200m"),
+        ("algo.gama=1", "Did you mean algo.gamma?"),
+        ("env.fleets=1", "env.fleets"),
+        ("env.cut.nothing=1", "env.cut.nothing"),
+        ("seed=abc", "seed"),
+        ("seed=-1", "seed"),
+        ("seed.x=1", "seed"),
+        ("total_steps=1.5", "total_steps"),
+        ("total_steps=0", "total_steps"),
+        ("max_minutes=nan", "max_minutes"),
+        ("env.shares=half", "env.shares"),
+        ("env.shares=[2]", "env.shares"),
+        ("algo.learning_rate=0.1", "algo.learning_rate.start"),
+        ("algo.optimizer=sgd", "muon"),
+        ("algo.critic=winner", "algo.reward=win"),
+        ("algo.minibatches=5", "algo.rollout"),
+        ("algo.accumulation=7", "algo.accumulation"),
+        ("algo.games=63", "devices=2"),
+        ("devices=99", "devices=99"),
+        ("eval.bots=[nobody]", "starter"),
+        ("run_dir=", "run_dir"),
+        ("fast", "key=value"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_writes_nothing(tmp_path, capsys, monkeypatch, argument, named):
+    monkeypatch.chdir(tmp_path)
+    assert train.main(["env=orbitwars", "devices=2", argument]) == 2
+    [line] = capsys.readouterr().err.splitlines()
+    assert named in line
+    assert not any(tmp_path.iterdir())
+
+
+def test_a_folder_that_holds_something_else_or_is_in_use_is_left_alone(tmp_path, capsys):
+    (tmp_path / "thesis.txt").write_text("mine")
+    assert run(tmp_path) == 2
+    assert str(tmp_path) in capsys.readouterr().err
+    assert [path.name for path in tmp_path.iterdir()] == ["thesis.txt"]
+    with open_run(tmp_path / "run", {}, ()):
+        assert run(tmp_path / "run") == 2
+    assert "in use" in capsys.readouterr().err
+
+
+def test_the_config_can_be_printed(capsys):
+    assert train.main(["env=orbitwars", "--cfg", "scale=gpu", "model=pooled", "run_dir=1.10"]) == 0
+    config = yaml.safe_load(capsys.readouterr().out)
+    assert (config["model"]["encoder"], config["algo"]["precision"]) == ("pooled", "bfloat16")
+    assert config["env"]["fleet_capacity"] >= 512
+    assert config["run_dir"] == "1.10"
+
+
+@pytest.mark.parametrize("command", ["train", "evaluate", "export", "replay"])
+def test_every_command_has_help(command):
+    shown = subprocess.check_output([sys.executable, "-m", "rtsjax", command, "--help"], text=True)
+    assert f"python -m rtsjax.{command}" in shown

@@ -1,0 +1,92 @@
+"""A small game from outside the package, with a private view for each of its two players.
+
+Each turn one of three targets is marked, and pointing at it scores. The higher score wins.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from rtsjax.env import Head, Observation, Outcome, Spec
+
+
+class State(NamedTuple):
+    turn: jax.Array
+    mark: jax.Array  # [B, P], from 1 to 3
+    score: jax.Array  # [B, P]
+    clock: jax.Array  # steps since the run began
+
+
+@dataclass
+class Toy:
+    turns: int = 5
+    poison_after: int = 10**9  # Rewards are NaN after so many steps.
+
+    spec = Spec(
+        game="toy",
+        version=1,
+        players=2,
+        views=2,
+        entity_features=("own",),
+        seat_features=("turn", "lead"),
+        pair_features=("marked",),
+        heads=(Head("target", "pointer"), Head("style", "choice", ("a", "b"), follows="target")),
+        rewards=("hit",),
+        bots=("idle",),
+    )
+
+    def level(self, seed):
+        return {"seed": np.int32(seed % 2**31)}
+
+    def moves(self, state):
+        return state.score
+
+    def reset(self, keys, settings):
+        zeros = jnp.zeros((len(keys), 2), jnp.int32)
+        state = State(zeros[:, 0], self._marks(keys), zeros, zeros[:, 0])
+        return state, self._observe(state)
+
+    def step(self, state, action, keys, settings):
+        running = state.turn < self.turns
+        valid = jnp.stack([running, running], axis=1)
+        hit = valid & (action[:, :, 0, 0] == state.mark + 1)
+        if settings.bots is not None:
+            hit &= settings.bots < 0
+        score, turn = (state.score + hit) * valid, (state.turn + 1) * running
+        done = turn == self.turns
+        reward = jnp.where(state.clock[:, None] >= self.poison_after, jnp.nan, hit / 5)
+        outcome = Outcome(
+            reward=reward.astype(jnp.float32)[..., None],
+            valid=valid,
+            terminated=valid & done[:, None],
+            place=jnp.int32(1) + (score < score[:, ::-1]),
+            truncated=jnp.zeros_like(done),
+            done=done,
+            stats={"hits": hit.sum(axis=1, dtype=jnp.int32)},
+        )
+        state = State(turn, self._marks(keys), score, state.clock + 1)
+        return state, self._observe(state), outcome
+
+    def _marks(self, keys):
+        return jax.vmap(lambda key: jax.random.randint(key, (2,), 1, 4, jnp.int32))(keys)
+
+    def _observe(self, state):
+        def view(turn, mark, lead):
+            candidates = jnp.array([[3], [1], [2]], jnp.int32)
+            return Observation(
+                entities=jnp.eye(4, 1, dtype=jnp.float32),
+                present=jnp.ones(4, bool),
+                owner=jnp.array([0, -1, -1, -1], jnp.int32),
+                seats=jnp.array([[turn, lead]], jnp.float32) / 5,
+                seated=jnp.ones(1, bool),
+                acts=jnp.ones(1, bool),
+                candidates=candidates,
+                pairs=(candidates == mark)[..., None].astype(jnp.float32),
+                masks={},
+            )
+
+        lead = state.score - state.score[:, ::-1]
+        return jax.vmap(jax.vmap(view, (None, 0, 0)))(state.turn, state.mark, lead)
