@@ -262,7 +262,8 @@ def _windows(
         starts[axis] = _iota(shape=batch, dimension=index_axis, dtype="intp")
     window = tuple(sizes[axis] for axis in _others(x.ndim, collapsed + x_batch))
     shape = batch + window
-    windows = sliding_window_view(x, sizes)[tuple(starts)].reshape(shape)
+    views = x if math.prod(sizes) == 1 else sliding_window_view(x, sizes)
+    windows = views[tuple(starts)].reshape(shape)
     order = np.argsort(_others(len(shape), window_axes) + window_axes)
     return windows.transpose(order), fits.reshape(batch + (1,) * len(window)).transpose(order)
 

@@ -53,12 +53,15 @@ class _Recorder:
     def __init__(self) -> None:
         self.constants: dict[int, np.ndarray] = {}
         self._by_content: dict[tuple, int] = {}
+        self._by_recipe: dict[str, list[int]] = {}  # The results of the current block so far.
         self._numbers = itertools.count()
 
     def block(self, jaxpr: Any) -> Block:
         inputs = [next(self._numbers) for _ in jaxpr.in_avals]
         equations: list[list] = []
+        outer, self._by_recipe = self._by_recipe, {}
         outputs = self._inline(jaxpr, inputs, equations)
+        self._by_recipe = outer
         return {"inputs": inputs, "equations": equations, "outputs": outputs}
 
     def _inline(self, jaxpr: Any, inputs: Sequence[int], equations: list[list]) -> list[int]:
@@ -82,9 +85,12 @@ class _Recorder:
                 outputs = self._inline(_callee(eqn), operands, equations)
             else:
                 params = {key: self._plain(value) for key, value in _params(eqn).items()}
-                outputs = [next(self._numbers) for _ in eqn.outvars]
                 dtypes = [_dtype(var.aval) for var in eqn.outvars]
-                equations.append([name, params, operands, outputs, dtypes])
+                recipe = repr((name, params, operands, dtypes))
+                if recipe not in self._by_recipe:  # XLA would merge repeats, and NumPy will not.
+                    self._by_recipe[recipe] = [next(self._numbers) for _ in eqn.outvars]
+                    equations.append([name, params, operands, self._by_recipe[recipe], dtypes])
+                outputs = self._by_recipe[recipe]
             numbers.update(zip(eqn.outvars, outputs, strict=True))
         return [read(atom) for atom in jaxpr.outvars]
 
