@@ -76,7 +76,7 @@ def compare(
         found = greedy.action, view.acts, gap, orders.angle, orders.ships
         return jax.tree.map(lambda leaf: leaf[0, 0], found)
 
-    counts, milliseconds = np.zeros(5, int), []
+    counts, milliseconds = np.zeros(5, int), list[float]()
     with jax.enable_x64(True):
         for number, episode in enumerate(games):
             for step, game in enumerate(episodes.resimulate(episode)):

@@ -21,3 +21,42 @@ def replay_dir() -> Path:
         stop = pytest.fail if os.environ.get("CI") else pytest.skip
         stop(f"The ladder replays are not in {folder}.")
     return folder
+
+
+@pytest.fixture(scope="module")
+def quick_compiles():
+    """For modules that compile large programs and run them only briefly."""
+    import jax
+
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)
+
+
+@pytest.fixture(scope="session")
+def eager_policy(tmp_path_factory) -> Path:
+    """An orbax export for 60-step Orbit Wars, with random weights and no liking for holding."""
+    import dataclasses
+
+    import jax
+    import numpy as np
+
+    from rtsjax import config, policy
+    from rtsjax.env import stack_levels, training_settings
+    from rtsjax.store.formats import write_orbax
+
+    train, env = config.train_config(["env=orbitwars", "env.episode_steps=60"])
+    blank = policy.Policy("eager", None, env.spec, dataclasses.asdict(train))
+    settings = training_settings(stack_levels([env.level(0)]), 1)
+    _, view = jax.eval_shape(env.reset, jax.random.split(jax.random.key(0), 1), settings)
+    normal = np.random.default_rng(0).standard_normal
+
+    def draw(path, leaf):
+        if leaf.ndim == 2:
+            return normal(leaf.shape, np.float32) / len(leaf) ** 0.5
+        return leaf - env.spec.heads[0].prior * ("nothing" in str(path))
+
+    params = jax.tree.map_with_path(draw, blank.network.initial_params(0, view))
+    path = tmp_path_factory.mktemp("policies") / "eager"
+    write_orbax(path, dataclasses.replace(blank, params=params))
+    return path

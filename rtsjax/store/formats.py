@@ -64,11 +64,12 @@ def write_stablehlo(path: Path, policy: Policy, quantize: str = "fp32") -> None:
     params, env = rounded(policy.params, quantize), policy.make_env()
 
     def act(observation: dict[str, Any], noise: jax.Array, temperature: jax.Array) -> Any:
-        view = Observation(**observation)
-        decision: Any = policy.network.apply(
-            {"params": params}, view, noise=noise, temperature=temperature
-        )
-        return decision._asdict()
+        def one(view: Observation, noise: jax.Array) -> Any:
+            weights = {"params": params}
+            return policy.network.apply(weights, view, noise=noise, temperature=temperature)
+
+        # Mapped, so that the network never meets the symbolic size.
+        return jax.vmap(one)(Observation(**observation), noise)._asdict()
 
     # The artifact has no room for metadata, but it keeps its function's name.
     stamp = f"{policy.spec.game}_v{policy.spec.version}_rtsjax_{versions()['rtsjax']}"

@@ -1,0 +1,116 @@
+import dataclasses
+import json
+
+import pytest
+
+import rtsjax
+from envs_native.orbitwars.env import OrbitWars
+from rtsjax import evaluate
+from rtsjax.store.formats import write_orbax
+
+pytestmark = pytest.mark.usefixtures("compiled_once", "quick_compiles")
+
+
+def run(out, agents, *options):
+    listed = ",".join(map(str, agents))
+    assert evaluate.main(["env=orbitwars", f"agents=[{listed}]", f"out={out}", *options]) == 0
+    return json.loads(out.read_text())
+
+
+def assert_kaggle_agrees(file, places):
+    from kaggle_environments import make
+
+    saved = json.loads(file.read_text())
+    engine = make("orbit_wars", {"seed": saved["info"]["seed"], "episodeSteps": 60})
+    engine.reset(len(places))
+    for step in saved["steps"][1:]:
+        last = engine.step([seat["action"] for seat in step])
+    assert engine.done
+    assert [seat.reward for seat in last] == [1 if place == 1 else -1 for place in places]
+    theirs, ours = last[0].observation.planets, saved["steps"][-1][0]["observation"]["planets"]
+    assert [(p[1], p[5]) for p in theirs] == [(p[1], p[5]) for p in ours]
+
+
+@pytest.mark.parametrize("players", [2, 4])
+def test_saved_games_end_the_same_way_in_kaggles_engine(tmp_path, eager_policy, players):
+    options = f"games={players}", f"players={players}", f"replays={tmp_path / 'games'}"
+    report = run(tmp_path / "out.json", [eager_policy, "scripted"], *options)
+    played, files = report["played"], sorted((tmp_path / "games").iterdir())
+    assert len(files) == players
+    assert len({game["seed"] for game in played}) == 1
+    assert [game["seats"].index(0) for game in played] == list(range(players))
+    assert [row["agent"] for row in report["results"]] == [str(eager_policy), "scripted"]
+    assert report["results"][1]["wins"] == players
+    assert report["stats"]["launches"] > 0 == report["stats"]["fleet_overflow"]
+    for file, game in zip(files[:2], played, strict=False):
+        assert_kaggle_agrees(file, game["places"])
+
+
+def test_seed_and_temperature_decide_the_result(tmp_path, eager_policy):
+    def stats(name, *options):
+        return run(tmp_path / name, [eager_policy, "starter"], "games=2", *options)["stats"]
+
+    sampled, greedy = stats("a"), stats("b", "greedy=true")
+    assert stats("c") == sampled != stats("d", "seed=1")
+    assert stats("e", "temperature=0") == greedy != sampled
+
+
+def test_files_policies_and_bots_meet_in_one_rated_table(tmp_path, eager_policy, capsys):
+    (bot := tmp_path / "bot.py").write_text("def agent(obs):\n    return 1 / (obs.step - 3) and []")
+    agents = [eager_policy, "starter", bot]
+    report = run(tmp_path / "out.json", agents, "games=6", f"replays={tmp_path}")
+    policy, starter, crasher = report["results"]
+    assert (crasher["games"], crasher["losses"], crasher["errors"]) == (4, 4, 4)
+    assert policy["errors"] == starter["errors"] == 0
+    assert crasher["elo"] < min(policy["elo"], starter["elo"])
+    assert "ZeroDivisionError: division by zero (bot.py, line 2) [4x" in capsys.readouterr().out
+    saved = json.loads((tmp_path / "game_0002.json").read_text())
+    assert [seat["status"] for seat in saved["steps"][4]] == ["ACTIVE", "ERROR"]
+    assert any(step[0]["action"] for step in saved["steps"])
+    assert_kaggle_agrees(tmp_path / "game_0002.json", report["played"][2]["places"])
+
+
+@pytest.mark.parametrize(
+    ("option", "message"),
+    [
+        ("env=chess", "env must be one of"),
+        ("agents=[starter]", "two or more agents"),
+        ("agents=starter", "list in brackets"),
+        ("agents=[starter,nobody]", "'nobody' is neither"),
+        ("agents=[starter,taken.json]", "Cannot unpack taken.json"),
+        ("games=0", "games must be"),
+        ("game=3", "Did you mean games?"),
+        ("players=3", "players must be one of 2, 4"),
+        ("temperature=-1", "temperature must be"),
+        ("greedy=true temperature=2", "only one of the two"),
+        ("env.episode_steps=0", "env.episode_steps must be"),
+        ("out=taken.json", "taken.json already exists"),
+        ("replays=.", "game_0001.json already exists"),
+        ("replays=taken.json", "Cannot write in taken.json"),
+    ],
+)
+def test_bad_input_gets_one_message(tmp_path, monkeypatch, capsys, arena, option, message):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(OrbitWars, "spec", arena.env.spec)
+    files = [tmp_path / "game_0001.json", tmp_path / "taken.json"]
+    for file in files:
+        file.write_text("mine")
+    good = ["env=orbitwars", "agents=[starter,random]", "out=out.json"]
+    assert evaluate.main([*good, *option.split()]) == 2
+    [line] = capsys.readouterr().err.splitlines()
+    assert message in line
+    assert {file: file.read_text() for file in tmp_path.iterdir()} == dict.fromkeys(files, "mine")
+
+
+def test_a_policy_of_another_version_is_refused_by_name(tmp_path, eager_policy, capsys):
+    policy = rtsjax.load(eager_policy)
+    spec = dataclasses.replace(policy.spec, version=0)
+    write_orbax(tmp_path / "old", dataclasses.replace(policy, spec=spec))
+    assert evaluate.main(["env=orbitwars", f"agents=[{eager_policy},{tmp_path / 'old'}]"]) == 2
+    assert "old is a policy for orbitwars (spec version 0)" in capsys.readouterr().err
+
+
+def test_an_env_without_tools_says_so(tmp_path, monkeypatch, capsys):
+    monkeypatch.delattr(OrbitWars, "tools")
+    assert evaluate.main(["env=orbitwars", "agents=[starter,random]", f"replays={tmp_path}"]) == 2
+    assert "replays= needs tools that orbitwars does not have" in capsys.readouterr().err

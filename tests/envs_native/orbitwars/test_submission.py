@@ -1,0 +1,125 @@
+import dataclasses
+import json
+import re
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import jax
+import numpy as np
+import pytest
+
+import rtsjax
+from benchmarks import ladder
+from benchmarks.submission import compare
+from envs_native.orbitwars import episodes, observation, submission
+from envs_native.orbitwars.bot_process import locate
+from rtsjax import export
+from rtsjax.store.formats import write_orbax
+
+pytestmark = pytest.mark.usefixtures("quick_compiles")
+
+LOADER = """
+import json, sys
+sys.modules.update(dict.fromkeys(["rtsjax", "envs_native", "jax", "jaxlib", "flax"]))
+from kaggle_environments.agent import build_agent
+from kaggle_environments.utils import structify
+seen = json.load(sys.stdin)
+agents = [build_agent(main, {}, "orbit_wars")[0] for main in sys.argv[1:]]
+def moves(agent, overage):
+    return [agent(structify(one | {"remainingOverageTime": overage}), {}) for one in seen]
+print(json.dumps([moves(agent, overage) for overage in (60, 60, 1) for agent in agents]))
+"""
+
+
+@pytest.fixture(scope="module")
+def archive(tmp_path_factory, eager_policy):
+    path = tmp_path_factory.mktemp("submission") / "plain.tar.gz"
+    policy = rtsjax.load(eager_policy)
+    found = submission.write_submission(path, policy, fallback=None, quantize="fp32", temperature=0)
+    assert found.same == found.decisions > found.active > 0
+    return path
+
+
+@pytest.fixture(scope="module")
+def episode(replay_dir):
+    return episodes.read_episode(replay_dir / "78265622.json.gz")
+
+
+def test_greedy_actions_equal_the_policys_on_ladder_positions(archive, eager_policy, episode):
+    found = compare(rtsjax.load(eager_policy), archive, [episode], positions=40)
+    assert found.differences == found.wrong_launches == 0
+    assert found.decisions > 400 > 10 > found.near_ties
+    assert found.launches > 20
+
+
+def test_two_archives_load_through_kaggle_without_jax(archive, eager_policy, episode, tmp_path):
+    policy = rtsjax.load(eager_policy)
+    holds = jax.tree.map_with_path(
+        lambda path, leaf: leaf * 0 + 100 * ("nothing" in str(path)), policy.params
+    )
+    write_orbax(tmp_path / "idle", dataclasses.replace(policy, params=holds))
+    options = "format=kaggle", "quantize=nf4", "temperature=0.05", f"fallback={tmp_path / 'idle'}"
+    assert export.main([f"run={eager_policy}", f"out={tmp_path / 'b.tar.gz'}", *options]) == 0
+    mains = locate(archive, tmp_path / "a"), locate(tmp_path / "b.tar.gz", tmp_path / "b")
+    [manifest] = (tmp_path / "b").glob("*/manifest.json")
+    assert json.loads(manifest.read_text())["temperature"] == 0.05
+    [plain_weights], [small_weights] = (tmp_path.glob(f"{x}/*/policy.weights.npz") for x in "ab")
+    assert small_weights.stat().st_size < plain_weights.stat().st_size
+
+    seen = json.dumps([step[1]["observation"] for step in episode.steps[30:70:10]])
+    command = [sys.executable, "-c", LOADER, *mains]
+    said = subprocess.check_output(command, input=seen, text=True, cwd=tmp_path)
+    plain, small, plain_again, small_again, plain_late, small_late = json.loads(
+        said.splitlines()[-1]
+    )
+    assert any(plain) and any(small)
+    assert plain == plain_again == plain_late != small == small_again
+    assert not any(small_late)
+
+
+def test_a_submission_over_the_limit_leaves_nothing(eager_policy, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(submission, "LIMIT", 1000)
+    monkeypatch.delattr(submission, "trace")  # It is refused before the slow work.
+    assert export.main([f"run={eager_policy}", "format=kaggle", f"out={tmp_path / 'big'}"]) == 2
+    assert "Choose fewer bits with quantize=" in capsys.readouterr().err
+    assert not any(tmp_path.iterdir())
+
+
+def test_a_failed_trial_game_leaves_nothing(eager_policy, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(submission, "MAIN", "import no_such_module")
+    monkeypatch.setattr(submission, "trace", lambda *_: SimpleNamespace(save=lambda path: None))
+    assert export.main([f"run={eager_policy}", "format=kaggle", f"out={tmp_path / 'bad'}"]) == 2
+    assert "failed its trial game: ModuleNotFoundError" in capsys.readouterr().err
+    assert not any(tmp_path.iterdir())
+
+
+def test_a_missing_step_is_told_from_the_orbits(episode):
+    seen = [SimpleNamespace(**step[1]["observation"]) for step in episode.steps]
+    assert not hasattr(seen[5], "step")
+    assert [observation.read(one).step for one in seen] == list(range(len(seen)))
+
+
+def test_past_the_capacity_the_smallest_fleets_are_only_counted(episode):
+    fleets = [[n, 1, 20.0, 20.0, 0.0, 0, n] for n in range(1, 1027)]
+    position = observation.read(episode.steps[0][0]["observation"] | {"fleets": fleets})
+    assert sorted(position.cargo[:, 1]) == list(range(3, 1027))
+    assert position.flying.tolist() == [0, 1026 * 1027 // 2, 0, 0]
+
+
+def test_launches_are_followed_to_their_end():
+    planets = [[[0, 0, 20, 50, 1, 9, 1], [1, -1, 20, 60, 1, 9, 1]]] * 30
+    ends = [ladder.follow(planets, [0, angle, 1]) for angle in (np.pi / 2, 0, np.pi, -np.pi / 2)]
+    assert ends == [1, "sun", "edge", None]
+
+
+def test_the_ladder_benchmark_plays_in_kaggles_engine(archive, tmp_path, capsys):
+    (bot := tmp_path / "late.py").write_text(
+        "def agent(obs):\n    return 1 / (obs.step - 58) and []"
+    )
+    options = f"submission={archive}", f"opponent={bot}", "games=1", "episode_steps=60"
+    assert ladder.main(options) == 1
+    said = capsys.readouterr().out
+    assert "seat 1: ERROR ZeroDivisionError" in said  # In the last turn, where DONE hides it.
+    assert "sun 0.00%, edge 0.00%" in said
+    assert float(re.search(r"target ([\d.]+)%", said)[1]) > 80  # New comets take a few.
