@@ -158,7 +158,9 @@ def _ladder(arguments: list[str]) -> int:
         schedule = fixtures(2, config.players, config.games, config.seed)
         games = [(config, main, opponent, seed, seats.index(0)) for seed, seats in schedule]
         workers = min(config.workers, config.games)
-        with multiprocessing.get_context("spawn").Pool(workers, maxtasksperchild=1) as pool:
+        context = multiprocessing.get_context("forkserver")
+        context.set_forkserver_preload(["kaggle_environments"])  # It takes seconds to import.
+        with context.Pool(workers, maxtasksperchild=1) as pool:
             for game in pool.imap_unordered(play, games):
                 results[game["result"]] += 1
                 fates += game["fates"]

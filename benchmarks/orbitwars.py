@@ -11,10 +11,12 @@ import numpy as np
 from envs_native.orbitwars import rules
 from envs_native.orbitwars.constants import PLANETS
 from envs_native.orbitwars.env import OrbitWars, State
+from rtsjax import devices
+from rtsjax.devices import BY_GAME, SHARED
 from rtsjax.env import Observation, Settings, stack_levels
 from rtsjax.errors import require
 
-from .timing import Job, compiled
+from .timing import BY_TURN, Job, compiled
 
 OPENING, TURNS = 50, 60  # Kaggle makes comets in turns 49 and 149, so those are not timed.
 
@@ -64,7 +66,7 @@ class Traffic:
         return start, history
 
     def jobs(self, games: int) -> dict[str, Job]:
-        """The games that lasted, repeated or cut to a batch of `games`, on one device."""
+        """The games that lasted, repeated or cut to a batch of `games`."""
         pick = np.resize(self.running, games)
         start, keys = jax.tree.map(lambda leaf: leaf[pick], (self.start, self.keys))
         actions, orders = jax.tree.map(
@@ -79,15 +81,18 @@ class Traffic:
             return jax.lax.scan(turn, start.board, orders)
 
         def whole(start: State, actions: jax.Array, keys: jax.Array, settings: Settings) -> Any:
-            def turn(state: State, action: jax.Array) -> Any:
-                state, view, outcome = self.env.step(state, action, keys, settings)
-                return state, (view, outcome)  # Kept, as a rollout does, so nothing is skipped.
+            def turn(carry: tuple[State, Observation], action: jax.Array) -> Any:
+                state, view, outcome = self.env.step(carry[0], action, keys, settings)
+                return (state, view), outcome
 
-            return jax.lax.scan(turn, start, actions)
+            view = jax.tree.map(jnp.zeros_like, jax.eval_shape(self.env.observe, start.board))
+            return jax.lax.scan(turn, (start, view), actions)
 
+        mesh, steps = devices.mesh(None, games), games * TURNS
+        layout = BY_GAME, BY_TURN, BY_GAME, Settings(SHARED, BY_GAME, BY_GAME, BY_GAME)  # type: ignore[arg-type]
         return {
-            "rules": compiled(bare, start, orders, steps=games * TURNS),
-            "env": compiled(whole, start, actions, keys, settings, steps=games * TURNS),
+            "rules": compiled(bare, mesh, layout[:2], (start, orders), steps),
+            "env": compiled(whole, mesh, layout, (start, actions, keys, settings), steps),
         }
 
     def baseline(self) -> Job:

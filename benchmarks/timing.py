@@ -6,6 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import jax
+from jax.sharding import Mesh
+
+from rtsjax import devices
+
+BY_TURN = jax.P(None, devices.AXIS)
 
 
 @dataclass
@@ -29,9 +34,12 @@ class Job:
             self.cpu += time.process_time() - cpu
 
 
-def compiled(function: Any, *arguments: Any, steps: int) -> Job:
+def compiled(function: Any, mesh: Mesh, layout: Any, arguments: Any, steps: int) -> Job:
+    """A scan over turns, spread over the devices as a rollout is."""
+    arguments = jax.device_put(arguments, devices.shardings(mesh, layout))
     began = time.perf_counter()
-    program = jax.jit(function).lower(*arguments).compile()
+    spread = devices.spread(function, mesh, layout, (devices.BY_GAME, BY_TURN))
+    program = spread.lower(*arguments).compile()
     seconds = time.perf_counter() - began
 
     def run() -> int:

@@ -69,7 +69,18 @@ def spread(
         in_shardings=shardings(mesh, inputs),
         out_shardings=shardings(mesh, outputs),
         donate_argnums=donate,
+        compiler_options=_compiler_options(),
     )
+
+
+def _compiler_options() -> dict[str, str] | None:
+    """A CPU device is one core: it gains nothing from split kernels, and much from its cache."""
+    if jax.default_backend() != "cpu":
+        return None
+    options = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+    if jax.__version_info__ < (0, 13):  # An option that XLA does not know is an error.
+        options["xla_cpu_scheduler_type"] = "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"
+    return options
 
 
 def shardings(mesh: Mesh, layout: Tree) -> Tree:

@@ -23,7 +23,7 @@ from . import devices, policy
 from .arena import tracking
 from .arena.match import Arena, Fixture, Result, Weights
 from .config import Train
-from .env import Env, Tree
+from .env import Env, Tree, tools_of
 from .errors import UserError
 from .learn.learner import Learner, State
 from .learn.levels import LevelPool
@@ -207,12 +207,13 @@ class Trainer:
 
     def _save_games(self, bot: str, games: list[tuple[Fixture, Result]]) -> None:
         update, folder = self.progress.update, self.folder / "replays"
+        tools = tools_of(self.env, "eval.replays")
         for number, (fixture, result) in enumerate(games):
             path = folder / f"{update:06}-{bot}-{number}.json"
             folder.mkdir(exist_ok=True)
             path.unlink(missing_ok=True)  # Left by an update that a resume has taken back.
             names = [bot if agent else f"update {update}" for agent in fixture.seats]
-            self.env.tools().save_replay(self.env, path, fixture.seed, names, result.moves)
+            tools.save_replay(self.env, path, fixture.seed, names, result.moves)
 
     def _save(self, state: State, score: float | None) -> None:
         meta = policy.describe(self.env.spec, dataclasses.asdict(self.config))

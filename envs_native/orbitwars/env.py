@@ -127,8 +127,12 @@ class OrbitWars:
         board, events = rules.step(self.rules, state.board, state.comets, orders)
         after, outcome = jax.vmap(self._judge)(state, board, events, blocked)
         after = after._replace(orders=orders._replace(ships=(events.row >= 0) * orders.ships))
-        fresh = self._new_games(keys, settings, state.level)
-        state = jax.tree.map(partial(jax.vmap(jnp.where), state.done), fresh, after)
+
+        def restart(after: State, done: jax.Array = state.done) -> State:
+            fresh = self._new_games(keys, settings, after.level)
+            return jax.tree.map(partial(jax.vmap(jnp.where), done), fresh, after)
+
+        state = jax.lax.cond(state.done.any(), restart, lambda after: after, after)
         return state, self.observe(state.board), outcome
 
     def moves(self, state: State) -> Orders:

@@ -181,22 +181,24 @@ class Landing(NamedTuple):
 def landing(board: Board, view: Survey) -> Landing:
     (target, turns, _), future = view.routes, view.future
 
-    def landed(when: jax.Array | int) -> list[jax.Array]:
-        cell = when * SEATS * FLYING + target
-        return [pick(future.landed, cell + seat * FLYING) for seat in range(SEATS)]
+    def by_side(table: jax.Array, cell: jax.Array, stride: int) -> tuple[jax.Array, jax.Array]:
+        seats = jnp.arange(SEATS, dtype=jnp.int32)[:, None, None]
+        return sides(list(pick(table, cell + stride * seats)), board.owner)
 
-    def reach(when: jax.Array) -> list[jax.Array]:
-        cell = target * (1 + HORIZON) + when
-        return [pick(view.reach, cell + seat * BODIES * (1 + HORIZON)) for seat in range(SEATS)]
+    def landed(when: jax.Array | int) -> tuple[jax.Array, jax.Array]:
+        return by_side(future.landed, when * SEATS * FLYING + target, FLYING)
+
+    def reach(when: jax.Array) -> tuple[jax.Array, jax.Array]:
+        return by_side(view.reach, target * (1 + HORIZON) + when, BODIES * (1 + HORIZON))
 
     later = [total - early for total, early in zip(landed(HORIZON), landed(turns), strict=True)]
     return barrier(
         Landing(
             pick(future.owner, turns * BODIES + target),
             pick(future.ships, turns * BODIES + target),
-            *sides(later, board.owner),
-            *sides(reach(turns - 1), board.owner),
-            counter=sides(reach(jnp.minimum(turns + 5, HORIZON)), board.owner)[1],
+            *later,
+            *reach(turns - 1),
+            counter=reach(jnp.minimum(turns + 5, HORIZON))[1],
         )
     )
 

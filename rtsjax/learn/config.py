@@ -56,7 +56,7 @@ class Algo:
     clip_per: str = "entity"
     value_weight: float = 0.5
     win_weight: float = 0.1
-    entropy: Schedule = field(default_factory=lambda: Schedule(0.02, 0.002))
+    entropy: Schedule = field(default_factory=lambda: Schedule(0.012, 0.001))
     target_kl: float | None = None  # An update stops at the first minibatch that is further off.
 
     optimizer: str = "adam"
