@@ -6,7 +6,7 @@ Each function here is several times faster than its plain spelling.
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -16,31 +16,45 @@ from jax.experimental.xla_metadata import set_xla_metadata
 Arrays = TypeVar("Arrays")
 
 
+def _apart(function: Callable[..., Arrays], *arguments: Any) -> Arrays:
+    """Call `function` without fusing it with what makes its arguments or uses its result."""
+    if jax.__version_info__ >= (0, 12) or jax.default_backend() != "cpu":
+        return lax.optimization_barrier(function(*lax.optimization_barrier(arguments)))
+
+    def body(*arguments: Any) -> Arrays:
+        with set_xla_metadata(inlineable="true"):
+            return function(*arguments)
+
+    with set_xla_metadata(inlineable="false"):  # Older CPU compilers fuse through a barrier.
+        return jax.jit(body)(*arguments)
+
+
 def barrier(arrays: Arrays) -> Arrays:
     """Compute these once and keep them, instead of fusing their recipe into each consumer."""
-    if jax.__version_info__ >= (0, 12) or jax.default_backend() != "cpu":
-        return lax.optimization_barrier(arrays)
-    with set_xla_metadata(inlineable="false"):  # Older CPU compilers fuse through the above.
-        return jax.jit(lambda kept: kept)(arrays)
+    return _apart(lambda kept: kept, arrays)
 
 
 def pick(table: jax.Array, index: jax.Array) -> jax.Array:
-    """`table.ravel()[index]`, for indices in range and a table that is already computed."""
-    picked = (
-        table.ravel().at[barrier(index)].get(mode="promise_in_bounds", wrap_negative_indices=False)
-    )
-    return barrier(picked)
+    """`table.ravel()[index]`, for indices that are known to be in range."""
+
+    def look_up(table: jax.Array, index: jax.Array) -> jax.Array:
+        return table.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+    return _apart(look_up, table.ravel(), index)
 
 
 def interleave(columns: Sequence[jax.Array]) -> jax.Array:
     """`jnp.stack(columns, axis=-1)`, as float32."""
+
+    def select(*columns: jax.Array) -> jax.Array:
+        index, stacked = jnp.arange(len(columns)), columns[0][..., None]
+        for number, column in enumerate(columns[1:], 1):
+            stacked = jnp.where(index == number, column[..., None], stacked)
+        return stacked
+
     columns = [column.astype(jnp.float32) for column in columns]
-    if columns[0].size > 8:  # Tiny columns are cheaper to recompute than to compile one by one.
-        columns = barrier(columns)
-    index, stacked = jnp.arange(len(columns)), columns[0][..., None]
-    for number, column in enumerate(columns[1:], 1):
-        stacked = jnp.where(index == number, column[..., None], stacked)
-    return stacked
+    # Tiny columns are cheaper to recompute than to compile one by one.
+    return _apart(select, *columns) if columns[0].size > 8 else select(*columns)
 
 
 def fold(operation: Callable[[jax.Array, jax.Array], jax.Array], rows: jax.Array) -> jax.Array:

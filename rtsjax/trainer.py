@@ -43,6 +43,7 @@ class Progress:
 
     update: int = 0
     seconds: float = 0.0  # Since the first update, over all starts.
+    cpu_seconds: float = 0.0
     promotions: int = 0
     ladder: float = 0.0
     win_rates: dict[str, float] = field(default_factory=dict)
@@ -84,8 +85,13 @@ class Trainer:
             if self.fraction >= 1:
                 return None
             project = config.log.wandb_project if config.log.wandb else None
-            options = {"tensorboard": config.log.tensorboard, "wandb_project": project}
-            metrics = Metrics(self.folder, self.progress.update, config=stored, **options)  # type: ignore[arg-type]
+            metrics = Metrics(
+                self.folder,
+                self.progress.update,
+                tensorboard=config.log.tensorboard,
+                wandb_project=project,
+                config=stored,
+            )
             self.metrics = stack.enter_context(metrics)
             print(
                 f"Compiling for {self.learner.mesh.size} x {jax.default_backend()}...", flush=True
@@ -126,32 +132,21 @@ class Trainer:
     def _loop(self, state: State, signals: list[int]) -> None:
         config, progress = self.config, self.progress
         earlier, began = progress.seconds, time.monotonic()
+        cpu_origin = time.process_time() - progress.cpu_seconds
         pause = began + 60 * (config.max_minutes or math.inf)
-        shape = "{percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
-        # In a log file, a line every half minute is enough.
-        interval = 0.5 if sys.stderr.isatty() else 30
-        with tqdm(
-            total=1,
-            initial=self.fraction,
-            bar_format=shape,
-            mininterval=interval,
-            smoothing=0,
-            miniters=0,
-        ) as bar:
+        with _progress_bar(self.fraction) as bar:
             stop = False
             while not stop:
                 state, row = self.train(state)
                 row["seconds"] = progress.seconds = earlier + time.monotonic() - began
+                row["cpu_seconds"] = progress.cpu_seconds = time.process_time() - cpu_origin
                 score, last = None, self.fraction >= 1
                 if config.eval.games and (last or progress.update % config.eval.every_updates == 0):
                     state, score = self._evaluate(state, row)
                 self.metrics.write(row)
                 stop = last or bool(signals) or time.monotonic() >= pause
-                if (
-                    stop
-                    or score is not None
-                    or progress.update % config.checkpoint.every_updates == 0
-                ):
+                due = progress.update % config.checkpoint.every_updates == 0
+                if stop or due or score is not None:
                     self._save(state, score)
                 rates = [f"{rate:.0%} v {name}" for name, rate in progress.win_rates.items()]
                 speed = f"{row['steps_per_second']:,.0f} steps/s"
@@ -220,6 +215,17 @@ class Trainer:
         meta["progress"] = dataclasses.asdict(self.progress)
         self.checkpoints.save(self.progress.update, _items(state), meta, score)
         curves.draw(read_metrics(self.folder), self.folder / "curves.svg")
+
+
+def _progress_bar(fraction: float) -> tqdm:
+    return tqdm(
+        total=1,
+        initial=fraction,
+        bar_format="{percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}",
+        mininterval=0.5 if sys.stderr.isatty() else 30,  # A log file needs few lines.
+        miniters=0,
+        smoothing=0,
+    )
 
 
 def _items(state: State) -> dict[str, Tree]:

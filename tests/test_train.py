@@ -4,6 +4,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from xml.etree import ElementTree
 
 import jax
 import numpy as np
@@ -11,6 +12,7 @@ import pytest
 import yaml
 
 import rtsjax
+from benchmarks import strength
 from rtsjax import train
 from rtsjax.store.metrics import read_metrics
 from rtsjax.store.run import open_run
@@ -21,7 +23,7 @@ SMALL = [
     *("algo.learning_rate.start=0.02", "eval.games=0", "devices=2"),
 ]
 STEPS = 16 * 12
-CLOCKS = ("steps_per_second", "seconds", "level_seconds")
+CLOCKS = ("steps_per_second", "seconds", "cpu_seconds", "level_seconds")
 
 
 @pytest.fixture(autouse=True)
@@ -230,3 +232,14 @@ def test_the_config_can_be_printed(capsys):
 def test_every_command_has_help(command):
     shown = subprocess.check_output([sys.executable, "-m", "rtsjax", command, "--help"], text=True)
     assert f"python -m rtsjax.{command}" in shown
+
+
+def test_the_strength_benchmark_draws_a_runs_checkpoints(tmp_path):
+    run(tmp_path / "run", f"total_steps={4 * STEPS}", "checkpoint.every_updates=2")
+    chart = tmp_path / "strength.svg"
+    assert (
+        strength.main([f"run={chart.parent}/run", f"out={chart}", "opponents=[idle]", "games=24"])
+        == 0
+    )
+    labels = {element.text for element in ElementTree.parse(chart).iter()}
+    assert {"policy", "idle", "CPU-minutes"} <= labels

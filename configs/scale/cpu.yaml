@@ -1,4 +1,4 @@
 # @package _global_
 # About ten minutes on two cores.
 scale:
-  total_steps: 1_000_000
+  total_steps: 700_000

@@ -48,16 +48,20 @@ def observe(config: Rules, board: Board, view: Survey) -> tuple[Observation, tup
     present = flight.present(board.sky, board.step)
     bodies = _bodies(config, board, view)
     named = bodies, _seats(config, board, view), _pairs(config, board, view, bodies)
-    entities, seats, pairs = (interleave(list(group.values())) for group in named)
+    masks = present, True, view.routes.clear
+    entities, seats, pairs = (
+        interleave([jnp.where(mask, value, 0) for value in group.values()])
+        for mask, group in zip(masks, named, strict=True)
+    )
     observation = Observation(
-        entities=jnp.where(present[:, None], entities, 0),
+        entities=entities,
         present=present,
         owner=board.owner,
         seats=seats,
         seated=rules.alive(board),
         acts=fold(jnp.logical_or, view.routes.clear),
         candidates=view.routes.target,
-        pairs=jnp.where(view.routes.clear[..., None], pairs, 0),
+        pairs=pairs,
         masks={},
     )
     return observation, named
@@ -215,9 +219,9 @@ def _pairs(config: Rules, board: Board, view: Survey, bodies: Features) -> Featu
     captures = ~ours & (ships > defence)
     left = jnp.maximum(ships + jnp.where(ours, at.garrison, -at.garrison), 0)
     keeps = (ours | captures) & (left + at.friends_later + 3 * production >= at.foes_later)
-    useful = jnp.clip(pick(barrier(life(config, board)), target) - turns, 0, 40) / 40
+    useful = jnp.clip(pick(life(config, board), target) - turns, 0, 40) / 40
     gain = (keeps & (last != seat)) * production * useful
-    front = barrier(bodies["nearest_hostile"])
+    front = bodies["nearest_hostile"]
     return {
         "turns": turns / 8 - 1,
         "own_now": pick(board.owner, target) == seat,

@@ -1,10 +1,12 @@
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from kaggle_environments.envs.orbit_wars import orbit_wars
 
-from envs_native.orbitwars import bots
+from envs_native.orbitwars import bots, maps, rules
 from envs_native.orbitwars.rules import Rules
+from rtsjax.env import stack_levels
 
 
 def moves_of(bot, ladder):
@@ -38,3 +40,21 @@ def test_random_sends_what_kaggles_sends_in_all_directions(ladder):
         np.testing.assert_array_equal(ours[:, [0, 2]], theirs[:, [0, 2]])
         angles.extend(ours[:, 1])
     assert np.ptp(angles) == pytest.approx(2 * np.pi, abs=1)
+
+
+def test_scripted_is_far_ahead_of_starter_on_every_map():
+    config, games = Rules(), 8
+    levels = jax.device_put(stack_levels([maps.generate(seed) for seed in range(games)]))
+    seat = np.arange(games) % 2  # That of `scripted`.
+
+    def orders(board, seat):
+        moves = (bot(config, board, None) for bot in (bots.scripted, bots.starter))
+        angle, ships = jax.tree.map(lambda a, b: jnp.where(board.owner == seat, a, b), *moves)
+        return rules.Orders(board.owner[None], angle[None], ships[None])
+
+    def turn(_, boards):
+        return rules.step(config, boards, levels.comets, jax.vmap(orders)(boards, seat))[0]
+
+    boards = jax.vmap(lambda level: rules.start(level, 2, 128))(levels)
+    scores = jax.vmap(rules.scores)(jax.lax.fori_loop(0, 200, turn, boards))
+    assert (scores[np.arange(games), seat] > 2 * scores[np.arange(games), 1 - seat]).all()

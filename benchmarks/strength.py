@@ -1,0 +1,63 @@
+"""Draw a run's strength against the CPU time that it had used.
+
+    python -m rtsjax.train env=orbitwars run_dir=RUN checkpoint.keep=100
+    python -m benchmarks.strength run=RUN out=FILE.svg [opponents=[starter,scripted]] [games=N]
+
+The run's checkpoints and the opponents, which may be any agents, play one round robin of
+`games` games. Ratings are Elo, with the first opponent at 0.
+"""
+
+import json
+import sys
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from rtsjax import cli, evaluate
+from rtsjax.config import build, parse
+from rtsjax.errors import UserError
+from rtsjax.store.checkpoints import read_meta
+from rtsjax.store.curves import line_chart
+from rtsjax.store.outputs import drafting
+
+
+@dataclass
+class Strength:
+    run: str = ""
+    out: str = "strength.svg"
+    opponents: list[str] = field(default_factory=lambda: ["starter", "scripted"])
+    games: int = 672
+    seed: int = 0
+
+
+def _strength(arguments: list[str]) -> int:
+    config = build(Strength, parse(arguments))
+    found = [path for path in Path(config.run).glob("checkpoints/*") if path.name.isdigit()]
+    if not (found and config.opponents):
+        raise UserError("Give run= a run folder with checkpoints, and at least one opponent.")
+    checkpoints = sorted(found, key=lambda path: int(path.name))
+    metas = [read_meta(path) for path in checkpoints]
+    minutes = [meta["progress"]["cpu_seconds"] / 60 for meta in metas]
+    agents = json.dumps([*config.opponents, *map(str, checkpoints)], ensure_ascii=False)
+    with drafting(Path(config.out), "out") as chart, tempfile.TemporaryDirectory() as scratch:
+        results = Path(scratch, "results.json")
+        keys = {"env": metas[0]["config"]["env"]["name"], "agents": agents, "out": results}
+        keys |= {"games": config.games, "seed": config.seed}
+        if evaluate.main([f"{key}={value}" for key, value in keys.items()]):
+            raise UserError("The games could not be played, so nothing was drawn.")
+        ratings = [row["elo"] for row in json.loads(results.read_text())["results"]]
+        ratings = [rating - ratings[0] for rating in ratings]
+        series = {"policy": list(zip(minutes, ratings[len(config.opponents) :], strict=True))}
+        for name, rating in zip(config.opponents, ratings, strict=False):
+            series[Path(name).name] = [(0, rating), (minutes[-1], rating)]
+        chart.write_text(line_chart("Elo", "CPU-minutes", series, width=640, height=320))
+    return 0
+
+
+def main(arguments: Sequence[str]) -> int:
+    return cli.run(_strength, __doc__, arguments)
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
