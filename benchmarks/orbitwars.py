@@ -14,7 +14,7 @@ from envs_native.orbitwars.env import OrbitWars, State
 from rtsjax import devices
 from rtsjax.devices import BY_GAME, SHARED
 from rtsjax.env import Observation, Settings, stack_levels
-from rtsjax.errors import require
+from rtsjax.errors import UserError, require
 
 from .timing import BY_TURN, Job, compiled
 
@@ -25,19 +25,24 @@ class Traffic:
     """Games in which planets attack what they can take, at about the ladder's rate."""
 
     def __init__(self, env: OrbitWars, games: int) -> None:
-        self.env, self.games = env, games
+        if env.angle_bins or env.episode_steps <= OPENING + TURNS + 1:
+            raise UserError("The benchmark needs env.angle_bins=0 and env.episode_steps over 111.")
+        os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
+        self.env, self.kaggle = env, require("kaggle_environments", "kaggle")
         self.players = np.where(np.arange(games) % 4 == 3, 4, 2).astype(np.int32)
         levels = jax.device_put(stack_levels([env.level(seed) for seed in range(games)]))
         numbers = jnp.arange(games, dtype=jnp.int32)
         self.settings = Settings(levels, numbers, jnp.asarray(self.players), numbers * 0 + 1)
         self.keys = jax.random.split(jax.random.key(0), games)
+
+    def record(self) -> None:
         self.start, (self.actions, self.orders, fleets, over) = jax.jit(self._record)()
         self.running = np.flatnonzero(~np.asarray(over).any(axis=0))
         self.summary = {
             "fleets in flight": float(fleets[OPENING:, self.running].mean()),
             "launches a turn": float((self.orders.ships[OPENING:, self.running] > 0).sum())
             / (TURNS * len(self.running)),
-            "fleet capacity": env.fleet_capacity,
+            "fleet capacity": self.env.fleet_capacity,
         }
 
     def _act(self, view: Observation, key: jax.Array) -> jax.Array:
@@ -65,7 +70,7 @@ class Traffic:
         )
         return start, history
 
-    def jobs(self, games: int) -> dict[str, Job]:
+    def jobs(self, games: int, device_count: int | None) -> dict[str, Job]:
         """The games that lasted, repeated or cut to a batch of `games`."""
         pick = np.resize(self.running, games)
         start, keys = jax.tree.map(lambda leaf: leaf[pick], (self.start, self.keys))
@@ -82,13 +87,18 @@ class Traffic:
 
         def whole(start: State, actions: jax.Array, keys: jax.Array, settings: Settings) -> Any:
             def turn(carry: tuple[State, Observation], action: jax.Array) -> Any:
-                state, view, outcome = self.env.step(carry[0], action, keys, settings)
+                # Games restart at training's rate, one in 150 steps, but late, so that the
+                # traffic stays that of the mid-game.
+                left = OPENING + TURNS - carry[0].board.step
+                due = (left == 1 + devices.game_numbers(len(keys)) % 30) & (left <= 12)
+                state = carry[0]._replace(done=carry[0].done | due)
+                state, view, outcome = self.env.step(state, action, keys, settings)
                 return (state, view), outcome
 
             view = jax.tree.map(jnp.zeros_like, jax.eval_shape(self.env.observe, start.board))
             return jax.lax.scan(turn, (start, view), actions)
 
-        mesh, steps = devices.mesh(None, games), games * TURNS
+        mesh, steps = devices.mesh(device_count, games), games * TURNS
         layout = BY_GAME, BY_TURN, BY_GAME, Settings(SHARED, BY_GAME, BY_GAME, BY_GAME)  # type: ignore[arg-type]
         return {
             "rules": compiled(bare, mesh, layout[:2], (start, orders), steps),
@@ -97,8 +107,7 @@ class Traffic:
 
     def baseline(self) -> Job:
         """Kaggle's `interpreter`, called directly, on the same games and moves."""
-        os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
-        kaggle, orders = require("kaggle_environments", "kaggle"), jax.device_get(self.orders)
+        kaggle, orders = self.kaggle, jax.device_get(self.orders)
         games = [_Interpreted(kaggle, self.env, g, self.players[g], orders) for g in self.running]
         queue: list[_Interpreted] = []
 

@@ -34,8 +34,8 @@ class Strength:
 def _strength(arguments: list[str]) -> int:
     config = build(Strength, parse(arguments))
     found = [path for path in Path(config.run).glob("checkpoints/*") if path.name.isdigit()]
-    if not (found and config.opponents):
-        raise UserError("Give run= a run folder with checkpoints, and at least one opponent.")
+    if len(found) < 2 or not config.opponents:
+        raise UserError("Give run= a run with two or more checkpoints, and an opponent.")
     checkpoints = sorted(found, key=lambda path: int(path.name))
     metas = [read_meta(path) for path in checkpoints]
     minutes = [meta["progress"]["cpu_seconds"] / 60 for meta in metas]

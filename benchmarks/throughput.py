@@ -36,12 +36,13 @@ class Options:
     seconds: float = 8.0  # Of timing, for each figure.
     games: int = 64  # The batch for `rules` and `env`.
     batches: list[int] = field(default_factory=lambda: [16, 256])  # More of them, for scaling.
+    cached: bool = False  # Reuse compiled programs, so that compile times mean nothing.
     warm_updates: int = 4  # Training is timed once the games have left their openings.
 
 
-def training(config: Train, env: Env, warm_updates: int) -> tuple[Job, list[float]]:
+def training(trainer: Trainer, warm_updates: int) -> tuple[Job, list[float]]:
     """The trainer's own update, with its levels. Also the time that making those took."""
-    began, trainer = time.perf_counter(), Trainer(config, env)
+    began = time.perf_counter()
     state = trainer.start()
     seconds, generating = time.perf_counter() - began, []
 
@@ -62,12 +63,14 @@ def measure(options: Options, config: Train, env: Env) -> dict[str, Any]:
         game = importlib.import_module(f"benchmarks.{config.env['name']}")
     except ModuleNotFoundError:
         raise UserError(f"There is no benchmark for env={config.env['name']}.") from None
-    train, generating = training(config, env, options.warm_updates)
+    trainer, traffic = Trainer(config, env), game.Traffic(env, options.games)
+    train, generating = training(trainer, options.warm_updates)
     train_memory = _peak_megabytes()
-    traffic = game.Traffic(env, options.games)
-    jobs = {"baseline": traffic.baseline(), **traffic.jobs(options.games), "train": train}
+    traffic.record()
+    jobs = {"baseline": traffic.baseline(), "train": train}
+    jobs |= traffic.jobs(options.games, config.devices)
     for games in options.batches:
-        jobs |= {f"{name}@{games}": job for name, job in traffic.jobs(games).items()}
+        jobs |= {f"{k}@{games}": job for k, job in traffic.jobs(games, config.devices).items()}
     for _ in range(8):  # In turns, so that a change in the machine's speed touches all alike.
         for job in jobs.values():
             job.work(options.seconds / 8)
@@ -116,11 +119,13 @@ def _throughput(arguments: list[str]) -> None:
     options = build(Options, {key: value for key, value in parse(arguments).items() if key in own})
     check("seconds", options.seconds, 0.01)
     for games in (options.games, *options.batches):
-        check("a batch", games, 1)
+        check("a batch", games, 4)
     if options.out and (Path(options.out).exists() or not Path(options.out).parent.is_dir()):
         raise UserError(f"out={options.out} must be a new file in a folder that exists.")
     config, env = train_config([text for text in arguments if text.partition("=")[0] not in own])
-    jax.config.update("jax_enable_compilation_cache", False)  # So that compile times are real.
+    if any(games % (config.devices or 1) for games in (options.games, *options.batches)):
+        raise UserError(f"games= and batches= must be multiples of devices={config.devices}.")
+    jax.config.update("jax_enable_compilation_cache", options.cached)
     report = measure(options, config, env)
     show(report)
     if options.out:

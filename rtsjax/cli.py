@@ -6,6 +6,11 @@ from collections.abc import Callable, Sequence
 
 from .errors import UserError
 
+OUT_OF_MEMORY = (
+    "Out of memory. Use a smaller model or, in training, "
+    "fewer algo.games or a larger algo.accumulation."
+)
+
 
 def run(command: Callable[[list[str]], int | None], usage: str, arguments: Sequence[str]) -> int:
     """Run `command(arguments)` and return the exit status."""
@@ -24,6 +29,11 @@ def run(command: Callable[[list[str]], int | None], usage: str, arguments: Seque
         return command(list(arguments)) or 0
     except (UserError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
+        return 2
+    except (MemoryError, RuntimeError) as error:
+        if not isinstance(error, MemoryError) and "RESOURCE_EXHAUSTED" not in str(error):
+            raise
+        print(f"error: {OUT_OF_MEMORY}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         return 130

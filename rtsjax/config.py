@@ -93,6 +93,9 @@ class Train:
         check("eval.every_updates", self.eval.every_updates, 1)
         check("eval.games", self.eval.games, 0, 100_000)
         check("eval.replays", self.eval.replays, 0)
+        past = self.algo.last_best
+        if (past.teaches or past.opponent_share) and not self.eval.games:
+            raise UserError("algo.last_best needs eval.games above 0, or it is never replaced.")
 
 
 def parse(arguments: Sequence[str]) -> dict[str, Any]:

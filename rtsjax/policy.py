@@ -75,14 +75,17 @@ def describe(spec: Spec, config: dict[str, Any]) -> dict[str, Any]:
 
 def load(path: str | PathLike[str]) -> Policy:
     checkpoint = find_checkpoint(Path(path).expanduser())
-    meta = read_meta(checkpoint)
+    return from_meta(str(path), read_meta(checkpoint), read_item(checkpoint, "params"))
+
+
+def from_meta(name: str, meta: dict[str, Any], params: Tree) -> Policy:
     try:
         heads = tuple(Head(**_tuples(head)) for head in meta["spec"]["heads"])
         spec = dataclasses.replace(Spec(**_tuples(meta["spec"])), heads=heads)
         config = meta["config"]
     except (KeyError, TypeError) as error:
-        raise UserError(f"{checkpoint} does not describe an rtsjax policy.") from error
-    return Policy(str(path), read_item(checkpoint, "params"), spec, config)
+        raise UserError(f"{name} does not describe an rtsjax policy.") from error
+    return Policy(name, params, spec, config)
 
 
 def _tuples(fields: dict[str, Any]) -> dict[str, Any]:

@@ -34,7 +34,10 @@ from .store.metrics import Metrics, check_extras, read_metrics
 from .store.run import open_run
 
 # The keys that may change when a run is resumed.
-FREE = ("run_dir", "devices", "total_steps", "max_minutes", "scale", "checkpoint", "eval", "log")
+FREE = (
+    *("run_dir", "devices", "total_steps", "max_minutes", "scale", "checkpoint", "log"),
+    *("eval.every_updates", "eval.replays"),  # The rest of `eval` decides which checkpoint is best.
+)
 
 
 @dataclass
@@ -125,6 +128,7 @@ class Trainer:
         if found is None:
             return None
         _, items, meta = found
+        policy.from_meta(self.config.run_dir, meta, None).check_fits(self.env.spec)
         self.progress = Progress(**meta["progress"])
         print(f"Resuming {self.config.run_dir} after update {self.progress.update}.")
         return items["state"]._replace(params=items["params"])
@@ -187,9 +191,10 @@ class Trainer:
             bots = [bot for bot in self.env.spec.bots if bot != "random"]
         sides = Weights(network, state.params), Weights(network, state.last_best)
         seed = config.seed * 2**32 + progress.update
-        report = tracking.track(self.arena, *sides, bots, config.eval.games, seed)
-        if bots and hasattr(self.env, "tools"):
-            self._save_games(bots[-1], report.games[bots[-1]][: config.eval.replays])
+        keep = config.eval.replays if bots and hasattr(self.env, "tools") else 0
+        report = tracking.track(self.arena, *sides, bots, config.eval.games, seed, keep)
+        if keep:
+            self._save_games(bots[-1], report.kept)
         score = tracking.merit(report.win_rates, progress.ladder)
         progress.win_rates = report.win_rates
         if (rate := report.win_rates[tracking.LAST_BEST]) >= config.algo.last_best.threshold:

@@ -1,3 +1,5 @@
+import dataclasses
+import json
 import os
 import signal
 import subprocess
@@ -10,10 +12,11 @@ import jax
 import numpy as np
 import pytest
 import yaml
+from toy import Toy
 
 import rtsjax
 from benchmarks import strength
-from rtsjax import train
+from rtsjax import replay, train
 from rtsjax.store.metrics import read_metrics
 from rtsjax.store.run import open_run
 
@@ -134,7 +137,7 @@ def test_a_signal_saves_first(tmp_path, number):
 def test_orbit_wars_resumes_after_sigkill_to_the_same_losses(tmp_path):
     arguments = [
         *("env=orbitwars", "algo.games=8", "algo.rollout=16", "algo.minibatches=2"),
-        *("env.episode_steps=60", "env.fleet_capacity=4", "eval.games=0", "levels.pool=4"),
+        *("env.episode_steps=60", "env.fleet_capacity=4", "eval.games=2", "levels.pool=4"),
         *(f"total_steps={24 * 128}", "checkpoint.every_updates=4"),
     ]
     alone, killed = tmp_path / "alone", tmp_path / "killed"
@@ -148,6 +151,10 @@ def test_orbit_wars_resumes_after_sigkill_to_the_same_losses(tmp_path):
     for name in ("games", "launches", "captures", "fleet_overflow"):
         assert sum(row[name] for row in rows) > 0
     assert "ships_lost_to_sun" in rows[0]
+    assert {"win_rate/starter", "win_rate/scripted"} <= set(rows[-1])
+    games = sorted((killed / "replays").iterdir())
+    assert [json.loads(game.read_text())["statuses"] for game in games] == [["DONE"] * 2] * 2
+    assert replay.main(["verify", *map(str, games)]) == 0
 
 
 def test_a_non_finite_loss_stops_the_run_and_keeps_the_last_good_checkpoint(tmp_path, capsys):
@@ -157,13 +164,20 @@ def test_a_non_finite_loss_stops_the_run_and_keeps_the_last_good_checkpoint(tmp_
     assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(rtsjax.load(tmp_path).params))
 
 
-def test_a_damaged_newest_checkpoint_falls_back_and_a_changed_config_is_refused(tmp_path, capsys):
+def test_a_damaged_newest_checkpoint_falls_back_and_a_changed_config_is_refused(
+    tmp_path, capsys, monkeypatch
+):
     arguments = f"total_steps={3 * STEPS}", "checkpoint.every_updates=1"
     run(tmp_path, *arguments)
     expected, before = figures(tmp_path), contents(tmp_path)
     assert run(tmp_path, *arguments, "model.width=16") == 2
     assert "model.width" in capsys.readouterr().err
     assert contents(tmp_path) == before
+
+    with monkeypatch.context() as newer:
+        newer.setattr(Toy, "spec", dataclasses.replace(Toy.spec, version=2))
+        assert run(tmp_path, *arguments) == 2
+    assert "spec version 1" in capsys.readouterr().err
 
     largest = max(contents(tmp_path / "checkpoints" / "3"), key=lambda path: path.stat().st_size)
     largest.write_bytes(b"")
@@ -191,6 +205,7 @@ def test_a_damaged_newest_checkpoint_falls_back_and_a_changed_config_is_refused(
         ("env.shares=half", "env.shares"),
         ("env.shares=[2]", "env.shares"),
         ("algo.learning_rate=0.1", "algo.learning_rate.start"),
+        ("algo.max_grad_norm=0", "algo.max_grad_norm"),
         ("algo.optimizer=sgd", "muon"),
         ("algo.critic=winner", "algo.reward=win"),
         ("algo.minibatches=5", "algo.rollout"),
@@ -243,3 +258,14 @@ def test_the_strength_benchmark_draws_a_runs_checkpoints(tmp_path):
     )
     labels = {element.text for element in ElementTree.parse(chart).iter()}
     assert {"policy", "idle", "CPU-minutes"} <= labels
+
+
+def test_running_out_of_memory_is_one_message(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(Toy, "level", lambda *_: np.zeros(2**56))
+    assert run(tmp_path) == 2
+    assert "algo.accumulation" in capsys.readouterr().err
+
+
+def test_a_teacher_that_could_never_improve_is_refused(tmp_path, capsys):
+    assert run(tmp_path, "algo.last_best.kl.start=1") == 2
+    assert "eval.games" in capsys.readouterr().err

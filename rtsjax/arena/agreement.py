@@ -49,7 +49,7 @@ def own_positions(policy: Policy) -> list[Observation]:
 
     schedule = fixtures(2, min(env.spec.player_counts), GAMES, seed=0)
     arena = Arena(env, devices.mesh(1, GAMES), GAMES)
-    arena.play([Weights(policy.network, policy.params)] * 2, schedule, play_out=False, watch=watch)
+    arena.play([Weights(policy.network, policy.params)] * 2, schedule, play_out=0, watch=watch)
     return seen[::STRIDE]
 
 

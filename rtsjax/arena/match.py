@@ -1,5 +1,6 @@
 """Whole games between policies and built-in bots, batched over the devices."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -74,16 +75,19 @@ class Arena:
         fixtures: Sequence[Fixture],
         *,
         temperature: float = 1.0,
-        play_out: bool = True,
+        play_out: float = math.inf,
         record: bool = False,
         watch: Watch | None = None,
     ) -> list[Result]:
-        """A game depends only on its fixture, not on its place in a batch."""
+        """A game depends only on its fixture, not on its place in a batch.
+
+        The first `play_out` games are played to their end, and the rest until they are decided."""
         results = []
         for first in range(0, len(fixtures), self.batch):
             some = list(fixtures[first : first + self.batch])
             padded = some + some[:1] * (self.batch - len(some))
-            played = self._play(agents, padded, temperature, play_out, record, watch)
+            whole = first + np.arange(self.batch) < play_out
+            played = self._play(agents, padded, temperature, whole, record, watch)
             results += played[: len(some)]
         return results
 
@@ -92,7 +96,7 @@ class Arena:
         agents: Sequence[Agent],
         fixtures: list[Fixture],
         temperature: float,
-        play_out: bool,
+        play_out: np.ndarray,
         record: bool,
         watch: Watch | None,
     ) -> list[Result]:
@@ -104,7 +108,7 @@ class Arena:
             self._place(stack_levels([levels[fixture.seed] for fixture in fixtures]), SHARED),
             level=self._place(np.arange(games, dtype=np.int32)),
             players=self._place((seating >= 0).sum(axis=1, dtype=np.int32)),
-            play_out=self._place(np.full(games, play_out, np.int32)),
+            play_out=self._place(play_out.astype(np.int32)),
             bots=self._place(np.array([*bots, -1], np.int32)[seating]),
         )
         policies = [

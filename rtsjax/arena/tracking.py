@@ -13,20 +13,28 @@ LAST_BEST = "last_best"
 
 class Report(NamedTuple):
     win_rates: dict[str, float]  # By opponent. A draw is half a win.
-    games: dict[str, list[tuple[Fixture, Result]]]  # By opponent. The learner is agent 0.
+    kept: list[tuple[Fixture, Result]]  # Whole games against the last bot. The learner is agent 0.
 
 
 def track(
-    arena: Arena, learner: Weights, last_best: Weights, bots: Sequence[str], games: int, seed: int
+    arena: Arena,
+    learner: Weights,
+    last_best: Weights,
+    bots: Sequence[str],
+    games: int,
+    seed: int,
+    keep: int,
 ) -> Report:
-    """Play the smallest table against each opponent, ending games once they are decided."""
+    """Play the smallest table against each opponent, ending all but `keep` games once decided."""
     schedule = fixtures(2, min(arena.env.spec.player_counts), games, seed)
     opponents: dict[str, Agent] = {**{bot: bot for bot in bots}, LAST_BEST: last_best}
-    report = Report({}, {})
+    report = Report({}, [])
     for name, opponent in opponents.items():
-        results = arena.play([learner, opponent], schedule, play_out=False, record=True)
-        report.games[name] = list(zip(schedule, results, strict=True))
-        report.win_rates[name] = float(np.mean([_points(*game) for game in report.games[name]]))
+        whole = keep if name in bots[-1:] else 0
+        results = arena.play([learner, opponent], schedule, play_out=whole, record=whole > 0)
+        played = list(zip(schedule, results, strict=True))
+        report.kept.extend(played[:whole])
+        report.win_rates[name] = float(np.mean([_points(*game) for game in played]))
     return report
 
 

@@ -70,8 +70,9 @@ class Algo:
             check(f"algo.{key}", getattr(self, key), 1, 1_000_000)
         for key in ("gamma", "gae_lambda"):
             check(f"algo.{key}", getattr(self, key), 0, 1)
-        for key in ("clip", "value_weight", "win_weight", "weight_decay", "max_grad_norm"):
+        for key in ("clip", "value_weight", "win_weight", "weight_decay"):
             check(f"algo.{key}", getattr(self, key), 0)
+        check("algo.max_grad_norm", self.max_grad_norm, 1e-6)
         check("algo.target_kl", self.target_kl or 0, 0)
         check("algo.last_best.threshold", self.last_best.threshold, 0, 1)
         check("algo.last_best.opponent_share", self.last_best.opponent_share, 0, 1)

@@ -47,7 +47,7 @@ def played(request):
 
 
 def test_pointers_name_legal_candidates_and_unused_heads_stay_zero(played):
-    target, size = np.moveaxis(played[3].action[:, 0], -1, 0)
+    target, size = np.moveaxis(np.asarray(played[3].action)[:, 0], -1, 0)
     assert [set(target[:, slot]) for slot in range(3)] == [{0, 5, 2}, {0, 1, 5}, {0}]
     assert set(size[target == 0]) == {0}
     assert set(size[target > 0]) == {0, 1}
