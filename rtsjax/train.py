@@ -47,7 +47,7 @@ def _train(arguments: list[str]) -> int:
         f"{run} is finished, after {progress.update * trainer.steps_per_update:,} steps. "
         "A larger total_steps continues it. Next:\n"
         f"  {python}.evaluate env={name} {agents} games=100 replays=games\n"
-        f"  {python}.replay view games agent={run} out=games.html\n"
+        f"  {python}.replay view games/game_0000.json agent={run} out=game.html\n"
         f"  {python}.export run={run} format=kaggle out=submission.tar.gz"
     )
     return 0

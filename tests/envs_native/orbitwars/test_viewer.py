@@ -58,7 +58,10 @@ def blank_policy(**settings):
 
     params = jax.tree.map(lambda leaf: np.zeros(leaf.shape, np.float32), jax.eval_shape(shapes))
     params["critic_out"]["bias"][1] = math.log(3)
-    return dataclasses.replace(policy, params=params)
+    heads = tuple(dataclasses.replace(head, hints=()) for head in env.spec.heads)
+    return dataclasses.replace(
+        policy, params=params, spec=dataclasses.replace(env.spec, heads=heads)
+    )
 
 
 def frames(page):
