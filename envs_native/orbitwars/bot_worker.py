@@ -62,7 +62,9 @@ def load(file: Path) -> Any:
     """As on Kaggle: no `__file__`, the folder importable only now, and the last callable."""
     names: dict[str, Any] = {}
     sys.path.append(str(file.parent))
-    exec(compile(file.read_bytes(), file, "exec"), names)
+    raw = file.read_bytes()  # Python itself reads a UTF-8 mark and CRLF, but not UTF-16.
+    source = raw.decode("utf-16") if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else raw
+    exec(compile(source, file, "exec"), names)
     sys.path.pop()
     for value in reversed(names.values()):
         if callable(value):

@@ -48,7 +48,7 @@ def observe(config: Rules, board: Board, view: Survey) -> tuple[Observation, tup
     present = flight.present(board.sky, board.step)
     bodies = _bodies(config, board, view)
     named = bodies, _seats(config, board, view), _pairs(config, board, view, bodies)
-    masks = present, True, view.routes.clear
+    masks = present, jnp.ones(SEATS, bool), view.routes.clear
     entities, seats, pairs = (
         interleave([jnp.where(mask, value, 0) for value in group.values()])
         for mask, group in zip(masks, named, strict=True)
@@ -195,12 +195,13 @@ def landing(board: Board, view: Survey) -> Landing:
     def reach(when: jax.Array) -> tuple[jax.Array, jax.Array]:
         return by_side(view.reach, target * (1 + HORIZON) + when, BODIES * (1 + HORIZON))
 
-    later = [total - early for total, early in zip(landed(HORIZON), landed(turns), strict=True)]
+    (friends, foes), (friends_first, foes_first) = landed(HORIZON), landed(turns)
     return barrier(
         Landing(
             pick(future.owner, turns * BODIES + target),
             pick(future.ships, turns * BODIES + target),
-            *later,
+            friends - friends_first,
+            foes - foes_first,
             *reach(turns - 1),
             counter=reach(jnp.minimum(turns + 5, HORIZON))[1],
         )

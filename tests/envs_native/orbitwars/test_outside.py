@@ -34,6 +34,14 @@ def last(obs, config):
         assert bot.act(SEEN, {"actTimeout": 1}) == [[7, 4.0, 5]]
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_bot_saved_on_windows_plays(tmp_path, encoding):
+    file = tmp_path / "my bot.py"
+    file.write_bytes("def agent(obs):\r\n    return [[7, 0.5, len('é')]]\r\n".encode(encoding))
+    with closing(BotProcess(locate(file, tmp_path / "unused"), 0, 60.0, threading.Event())) as bot:
+        assert bot.act(SEEN, {"actTimeout": 1}) == [[7, 0.5, 1]]
+
+
 def test_a_bot_is_seeded_and_starts_afresh(tmp_path):
     source = "import random, numpy\n"
     source += "agent = lambda obs: [[random.random(), numpy.random.rand(), hash('a')]]"
