@@ -66,6 +66,7 @@ class Spec:
 class Observation(NamedTuple):
     """Every field leads with [B, V]."""
 
+    first: jax.Array  # bool: the game has just begun, so a policy forgets the one before
     entities: jax.Array  # float32 [N, features]
     present: jax.Array  # bool [N]
     owner: jax.Array  # int32 [N]: a seat of this view, or -1

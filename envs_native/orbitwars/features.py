@@ -54,6 +54,7 @@ def observe(config: Rules, board: Board, view: Survey) -> tuple[Observation, tup
         for mask, group in zip(masks, named, strict=True)
     )
     observation = Observation(
+        first=board.step == 0,
         entities=entities,
         present=present,
         owner=board.owner,

@@ -77,6 +77,7 @@ class Toy:
         def view(turn, mark, lead):
             candidates = jnp.array([[3], [1], [2]], jnp.int32)
             return Observation(
+                first=turn == 0,
                 entities=jnp.eye(4, 1, dtype=jnp.float32),
                 present=jnp.ones(4, bool),
                 owner=jnp.array([0, -1, -1, -1], jnp.int32),
