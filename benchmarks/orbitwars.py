@@ -12,11 +12,11 @@ from envs_native.orbitwars import rules
 from envs_native.orbitwars.constants import PLANETS
 from envs_native.orbitwars.env import OrbitWars, State
 from rtsjax import devices
-from rtsjax.devices import BY_GAME, SHARED
+from rtsjax.devices import BY_GAME, BY_STEP, SHARED
 from rtsjax.env import Observation, Settings, stack_levels
 from rtsjax.errors import UserError, require
 
-from .timing import BY_TURN, Job, compiled
+from .timing import Job, compiled
 
 OPENING, TURNS = 50, 60  # Kaggle makes comets in turns 49 and 149, so those are not timed.
 
@@ -81,7 +81,7 @@ class Traffic:
 
         def bare(start: State, orders: rules.Orders) -> Any:
             def turn(board: rules.Board, orders: rules.Orders) -> Any:
-                return rules.step(self.env.rules, board, start.comets, orders)
+                return rules.step(self.env.rules, board, start.hidden, orders)
 
             return jax.lax.scan(turn, start.board, orders)
 
@@ -99,7 +99,7 @@ class Traffic:
             return jax.lax.scan(turn, (start, view), actions)
 
         mesh, steps = devices.mesh(device_count, games), games * TURNS
-        layout = BY_GAME, BY_TURN, BY_GAME, Settings(SHARED, BY_GAME, BY_GAME, BY_GAME)  # type: ignore[arg-type]
+        layout = BY_GAME, BY_STEP, BY_GAME, Settings(SHARED, BY_GAME, BY_GAME, BY_GAME)  # type: ignore[arg-type]
         return {
             "rules": compiled(bare, mesh, layout[:2], (start, orders), steps),
             "env": compiled(whole, mesh, layout, (start, actions, keys, settings), steps),

@@ -63,10 +63,10 @@ def compare(
         player = bot_worker.load(locate(archive, Path(scratch))).__globals__["player"]
 
     @jax.jit
-    def reference(boards: Any, exported: jax.Array) -> tuple[jax.Array, ...]:
+    def reference(boards: Any, exported: jax.Array, memory: Any) -> tuple[Any, Any]:
         view = env.observe(boards)
-        greedy = policy.act(view, jax.random.key(0), 0)
-        theirs = policy.network.score(policy.params, view, exported[None, None])
+        greedy = policy.act(view, jax.random.key(0), 0, memory)
+        theirs = policy.network.score(policy.params, view, exported[None, None], memory)
         orders, _ = env.orders(boards, greedy.action)
         gap = 0.0  # By how much the first head that differs prefers its own option.
         for column, head in reversed(list(enumerate(policy.spec.heads))):
@@ -74,9 +74,10 @@ def compare(
             differs = greedy.action[..., column] != exported[:, column]
             gap = jax.numpy.where(differs, top[..., 0] - top[..., 1], gap)  # type: ignore[assignment]
         found = greedy.action, view.acts, gap, orders.angle, orders.ships
-        return jax.tree.map(lambda leaf: leaf[0, 0], found)
+        return jax.tree.map(lambda leaf: leaf[0, 0], found), greedy.memory
 
     counts, milliseconds = np.zeros(5, int), list[float]()
+    memories: dict[int, Any] = {}
     with jax.enable_x64(True):
         for number, episode in enumerate(games):
             for step, game in enumerate(episodes.resimulate(episode)):
@@ -85,9 +86,11 @@ def compare(
                 seen = episode.steps[step][len(milliseconds) % game.players]["observation"]
                 began = time.process_time()
                 position = read(seen, rules)
-                own_angle, own_ships, _, exported, _ = player.brain(position, 0)
+                own_angle, own_ships, _, exported, *_ = player.brain(position, 0)
                 milliseconds.append(1e3 * (time.process_time() - began))
-                action, acts, gap, angle, ships = jax.device_get(reference(game.boards, exported))
+                seat = seen["player"]
+                found, memories[seat] = reference(game.boards, exported, memories.get(seat))
+                action, acts, gap, angle, ships = jax.device_get(found)
                 same, close = (action == exported).all(axis=-1), gap < NEAR_TIE
                 sent = same & (position.owner == position.player) & (ships + own_ships > 0)
                 wrong = (ships != own_ships) | (np.abs(angle - own_angle) > 1e-6)

@@ -75,6 +75,7 @@ def measure(options: Options, config: Train, env: Env) -> dict[str, Any]:
         for job in jobs.values():
             job.work(options.seconds / 8)
 
+    trainer.learner.close()
     baseline = jobs["baseline"].steps / jobs["baseline"].cpu
     report: dict[str, Any] = {"scaling": {}}
     for name, job in jobs.items():

@@ -10,8 +10,6 @@ from jax.sharding import Mesh
 
 from rtsjax import devices
 
-BY_TURN = jax.P(None, devices.AXIS)
-
 
 @dataclass
 class Job:
@@ -38,7 +36,7 @@ def compiled(function: Any, mesh: Mesh, layout: Any, arguments: Any, steps: int)
     """A scan over turns, spread over the devices as a rollout is."""
     arguments = jax.device_put(arguments, devices.shardings(mesh, layout))
     began = time.perf_counter()
-    spread = devices.spread(function, mesh, layout, (devices.BY_GAME, BY_TURN))
+    spread = devices.spread(function, mesh, layout, (devices.BY_GAME, devices.BY_STEP))
     program = spread.lower(*arguments).compile()
     seconds = time.perf_counter() - began
 

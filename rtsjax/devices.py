@@ -18,6 +18,7 @@ from .errors import UserError
 
 AXIS = "games"
 BY_GAME = PartitionSpec(AXIS)
+BY_STEP = PartitionSpec(None, AXIS)  # For arrays [T, B, ...].
 SHARED = PartitionSpec()
 
 
@@ -26,15 +27,18 @@ def prepare() -> None:
     # XLA spreads one small program over cores badly, so each core becomes a device.
     forced = "xla_force_host_platform_device_count" in os.environ.get("XLA_FLAGS", "")
     if not forced and jax.config.jax_num_cpu_devices < 0:  # type: ignore[attr-defined]
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
         with contextlib.suppress(RuntimeError):  # The caller has already used JAX.
-            jax.config.update("jax_num_cpu_devices", cores or 1)
+            jax.config.update("jax_num_cpu_devices", cores())
     _keep_memory()
     if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
         with contextlib.suppress(OSError, RuntimeError):  # There is no home to write to.
             cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "rtsjax"
             cache.mkdir(parents=True, exist_ok=True)
             jax.config.update("jax_compilation_cache_dir", str(cache))
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _keep_memory() -> None:
@@ -85,6 +89,13 @@ def _compiler_options() -> dict[str, str] | None:
 
 def shardings(mesh: Mesh, layout: Tree) -> Tree:
     return jax.tree.map(lambda spec: NamedSharding(mesh, spec), layout)
+
+
+def place() -> tuple[jax.Array, int]:
+    """This device's number, and how many share this machine. Outside `spread`: 0 and 1."""
+    if AXIS not in jax.sharding.get_abstract_mesh().manual_axes:
+        return jnp.int32(0), 1
+    return jax.lax.axis_index(AXIS), min(jax.lax.axis_size(AXIS), jax.local_device_count())
 
 
 def game_numbers(games: int) -> jax.Array:

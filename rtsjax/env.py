@@ -11,10 +11,11 @@ Within a slot the heads decide in order. Masks are true where something is allow
 Options come before slots in the arrays, so that a softmax runs across whole vectors of slots.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, Self
 
 import jax
 import jax.numpy as jnp
@@ -93,6 +94,11 @@ class Outcome(NamedTuple):
     done: jax.Array  # bool [B]: the game is over, for either reason
     stats: dict[str, jax.Array]  # int32 [B]: counts of events, to be summed and logged
 
+    @property
+    def fault(self) -> jax.Array:
+        """bool [B]: the engine lost this game. It is `truncated`, and the step is nobody's."""
+        return self.done & ~self.valid.any(axis=-1)
+
 
 class Settings(NamedTuple):
     """What the host chooses. It is traced, so new values never cause a recompile."""
@@ -104,27 +110,47 @@ class Settings(NamedTuple):
     bots: jax.Array | None = None  # int32 [B, P]: an index into `spec.bots`, or -1 for the action
 
 
-class Env(Protocol):
+class Env(ABC):
     """A batch of games. Keys, and every leaf of the state, lead with B.
 
-    An env may also have a method `tools()`, which returns its game's `Tools`.
+    A game is a dataclass that extends this class. Its fields are the keys of the `env` config.
     """
 
-    @property
-    def spec(self) -> Spec: ...
+    spec: Spec
 
-    def level(self, seed: int) -> Tree:
-        """Make, on the host, the NumPy arrays that one game starts from, such as its map."""
-
+    @abstractmethod
     def reset(self, keys: jax.Array, settings: Settings) -> tuple[Tree, Observation]: ...
 
+    @abstractmethod
     def step(
         self, state: Tree, action: jax.Array, keys: jax.Array, settings: Settings
     ) -> tuple[Tree, Observation, Outcome]:
         """Advance every game. `action` is int32 [B, V, S, len(spec.heads)]."""
 
+    def level(self, seed: int) -> Tree:
+        """Make, on the host, the NumPy arrays that one game starts from, such as its map."""
+        return np.int32(seed % 2**31)
+
     def moves(self, state: Tree) -> Tree:
         """What every seat did in the step that led to `state`, in the game's own terms."""
+        return None
+
+    def tools(self) -> "Tools | None":
+        return None
+
+    def check(self) -> None:
+        """Raise an `EngineError` if the game's engine is missing, or has failed for good."""
+        return None
+
+    def close(self) -> None:
+        """End the engines and their games. They start again if they are needed."""
+        return None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
 
 
 class Tools(Protocol):
@@ -170,12 +196,12 @@ class Tools(Protocol):
 
 
 def tools_of(env: Env, wanted: str) -> Tools:
-    if not hasattr(env, "tools"):
+    if not (tools := env.tools()):
         raise UserError(
             f"{wanted} needs tools that {env.spec.game} does not have. "
             "An env provides them with a method `tools()`: see `rtsjax.env.Tools`."
         )
-    return env.tools()
+    return tools
 
 
 def stack_levels(levels: list[Tree]) -> Tree:
@@ -186,6 +212,12 @@ def training_settings(levels: Tree, games: int) -> Settings:
     """Leave every choice to the env."""
     zeros = jnp.zeros(games, jnp.int32)
     return Settings(levels, level=zeros - 1, players=zeros, play_out=zeros - 1)
+
+
+def observation_shapes(env: Env) -> Observation:
+    """The shapes and dtypes of an observation, for a batch of one game. Nothing is played."""
+    settings = training_settings(stack_levels([env.level(0)]), 1)
+    return jax.eval_shape(env.reset, jax.random.key(0)[None], settings)[1]
 
 
 def slot_players(observation: Observation) -> jax.Array:

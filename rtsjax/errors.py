@@ -10,6 +10,10 @@ class UserError(Exception):
     """A mistake in the user's input. The text names the key or file and the way out."""
 
 
+class EngineError(UserError):
+    """A game's own engine is missing, or keeps failing. The text holds what the engine said."""
+
+
 def require(module: str, extra: str) -> ModuleType:
     """Import an optional dependency, or say which extra provides it."""
     try:

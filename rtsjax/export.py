@@ -79,7 +79,7 @@ def _write(config: Export, path: Path) -> str:
     copy = load(path)
     if jax.tree.all(jax.tree.map(lambda a, b: (a == b).all(), policy.params, copy.params)):
         return "100%, since the weights are identical"
-    return str(agreement.measure(policy, lambda view: copy.act(view, jax.random.key(0), 0).action))
+    return str(agreement.measure(policy, agreement.greedy(copy)))
 
 
 def _export(arguments: list[str]) -> None:

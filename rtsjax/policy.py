@@ -30,16 +30,29 @@ class Policy:
     def network(self) -> Network:
         return Network(build(Model, {}, self.config["model"], "model."), "float32", self.spec.heads)
 
-    def act(self, observation: Observation, key: jax.Array, temperature: float = 1.0) -> Decision:
-        """Decide for every seat of a batch of games. Temperature 0 is greedy."""
+    def act(
+        self,
+        observation: Observation,
+        key: jax.Array,
+        temperature: float = 1.0,
+        memory: jax.Array | None = None,
+    ) -> Decision:
+        """Decide for every seat of a batch of games. Temperature 0 is greedy.
+
+        Pass each decision's `memory` on to the next. It clears itself when a game begins.
+        """
         keys = jax.random.split(key, len(observation.acts))
-        return _act(self.network, self.params, observation, keys, temperature)
+        return _act(self.network, self.params, observation, keys, temperature, memory)
 
     def make_env(self, name: str | None = None, overrides: Mapping[str, Any] | None = None) -> Env:
-        """The env that it was trained on, with that run's settings, or another that fits."""
+        """The env that it was trained on, or another that fits, with its run's settings."""
         settings = dict(self.config["env"])
         own = settings.pop("name")
-        env = make_env(name or own, overrides or {}, settings if name in (None, own) else None)
+        if name not in (None, own):  # A game and its real engine share most of their keys.
+            other: Any = make_env(name, {})
+            keys = vars(other) if other.spec.game == self.spec.game else ()
+            settings = {key: value for key, value in settings.items() if key in keys}
+        env = make_env(name or own, overrides or {}, settings)
         self.check_fits(env.spec)
         return env
 

@@ -121,7 +121,7 @@ def _readers(name: str | None) -> list["Tools"]:
     for option in [] if name else options("env"):
         with contextlib.suppress(UserError):  # Its engine is not installed.
             envs.append(make_env(option, {}))
-    if readers := [env.tools() for env in envs if hasattr(env, "tools")]:
+    if readers := [tools for env in envs if (tools := env.tools())]:
         return list(dict.fromkeys(readers))  # A game and its real engine share their tools.
     raise UserError(f"env={name} has no replay format." if name else "No env reads replays.")
 

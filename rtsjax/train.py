@@ -3,7 +3,8 @@
     python -m rtsjax.train env=orbitwars [key=value ...]
 
     model=NAME        pooled, transformer, transformer_5m, transformer_25m, transformer_200m
-    algo=NAME         ppo
+    algo=NAME         ppo or impala
+    model.core=lstm   a memory for each seat
     scale=NAME        cpu, gpu or tpu; by default, the device found
     run_dir=DIR       by default runs/<env>; the same command resumes it
     seed=N  devices=N

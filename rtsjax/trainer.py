@@ -7,16 +7,13 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import jax
-import jax.numpy as jnp
-import numpy as np
 from tqdm import tqdm
 
 from . import devices, policy
@@ -24,7 +21,7 @@ from .arena import tracking
 from .arena.match import Arena, Fixture, Result, Weights
 from .config import Train
 from .env import Env, Tree, tools_of
-from .errors import UserError
+from .errors import EngineError, UserError
 from .learn.learner import Learner, State
 from .learn.levels import LevelPool
 from .nets.network import Network
@@ -36,6 +33,7 @@ from .store.run import open_run
 # The keys that may change when a run is resumed.
 FREE = (
     *("run_dir", "devices", "total_steps", "max_minutes", "scale", "checkpoint", "log"),
+    "env.engines",
     *("eval.every_updates", "eval.replays"),  # The rest of `eval` decides which checkpoint is best.
 )
 
@@ -58,11 +56,12 @@ class Trainer:
     def __init__(self, config: Train, env: Env) -> None:
         check_extras(config.log.tensorboard, config.log.wandb)
         self.config, self.env, algo = config, env, config.algo
-        mesh = devices.mesh(config.devices, algo.games)
-        self.learner = Learner(
-            env, Network(config.model, algo.precision, env.spec.heads), algo, mesh
-        )
-        self.arena = Arena(env, mesh, config.eval.games)
+        network = Network(config.model, algo.precision, env.spec.heads)
+        mesh = devices.mesh(config.devices, algo.games // algo.split(network.recurrent).group)
+        self.learner = Learner(env, network, algo, mesh)
+        env.check()
+        # A copy, so that evaluation has engines of its own and the training games go on.
+        self.arena = Arena(dataclasses.replace(env), mesh, config.eval.games)  # type: ignore[type-var]
         self.pool = LevelPool(env, config.seed, config.levels.pool)
         self.progress = Progress()
         self.steps_per_update = algo.games * algo.rollout
@@ -99,6 +98,8 @@ class Trainer:
             print(
                 f"Compiling for {self.learner.mesh.size} x {jax.default_backend()}...", flush=True
             )
+            stack.enter_context(self.env)
+            stack.enter_context(closing(self.learner))
             state = self.start(state)
             with _deferred_signals() as signals:
                 self._loop(state, signals)
@@ -107,21 +108,19 @@ class Trainer:
 
     def start(self, state: State | None = None) -> State:
         """Compile the update. Meanwhile fill the pool, and make a state if there is none."""
-        update = self.learner.update.lower(self._shapes, self.pool.levels, np.float32(0))
-        with ThreadPoolExecutor(1) as background:
-            compiled = background.submit(update.compile)
-            levels = self.levels()
-            state = state or self.learner.init(self.config.seed, levels)
-            self.update = compiled.result()
+        wait = self.learner.compile(self._shapes, self.pool.levels)
+        levels = self.levels(0)
+        state = state or self.learner.init(self.config.seed, levels)
+        wait()
         return state
 
     @cached_property
     def _shapes(self) -> State:
         return self.learner.abstract_state(self.pool.levels)
 
-    def levels(self) -> Tree:
-        levels = self.config.levels
-        return self.pool.after(self.progress.update // levels.every_updates * levels.renew)
+    def levels(self, ahead: int) -> Tree:
+        levels, update = self.config.levels, self.progress.update + ahead
+        return self.pool.after(update // levels.every_updates * levels.renew)
 
     def _restore(self) -> State | None:
         found = self.checkpoints.restore(_items(self._shapes))
@@ -144,14 +143,25 @@ class Trainer:
                 state, row = self.train(state)
                 row["seconds"] = progress.seconds = earlier + time.monotonic() - began
                 row["cpu_seconds"] = progress.cpu_seconds = time.process_time() - cpu_origin
-                score, last = None, self.fraction >= 1
-                if config.eval.games and (last or progress.update % config.eval.every_updates == 0):
-                    state, score = self._evaluate(state, row)
+                score, failure, last = None, None, self.fraction >= 1
+                try:
+                    self.env.check()
+                    if config.eval.games and (
+                        last or not progress.update % config.eval.every_updates
+                    ):
+                        state, score = self._evaluate(state, row)
+                except EngineError as error:
+                    failure = error
                 self.metrics.write(row)
-                stop = last or bool(signals) or time.monotonic() >= pause
+                stop = last or bool(signals or failure) or time.monotonic() >= pause
                 due = progress.update % config.checkpoint.every_updates == 0
                 if stop or due or score is not None:
                     self._save(state, score)
+                if failure:
+                    raise EngineError(
+                        f"{failure}\nSaved {config.run_dir} at update {progress.update}. "
+                        "The same command resumes it."
+                    )
                 rates = [f"{rate:.0%} v {name}" for name, rate in progress.win_rates.items()]
                 speed = f"{row['steps_per_second']:,.0f} steps/s"
                 bar.set_postfix_str(", ".join([speed, *rates]), refresh=False)
@@ -159,13 +169,10 @@ class Trainer:
 
     def train(self, state: State) -> tuple[State, dict[str, Any]]:
         """Make one update, and return its line of metrics."""
-        progress, began = self.progress, time.monotonic()
-        levels = self.levels()
-        generated = time.monotonic()
+        progress, began, generating = self.progress, time.monotonic(), self.pool.seconds
         # Schedules are read at the middle of the update, so a warm-up does not waste the first.
         fraction = self.fraction + (0.5 / self.updates if self.updates else 0)
-        state, measured = self.update(state, levels, np.float32(fraction))
-        values = {name: value.item() for name, value in jax.device_get(measured).items()}
+        state, values = self.learner.update(state, self.levels, fraction)
         progress.update += 1
         if not math.isfinite(values["loss"] + values["param_norm"]):
             raise UserError(
@@ -179,7 +186,7 @@ class Trainer:
             "update": progress.update,
             "env_steps": progress.update * self.steps_per_update,
             "steps_per_second": self.steps_per_update / (time.monotonic() - began),
-            "level_seconds": generated - began,
+            "level_seconds": self.pool.seconds - generating,
             **values,
         }
 
@@ -191,8 +198,9 @@ class Trainer:
             bots = [bot for bot in self.env.spec.bots if bot != "random"]
         sides = Weights(network, state.params), Weights(network, state.last_best)
         seed = config.seed * 2**32 + progress.update
-        keep = config.eval.replays if bots and hasattr(self.env, "tools") else 0
-        report = tracking.track(self.arena, *sides, bots, config.eval.games, seed, keep)
+        keep = config.eval.replays if bots and self.env.tools() else 0
+        with self.arena.env:
+            report = tracking.track(self.arena, *sides, bots, config.eval.games, seed, keep)
         if keep:
             self._save_games(bots[-1], report.kept)
         score = tracking.merit(report.win_rates, progress.ladder)
@@ -200,7 +208,7 @@ class Trainer:
         if (rate := report.win_rates[tracking.LAST_BEST]) >= config.algo.last_best.threshold:
             progress.promotions += 1
             progress.ladder += rate - 0.5
-            state = state._replace(last_best=jax.tree.map(jnp.copy, state.params))
+            state = state._replace(last_best=state.params)
         row |= {f"win_rate/{name}": rate for name, rate in report.win_rates.items()}
         row |= {"promotions": progress.promotions, "merit": score}
         return state, score

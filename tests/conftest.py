@@ -42,13 +42,12 @@ def eager_policy(tmp_path_factory) -> Path:
     import numpy as np
 
     from rtsjax import config, policy
-    from rtsjax.env import stack_levels, training_settings
+    from rtsjax.env import observation_shapes
     from rtsjax.store.formats import write_orbax
 
     train, env = config.train_config(["env=orbitwars", "env.episode_steps=60"])
     blank = policy.Policy("eager", None, env.spec, dataclasses.asdict(train))
-    settings = training_settings(stack_levels([env.level(0)]), 1)
-    _, view = jax.eval_shape(env.reset, jax.random.split(jax.random.key(0), 1), settings)
+    view = observation_shapes(env)
     normal = np.random.default_rng(0).standard_normal
 
     def draw(path, leaf):

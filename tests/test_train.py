@@ -26,7 +26,6 @@ SMALL = [
     *("algo.learning_rate.start=0.02", "eval.games=0", "devices=2"),
 ]
 STEPS = 16 * 12
-CLOCKS = ("steps_per_second", "seconds", "cpu_seconds", "level_seconds")
 
 
 @pytest.fixture(autouse=True)
@@ -40,7 +39,7 @@ def run(folder, *extra):
 
 
 def figures(folder):
-    return [{k: v for k, v in row.items() if k not in CLOCKS} for row in read_metrics(folder)]
+    return [{k: v for k, v in row.items() if "second" not in k} for row in read_metrics(folder)]
 
 
 def saved(folder):

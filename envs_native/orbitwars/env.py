@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from rtsjax.env import Head, Observation, Outcome, Settings, Spec
+from rtsjax.env import Env, Head, Observation, Outcome, Settings, Spec
 from rtsjax.errors import check
 
 from . import aim, features, maps, rules
@@ -22,12 +22,25 @@ HINTS = {"falls_short": -3.0, "own_at_last": -1.0, "gain_rate": 1.5, "turns": -1
 
 class State(NamedTuple):
     board: Board
-    comets: maps.Comets  # The spawns to come. Only the rules may read them.
+    hidden: Any  # What only the rules may read: here, the `maps.Comets` to come.
     level: jax.Array  # int32: the map's place in the pool
     play_out: jax.Array  # bool: this game is never cut short
     lead: jax.Array  # int32: turns for which it has looked decided
     done: jax.Array  # bool
     orders: Orders  # The last turn's launches, for replays.
+
+
+class Draw(NamedTuple):
+    level: jax.Array
+    players: jax.Array
+    play_out: jax.Array
+
+
+def opening(boards: Board, hidden: Any, draw: Draw) -> State:
+    zeros = jnp.zeros_like(draw.level)
+    none = jnp.zeros((len(zeros), 1, BODIES), jnp.int32)
+    orders = Orders(none, none.astype(float), none)
+    return State(boards, hidden, draw.level, draw.play_out, zeros, zeros > 0, orders)
 
 
 @dataclass
@@ -48,7 +61,7 @@ class Cut:
 
 
 @dataclass(eq=False)
-class OrbitWars:
+class OrbitWars(Env):
     """The fields are the keys of the `env` config."""
 
     episode_steps: int = Rules.episode_steps
@@ -79,7 +92,7 @@ class OrbitWars:
         self.rules = Rules(self.episode_steps, self.ship_speed, self.comet_speed)
 
     @cached_property
-    def spec(self) -> Spec:
+    def spec(self) -> Spec:  # type: ignore[override]
         names: list[tuple[str, ...]] = []
 
         def name_features(level: maps.Map) -> None:
@@ -87,7 +100,7 @@ class OrbitWars:
             view = features.survey(self.rules, board, 1)
             names.extend(map(tuple, features.observe(self.rules, board, view)[1]))
 
-        jax.eval_shape(name_features, self.level(0))
+        jax.eval_shape(name_features, maps.generate(0, self.comet_speed))
         hints = tuple(HINTS.get(name, 0.0) for name in names[2])
         heads = [Head("target", "pointer", prior=4.0, hints=hints)]
         if self.angle_bins:
@@ -120,12 +133,21 @@ class OrbitWars:
     def step(
         self, state: State, action: jax.Array, keys: jax.Array, settings: Settings
     ) -> tuple[State, Observation, Outcome]:
-        orders, blocked = self.orders(state.board, action)
-        if settings.bots is not None:
-            keys, bot_keys = jax.vmap(jax.random.split, out_axes=1)(keys)
-            orders = self._seat_bots(state.board, orders, settings.bots, bot_keys)
-        board, events = rules.step(self.rules, state.board, state.comets, orders)
-        after, outcome = jax.vmap(self._judge)(state, board, events, blocked)
+        orders, blocked, keys = self._all_orders(state.board, action, keys, settings)
+        board, events = rules.step(self.rules, state.board, state.hidden, orders)
+        stats = {
+            "launches": (events.row >= 0).sum(axis=(1, 2), dtype=jnp.int32),
+            "blocked_launches": blocked,
+            "fleet_overflow": events.overflow,
+            "captures": events.captures,
+            "ships_lost_to_sun": events.lost_to_sun,
+            "ships_lost_to_edge": events.lost_to_edge,
+        }
+        over, place = (
+            jax.vmap(partial(rules.over, self.rules))(board),
+            jax.vmap(rules.places)(board),
+        )
+        after, outcome = jax.vmap(self._judge)(state, board, over, place, stats)
         after = after._replace(orders=orders._replace(ships=(events.row >= 0) * orders.ships))
 
         def restart(after: State, done: jax.Array = state.done) -> State:
@@ -166,6 +188,16 @@ class OrbitWars:
         orders = Orders(boards.owner[:, None], angle[:, None], ships[:, None])
         return orders, jnp.zeros_like(boards.step)
 
+    def _all_orders(
+        self, boards: Board, action: jax.Array, keys: jax.Array, settings: Settings
+    ) -> tuple[Orders, jax.Array, jax.Array]:
+        """`orders`, with the bots' in their seats. Also returns the keys that are left."""
+        orders, blocked = self.orders(boards, action)
+        if settings.bots is not None:
+            keys, bot_keys = jax.vmap(jax.random.split, out_axes=1)(keys)
+            orders = self._seat_bots(boards, orders, settings.bots, bot_keys)
+        return orders, blocked, keys
+
     def _seat_bots(self, boards: Board, orders: Orders, bots: jax.Array, keys: jax.Array) -> Orders:
         driver = jnp.take_along_axis(bots, jnp.maximum(boards.owner, 0), axis=1)
         angle, ships = orders.angle[:, 0], orders.ships[:, 0]
@@ -178,55 +210,42 @@ class OrbitWars:
             angle, ships = jax.tree.map(partial(jnp.where, driver == index), moves, (angle, ships))
         return orders._replace(angle=angle[:, None], ships=ships[:, None])
 
+    def _draw(self, keys: jax.Array, settings: Settings, previous: jax.Array) -> Draw:
+        """Each slot's next game, on another level than its `previous` one."""
+        pool = len(jax.tree.leaves(settings.levels)[0])
+        draws = jax.vmap(lambda key: jax.random.uniform(key, (3,), jnp.float32), out_axes=1)(keys)
+        other = (previous + 1 + (draws[0] * (pool - (previous >= 0))).astype(jnp.int32)) % pool
+        mixed = jnp.where(draws[1] < self.four_player_share, 4, 2)
+        return Draw(
+            jnp.where(settings.level >= 0, settings.level, other),
+            jnp.where(settings.players > 0, settings.players, mixed),
+            jnp.where(settings.play_out < 0, draws[2] < self.cut.play_out, settings.play_out > 0),
+        )
+
     def _new_games(self, keys: jax.Array, settings: Settings, previous: jax.Array) -> State:
-        pool = len(settings.levels.spin)
-
-        def one(key: jax.Array, previous: Any, level: Any, players: Any, play_out: Any) -> State:
-            draws = jax.random.uniform(key, (3,), jnp.float32)
-            other = (previous + 1 + (draws[0] * (pool - (previous >= 0))).astype(jnp.int32)) % pool
-            level = jnp.where(level >= 0, level, other)
-            mixed = jnp.where(draws[1] < self.four_player_share, 4, 2)
-            chosen = jax.tree.map(lambda leaf: jnp.asarray(leaf)[level], settings.levels)
-            board = rules.start(chosen, jnp.where(players > 0, players, mixed), self.fleet_capacity)
-            none = jnp.zeros((1, BODIES), jnp.int32)
-            return State(
-                board,
-                chosen.comets,
-                level,
-                play_out=jnp.where(play_out < 0, draws[2] < self.cut.play_out, play_out > 0),
-                lead=jnp.int32(0),
-                done=jnp.bool_(False),
-                orders=Orders(none, none.astype(float), none),
-            )
-
-        return jax.vmap(one)(keys, previous, settings.level, settings.players, settings.play_out)
+        draw = self._draw(keys, settings, previous)
+        chosen = jax.tree.map(lambda leaf: jnp.asarray(leaf)[draw.level], settings.levels)
+        boards = jax.vmap(rules.start, (0, 0, None))(chosen, draw.players, self.fleet_capacity)
+        return opening(boards, chosen.comets, draw)
 
     def _judge(
-        self, before: State, board: Board, events: rules.Events, blocked: jax.Array
+        self, before: State, board: Board, over: jax.Array, place: jax.Array, stats: dict[str, Any]
     ) -> tuple[State, Outcome]:
+        """One game's turn, given whether the rules ended it and how they rank its players."""
         running = ~before.done
         valid = running & rules.alive(before.board)
         standing = _standing(board)
         lead = jnp.where((standing > self.cut.share).all(axis=0).any(), before.lead + 1, 0)
-        cut = (lead >= self.cut.turns) & ~before.play_out & ~rules.over(self.rules, board)
-        ended = rules.over(self.rules, board) | (cut & self.cut.surrender)
+        cut = (lead >= self.cut.turns) & ~before.play_out & ~over
+        ended = over | (cut & self.cut.surrender)
         terminated = valid & (ended | ~rules.alive(board))
-        place = rules.places(board)
         production, ships = standing - _standing(before.board)
         reward = [
             self.rewards.win * terminated * jnp.where(place == 1, 1, -1),
             self.rewards.production * production,
             self.rewards.ships * ships,
         ]
-        stats = {
-            "launches": (events.row >= 0).sum(dtype=jnp.int32),
-            "blocked_launches": blocked,
-            "fleet_overflow": events.overflow,
-            "captures": events.captures,
-            "ships_lost_to_sun": events.lost_to_sun,
-            "ships_lost_to_edge": events.lost_to_edge,
-            "games_cut_short": cut.astype(jnp.int32),
-        }
+        stats = stats | {"games_cut_short": cut.astype(jnp.int32)}
         outcome = Outcome(
             reward=(valid[:, None] * jnp.stack(reward, axis=1)).astype(jnp.float32),
             valid=valid,

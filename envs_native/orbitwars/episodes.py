@@ -20,6 +20,7 @@ import numpy as np
 from rtsjax.errors import UserError
 from rtsjax.store.run import refuse_newer
 
+from . import maps
 from .constants import PLANETS
 from .kaggle import Game, Moves
 from .rules import Orders, Rules
@@ -117,7 +118,7 @@ def save_replay(
     env: "OrbitWars", path: Path, seed: int, names: Sequence[str], moves: Orders
 ) -> None:
     """Save a game from the arena. The fields of `moves` are [steps, rounds, BODIES]."""
-    planets = int((env.level(seed).radius > 0).sum())
+    planets = int((maps.generate(seed, env.comet_speed).radius > 0).sum())
     actions: list[list[Moves]] = [[[] for _ in names] for _ in moves.ships]
     for where in map(tuple, np.argwhere(moves.ships > 0).tolist()):
         turn, _, body = where

@@ -11,7 +11,7 @@ from rtsjax.nets.network import Network
 
 from . import flight, maps, rules
 from .env import OrbitWars
-from .observation import FLEETS, Position
+from .observation import Position
 from .rules import Board, Fleets, Rules
 
 
@@ -23,10 +23,16 @@ class Choice(NamedTuple):
     target: jax.Array  # A body, or -1 for a policy that picks raw angles.
     action: jax.Array  # [BODIES, heads]
     acts: jax.Array  # bool: there was something to decide
+    memory: jax.Array  # [1, 1, SEATS, ...]: for the next turn; empty if the policy has no core
 
 
-def rebuild(position: Position) -> Board:
-    """A batch of one board, whose calendar is booked as the rules would have booked it."""
+def rebuild(positions: Position) -> Board:
+    """A batch of boards, whose calendars are booked as the rules would have booked them."""
+    boards = jax.vmap(_board)(positions)
+    return rules.settle(boards, boards.fleets.until >= 0)
+
+
+def _board(position: Position) -> Board:
     level = maps.Map(
         offset=position.offset,
         radius=position.radius,
@@ -37,10 +43,10 @@ def rebuild(position: Position) -> Board:
         home=jnp.int32(0),
         comets=maps.Comets(None, None, None),
     )
-    board = rules.start(level, position.players, FLEETS)
+    board = rules.start(level, position.players, len(position.fleets))
     (x, y, angle), (owner, ships) = position.fleets.T, position.cargo.T
-    pace, now = flight.speed(ships, position.ship_speed), jnp.full(FLEETS, position.step)
-    board = board._replace(
+    pace, now = flight.speed(ships, position.ship_speed), jnp.full_like(ships, position.step)
+    return board._replace(
         step=position.step,
         sky=board.sky._replace(
             comet_path=position.comet_path,
@@ -57,7 +63,6 @@ def rebuild(position: Position) -> Board:
             until=jnp.where(ships > 0, now, -1),
         ),
     )
-    return rules.settle(jax.tree.map(lambda leaf: jnp.asarray(leaf)[None], board), ships[None] > 0)
 
 
 def decide(
@@ -65,19 +70,21 @@ def decide(
     network: Network,
     params: Tree,
     position: Position,
+    memory: jax.Array,
     noise: jax.Array,
     temperature: jax.Array,
 ) -> Choice:
     """`noise` is uniform, [BODIES, heads]. The rules are the position's, not the env's."""
     env = copy.copy(env)
     env.rules = Rules(position.episode_steps, position.ship_speed)
-    boards = rebuild(position)
+    boards = rebuild(jax.tree.map(lambda leaf: jnp.asarray(leaf)[None], position))
     view = env.observe(boards)
     decision: Tree = network.apply(
-        {"params": params}, view, noise=noise[None, None], temperature=temperature
+        {"params": params}, view, noise=noise[None, None], temperature=temperature, memory=memory
     )
     own = (position.owner == position.player)[:, None]
     orders, _ = env.orders(boards, own * decision.action)
     action = decision.action[0, 0]
     target = action[:, 0] - 1 if network.heads[0].kind == "pointer" else action[:, 0] * 0 - 1
-    return Choice(orders.angle[0, 0], orders.ships[0, 0], target, action, view.acts[0, 0])
+    angle, ships = orders.angle[0, 0], orders.ships[0, 0]
+    return Choice(angle, ships, target, action, view.acts[0, 0], decision.memory)

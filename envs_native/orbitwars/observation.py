@@ -30,8 +30,8 @@ class Position(NamedTuple):
     comet_path: Any  # float [COMET_PATH, 2]
     comet_start: Any  # int32
     comet_length: Any  # int32
-    fleets: Any  # float [FLEETS, 3]: x, y, angle
-    cargo: Any  # int32 [FLEETS, 2]: owner, ships
+    fleets: Any  # float [capacity, 3]: x, y, angle
+    cargo: Any  # int32 [capacity, 2]: owner, ships
     flying: Any  # int32 [SEATS]: ships in flight
 
 
@@ -41,7 +41,7 @@ def field(record: Any, name: str, default: Any = None) -> Any:
     return default if value is None else value
 
 
-def read(observation: Any, configuration: Any = None) -> Position:
+def read(observation: Any, configuration: Any = None, capacity: int = FLEETS) -> Position:
     """Without a `configuration`, the rules are the ladder's."""
     group = next(iter(field(observation, "comets", ())), None)
     listed = {row[0]: row for row in field(observation, "planets")}
@@ -57,7 +57,7 @@ def read(observation: Any, configuration: Any = None) -> Position:
     flying = np.bincount(fleets[:, 1].astype(int), fleets[:, 6], SEATS)
     player, spin = field(observation, "player"), field(observation, "angular_velocity")
     last_seat = max(player, planets[:, 1].max(), fleets[:, 1].max(initial=0))
-    fleets = fleets[np.argsort(-fleets[:, 6], kind="stable")[:FLEETS]]
+    fleets = fleets[np.argsort(-fleets[:, 6], kind="stable")[:capacity]]
 
     episode_steps, step = field(configuration, "episodeSteps", 500), field(observation, "step")
     if step is None:
@@ -79,8 +79,8 @@ def read(observation: Any, configuration: Any = None) -> Position:
         comet_path=_pad(path, COMET_PATH),
         comet_start=np.int32(step - field(group, "path_index", step)),
         comet_length=np.int32(len(path)),
-        fleets=_pad(fleets[:, 2:5] - [CENTRE, CENTRE, 0], FLEETS),
-        cargo=_pad(fleets[:, [1, 6]], FLEETS).astype(np.int32),
+        fleets=_pad(fleets[:, 2:5] - [CENTRE, CENTRE, 0], capacity),
+        cargo=_pad(fleets[:, [1, 6]], capacity).astype(np.int32),
         flying=flying.astype(np.int32),
     )
 

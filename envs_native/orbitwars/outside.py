@@ -1,6 +1,5 @@
 """Games on `kaggle.Game`, in float64, in which some seats are Kaggle agent files."""
 
-import os
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -15,6 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from rtsjax.arena.match import Agent, Fault, Fixture, Result
+from rtsjax.devices import cores
 from rtsjax.env import Tree
 from rtsjax.nets.network import Network
 
@@ -74,6 +74,7 @@ class Host:
         seeds = np.random.SeedSequence([fixture.seed, *fixture.seats]).generate_state(len(seats))
         actions: list[list[Moves | None]] = []
         faults: dict[int, Fault] = {}
+        memories: dict[int, Tree] = {}
         lasted = np.zeros(len(seats), int)
         with ExitStack() as stack, jax.enable_x64(True):
             bots = {}
@@ -87,7 +88,8 @@ class Host:
                     raise InterruptedError
                 watch(seen := game.observation(0))
                 lasted += _scores(seen, len(seats)) > 0
-                moves = self._inside_moves(game.boards, fixture, [int(seeds[0]), len(actions)])
+                entropy = [int(seeds[0]), len(actions)]
+                moves = self._inside_moves(game.boards, fixture, entropy, memories)
                 for seat in sorted(bots.keys() - faults.keys()):
                     try:
                         moves[seat] = bots[seat].act(seen | {"player": seat}, self.configuration)
@@ -103,7 +105,9 @@ class Host:
         stats = {"launches": final["next_fleet_id"]}
         return Result(places, len(actions), stats, actions, tuple(faults.values()))
 
-    def _inside_moves(self, boards: Board, fixture: Fixture, entropy: list[int]) -> list[Any]:
+    def _inside_moves(
+        self, boards: Board, fixture: Fixture, entropy: list[int], memories: dict[int, Tree]
+    ) -> list[Any]:
         """The moves of policies and built-in bots, and None in the other seats."""
         moves: list[Any] = [None] * len(fixture.seats)
         for index in set(fixture.seats):
@@ -113,7 +117,9 @@ class Host:
             if isinstance(agent, str):
                 launches = _bot(self.env, agent, boards, key)
             else:
-                launches = _policy(self.env, *agent, boards, key, self._temperature)
+                launches, memories[index] = _policy(
+                    self.env, *agent, boards, key, self._temperature, memories.get(index)
+                )
             ids, owner, angle, ships = jax.device_get(launches)
             for seat in (seat for seat, sitter in enumerate(fixture.seats) if sitter == index):
                 sources = np.flatnonzero((owner == seat) & (ships > 0))
@@ -146,8 +152,7 @@ def play_outside(
             )
         return result._replace(moves=None)
 
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    with Host(env, agents, **options) as host, ThreadPoolExecutor(cores) as pool:
+    with Host(env, agents, **options) as host, ThreadPoolExecutor(cores()) as pool:
         try:
             yield from pool.map(partial(play, host), range(len(fixtures)))
         finally:
@@ -163,12 +168,18 @@ def _scores(observation: dict[str, Any], players: int) -> np.ndarray:
 
 @jax.jit(static_argnums=(0, 1))
 def _policy(
-    env: OrbitWars, network: Network, params: Tree, boards: Board, key: Any, temperature: Any
-) -> tuple[jax.Array, ...]:
+    env: OrbitWars,
+    network: Network,
+    params: Tree,
+    boards: Board,
+    key: Any,
+    temperature: Any,
+    memory: Tree,
+) -> tuple[tuple[jax.Array, ...], Tree]:
     keys = jax.random.wrap_key_data(key[None], impl="threefry2x32")
-    action = network.act(params, env.observe(boards), keys, temperature).action
-    orders, _ = env.orders(boards, action)
-    return _ids(boards), boards.owner[0], orders.angle[0, 0], orders.ships[0, 0]
+    decision = network.act(params, env.observe(boards), keys, temperature, memory)
+    orders, _ = env.orders(boards, decision.action)
+    return (_ids(boards), boards.owner[0], orders.angle[0, 0], orders.ships[0, 0]), decision.memory
 
 
 @jax.jit(static_argnums=(0, 1))

@@ -16,18 +16,22 @@ LOW_OVERAGE = 10.0  # Seconds. With less than this left, the fallback plays.
 
 
 class Brain:
-    """A traced `inference.decide` with its weights."""
+    """A traced `inference.decide` with its weights, and its memory for each seat that it plays."""
 
     def __init__(self, folder: Path, name: str) -> None:
         self._program = Program.load(folder / f"{name}.program.npz")
         self._weights = [tensor for _, tensor in load_weights(folder / f"{name}.weights.npz")]
+        self._memories: dict[int, np.ndarray] = {}
 
     def __call__(self, position: Position, temperature: float) -> list[np.ndarray]:
         """The fields of `inference.Choice`. The same position always draws the same noise."""
         seed = zlib.crc32(position.ships.tobytes() + position.radius.tobytes())
         generator = np.random.default_rng([seed, position.step, position.player])
-        noise = generator.random(self._program.inputs[-2].shape, np.float32)
-        return self._program([*self._weights, *position, noise, np.array(temperature)])
+        *_, memory, noise, _ = (each.shape for each in self._program.inputs)
+        inputs = self._memories.get(position.player, np.zeros(memory)), generator.random(noise, "f")
+        choice = self._program([*self._weights, *position, *inputs, np.array(temperature)])
+        self._memories[position.player] = choice[-1]
+        return choice
 
 
 class Player:

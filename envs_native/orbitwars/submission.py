@@ -8,6 +8,7 @@ import tarfile
 import tempfile
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import jax
@@ -23,7 +24,7 @@ from rtsjax.portable.trace import trace
 from rtsjax.store.formats import named_weights, versions
 
 from . import inference, observation
-from .constants import BODIES
+from .constants import BODIES, SEATS
 from .kaggle import Game
 from .outside import Host
 from .player import Brain
@@ -65,7 +66,7 @@ def write_submission(
         example = _example()
         for name, each in policies.items():
             decide = partial(inference.decide, envs[name], each.network)
-            program = trace(decide, each.params, example, *_greedy(each))
+            program = trace(decide, each.params, example, _blank(each), *_greedy(each))
             program.save(package / f"{name}.program.npz")
         specs = {name: dataclasses.asdict(each.spec) for name, each in policies.items()}
         manifest = {
@@ -82,6 +83,13 @@ def write_submission(
 
 def _example() -> observation.Position:
     return observation.read(Game(0).observation(0))
+
+
+def _blank(policy: Policy) -> np.ndarray:
+    """The memory that `inference.decide` starts from."""
+    seats: Any = SimpleNamespace(seated=np.zeros((1, 1, SEATS)))
+    memory = policy.network.blank_memory(seats)
+    return np.zeros(0, np.float32) if memory is None else np.asarray(memory)
 
 
 def _greedy(policy: Policy) -> tuple[np.ndarray, np.float32]:
@@ -138,11 +146,15 @@ def _agreement(
     env: Any, policy: Policy, package: Path, positions: list[observation.Position]
 ) -> Agreement:
     @jax.jit
-    def original(params: Any, position: observation.Position) -> tuple[jax.Array, jax.Array]:
-        choice = inference.decide(env, policy.network, params, position, *_greedy(policy))  # type: ignore[arg-type]
-        return choice.action, choice.acts
+    def original(params: Any, position: observation.Position, memory: Any) -> tuple[Any, ...]:
+        choice = inference.decide(env, policy.network, params, position, memory, *_greedy(policy))  # type: ignore[arg-type]
+        return choice.action, choice.acts, choice.memory
 
     brain, params = Brain(package, "policy"), jax.device_put(policy.params)
-    actions, acts = zip(*(original(params, position) for position in positions), strict=True)
+    decided, memory = [], _blank(policy)
+    for position in positions:
+        *decision, memory = original(params, position, memory)
+        decided.append(decision)
+    actions, acts = zip(*decided, strict=True)
     exported = [inference.Choice(*brain(position, 0)).action for position in positions]  # type: ignore[arg-type]
     return compare(np.array(actions), np.array(exported), np.array(acts))

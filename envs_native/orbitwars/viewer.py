@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from importlib import resources
+from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 BATCH = 32  # Positions per pass of the network.
 OPTIONS = 3  # The likeliest launches kept for each planet.
 
-Judge = Callable[[Board], dict[str, jax.Array]]
+Judge = Callable[[Board, Any], dict[str, jax.Array]]
 
 
 def view_replays(paths: Sequence[Path], policy: "Policy | None" = None) -> str:
@@ -71,15 +72,20 @@ def _judge(policy: "Policy", rules: Rules) -> Judge:
     env: Any = policy.make_env("orbitwars", dataclasses.asdict(rules))
     head = env.spec.heads[0]
 
-    def judge(params: Any, boards: Board) -> dict[str, jax.Array]:
+    def judge(params: Any, boards: Board, memory: Any) -> dict[str, jax.Array]:
+        """The boards follow each other in one game, so their axis is the network's time."""
         view = env.observe(boards)
-        decision = dataclasses.replace(policy, params=params).act(view, jax.random.key(0), 0.0)
+        noise = jax.numpy.zeros((*view.acts.shape, len(env.spec.heads)))
+        if memory is None:
+            memory = policy.network.blank_memory(jax.tree.map(lambda leaf: leaf[0], view))
+        decision: Any = policy.network.apply({"params": params}, view, noise=noise, memory=memory)
         targets = {"candidates": view.candidates[:, 0]} if head.kind == "pointer" else {}
         return targets | {
             "win": jax.nn.sigmoid(decision.win_logit) * view.seated[:, 0],
             "chances": jax.numpy.exp(decision.log_probs[head.name][:, 0]),
             "present": view.present[:, 0],
             "acts": view.acts[:, 0],
+            "memory": decision.memory,
         }
 
     return jax.tree_util.Partial(jax.jit(judge), policy.params)
@@ -88,10 +94,11 @@ def _judge(policy: "Policy", rules: Rules) -> Judge:
 def _opinions(episode: Episode, judge: Judge) -> list[dict[str, Any]]:
     with jax.enable_x64(True):
         boards = [jax.device_get(game.boards) for game in resimulate(episode)]
-    opinions = []
+    opinions, memory = [], None
     for batch in _batches(boards):
         padded = batch + batch[-1:] * (BATCH - len(batch))
-        judged = jax.device_get(judge(jax.tree.map(lambda *x: np.concatenate(x), *padded)))
+        judged = jax.device_get(judge(jax.tree.map(lambda *x: np.concatenate(x), *padded), memory))
+        memory = jax.tree.map(itemgetter(len(batch) - 1), judged.pop("memory"))
         for index in range(len(batch)):
             one = {key: np.nan_to_num(value[index]) for key, value in judged.items()}
             win = [round(chance, 3) for chance in one["win"][: len(episode.names)].tolist()]

@@ -7,14 +7,14 @@ import jax
 import numpy as np
 
 from rtsjax import devices
-from rtsjax.env import Observation
+from rtsjax.env import Observation, Tree
 from rtsjax.policy import Policy
 
 from .match import Arena, Weights
 from .schedule import fixtures
 
 GAMES = 4
-STRIDE = 4  # Neighbouring positions are much alike.
+Greedy = Callable[[Observation, Tree], tuple[jax.Array, Tree]]  # An action, and the next memory.
 
 
 class Agreement(NamedTuple):
@@ -48,14 +48,34 @@ def own_positions(policy: Policy) -> list[Observation]:
         seen.append(observation._replace(acts=observation.acts & running[:, None, None]))
 
     schedule = fixtures(2, min(env.spec.player_counts), GAMES, seed=0)
-    arena = Arena(env, devices.mesh(1, GAMES), GAMES)
-    arena.play([Weights(policy.network, policy.params)] * 2, schedule, play_out=0, watch=watch)
-    return seen[::STRIDE]
+    arena, sides = (
+        Arena(env, devices.mesh(1, GAMES), GAMES),
+        [Weights(policy.network, policy.params)],
+    )
+    with env:
+        env.check()
+        arena.play(sides * 2, schedule, play_out=0, watch=watch)
+    return seen
 
 
-def measure(policy: Policy, greedy: Callable[[Observation], jax.Array]) -> Agreement:
+def greedy(policy: Policy) -> Greedy:
+    def decide(view: Observation, memory: Tree) -> tuple[jax.Array, Tree]:
+        decision = policy.act(view, jax.random.key(0), 0, memory)
+        return decision.action, decision.memory
+
+    return decide
+
+
+def measure(policy: Policy, exported: Greedy) -> Agreement:
     """Compare `policy` with another way to get greedy actions, on positions from its own play."""
-    positions, key = own_positions(policy), jax.random.key(0)
-    original = np.array([policy.act(position, key, 0).action for position in positions])
-    exported = np.array([greedy(position) for position in positions])
-    return compare(original, exported, np.array([position.acts for position in positions]))
+    positions = own_positions(policy)
+
+    def actions(decide: Greedy) -> np.ndarray:
+        found, memory = [], policy.network.blank_memory(positions[0])
+        for position in positions:
+            action, memory = decide(position, memory)
+            found.append(action)
+        return np.array(found)
+
+    acts = np.array([position.acts for position in positions])
+    return compare(actions(greedy(policy)), actions(exported), acts)

@@ -1,6 +1,7 @@
 """Whole games between policies and built-in bots, batched over the devices."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -12,7 +13,10 @@ from jax.sharding import Mesh
 from rtsjax import devices
 from rtsjax.devices import BY_GAME, SHARED
 from rtsjax.env import Env, Observation, Settings, Tree, stack_levels, to_slots
+from rtsjax.errors import EngineError
 from rtsjax.nets.network import Network
+
+ATTEMPTS = 10
 
 
 class Weights(NamedTuple):
@@ -57,6 +61,7 @@ class _Table(NamedTuple):
     over: jax.Array
     steps: jax.Array
     places: jax.Array
+    lost: jax.Array  # To a fault of the engine.
 
 
 class Arena:
@@ -67,7 +72,7 @@ class Arena:
         layout = Settings(SHARED, BY_GAME, BY_GAME, BY_GAME, BY_GAME)  # type: ignore[arg-type]
         self._start = devices.spread(self._new_table, mesh, (BY_GAME, layout), BY_GAME)
         self._step = devices.spread(self._advance, mesh, (BY_GAME, BY_GAME, layout), BY_GAME, 0)
-        self._actors: dict[Network, Callable[..., jax.Array]] = {}
+        self._actors: dict[Network, Callable[..., tuple]] = {}
 
     def play(
         self,
@@ -81,15 +86,28 @@ class Arena:
     ) -> list[Result]:
         """A game depends only on its fixture, not on its place in a batch.
 
-        The first `play_out` games are played to their end, and the rest until they are decided."""
-        results = []
-        for first in range(0, len(fixtures), self.batch):
-            some = list(fixtures[first : first + self.batch])
-            padded = some + some[:1] * (self.batch - len(some))
-            whole = first + np.arange(self.batch) < play_out
-            played = self._play(agents, padded, temperature, whole, record, watch)
-            results += played[: len(some)]
-        return results
+        The first `play_out` games are played to their end, and the rest until they are decided.
+        A game that its engine loses is played again.
+        """
+        results: dict[int, Result] = {}
+        queue, losses = list(range(len(fixtures))), Counter[int]()
+        while queue:
+            some, queue = queue[: self.batch], queue[self.batch :]
+            padded = np.resize(some, self.batch)
+            batch = [fixtures[number] for number in padded]
+            played = self._play(agents, batch, temperature, padded < play_out, record, watch)
+            for number, result in zip(some, played, strict=False):
+                if result:
+                    results[number] = result
+                    continue
+                queue.append(number)
+                losses[number] += 1
+                if losses[number] == ATTEMPTS:
+                    raise EngineError(
+                        f"The engine lost the game with seed {fixtures[number].seed} {ATTEMPTS} "
+                        "times. The warnings above hold its errors."
+                    )
+        return [results[number] for number in range(len(fixtures))]
 
     def _play(
         self,
@@ -99,7 +117,7 @@ class Arena:
         play_out: np.ndarray,
         record: bool,
         watch: Watch | None,
-    ) -> list[Result]:
+    ) -> list[Result | None]:
         spec, games = self.env.spec, len(fixtures)
         seating = np.array([f.seats + (-1,) * (spec.players - len(f.seats)) for f in fixtures])
         bots = [spec.bots.index(agent) if isinstance(agent, str) else -1 for agent in agents]
@@ -111,28 +129,33 @@ class Arena:
             play_out=self._place(play_out.astype(np.int32)),
             bots=self._place(np.array([*bots, -1], np.int32)[seating]),
         )
-        policies = [
-            (self._actor(a.network), self._place(a.params, SHARED), self._place(seating == index))
-            for index, a in enumerate(agents)
-            if isinstance(a, Weights) and (seating == index).any()
-        ]
         entropy = [np.random.SeedSequence([f.seed, *f.seats]).generate_state(2) for f in fixtures]
         table = self._start(np.stack(entropy), settings)
         idle = self._place(np.zeros((*table.observation.acts.shape, len(spec.heads)), np.int32))
-        history = []
+        policies, memories, history = [], [], []
+        for index, agent in enumerate(agents):
+            if isinstance(agent, Weights) and (seating == index).any():
+                params, seats = self._place(agent.params, SHARED), self._place(seating == index)
+                policies.append((self._actor(agent.network), params, seats))
+                memories.append(self._place(agent.network.blank_memory(table.observation)))
         while not np.all(table.over):
             if watch:
                 watch(table.observation, ~np.asarray(table.over))
             action = idle
-            for act, params, seats in policies:
-                action = act(params, np.float32(temperature), table, seats, action)
+            for number, (act, params, seats) in enumerate(policies):
+                action, memories[number] = act(
+                    params, np.float32(temperature), table, seats, action, memories[number]
+                )
             table, stats, moves = self._step(table, action, settings)
             history.append(jax.device_get((stats, moves if record else None)))
 
+        self.env.check()
         stats, moves = jax.tree.map(lambda *steps: np.stack(steps, axis=1), *history)
-        places, steps = np.asarray(table.places), np.asarray(table.steps)
+        places, steps, lost = jax.device_get((table.places, table.steps, table.lost))
         return [
-            Result(
+            None
+            if lost[game]
+            else Result(
                 tuple(places[game, : len(fixture.seats)].tolist()),
                 int(steps[game]),
                 {name: int(counts[game, : steps[game]].sum()) for name, counts in stats.items()},
@@ -149,25 +172,27 @@ class Arena:
         state, observation = self.env.reset(_branch(keys, 0), settings)
         steps = jnp.zeros(len(keys), jnp.int32)
         places = jnp.zeros((len(keys), self.env.spec.players), jnp.int32)
-        return _Table(state, observation, _branch(keys, 1), steps > 0, steps, places)
+        return _Table(state, observation, _branch(keys, 1), steps > 0, steps, places, steps > 0)
 
     def _advance(self, table: _Table, action: jax.Array, settings: Settings) -> tuple:
         keys = _branch(table.keys, 0)
         state, observation, outcome = self.env.step(table.state, action, keys, settings)
         places = jnp.where(outcome.valid & ~table.over[:, None], outcome.place, table.places)
         over, steps = table.over | outcome.done, table.steps + ~table.over
-        table = _Table(state, observation, _branch(table.keys, 1), over, steps, places)
+        lost = table.lost | (outcome.fault & ~table.over)
+        table = _Table(state, observation, _branch(table.keys, 1), over, steps, places, lost)
         return table, outcome.stats, self.env.moves(state)
 
-    def _actor(self, network: Network) -> Callable[..., jax.Array]:
+    def _actor(self, network: Network) -> Callable[..., tuple]:
         def act(
-            params: Tree, temperature: jax.Array, table: _Table, seats: jax.Array, others: jax.Array
-        ) -> jax.Array:
-            own = network.act(params, table.observation, _branch(table.keys, 2), temperature).action
-            return jnp.where(to_slots(seats, table.observation)[..., None], own, others)
+            params: Tree, temperature: Any, table: _Table, seats: Any, others: Any, memory: Tree
+        ) -> tuple[jax.Array, Tree]:
+            view = table.observation
+            own = network.act(params, view, _branch(table.keys, 2), temperature, memory)
+            return jnp.where(to_slots(seats, view)[..., None], own.action, others), own.memory
 
         if network not in self._actors:
-            layout = (SHARED, SHARED, BY_GAME, BY_GAME, BY_GAME)
+            layout = (SHARED, SHARED, *[BY_GAME] * 4)
             self._actors[network] = devices.spread(act, self._mesh, layout, BY_GAME)
         return self._actors[network]
 

@@ -27,10 +27,11 @@ def gather(
     env = make_env(game, overrides)
     found = {name: _find(name, env) for name in dict.fromkeys(names)}
     policies = [agent for agent in found.values() if isinstance(agent, Policy)]
-    overrides = {**(env.tools().EVALUATION if hasattr(env, "tools") else {}), **overrides}
+    overrides = {**(tools.EVALUATION if (tools := env.tools()) else {}), **overrides}
     env = policies[0].make_env(game, overrides) if policies else make_env(game, overrides)
     for policy in policies:
         policy.check_fits(env.spec)
+    env.check()
     return env, [
         Weights(agent.network, jax.device_put(agent.params)) if isinstance(agent, Policy) else agent
         for agent in map(found.__getitem__, names)

@@ -1,6 +1,8 @@
 """The `algo` config."""
 
+import math
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from rtsjax.errors import UserError, check, check_choice
 
@@ -41,17 +43,20 @@ class LastBest:
 class Algo:
     games: int = 64  # In parallel, over all devices.
     rollout: int = 32  # Steps of each game per update.
-    minibatches: int = 16  # Each takes rollout / minibatches random steps of every game.
+    lag: int = 0  # The actors play so many rollouts ahead of the learner, with older weights.
+    sequence: int | None = None  # Steps scored together: 1, or with a core the whole rollout.
+    minibatches: int = 16  # Each takes as many random sequences from every game as it can.
     accumulation: int = 1  # A minibatch is scored in this many parts, to save memory.
     epochs: int = 1
     precision: str = "float32"
 
     reward: str = "shaped"  # All of the env's components, or `win`: +1 or -1 at the end.
-    critic: str = (
-        "return"  # Advantages come from the regressed `return` or the `winner` classifier.
-    )
+    critic: str = "return"  # Advantages come from the regressed `return`, or the `winner`.
     gamma: float = 0.99
     gae_lambda: float = 0.9
+    rho_bar: float = 1.0  # V-trace's ceilings on the importance weight of a step's error,
+    c_bar: float = 1.0  # and on that of the trace through it.
+    surrogate: str = "clipped"  # PPO's, or IMPALA's `weighted` by a ratio of at most `rho_bar`.
     clip: float = 0.2
     clip_per: str = "entity"
     value_weight: float = 0.5
@@ -72,6 +77,10 @@ class Algo:
             check(f"algo.{key}", getattr(self, key), 0, 1)
         for key in ("clip", "value_weight", "win_weight", "weight_decay"):
             check(f"algo.{key}", getattr(self, key), 0)
+        check("algo.lag", self.lag, 0, 16)
+        check("algo.sequence", 1 if self.sequence is None else self.sequence, 1, self.rollout)
+        check("algo.rho_bar", self.rho_bar, 1e-6)
+        check("algo.c_bar", self.c_bar, 0, self.rho_bar)
         check("algo.max_grad_norm", self.max_grad_norm, 1e-6)
         check("algo.target_kl", self.target_kl or 0, 0)
         check("algo.last_best.threshold", self.last_best.threshold, 0, 1)
@@ -79,6 +88,7 @@ class Algo:
         check_choice("algo.precision", self.precision, ("float32", "bfloat16"))
         check_choice("algo.reward", self.reward, ("shaped", "win"))
         check_choice("algo.critic", self.critic, ("return", "winner"))
+        check_choice("algo.surrogate", self.surrogate, ("clipped", "weighted"))
         check_choice("algo.clip_per", self.clip_per, ("entity", "player"))
         check_choice("algo.optimizer", self.optimizer, ("adam", "adamw", "muon"))
         self.entropy.validate("algo.entropy")
@@ -87,18 +97,35 @@ class Algo:
         self.last_best.value.validate("algo.last_best.value")
         if self.critic == "winner" and self.reward != "win":
             raise UserError("algo.critic=winner knows only who wins: add algo.reward=win.")
-        if self.rollout % self.minibatches:
-            raise UserError(
-                f"algo.rollout={self.rollout} must be a multiple of "
-                f"algo.minibatches={self.minibatches}."
-            )
 
-    def check_split(self, devices: int) -> None:
-        if self.games % devices:
-            raise UserError(f"algo.games={self.games} must be a multiple of devices={devices}.")
-        share = self.games // devices * self.rollout // self.minibatches
+    def split(self, recurrent: bool) -> "Split":
+        length = self.sequence or (self.rollout if recurrent else 1)
+        if self.rollout % length:
+            raise UserError(f"algo.sequence={length} must divide algo.rollout={self.rollout}.")
+        sequences = self.rollout // length
+        if self.games * sequences % self.minibatches:
+            raise UserError(
+                f"algo.minibatches={self.minibatches} must divide the {self.games * sequences} "
+                f"sequences of an update: algo.games x algo.rollout / algo.sequence."
+            )
+        return Split(length, self.minibatches // math.gcd(self.minibatches, sequences))
+
+    def check_devices(self, split: "Split", devices: int) -> None:
+        if self.games % (devices * split.group):
+            why = f" x {split.group}, for algo.minibatches={self.minibatches}" * (split.group > 1)
+            raise UserError(
+                f"algo.games={self.games} must be a multiple of devices={devices}{why}."
+            )
+        share = self.games // devices * self.rollout // split.length // self.minibatches
         if share % self.accumulation:
             raise UserError(
-                f"algo.accumulation={self.accumulation} must divide the {share} steps that "
+                f"algo.accumulation={self.accumulation} must divide the {share} sequences that "
                 f"each of {devices} devices gets of a minibatch."
             )
+
+
+class Split(NamedTuple):
+    """How a rollout is dealt into minibatches, in the same way on any number of devices."""
+
+    length: int  # Of a sequence.
+    group: int  # So many neighbouring games shuffle their sequences together.

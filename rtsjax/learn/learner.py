@@ -1,52 +1,70 @@
-"""One update, from rollout to new weights, as a single program over all devices."""
+"""One update: the actors' program plays a rollout, and the learner's program learns from it.
 
+With `algo.lag`, the actors stay that many rollouts ahead, on a thread of their own. Which weights
+play which rollout is fixed by its number and not by timing, so such a run is still reproducible.
+"""
+
+import time
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
-from jax import lax
-from jax.flatten_util import ravel_pytree
 from jax.sharding import Mesh
 
 from rtsjax import devices
-from rtsjax.devices import AXIS, BY_GAME, SHARED
-from rtsjax.env import Env, Tree, training_settings
+from rtsjax.devices import BY_GAME, SHARED
+from rtsjax.env import Env, Tree, observation_shapes, training_settings
 from rtsjax.nets.network import Network
 
-from . import losses, rollout
+from . import rollout, targets
 from .config import Algo
-from .optimizer import optimizer, scheduled
-from .rollout import Batch, Games
-
-Metrics = dict[str, jax.Array]
+from .descent import Metrics, improve
+from .optimizer import optimizer
+from .rollout import Games, Players, Rollout
 
 
 class State(NamedTuple):
-    """Nothing here belongs to one device, so a run can resume on any number of them."""
+    """Nothing here belongs to one device, so a run can resume on any number of them.
+
+    Rollouts that are queued but not yet learned from are no part of it: `earlier` plays them again.
+    """
 
     params: Tree
     last_best: Tree
+    updates: jax.Array  # int32
+    earlier: tuple[Players, ...]  # Of the last `algo.lag` updates, oldest first.
     opt_state: Tree
     key: jax.Array
     games: Games
 
+    @property
+    def players(self) -> Players:
+        return Players(self.params, self.last_best, self.updates)
 
-LAYOUT = State(SHARED, SHARED, SHARED, SHARED, BY_GAME)  # type: ignore[arg-type]
+
+LAYOUT = State(*[SHARED] * 6, BY_GAME)  # type: ignore[arg-type, call-arg]
 
 
 class Learner:
-    """`init` gives a state, and `update(state, levels, progress)` consumes one for the next."""
+    """`init` gives a state, and `update` consumes one for the next. Close it after the last."""
 
     def __init__(self, env: Env, network: Network, algo: Algo, mesh: Mesh) -> None:
-        algo.check_split(mesh.size)
+        algo.check_devices(algo.split(network.recurrent), mesh.size)
         self.env, self.network, self.algo, self.mesh = env, network, algo, mesh
-        self._games = algo.games // mesh.size
         self._start = devices.spread(self._new_state, mesh, (SHARED,) * 3, LAYOUT)
-        self.update = devices.spread(
-            self._update, mesh, (LAYOUT, SHARED, SHARED), (LAYOUT, SHARED), donate=0
-        )
+        play = partial(rollout.play, env, network, algo)
+        self.play = devices.spread(play, mesh, (SHARED, SHARED, BY_GAME, SHARED), rollout.LAYOUT)
+        inputs = SHARED, SHARED, rollout.LAYOUT, SHARED
+        self.learn = devices.spread(self._learn, mesh, inputs, SHARED, donate=1)
+        self._actors = ThreadPoolExecutor(1, "actors")
+        self._queue: deque[Future[tuple[Rollout, float]]] = deque()
+        self._idle_since = time.monotonic()
 
     def init(self, seed: int, levels: Tree) -> State:
         return self._start(*self._start_inputs(seed, levels))
@@ -55,113 +73,83 @@ class Learner:
         """The shapes and shardings of a state."""
         return self._start.eval_shape(*self._start_inputs(0, levels))
 
-    def _start_inputs(self, seed: int, levels: Tree) -> tuple[Tree, jax.Array, Tree]:
-        key = jax.random.key(seed)
-        _, view = jax.eval_shape(self.env.reset, key[None], training_settings(levels, 1))
-        return self.network.initial_params(seed, view), key, levels
+    def compile(self, state: State, levels: Tree) -> Callable[[], None]:
+        """Start compiling both programs for an abstract state. Call the result to wait for them."""
+        background, inputs = ThreadPoolExecutor(2), (state.players, state.key, state.games, levels)
+        play = background.submit(self.play.lower(*inputs).compile)
+        played = self.play.eval_shape(*inputs)
+        learn = self.learn.lower(state.players, state.opt_state, played, np.float32(0))
+        learn = background.submit(learn.compile)
 
-    def _new_state(self, params: Tree, key: jax.Array, levels: Tree) -> State:
-        keys = devices.game_keys(jax.random.fold_in(key, self.algo.games + 1), self._games)
-        state, observation = self.env.reset(keys, training_settings(levels, self._games))
+        def wait() -> None:
+            with background:
+                self.play, self.learn = play.result(), learn.result()
+
+        return wait
+
+    def update(
+        self, state: State, levels: Callable[[int], Tree], progress: float
+    ) -> tuple[State, dict[str, Any]]:
+        """`levels(n)` is the pool for the rollout that is learned from n updates after this one."""
+        line = (*state.earlier, state.players)
+        for ahead in range(len(self._queue), len(line)):
+            before = self._queue[-1] if self._queue else None
+            self._queue.append(
+                self._actors.submit(self._act, line[ahead], before, state, levels(ahead))
+            )
+        began = time.monotonic()
+        played, idle = self._queue.popleft().result()
+        waits = {"learner_wait_seconds": time.monotonic() - began, "actor_wait_seconds": idle}
+        (params, last_best, updates), opt_state, metrics = self.learn(
+            state.players, state.opt_state, played, np.float32(progress)
+        )
+        state = State(params, last_best, updates, line[1:], opt_state, played.key, played.games)
+        return state, {name: x.item() for name, x in jax.device_get(metrics).items()} | waits
+
+    def close(self) -> None:
+        """Drop the queued rollouts, and wait for the one under way."""
+        for future in self._queue:
+            future.cancel()
+        self._queue.clear()
+        self._actors.submit(lambda: None).result()
+
+    def _act(
+        self, players: Players, before: Future | None, state: State, levels: Tree
+    ) -> tuple[Rollout, float]:
+        """Go on from the rollout `before`, or else from `state`. Also returns the time idle."""
+        idle = time.monotonic() - self._idle_since
+        start = before.result()[0] if before else state
+        played = jax.block_until_ready(self.play(players, start.key, start.games, levels))
+        self._idle_since = time.monotonic()
+        return played, idle
+
+    def _start_inputs(self, seed: int, levels: Tree) -> tuple[Tree, np.uint32, Tree]:
+        params = self.network.initial_params(seed, observation_shapes(self.env))
+        return params, np.uint32(seed), levels
+
+    def _new_state(self, params: Tree, seed: jax.Array, levels: Tree) -> State:
+        key, count = jax.random.key(seed), self.algo.games // self.mesh.size
+        keys = devices.game_keys(jax.random.fold_in(key, self.algo.games + 1), count)
+        state, observation = self.env.reset(keys, training_settings(levels, count))
         # A run's first step is played blind and is not learned from. That saves compiling the
         # features a second time.
         observation = optax.tree.zeros_like(observation)
-        games = Games(state, observation, age=jnp.zeros(self._games, jnp.int32))
-        return State(params, params, optimizer(self.algo).init(params), key, games)
+        memory = self.network.blank_memory(observation)
+        games = Games(state, observation, jnp.zeros(count, jnp.int32), memory, memory)
+        players = Players(params, params, jnp.int32(0))
+        opt_state = optimizer(self.algo).init(params)
+        return State(*players, (players,) * self.algo.lag, opt_state, key, games)
 
-    def _update(self, state: State, levels: Tree, progress: jax.Array) -> tuple[State, Metrics]:
-        env, network, algo = self.env, self.network, self.algo
-        # Game numbers end below algo.games, so the key for the next update is none of theirs.
-        key = jax.random.fold_in(state.key, algo.games)
-        split = partial(jax.random.split, num=(algo.rollout + 1, 3))
-        keys = jax.vmap(split, out_axes=2)(devices.game_keys(state.key, self._games))
-        settings = training_settings(levels, self._games)
-        games, steps = rollout.play(
-            env, network, algo, state.params, state.last_best, state.games, settings, keys[1:]
+    def _learn(
+        self, players: Players, opt_state: Tree, played: Rollout, progress: jax.Array
+    ) -> tuple[Players, Tree, Metrics]:
+        network, algo, steps = self.network, self.algo, played.steps
+        batch = targets.prepare(
+            algo, steps, *targets.opinions(network, algo, players.params, played)
         )
-        last = network.score(state.params, games.observation, steps.decision.action[-1] * 0)
-        batch = rollout.prepare(algo, steps, last)
         params, opt_state, metrics = improve(
-            network, algo, state.params, state.opt_state, batch, keys[0, 0], progress
+            network, algo, players.params, opt_state, batch, steps.memory, played.shuffle, progress
         )
-        metrics |= rollout.summarise(env.spec, steps)
-        return State(params, state.last_best, opt_state, key, games), metrics
-
-
-def improve(
-    network: Network,
-    algo: Algo,
-    params: Tree,
-    opt_state: Tree,
-    batch: Batch,
-    keys: jax.Array,
-    progress: jax.Array,
-) -> tuple[Tree, Tree, Metrics]:
-    """The epochs of one update, on this device's games, with a key for each."""
-    games, rate = batch.valid.shape[1], scheduled(algo.learning_rate, progress)
-
-    # Each game shuffles its own steps, so minibatches are the same on any number of devices.
-    def shuffle(key: jax.Array) -> jax.Array:
-        order = jax.random.uniform(key, (algo.epochs, algo.rollout), jnp.float32).argsort()
-        return order.reshape(algo.epochs * algo.minibatches, -1)
-
-    times = jax.vmap(shuffle, out_axes=2)(keys)
-    cells = jnp.stack(jnp.broadcast_arrays(times, jnp.arange(games)), axis=-1)
-    cells = cells.reshape(len(times), algo.accumulation, -1, 2)
-    counts = jax.vmap(jax.vmap(losses.count))(batch)
-
-    @jax.jit  # Traced once, for its shapes and for the loops.
-    def part(params: Tree, cells: jax.Array, counts: losses.Counts) -> tuple[Tree, Metrics]:
-        steps = _take(batch, cells)
-
-        def loss(params: Tree) -> tuple[jax.Array, Metrics]:
-            decision = network.score(params, steps.observation, steps.action)
-            return losses.loss(algo, decision, steps, counts, progress)
-
-        return jax.grad(loss, has_aux=True)(params)
-
-    zeros = optax.tree.zeros_like(jax.eval_shape(part, params, cells[0, 0], losses.count(batch)))
-
-    flat_zeros, unravel = ravel_pytree(zeros)
-
-    def descend(carry: tuple) -> tuple:
-        done, _, params, opt_state, sums = carry
-        total = lax.psum(jax.tree.map(jnp.sum, _take(counts, cells[done])), AXIS)
-
-        def add_part(sums: jax.Array, cells: jax.Array) -> tuple[jax.Array, None]:
-            return sums + ravel_pytree(part(params, cells, total))[0], None
-
-        grads, metrics = unravel(lax.psum(lax.scan(add_part, flat_zeros, cells[done])[0], AXIS))
-        metrics["grad_norm"] = _norm(grads)
-        updates, stepped = optimizer(algo, rate).update(grads, opt_state, params)
-        new = optax.apply_updates(params, updates), stepped
-        stop = jnp.bool_(False)
-        if algo.target_kl is not None:
-            stop = (done > 0) & (metrics["kl"] > algo.target_kl)
-            new = optax.tree.where(stop, (params, opt_state), new)
-        return done + 1, stop, *new, jax.tree.map(jnp.add, sums, metrics)
-
-    done, stop, params, opt_state, sums = lax.while_loop(
-        lambda carry: (carry[0] < len(cells)) & ~carry[1],
-        descend,
-        (
-            jnp.int32(0),
-            jnp.bool_(False),
-            params,
-            opt_state,
-            zeros[1] | {"grad_norm": jnp.float32(0)},
-        ),
-    )
-    metrics = {name: total / done for name, total in sums.items()}
-    metrics |= {"gradient_steps": done - stop, "learning_rate": rate}
-    return params, opt_state, metrics | {"param_norm": _norm(params)}
-
-
-def _norm(tree: Tree) -> jax.Array:
-    return jnp.linalg.norm(ravel_pytree(tree)[0])
-
-
-def _take(steps: Tree, cells: jax.Array) -> Tree:
-    """The entries of arrays [T, B, ...] at `cells` [..., 2]."""
-    where = cells[..., 0], cells[..., 1]
-    return jax.tree.map(lambda leaf: leaf.at[where].get(mode="promise_in_bounds"), steps)
+        metrics |= rollout.summarise(self.env.spec, steps)
+        metrics["lag"] = players.updates - played.updates
+        return players._replace(params=params, updates=players.updates + 1), opt_state, metrics

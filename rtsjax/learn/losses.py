@@ -13,7 +13,7 @@ from rtsjax.nets.network import Decision
 
 from .config import Algo
 from .optimizer import scheduled
-from .rollout import Batch
+from .targets import Batch
 
 
 class Counts(NamedTuple):
@@ -37,6 +37,16 @@ def clipped_surrogate(
     return -jnp.sum(gain, where=valid)
 
 
+def weighted_surrogate(
+    log_ratio: jax.Array, advantage: jax.Array, valid: jax.Array, *, ceiling: float
+) -> jax.Array:
+    """IMPALA's policy loss, summed: the policy gradient under a truncated importance weight."""
+    chex.assert_equal_shape([log_ratio, advantage, valid])
+    log_ratio = jnp.where(valid, log_ratio, 0.0)
+    weight = jax.lax.stop_gradient(jnp.minimum(jnp.exp(log_ratio), ceiling))
+    return -jnp.sum(weight * advantage * log_ratio, where=valid)
+
+
 def loss(
     algo: Algo, decision: Decision, batch: Batch, counts: Counts, progress: jax.Array
 ) -> tuple[jax.Array, dict[str, jax.Array]]:
@@ -57,14 +67,20 @@ def loss(
     else:
         units = to_players(log_ratio, view), batch.advantage, batch.valid
         clipped_ratio = to_slots(units[0], view)
+    if algo.surrogate == "clipped":
+        surrogate = clipped_surrogate(*units, clip=algo.clip)
+        clipped = abs(jnp.expm1(clipped_ratio)) > algo.clip
+    else:
+        surrogate = weighted_surrogate(*units, ceiling=algo.rho_bar)
+        clipped = jnp.exp(clipped_ratio) > algo.rho_bar + 1e-4  # On-policy, 1 is only near 1.
     terms = {
-        "loss/policy": clipped_surrogate(*units, clip=algo.clip) / jnp.maximum(counts.decisions, 1),
+        "loss/policy": surrogate / jnp.maximum(counts.decisions, 1),
         "loss/value": per_seat((decision.value - batch.value_target) ** 2),
         "loss/win": per_seat(
             optax.sigmoid_binary_cross_entropy(decision.win_logit, batch.win_target)
         ),
         "kl": per_decision(jnp.expm1(log_ratio) - log_ratio),
-        "clipped": per_decision(abs(jnp.expm1(clipped_ratio)) > algo.clip),
+        "clipped": per_decision(clipped),
     }
     total = terms["loss/policy"] + algo.win_weight * terms["loss/win"]
     total += algo.value_weight * terms["loss/value"]

@@ -1,30 +1,37 @@
-"""Advantage estimation."""
+"""The one estimator of advantages and value targets."""
 
 import chex
 import jax
 import jax.numpy as jnp
 
 
-def advantages(
+def vtrace(
     value: jax.Array,
     next_value: jax.Array,
     reward: jax.Array,
     discount: jax.Array,
     continues: jax.Array,
+    ratio: jax.Array,
     *,
     trace: float,
-) -> jax.Array:
-    """GAE(`trace`) over [T, ...].
+    rho_bar: float = 1.0,
+    c_bar: float = 1.0,
+) -> tuple[jax.Array, jax.Array]:
+    """V-trace(`trace`) over [T, ...] (Espeholt et al., 2018). With ratios of 1 it is GAE.
 
-    `discount` is 0 where the rules ended the game. `continues` is false wherever the next step
-    belongs to another game, so a cut-off game bootstraps from `next_value` and looks no further.
+    Returns each action's advantage, not yet weighted by its own ratio, and the value targets.
+    `ratio` is the action's probability under the learner over that under the actor. `discount`
+    is 0 where the rules ended the game. `continues` is false wherever the next step belongs to
+    another game, so a cut-off game bootstraps from `next_value` and looks no further.
     """
-    chex.assert_equal_shape([value, next_value, reward, discount, continues])
+    chex.assert_equal_shape([value, next_value, reward, discount, continues, ratio])
 
-    def back(later: jax.Array, step: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
-        error, weight = step
-        return (error + weight * later,) * 2
+    def back(later: jax.Array, step: tuple[jax.Array, ...]) -> tuple[jax.Array, tuple]:
+        error, weight, ratio = step
+        gap = jnp.minimum(ratio, rho_bar) * error + jnp.minimum(ratio, c_bar) * weight * later
+        return gap, (error + weight * later, gap)
 
     errors = reward + discount * next_value - value
-    steps = errors, trace * discount * continues
-    return jax.lax.scan(back, jnp.zeros_like(errors[0]), steps, reverse=True)[1]
+    steps = errors, trace * discount * continues, ratio
+    advantage, gap = jax.lax.scan(back, jnp.zeros_like(errors[0]), steps, reverse=True)[1]
+    return advantage, value + gap

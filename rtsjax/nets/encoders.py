@@ -15,6 +15,7 @@ class Model:
     """The `model` config."""
 
     encoder: str = "pooled"
+    core: str = "none"  # Or `lstm`, which gives each seat a memory of its game.
     width: int = 32
     depth: int = 2
     expansion: float = 1.0  # The hidden width of a block's MLP, as a multiple of `width`.
@@ -24,6 +25,7 @@ class Model:
 
     def __post_init__(self) -> None:
         check_choice("model.encoder", self.encoder, ENCODERS)
+        check_choice("model.core", self.core, ("none", "lstm"))
         check_choice("model.activation", self.activation, ("relu", "gelu", "swiglu"))
         for key in ("width", "depth", "attention_heads", "head_width"):
             check(f"model.{key}", getattr(self, key), 1, 16_384)
@@ -60,7 +62,7 @@ class Layer(nn.Module):
         return self.dense(hidden, self.model.width, f"{name}_out", self.model.depth**-0.5)
 
 
-def _ownership(view: Observation, dtype: str) -> jax.Array:
+def ownership(view: Observation, dtype: str) -> jax.Array:
     """[..., N, Q]: one-hot, and all zero for an entity that nobody owns."""
     seats = jnp.arange(view.seated.shape[-1])
     return (view.present[..., None] & (view.owner[..., None] == seats)).astype(dtype)
@@ -71,7 +73,7 @@ class Pooled(Layer):
 
     @nn.compact
     def __call__(self, view: Observation) -> tuple[jax.Array, jax.Array]:
-        width, owned = self.model.width, _ownership(view, self.dtype)
+        width, owned = self.model.width, ownership(view, self.dtype)
         others = view.seated[..., None, :] & ~jnp.eye(owned.shape[-1], dtype=bool)
         others = (others / jnp.maximum(others.sum(axis=-1, keepdims=True), 1)).astype(self.dtype)
         pool = owned.mT / (owned.mT.sum(axis=-1, keepdims=True) + 4)
@@ -90,7 +92,7 @@ class Transformer(Layer):
 
     @nn.compact
     def __call__(self, view: Observation) -> tuple[jax.Array, jax.Array]:
-        width, owned = self.model.width, _ownership(view, self.dtype)
+        width, owned = self.model.width, ownership(view, self.dtype)
         seats = self.dense(view.seats, width, "seats")
         entities = self.dense(view.entities, width, "entities") + owned @ seats
         tokens = jnp.concatenate([entities, seats], axis=-2)

@@ -1,4 +1,4 @@
-"""The one network: an encoder, the spec's heads in order, and a critic."""
+"""The one network: an encoder, a core, the spec's heads in order, and a critic."""
 
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ import numpy as np
 from rtsjax.env import Head, Observation, Tree
 
 from . import categorical
+from .cores import Lstm
 from .encoders import ENCODERS, Layer
 from .heads import HEADS, QUIET
 
@@ -23,10 +24,15 @@ class Decision(NamedTuple):
     used: dict[str, jax.Array]  # bool [V, S] by head
     value: jax.Array  # [P]: the expected return
     win_logit: jax.Array  # [P]: the log-odds of winning
+    memory: jax.Array | None = None  # [V, Q, ...]: the core's state, for the next step
 
 
 class Network(Layer):
     heads: tuple[Head, ...]
+
+    @property
+    def recurrent(self) -> bool:
+        return self.model.core != "none"
 
     @nn.compact
     def __call__(
@@ -36,9 +42,18 @@ class Network(Layer):
         noise: jax.Array | None = None,
         action: jax.Array | None = None,
         temperature: jax.Array | float = 1.0,
+        memory: jax.Array | None = None,
     ) -> Decision:
-        """Score `action`, or sample one from `noise`: uniform numbers in the action's shape."""
+        """Score `action`, or sample one from `noise`: uniform numbers in the action's shape.
+
+        `memory` is that of the decision before. If `view` has one more leading axis than it,
+        that axis is time.
+        """
         entities, seats = ENCODERS[self.model.encoder](self.model, self.dtype, name="encoder")(view)
+        if self.recurrent:
+            before: Tree = self.blank_memory(view) if memory is None else memory
+            core = Lstm(self.model, self.dtype, name="core")
+            entities, seats, memory = core(view, entities, seats, before)
         context = self.dense(
             entities[..., : view.acts.shape[-1], :], 2 * self.model.head_width, "slot"
         )
@@ -69,7 +84,14 @@ class Network(Layer):
         critic = self.dense(hidden, 2, "critic_out", QUIET).astype(jnp.float32)
         value, win_logit = jnp.unstack(critic.reshape(*critic.shape[:-3], -1, 2), axis=-1)
         chosen = jnp.stack(list(columns.values()), axis=-1)
-        return Decision(chosen, log_prob, log_probs, used, value, win_logit)
+        return Decision(chosen, log_prob, log_probs, used, value, win_logit, memory)
+
+    @nn.nowrap
+    def blank_memory(self, view: Observation) -> jax.Array | None:
+        """What a policy starts with, or None if it has no core. `view` may be just shapes."""
+        if not self.recurrent:
+            return None
+        return jnp.zeros((*view.seated.shape, 2 * self.model.width), jnp.float32)
 
     @nn.nowrap
     def initial_params(self, seed: int, view: Observation) -> Tree:
@@ -92,16 +114,24 @@ class Network(Layer):
 
     @nn.nowrap
     def act(
-        self, params: Tree, view: Observation, keys: jax.Array, temperature: jax.Array | float = 1.0
+        self,
+        params: Tree,
+        view: Observation,
+        keys: jax.Array,
+        temperature: jax.Array | float = 1.0,
+        memory: jax.Array | None = None,
     ) -> Decision:
         """Sample, with one key per game."""
         shape = (*view.acts.shape[1:], len(self.heads))
         noise = jax.vmap(lambda key: jax.random.uniform(key, shape, jnp.float32))(keys)
-        return self.apply({"params": params}, view, noise=noise, temperature=temperature)  # type: ignore[return-value]
+        weights = {"params": params}
+        return self.apply(weights, view, noise=noise, temperature=temperature, memory=memory)  # type: ignore[return-value]
 
     @nn.nowrap
-    def score(self, params: Tree, view: Observation, action: jax.Array) -> Decision:
-        return self.apply({"params": params}, view, action=action)  # type: ignore[return-value]
+    def score(
+        self, params: Tree, view: Observation, action: jax.Array, memory: jax.Array | None = None
+    ) -> Decision:
+        return self.apply({"params": params}, view, action=action, memory=memory)  # type: ignore[return-value]
 
 
 def _column(head: Head, option: jax.Array, view: Observation) -> jax.Array:

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rtsjax.env import Observation, Tree, stack_levels, training_settings
+from rtsjax.env import Observation, Tree, observation_shapes
 from rtsjax.errors import UserError
 from rtsjax.policy import Policy, describe
 from rtsjax.portable.quantize import roundtrip
@@ -60,36 +60,42 @@ def write_orbax(path: Path, policy: Policy, quantize: str = "fp32") -> None:
 
 
 def write_stablehlo(path: Path, policy: Policy, quantize: str = "fp32") -> None:
-    """`(observation, noise, temperature)` to the fields of `Decision`, for any batch size."""
+    """`(observation, noise, temperature[, memory])` to the fields of `Decision`, for any batch."""
     params, env = rounded(policy.params, quantize), policy.make_env()
 
-    def act(observation: dict[str, Any], noise: jax.Array, temperature: jax.Array) -> Any:
-        def one(view: Observation, noise: jax.Array) -> Any:
-            weights = {"params": params}
-            return policy.network.apply(weights, view, noise=noise, temperature=temperature)
+    def act(
+        observation: Tree, noise: jax.Array, temperature: jax.Array, memory: Tree = None
+    ) -> Any:
+        def one(view: Observation, noise: jax.Array, memory: Tree) -> Any:
+            inputs = {"noise": noise, "temperature": temperature, "memory": memory}
+            return policy.network.apply({"params": params}, view, **inputs)
 
         # Mapped, so that the network never meets the symbolic size.
-        return jax.vmap(one)(Observation(**observation), noise)._asdict()
+        return jax.vmap(one)(Observation(**observation), noise, memory)._asdict()
 
     # The artifact has no room for metadata, but it keeps its function's name.
     stamp = f"{policy.spec.game}_v{policy.spec.version}_rtsjax_{versions()['rtsjax']}"
     act.__name__ = f"{stamp}_jax_{jax.__version__}_{quantize}"
-    settings = training_settings(stack_levels([env.level(0)]), 1)
-    _, one = jax.eval_shape(env.reset, jax.random.split(jax.random.key(0), 1), settings)
-    batch = jax.export.symbolic_shape("games")
-    view = jax.tree.map(lambda x: jax.ShapeDtypeStruct((*batch, *x.shape[1:]), x.dtype), one)
+    one, batch = observation_shapes(env), jax.export.symbolic_shape("games")
+    view, memory = jax.tree.map(
+        lambda leaf: jax.ShapeDtypeStruct((*batch, *leaf.shape[1:]), leaf.dtype),
+        (one, policy.network.blank_memory(one)),
+    )
     noise = jax.ShapeDtypeStruct((*view.acts.shape, len(policy.spec.heads)), jnp.float32)
     exporter = jax.export.export(jax.jit(act), platforms=("cpu", "cuda", "tpu"))
-    path.write_bytes(exporter(view._asdict(), noise, np.float32(0)).serialize())
+    inputs = view._asdict(), noise, np.float32(0), *jax.tree.leaves(memory)
+    path.write_bytes(exporter(*inputs).serialize())
 
 
-def read_stablehlo(path: Path) -> Callable[[Observation], jax.Array]:
-    """The artifact as a function from an observation to greedy actions."""
-    exported = jax.export.deserialize(bytearray(path.read_bytes()))
-    call, heads = jax.jit(exported.call), exported.in_avals[-2].shape[-1]
+def read_stablehlo(path: Path) -> Callable[[Observation, Tree], tuple[jax.Array, Tree]]:
+    """The artifact as a function: observation and memory to greedy actions and the next memory."""
+    exported: Any = jax.export.deserialize(bytearray(path.read_bytes()))
+    (_, noise, *_), _ = exported.in_tree.unflatten(exported.in_avals)
+    call, heads = jax.jit(exported.call), noise.shape[-1]
 
-    def greedy(view: Observation) -> jax.Array:
+    def greedy(view: Observation, memory: Tree) -> tuple[jax.Array, Tree]:
         noise = np.zeros((*view.acts.shape, heads), np.float32)
-        return call(view._asdict(), noise, np.float32(0))["action"]
+        decision = call(view._asdict(), noise, np.float32(0), *jax.tree.leaves(memory))
+        return decision["action"], decision["memory"]
 
     return greedy

@@ -3,7 +3,7 @@ import jax
 import numpy as np
 import pytest
 from jax.flatten_util import ravel_pytree
-from toy import Toy
+from toy import Recall, Toy
 
 from rtsjax import devices
 from rtsjax.config import train_config
@@ -14,20 +14,23 @@ from rtsjax.learn.levels import LevelPool
 from rtsjax.nets.encoders import Model
 from rtsjax.nets.network import Network
 
+pytestmark = pytest.mark.usefixtures("quick_compiles")
 LEVELS = stack_levels([Toy().level(0)])
 
 
-def learner(count=1, env=None, **options):
+def learner(count=1, env=None, core="none", **options):
     algo = Algo(**{"games": 16, "rollout": 12, "minibatches": 2} | options)
-    network = Network(Model(width=8, depth=1, head_width=8), algo.precision, Toy.spec.heads)
-    return Learner(env or Toy(), network, algo, devices.mesh(count, algo.games))
+    env, model = env or Toy(), Model(core=core, width=8, depth=1, head_width=8)
+    network = Network(model, algo.precision, env.spec.heads)
+    return Learner(env, network, algo, devices.mesh(count, algo.games))
 
 
 def train(learner, updates):
     state, rows = learner.init(0, LEVELS), []
     for _ in range(updates):
-        state, metrics = learner.update(state, LEVELS, np.float32(0.1))
-        rows.append(jax.device_get(metrics))
+        state, metrics = learner.update(state, lambda _: LEVELS, 0.1)
+        rows.append({name: value for name, value in metrics.items() if "wait" not in name})
+    learner.close()
     return state, rows
 
 
@@ -45,6 +48,27 @@ def test_devices_and_accumulation_do_not_change_the_update(plain, other):
         np.asarray(ravel_pytree(p)[0]) for p in (one.last_best, one.params, two.params)
     )
     assert np.linalg.norm(again - after) < 1e-3 * np.linalg.norm(after - before)  # and step.
+
+
+def test_a_lagging_recurrent_learner_makes_the_same_updates_on_two_devices():
+    options = {"core": "lstm", "lag": 2, "sequence": 4, "surrogate": "weighted"}
+    (_, one), (_, two) = (train(learner(count, **options), 4) for count in (1, 2))
+    chex.assert_trees_all_close(one, two, rtol=1e-2, atol=1e-5)
+    assert [row["lag"] for row in one] == [0, 1, 2, 2]
+
+
+@pytest.mark.parametrize("sequence", [None, 3])
+def test_a_core_replays_a_fresh_rollout_with_ratios_of_one(sequence):
+    subject = learner(core="lstm", minibatches=1, sequence=sequence, learning_rate=Schedule(0.1))
+    _, rows = train(subject, 4)  # Rollouts hold two games, and start in the middle of one.
+    assert max(row["kl"] for row in rows) < 1e-9
+
+
+@pytest.mark.parametrize(("core", "low", "high"), [("lstm", 0.9, 1), ("none", 0.4, 0.6)])
+def test_only_a_core_remembers_a_cue_that_is_shown_once(core, low, high):
+    options = {"games": 128, "epochs": 2, "learning_rate": Schedule(0.008)}
+    _, rows = train(learner(env=Recall(), core=core, **options), 40)
+    assert low < np.mean([row["right"] / (2 * row["games"]) for row in rows[-5:]]) <= high
 
 
 def test_the_key_changes_and_games_and_seats_draw_different_numbers(plain):
@@ -74,7 +98,7 @@ def test_a_fresh_rollout_has_ratios_of_one_and_a_frozen_opponent_is_left_out():
     # A past self that never points at anything.
     never = jax.tree.map(np.array, state.last_best)
     never["head_target"]["nothing"]["bias"] += 30
-    state, metrics = taught.update(state._replace(last_best=never), LEVELS, np.float32(0.1))
+    state, metrics = taught.update(state._replace(last_best=never), lambda _: LEVELS, 0.1)
     assert metrics["kl"] < 1e-9
     assert metrics["clipped"] == 0
     assert metrics["loss/teacher_kl"] == pytest.approx(np.log(4), abs=0.1)
@@ -95,8 +119,10 @@ def test_target_kl_stops_the_update():
     [
         {"optimizer": "muon", "precision": "bfloat16"},
         {"optimizer": "adamw", "reward": "win", "critic": "winner", "clip_per": "player"},
+        {"lag": 1, "surrogate": "weighted", "rho_bar": 2.0, "c_bar": 1.0},
+        {"lag": 1},
     ],
-    ids=["muon-bf16", "adamw-winner"],
+    ids=["muon-bf16", "adamw-winner", "impala", "overlapped-ppo"],
 )
 def test_it_learns_to_point_at_the_mark(options):
     state, rows = train(learner(games=64, epochs=2, learning_rate=Schedule(0.02), **options), 30)
@@ -122,8 +148,14 @@ def test_the_orbit_wars_update_lowers_for_accelerators(platform, scale, monkeypa
     network = Network(config.model, config.algo.precision, env.spec.heads)
     subject = Learner(env, network, config.algo, devices.mesh(2, config.algo.games))
     levels = stack_levels([env.level(0)] * 2)
-    arguments = subject.abstract_state(levels), levels, np.float32(0)
-    exported = jax.export.export(subject.update, platforms=[platform])(*arguments)
+
+    @jax.jit
+    def update(state, levels):
+        played = subject.play(state.players, state.key, state.games, levels)
+        return subject.learn(state.players, state.opt_state, played, np.float32(0))
+
+    state = subject.abstract_state(levels)
+    exported = jax.export.export(update, platforms=[platform])(state, levels)
     text = exported.mlir_module()
     assert exported.nr_devices == 2
     assert "all_reduce" in text

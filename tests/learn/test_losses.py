@@ -7,7 +7,7 @@ from rtsjax.env import Observation
 from rtsjax.learn import losses
 from rtsjax.learn.config import Algo, LastBest, Schedule
 from rtsjax.learn.optimizer import optimizer, scheduled
-from rtsjax.learn.rollout import Batch
+from rtsjax.learn.targets import Batch
 from rtsjax.nets.network import Decision
 
 
@@ -15,6 +15,12 @@ def test_padding_gets_no_gradient():
     log_ratio, valid = jnp.array([0.0, jnp.inf]), jnp.array([True, False])
     grad = jax.grad(losses.clipped_surrogate)(log_ratio, jnp.full(2, 2.0), valid, clip=0.2)
     np.testing.assert_allclose(grad, [-2.0, 0.0])
+
+
+def test_impalas_gradient_is_the_advantage_under_a_truncated_weight():
+    log_ratio, valid = jnp.log(jnp.array([0.5, 3.0, jnp.inf])), jnp.array([True, True, False])
+    grad = jax.grad(losses.weighted_surrogate)(log_ratio, jnp.full(3, 2.0), valid, ceiling=1.5)
+    np.testing.assert_allclose(grad, [-0.5 * 2, -1.5 * 2, 0])
 
 
 def decision(log_prob, probs=(0.5, 0.5), value=0.0):
@@ -25,7 +31,7 @@ def decision(log_prob, probs=(0.5, 0.5), value=0.0):
 
 def evaluate(algo, log_prob, teacher=None, progress=0.0):
     """One turn. Player 0 has two planets and player 1 has one; player 2's is not learned from."""
-    view = Observation(*[None] * 9)._replace(
+    view = Observation(*[None] * len(Observation._fields))._replace(
         owner=jnp.array([[0, 0, 1, 2]]), seated=jnp.ones((1, 3), bool), acts=jnp.ones((1, 4), bool)
     )
     valid, advantage = jnp.array([True, True, False]), jnp.array([3.0, -6.0, 99.0])

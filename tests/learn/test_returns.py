@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from rtsjax import devices
-from rtsjax.env import Outcome
-from rtsjax.learn import returns, rollout
+from rtsjax.env import Observation, Outcome
+from rtsjax.learn import returns, rollout, targets
 from rtsjax.learn.config import Algo
 from rtsjax.nets.network import Decision
 
@@ -13,18 +13,55 @@ from rtsjax.nets.network import Decision
 def test_gae_by_hand():
     value, following = jnp.array([1.0, 2.0, 3.0]), jnp.array([2.0, 3.0, 4.0])
     reward, discount = jnp.array([1.0, 0.0, 2.0]), jnp.full(3, 0.5)
-    advantage = returns.advantages(value, following, reward, discount, discount > 0, trace=0.5)
+    on_policy = jnp.ones(3)
+    advantage, target = returns.vtrace(
+        value, following, reward, discount, discount > 0, on_policy, trace=0.5
+    )
     # The errors are 1, -0.5 and 1, and each step back weighs 0.25.
     np.testing.assert_allclose(advantage, [0.9375, -0.25, 1.0])
+    np.testing.assert_allclose(target, [1.9375, 1.75, 4.0])
 
 
-def prepared(algo, value, reward, *, end=None, cut=None, mesh_size=1):
-    """Targets for `value` [T + 1, B, P]. A game that ends in step `end` or `cut` then resets."""
+def by_the_paper(value, reward, ratio, gamma, trace, rho_bar, c_bar):
+    """Equation 1 of Espeholt et al. (2018), with remark 2's lambda, for one episode.
+
+    `value` has one more entry than the others: that of the state after the last step.
+    """
+    target = list(value)
+    for s in range(len(reward)):
+        for t in range(s, len(reward)):
+            delta = min(rho_bar, ratio[t]) * (reward[t] + gamma * value[t + 1] - value[t])
+            product = np.prod([trace * min(c_bar, ratio[i]) for i in range(s, t)])
+            target[s] += gamma ** (t - s) * product * delta
+    # Section 4.2's advantage looks at the next target. Lambda mixes that with the next value.
+    ahead = trace * np.array(target[1:]) + (1 - trace) * value[1:]
+    return reward + gamma * ahead - value[:-1], target[:-1]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_vtrace_is_the_papers_on_off_policy_data_with_endings_and_cut_offs(seed):
+    rng = np.random.default_rng(seed)
+    trace, (c_bar, rho_bar) = rng.choice([1.0, 0.8]), sorted(rng.choice([0.7, 1.0, 2.0], 2))
+    steps, expected = [], []
+    for length, ends in zip(rng.permutation([1, 2, 5, 7]), [True, False] * 2, strict=True):
+        value, reward = rng.standard_normal(length + 1), rng.standard_normal(length)
+        ratio, last = np.exp(rng.standard_normal(length)), np.arange(length) == length - 1
+        steps.append((value[:-1], value[1:], reward, 0.9 * ~(last & ends), ~last, ratio))
+        value = np.append(value[:-1], 0 if ends else value[-1])
+        expected.append(by_the_paper(value, reward, ratio, 0.9, trace, rho_bar, c_bar))
+    joined = (np.concatenate(column) for column in zip(*steps, strict=True))
+    found = returns.vtrace(*joined, trace=trace, rho_bar=rho_bar, c_bar=c_bar)
+    np.testing.assert_allclose(found, np.concatenate(expected, axis=1), atol=1e-5)
+
+
+def prepared(algo, value, reward, *, end=None, cut=None, lost=None, ratio=1.0, mesh_size=1):
+    """Targets for `value` [T + 1, B, P]. A game resets after the step `end`, `cut` or `lost`."""
     time = jnp.arange(len(reward))[:, None, None] + jnp.zeros(reward.shape, int)
+    cut = cut if lost is None else lost
     stop = next((step for step in (end, cut) if step is not None), -9)
     outcome = Outcome(
         reward=reward[..., None],
-        valid=time != stop + 1,
+        valid=(time != stop + 1) & (time != (-9 if lost is None else lost)),
         terminated=time == (-9 if end is None else end),
         place=1 + jnp.arange(reward.shape[2]) + 0 * time,
         truncated=time[..., 0] == (-9 if cut is None else cut),
@@ -33,8 +70,13 @@ def prepared(algo, value, reward, *, end=None, cut=None, mesh_size=1):
     )
 
     def run(value, outcome):
-        now, last = (Decision(None, None, {}, {}, v, 0 * v) for v in (value[:-1], value[-1]))
-        return rollout.prepare(algo, rollout.Step(None, now, None, outcome, None), last)
+        yes = jnp.ones_like(outcome.valid)[..., None]  # A view with one slot for each player.
+        view = Observation(*[None] * len(Observation._fields))
+        view = view._replace(owner=0 * yes, seated=yes, acts=yes)
+        acted, last = (Decision(None, 0.0 * yes, {}, {}, v, 0 * v) for v in (value[:-1], value[-1]))
+        now = acted._replace(log_prob=acted.log_prob + jnp.log(ratio))
+        steps = rollout.Step(view, None, acted, None, outcome, None)
+        return targets.prepare(algo, steps, now, last)
 
     layout = jax.P(None, devices.AXIS)
     return devices.spread(run, devices.mesh(mesh_size, 0), (layout,) * 2, layout)(value, outcome)
@@ -48,6 +90,19 @@ HALF = Algo(gamma=0.5, gae_lambda=1.0)
 def test_a_cut_off_bootstraps_from_the_value_before_the_reset():
     target = prepared(HALF, VALUE, REWARD, cut=1).value_target[:, 0, 0]
     np.testing.assert_allclose(target[np.array([0, 1, 3])], [1 + 0.5 * 5, 1 + 0.5 * 8, 150])
+
+
+def test_a_step_that_the_engine_lost_reaches_no_target():
+    garbage = VALUE.at[3].set(1e6), REWARD.at[2].set(1e6)
+    batch = prepared(HALF, *garbage, lost=2)
+    np.testing.assert_allclose(batch.value_target[:2, 0, 0], [1 + 0.5 * 5, 1 + 0.5 * 8])
+    np.testing.assert_array_equal(batch.advantage[2:], 0)
+
+
+def test_the_learners_ratio_weighs_the_targets():
+    target = prepared(HALF, VALUE[:3], REWARD[:2], ratio=0.5).value_target[:, 0, 0]
+    # The errors are 1 and 3.
+    np.testing.assert_allclose(target, [1 + 0.5 * (1 + 0.5 * 0.5 * 3), 2 + 0.5 * 3])
 
 
 def test_an_ending_by_the_rules_has_no_future():

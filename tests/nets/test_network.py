@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from rtsjax.config import train_config
-from rtsjax.env import Head, Observation, stack_levels, training_settings
+from rtsjax.env import Head, Observation, observation_shapes
 from rtsjax.nets.encoders import Model
 from rtsjax.nets.network import Network
 
@@ -22,6 +22,7 @@ def views(games=64):
         return rng.standard_normal((games, 1, *shape), np.float32)
 
     return Observation(
+        first=every(False),
         entities=normal(6, 3),
         present=every(np.arange(6) < 5),
         owner=every(np.int32([0, 1, 0, -1, -1, -1])),
@@ -81,6 +82,25 @@ def test_swapping_two_seats_swaps_their_values_and_keeps_the_policy(played):
     assert abs(decision.value[:, 0] - decision.value[:, 1]).max() > 1e-3
 
 
+def test_a_core_scores_a_sequence_as_it_played_it_and_forgets_when_a_game_begins():
+    network = Network(Model(width=8, depth=1, core="lstm"), "float32", HEADS)
+    steps = jax.tree.map(lambda leaf: leaf.reshape(4, 2, *leaf.shape[1:]), views(8))
+    steps.first[2, 0] = True
+    view = [jax.tree.map(lambda leaf, t=t: leaf[t], steps) for t in range(4)]
+    params, keys = network.initial_params(0, view[0]), jax.random.split(jax.random.key(0), 2)
+    act, played = jax.jit(network.act), []
+    for step in view:
+        memory = played[-1].memory if played else network.blank_memory(step)
+        played.append(act(params, step, keys, memory=memory))
+    whole = jax.tree.map(lambda *leaves: np.stack(leaves), *played)
+    scored = jax.jit(network.score)(params, steps, whole.action, network.blank_memory(view[0]))
+    np.testing.assert_allclose(scored.log_prob, whole.log_prob, atol=1e-6)
+    np.testing.assert_allclose(scored.value, whole.value, atol=1e-6)
+    afresh = act(params, view[2], keys, memory=network.blank_memory(view[2])).memory
+    np.testing.assert_array_equal(afresh[0], played[2].memory[0])
+    assert abs(afresh[1] - played[2].memory[1]).max() > 0.01
+
+
 @pytest.mark.parametrize(
     ("preset", "millions"),
     [
@@ -92,8 +112,7 @@ def test_swapping_two_seats_swaps_their_values_and_keeps_the_policy(played):
 )
 def test_presets_have_the_size_they_state(preset, millions):
     config, env = train_config(["env=orbitwars", f"model={preset}"])
-    settings = training_settings(stack_levels([env.level(0)]), 1)
-    _, view = jax.eval_shape(env.reset, jax.random.key(0)[None], settings)
+    view = observation_shapes(env)
     action = jnp.zeros((*view.acts.shape, 2), jnp.int32)
     network = Network(config.model, "float32", env.spec.heads)
     shapes = jax.eval_shape(lambda view: network.init(jax.random.key(0), view, action=action), view)

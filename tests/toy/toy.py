@@ -3,14 +3,14 @@
 Each turn one of three targets is marked, and pointing at it scores. The higher score wins.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rtsjax.env import Head, Observation, Outcome, Spec
+from rtsjax.env import Env, Head, Observation, Outcome, Spec
 
 
 class State(NamedTuple):
@@ -21,7 +21,7 @@ class State(NamedTuple):
 
 
 @dataclass
-class Toy:
+class Toy(Env):
     turns: int = 5
     poison_after: int = 10**9  # Rewards are NaN after so many steps.
 
@@ -91,3 +91,25 @@ class Toy:
 
         lead = state.score - state.score[:, ::-1]
         return jax.vmap(jax.vmap(view, (None, 0, 0)))(state.turn, state.mark, lead)
+
+
+@dataclass
+class Recall(Toy):
+    """The first turn shows one of two cues, on an entity that nobody owns. The last asks for it."""
+
+    spec = replace(Toy.spec, heads=(Head("cue", "choice", ("a", "b")),))
+
+    def step(self, state, action, keys, settings):
+        after, _, outcome = super().step(state, action, keys, settings)
+        right = outcome.terminated & (action[:, :, 0, 0] == state.mark)
+        after = after._replace(mark=jnp.where(outcome.valid, state.mark, after.mark))
+        after = after._replace(score=0 * after.score)
+        outcome = outcome._replace(reward=1.0 * right[..., None], stats={"right": right.sum(1)})
+        return after, self._observe(after), outcome
+
+    def _marks(self, keys):
+        return jax.vmap(lambda key: jax.random.randint(key, (2,), 0, 2, jnp.int32))(keys)
+
+    def _observe(self, state):
+        view, cue = super()._observe(state), (2 * state.mark - 1) * (state.turn == 0)[:, None]
+        return view._replace(entities=view.entities.at[:, :, 3, 0].set(cue), pairs=0 * view.pairs)

@@ -1,0 +1,105 @@
+"""The gradient steps of one update, on one device's share of the games."""
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import lax
+from jax.flatten_util import ravel_pytree
+
+from rtsjax.devices import AXIS
+from rtsjax.env import Tree
+from rtsjax.nets.network import Network
+
+from . import losses
+from .config import Algo
+from .optimizer import optimizer, scheduled
+from .targets import Batch
+
+Metrics = dict[str, jax.Array]
+
+
+def improve(
+    network: Network,
+    algo: Algo,
+    params: Tree,
+    opt_state: Tree,
+    batch: Batch,
+    memory: jax.Array | None,
+    keys: jax.Array,
+    progress: jax.Array,
+) -> tuple[Tree, Tree, Metrics]:
+    """`memory` is the actor's before each step, and there is a key for each game."""
+    cells, rate = deal(algo, network.recurrent, keys), scheduled(algo.learning_rate, progress)
+    counts = jax.vmap(jax.vmap(losses.count))(batch)
+
+    @jax.jit  # Traced once, for its shapes and for the loops.
+    def part(params: Tree, cells: jax.Array, counts: losses.Counts) -> tuple[Tree, Metrics]:
+        steps = _take(batch, cells)
+
+        def loss(params: Tree) -> tuple[jax.Array, Metrics]:
+            start = _take(memory, cells[0])
+            decision = network.score(params, steps.observation, steps.action, start)
+            return losses.loss(algo, decision, steps, counts, progress)
+
+        return jax.grad(loss, has_aux=True)(params)
+
+    zeros = optax.tree.zeros_like(jax.eval_shape(part, params, cells[0, 0], losses.count(batch)))
+
+    flat_zeros, unravel = ravel_pytree(zeros)
+
+    def descend(carry: tuple) -> tuple:
+        done, _, params, opt_state, sums = carry
+        total = lax.psum(jax.tree.map(jnp.sum, _take(counts, cells[done])), AXIS)
+
+        def add_part(sums: jax.Array, cells: jax.Array) -> tuple[jax.Array, None]:
+            return sums + ravel_pytree(part(params, cells, total))[0], None
+
+        grads, metrics = unravel(lax.psum(lax.scan(add_part, flat_zeros, cells[done])[0], AXIS))
+        metrics["grad_norm"] = _norm(grads)
+        updates, stepped = optimizer(algo, rate).update(grads, opt_state, params)
+        new = optax.apply_updates(params, updates), stepped
+        stop = jnp.bool_(False)
+        if algo.target_kl is not None:
+            stop = (done > 0) & (metrics["kl"] > algo.target_kl)
+            new = optax.tree.where(stop, (params, opt_state), new)
+        return done + 1, stop, *new, jax.tree.map(jnp.add, sums, metrics)
+
+    done, stop, params, opt_state, sums = lax.while_loop(
+        lambda carry: (carry[0] < len(cells)) & ~carry[1],
+        descend,
+        (
+            jnp.int32(0),
+            jnp.bool_(False),
+            params,
+            opt_state,
+            zeros[1] | {"grad_norm": jnp.float32(0)},
+        ),
+    )
+    metrics = {name: total / done for name, total in sums.items()}
+    metrics |= {"gradient_steps": done - stop, "learning_rate": rate}
+    return params, opt_state, metrics | {"param_norm": _norm(params)}
+
+
+def deal(algo: Algo, recurrent: bool, keys: jax.Array) -> jax.Array:
+    """(step, game) pairs, [epochs x minibatches, accumulation, time, sequences, 2]."""
+    length, group = algo.split(recurrent)
+
+    def shuffle(key: jax.Array) -> jax.Array:
+        order = jax.random.uniform(key, (algo.epochs, algo.rollout // length * group), jnp.float32)
+        return order.argsort().reshape(algo.epochs * algo.minibatches, -1)
+
+    start, member = jnp.divmod(jax.vmap(shuffle, out_axes=2)(keys[::group]), group)
+    game = member + jnp.arange(0, len(keys), group)
+    start, game = (part.reshape(len(part), algo.accumulation, 1, -1) for part in (start, game))
+    time = start * length + jnp.arange(length)[:, None]
+    return jnp.stack(jnp.broadcast_arrays(time, game), axis=-1)
+
+
+def _norm(tree: Tree) -> jax.Array:
+    return jnp.linalg.norm(ravel_pytree(tree)[0])
+
+
+def _take(steps: Tree, cells: jax.Array) -> Tree:
+    """The entries of arrays [T, B, ...] at `cells` [..., 2]."""
+    where = cells[..., 0], cells[..., 1]
+    return jax.tree.map(lambda leaf: leaf.at[where].get(mode="promise_in_bounds"), steps)

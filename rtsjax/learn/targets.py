@@ -1,0 +1,84 @@
+"""Turn what happened in a rollout into training targets."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from rtsjax.env import Observation, Tree, to_players
+from rtsjax.nets.network import Decision, Network
+
+from . import returns
+from .config import Algo
+from .rollout import Rollout, Step, mean
+
+
+class Batch(NamedTuple):
+    """What the loss needs, [T, B, ...]."""
+
+    observation: Observation
+    action: jax.Array
+    log_prob: jax.Array  # [V, S]: the actor's
+    valid: jax.Array  # bool [P]
+    advantage: jax.Array  # [P]: normalised over all devices
+    value_target: jax.Array  # [P]
+    win_target: jax.Array  # [P]: a probability
+    teacher: Decision | None
+
+
+def opinions(
+    network: Network, algo: Algo, params: Tree, rollout: Rollout
+) -> tuple[Decision, Decision]:
+    """What `params` make of each step, and of the observation that follows the last."""
+    steps, now, memory = rollout.steps, rollout.steps.decision, rollout.games.memory
+
+    def rescore(memory: Tree, step: tuple[Observation, jax.Array]) -> tuple[Tree, Decision]:
+        decision = network.score(params, *step, memory)
+        return decision.memory, decision._replace(log_probs={}, memory=None)
+
+    if algo.lag:
+        first = None if steps.memory is None else steps.memory[0]
+        memory, now = jax.lax.scan(rescore, first, (steps.observation, now.action))
+    return now, rescore(memory, (rollout.games.observation, now.action[-1] * 0))[1]
+
+
+def prepare(algo: Algo, steps: Step, now: Decision, last: Decision) -> Batch:
+    """Add targets to a rollout, given the learner's `opinions`."""
+    outcome, acted = steps.outcome, steps.decision
+    result = (outcome.terminated * jnp.where(outcome.place == 1, 1, -1)).astype(jnp.float32)
+    ratio = jnp.exp(to_players(now.log_prob - acted.log_prob, steps.observation))
+
+    def estimate(value: jax.Array, final: jax.Array, reward: jax.Array, gamma: float) -> tuple:
+        return returns.vtrace(
+            value,
+            jnp.concatenate([value[1:], final[None]]),
+            reward,
+            discount=jnp.float32(gamma) * ~outcome.terminated,
+            continues=outcome.valid & ~outcome.done[..., None],
+            ratio=jnp.where(outcome.valid, ratio, 0),  # Nothing flows back from a lost step.
+            trace=algo.gae_lambda,
+            rho_bar=algo.rho_bar,
+            c_bar=algo.c_bar,
+        )
+
+    reward = outcome.reward.sum(axis=-1) if algo.reward == "shaped" else result
+    advantage, value_target = estimate(now.value, last.value, reward, algo.gamma)
+    # tanh(logit / 2) is the expected result. It is discounted only where it steers the policy.
+    steers = algo.critic == "winner"
+    expected = jnp.tanh(now.win_logit / 2), jnp.tanh(last.win_logit / 2)
+    win_advantage, win_target = estimate(*expected, result, algo.gamma if steers else 1.0)
+    return Batch(
+        steps.observation,
+        acted.action,
+        acted.log_prob,
+        outcome.valid,
+        standardise(win_advantage if steers else advantage, outcome.valid),
+        value_target,
+        (1 + win_target.clip(-1, 1)) / 2,
+        steps.teacher,
+    )
+
+
+def standardise(values: jax.Array, mask: jax.Array) -> jax.Array:
+    centred = jnp.where(mask, values - mean(values, mask), 0)
+    return centred * jax.lax.rsqrt(mean(centred**2, mask) + 1e-12)
