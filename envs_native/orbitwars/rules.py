@@ -157,7 +157,7 @@ def _launch(rules: Rules, board: Board, orders: Orders) -> tuple[Board, jax.Arra
     return board, jnp.where(launched, row, -1), (legal & ~launched).sum(dtype=jnp.int32)
 
 
-def settle(boards: Board, which: jax.Array) -> Board:
+def settle(boards: Board, which: jax.Array, chunk: int | None = None) -> Board:
     """Work out the fate of the fleets in `which` [B, capacity], and rebook their arrivals."""
     fleets = boards.fleets
 
@@ -169,17 +169,17 @@ def settle(boards: Board, which: jax.Array) -> Board:
             fleets.cargo[game, row, 0],
             fleets.end[game, row],
         )
-        sky = jax.tree.map(lambda leaf: leaf[game], boards.sky)
         owner, ships, born = fleets.cargo[game, row].T
         course = Course(*fleets.course[game, row].T)
-        end, until = jax.vmap(flight.fate)(sky, boards.step[game], course, born)
+        end, until = flight.fates(boards.sky, boards.step, game, course, born)
         # FLYING lies past the calendar's last column, so it books nothing.
         arrivals = arrivals.at[old].add(-ships)
         arrivals = arrivals.at[game, until % WINDOW, owner, end].add(ships)
         return ends.at[game, row].set(end), untils.at[game, row].set(until), arrivals
 
     carry: tuple[jax.Array, ...] = (fleets.end, fleets.until, boards.arrivals)
-    end, until, arrivals = sparse.for_each(which, rebook, carry, sparse.chunk_size(len(which)))
+    chunk = chunk or sparse.chunk_size(len(which))
+    end, until, arrivals = sparse.for_each(which, rebook, carry, chunk)
     return boards._replace(fleets=fleets._replace(end=end, until=until), arrivals=arrivals)
 
 
@@ -188,8 +188,14 @@ def _advance(board: Board) -> tuple[Board, jax.Array, jax.Array]:
     owner, ships = fight(board.owner, board.ships, board.production, *clash(page[:, :BODIES]))
     stays = flight.present(board.sky, board.step + 1)  # An expiring comet takes all with it.
     captures = (stays & (owner != board.owner)).sum(dtype=jnp.int32)
+    sky = board.sky._replace(  # Kaggle's observation keeps no trace of past comets, nor does ours.
+        comet_path=jnp.where(stays[-1], board.sky.comet_path, 0),
+        comet_start=stays[-1] * board.sky.comet_start,
+        comet_length=stays[-1] * board.sky.comet_length,
+    )
     board = board._replace(
         step=board.step + 1,
+        sky=sky,
         owner=jnp.where(stays, owner, -1),
         ships=jnp.where(stays, ships, 0),
         flying=board.flying - page.sum(axis=1, dtype=jnp.int32),
