@@ -116,9 +116,8 @@ def launch(
     courses = jax.vmap(flight.depart)(boards.sky, boards.step, angle, pace)
 
     def check(arrives: jax.Array, game: jax.Array, body: jax.Array) -> jax.Array:
-        sky, step = jax.tree.map(lambda leaf: leaf[game], (boards.sky, boards.step))
         course = jax.tree.map(lambda leaf: leaf[game, body], courses)
-        end, _ = jax.vmap(flight.fate)(sky, step, course, step)
+        end, _ = flight.fates(boards.sky, boards.step, game, course, boards.step[game])
         return arrives.at[game, body].set(end == target[game, body])
 
     wanted = ships > 0

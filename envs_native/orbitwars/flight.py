@@ -102,3 +102,13 @@ def fate(sky: Sky, step: jax.Array, course: Course, born: jax.Array) -> tuple[ja
     end = jnp.minimum(body, lost.astype(jnp.int32))
     last = jnp.where(end < FLYING, turns, turns[-1]).min()
     return end[last - step], last
+
+
+def fates(
+    skies: Sky, steps: jax.Array, game: jax.Array, course: Course, born: jax.Array
+) -> tuple[jax.Array, jax.Array]:
+    """`fate` for many fleets, each in its `game` of a batch."""
+    alone = len(steps) == 1  # Then the bodies are placed once, and not for every fleet.
+    sky, step = jax.tree.map(lambda leaf: leaf[0 if alone else game], (skies, steps))
+    axis = None if alone else 0
+    return jax.vmap(fate, (axis, axis, 0, 0))(sky, step, course, born)
