@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from envs_native.orbitwars import bot_worker, episodes
+from envs_native.orbitwars import bot_worker, episodes, inference
 from envs_native.orbitwars.bot_process import locate
 from envs_native.orbitwars.observation import read
 from envs_native.orbitwars.submission import write_submission
@@ -77,7 +77,7 @@ def compare(
         return jax.tree.map(lambda leaf: leaf[0, 0], found), greedy.memory
 
     counts, milliseconds = np.zeros(5, int), list[float]()
-    memories: dict[int, Any] = {}
+    memories = [inference.blank_memory(policy.network)] * env.spec.players
     with jax.enable_x64(True):
         for number, episode in enumerate(games):
             for step, game in enumerate(episodes.resimulate(episode)):
@@ -89,7 +89,7 @@ def compare(
                 own_angle, own_ships, _, exported, *_ = player.brain(position, 0)
                 milliseconds.append(1e3 * (time.process_time() - began))
                 seat = seen["player"]
-                found, memories[seat] = reference(game.boards, exported, memories.get(seat))
+                found, memories[seat] = reference(game.boards, exported, memories[seat])
                 action, acts, gap, angle, ships = jax.device_get(found)
                 same, close = (action == exported).all(axis=-1), gap < NEAR_TIE
                 sent = same & (position.owner == position.player) & (ships + own_ships > 0)

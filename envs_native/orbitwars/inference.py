@@ -1,18 +1,23 @@
 """From what Kaggle tells a player to its launches: the function that a submission traces."""
 
 import copy
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from rtsjax.env import Tree
 from rtsjax.nets.network import Network
 
 from . import flight, maps, rules
+from .constants import SEATS
 from .env import OrbitWars
 from .observation import Position
 from .rules import Board, Fleets, Rules
+
+CHUNK = 64  # Fleets followed at a time. NumPy pays by the operation, more than by the element.
 
 
 class Choice(NamedTuple):
@@ -26,10 +31,10 @@ class Choice(NamedTuple):
     memory: jax.Array  # [1, 1, SEATS, ...]: for the next turn; empty if the policy has no core
 
 
-def rebuild(positions: Position) -> Board:
+def rebuild(positions: Position, chunk: int | None = None) -> Board:
     """A batch of boards, whose calendars are booked as the rules would have booked them."""
     boards = jax.vmap(_board)(positions)
-    return rules.settle(boards, boards.fleets.until >= 0)
+    return rules.settle(boards, boards.fleets.until >= 0, chunk)
 
 
 def _board(position: Position) -> Board:
@@ -65,6 +70,13 @@ def _board(position: Position) -> Board:
     )
 
 
+def blank_memory(network: Network) -> np.ndarray:
+    """What one game starts from. Passing None instead would cost a second compilation."""
+    view: Tree = SimpleNamespace(seated=np.zeros((1, 1, SEATS)))
+    memory = network.blank_memory(view)
+    return np.zeros((1, 0), np.float32) if memory is None else np.asarray(memory)
+
+
 def decide(
     env: OrbitWars,
     network: Network,
@@ -77,7 +89,7 @@ def decide(
     """`noise` is uniform, [BODIES, heads]. The rules are the position's, not the env's."""
     env = copy.copy(env)
     env.rules = Rules(position.episode_steps, position.ship_speed)
-    boards = rebuild(jax.tree.map(lambda leaf: jnp.asarray(leaf)[None], position))
+    boards = rebuild(jax.tree.map(lambda leaf: jnp.asarray(leaf)[None], position), CHUNK)
     view = env.observe(boards)
     decision: Tree = network.apply(
         {"params": params}, view, noise=noise[None, None], temperature=temperature, memory=memory

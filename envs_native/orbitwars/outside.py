@@ -13,9 +13,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rtsjax.arena.match import Agent, Fault, Fixture, Result
+from rtsjax.arena.match import Agent, Fault, Fixture, Result, Weights
 from rtsjax.devices import cores
-from rtsjax.env import Tree
+from rtsjax.env import Observation, Tree
 from rtsjax.nets.network import Network
 
 from . import flight
@@ -23,6 +23,7 @@ from .bot_process import BotProcess, Failure, locate
 from .bots import BOTS
 from .env import OrbitWars
 from .episodes import write_episode
+from .inference import blank_memory
 from .kaggle import Game, Moves
 from .rules import Board
 
@@ -74,7 +75,11 @@ class Host:
         seeds = np.random.SeedSequence([fixture.seed, *fixture.seats]).generate_state(len(seats))
         actions: list[list[Moves | None]] = []
         faults: dict[int, Fault] = {}
-        memories: dict[int, Tree] = {}
+        memories: dict[int, Tree] = {
+            index: blank_memory(agent.network)
+            for index, agent in enumerate(self._agents)
+            if isinstance(agent, Weights)
+        }
         lasted = np.zeros(len(seats), int)
         with ExitStack() as stack, jax.enable_x64(True):
             bots = {}
@@ -117,9 +122,11 @@ class Host:
             if isinstance(agent, str):
                 launches = _bot(self.env, agent, boards, key)
             else:
-                launches, memories[index] = _policy(
-                    self.env, *agent, boards, key, self._temperature, memories.get(index)
+                view = _observe(self.env, boards)
+                action, memories[index] = _act(
+                    *agent, view, key, self._temperature, memories[index]
                 )
+                launches = _launches(self.env, boards, action)
             ids, owner, angle, ships = jax.device_get(launches)
             for seat in (seat for seat, sitter in enumerate(fixture.seats) if sitter == index):
                 sources = np.flatnonzero((owner == seat) & (ships > 0))
@@ -166,20 +173,24 @@ def _scores(observation: dict[str, Any], players: int) -> np.ndarray:
     return np.bincount(owners, ships, players)
 
 
-@jax.jit(static_argnums=(0, 1))
-def _policy(
-    env: OrbitWars,
-    network: Network,
-    params: Tree,
-    boards: Board,
-    key: Any,
-    temperature: Any,
-    memory: Tree,
-) -> tuple[tuple[jax.Array, ...], Tree]:
+@jax.jit(static_argnums=0)
+def _observe(env: OrbitWars, boards: Board) -> Observation:
+    return env.observe(boards)
+
+
+@jax.jit(static_argnums=0)
+def _act(
+    network: Network, params: Tree, view: Observation, key: Any, temperature: Any, memory: Tree
+) -> tuple[jax.Array, Tree]:
     keys = jax.random.wrap_key_data(key[None], impl="threefry2x32")
-    decision = network.act(params, env.observe(boards), keys, temperature, memory)
-    orders, _ = env.orders(boards, decision.action)
-    return (_ids(boards), boards.owner[0], orders.angle[0, 0], orders.ships[0, 0]), decision.memory
+    decision = network.act(params, view, keys, temperature, memory)
+    return decision.action, decision.memory
+
+
+@jax.jit(static_argnums=0)
+def _launches(env: OrbitWars, boards: Board, action: jax.Array) -> tuple[jax.Array, ...]:
+    orders, _ = env.orders(boards, action)
+    return _ids(boards), boards.owner[0], orders.angle[0, 0], orders.ships[0, 0]
 
 
 @jax.jit(static_argnums=(0, 1))

@@ -21,16 +21,16 @@ class Brain:
     def __init__(self, folder: Path, name: str) -> None:
         self._program = Program.load(folder / f"{name}.program.npz")
         self._weights = [tensor for _, tensor in load_weights(folder / f"{name}.weights.npz")]
-        self._memories: dict[int, np.ndarray] = {}
+        self.memories: dict[int, np.ndarray] = {}
 
     def __call__(self, position: Position, temperature: float) -> list[np.ndarray]:
-        """The fields of `inference.Choice`. The same position always draws the same noise."""
+        """The fields of `inference.Choice`. A position always draws the same noise."""
         seed = zlib.crc32(position.ships.tobytes() + position.radius.tobytes())
         generator = np.random.default_rng([seed, position.step, position.player])
         *_, memory, noise, _ = (each.shape for each in self._program.inputs)
-        inputs = self._memories.get(position.player, np.zeros(memory)), generator.random(noise, "f")
+        inputs = self.memories.get(position.player, np.zeros(memory)), generator.random(noise, "f")
         choice = self._program([*self._weights, *position, *inputs, np.array(temperature)])
-        self._memories[position.player] = choice[-1]
+        self.memories[position.player] = choice[-1]
         return choice
 
 
@@ -38,6 +38,9 @@ class Player:
     """After each turn, `targets` maps the id of each planet that launched to its target's."""
 
     def __init__(self, folder: Path) -> None:
+        # Once it has freed a block this large, glibc keeps a turn's temporaries for the next turn.
+        # Otherwise it gives them back, and faulting them in again takes longer than the sums do.
+        np.empty(2**24, np.uint8)
         manifest = json.loads((folder / "manifest.json").read_bytes())
         self.temperature = manifest["temperature"]
         self.brain = Brain(folder, "policy")
@@ -46,6 +49,8 @@ class Player:
 
     def act(self, observation: Any, configuration: Any = None) -> list[list[Any]]:
         position = read(observation, configuration)
+        if position.step == 0:  # A network forgets in this turn, which the fallback may not play.
+            self.fallback.memories.pop(position.player, None)
         hurried = field(observation, "remainingOverageTime", LOW_OVERAGE) < LOW_OVERAGE
         brain = self.fallback if hurried else self.brain
         angle, ships, target, *_ = brain(position, self.temperature)

@@ -8,7 +8,6 @@ import tarfile
 import tempfile
 from functools import partial
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 import jax
@@ -24,7 +23,7 @@ from rtsjax.portable.trace import trace
 from rtsjax.store.formats import named_weights, versions
 
 from . import inference, observation
-from .constants import BODIES, SEATS
+from .constants import BODIES
 from .kaggle import Game
 from .outside import Host
 from .player import Brain
@@ -66,7 +65,8 @@ def write_submission(
         example = _example()
         for name, each in policies.items():
             decide = partial(inference.decide, envs[name], each.network)
-            program = trace(decide, each.params, example, _blank(each), *_greedy(each))
+            memory = inference.blank_memory(each.network)
+            program = trace(decide, each.params, example, memory, *_greedy(each))
             program.save(package / f"{name}.program.npz")
         specs = {name: dataclasses.asdict(each.spec) for name, each in policies.items()}
         manifest = {
@@ -83,13 +83,6 @@ def write_submission(
 
 def _example() -> observation.Position:
     return observation.read(Game(0).observation(0))
-
-
-def _blank(policy: Policy) -> np.ndarray:
-    """The memory that `inference.decide` starts from."""
-    seats: Any = SimpleNamespace(seated=np.zeros((1, 1, SEATS)))
-    memory = policy.network.blank_memory(seats)
-    return np.zeros(0, np.float32) if memory is None else np.asarray(memory)
 
 
 def _greedy(policy: Policy) -> tuple[np.ndarray, np.float32]:
@@ -151,7 +144,7 @@ def _agreement(
         return choice.action, choice.acts, choice.memory
 
     brain, params = Brain(package, "policy"), jax.device_put(policy.params)
-    decided, memory = [], _blank(policy)
+    decided, memory = [], inference.blank_memory(policy.network)
     for position in positions:
         *decision, memory = original(params, position, memory)
         decided.append(decision)

@@ -70,14 +70,12 @@ def _frame(seen: dict[str, Any]) -> dict[str, Any]:
 
 def _judge(policy: "Policy", rules: Rules) -> Judge:
     env: Any = policy.make_env("orbitwars", dataclasses.asdict(rules))
-    head = env.spec.heads[0]
+    head, observe = env.spec.heads[0], jax.jit(env.observe)
 
-    def judge(params: Any, boards: Board, memory: Any) -> dict[str, jax.Array]:
-        """The boards follow each other in one game, so their axis is the network's time."""
-        view = env.observe(boards)
+    @jax.jit
+    def rate(params: Any, view: Any, memory: Any) -> dict[str, jax.Array]:
+        """The positions follow each other in one game, so their axis is the network's time."""
         noise = jax.numpy.zeros((*view.acts.shape, len(env.spec.heads)))
-        if memory is None:
-            memory = policy.network.blank_memory(jax.tree.map(lambda leaf: leaf[0], view))
         decision: Any = policy.network.apply({"params": params}, view, noise=noise, memory=memory)
         targets = {"candidates": view.candidates[:, 0]} if head.kind == "pointer" else {}
         return targets | {
@@ -88,7 +86,13 @@ def _judge(policy: "Policy", rules: Rules) -> Judge:
             "memory": decision.memory,
         }
 
-    return jax.tree_util.Partial(jax.jit(judge), policy.params)
+    def judge(boards: Board, memory: Any) -> dict[str, jax.Array]:
+        view = observe(boards)
+        if memory is None:
+            memory = policy.network.blank_memory(view._replace(seated=view.seated[0]))
+        return rate(policy.params, view, memory)
+
+    return judge
 
 
 def _opinions(episode: Episode, judge: Judge) -> list[dict[str, Any]]:
