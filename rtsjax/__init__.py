@@ -3,13 +3,14 @@
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
+from . import adapters
 from .errors import UserError
 
 if TYPE_CHECKING:
     from .env import Env
     from .policy import Policy
 
-__all__ = ["UserError", "load", "make"]
+__all__ = ["UserError", "adapters", "check_env", "load", "make"]
 
 
 def make(name: str, **overrides: Any) -> "Env":
@@ -24,3 +25,17 @@ def load(policy: str | PathLike[str]) -> "Policy":
     from .policy import load
 
     return load(policy)
+
+
+def check_env(env: "Env | str", *, games: int = 3, max_steps: int = 2000, seed: int = 0) -> None:
+    """Play random legal actions, and raise a `UserError` at the first breach of the contract.
+
+    `games` are played at a time, and each has to end within `max_steps`.
+    """
+    from .conformance import check_env
+
+    if isinstance(env, str):
+        with make(env) as made:
+            check_env(made, games, max_steps, seed)
+    else:
+        check_env(env, games, max_steps, seed)

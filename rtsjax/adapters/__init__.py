@@ -1,0 +1,46 @@
+"""Any env behind the interfaces of Gymnasium and PettingZoo, one game at a time."""
+
+from collections.abc import Sequence
+from os import PathLike
+from typing import TYPE_CHECKING
+
+from rtsjax.errors import require
+
+if TYPE_CHECKING:
+    from rtsjax.env import Env
+    from rtsjax.policy import Policy
+
+    from .parallel import AllSeats
+    from .single import OneSeat
+
+    Opponent = str | PathLike[str] | Policy
+
+__all__ = ["gymnasium_env", "pettingzoo_env"]
+
+
+def gymnasium_env(
+    env: "Env | str",
+    *,
+    opponents: "Opponent | Sequence[Opponent] | None" = None,
+    players: int | None = None,
+    seat: int = 0,
+) -> "OneSeat":
+    """A `gymnasium.Env` that plays one seat.
+
+    An opponent is a built-in bot's name, a policy or a policy's path. Give one for all the other
+    seats, or a list with one for each. The defaults are the env's first bot and player count.
+    """
+    require("gymnasium", "gymnasium")
+    from .single import OneSeat
+    from .table import Table
+
+    return OneSeat(Table(env, players), seat, opponents)
+
+
+def pettingzoo_env(env: "Env | str", *, players: int | None = None) -> "AllSeats":
+    """A `pettingzoo.ParallelEnv` that plays every seat, as `player_0`, `player_1` and so on."""
+    require("pettingzoo", "pettingzoo")
+    from .parallel import AllSeats
+    from .table import Table
+
+    return AllSeats(Table(env, players))

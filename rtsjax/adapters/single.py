@@ -1,0 +1,58 @@
+"""One seat of a game, as a Gymnasium env."""
+
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+
+from rtsjax.env import Spec
+from rtsjax.errors import UserError, check_choice
+from rtsjax.policy import Policy, load
+
+from . import spaces
+from .table import Table
+
+
+class OneSeat(gymnasium.Env):
+    def __init__(self, table: Table, seat: int, opponents: Any) -> None:
+        check_choice("seat", seat, range(table.players))
+        others = [player for player in range(table.players) if player != seat]
+        if not isinstance(opponents, list | tuple):
+            opponents = [opponents] * len(others)
+        if len(opponents) != len(others):
+            raise UserError(
+                f"opponents must be one for all other seats, or a list of {len(others)}, "
+                f"not of {len(opponents)}."
+            )
+        drivers = {opponent: _find(opponent, table.spec) for opponent in dict.fromkeys(opponents)}
+        for player, opponent in zip(others, opponents, strict=True):
+            table.seat(player, drivers[opponent])
+        self._table, self._seat = table, seat
+        self.observation_space = spaces.observation_space(table.blank)
+        self.action_space = spaces.action_space(table.spec, table.blank)
+
+    def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple[dict, dict]:
+        super().reset(seed=seed)
+        self._table.reset(self.np_random)
+        return self._table.observe(self._seat)
+
+    def step(self, action: Any) -> tuple[Any, ...]:
+        return tuple(self._table.step({self._seat: action})[self._seat])
+
+    def close(self) -> None:
+        self._table.close()
+
+
+def _find(opponent: Any, spec: Spec) -> Policy | str:
+    if opponent is None:
+        if not spec.bots:
+            raise UserError(f"{spec.game} has no built-in bot. Give a policy as opponents.")
+        return spec.bots[0]
+    if isinstance(opponent, Policy) or opponent in spec.bots:
+        return opponent
+    name = str(opponent)
+    if not name or not (Path(name).expanduser().exists() or name.startswith("pretrained:")):
+        raise UserError(
+            f"opponents: {name!r} is neither a policy nor a built-in bot ({', '.join(spec.bots)})."
+        )
+    return load(name)

@@ -1,0 +1,124 @@
+"""One game of an env, played from the host. Both adapters sit at it."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from rtsjax.config import make_env
+from rtsjax.env import Env, Observation, Outcome, Settings, observation_shapes, stack_levels
+from rtsjax.errors import UserError, check_choice
+from rtsjax.policy import Policy
+
+from . import spaces
+from .actions import to_action
+
+
+class Turn(NamedTuple):
+    """What a step gives one player, in the order in which both libraries return it."""
+
+    observation: dict[str, np.ndarray]
+    reward: float
+    terminated: bool
+    truncated: bool
+    info: dict[str, Any]
+
+
+class Table:
+    def __init__(self, env: Env | str, players: int | None) -> None:
+        self.env = make_env(env, {}) if isinstance(env, str) else env
+        self.spec = self.env.spec
+        self.players = self.spec.player_counts[0] if players is None else players
+        check_choice("players", self.players, self.spec.player_counts)
+        self.env.check()
+        self.blank: Observation = jax.tree.map(
+            lambda leaf: np.zeros(leaf.shape[2:], leaf.dtype), observation_shapes(self.env)
+        )
+        self.playing: list[int] = []
+        self._reset, self._step = jax.jit(self.env.reset), jax.jit(self.env.step)
+        self._bots = np.full((1, self.spec.players), -1, np.int32)
+        self._policies: dict[Policy, list[int]] = {}
+
+    def seat(self, player: int, driver: Policy | str) -> None:
+        """Hand a seat to a policy, or to the built-in bot of that name."""
+        if isinstance(driver, str):
+            self._bots[0, player] = self.spec.bots.index(driver)
+        else:
+            driver.check_fits(self.spec)
+            self._policies.setdefault(driver, []).append(player)
+
+    def reset(self, rng: np.random.Generator) -> None:
+        """Begin a whole game. Its level and all of its luck come from `rng`."""
+        self._rng, self.playing = rng, []
+        levels = stack_levels([self.env.level(int(rng.integers(2**31)))])
+        level, players, play_out = np.array([[0], [self.players], [1]], np.int32)
+        self._settings = Settings(*jax.device_put((levels, level, players, play_out, self._bots)))
+        self._state, observation = self._reset(self._keys(), self._settings)
+        self._observation = jax.device_get(observation)
+        self.env.check()
+        self._memories = {
+            policy: policy.network.blank_memory(observation) for policy in self._policies
+        }
+        self.playing = list(range(self.players))
+
+    def observe(self, player: int) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+        """A player's observation and info."""
+        view, seat = self._view(player), self._place(player)[1]
+        return spaces.as_dict(view, seat), {"action_mask": spaces.action_mask(self.spec, view)}
+
+    def step(self, actions: Mapping[int, Any]) -> dict[int, Turn]:
+        """Play these players' actions, along with the bots' and the policies'."""
+        if not actions or not set(actions) <= set(self.playing):
+            raise UserError("The game is over, or has not begun. Call reset() before step().")
+        action = np.zeros((*self._observation.acts.shape, len(self.spec.heads)), np.int32)
+        for player, given in actions.items():
+            view = self._view(player)
+            options = spaces.read_action(self.spec, view, given, f"player_{player}")
+            self._fill(action, player, to_action(self.spec, view, options))
+        for policy, players in self._policies.items():
+            decision = policy.act(self._observation, self._keys()[0], memory=self._memories[policy])
+            self._memories[policy], chosen = decision.memory, np.asarray(decision.action)
+            for player in players:
+                self._fill(action, player, chosen[0, self._place(player)[0]])
+
+        self._state, *results = self._step(self._state, action, self._keys(), self._settings)
+        self._observation, outcome = jax.device_get(results)
+        outcome = jax.tree.map(lambda leaf: leaf[0], outcome)
+        self.playing = [p for p in self.playing if not (outcome.done or outcome.terminated[p])]
+        if outcome.fault:
+            self.env.check()
+        return {player: self._turn(player, outcome) for player in actions}
+
+    def close(self) -> None:
+        self.playing = []
+        self.env.close()
+
+    def _turn(self, player: int, outcome: Outcome) -> Turn:
+        observation, info = self.observe(player)
+        rewards = np.where(outcome.valid[player], outcome.reward[player], 0).tolist()
+        terminated = bool(outcome.terminated[player])
+        info["rewards"] = dict(zip(self.spec.rewards, rewards, strict=True))
+        info["fault"] = bool(outcome.fault)
+        if terminated:  # Any earlier, it would tell what the view may hide.
+            info["place"] = int(outcome.place[player])
+        truncated = bool(outcome.truncated) and not terminated
+        return Turn(observation, sum(rewards, 0.0), terminated, truncated, info)
+
+    def _place(self, player: int) -> tuple[int, int]:
+        """A player's view, and its seat in that view."""
+        return divmod(player, len(self.blank.seated))
+
+    def _view(self, player: int) -> Observation:
+        """The player's own view, in which only its own slots act."""
+        index, seat = self._place(player)
+        view = jax.tree.map(lambda leaf: leaf[0, index], self._observation)
+        return view._replace(acts=view.acts & (view.owner[: len(view.acts)] == seat))
+
+    def _fill(self, action: np.ndarray, player: int, chosen: np.ndarray) -> None:
+        own = self._view(player).acts
+        action[0, self._place(player)[0], own] = chosen[own]
+
+    def _keys(self) -> jax.Array:
+        entropy = self._rng.integers(2**32, size=(1, 2), dtype=np.uint32)
+        return jax.random.wrap_key_data(jax.device_put(entropy), impl="threefry2x32")
