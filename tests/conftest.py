@@ -1,4 +1,5 @@
 import os
+from importlib import metadata
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,10 @@ os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
 os.environ.setdefault("JAX_NUM_CPU_DEVICES", "2")
 os.environ.setdefault("XDG_CACHE_HOME", CACHE)
 os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", CACHE)
+os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.2")
+# XLA's older code generator takes under half the time. A flag that XLA does not know is fatal.
+if metadata.version("jaxlib").startswith("0.10."):
+    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
 
 
 @pytest.fixture(scope="session")
@@ -35,7 +40,7 @@ def quick_compiles():
 
 @pytest.fixture(scope="session")
 def eager_policy(tmp_path_factory) -> Path:
-    """An orbax export for 60-step Orbit Wars, with random weights and no liking for holding."""
+    """An orbax export for 60-step Orbit Wars: an LSTM, random weights, no liking for holding."""
     import dataclasses
 
     import jax
@@ -45,7 +50,7 @@ def eager_policy(tmp_path_factory) -> Path:
     from rtsjax.env import observation_shapes
     from rtsjax.store.formats import write_orbax
 
-    train, env = config.train_config(["env=orbitwars", "env.episode_steps=60"])
+    train, env = config.train_config(["env=orbitwars", "env.episode_steps=60", "model.core=lstm"])
     blank = policy.Policy("eager", None, env.spec, dataclasses.asdict(train))
     view = observation_shapes(env)
     normal = np.random.default_rng(0).standard_normal
@@ -58,4 +63,55 @@ def eager_policy(tmp_path_factory) -> Path:
     params = jax.tree.map_with_path(draw, blank.network.initial_params(0, view))
     path = tmp_path_factory.mktemp("policies") / "eager"
     write_orbax(path, dataclasses.replace(blank, params=params))
+    return path
+
+
+@pytest.fixture(scope="session")
+def patient_policy(eager_policy) -> Path:
+    """The same network as a clock, whose reading at step t of a game is tanh((t + 1) / 50).
+
+    That is its log-odds of winning. It holds before step 10, and launches from then on.
+    """
+    import dataclasses
+
+    import jax
+    import numpy as np
+
+    import rtsjax
+    from rtsjax.store.formats import write_orbax
+
+    policy = rtsjax.load(eager_policy)
+    params = jax.tree.map(np.zeros_like, policy.params)
+    cell, nothing = params["core"]["cell"], params["head_target"]["nothing"]
+    for gate in ("hi", "hf", "ho"):
+        cell[gate]["bias"][0] = 30
+    cell["hg"]["bias"][0] = np.arctanh(1 / 50)
+    for layer in (params["core"]["entities"], params["slot"], params["critic"]):
+        layer["kernel"][0, 0] = 1
+    params["critic_out"]["kernel"][0, 1] = 1
+    nothing["kernel"][0], nothing["bias"][0] = -10_000, 10_000 * np.tanh(10.5 / 50)
+    write_orbax(
+        path := eager_policy.with_name("patient"), dataclasses.replace(policy, params=params)
+    )
+    return path
+
+
+@pytest.fixture(scope="session")
+def idle_policy(eager_policy) -> Path:
+    """For the same game, a policy with no core that always holds."""
+    import dataclasses
+
+    import jax
+
+    import rtsjax
+    from rtsjax.store.formats import write_orbax
+
+    policy = rtsjax.load(eager_policy)
+    params = jax.tree.map_with_path(
+        lambda path, leaf: leaf * 0 + 100 * ("nothing" in str(path)), policy.params
+    )
+    del params["core"]
+    config = policy.config | {"model": policy.config["model"] | {"core": "none"}}
+    path = eager_policy.with_name("idle")
+    write_orbax(path, dataclasses.replace(policy, params=params, config=config))
     return path

@@ -70,6 +70,20 @@ def test_files_policies_and_bots_meet_in_one_rated_table(tmp_path, eager_policy,
     assert_kaggle_agrees(tmp_path / "game_0002.json", report["played"][2]["places"])
 
 
+def test_each_policy_remembers_one_game(tmp_path, patient_policy, idle_policy):
+    (bot := tmp_path / "bot.py").write_text("def agent(obs):\n    return []")
+    agents = [patient_policy, idle_policy, bot]
+    report = run(tmp_path / "out.json", agents, "games=6", f"replays={tmp_path}")
+    launches = {0: [], 1: []}  # The step of the first, in two games in the arena and two outside.
+    for game, file in zip(report["played"], sorted(tmp_path.glob("game_*")), strict=True):
+        steps = json.loads(file.read_text())["steps"][1:]
+        for seat, agent in enumerate(game["seats"]):
+            if agent in launches:
+                moved = (step for step, seats in enumerate(steps) if seats[seat]["action"])
+                launches[agent].append(next(moved, None))
+    assert launches == {0: [10] * 4, 1: [None] * 4}
+
+
 @pytest.mark.parametrize(
     ("option", "message"),
     [

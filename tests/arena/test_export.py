@@ -21,8 +21,9 @@ import jax, numpy as np
 policy = jax.export.deserialize(bytearray(open("policy.hlo", "rb").read()))
 view = dict(np.load("view.npz"))
 view["masks"] = {"target": view.pop("mask")}
-noise = np.zeros((*view["acts"].shape, policy.in_avals[-2].shape[-1]), np.float32)
-np.save("action.npy", policy.call(view, noise, np.float32(0))["action"])
+noise = np.zeros((*view["acts"].shape, policy.in_avals[-3].shape[-1]), np.float32)
+memory = np.zeros((len(noise), *policy.in_avals[-1].shape[1:]), np.float32)
+np.save("action.npy", policy.call(view, noise, np.float32(0), memory)["action"])
 print(policy.fun_name)
 """
 

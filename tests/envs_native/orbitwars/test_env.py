@@ -9,6 +9,8 @@ from envs_native.orbitwars.env import Cut, OrbitWars, Rewards
 from rtsjax.env import Settings, stack_levels
 from rtsjax.errors import UserError
 
+pytestmark = pytest.mark.usefixtures("quick_compiles")
+
 GAMES = 4
 
 

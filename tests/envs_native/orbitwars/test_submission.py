@@ -1,11 +1,9 @@
-import dataclasses
 import json
 import re
 import subprocess
 import sys
 from types import SimpleNamespace
 
-import jax
 import numpy as np
 import pytest
 
@@ -14,8 +12,10 @@ from benchmarks import ladder
 from benchmarks.submission import compare
 from envs_native.orbitwars import episodes, observation, submission
 from envs_native.orbitwars.bot_process import locate
+from envs_native.orbitwars.player import Brain, Player
 from rtsjax import export
-from rtsjax.store.formats import write_orbax
+from rtsjax.portable.quantize import save_weights
+from rtsjax.store.formats import named_weights
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
 
@@ -53,13 +53,35 @@ def test_greedy_actions_equal_the_policys_on_ladder_positions(archive, eager_pol
     assert found.launches > 20
 
 
-def test_two_archives_load_through_kaggle_without_jax(archive, eager_policy, episode, tmp_path):
-    policy = rtsjax.load(eager_policy)
-    holds = jax.tree.map_with_path(
-        lambda path, leaf: leaf * 0 + 100 * ("nothing" in str(path)), policy.params
-    )
-    write_orbax(tmp_path / "idle", dataclasses.replace(policy, params=holds))
-    options = "format=kaggle", "quantize=nf4", "temperature=0.05", f"fallback={tmp_path / 'idle'}"
+@pytest.fixture
+def patient(archive, patient_policy, tmp_path):
+    """The archive's program with the weights of `patient_policy`, which is the fallback too."""
+    [folder] = locate(archive, tmp_path).parent.glob("rtsjax_agent_*")
+    weights = named_weights(rtsjax.load(patient_policy).params)
+    save_weights(folder / "policy.weights.npz", weights, "fp32")
+    player = Player(folder)
+    player.fallback = Brain(folder, "policy")
+    return player
+
+
+def test_a_submission_remembers_each_seat_for_one_game(patient, episode):
+    for _ in range(2):
+        moves = [[patient.act(seat["observation"]) for seat in step] for step in episode.steps[:11]]
+        assert not any(map(any, moves[:10]))
+        assert all(moves[10])
+
+
+def test_the_fallback_remembers_from_when_it_takes_over(patient, episode):
+    seen = [step[0]["observation"] for step in episode.steps[:14]]
+    seen[3:] = [one | {"remainingOverageTime": 1} for one in seen[3:]]
+    for _ in range(2):
+        assert [bool(patient.act(one)) for one in seen] == [False] * 13 + [True]
+
+
+def test_two_archives_load_through_kaggle_without_jax(
+    archive, eager_policy, idle_policy, episode, tmp_path
+):
+    options = "format=kaggle", "quantize=nf4", "temperature=0.05", f"fallback={idle_policy}"
     assert export.main([f"run={eager_policy}", f"out={tmp_path / 'b.tar.gz'}", *options]) == 0
     mains = locate(archive, tmp_path / "a"), locate(tmp_path / "b.tar.gz", tmp_path / "b")
     [manifest] = (tmp_path / "b").glob("*/manifest.json")
@@ -67,7 +89,7 @@ def test_two_archives_load_through_kaggle_without_jax(archive, eager_policy, epi
     [plain_weights], [small_weights] = (tmp_path.glob(f"{x}/*/policy.weights.npz") for x in "ab")
     assert small_weights.stat().st_size < plain_weights.stat().st_size
 
-    seen = json.dumps([step[1]["observation"] for step in episode.steps[30:70:10]])
+    seen = json.dumps([step[1]["observation"] for step in episode.steps[:70:10]])
     command = [sys.executable, "-c", LOADER, *mains]
     said = subprocess.check_output(command, input=seen, text=True, cwd=tmp_path)
     plain, small, plain_again, small_again, plain_late, small_late = json.loads(

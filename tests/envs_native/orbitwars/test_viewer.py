@@ -11,6 +11,7 @@ import jax
 import numpy as np
 import pytest
 
+import rtsjax
 from envs_native.orbitwars import viewer
 from envs_native.orbitwars.env import OrbitWars
 from envs_native.orbitwars.episodes import write_episode
@@ -18,6 +19,8 @@ from envs_native.orbitwars.rules import Rules, start
 from envs_native.orbitwars.viewer import view_replays
 from rtsjax.errors import UserError
 from rtsjax.policy import Policy
+
+pytestmark = pytest.mark.usefixtures("quick_compiles")
 
 NAME = '</script><b id="markup">&amp; "Zoë"</b><!--'
 # Seed 42: players start on planets 0 and 3, with 10 ships and a production of 3.
@@ -94,6 +97,15 @@ def test_every_turn_has_the_policys_opinion(page):
     home, *others = game[0]["planets"]
     nearest = min(others, key=lambda planet: math.dist(planet[2:4], home[2:4]))
     assert game[0]["choices"][0] == {"planet": 0, "hold": 0.982, "targets": [[nearest[0], 0.018]]}
+
+
+def test_a_policy_remembers_each_game_from_its_start(games, patient_policy):
+    expected = 1 / (1 + np.exp(-np.tanh(np.arange(1, 36) / 50)))  # Longer than one batch.
+    first, second = frames(view_replays(games[1:] * 2, rtsjax.load(patient_policy)))
+    assert first == second
+    np.testing.assert_allclose(
+        [frame["win"] for frame in first], np.c_[expected, expected], atol=6e-4
+    )
 
 
 def test_choices_use_kaggles_ids_and_whole_turns_of_angle():
