@@ -45,6 +45,12 @@ class Traffic:
             "fleet capacity": self.env.fleet_capacity,
         }
 
+    def findings(self, jobs: dict[str, Job]) -> dict[str, Any]:
+        return {"traffic": self.summary}
+
+    def close(self) -> None:
+        pass
+
     def _act(self, view: Observation, key: jax.Array) -> jax.Array:
         gain = view.pairs[..., self.env.spec.pair_features.index("gain")]
         logits = jnp.pad(2.5 * (gain > 0), ((0, 0), (0, 0), (1, 0), (0, 0)), constant_values=5)

@@ -14,6 +14,7 @@ import resource
 import sys
 import time
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from envs_bridged.callback import Bridged
 from rtsjax import cli
 from rtsjax.config import Train, build, parse, train_config
 from rtsjax.env import Env
@@ -59,25 +61,26 @@ def training(trainer: Trainer, warm_updates: int) -> tuple[Job, list[float]]:
 
 
 def measure(options: Options, config: Train, env: Env) -> dict[str, Any]:
+    module = "bridged" if isinstance(env, Bridged) else config.env["name"]
     try:
-        game = importlib.import_module(f"benchmarks.{config.env['name']}")
+        game = importlib.import_module(f"benchmarks.{module}")
     except ModuleNotFoundError:
         raise UserError(f"There is no benchmark for env={config.env['name']}.") from None
     trainer, traffic = Trainer(config, env), game.Traffic(env, options.games)
-    train, generating = training(trainer, options.warm_updates)
-    train_memory = _peak_megabytes()
-    traffic.record()
-    jobs = {"baseline": traffic.baseline(), "train": train}
-    jobs |= traffic.jobs(options.games, config.devices)
-    for games in options.batches:
-        jobs |= {f"{k}@{games}": job for k, job in traffic.jobs(games, config.devices).items()}
-    for _ in range(8):  # In turns, so that a change in the machine's speed touches all alike.
-        for job in jobs.values():
-            job.work(options.seconds / 8)
+    with env, closing(traffic), closing(trainer.learner):
+        train, generating = training(trainer, options.warm_updates)
+        train_memory = _peak_megabytes()
+        traffic.record()
+        jobs = {"baseline": traffic.baseline(), "train": train}
+        jobs |= traffic.jobs(options.games, config.devices)
+        for games in options.batches:
+            jobs |= {f"{k}@{games}": job for k, job in traffic.jobs(games, config.devices).items()}
+        for _ in range(8):  # In turns, so that a change in the machine's speed touches all alike.
+            for job in jobs.values():
+                job.work(options.seconds / 8)
+        report: dict[str, Any] = {"scaling": {}, **traffic.findings(jobs)}
 
-    trainer.learner.close()
     baseline = jobs["baseline"].steps / jobs["baseline"].cpu
-    report: dict[str, Any] = {"scaling": {}}
     for name, job in jobs.items():
         (report["scaling"] if "@" in name else report)[name] = {
             "steps_per_second": job.steps / job.wall,
@@ -87,7 +90,6 @@ def measure(options: Options, config: Train, env: Env) -> dict[str, Any]:
         }
     report["train"]["level_share"] = sum(generating) / train.wall
     return report | {
-        "traffic": traffic.summary,
         "peak_megabytes": {"train": train_memory, "all": _peak_megabytes()},
         "options": dataclasses.asdict(options),
         "machine": f"{os.cpu_count()} cores of {platform.machine()}, "
@@ -108,7 +110,9 @@ def show(report: dict[str, Any]) -> None:
             f"{name:12}{row['steps_per_second']:12,.0f}{row['steps_per_cpu_second']:12,.0f}"
             f"{row['times_baseline']:12.2f}{row['compile_seconds']:12.1f}"
         )
-    print("Traffic:", ", ".join(f"{np.round(v, 1)} {k}" for k, v in report["traffic"].items()))
+    for part in report.keys() & {"traffic", "bridge"}:
+        figures = (f"{np.round(value, 2)} {name}" for name, value in report[part].items())
+        print(f"{part.title()}: {', '.join(figures)}")
     print(f"Making levels: {report['train']['level_share']:.1%} of training time")
     memory = report["peak_megabytes"]
     print(f"Peak host memory: {memory['train']:,} MB after training, {memory['all']:,} MB in all")

@@ -6,9 +6,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import jax
+import psutil
 from jax.sharding import Mesh
 
 from rtsjax import devices
+
+
+def _engines_cpu() -> float:
+    return sum(sum(child.cpu_times()[:2]) for child in psutil.Process().children(recursive=True))
 
 
 @dataclass
@@ -23,13 +28,14 @@ class Job:
     cpu: float = 0.0
 
     def work(self, seconds: float) -> None:
-        until = self.wall + seconds
+        until, engines = self.wall + seconds, _engines_cpu()
         while self.wall < until:
             self.prepare()
             wall, cpu = time.perf_counter(), time.process_time()
             self.steps += self.run()
             self.wall += time.perf_counter() - wall
             self.cpu += time.process_time() - cpu
+        self.cpu += _engines_cpu() - engines
 
 
 def compiled(function: Any, mesh: Mesh, layout: Any, arguments: Any, steps: int) -> Job:

@@ -1,1 +1,1 @@
-"""Games that run on their real engine, behind a host callback."""
+"""Real engines behind a host callback. See docs/engines.md."""

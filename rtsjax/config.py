@@ -20,6 +20,7 @@ from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBase
 
 from .env import Env
 from .errors import UserError, check, check_choice
+from .hosts import Distributed
 from .learn.config import Algo
 from .nets.encoders import Model
 
@@ -77,6 +78,7 @@ class Train:
     checkpoint: Checkpoint = field(default_factory=Checkpoint)
     eval: Eval = field(default_factory=Eval)
     log: Log = field(default_factory=Log)
+    distributed: Distributed = field(default_factory=Distributed)
 
     def __post_init__(self) -> None:
         check("seed", self.seed, 0, 2**31 - 1)

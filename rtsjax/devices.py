@@ -50,16 +50,20 @@ def _keep_memory() -> None:
 
 
 def mesh(wanted: int | None, games: int) -> Mesh:
-    """`wanted` devices, or else as many as share `games` evenly."""
-    found = jax.devices()
+    """`wanted` devices, or else as many as share `games` evenly. Each process gives as many."""
+    hosts = jax.process_count()
+    found = [jax.local_devices(rank) for rank in range(hosts)]
+    counts = range(hosts, hosts * min(map(len, found)) + 1, hosts)
     if wanted is None:
-        wanted = max(count for count in range(1, len(found) + 1) if games % count == 0)
-    if not 1 <= wanted <= len(found):
+        wanted = max((count for count in counts if games % count == 0), default=hosts)
+    if wanted not in counts:
+        steps = f", in steps of {hosts}" * (hosts > 1)
+        owner = "this machine has" if hosts == 1 else f"the {hosts} processes have"
         raise UserError(
-            f"devices={wanted}, but this machine has {len(found)} ({found[0].platform}). "
-            f"Ask for 1 to {len(found)}, or leave the key out."
+            f"devices={wanted}, but {owner} {counts[-1]} ({jax.default_backend()}). Ask for "
+            f"{hosts} to {counts[-1]}{steps}, or leave the key out."
         )
-    return Mesh(np.array(found[:wanted]), (AXIS,))
+    return Mesh(np.array([own[: wanted // hosts] for own in found]).ravel(), (AXIS,))
 
 
 def spread(
@@ -92,10 +96,10 @@ def shardings(mesh: Mesh, layout: Tree) -> Tree:
 
 
 def place() -> tuple[jax.Array, int]:
-    """This device's number, and how many share this machine. Outside `spread`: 0 and 1."""
+    """This device's number, and how many work in this process. Outside `spread`: 0 and 1."""
     if AXIS not in jax.sharding.get_abstract_mesh().manual_axes:
         return jnp.int32(0), 1
-    return jax.lax.axis_index(AXIS), min(jax.lax.axis_size(AXIS), jax.local_device_count())
+    return jax.lax.axis_index(AXIS), max(jax.lax.axis_size(AXIS) // jax.process_count(), 1)
 
 
 def game_numbers(games: int) -> jax.Array:

@@ -72,8 +72,8 @@ class Observation(NamedTuple):
     present: jax.Array  # bool [N]
     owner: jax.Array  # int32 [N]: a seat of this view, or -1
     seats: jax.Array  # float32 [Q, features]
-    seated: jax.Array  # bool [Q]: the seat is still in the game
-    acts: jax.Array  # bool [S]: the slot has a decision now
+    seated: jax.Array  # bool [Q]: the seat is still in the game. A game fills the lowest seats.
+    acts: jax.Array  # bool [S]: the slot has a decision now; it is present, with a seated owner
     candidates: jax.Array  # int32 [K, S]: distinct entities for a pointer to choose among
     pairs: jax.Array  # float32 [K, S, features]: each slot with each of its candidates
     masks: dict[str, jax.Array]  # bool [options, S] by head; a head with no mask allows all
@@ -87,8 +87,8 @@ class Outcome(NamedTuple):
     """
 
     reward: jax.Array  # float32 [B, P, len(spec.rewards)]
-    valid: jax.Array  # bool [B, P]: the player took part in this step
-    terminated: jax.Array  # bool [B, P]: the rules ended the game for this player
+    valid: jax.Array  # bool [B, P]: the player was seated before this step, even as a bot
+    terminated: jax.Array  # bool [B, P]: the rules ended the game for this valid player
     place: jax.Array  # int32 [B, P]: 1 for a leader; final where `terminated`
     truncated: jax.Array  # bool [B]: cut off from outside; the future still has value
     done: jax.Array  # bool [B]: the game is over, for either reason

@@ -12,6 +12,9 @@
     max_minutes=M     its length if given alone; with total_steps, when to pause
     checkpoint.every_updates=N
     log.tensorboard=true  log.wandb=true
+    env.engines.workers=N   for a game on its real engine; see docs/engines.md
+    distributed.coordinator=HOST:PORT distributed.processes=N distributed.rank=K
+                      several machines; under Slurm they are found
 
 Add --cfg to print every key with its value instead of training. See docs/training.md.
 """
@@ -27,29 +30,45 @@ from . import cli
 def _train(arguments: list[str]) -> int:
     import yaml
 
-    from .config import train_config
+    from . import hosts
+    from .config import build, parse, take_group, train_config
 
-    config, env = train_config([argument for argument in arguments if argument != "--cfg"])
     if "--cfg" in arguments:
+        config, _ = train_config([argument for argument in arguments if argument != "--cfg"])
         print(yaml.safe_dump(dataclasses.asdict(config), sort_keys=False), end="")
         return 0
 
-    from .trainer import Trainer
+    group = take_group(parse(arguments), "distributed")
+    with hosts.joined(build(hosts.Distributed, group, prefix="distributed.")):
+        config, env = train_config(arguments)
 
-    trainer = Trainer(config, env)
-    stopped_by = trainer.run()
+        from .trainer import Trainer  # After the config, whose mistakes should not wait for it.
+
+        trainer = Trainer(config, env)
+        stopped_by = trainer.run()
     run, progress = shlex.quote(config.run_dir), trainer.progress
     if trainer.fraction < 1:
         print(f"Saved {run} at update {progress.update}. The same command resumes it.")
         return 128 + stopped_by if stopped_by else 0
     python, name = f"{shlex.quote(sys.executable)} -m rtsjax", config.env["name"]
-    agents = shlex.quote(f"agents=[{','.join([config.run_dir, *env.spec.bots[-1:]])}]")
+    agents = shlex.quote(
+        f"agents=[{','.join([config.run_dir, (config.run_dir, *env.spec.bots)[-1]])}]"
+    )
+    commands = [
+        f"evaluate env={name} {agents} games=100",
+        f"export run={run} format=orbax out=policy",
+    ]
+    if env.tools():
+        commands = [
+            f"{commands[0]} replays=games",
+            f"replay view games/game_0000.json agent={run} out=game.html",
+            f"export run={run} format=kaggle out=submission.tar.gz",
+        ]
     print(
         f"{run} is finished, after {progress.update * trainer.steps_per_update:,} steps. "
-        "A larger total_steps continues it. Next:\n"
-        f"  {python}.evaluate env={name} {agents} games=100 replays=games\n"
-        f"  {python}.replay view games/game_0000.json agent={run} out=game.html\n"
-        f"  {python}.export run={run} format=kaggle out=submission.tar.gz"
+        "A larger total_steps continues it. Next:",
+        *(f"  {python}.{command}" for command in commands),
+        sep="\n",
     )
     return 0
 

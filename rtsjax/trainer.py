@@ -16,12 +16,11 @@ from typing import Any
 import jax
 from tqdm import tqdm
 
-from . import devices, policy
+from . import devices, hosts, policy
 from .arena import tracking
-from .arena.match import Arena, Fixture, Result, Weights
-from .config import Train
-from .env import Env, Tree, tools_of
-from .errors import EngineError, UserError
+from .config import Train, flatten
+from .env import Env, Tree
+from .errors import UserError
 from .learn.learner import Learner, State
 from .learn.levels import LevelPool
 from .nets.network import Network
@@ -33,7 +32,7 @@ from .store.run import open_run
 # The keys that may change when a run is resumed.
 FREE = (
     *("run_dir", "devices", "total_steps", "max_minutes", "scale", "checkpoint", "log"),
-    "env.engines",
+    *("distributed", "env.engines"),
     *("eval.every_updates", "eval.replays"),  # The rest of `eval` decides which checkpoint is best.
 )
 
@@ -51,7 +50,10 @@ class Progress:
 
 
 class Trainer:
-    """Making one checks the config. Only `run` compiles or writes anything."""
+    """Making one checks the config. Only `run` compiles or writes anything.
+
+    With several processes, every one of them takes each decision from the same shared facts.
+    """
 
     def __init__(self, config: Train, env: Env) -> None:
         check_extras(config.log.tensorboard, config.log.wandb)
@@ -59,9 +61,8 @@ class Trainer:
         network = Network(config.model, algo.precision, env.spec.heads)
         mesh = devices.mesh(config.devices, algo.games // algo.split(network.recurrent).group)
         self.learner = Learner(env, network, algo, mesh)
-        env.check()
-        # A copy, so that evaluation has engines of its own and the training games go on.
-        self.arena = Arena(dataclasses.replace(env), mesh, config.eval.games)  # type: ignore[type-var]
+        hosts.together(env.check)
+        self.tracker = tracking.Tracker(env, network, mesh.local_mesh, config.eval, config.seed)
         self.pool = LevelPool(env, config.seed, config.levels.pool)
         self.progress = Progress()
         self.steps_per_update = algo.games * algo.rollout
@@ -79,22 +80,14 @@ class Trainer:
 
     def run(self) -> int | None:
         """Train until the run ends or pauses. Returns the signal that stopped it, if one did."""
-        config, stored = self.config, dataclasses.asdict(self.config)
         with ExitStack() as stack:
-            self.folder = stack.enter_context(open_run(Path(config.run_dir), stored, FREE))
-            self.checkpoints = stack.enter_context(Checkpoints(self.folder, config.checkpoint.keep))
+            self._open_folder(stack)
+            keep = self.config.checkpoint.keep
+            self.checkpoints = stack.enter_context(Checkpoints(self.folder, keep))
             state = self._restore()
             if self.fraction >= 1:
                 return None
-            project = config.log.wandb_project if config.log.wandb else None
-            metrics = Metrics(
-                self.folder,
-                self.progress.update,
-                tensorboard=config.log.tensorboard,
-                wandb_project=project,
-                config=stored,
-            )
-            self.metrics = stack.enter_context(metrics)
+            hosts.lead(lambda: self._open_metrics(stack))
             print(
                 f"Compiling for {self.learner.mesh.size} x {jax.default_backend()}...", flush=True
             )
@@ -102,9 +95,36 @@ class Trainer:
             stack.enter_context(closing(self.learner))
             state = self.start(state)
             with _deferred_signals() as signals:
-                self._loop(state, signals)
+                heard = self._loop(state, signals)
                 stack.close()  # The last save finishes while signals are still held back.
-        return signals[0] if signals else None
+        return heard[0] if heard else None
+
+    def _open_folder(self, stack: ExitStack) -> None:
+        stored = dataclasses.asdict(self.config)
+        own = flatten({key: stored[key] for key in stored.keys() - {"distributed"}})
+        own = {key: value for key, value in own.items() if not key.startswith("env.engines.")}
+        everyone = hosts.gather(own)
+        if keys := sorted(
+            key for key in own if any(o.get(key) != everyone[0].get(key) for o in everyone)
+        ):
+            raise UserError(
+                f"The processes differ in {', '.join(keys)}. Give all the same command."
+            )
+        opening = open_run(Path(self.config.run_dir), stored, FREE)
+        self.folder = Path(hosts.lead(lambda: str(stack.enter_context(opening))))
+        if not all(hosts.gather(self.folder.is_dir())):
+            raise UserError(f"Not every machine sees {self.folder}. Put run_dir on a shared disk.")
+
+    def _open_metrics(self, stack: ExitStack) -> None:
+        log = self.config.log
+        metrics = Metrics(
+            self.folder,
+            self.progress.update,
+            tensorboard=log.tensorboard,
+            wandb_project=log.wandb_project if log.wandb else None,
+            config=dataclasses.asdict(self.config),
+        )
+        self.metrics = stack.enter_context(metrics)
 
     def start(self, state: State | None = None) -> State:
         """Compile the update. Meanwhile fill the pool, and make a state if there is none."""
@@ -132,33 +152,38 @@ class Trainer:
         print(f"Resuming {self.config.run_dir} after update {self.progress.update}.")
         return items["state"]._replace(params=items["params"])
 
-    def _loop(self, state: State, signals: list[int]) -> None:
+    def _loop(self, state: State, signals: list[int]) -> list[int]:
+        """Returns the signals that any process has received."""
         config, progress = self.config, self.progress
         earlier, began = progress.seconds, time.monotonic()
         cpu_origin = time.process_time() - progress.cpu_seconds
-        pause = began + 60 * (config.max_minutes or math.inf)
+        pause = earlier + 60 * (config.max_minutes or math.inf)
         with _progress_bar(self.fraction) as bar:
             stop = False
             while not stop:
                 state, row = self.train(state)
-                row["seconds"] = progress.seconds = earlier + time.monotonic() - began
-                row["cpu_seconds"] = progress.cpu_seconds = time.process_time() - cpu_origin
+                clocks = earlier + time.monotonic() - began, time.process_time() - cpu_origin
+                seconds, cpu, received = zip(*hosts.gather([*clocks, signals]), strict=True)
+                row["seconds"] = progress.seconds = seconds[0]
+                row["cpu_seconds"] = progress.cpu_seconds = sum(cpu)
+                heard = [number for numbers in received for number in numbers]
                 score, failure, last = None, None, self.fraction >= 1
                 try:
-                    self.env.check()
+                    hosts.together(self.env.check)
                     if config.eval.games and (
                         last or not progress.update % config.eval.every_updates
                     ):
                         state, score = self._evaluate(state, row)
-                except EngineError as error:
+                except UserError as error:  # The weights are sound, so they are saved first.
                     failure = error
-                self.metrics.write(row)
-                stop = last or bool(signals or failure) or time.monotonic() >= pause
+                if hosts.leads():
+                    self.metrics.write(row)
+                stop = last or bool(heard or failure) or progress.seconds >= pause
                 due = progress.update % config.checkpoint.every_updates == 0
                 if stop or due or score is not None:
                     self._save(state, score)
                 if failure:
-                    raise EngineError(
+                    raise UserError(
                         f"{failure}\nSaved {config.run_dir} at update {progress.update}. "
                         "The same command resumes it."
                     )
@@ -166,6 +191,7 @@ class Trainer:
                 speed = f"{row['steps_per_second']:,.0f} steps/s"
                 bar.set_postfix_str(", ".join([speed, *rates]), refresh=False)
                 bar.update(min(self.fraction, 1) - bar.n)
+        return heard
 
     def train(self, state: State) -> tuple[State, dict[str, Any]]:
         """Make one update, and return its line of metrics."""
@@ -192,42 +218,25 @@ class Trainer:
 
     def _evaluate(self, state: State, row: dict[str, Any]) -> tuple[State, float]:
         """Play the evaluation games, promote the learner if it has earned it, and score it."""
-        config, progress, network = self.config, self.progress, self.learner.network
-        bots = config.eval.bots
-        if bots is None:
-            bots = [bot for bot in self.env.spec.bots if bot != "random"]
-        sides = Weights(network, state.params), Weights(network, state.last_best)
-        seed = config.seed * 2**32 + progress.update
-        keep = config.eval.replays if bots and self.env.tools() else 0
-        with self.arena.env:
-            report = tracking.track(self.arena, *sides, bots, config.eval.games, seed, keep)
-        if keep:
-            self._save_games(bots[-1], report.kept)
-        score = tracking.merit(report.win_rates, progress.ladder)
-        progress.win_rates = report.win_rates
-        if (rate := report.win_rates[tracking.LAST_BEST]) >= config.algo.last_best.threshold:
+        progress, replays = self.progress, self.folder / "replays"
+        rates = progress.win_rates = hosts.lead(
+            lambda: self.tracker.play(state.params, state.last_best, progress.update, replays)
+        )
+        score = tracking.merit(rates, progress.ladder)
+        if (rate := rates[tracking.LAST_BEST]) >= self.config.algo.last_best.threshold:
             progress.promotions += 1
             progress.ladder += rate - 0.5
             state = state._replace(last_best=state.params)
-        row |= {f"win_rate/{name}": rate for name, rate in report.win_rates.items()}
+        row |= {f"win_rate/{name}": rate for name, rate in rates.items()}
         row |= {"promotions": progress.promotions, "merit": score}
         return state, score
-
-    def _save_games(self, bot: str, games: list[tuple[Fixture, Result]]) -> None:
-        update, folder = self.progress.update, self.folder / "replays"
-        tools = tools_of(self.env, "eval.replays")
-        for number, (fixture, result) in enumerate(games):
-            path = folder / f"{update:06}-{bot}-{number}.json"
-            folder.mkdir(exist_ok=True)
-            path.unlink(missing_ok=True)  # Left by an update that a resume has taken back.
-            names = [bot if agent else f"update {update}" for agent in fixture.seats]
-            tools.save_replay(self.env, path, fixture.seed, names, result.moves)
 
     def _save(self, state: State, score: float | None) -> None:
         meta = policy.describe(self.env.spec, dataclasses.asdict(self.config))
         meta["progress"] = dataclasses.asdict(self.progress)
         self.checkpoints.save(self.progress.update, _items(state), meta, score)
-        curves.draw(read_metrics(self.folder), self.folder / "curves.svg")
+        if hosts.leads():
+            curves.draw(read_metrics(self.folder), self.folder / "curves.svg")
 
 
 def _progress_bar(fraction: float) -> tqdm:
@@ -238,6 +247,7 @@ def _progress_bar(fraction: float) -> tqdm:
         mininterval=0.5 if sys.stderr.isatty() else 30,  # A log file needs few lines.
         miniters=0,
         smoothing=0,
+        disable=not hosts.leads(),
     )
 
 

@@ -115,3 +115,11 @@ def idle_policy(eager_policy) -> Path:
     path = eager_policy.with_name("idle")
     write_orbax(path, dataclasses.replace(policy, params=params, config=config))
     return path
+
+
+@pytest.fixture
+def toy_configs(monkeypatch):
+    """The commands find the toy games, in this process and in any that it starts."""
+    toy = CHECKOUT / "tests" / "toy"
+    monkeypatch.setenv("RTSJAX_CONFIGS", str(toy))
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(toy), str(CHECKOUT)]))

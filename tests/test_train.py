@@ -1,11 +1,9 @@
 import dataclasses
 import json
-import os
 import signal
 import subprocess
 import sys
 import time
-from pathlib import Path
 from xml.etree import ElementTree
 
 import jax
@@ -20,18 +18,12 @@ from rtsjax import replay, train
 from rtsjax.store.metrics import read_metrics
 from rtsjax.store.run import open_run
 
-TOY = Path(__file__).parent / "toy"
+pytestmark = pytest.mark.usefixtures("toy_configs")
 SMALL = [
     *("env=toy", "algo.games=16", "algo.rollout=12", "algo.minibatches=2", "model.width=8"),
     *("algo.learning_rate.start=0.02", "eval.games=0", "devices=2"),
 ]
 STEPS = 16 * 12
-
-
-@pytest.fixture(autouse=True)
-def own_configs(monkeypatch):
-    monkeypatch.setenv("RTSJAX_CONFIGS", str(TOY))
-    monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(TOY), str(TOY.parents[1])]))
 
 
 def run(folder, *extra):
@@ -93,6 +85,17 @@ def test_a_run_learns_is_tracked_and_loads(tmp_path, capsys):
     before = contents(folder)
     assert run(folder, f"total_steps={40 * STEPS}", *extra) == 0
     assert contents(folder) == before
+
+
+def test_a_lagging_recurrent_run_resumes_bit_for_bit(tmp_path):
+    arguments = "algo=impala", "algo.lag=2", "model.core=lstm", "env.turns=6"
+    arguments += (f"total_steps={6 * STEPS}",)
+    run(tmp_path / "whole", *arguments)
+    for _ in range(4):  # Each pause leaves games half played, with a memory.
+        run(tmp_path / "paused", *arguments, "max_minutes=0.000001")
+    run(tmp_path / "paused", *arguments)
+    assert figures(tmp_path / "paused") == figures(tmp_path / "whole")
+    assert [row["lag"] for row in figures(tmp_path / "whole")] == [0, 1, 2, 2, 2, 2]
 
 
 def test_a_paused_run_resumes_bit_for_bit_and_on_other_devices(tmp_path, monkeypatch):
@@ -208,6 +211,9 @@ def test_a_damaged_newest_checkpoint_falls_back_and_a_changed_config_is_refused(
         ("algo.optimizer=sgd", "muon"),
         ("algo.critic=winner", "algo.reward=win"),
         ("algo.minibatches=5", "algo.rollout"),
+        ("algo.sequence=5", "algo.rollout"),
+        ("algo.lag=-1", "algo.lag"),
+        ("model.core=gru", "lstm"),
         ("algo.accumulation=7", "algo.accumulation"),
         ("algo.games=63", "devices=2"),
         ("devices=99", "devices=99"),

@@ -192,23 +192,20 @@ class OrbitWars(Env):
         self, boards: Board, action: jax.Array, keys: jax.Array, settings: Settings
     ) -> tuple[Orders, jax.Array, jax.Array]:
         """`orders`, with the bots' in their seats. Also returns the keys that are left."""
-        orders, blocked = self.orders(boards, action)
-        if settings.bots is not None:
-            keys, bot_keys = jax.vmap(jax.random.split, out_axes=1)(keys)
-            orders = self._seat_bots(boards, orders, settings.bots, bot_keys)
-        return orders, blocked, keys
-
-    def _seat_bots(self, boards: Board, orders: Orders, bots: jax.Array, keys: jax.Array) -> Orders:
+        if (bots := settings.bots) is None:
+            return *self.orders(boards, action), keys
         driver = jnp.take_along_axis(bots, jnp.maximum(boards.owner, 0), axis=1)
+        orders, blocked = self.orders(boards, action * (driver < 0)[:, None, :, None])
+        keys, bot_keys = jax.vmap(jax.random.split, out_axes=1)(keys)
         angle, ships = orders.angle[:, 0], orders.ships[:, 0]
         for index, bot in enumerate(BOTS.values()):
             moves = jax.lax.cond(
                 (bots == index).any(),
-                partial(jax.vmap(partial(bot, self.rules)), boards, keys),
+                partial(jax.vmap(partial(bot, self.rules)), boards, bot_keys),
                 partial(tuple, (angle, ships)),
             )
             angle, ships = jax.tree.map(partial(jnp.where, driver == index), moves, (angle, ships))
-        return orders._replace(angle=angle[:, None], ships=ships[:, None])
+        return orders._replace(angle=angle[:, None], ships=ships[:, None]), blocked, keys
 
     def _draw(self, keys: jax.Array, settings: Settings, previous: jax.Array) -> Draw:
         """Each slot's next game, on another level than its `previous` one."""

@@ -1,9 +1,15 @@
 """A learner's strength during its run: against the env's bots, and against its own past."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+import dataclasses
+from pathlib import Path
 
+import jax
 import numpy as np
+from jax.sharding import Mesh
+
+from rtsjax.config import Eval
+from rtsjax.env import Env, Tree
+from rtsjax.nets.network import Network
 
 from .match import Agent, Arena, Fixture, Result, Weights
 from .schedule import fixtures
@@ -11,31 +17,38 @@ from .schedule import fixtures
 LAST_BEST = "last_best"
 
 
-class Report(NamedTuple):
-    win_rates: dict[str, float]  # By opponent. A draw is half a win.
-    kept: list[tuple[Fixture, Result]]  # Whole games against the last bot. The learner is agent 0.
+class Tracker:
+    def __init__(self, env: Env, network: Network, mesh: Mesh, config: Eval, seed: int) -> None:
+        self._network, self._config, self._seed = network, config, seed
+        # A copy, so that it has engines of its own and the training games go on.
+        self._arena = Arena(dataclasses.replace(env), mesh, config.games)  # type: ignore[type-var]
 
+    def play(self, params: Tree, last_best: Tree, update: int, replays: Path) -> dict[str, float]:
+        """Win rates by opponent, at the smallest table. A draw is half a win.
 
-def track(
-    arena: Arena,
-    learner: Weights,
-    last_best: Weights,
-    bots: Sequence[str],
-    games: int,
-    seed: int,
-    keep: int,
-) -> Report:
-    """Play the smallest table against each opponent, ending all but `keep` games once decided."""
-    schedule = fixtures(2, min(arena.env.spec.player_counts), games, seed)
-    opponents: dict[str, Agent] = {**{bot: bot for bot in bots}, LAST_BEST: last_best}
-    report = Report({}, [])
-    for name, opponent in opponents.items():
-        whole = keep if name in bots[-1:] else 0
-        results = arena.play([learner, opponent], schedule, play_out=whole, record=whole > 0)
-        played = list(zip(schedule, results, strict=True))
-        report.kept.extend(played[:whole])
-        report.win_rates[name] = float(np.mean([_points(*game) for game in played]))
-    return report
+        Games end once they are decided, but for those against the last bot that go to `replays`.
+        """
+        config, env, tools = self._config, self._arena.env, self._arena.env.tools()
+        bots = [b for b in env.spec.bots if b != "random"] if config.bots is None else config.bots
+        learner, past = (Weights(self._network, p) for p in jax.device_get((params, last_best)))
+        opponents: dict[str, Agent] = {**{bot: bot for bot in bots}, LAST_BEST: past}
+        seed, rates = self._seed * 2**32 + update, {}
+        schedule = fixtures(2, min(env.spec.player_counts), config.games, seed)
+        with env:
+            for name, opponent in opponents.items():
+                keep = config.replays if tools and name in bots[-1:] else 0
+                agents = [learner, opponent]
+                results = self._arena.play(agents, schedule, play_out=keep, record=keep > 0)
+                played = list(zip(schedule, results, strict=True))
+                rates[name] = float(np.mean([_points(*game) for game in played]))
+                for number, (fixture, result) in enumerate(played[:keep]):
+                    assert tools
+                    path = replays / f"{update:06}-{name}-{number}.json"
+                    replays.mkdir(exist_ok=True)
+                    path.unlink(missing_ok=True)  # Left by an update that a resume has taken back.
+                    names = [name if agent else f"update {update}" for agent in fixture.seats]
+                    tools.save_replay(env, path, fixture.seed, names, result.moves)
+        return rates
 
 
 def _points(fixture: Fixture, result: Result) -> float:

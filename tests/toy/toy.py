@@ -9,7 +9,9 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from toy_engine import Marks
 
+from envs_bridged.env import EngineEnv
 from rtsjax.env import Env, Head, Observation, Outcome, Spec
 
 
@@ -97,7 +99,7 @@ class Toy(Env):
 class Recall(Toy):
     """The first turn shows one of two cues, on an entity that nobody owns. The last asks for it."""
 
-    spec = replace(Toy.spec, heads=(Head("cue", "choice", ("a", "b")),))
+    spec = replace(Toy.spec, heads=(Head("cue", "choice", ("a", "b")),), bots=())
 
     def step(self, state, action, keys, settings):
         after, _, outcome = super().step(state, action, keys, settings)
@@ -113,3 +115,12 @@ class Recall(Toy):
     def _observe(self, state):
         view, cue = super()._observe(state), (2 * state.mark - 1) * (state.turn == 0)[:, None]
         return view._replace(entities=view.entities.at[:, :, 3, 0].set(cue), pairs=0 * view.pairs)
+
+
+@dataclass
+class ToyEngine(EngineEnv):
+    folder: str = "."
+    spec, ENTITIES, CANDIDATES = Toy.spec, 4, 3
+
+    def engine(self):
+        return Marks(self.folder)

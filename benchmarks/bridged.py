@@ -1,0 +1,133 @@
+"""Games of any bridged env, played again by its bare engines, the bridge and the whole env."""
+
+import dataclasses
+import multiprocessing
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from envs_bridged.callback import Bridged, Link
+from rtsjax import devices
+from rtsjax.devices import BY_STEP, SHARED
+from rtsjax.env import Observation, Tree, observation_shapes, stack_levels, training_settings
+from rtsjax.nets.encoders import Model
+from rtsjax.nets.network import Network
+
+from . import bare
+from .timing import Job, compiled
+
+TURNS = 100  # After the reset.
+
+
+class Traffic:
+    """An untrained policy's games. Every job makes the same calls to the same engines."""
+
+    def __init__(self, env: Bridged, games: int) -> None:
+        self.env, self.games, self._stack = env, games, ExitStack()
+        self.levels = stack_levels([env.level(seed) for seed in range(games)])
+        self.keys = jax.random.split(jax.random.key(0), (1 + TURNS, games))
+
+    def record(self) -> None:
+        env, calls = self._copy(), []
+        network = Network(Model(), "float32", env.spec.heads)
+        params, exchange = network.initial_params(0, observation_shapes(env)), env.exchange
+
+        def spy(link: Link | None, *call: Any) -> Any:
+            calls.append(call)
+            return exchange(link, *call)
+
+        def turn(carry: tuple[Tree, Observation], keys: jax.Array) -> tuple:
+            action = network.act(params, carry[1], keys).action
+            state, view, _ = env.step(carry[0], action, keys, settings)
+            return (state, view), (action, calls.pop())
+
+        def play() -> tuple[jax.Array, Tree]:
+            start = env.reset(self.keys[0], settings)
+            first = calls.pop()
+            history: Tree = jax.lax.scan(turn, start, self.keys[1:])[1]
+            actions, later = history
+            return actions, jax.tree.map(lambda a, b: jnp.concatenate([a[None], b]), first, later)
+
+        env.exchange = spy  # type: ignore[method-assign, assignment]
+        settings = training_settings(self.levels, self.games)
+        with env:
+            self.actions, self.calls = jax.device_get(jax.jit(play)())
+
+    def baseline(self) -> Job:
+        """As many processes as the bridge has, with no shared memory, checks or waiting."""
+        options, context = self.env.engines, multiprocessing.get_context("spawn")
+        count = self.games if options.own_process else options.workers
+        lines = []
+        for rows in np.array_split(
+            range(self.games), devices.cores() if count is None else count or 1
+        ):
+            line, theirs = context.Pipe()
+            calls = jax.tree.map(lambda leaf, rows=rows: leaf[:, rows], self.calls)
+            child = context.Process(target=bare.serve, args=(self.env.engine(), calls, theirs))
+            child.start()
+            self._stack.callback(child.join)
+            lines.append(self._stack.enter_context(line))
+            theirs.close()
+
+        def run() -> int:
+            for line in lines:
+                line.send(None)
+            return sum(line.recv() for line in lines)
+
+        run()
+        return Job(run)
+
+    def jobs(self, games: int, device_count: int | None) -> dict[str, Job]:
+        """`rules` is the bridge alone, and `idle` is its callback with no work for engines."""
+        pick = np.resize(range(self.games), games)
+        calls, actions, keys = jax.tree.map(
+            lambda leaf: leaf[:, pick], (self.calls, self.actions, self.keys)
+        )
+        env, mesh, steps = self._copy(), devices.mesh(device_count, games), games * (1 + TURNS)
+
+        def bridge(busy: bool) -> Callable[[Tree], Any]:
+            def turn(link: Link, call: Tree) -> tuple[Link, Tree]:
+                return env.exchange(link, call[0] & busy, *call[1:])
+
+            def play(calls: Tree) -> Any:
+                zeros = jnp.zeros(calls[0].shape[1], jnp.int32)
+                return jax.lax.scan(turn, Link(zeros.astype(jnp.uint32), zeros), calls)
+
+            return play
+
+        def whole(actions: jax.Array, keys: jax.Array, levels: Tree) -> Any:
+            def turn(carry: tuple[Tree, Observation], inputs: Tree) -> tuple:
+                action, keys = inputs
+                state, view, outcome = env.step(carry[0], action, keys, settings)
+                return (state, view), outcome
+
+            settings = training_settings(levels, keys.shape[1])
+            return jax.lax.scan(turn, env.reset(keys[0], settings), (actions, keys[1:]))
+
+        layout, inputs = (BY_STEP, BY_STEP, SHARED), (actions, keys, self.levels)
+        return {
+            "rules": compiled(bridge(True), mesh, (BY_STEP,), (calls,), steps),
+            "env": compiled(whole, mesh, layout, inputs, steps),
+            "idle": compiled(bridge(False), mesh, (BY_STEP,), (calls,), steps),
+        }
+
+    def findings(self, jobs: dict[str, Job]) -> dict[str, Any]:
+        """Takes the `idle` jobs out, as they make no steps."""
+        idle = {name: jobs.pop(name) for name in list(jobs) if name.startswith("idle")}["idle"]
+        bridge, alone = (jobs[name].steps / jobs[name].wall for name in ("rules", "baseline"))
+        figures = {
+            "of the bare loop's speed": bridge / alone,
+            "microseconds a callback": 1e6 * idle.wall / (idle.steps / self.games),
+        }
+        return {"bridge": figures}
+
+    def close(self) -> None:
+        self._stack.close()
+
+    def _copy(self) -> Bridged:
+        """With engines of its own."""
+        return self._stack.enter_context(dataclasses.replace(self.env))

@@ -1,0 +1,114 @@
+"""Train on real engines while killing and freezing their workers at random, and watch for leaks.
+
+    python -m benchmarks.soak env=orbitwars_kaggle run_dir=DIR [minutes=30] [every_seconds=15]
+
+Other keys are those of `rtsjax.train`. At the end the trainer itself gets SIGKILL. The exit status
+is 1 if it stopped early, or if anything outlived it.
+"""
+
+import contextlib
+import dataclasses
+import random
+import signal
+import subprocess
+import sys
+import time
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+
+import psutil
+
+from rtsjax import cli
+from rtsjax.config import build, parse
+from rtsjax.errors import UserError, check
+from rtsjax.store.metrics import read_metrics
+
+PARTS = 6
+
+
+@dataclass
+class Options:
+    run_dir: str = "runs/soak"
+    minutes: float = 30.0  # From the first update.
+    every_seconds: float = 15.0  # The mean time between two blows.
+
+
+def workers(trainer: psutil.Process) -> list[psutil.Process]:
+    found = []
+    for child in trainer.children():
+        with contextlib.suppress(psutil.Error):
+            found += [child] * ("envs_bridged.worker" in child.cmdline())
+    return found
+
+
+def alive(processes: Iterable[psutil.Process], seconds: float = 0) -> list[psutil.Process]:
+    """Those that still run after so long."""
+    deadline, left = time.monotonic() + seconds, []
+    for process in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                if time.monotonic() >= deadline:
+                    left.append(process)
+                    break
+                time.sleep(0.02)
+    return left
+
+
+def _soak(arguments: list[str]) -> int:
+    own = {option.name for option in dataclasses.fields(Options)}
+    options = build(Options, {key: value for key, value in parse(arguments).items() if key in own})
+    check("minutes", options.minutes, 0.01)
+    check("every_seconds", options.every_seconds, 0.01)
+    run, rng, segments = Path(options.run_dir), random.Random(0), set(Path("/dev/shm").glob("*"))
+    if run.exists():
+        raise UserError(f"run_dir={run} must be a new folder.")
+    rest = [text for text in arguments if text.partition("=")[0] not in own]
+    command = [sys.executable, "-m", "rtsjax.train", "total_steps=1e12", f"run_dir={run}", *rest]
+    seen: set[psutil.Process] = set()
+    blows, samples = Counter[str](), []
+    with subprocess.Popen(command) as child:
+        try:
+            trainer = psutil.Process(child.pid)
+            while child.poll() is None and not read_metrics(run):
+                time.sleep(0.2)
+            began, span = time.monotonic(), 60 * options.minutes
+            due = 0.0
+            while child.poll() is None and (now := time.monotonic() - began) < span:
+                with contextlib.suppress(psutil.Error):
+                    seen.update(trainer.children(recursive=True))
+                    engines = workers(trainer)
+                    sizes = trainer.memory_info().rss, sum(w.memory_info().rss for w in engines)
+                    samples.append((int(PARTS * now / span), *sizes, trainer.num_fds()))
+                    if engines and now >= due:
+                        blow = rng.choice([signal.SIGKILL] * 3 + [signal.SIGSTOP])
+                        rng.choice(engines).send_signal(blow)
+                        blows[blow.name] += 1
+                        due = now + rng.expovariate(1 / options.every_seconds)
+                time.sleep(min(1, span / 60))
+            early = child.poll() is not None
+        finally:
+            child.kill()
+
+    rows, left = read_metrics(run), alive(seen, seconds=10)
+    segments = set(Path("/dev/shm").glob("*")) - segments
+    print(f"\n{'Medians':10}{'trainer MB':>12}{'workers MB':>12}{'open files':>12}")
+    for part in sorted({sample[0] for sample in samples}):
+        _, main, others, files = map(
+            median, zip(*(s for s in samples if s[0] == part), strict=True)
+        )
+        print(f"Part {part + 1}/{PARTS}  {main / 2**20:12.0f}{others / 2**20:12.0f}{files:12.0f}")
+    restarts = sum(row.get("engine_restarts", 0) for row in rows)
+    print(f"{len(rows)} updates, {restarts} engine restarts, after the signals {dict(blows)}.")
+    print(f"Left behind: {len(left)} of {len(seen)} processes, {len(segments)} memory segments.")
+    return int(bool(early or left or segments))
+
+
+def main(arguments: Sequence[str]) -> int:
+    return cli.run(_soak, __doc__, arguments)
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,210 @@
+"""Pools of engines as a function that can be traced: one ordered callback per device and step."""
+
+import math
+import pickle
+import traceback
+import weakref
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.experimental import io_callback
+
+from rtsjax import devices
+from rtsjax.env import Env, Observation, Outcome
+from rtsjax.errors import EngineError
+
+from .engine import Engine, Engines, Field
+from .pool import HEAD, Pool
+from .records import RESET, STEP, WORD, Layout, record_type
+from .worker import Job
+
+Arrays = Mapping[str, jax.Array]
+# JAX copies a larger callback argument on a CPU thread, and deadlocks if none is free.
+PIECE = 96 * 1024 // WORD
+
+
+class Link(NamedTuple):
+    """Ties a state to the games on the host. Keep the newest one in the state."""
+
+    stamp: jax.Array  # uint32 [B]
+    restarts: jax.Array  # int32 [B]: workers that the last exchange replaced
+
+    @property
+    def lost(self) -> jax.Array:
+        """bool [B]: there is no such game any more, and its frame is all zeros."""
+        return self.stamp == 0
+
+
+@dataclass(eq=False)
+class Bridged(Env):
+    """An env whose `reset` and `step` each call `exchange` once, and then `cut_off`."""
+
+    engines: Engines = field(default_factory=Engines)
+
+    @abstractmethod
+    def engine(self) -> Engine:
+        """A new engine, not started."""
+
+    @abstractmethod
+    def frame(self) -> dict[str, Field]:
+        """What the engine returns."""
+
+    def exchange(
+        self, link: Link | None, restart: jax.Array, start: Arrays, orders: Arrays
+    ) -> tuple[Link, dict[str, jax.Array]]:
+        """Reset the games in `restart` [B] from `start`, and step the others with `orders`.
+
+        Each array leads with B. Every call must pass the same entries, shapes and dtypes.
+        """
+        games, job = len(restart), self._job(len(restart), start, orders)
+        head = jnp.zeros(games, jnp.uint32) if link is None else link.stamp
+        columns = [head, jnp.where(restart, RESET, STEP).astype(jnp.uint32)]
+        columns += [part[name] for part in (start, orders) for name in sorted(part)]
+        request = jnp.concatenate([_to_words(column) for column in columns], axis=1).ravel()
+        pieces = math.ceil(request.size / PIECE) if jax.default_backend() == "cpu" else 1
+        device, sharing = devices.place()
+        shape = jax.ShapeDtypeStruct((games, HEAD + job.layout.frame.itemsize // WORD), jnp.uint32)
+        answers = io_callback(
+            partial(self._pools.answer, job, sharing, shape.shape),
+            shape,
+            *jnp.array_split(jnp.append(device.astype(jnp.uint32), request), pieces),
+            ordered=True,
+        )
+        entries: Any = job.layout.frame.fields
+        frame = {
+            name: _from_words(answers[:, HEAD + offset // WORD :], dtype)
+            for name, (dtype, offset) in entries.items()
+        }
+        return Link(answers[:, 0], answers[:, 1].astype(jnp.int32)), frame
+
+    def check(self) -> None:
+        if not self._pools.tried:
+            self._pools.probe(self._job(1, {}, {}))
+        if error := self._pools.error:
+            raise EngineError(
+                f"The engine of {self.spec.game} failed {self.engines.max_failures} times in a row "
+                f"(env.engines.max_failures). The last time:\n{error}"
+            )
+
+    def close(self) -> None:
+        jax.effects_barrier()
+        self._pools.close()
+
+    @cached_property
+    def _pools(self) -> "_Pools":
+        return _Pools(self.engines, self.spec.game)
+
+    def _job(self, games: int, start: Arrays, orders: Arrays) -> Job:
+        fields = {
+            name: entry._replace(dtype=jax.dtypes.canonicalize_dtype(entry.dtype))
+            for name, entry in self.frame().items()
+        }
+        sent = (
+            {name: Field(part[name].shape[1:], part[name].dtype) for name in sorted(part)}
+            for part in (start, orders)
+        )
+        layout = Layout(*map(record_type, (*sent, fields)))
+        return Job(pickle.dumps(self.engine()), fields, layout, games)
+
+
+def blank(link: Link, arrays: Any) -> Any:
+    """Zeros for each lost game, in place of whatever was made of its empty frame."""
+
+    def clear(leaf: jax.Array) -> jax.Array:
+        return jnp.where(link.lost.reshape(-1, *[1] * (leaf.ndim - 1)), jnp.zeros_like(leaf), leaf)
+
+    return jax.tree.map(clear, arrays)
+
+
+def cut_off(link: Link, observation: Observation, outcome: Outcome) -> tuple[Observation, Outcome]:
+    """Make each lost game's step an `Outcome.fault`, and count it. Reset it in the next step."""
+    observation, outcome = blank(link, (observation, outcome))
+    counts = {"engine_restarts": link.restarts, "games_lost": link.lost.astype(jnp.int32)}
+    return observation, outcome._replace(
+        truncated=outcome.truncated | link.lost,
+        done=outcome.done | link.lost,
+        stats=outcome.stats | counts,
+    )
+
+
+class _Pools:
+    """A pool for each device, and for each kind of batch that the env is traced with."""
+
+    def __init__(self, options: Engines, game: str) -> None:
+        self.tried, self._options, self._game = False, options, game
+        self._pools: dict[tuple[int, int, Layout], Pool] = {}
+        self._bug: str | None = None
+        weakref.finalize(self, _close, self._pools)
+
+    @property
+    def error(self) -> str | None:
+        return next(filter(None, [self._bug, *(p.error for p in [*self._pools.values()])]), None)
+
+    def answer(self, job: Job, sharing: int, shape: tuple[int, int], *pieces: Any) -> np.ndarray:
+        """The callback. If it raised, the other devices would wait for this one and abort."""
+        self.tried = True
+        try:
+            message = np.concatenate([np.asarray(piece) for piece in pieces])
+            key = int(message[0]), job.games, job.layout
+            if key not in self._pools:
+                self._pools[key] = Pool(job, self._workers(job.games, sharing), self._options)
+            if not self._bug:
+                return self._pools[key].exchange(message[1:].view(job.layout.request))
+        except Exception:  # Such as a limit on processes or open files.
+            self._bug = traceback.format_exc().strip()
+        return np.zeros(shape, np.uint32)
+
+    def probe(self, job: Job) -> None:
+        """Start one engine, and end it."""
+        pool = Pool(job, self._workers(1, 1), replace(self._options, max_failures=1))
+        try:
+            pool.exchange(np.zeros(1, job.layout.request))
+        finally:
+            pool.close()
+        if pool.error:
+            raise EngineError(f"The engine of {self._game} does not start. {pool.error}")
+        self.tried = True
+
+    def close(self) -> None:
+        _close(self._pools)
+        self._bug = None
+
+    def _workers(self, games: int, sharing: int) -> int:
+        workers = self._options.workers
+        if self._options.own_process and workers != 0:
+            return games
+        return math.ceil((devices.cores() if workers is None else workers) / sharing)
+
+
+def _close(pools: dict[Any, Pool]) -> None:
+    while pools:
+        pools.popitem()[1].close()
+
+
+def _to_words(values: jax.Array) -> jax.Array:
+    """[B, ...] as uint32 [B, words], in the bytes that NumPy would hold."""
+    values = values.reshape(len(values), -1)
+    values = values.astype(jnp.uint8) if values.dtype == bool else values
+    if (group := WORD // values.dtype.itemsize) > 1:
+        values = jnp.pad(values, ((0, 0), (0, -values.shape[1] % group)))
+        values = values.reshape(len(values), -1, group)
+    return lax.bitcast_convert_type(values, jnp.uint32).reshape(len(values), -1)
+
+
+def _from_words(words: jax.Array, dtype: np.dtype) -> jax.Array:
+    """The entry of this shape and type at the start of each row."""
+    if not dtype.itemsize:
+        return jnp.zeros((len(words), *dtype.shape), dtype.base)
+    games, kind = len(words), np.dtype(np.uint8) if dtype.base == np.bool_ else dtype.base
+    words = words[:, : math.ceil(dtype.itemsize / WORD)]
+    if kind.itemsize > WORD:
+        words = words.reshape(games, -1, kind.itemsize // WORD)
+    values = lax.bitcast_convert_type(words, kind).reshape(games, -1)
+    return values[:, : math.prod(dtype.shape)].reshape(games, *dtype.shape).astype(dtype.base)

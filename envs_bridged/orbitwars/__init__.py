@@ -1,0 +1,1 @@
+"""Orbit Wars on Kaggle's own interpreter."""

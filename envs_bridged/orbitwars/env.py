@@ -1,0 +1,98 @@
+"""The native env's features, aiming, bots and rewards, with Kaggle's engine for the rules."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from envs_bridged.callback import Bridged, Link, blank, cut_off
+from envs_bridged.engine import Field
+from envs_native.orbitwars import flight, inference, rules
+from envs_native.orbitwars.constants import BODIES, COMET_PATH, PLANETS, SEATS
+from envs_native.orbitwars.env import Draw, OrbitWars, State, opening
+from envs_native.orbitwars.observation import Position
+from envs_native.orbitwars.rules import Board, Orders
+from rtsjax.env import Observation, Outcome, Settings
+
+from .engine import Interpreter
+
+
+@dataclass(eq=False)
+class OrbitWarsKaggle(Bridged, OrbitWars):
+    """A state's `hidden` part is its `Link`."""
+
+    def engine(self) -> Interpreter:
+        speeds = {"shipSpeed": self.ship_speed, "cometSpeed": self.comet_speed}
+        return Interpreter({"episodeSteps": self.episode_steps, **speeds}, self.fleet_capacity)
+
+    def frame(self) -> dict[str, Field]:
+        def counts(*shape: int, low: int = 0, high: int | None = None) -> Field:
+            return Field(shape, np.int32, low, high)
+
+        def reals(*shape: int) -> Field:
+            return Field(shape, float)
+
+        position = Position(
+            episode_steps=counts(),
+            ship_speed=reals(),
+            step=counts(high=self.episode_steps),
+            player=counts(high=0),
+            players=counts(low=2, high=SEATS),
+            spin=reals(),
+            offset=reals(PLANETS, 2),
+            radius=reals(PLANETS),
+            orbits=Field((PLANETS,), bool),
+            production=counts(PLANETS),
+            ids=counts(BODIES, low=-1),
+            owner=counts(BODIES, low=-1, high=SEATS - 1),
+            ships=counts(BODIES),
+            comet_path=reals(COMET_PATH, 2),
+            comet_start=counts(),
+            comet_length=counts(high=COMET_PATH),
+            fleets=reals(self.fleet_capacity, 3),
+            cargo=counts(self.fleet_capacity, 2),
+            flying=counts(SEATS),
+        )
+        ending = {"over": Field((), bool), "won": Field((SEATS,), bool)}
+        return position._asdict() | ending | {"launches": counts(), "unseen_fleets": counts()}
+
+    def level(self, seed: int) -> np.ndarray:  # type: ignore[override]
+        return np.array(divmod(seed, 2**32), np.uint32)
+
+    def reset(self, keys: jax.Array, settings: Settings) -> tuple[State, Observation]:
+        draw = self._draw(keys, settings, jnp.full(len(keys), -1, jnp.int32))
+        none = jnp.zeros((len(keys), 1, BODIES), jnp.int32)
+        orders, everyone = Orders(none, none.astype(float), none), jnp.ones(len(keys), bool)
+        link, boards, _ = self._turn(None, everyone, draw, orders, settings)
+        return opening(boards, link, draw), blank(link, self.observe(boards))
+
+    def step(
+        self, state: State, action: jax.Array, keys: jax.Array, settings: Settings
+    ) -> tuple[State, Observation, Outcome]:
+        orders, blocked, keys = self._all_orders(state.board, action, keys, settings)
+        draw = self._draw(keys, settings, state.level)
+        link, boards, frame = self._turn(state.hidden, state.done, draw, orders, settings)
+        present = jax.vmap(flight.present)(boards.sky, boards.step)
+        stats = {
+            "launches": frame["launches"],
+            "blocked_launches": blocked,
+            "fleet_overflow": frame["unseen_fleets"],
+            "captures": (present & (boards.owner != state.board.owner)).sum(1, dtype=jnp.int32),
+        }
+        place = jax.vmap(rules.places)(boards)
+        place = jnp.where(frame["won"], 1, jnp.maximum(place, 1 + frame["over"][:, None]))
+        after, outcome = jax.vmap(self._judge)(state, boards, frame["over"], place, stats)
+        after, fresh = after._replace(hidden=link, orders=orders), opening(boards, link, draw)
+        after = jax.tree.map(partial(jax.vmap(jnp.where), state.done), fresh, after)
+        observation, outcome = cut_off(link, self.observe(boards), outcome)
+        return after._replace(done=outcome.done), observation, outcome
+
+    def _turn(
+        self, link: Link | None, restart: jax.Array, draw: Draw, orders: Orders, settings: Settings
+    ) -> tuple[Link, Board, dict[str, jax.Array]]:
+        start = {"seed": jnp.asarray(settings.levels)[draw.level], "players": draw.players}
+        moves = {name: column[:, 0] for name, column in orders._asdict().items()}
+        link, frame = self.exchange(link, restart, start, moves)
+        return link, inference.rebuild(Position(*map(frame.get, Position._fields))), frame

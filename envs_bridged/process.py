@@ -1,0 +1,153 @@
+"""The pool's handle on one worker, which is another process or, for debugging, this one."""
+
+import contextlib
+import mmap
+import os
+import pickle
+import select
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+import traceback
+from typing import IO
+
+import numpy as np
+
+from rtsjax.errors import UserError
+
+from .engine import Engines
+from .worker import DONE, Games, Job
+
+# Leads a worker's process group, and kills all of it once our end of its input closes. That
+# happens however we end, and needs nothing from a worker that may be frozen.
+REAPER = ["/bin/sh", "-c", "trap '' HUP INT TERM; read _; kill -KILL 0"]
+QUOTED = 3000  # Bytes, from the end of a worker's output.
+OUTPUT_LIMIT = 2**20
+GRACE = 5.0  # Seconds for `Engine.close`.
+
+
+class Failure(Exception):
+    """The worker is of no more use. The text says why."""
+
+
+class Inline:
+    """Breakpoints and prints work as usual, but nothing stops an engine that hangs."""
+
+    def __init__(self, job: Job, options: Engines) -> None:
+        self.block = np.zeros((), job.layout.block(job.games))
+        self._games = Games(job, self.block)
+
+    def send(self) -> None:
+        pass
+
+    def receive(self) -> None:
+        try:
+            self._games.answer()
+        except (Exception, SystemExit) as error:
+            text = str(error) if isinstance(error, UserError) else traceback.format_exc()
+            raise Failure(text.strip()) from None
+
+    def close(self, grace: float = GRACE) -> None:
+        with contextlib.suppress(Exception):
+            self._games.close()
+
+
+class Process:
+    """Nothing that it uses has a name, so nothing is left behind, even after SIGKILL."""
+
+    def __init__(self, job: Job, options: Engines) -> None:
+        self._options, self._games, layout = options, job.games, job.layout.block(job.games)
+        with contextlib.ExitStack() as stack, contextlib.ExitStack() as theirs:
+            memory, given = (theirs.enter_context(_nameless()) for _ in range(2))
+            memory.truncate(layout.itemsize)
+            self.block = np.ndarray((), layout, mmap.mmap(memory.fileno(), 0))
+            pickle.dump(job, given)
+            given.seek(0)
+            self._output = stack.enter_context(_nameless())
+            self._line, line = socket.socketpair()
+            stack.enter_context(self._line)
+            theirs.enter_context(line)
+            reaper = stack.enter_context(
+                subprocess.Popen(REAPER, stdin=subprocess.PIPE, process_group=0)
+            )
+            shared = memory.fileno(), line.fileno()
+            self._process = subprocess.Popen(
+                [sys.executable, "-u", "-P", "-m", Games.__module__, *map(str, shared)],
+                stdin=given,
+                stdout=self._output,
+                stderr=self._output,
+                env=_environment(),
+                pass_fds=shared,
+                process_group=reaper.pid,
+            )
+            self._group, self._stack = reaper.pid, stack.pop_all()
+
+    def send(self) -> None:
+        self._calls, self._since = int(self.block["calls"]), time.monotonic()
+        with contextlib.suppress(OSError):  # It has died, as `receive` will find.
+            self._line.send(DONE)
+
+    def receive(self) -> None:
+        while not self._readable(min(self._options.timeout / 4, 1)):
+            if (calls := int(self.block["calls"])) != self._calls:
+                self._calls, self._since = calls, time.monotonic()
+            key = "start_timeout" if calls < self._games else "timeout"
+            if time.monotonic() - self._since > (limit := getattr(self._options, key)):
+                self._process.send_signal(signal.SIGABRT)  # It prints where it is stuck.
+                raise self._failure(f"It gave no answer in {limit:g} s (env.engines.{key}).")
+            self._trim()
+        answer = b""
+        with contextlib.suppress(OSError):
+            answer = self._line.recv(64)
+        if answer != DONE:
+            raise self._failure("It answered with garbage." if answer else "")
+        self._trim()
+
+    def close(self, grace: float = GRACE) -> None:
+        with contextlib.suppress(OSError):
+            self._line.shutdown(socket.SHUT_WR)
+        self._readable(grace)
+        with contextlib.suppress(OSError):
+            os.killpg(self._group, signal.SIGKILL)
+        self._process.kill()  # In case it has left the group.
+        self._process.wait()
+        self._stack.close()
+
+    def _readable(self, seconds: float) -> bool:
+        poll = select.poll()
+        poll.register(self._line, select.POLLIN)
+        return bool(poll.poll(1000 * seconds))
+
+    def _trim(self) -> None:
+        if os.fstat(self._output.fileno()).st_size > OUTPUT_LIMIT:
+            tail = self._tail()
+            self._output.seek(0)  # The worker shares this position.
+            self._output.truncate()
+            self._output.write(tail)
+
+    def _tail(self) -> bytes:
+        size = os.fstat(self._output.fileno()).st_size
+        return os.pread(self._output.fileno(), QUOTED, max(size - QUOTED, 0))
+
+    def _failure(self, cause: str) -> Failure:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            if (status := self._process.wait(0.5)) and not cause:
+                ending = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+                cause = f"Its process ended: {ending}."
+        output = self._tail().decode(errors="replace").partition("\nExtension modules:")[0]
+        return Failure(f"{output.strip()}\n{cause}".strip() or "Its process ended.")
+
+
+def _nameless() -> IO[bytes]:
+    if hasattr(os, "memfd_create"):
+        return os.fdopen(os.memfd_create("rtsjax"), "r+b", buffering=0)
+    return tempfile.TemporaryFile(buffering=0)
+
+
+def _environment() -> dict[str, str]:
+    """A worker has one core and no accelerator, and finds the modules that we find."""
+    paths = os.pathsep.join(path or os.curdir for path in sys.path)
+    return {"OMP_NUM_THREADS": "1", **os.environ, "JAX_PLATFORMS": "cpu", "PYTHONPATH": paths}

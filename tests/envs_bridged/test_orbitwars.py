@@ -1,0 +1,97 @@
+import json
+
+import chex
+import jax
+import numpy as np
+import pytest
+
+import rtsjax
+from rtsjax import evaluate, replay, train
+from rtsjax.env import Settings, stack_levels
+from rtsjax.store.metrics import read_metrics
+
+pytestmark = pytest.mark.usefixtures("quick_compiles")
+
+
+def attack(spec, view, rng):
+    """Planets often send ships to what they can take, and now and then anywhere."""
+    gain = view.pairs[..., spec.pair_features.index("gain")]
+    logits = np.pad(3.0 * (gain > 0), ((0, 0), (0, 0), (1, 0), (0, 0)), constant_values=4.5)
+    option = np.where(view.masks["target"], logits + rng.gumbel(size=logits.shape), -99).argmax(2)
+    target = np.take_along_axis(view.candidates, option[:, :, None] - 1, axis=2)[:, :, 0]
+    action = np.stack([(target + 1) * (option > 0), rng.integers(4, size=option.shape)], axis=-1)
+    return (action * view.acts[..., None]).astype(np.int32)
+
+
+def test_in_float64_both_envs_give_the_same_observations_and_outcomes():
+    """Through two comet spawns, cuts, eliminations, endings and resets, with a bot in one seat."""
+    seeds, rng, seen = [3, 2**40 + 5, 11, 12], np.random.default_rng(0), []
+    native, kaggle = (rtsjax.make(n, episode_steps=170) for n in ("orbitwars", "orbitwars_kaggle"))
+    assert native.spec == kaggle.spec
+    bots = np.full((4, 4), -1, np.int32)
+    bots[1, 0] = bots[2, 1] = native.spec.bots.index("scripted")
+
+    def games(env):
+        choices = np.int32([[0, 1, 2, -1], [2, 4, 2, 0], [1, 1, 0, -1]])
+        settings = Settings(stack_levels([env.level(seed) for seed in seeds]), *choices, bots)
+        keys, step = jax.random.split(jax.random.key(0), (201, 4)), jax.jit(env.step)
+        state, view = jax.jit(env.reset)(keys[0], settings)
+        action = yield jax.device_get(view)
+        for key in keys[1:]:
+            state, *result = step(state, action, key, settings)
+            action = yield jax.device_get(result)
+
+    with jax.enable_x64(True), kaggle:
+        ours, theirs = games(native), games(kaggle)
+        view = next(ours)
+        chex.assert_trees_all_close(next(theirs), view, atol=1e-6)
+        for _ in range(200):
+            action = attack(native.spec, view, rng)
+            (view, outcome), found = ours.send(action), theirs.send(action)
+            shared = outcome.stats.keys() & found[1].stats.keys()
+            expected, found = (
+                (v, o._replace(place=o.place * o.valid, stats={k: o.stats[k] for k in shared}))
+                for v, o in ((view, outcome), found)
+            )
+            chex.assert_trees_all_close(found, expected, atol=1e-6)
+            seen.append(outcome)
+    total = jax.tree.map(lambda *steps: np.sum(steps), *seen)
+    assert total.done >= 4
+    assert total.stats["games_cut_short"] in range(1, total.done)
+    assert total.stats["captures"] > 100
+    assert total.stats["launches"] > 500
+
+
+def test_it_keeps_the_contract():
+    rtsjax.check_env(rtsjax.make("orbitwars_kaggle", episode_steps=12))
+
+
+def test_impala_trains_on_it_and_checkpoints_play_on_either_env(tmp_path, eager_policy):
+    run, games = tmp_path / "run", tmp_path / "games"
+    small = ["algo.games=4", "algo.rollout=16", "algo.minibatches=2", "eval.games=0"]
+    arguments = ["env=orbitwars_kaggle", "algo=impala", "env.episode_steps=60", *small]
+    assert train.main([*arguments, "total_steps=320", f"run_dir={run}"]) == 0
+    rows = read_metrics(run)
+    assert [(row["lag"], row["engine_restarts"]) for row in rows] == [(0, 0)] + [(1, 0)] * 4
+    assert sum(row["games"] for row in rows) == 4
+
+    def play(env, *extra):
+        out = tmp_path / f"{env}.json"
+        agents = f"agents=[{run},{eager_policy}]"
+        assert evaluate.main([f"env={env}", agents, "games=4", f"out={out}", *extra]) == 0
+        report = json.loads(out.read_text())
+        return report["played"], report["stats"]["launches"]
+
+    played, launches = play("orbitwars_kaggle", f"replays={games}")
+    assert (played, launches) == play("orbitwars")
+    assert launches > 50
+    assert replay.main(["verify", str(games)]) == 0
+
+
+def test_a_missing_engine_is_named_before_anything_is_written(tmp_path, capsys, monkeypatch):
+    (tmp_path / "kaggle_environments.py").write_text("raise ModuleNotFoundError")
+    monkeypatch.syspath_prepend(tmp_path)
+    assert train.main(["env=orbitwars_kaggle", f"run_dir={tmp_path / 'run'}"]) == 2
+    [line] = capsys.readouterr().err.splitlines()
+    assert "pip install '.[kaggle]'" in line
+    assert not (tmp_path / "run").exists()

@@ -1,0 +1,131 @@
+"""Two processes on loopback, with one CPU device each."""
+
+import contextlib
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+
+import chex
+import pytest
+
+import rtsjax
+from rtsjax import train
+from rtsjax.store.metrics import read_metrics
+
+pytestmark = pytest.mark.usefixtures("toy_configs")
+SMALL = [
+    *("env=toy", "algo.games=16", "algo.rollout=12", "algo.minibatches=2", "model.width=8"),
+    *("algo.learning_rate.start=0.02", "eval.games=0"),
+]
+STEPS = 16 * 12
+
+
+@contextlib.contextmanager
+def pair(arguments, slurm=False, second=()):
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    with contextlib.ExitStack() as stack:
+        children = []
+        for rank in range(2):
+            own = {"coordinator": f"127.0.0.1:{port}", "processes": 2, "rank": rank}
+            keys, env = [f"distributed.{key}={value}" for key, value in own.items()], {}
+            if slurm:
+                found = {"JOB_ID": 1, "STEP_NODELIST": "127.0.0.1", "NTASKS": 2, "PROCID": rank}
+                keys, env = [], {f"SLURM_{key}": str(value) for key, value in found.items()}
+                env |= {"SLURM_LOCALID": str(rank), "JAX_COORDINATOR_PORT": str(port)}
+                env |= {"JAX_COORDINATOR_BIND_ADDRESS": own["coordinator"]}
+            child = subprocess.Popen(
+                [sys.executable, "-m", "rtsjax.train", *arguments, *keys, *second * rank],
+                env=os.environ | env | {"JAX_NUM_CPU_DEVICES": "1"},
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                text=True,
+            )
+            children.append(stack.enter_context(child))
+            stack.callback(child.kill)
+        yield children
+
+
+def ending(child):
+    shown = child.communicate(timeout=300)[0]
+    print(shown)
+    return child.returncode, shown
+
+
+def wait_for(children, path):
+    while not any(path.parent.glob(path.name)):
+        assert all(child.poll() is None for child in children), children[0].stdout.read()
+        time.sleep(0.02)
+
+
+def figures(folder):
+    return [{k: v for k, v in row.items() if "second" not in k} for row in read_metrics(folder)]
+
+
+@pytest.mark.parametrize("bridged", [False, True], ids=["native-explicit", "bridged-slurm"])
+def test_two_processes_make_the_updates_of_one_with_two_devices(tmp_path, bridged):
+    one, two = tmp_path / "one", tmp_path / "two"
+    extra = ["env=toy_engine", f"env.folder={tmp_path}", "algo=impala", "eval.games=4"]
+    arguments = [*SMALL, f"total_steps={4 * STEPS}", *extra * bridged]
+    assert train.main([*arguments, f"run_dir={one}", "devices=2"]) == 0
+    with pair([*arguments, f"run_dir={two}"], slurm=bridged) as children:
+        assert [ending(child)[0] for child in children] == [0, 0]
+    assert len(figures(one)) == 4
+    chex.assert_trees_all_close(figures(two), figures(one), rtol=1e-4, atol=1e-7)
+    chex.assert_trees_all_close(rtsjax.load(two).params, rtsjax.load(one).params, atol=1e-5)
+
+
+@pytest.mark.parametrize("victim", [0, 1])
+def test_when_one_dies_the_other_says_so_and_one_process_resumes(tmp_path, victim, capsys):
+    arguments = [*SMALL, f"run_dir={tmp_path}", "total_steps=1e9", "checkpoint.every_updates=20"]
+    with pair(arguments) as children:
+        wait_for(children, tmp_path / "checkpoints" / "*0")
+        children[victim].kill()
+        status, shown = ending(children[1 - victim])
+    assert status != 0
+    assert "Traceback" not in shown
+    assert "another one died" in shown.splitlines()[-1]
+    saved = max(int(path.name) for path in tmp_path.glob("checkpoints/*0"))
+    assert train.main([*arguments, "max_minutes=0.000001"]) == 0
+    assert f"after update {saved}" in capsys.readouterr().out
+    assert [row["update"] for row in read_metrics(tmp_path)] == list(range(1, saved + 2))
+
+
+def test_two_resume_the_run_of_one_and_a_signal_to_either_saves_and_stops_both(tmp_path):
+    arguments = [*SMALL, f"run_dir={tmp_path}", "total_steps=1e9", "checkpoint.every_updates=20"]
+    assert train.main([*arguments, "max_minutes=0.000001"]) == 0
+    with pair(arguments) as children:
+        wait_for(children, tmp_path / "checkpoints" / "*0")
+        children[1].terminate()
+        for status, shown in map(ending, children):
+            assert status == 128 + signal.SIGTERM
+            assert "after update 1." in shown
+    assert (tmp_path / "checkpoints" / str(read_metrics(tmp_path)[-1]["update"])).is_dir()
+
+
+@pytest.mark.parametrize(("second", "named"), [(["seed=1"], "differ in seed"), ([], "not empty")])
+def test_a_mistake_in_one_stops_both(tmp_path, second, named):
+    (tmp_path / "thesis.txt").touch()
+    with pair([*SMALL, f"run_dir={tmp_path}"], second=second) as children:
+        for status, shown in map(ending, children):
+            assert status == 2
+            assert named in shown.splitlines()[-1]
+
+
+@pytest.mark.parametrize(
+    ("keys", "named"),
+    [
+        ("rank=1", "distributed.coordinator"),
+        ("rank=2 processes=2 coordinator=127.0.0.1:1", "distributed.rank"),
+        ("rank=0 processes=2 coordinator=127.0.0.1", "HOST:PORT"),
+        ("rank=0 processes=2 coordinator=127.0.0.1:99999", "port"),
+        ("timeout=0", "distributed.timeout"),
+    ],
+)
+def test_a_bad_address_or_rank_is_refused_before_any_waiting(keys, named, capsys):
+    assert train.main([*SMALL, *(f"distributed.{key}" for key in keys.split())]) == 2
+    assert named in capsys.readouterr().err
