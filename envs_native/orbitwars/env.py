@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
 
 import jax
@@ -93,14 +93,7 @@ class OrbitWars(Env):
 
     @cached_property
     def spec(self) -> Spec:  # type: ignore[override]
-        names: list[tuple[str, ...]] = []
-
-        def name_features(level: maps.Map) -> None:
-            board = rules.start(level, jnp.int32(2), 1)
-            view = features.survey(self.rules, board, 1)
-            names.extend(map(tuple, features.observe(self.rules, board, view)[1]))
-
-        jax.eval_shape(name_features, maps.generate(0, self.comet_speed))
+        names = _feature_names()
         hints = tuple(HINTS.get(name, 0.0) for name in names[2])
         heads = [Head("target", "pointer", prior=4.0, hints=hints)]
         if self.angle_bins:
@@ -253,6 +246,20 @@ class OrbitWars(Env):
             stats={name: running * count for name, count in stats.items()},
         )
         return before._replace(board=board, lead=lead, done=outcome.done), outcome
+
+
+@cache
+def _feature_names() -> list[tuple[str, ...]]:
+    """Of entities, seats and pairs. No setting changes them."""
+    names: list[tuple[str, ...]] = []
+
+    def trace(level: maps.Map) -> None:
+        board = rules.start(level, jnp.int32(2), 1)
+        view = features.survey(Rules(), board, 1)
+        names.extend(map(tuple, features.observe(Rules(), board, view)[1]))
+
+    jax.eval_shape(trace, maps.generate(0, Rules.comet_speed))
+    return names
 
 
 def _standing(board: Board) -> jax.Array:
