@@ -3,7 +3,8 @@
     python -m benchmarks.soak env=orbitwars_kaggle run_dir=DIR [minutes=30] [every_seconds=15]
 
 Other keys are those of `rtsjax.train`. At the end the trainer itself gets SIGKILL. The exit status
-is 1 if it stopped early, or if anything outlived it.
+is 1 if it stopped early, replaced no worker, grew by a tenth after the first third, or left
+anything behind.
 """
 
 import contextlib
@@ -57,12 +58,17 @@ def alive(processes: Iterable[psutil.Process], seconds: float = 0) -> list[psuti
     return left
 
 
+def segments(process: psutil.Process) -> set[Path]:
+    """The shared memory that it maps by name, which would not end with it."""
+    return {Path(part.path) for part in process.memory_maps() if part.path.startswith("/dev/shm")}
+
+
 def _soak(arguments: list[str]) -> int:
     own = {option.name for option in dataclasses.fields(Options)}
     options = build(Options, {key: value for key, value in parse(arguments).items() if key in own})
     check("minutes", options.minutes, 0.01)
     check("every_seconds", options.every_seconds, 0.01)
-    run, rng, segments = Path(options.run_dir), random.Random(0), set(Path("/dev/shm").glob("*"))
+    run, rng, named = Path(options.run_dir), random.Random(0), set[Path]()
     if run.exists():
         raise UserError(f"run_dir={run} must be a new folder.")
     rest = [text for text in arguments if text.partition("=")[0] not in own]
@@ -83,6 +89,7 @@ def _soak(arguments: list[str]) -> int:
                     sizes = trainer.memory_info().rss, sum(w.memory_info().rss for w in engines)
                     samples.append((int(PARTS * now / span), *sizes, trainer.num_fds()))
                     if engines and now >= due:
+                        named |= segments(trainer)
                         blow = rng.choice([signal.SIGKILL] * 3 + [signal.SIGSTOP])
                         rng.choice(engines).send_signal(blow)
                         blows[blow.name] += 1
@@ -93,17 +100,19 @@ def _soak(arguments: list[str]) -> int:
             child.kill()
 
     rows, left = read_metrics(run), alive(seen, seconds=10)
-    segments = set(Path("/dev/shm").glob("*")) - segments
+    named, sizes_by_part = {path for path in named if path.exists()}, []
     print(f"\n{'Medians':10}{'trainer MB':>12}{'workers MB':>12}{'open files':>12}")
     for part in sorted({sample[0] for sample in samples}):
         _, main, others, files = map(
             median, zip(*(s for s in samples if s[0] == part), strict=True)
         )
+        sizes_by_part.append(main)
         print(f"Part {part + 1}/{PARTS}  {main / 2**20:12.0f}{others / 2**20:12.0f}{files:12.0f}")
     restarts = sum(row.get("engine_restarts", 0) for row in rows)
     print(f"{len(rows)} updates, {restarts} engine restarts, after the signals {dict(blows)}.")
-    print(f"Left behind: {len(left)} of {len(seen)} processes, {len(segments)} memory segments.")
-    return int(bool(early or left or segments))
+    print(f"Left behind: {len(left)} of {len(seen)} processes, {len(named)} memory segments.")
+    grew = samples and sizes_by_part[-1] > 1.1 * sizes_by_part[len(sizes_by_part) // 3]
+    return int(bool(early or grew or left or named or not restarts))
 
 
 def main(arguments: Sequence[str]) -> int:

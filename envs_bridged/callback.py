@@ -87,6 +87,8 @@ class Bridged(Env):
     def check(self) -> None:
         if not self._pools.tried:
             self._pools.probe(self._job(1, {}, {}))
+        if bug := self._pools.bug:
+            raise EngineError(f"The workers for {self.spec.game} could not be run:\n{bug}")
         if error := self._pools.error:
             raise EngineError(
                 f"The engine of {self.spec.game} failed {self.engines.max_failures} times in a row "
@@ -140,12 +142,12 @@ class _Pools:
     def __init__(self, options: Engines, game: str) -> None:
         self.tried, self._options, self._game = False, options, game
         self._pools: dict[tuple[int, int, Layout], Pool] = {}
-        self._bug: str | None = None
+        self.bug: str | None = None
         weakref.finalize(self, _close, self._pools)
 
     @property
     def error(self) -> str | None:
-        return next(filter(None, [self._bug, *(p.error for p in [*self._pools.values()])]), None)
+        return next((pool.error for pool in [*self._pools.values()] if pool.error), None)
 
     def answer(self, job: Job, sharing: int, shape: tuple[int, int], *pieces: Any) -> np.ndarray:
         """The callback. If it raised, the other devices would wait for this one and abort."""
@@ -155,10 +157,10 @@ class _Pools:
             key = int(message[0]), job.games, job.layout
             if key not in self._pools:
                 self._pools[key] = Pool(job, self._workers(job.games, sharing), self._options)
-            if not self._bug:
+            if not self.bug:
                 return self._pools[key].exchange(message[1:].view(job.layout.request))
         except Exception:  # Such as a limit on processes or open files.
-            self._bug = traceback.format_exc().strip()
+            self.bug = traceback.format_exc().strip()
         return np.zeros(shape, np.uint32)
 
     def probe(self, job: Job) -> None:
@@ -174,7 +176,7 @@ class _Pools:
 
     def close(self) -> None:
         _close(self._pools)
-        self._bug = None
+        self.bug = None
 
     def _workers(self, games: int, sharing: int) -> int:
         workers = self._options.workers

@@ -48,7 +48,7 @@ class Field(NamedTuple):
 class Engines:
     """The `env.engines` config."""
 
-    workers: int | None = None  # Processes on each machine: by default one a core. 0 uses none.
+    workers: int | None = None  # Processes, shared out among the devices. By default one a core.
     own_process: bool = False  # Give each game its own worker instead.
     timeout: float = 60.0  # Seconds for one `reset` or `step`,
     start_timeout: float = 300.0  # and for `start`.

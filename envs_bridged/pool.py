@@ -8,7 +8,7 @@ import numpy as np
 
 from .engine import Engines
 from .process import Failure, Inline, Process
-from .records import IDLE, RESET, STEP, words
+from .records import IDLE, RESET, STEP, WORD, words
 from .worker import Job
 
 HEAD = 2  # Words before each frame of an answer: the game's stamp, and the workers replaced.
@@ -47,11 +47,11 @@ class Pool:
         """
         current = (requests["stamp"] == self._stamps) & (self._stamps != 0)
         commands = np.where(current | (requests["command"] != STEP), requests["command"], IDLE)
-        answers = np.zeros((len(requests), HEAD + self._layout.frame.itemsize // 4), np.uint32)
+        answers = np.zeros((len(requests), HEAD + self._layout.frame.itemsize // WORD), np.uint32)
         self._clock = self._clock % (2**32 - 1) + 1
         for post in self._posts:
             if post.failures < self._options.max_failures:
-                if (current & (commands == RESET))[post.rows].any():
+                if ((self._stamps != 0) & (commands == RESET))[post.rows].any():
                     post.failures = 0
                 self._send(post, requests[post.rows], commands[post.rows])
         for post in self._posts:

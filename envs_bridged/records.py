@@ -51,14 +51,18 @@ def write(columns: Mapping[str, np.ndarray], row: int, frame: Any, fields: Mappi
     if unknown := frame.keys() - fields.keys():
         raise EngineError(f"The engine returned unknown entries: {sorted(unknown)}.")
     for name, field in fields.items():
-        value = frame.get(name)
+        column, value = columns[name], frame.get(name)
         if value is None and field.default is not None:
-            value = field.default
-        elif value is None or np.shape(value) != field.shape:
-            found = "nothing" if value is None else f"shape {np.shape(value)}"
-            raise EngineError(f"The engine returned {found} for {name}, not shape {field.shape}.")
+            column[row] = field.default
+            continue
         try:
-            columns[name][row] = value
+            if value is None or (value := np.asarray(value)).shape != field.shape:
+                found = "nothing" if value is None else f"shape {value.shape}"
+                raise EngineError(f"The engine returned {found} for {name}, not {field.shape}.")
+            column[row] = value
+            converted = value.dtype != column.dtype and column.dtype.kind != "f"
+            if converted and np.count_nonzero(column[row] != value):
+                raise ValueError(f"{value} does not fit")
         except (ArithmeticError, TypeError, ValueError) as error:
             raise EngineError(f"The engine's {name} is no {field.dtype}: {error}.") from None
 

@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from .adapters.actions import allowed, option_count, random_options, to_action
+from .devices import draw_keys
 from .env import (
     Env,
     Observation,
@@ -113,7 +114,7 @@ class _Referee:
     def check_types(self, settings: Settings) -> None:
         """Only traces. Training passes no bots, and matches do."""
         games = len(settings.level)
-        keys = _keys(np.random.default_rng(0), games)
+        keys = draw_keys(np.random.default_rng(0), games)
         for given in (settings, settings._replace(bots=None)):
             state, view = _trace("reset", self.reset, 2, keys, given)
             for name, leaf in _named({"state": state}).items():
@@ -145,7 +146,7 @@ class _Referee:
     def _play(self, settings: Settings, seed: list[int], meddle: bool) -> Iterator[_Step]:
         """Until every game has ended and begun anew. `meddle` changes what must be ignored."""
         spec, games, rng = self.spec, len(settings.level), np.random.default_rng(seed)
-        state, view = self.reset(_keys(rng, games), settings)
+        state, view = self.reset(draw_keys(rng, games), settings)
         view = jax.device_get(view)
         self.env.check()
         done = ended = renewed = np.zeros(games, bool)
@@ -162,7 +163,7 @@ class _Referee:
                 by_bot = to_slots(np.asarray(settings.bots) >= 0, view)  # type: ignore[arg-type]
                 options = np.where((by_bot | done[:, None, None])[..., None], others, options)
             action, seated = to_action(spec, view, options), _seated(view)
-            state, *results = self.step(state, action, _keys(rng, games), settings)
+            state, *results = self.step(state, action, draw_keys(rng, games), settings)
             view, outcome = jax.device_get(results)
             if outcome.fault.any():
                 self.env.check()
@@ -356,8 +357,3 @@ def _digests(tree: Tree) -> dict[str, np.ndarray]:
         name: np.array([zlib.crc32(game.tobytes()) for game in leaf])
         for name, leaf in _named(tree).items()
     }
-
-
-def _keys(rng: np.random.Generator, games: int) -> jax.Array:
-    entropy = rng.integers(2**32, size=(games, 2), dtype=np.uint32)
-    return jax.random.wrap_key_data(jax.device_put(entropy), impl="threefry2x32")

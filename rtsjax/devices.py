@@ -110,3 +110,9 @@ def game_numbers(games: int) -> jax.Array:
 def game_keys(key: jax.Array, games: int) -> jax.Array:
     """A key for each of this device's games. It does not depend on the number of devices."""
     return jax.vmap(jax.random.fold_in, (None, 0))(key, game_numbers(games))
+
+
+def draw_keys(rng: np.random.Generator, games: int) -> jax.Array:
+    """Keys from the host, with nothing to compile."""
+    entropy = rng.integers(2**32, size=(games, 2), dtype=np.uint32)
+    return jax.random.wrap_key_data(jax.device_put(entropy), impl="threefry2x32")

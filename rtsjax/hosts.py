@@ -3,22 +3,32 @@
 import json
 import os
 import re
+import socket
 import subprocess
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 import jax
 import numpy as np
 from jax.experimental import multihost_utils
+from jax.sharding import Mesh
 
+from . import devices
 from .errors import UserError, check
 
 Value = TypeVar("Value")
 
-# JAX aborts, past any handler, when it loses another process. This one outlives us to explain.
-WITNESS = ["/bin/sh", "-c", 'trap "" HUP INT TERM; read _ || printf "%s\\n" "$0" >&2']
+# JAX aborts, past any handler, when it loses another process. This one outlives us to explain:
+# it prints the last line that we sent it.
+WITNESS = 'trap "" HUP INT TERM; while read -r x; do y=$x; done; ${y:+printf "%s\\n" "$y"} >&2'
+ALONE = (
+    "error: Process {} could not join the others at {} within {} s. "
+    "Check that all of them were started and can reach it, or raise distributed.timeout."
+)
 CUT_OFF = (
     "error: Process {} of the run was cut off: it or another one died, or cannot be reached. "
     "The checkpoints are intact. The same command resumes the run, on any number of processes."
@@ -58,9 +68,15 @@ def joined(config: Distributed) -> Iterator[None]:
     if (config.processes or int(tasks or 1)) == 1:
         yield
         return
-    message = CUT_OFF.format(config.rank if config.coordinator else os.environ["SLURM_PROCID"])
-    witness = subprocess.Popen([*WITNESS, message], stdin=subprocess.PIPE, start_new_session=True)
+    rank = config.rank if config.coordinator else os.environ["SLURM_PROCID"]
+    if config.coordinator and rank == 0:
+        _try_listening(config.coordinator)
+    witness = subprocess.Popen(
+        ["/bin/sh", "-c", WITNESS], stdin=subprocess.PIPE, text=True, start_new_session=True
+    )
+    testify = partial(print, file=witness.stdin, flush=True)
     try:
+        testify(ALONE.format(rank, config.coordinator or "the step's first node", config.timeout))
         jax.config.update("jax_enable_preemption_service", False)  # It would swallow SIGTERM.
         jax.distributed.initialize(
             config.coordinator,
@@ -71,13 +87,37 @@ def joined(config: Distributed) -> Iterator[None]:
             initialization_timeout=config.timeout,
             shutdown_timeout_seconds=60,
         )
+        testify(CUT_OFF.format(rank))
+        gather(None)  # While all are in step; see `connect`.
         yield
     except (ValueError, RuntimeError) as error:
         if re.search(r"(?i)gloo|nccl|coordination.?service", str(error)):
+            print(str(error).splitlines()[0], file=sys.stderr, flush=True)
             os._exit(2)  # A normal exit would wait for the dead one.
         raise
     finally:
-        witness.communicate(b"\n")
+        witness.communicate("\n")
+
+
+def _try_listening(address: str) -> None:
+    """JAX crashes if it cannot."""
+    host, _, port = address.rpartition(":")
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        socket.create_server((host.strip("[]"), int(port)), family=family).close()
+    except OSError as error:
+        raise UserError(
+            f"Process 0 cannot listen at distributed.coordinator={address}: {error.strerror}. "
+            "Give an address of its own machine, with a free port."
+        ) from None
+
+
+def connect(mesh: Mesh) -> None:
+    """Join these devices up now. Gloo gives them 30 s for it, and compile times differ by more."""
+    if jax.process_count() > 1:
+        gather(None)
+        total = partial(jax.lax.psum, axis_name=devices.AXIS)
+        devices.spread(total, mesh, devices.SHARED, devices.SHARED)(np.ones(1)).block_until_ready()
 
 
 def leads() -> bool:

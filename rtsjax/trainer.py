@@ -61,6 +61,7 @@ class Trainer:
         network = Network(config.model, algo.precision, env.spec.heads)
         mesh = devices.mesh(config.devices, algo.games // algo.split(network.recurrent).group)
         self.learner = Learner(env, network, algo, mesh)
+        hosts.connect(mesh)
         hosts.together(env.check)
         self.tracker = tracking.Tracker(env, network, mesh.local_mesh, config.eval, config.seed)
         self.pool = LevelPool(env, config.seed, config.levels.pool)
@@ -262,8 +263,8 @@ def _deferred_signals() -> Iterator[list[int]]:
     received: list[int] = []
 
     def note(number: int, _: object) -> None:
-        if number == signal.SIGINT and number in received:
-            raise KeyboardInterrupt
+        if number == signal.SIGINT:  # Python would hold the next one until XLA returns.
+            signal.signal(number, signal.SIG_DFL)
         received.append(number)
 
     numbers = [signal.SIGINT, signal.SIGTERM]

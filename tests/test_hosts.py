@@ -1,4 +1,4 @@
-"""Two processes on loopback, with one CPU device each."""
+"""Two processes on loopback."""
 
 import contextlib
 import os
@@ -9,9 +9,11 @@ import sys
 import time
 
 import chex
+import psutil
 import pytest
 
 import rtsjax
+from benchmarks.soak import workers
 from rtsjax import train
 from rtsjax.store.metrics import read_metrics
 
@@ -24,7 +26,7 @@ STEPS = 16 * 12
 
 
 @contextlib.contextmanager
-def pair(arguments, slurm=False, second=()):
+def pair(arguments, slurm=False, second=(), devices=1):
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         port = free.getsockname()[1]
@@ -40,7 +42,7 @@ def pair(arguments, slurm=False, second=()):
                 env |= {"JAX_COORDINATOR_BIND_ADDRESS": own["coordinator"]}
             child = subprocess.Popen(
                 [sys.executable, "-m", "rtsjax.train", *arguments, *keys, *second * rank],
-                env=os.environ | env | {"JAX_NUM_CPU_DEVICES": "1"},
+                env=os.environ | env | {"JAX_NUM_CPU_DEVICES": str(devices)},
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 text=True,
@@ -98,13 +100,39 @@ def test_when_one_dies_the_other_says_so_and_one_process_resumes(tmp_path, victi
 def test_two_resume_the_run_of_one_and_a_signal_to_either_saves_and_stops_both(tmp_path):
     arguments = [*SMALL, f"run_dir={tmp_path}", "total_steps=1e9", "checkpoint.every_updates=20"]
     assert train.main([*arguments, "max_minutes=0.000001"]) == 0
-    with pair(arguments) as children:
+    with pair(arguments, devices=2) as children:
         wait_for(children, tmp_path / "checkpoints" / "*0")
         children[1].terminate()
         for status, shown in map(ending, children):
             assert status == 128 + signal.SIGTERM
             assert "after update 1." in shown
+            assert "4 x cpu" in shown
     assert (tmp_path / "checkpoints" / str(read_metrics(tmp_path)[-1]["update"])).is_dir()
+
+
+def test_an_engine_that_fails_in_one_saves_and_stops_both(tmp_path):
+    run, bridged = tmp_path / "run", ["env=toy_engine", f"env.folder={tmp_path}", "algo=impala"]
+    arguments = [*SMALL, *bridged, f"run_dir={run}", "total_steps=1e9"]
+    with pair(arguments, second=["env.engines.max_failures=1"]) as children:
+        wait_for(children, run / "curves.svg")
+        workers(psutil.Process(children[1].pid))[0].kill()
+        for status, shown in map(ending, children):
+            assert status == 2
+            assert "Killed" in shown.rpartition("error: ")[2]
+    assert (run / "checkpoints" / str(read_metrics(run)[-1]["update"])).is_dir()
+
+
+def test_a_port_in_use_and_a_process_that_never_comes_are_named(tmp_path, capsys):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        address = f"127.0.0.1:{taken.getsockname()[1]}"
+        keys = f"coordinator={address} processes=2 rank=0 timeout=1".split()
+        arguments = [*SMALL, f"run_dir={tmp_path}", *(f"distributed.{key}" for key in keys)]
+        assert train.main(arguments) == 2
+        assert f"cannot listen at distributed.coordinator={address}" in capsys.readouterr().err
+    command = [sys.executable, "-m", "rtsjax.train", *arguments]
+    alone = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert alone.returncode
+    assert f"could not join the others at {address}" in alone.stderr.splitlines()[-1]
 
 
 @pytest.mark.parametrize(("second", "named"), [(["seed=1"], "differ in seed"), ([], "not empty")])

@@ -11,7 +11,7 @@ from envs_bridged.callback import Bridged, Link, blank, cut_off
 from envs_bridged.engine import Field
 from envs_native.orbitwars import flight, inference, rules
 from envs_native.orbitwars.constants import BODIES, COMET_PATH, PLANETS, SEATS
-from envs_native.orbitwars.env import Draw, OrbitWars, State, opening
+from envs_native.orbitwars.env import Draw, OrbitWars, State, no_orders, opening
 from envs_native.orbitwars.observation import Position
 from envs_native.orbitwars.rules import Board, Orders
 from rtsjax.env import Observation, Outcome, Settings
@@ -63,8 +63,7 @@ class OrbitWarsKaggle(Bridged, OrbitWars):
 
     def reset(self, keys: jax.Array, settings: Settings) -> tuple[State, Observation]:
         draw = self._draw(keys, settings, jnp.full(len(keys), -1, jnp.int32))
-        none = jnp.zeros((len(keys), 1, BODIES), jnp.int32)
-        orders, everyone = Orders(none, none.astype(float), none), jnp.ones(len(keys), bool)
+        orders, everyone = no_orders(len(keys)), jnp.ones(len(keys), bool)
         link, boards, _ = self._turn(None, everyone, draw, orders, settings)
         return opening(boards, link, draw), blank(link, self.observe(boards))
 

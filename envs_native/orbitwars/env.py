@@ -36,11 +36,14 @@ class Draw(NamedTuple):
     play_out: jax.Array
 
 
+def no_orders(games: int) -> Orders:
+    none = jnp.zeros((games, 1, BODIES), jnp.int32)
+    return Orders(none, none.astype(float), none)
+
+
 def opening(boards: Board, hidden: Any, draw: Draw) -> State:
     zeros = jnp.zeros_like(draw.level)
-    none = jnp.zeros((len(zeros), 1, BODIES), jnp.int32)
-    orders = Orders(none, none.astype(float), none)
-    return State(boards, hidden, draw.level, draw.play_out, zeros, zeros > 0, orders)
+    return State(boards, hidden, draw.level, draw.play_out, zeros, zeros > 0, no_orders(len(zeros)))
 
 
 @dataclass

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from rtsjax.config import make_env
+from rtsjax.devices import draw_keys
 from rtsjax.env import Env, Observation, Outcome, Settings, observation_shapes, stack_levels
 from rtsjax.errors import UserError, check_choice
 from rtsjax.policy import Policy
@@ -120,5 +121,4 @@ class Table:
         action[0, self._place(player)[0], own] = chosen[own]
 
     def _keys(self) -> jax.Array:
-        entropy = self._rng.integers(2**32, size=(1, 2), dtype=np.uint32)
-        return jax.random.wrap_key_data(jax.device_put(entropy), impl="threefry2x32")
+        return draw_keys(self._rng, 1)

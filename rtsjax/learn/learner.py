@@ -63,8 +63,8 @@ class Learner:
         inputs = SHARED, SHARED, rollout.LAYOUT, SHARED
         self.learn = devices.spread(self._learn, mesh, inputs, SHARED, donate=1)
         self._actors = ThreadPoolExecutor(1, "actors")
-        self._queue: deque[Future[tuple[Rollout, float]]] = deque()
-        self._idle_since = time.monotonic()
+        self._queue: deque[Future[tuple[Rollout, dict[str, float]]]] = deque()
+        self._idle_since: float | None = None
 
     def init(self, seed: int, levels: Tree) -> State:
         return self._start(*self._start_inputs(seed, levels))
@@ -98,13 +98,15 @@ class Learner:
                 self._actors.submit(self._act, line[ahead], before, state, levels(ahead))
             )
         began = time.monotonic()
-        played, idle = self._queue.popleft().result()
-        waits = {"learner_wait_seconds": time.monotonic() - began, "actor_wait_seconds": idle}
+        played, times = self._queue.popleft().result()
+        ready = time.monotonic()
         (params, last_best, updates), opt_state, metrics = self.learn(
             state.players, state.opt_state, played, np.float32(progress)
         )
         state = State(params, last_best, updates, line[1:], opt_state, played.key, played.games)
-        return state, {name: x.item() for name, x in jax.device_get(metrics).items()} | waits
+        metrics = {name: x.item() for name, x in jax.device_get(metrics).items()}
+        times |= {"learner_wait_seconds": ready - began, "learn_seconds": time.monotonic() - ready}
+        return state, metrics | times
 
     def close(self) -> None:
         """Drop the queued rollouts, and wait for the one under way."""
@@ -115,13 +117,14 @@ class Learner:
 
     def _act(
         self, players: Players, before: Future | None, state: State, levels: Tree
-    ) -> tuple[Rollout, float]:
-        """Go on from the rollout `before`, or else from `state`. Also returns the time idle."""
-        idle = time.monotonic() - self._idle_since
+    ) -> tuple[Rollout, dict[str, float]]:
+        """Go on from the rollout `before`, or else from `state`. Also returns the actors' times."""
+        began = time.monotonic()
+        idle = began - (self._idle_since or began)
         start = before.result()[0] if before else state
         played = jax.block_until_ready(self.play(players, start.key, start.games, levels))
         self._idle_since = time.monotonic()
-        return played, idle
+        return played, {"actor_wait_seconds": idle, "play_seconds": self._idle_since - began}
 
     def _start_inputs(self, seed: int, levels: Tree) -> tuple[Tree, np.uint32, Tree]:
         params = self.network.initial_params(seed, observation_shapes(self.env))

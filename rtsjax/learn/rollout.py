@@ -102,9 +102,10 @@ def mean(values: jax.Array, mask: jax.Array) -> jax.Array:
 def summarise(spec: Spec, steps: Step) -> dict[str, jax.Array]:
     """What was played, for the metrics."""
     outcome, decision = steps.outcome, steps.decision
-    counts = {"games": outcome.done, **outcome.stats}
+    finished = outcome.done & ~outcome.fault
+    counts = {"games": finished, **outcome.stats}
     metrics = jax.lax.psum({name: count.sum() for name, count in counts.items()}, AXIS)
-    metrics["game_length"] = mean(steps.length, outcome.done)
+    metrics["game_length"] = mean(steps.length, finished)
     for column, name in enumerate(spec.rewards):
         # Self-play rewards cancel between seats, so their size says more than their mean.
         metrics[f"reward/{name}"] = mean(outcome.reward[..., column], outcome.valid)

@@ -70,6 +70,11 @@ CAUSES = {
     "nan": "nan in reward",
     "huge": "reward",
     "nan-integer": "place",
+    "fraction": "place is no int32",
+    "wraps": "place is no int32",
+    "nan-flag": "truncated is no bool",
+    "text-flag": "truncated is no bool",
+    "ragged": "reward is no float32",
     "range": "7 in place",
     "shape": "shape (3,) for seats",
     "text": "place",
@@ -160,11 +165,21 @@ def test_repeated_failure_is_reported_with_the_engines_text_and_no_callback_rais
             table.env.check()
 
 
+def test_failures_are_forgotten_when_games_are_begun_by_reset_alone(tmp_path):
+    table = Table(tmp_path, workers=0, max_failures=2)
+    for _ in range(3):
+        table.reset()
+        assert [table.step().done.all() for _ in range(5)] == [False] * 4 + [True]
+        (tmp_path / "raise").touch()
+        assert table.reset().step().fault.all()
+    table.env.check()
+
+
 def test_a_machine_that_refuses_a_process_fails_no_callback(tmp_path, monkeypatch):
     monkeypatch.setattr(process, "REAPER", [str(tmp_path / "absent")])
     table = Table(tmp_path).reset()
     assert table.step().fault.all()
-    with pytest.raises(EngineError, match="absent"):
+    with pytest.raises(EngineError, match=r"(?s)workers for toy could not be run.*absent"):
         table.env.check()
 
 

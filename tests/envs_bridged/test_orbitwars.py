@@ -70,9 +70,12 @@ def test_impala_trains_on_it_and_checkpoints_play_on_either_env(tmp_path, eager_
     run, games = tmp_path / "run", tmp_path / "games"
     small = ["algo.games=4", "algo.rollout=16", "algo.minibatches=2", "eval.games=0"]
     arguments = ["env=orbitwars_kaggle", "algo=impala", "env.episode_steps=60", *small]
-    assert train.main([*arguments, "total_steps=320", f"run_dir={run}"]) == 0
+    arguments += ["total_steps=384", f"run_dir={run}"]
+    assert train.main([*arguments, "max_minutes=0.000001"]) == 0
+    assert train.main(arguments) == 0  # The games that were under way are gone.
     rows = read_metrics(run)
-    assert [(row["lag"], row["engine_restarts"]) for row in rows] == [(0, 0)] + [(1, 0)] * 4
+    assert [(row["lag"], row["engine_restarts"]) for row in rows] == [(0, 0)] + [(1, 0)] * 5
+    assert [row["games_lost"] for row in rows] == [0, 4, 0, 0, 0, 0]
     assert sum(row["games"] for row in rows) == 4
 
     def play(env, *extra):

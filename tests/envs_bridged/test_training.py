@@ -2,7 +2,6 @@ import signal
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import psutil
 import pytest
@@ -33,7 +32,6 @@ def test_training_outlasts_its_workers_and_none_outlasts_it(tmp_path, faults, ar
     run, command = tmp_path / "run", [sys.executable, "-m", "rtsjax.train", *arguments]
     command += ["total_steps=1e5", "checkpoint.every_updates=5"]
     (faults / "launches").touch()
-    segments = set(Path("/dev/shm").glob("*"))
 
     def wait_for(restarts, reward=0.0):
         while not (rows := read_metrics(run)[:-1]) or (
@@ -54,17 +52,17 @@ def test_training_outlasts_its_workers_and_none_outlasts_it(tmp_path, faults, ar
                 else:
                     soak.workers(trainer)[0].send_signal(blow)
             rows = wait_for(3, reward=0.16)  # Of at most 0.2.
-            family = trainer.children(recursive=True)
+            family, named = trainer.children(recursive=True), soak.segments(trainer)
             soak.workers(trainer)[0].suspend()
         finally:
             child.kill()
     assert len(family) == 2 * 2 + 16  # Workers, their reapers, and what the engines launched.
     assert not soak.alive(family, seconds=10)
-    assert set(Path("/dev/shm").glob("*")) <= segments
+    assert not named
     assert [sum(row[key] for row in rows) for key in ("engine_restarts", "games_lost")] == [3, 24]
     assert rows[0]["reward/hit"] < 0.08
     assert {row["lag"] for row in rows[1:]} == {1}
-    assert {"learner_wait_seconds", "actor_wait_seconds"} <= set(rows[0])
+    assert {row["game_length"] for row in rows} == {5}  # Lost games are not among them.
 
 
 def test_repeated_failure_saves_and_stops_and_the_run_resumes(tmp_path, faults, arguments, capsys):
@@ -85,6 +83,25 @@ def test_repeated_failure_saves_and_stops_and_the_run_resumes(tmp_path, faults, 
     assert min(row["reward/hit"] for row in rows[2:]) > 0
 
 
+def test_a_second_ctrl_c_does_not_wait_for_an_engine_that_hangs(tmp_path, faults, arguments):
+    command = [sys.executable, "-m", "rtsjax.train", *arguments]
+    with subprocess.Popen([*command, "total_steps=1e5", "env.engines.timeout=600"]) as child:
+        try:
+            while child.poll() is None and not read_metrics(tmp_path / "run"):
+                time.sleep(0.02)
+            frozen = soak.workers(psutil.Process(child.pid))[0]
+            frozen.suspend()
+            for _ in range(60):
+                time.sleep(0.5)
+                child.send_signal(signal.SIGINT)
+                if child.poll() is not None:
+                    break
+        finally:
+            child.kill()
+    assert child.returncode == -signal.SIGINT
+    assert not soak.alive([frozen], seconds=10)
+
+
 def test_evaluation_during_a_run_leaves_its_games_alone(tmp_path, arguments):
     extra = "eval.games=4", "eval.every_updates=2", f"total_steps={16 * 12 * 5}"
     assert train.main([*arguments, *extra]) == 0
@@ -94,7 +111,7 @@ def test_evaluation_during_a_run_leaves_its_games_alone(tmp_path, arguments):
 
 
 def test_the_soak_reports_its_blows(arguments, capfd):
-    extra = "minutes=0.05", "every_seconds=0.5", "env.engines.max_failures=99"
+    extra = "minutes=0.1", "every_seconds=2", "env.engines.max_failures=99"
     assert soak.main([*arguments, *extra]) == 0
     shown = capfd.readouterr().out
     assert "after the signals {'SIG" in shown

@@ -1,3 +1,6 @@
+import threading
+from functools import partial
+
 import chex
 import jax
 import numpy as np
@@ -8,6 +11,7 @@ from toy import Recall, Toy
 from rtsjax import devices
 from rtsjax.config import train_config
 from rtsjax.env import stack_levels
+from rtsjax.learn import targets
 from rtsjax.learn.config import Algo, LastBest, Schedule
 from rtsjax.learn.learner import Learner
 from rtsjax.learn.levels import LevelPool
@@ -29,7 +33,7 @@ def train(learner, updates):
     state, rows = learner.init(0, LEVELS), []
     for _ in range(updates):
         state, metrics = learner.update(state, lambda _: LEVELS, 0.1)
-        rows.append({name: value for name, value in metrics.items() if "wait" not in name})
+        rows.append({name: value for name, value in metrics.items() if "seconds" not in name})
     learner.close()
     return state, rows
 
@@ -55,6 +59,46 @@ def test_a_lagging_recurrent_learner_makes_the_same_updates_on_two_devices():
     (_, one), (_, two) = (train(learner(count, **options), 4) for count in (1, 2))
     chex.assert_trees_all_close(one, two, rtol=1e-2, atol=1e-5)
     assert [row["lag"] for row in one] == [0, 1, 2, 2]
+
+
+def test_actors_play_the_next_rollout_while_the_learner_learns():
+    subject, meeting, calls = learner(lag=1), threading.Barrier(2, timeout=60), []
+    play, learn = subject.play, subject.learn
+
+    def meet(program, *inputs):
+        calls.append(program)
+        if len(calls) > 1:  # The first rollout has nothing to overlap.
+            meeting.wait()
+        return program(*inputs)
+
+    subject.play, subject.learn = partial(meet, play), partial(meet, learn)
+    state = subject.init(0, LEVELS)
+    for _ in range(3):
+        state, row = subject.update(state, lambda _: LEVELS, 0.1)
+    subject.close()
+    assert (calls.count(play), calls.count(learn)) == (4, 3)  # One ahead, and no more.
+    assert min(row[f"{name}_seconds"] for name in ("actor_wait", "learner_wait", "learn")) > 0
+
+
+@pytest.mark.parametrize("core", ["none", "lstm"])
+def test_a_stale_rollout_is_scored_again_by_the_learners_weights_and_memory(core):
+    subject = learner(core=core, lag=1, learning_rate=Schedule(0.1))
+    state, _ = train(subject, 2)
+    played = subject.play(state.earlier[0], state.key, state.games, LEVELS)
+    steps, score = jax.device_get(played.steps), jax.jit(subject.network.score)
+    now, last = jax.jit(partial(targets.opinions, subject.network, subject.algo))(
+        state.params, played
+    )
+    memory = state.games.memory
+    for t in range(12):
+        view = jax.tree.map(lambda leaf, t=t: leaf[t], steps.observation)
+        expected = score(state.params, view, steps.decision.action[t], memory)
+        memory = expected.memory
+        np.testing.assert_allclose(now.log_prob[t], expected.log_prob, atol=1e-5)
+        np.testing.assert_allclose(now.value[t], expected.value, atol=1e-5)
+    final = score(state.params, played.games.observation, steps.decision.action[0], memory)
+    np.testing.assert_allclose(last.value, final.value, atol=1e-5)
+    assert abs(now.log_prob - steps.decision.log_prob).max() > 0.01
 
 
 @pytest.mark.parametrize("sequence", [None, 3])
