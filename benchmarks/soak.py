@@ -60,7 +60,8 @@ def alive(processes: Iterable[psutil.Process], seconds: float = 0) -> list[psuti
 
 def segments(process: psutil.Process) -> set[Path]:
     """The shared memory that it maps by name, which would not end with it."""
-    return {Path(part.path) for part in process.memory_maps() if part.path.startswith("/dev/shm")}
+    paths = (Path(part.path) for part in process.memory_maps())
+    return {path for path in paths if path.is_relative_to("/dev/shm") and path.exists()}
 
 
 def _soak(arguments: list[str]) -> int:

@@ -13,9 +13,12 @@ os.environ.setdefault("JAX_NUM_CPU_DEVICES", "2")
 os.environ.setdefault("XDG_CACHE_HOME", CACHE)
 os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", CACHE)
 os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.2")
+os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")  # Most programs run only briefly.
 # XLA's older code generator takes under half the time. A flag that XLA does not know is fatal.
 if metadata.version("jaxlib").startswith("0.10."):
-    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
+    os.environ.setdefault(
+        "XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
+    )
 
 
 @pytest.fixture(scope="session")
@@ -29,13 +32,13 @@ def replay_dir() -> Path:
 
 
 @pytest.fixture(scope="module")
-def quick_compiles():
-    """For modules that compile large programs and run them only briefly."""
+def optimised():
+    """For modules in which rounding matters, or that run their programs for long."""
     import jax
 
-    jax.config.update("jax_disable_most_optimizations", True)
-    yield
     jax.config.update("jax_disable_most_optimizations", False)
+    yield
+    jax.config.update("jax_disable_most_optimizations", True)
 
 
 @pytest.fixture(scope="session")

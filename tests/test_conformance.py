@@ -14,7 +14,6 @@ import rtsjax
 from rtsjax.env import Head
 from rtsjax.errors import EngineError
 
-pytestmark = pytest.mark.usefixtures("quick_compiles")
 TARGET, STYLE = Toy.spec.heads
 
 

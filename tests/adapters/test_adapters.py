@@ -22,7 +22,6 @@ from rtsjax.nets.encoders import Model
 from rtsjax.policy import Policy
 from rtsjax.store.formats import write_orbax
 
-pytestmark = pytest.mark.usefixtures("quick_compiles")
 CHECKOUT = Path(__file__).parents[2]
 PASS = [0, 0]
 

@@ -8,7 +8,7 @@ from envs_native.orbitwars.env import OrbitWars
 from rtsjax import evaluate
 from rtsjax.store.formats import write_orbax
 
-pytestmark = pytest.mark.usefixtures("compiled_once", "quick_compiles")
+pytestmark = pytest.mark.usefixtures("compiled_once")
 
 
 def run(out, agents, *options):

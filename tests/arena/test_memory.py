@@ -15,8 +15,6 @@ from rtsjax.env import observation_shapes, stack_levels, training_settings
 from rtsjax.policy import Policy
 from rtsjax.store.formats import write_orbax
 
-pytestmark = pytest.mark.usefixtures("quick_compiles")
-
 
 def write_policy(path, core="lstm", sign=1):
     """It adds `sign` to a cell if it sees cue 0, and answers 1 unless it finds that there."""

@@ -24,7 +24,6 @@ from rtsjax.arena.match import Arena, Fixture
 from rtsjax.env import training_settings
 from rtsjax.errors import EngineError
 
-pytestmark = pytest.mark.usefixtures("quick_compiles")
 SETTINGS = training_settings(np.int32([0]), 4)
 
 

@@ -3,14 +3,11 @@ import json
 import chex
 import jax
 import numpy as np
-import pytest
 
 import rtsjax
 from rtsjax import evaluate, replay, train
 from rtsjax.env import Settings, stack_levels
 from rtsjax.store.metrics import read_metrics
-
-pytestmark = pytest.mark.usefixtures("quick_compiles")
 
 
 def attack(spec, view, rng):

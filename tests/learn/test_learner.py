@@ -18,7 +18,6 @@ from rtsjax.learn.levels import LevelPool
 from rtsjax.nets.encoders import Model
 from rtsjax.nets.network import Network
 
-pytestmark = pytest.mark.usefixtures("quick_compiles")
 LEVELS = stack_levels([Toy().level(0)])
 
 

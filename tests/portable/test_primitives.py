@@ -9,10 +9,7 @@ from jax import lax
 
 from rtsjax.portable.trace import trace
 
-pytestmark = [
-    pytest.mark.filterwarnings("error::RuntimeWarning"),
-    pytest.mark.usefixtures("quick_compiles"),
-]
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(4, 5, 12)).astype(np.float32)

@@ -9,8 +9,6 @@ from envs_native.orbitwars.env import Cut, OrbitWars, Rewards
 from rtsjax.env import Settings, stack_levels
 from rtsjax.errors import UserError
 
-pytestmark = pytest.mark.usefixtures("quick_compiles")
-
 GAMES = 4
 
 

@@ -5,8 +5,6 @@ import pytest
 from envs_native.orbitwars.env import OrbitWars
 from envs_native.orbitwars.forecast import forecast
 
-pytestmark = pytest.mark.usefixtures("quick_compiles")
-
 ENV = OrbitWars()
 foresee = jax.jit(jax.vmap(forecast))
 observe_batch = jax.jit(ENV.observe)

@@ -10,6 +10,8 @@ from envs_native.orbitwars import maps
 from envs_native.orbitwars.kaggle import Game
 from rtsjax.errors import UserError
 
+pytestmark = pytest.mark.usefixtures("optimised")
+
 
 @pytest.fixture(autouse=True)
 def float64():

@@ -8,8 +8,6 @@ from envs_native.orbitwars import flight, rules
 from envs_native.orbitwars.constants import BODIES, PLANETS
 from envs_native.orbitwars.rules import Orders, Rules
 
-pytestmark = pytest.mark.usefixtures("quick_compiles")
-
 EAST, SOUTH, WEST, NORTH = 0.0, math.pi / 2, math.pi, -math.pi / 2
 COMET = PLANETS
 

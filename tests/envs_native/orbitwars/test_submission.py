@@ -17,8 +17,6 @@ from rtsjax import export
 from rtsjax.portable.quantize import save_weights
 from rtsjax.store.formats import named_weights
 
-pytestmark = pytest.mark.usefixtures("quick_compiles")
-
 LOADER = """
 import json, sys
 sys.modules.update(dict.fromkeys(["rtsjax", "envs_native", "jax", "jaxlib", "flax"]))

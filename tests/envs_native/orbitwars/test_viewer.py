@@ -20,8 +20,6 @@ from envs_native.orbitwars.viewer import view_replays
 from rtsjax.errors import UserError
 from rtsjax.policy import Policy
 
-pytestmark = pytest.mark.usefixtures("quick_compiles")
-
 NAME = '</script><b id="markup">&amp; "Zoë"</b><!--'
 # Seed 42: players start on planets 0 and 3, with 10 ships and a production of 3.
 ACTIONS = [[[[0, -2.0, 5]], []]] + [[[], []]] * 33
