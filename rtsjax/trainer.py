@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -95,8 +96,9 @@ class Trainer:
             stack.enter_context(self.env)
             stack.enter_context(closing(self.learner))
             state = self.start(state)
-            with _deferred_signals() as signals:
-                heard = self._loop(state, signals)
+            # The main thread keeps out of XLA, where it could not handle a signal.
+            with _deferred_signals() as signals, ThreadPoolExecutor(1, "trainer") as thread:
+                heard = thread.submit(self._loop, state, signals).result()
                 stack.close()  # The last save finishes while signals are still held back.
         return heard[0] if heard else None
 
@@ -263,7 +265,7 @@ def _deferred_signals() -> Iterator[list[int]]:
     received: list[int] = []
 
     def note(number: int, _: object) -> None:
-        if number == signal.SIGINT:  # Python would hold the next one until XLA returns.
+        if number == signal.SIGINT:
             signal.signal(number, signal.SIG_DFL)
         received.append(number)
 
