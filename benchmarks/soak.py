@@ -73,7 +73,9 @@ def _soak(arguments: list[str]) -> int:
     if run.exists():
         raise UserError(f"run_dir={run} must be a new folder.")
     rest = [text for text in arguments if text.partition("=")[0] not in own]
-    command = [sys.executable, "-m", "rtsjax.train", "total_steps=1e12", f"run_dir={run}", *rest]
+    # Few games last from one blow to the next, and an evaluation has to finish all of its own.
+    endless = "total_steps=1e12", "env.engines.max_failures=1000000", "eval.games=0"
+    command = [sys.executable, "-m", "rtsjax.train", *endless, f"run_dir={run}", *rest]
     seen: set[psutil.Process] = set()
     blows, samples = Counter[str](), []
     with subprocess.Popen(command) as child:

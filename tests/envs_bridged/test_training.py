@@ -111,8 +111,7 @@ def test_evaluation_during_a_run_leaves_its_games_alone(tmp_path, arguments):
 
 
 def test_the_soak_reports_its_blows(arguments, capfd):
-    extra = "minutes=0.1", "every_seconds=2", "env.engines.max_failures=99"
-    assert soak.main([*arguments, *extra]) == 0
+    assert soak.main([*arguments, "minutes=0.1", "every_seconds=2"]) == 0
     shown = capfd.readouterr().out
     assert "after the signals {'SIG" in shown
     assert "Left behind: 0 of" in shown
