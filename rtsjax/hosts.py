@@ -88,6 +88,10 @@ def joined(config: Distributed) -> Iterator[None]:
             shutdown_timeout_seconds=60,
         )
         testify(CUT_OFF.format(rank))
+        if jax.default_backend() == "cpu":
+            # Only process 0 would find its programs in the cache, and under jax 0.12 a loaded
+            # program deadlocks in its collectives with a newly compiled one.
+            jax.config.update("jax_enable_compilation_cache", False)
         gather(None)  # While all are in step; see `connect`.
         yield
     except (ValueError, RuntimeError) as error:

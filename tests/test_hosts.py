@@ -59,7 +59,9 @@ def ending(child):
 
 
 def wait_for(children, path):
+    deadline = time.monotonic() + 300
     while not any(path.parent.glob(path.name)):
+        assert time.monotonic() < deadline
         assert all(child.poll() is None for child in children), children[0].stdout.read()
         time.sleep(0.02)
 
