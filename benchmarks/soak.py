@@ -8,7 +8,6 @@ anything behind.
 """
 
 import contextlib
-import dataclasses
 import random
 import signal
 import subprocess
@@ -23,9 +22,10 @@ from statistics import median
 import psutil
 
 from rtsjax import cli
-from rtsjax.config import build, parse
 from rtsjax.errors import UserError, check
 from rtsjax.store.metrics import read_metrics
+
+from .options import split
 
 PARTS = 6
 
@@ -65,14 +65,12 @@ def segments(process: psutil.Process) -> set[Path]:
 
 
 def _soak(arguments: list[str]) -> int:
-    own = {option.name for option in dataclasses.fields(Options)}
-    options = build(Options, {key: value for key, value in parse(arguments).items() if key in own})
+    options, rest = split(Options, arguments)
     check("minutes", options.minutes, 0.01)
     check("every_seconds", options.every_seconds, 0.01)
     run, rng, named = Path(options.run_dir), random.Random(0), set[Path]()
     if run.exists():
         raise UserError(f"run_dir={run} must be a new folder.")
-    rest = [text for text in arguments if text.partition("=")[0] not in own]
     # Few games last from one blow to the next, and an evaluation has to finish all of its own.
     endless = "total_steps=1e12", "env.engines.max_failures=1000000", "eval.games=0"
     command = [sys.executable, "-m", "rtsjax.train", *endless, f"run_dir={run}", *rest]

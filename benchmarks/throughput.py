@@ -24,11 +24,12 @@ import numpy as np
 
 from envs_bridged.callback import Bridged
 from rtsjax import cli
-from rtsjax.config import Train, build, parse, train_config
+from rtsjax.config import Train, train_config
 from rtsjax.env import Env
 from rtsjax.errors import UserError, check
 from rtsjax.trainer import Trainer
 
+from .options import split
 from .timing import Job
 
 
@@ -120,14 +121,13 @@ def show(report: dict[str, Any]) -> None:
 
 
 def _throughput(arguments: list[str]) -> None:
-    own = {option.name for option in dataclasses.fields(Options)}
-    options = build(Options, {key: value for key, value in parse(arguments).items() if key in own})
+    options, rest = split(Options, arguments)
     check("seconds", options.seconds, 0.01)
     for games in (options.games, *options.batches):
         check("a batch", games, 4)
     if options.out and (Path(options.out).exists() or not Path(options.out).parent.is_dir()):
         raise UserError(f"out={options.out} must be a new file in a folder that exists.")
-    config, env = train_config([text for text in arguments if text.partition("=")[0] not in own])
+    config, env = train_config(rest)
     if any(games % (config.devices or 1) for games in (options.games, *options.batches)):
         raise UserError(f"games= and batches= must be multiples of devices={config.devices}.")
     jax.config.update("jax_enable_compilation_cache", options.cached)

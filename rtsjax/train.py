@@ -51,9 +51,8 @@ def _train(arguments: list[str]) -> int:
         print(f"Saved {run} at update {progress.update}. The same command resumes it.")
         return 128 + stopped_by if stopped_by else 0
     python, name = f"{shlex.quote(sys.executable)} -m rtsjax", config.env["name"]
-    agents = shlex.quote(
-        f"agents=[{','.join([config.run_dir, (config.run_dir, *env.spec.bots)[-1]])}]"
-    )
+    opponent = env.spec.bots[-1] if env.spec.bots else config.run_dir
+    agents = shlex.quote(f"agents=[{config.run_dir},{opponent}]")
     commands = [
         f"evaluate env={name} {agents} games=100",
         f"export run={run} format=orbax out=policy",
