@@ -1,0 +1,1 @@
+"""OpenFront on its own engine, run under Node."""

@@ -1,0 +1,1 @@
+"""OpenFront's land war in JAX, and what it shares with the real engine."""
