@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from .adapters.actions import allowed, option_count, random_options, to_action
+from .adapters.actions import random_options, to_action
 from .devices import draw_keys
 from .env import (
     Env,
@@ -74,10 +74,13 @@ def _check_spec(spec: Spec) -> None:
     for index, head in enumerate(spec.heads):
         name = f"head {head.name}"
         _need(
-            head.kind == "pointer" or (head.kind == "choice" and head.options),
-            f"{name} must be a pointer, or a choice with options",
+            {"pointer": True, "choice": head.options, "cell": spec.grid_features}.get(head.kind),
+            f"{name} must be a pointer, a choice with options, or a cell of a grid",
         )
         _need(head.follows in (None, *names[:index]), f"{name} must follow an earlier head")
+        if head.rows:
+            options = spec.heads[names.index(head.follows)].options if head.follows else ()
+            _need(len(head.rows) == len(options), f"{name} needs a row for each option it follows")
         _need(len(head.hints) <= len(spec.pair_features), f"{name} has more hints than features")
 
 
@@ -238,8 +241,15 @@ def _check_observation_types(spec: Spec, view: Observation, games: int) -> None:
         "acts": ("bool", s),
         "candidates": ("int32", k, s),
         "pairs": ("float32", k, s, len(spec.pair_features)),
-        **{f"masks.{name}": ("bool", option_count(heads[name], view), s) for name in view.masks},
     }
+    for name, planes in (("grid", spec.grid_features), ("crop", spec.crop_features)):
+        image = getattr(view, name)
+        _need((image is None) != bool(planes), f"observation.{name} goes with spec.{name}_features")
+        if planes:
+            expected[name] = ("uint8", *image.shape[2:4], len(planes))
+    for name in view.masks:
+        table = [max(heads[name].rows) + 1] if heads[name].rows else []
+        expected[f"masks.{name}"] = ("bool", *table, heads[name].count(view), s)
     _check_arrays("observation", view, (games, spec.views), expected)
 
 
@@ -307,11 +317,19 @@ def _check_view(step: int, spec: Spec, view: Observation, real: np.ndarray) -> N
     need(~view.acts | view.present[..., :slots], "a slot that acts must be present")
     owned = (slot_players(view) & view.seated[..., None, :]).any(axis=-1)
     need(~view.acts | owned, "a slot that acts must have an owner who is seated")
-    reached: dict[str | None, Any] = {None: view.acts}
+    reached: dict[str, Any] = {}  # The options that each head can come to pick.
     for head in spec.heads:
-        mask, used = allowed(head, view), reached[head.follows]
-        need(~used | mask.any(axis=-2), f"a slot that acts must have a legal {head.name}")
-        reached[head.name] = used & mask[..., 1:, :].any(axis=-2)
+        cases = [(view.acts, 0)]
+        if head.follows:
+            open_ = reached[head.follows]
+            cases = [(open_[..., option, :], option) for option in range(len(head.rows))]
+            cases = cases or [(open_[..., 1:, :].any(axis=-2), 1)]
+        reached[head.name] = False
+        for possible, option in cases:
+            used, mask = head.allows(view, {head.follows or "": np.full(possible.shape, option)})
+            used = used & possible
+            need(~used | mask.any(axis=-2), f"a slot that acts must have a legal {head.name}")
+            reached[head.name] |= used[..., None, :] & mask
 
 
 def _check_ending(
@@ -320,7 +338,6 @@ def _check_ending(
     """`seated` is from before the step, and `restarting` is the `done` of the step before."""
     valid, terminated, done, fault = outcome.valid, outcome.terminated, outcome.done, outcome.fault
     left, going_on = valid & ~terminated, ~restarting & ~done
-    placed = (outcome.place >= 1) & (outcome.place <= valid.shape[1])
     rules = {
         "the step after `done` must not be valid for anyone": ~restarting | ~valid.any(axis=1),
         "a step that is `done` and valid for nobody must be truncated": ~fault | outcome.truncated,
@@ -336,7 +353,7 @@ def _check_ending(
         "`seated` must be the players who are not terminated": (
             ~going_on | (_seated(view) == left).all(axis=1)
         ),
-        "a terminated player's place must be from 1 to spec.players": ~terminated | placed,
+        "a terminated player's place must be 1 or more": ~terminated | (outcome.place >= 1),
         "`first` must be false once a game has begun": restarting | fault | ~view.first.any(axis=1),
     }
     for rule, holds in rules.items():

@@ -36,15 +36,43 @@ class Head:
     """One column of the action.
 
     A `choice` picks one of the named `options`. A `pointer` picks 0 for nothing, or 1 + the index
-    of an entity among the slot's candidates; its mask has 1 + K rows.
+    of an entity among the slot's candidates, so it has 1 + K options. A `cell` picks
+    row * columns + column of the view's grid.
+
+    A head that `follows` an earlier one is used only when that picked something other than 0.
+    With `rows` it has a table of masks instead, and each option of that earlier choice names
+    the row that applies, or -1 if it leaves this head unused.
     """
 
     name: str
-    kind: Literal["choice", "pointer"]
+    kind: Literal["choice", "pointer", "cell"]
     options: tuple[str, ...] = ()
-    prior: float = 0.0  # Added to the logit of option 0, to start an untrained policy off.
+    prior: tuple[float, ...] = ()  # Added to the first logits, to start an untrained policy off.
     hints: tuple[float, ...] = ()  # And, for a pointer, this times each pair feature.
-    follows: str | None = None  # Used only when that earlier head picked something other than 0.
+    follows: str | None = None
+    rows: tuple[int, ...] = ()
+
+    def count(self, view: "Observation") -> int:
+        """The number of options."""
+        if self.kind == "cell":
+            assert view.grid is not None
+            return view.grid.shape[-3] * view.grid.shape[-2]
+        return 1 + view.candidates.shape[-2] if self.kind == "pointer" else len(self.options)
+
+    def allows(self, view: "Observation", columns: Mapping[str, Any]) -> tuple[Any, Any]:
+        """Where it is used [..., S], and its mask [..., options, S], after the earlier heads'
+        `columns` of the action. NumPy arrays stay NumPy arrays."""
+        mask = view.masks.get(self.name, np.ones((self.count(view), 1), bool))
+        if self.follows is None:
+            return view.acts, mask
+        if not self.rows:
+            return columns[self.follows] > 0, mask
+        picked = columns[self.follows][..., None] == np.arange(len(self.rows))
+        row = (picked * np.array(self.rows, np.int32)).sum(axis=-1)
+        if self.name in view.masks:
+            mask = mask & (row[..., None, None, :] == np.arange(mask.shape[-3])[:, None, None])
+            mask = mask.any(axis=-3)
+        return view.acts & (row >= 0), mask
 
 
 @dataclass(frozen=True)
@@ -62,6 +90,8 @@ class Spec:
     rewards: tuple[str, ...]
     bots: tuple[str, ...] = ()
     player_counts: tuple[int, ...] = (2,)
+    grid_features: tuple[str, ...] = ()
+    crop_features: tuple[str, ...] = ()
 
 
 class Observation(NamedTuple):
@@ -76,7 +106,11 @@ class Observation(NamedTuple):
     acts: jax.Array  # bool [S]: the slot has a decision now; it is present, with a seated owner
     candidates: jax.Array  # int32 [K, S]: distinct entities for a pointer to choose among
     pairs: jax.Array  # float32 [K, S, features]: each slot with each of its candidates
-    masks: dict[str, jax.Array]  # bool [options, S] by head; a head with no mask allows all
+    masks: dict[str, jax.Array]  # bool [options, S] or [rows, options, S]; by default, all
+    # uint8 [rows, columns, features], where 255 stands for 1: the whole map, of any size.
+    # The first feature is 0 exactly where it is padded.
+    grid: jax.Array | None = None
+    crop: jax.Array | None = None  # Likewise: a close-up of fixed size, a multiple of 8.
 
 
 class Outcome(NamedTuple):
@@ -89,7 +123,7 @@ class Outcome(NamedTuple):
     reward: jax.Array  # float32 [B, P, len(spec.rewards)]
     valid: jax.Array  # bool [B, P]: the player was seated before this step, even as a bot
     terminated: jax.Array  # bool [B, P]: the rules ended the game for this valid player
-    place: jax.Array  # int32 [B, P]: 1 for a leader; final where `terminated`
+    place: jax.Array  # int32 [B, P]: 1 for a leader, counting a game's own AIs; final if terminated
     truncated: jax.Array  # bool [B]: cut off from outside; the future still has value
     done: jax.Array  # bool [B]: the game is over, for either reason
     stats: dict[str, jax.Array]  # int32 [B]: counts of events, to be summed and logged
@@ -131,6 +165,10 @@ class Env(ABC):
         """Make, on the host, the NumPy arrays that one game starts from, such as its map."""
         return np.int32(seed % 2**31)
 
+    def seating(self, players: int) -> "Env":
+        """The env for a match of so many agents. One whose seats are costly makes room here."""
+        return self
+
     def moves(self, state: Tree) -> Tree:
         """What every seat did in the step that led to `state`, in the game's own terms."""
         return None
@@ -157,6 +195,7 @@ class Tools(Protocol):
     """What only a game knows: its replay format, outside agents and competition. A module fits."""
 
     EVALUATION: Mapping[str, Any]  # Env settings that replace the shortcuts of training.
+    EXPORTS: tuple[str, ...]  # ("kaggle",) if `write_submission` works.
 
     def save_replay(
         self, env: Env, path: Path, seed: int, names: Sequence[str], moves: Tree
@@ -205,7 +244,16 @@ def tools_of(env: Env, wanted: str) -> Tools:
 
 
 def stack_levels(levels: list[Tree]) -> Tree:
-    return jax.tree.map(lambda *leaves: np.stack(leaves), *levels)
+    """Smaller arrays are padded with zeros, at the end of each axis."""
+
+    def stack(*leaves: np.ndarray) -> np.ndarray:
+        shape = np.max([np.shape(leaf) for leaf in leaves], axis=0).astype(int)
+        stacked = np.zeros((len(leaves), *shape), np.asarray(leaves[0]).dtype)
+        for number, leaf in enumerate(leaves):
+            stacked[number, *map(slice, np.shape(leaf))] = leaf
+        return stacked
+
+    return jax.tree.map(stack, *levels)
 
 
 def training_settings(levels: Tree, games: int) -> Settings:

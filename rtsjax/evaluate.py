@@ -75,6 +75,7 @@ def _evaluate(arguments: list[str]) -> None:
     jax.config.update("jax_platforms", "cpu")
     with ExitStack() as stack, jax.enable_x64(True):
         env, agents = tournament.gather(config.env, overrides, config.agents)
+        env = env.seating(2 if config.players is None else config.players)
         stack.enter_context(env)
         config.players = min(env.spec.player_counts) if config.players is None else config.players
         check_choice("players", config.players, env.spec.player_counts)

@@ -73,8 +73,8 @@ class Policy:
 def _fit(spec: Spec) -> dict[str, Any]:
     """What gives weights their meaning. A policy brings its own priors, and rewards may differ."""
     return {
-        "features": (spec.entity_features, spec.seat_features, spec.pair_features),
-        "heads": [(head.name, head.kind, head.options, head.follows) for head in spec.heads],
+        "features": [names for key, names in vars(spec).items() if key.endswith("_features")],
+        "heads": [dataclasses.replace(head, prior=(), hints=()) for head in spec.heads],
     }
 
 

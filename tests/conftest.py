@@ -61,7 +61,7 @@ def eager_policy(tmp_path_factory) -> Path:
     def draw(path, leaf):
         if leaf.ndim == 2:
             return normal(leaf.shape, np.float32) / len(leaf) ** 0.5
-        return leaf - env.spec.heads[0].prior * ("nothing" in str(path))
+        return leaf - env.spec.heads[0].prior[0] * ("nothing" in str(path))
 
     params = jax.tree.map_with_path(draw, blank.network.initial_params(0, view))
     path = tmp_path_factory.mktemp("policies") / "eager"

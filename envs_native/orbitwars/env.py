@@ -98,13 +98,13 @@ class OrbitWars(Env):
     def spec(self) -> Spec:  # type: ignore[override]
         names = _feature_names()
         hints = tuple(HINTS.get(name, 0.0) for name in names[2])
-        heads = [Head("target", "pointer", prior=4.0, hints=hints)]
+        heads = [Head("target", "pointer", prior=(4.0,), hints=hints)]
         if self.angle_bins:
             degrees = (f"{360 * k / self.angle_bins:g}" for k in range(self.angle_bins))
-            heads = [Head("angle", "choice", ("hold", *degrees), 2 + math.log(self.angle_bins))]
+            heads = [Head("angle", "choice", ("hold", *degrees), (2 + math.log(self.angle_bins),))]
         if len(self.shares) > 1:
             sizes = tuple(f"{share:g}" for share in self.shares)
-            heads.append(Head("size", "choice", sizes, prior=3.0, follows=heads[0].name))
+            heads.append(Head("size", "choice", sizes, prior=(3.0,), follows=heads[0].name))
         return Spec(
             game="orbitwars",
             version=1,

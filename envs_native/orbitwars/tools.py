@@ -7,9 +7,11 @@ from .viewer import view_replays
 
 # Several times the fleets that policies or bots keep in flight, so that no launch is dropped.
 EVALUATION = {"fleet_capacity": 2048}
+EXPORTS = ("kaggle",)
 
 __all__ = [
     "EVALUATION",
+    "EXPORTS",
     "play_outside",
     "save_replay",
     "verify_replay",

@@ -1,25 +1,24 @@
 """Legal actions, on NumPy. An *option* is a row of a head's mask. Any leading axes will do."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from rtsjax.env import Head, Observation, Spec
 
 
-def option_count(head: Head, view: Observation) -> int:
-    return 1 + view.candidates.shape[-2] if head.kind == "pointer" else len(head.options)
-
-
 def allowed(head: Head, view: Observation) -> np.ndarray:
-    """bool [..., options, S]: the head's mask, also if the env gives none."""
+    """bool [..., options, S]: what the head allows, after any earlier choice."""
     *lead, slots = view.acts.shape
-    everything = np.ones((*lead, option_count(head, view), slots), bool)
-    return np.asarray(view.masks.get(head.name, everything))
+    if head.name not in view.masks:
+        return np.ones((*lead, head.count(view), slots), bool)
+    mask = np.asarray(view.masks[head.name])
+    return mask.any(axis=-3) if head.rows else mask
 
 
 def random_options(spec: Spec, view: Observation, rng: np.random.Generator) -> np.ndarray:
-    """int [..., S, heads]: uniform among the allowed options."""
-    masks = [allowed(head, view) for head in spec.heads]
-    return np.stack([(mask * rng.random(mask.shape)).argmax(axis=-2) for mask in masks], axis=-1)
+    """int [..., S, heads]: in each head, uniform among the allowed options."""
+    return _decide(spec, view, lambda _, mask: (mask * rng.random(mask.shape)).argmax(axis=-2))[0]
 
 
 def to_action(spec: Spec, view: Observation, options: np.ndarray) -> np.ndarray:
@@ -27,16 +26,27 @@ def to_action(spec: Spec, view: Observation, options: np.ndarray) -> np.ndarray:
 
     A forbidden option becomes the first allowed one, and a head that is not used gets 0.
     """
-    columns: dict[str, np.ndarray] = {}
-    for head, wish in zip(spec.heads, np.moveaxis(options, -1, 0), strict=True):
-        mask = allowed(head, view)
-        choice = np.where(_pick(mask, wish), wish, mask.argmax(axis=-2))
+
+    def grant(number: int, mask: np.ndarray) -> np.ndarray:
+        wish = options[..., number]
+        return np.where(_pick(mask, wish), wish, mask.argmax(axis=-2))
+
+    return _decide(spec, view, grant)[1]
+
+
+def _decide(
+    spec: Spec, view: Observation, choose: Callable[[int, np.ndarray], np.ndarray]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The options that `choose` picks under each head's mask in turn, and the action they make."""
+    options, columns = [], dict[str, np.ndarray]()
+    for number, head in enumerate(spec.heads):
+        used, mask = map(np.asarray, head.allows(view, columns))
+        choice = choose(number, mask & np.ones_like(used)[..., None, :])
+        options.append(choice)
         if head.kind == "pointer":
-            entities = np.insert(np.asarray(view.candidates) + 1, 0, 0, axis=-2)
-            choice = _pick(entities, choice)
-        used = view.acts if head.follows is None else columns[head.follows] > 0
+            choice = _pick(np.insert(np.asarray(view.candidates) + 1, 0, 0, axis=-2), choice)
         columns[head.name] = np.where(used, choice, 0)
-    return np.stack(list(columns.values()), axis=-1).astype(np.int32)
+    return np.stack(options, axis=-1), np.stack([*columns.values()], axis=-1).astype(np.int32)
 
 
 def _pick(rows: np.ndarray, option: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from gymnasium import spaces
 from rtsjax.env import Observation, Spec
 from rtsjax.errors import UserError
 
-from .actions import allowed, option_count
+from .actions import allowed
 
 
 def as_dict(view: Observation, seat: int) -> dict[str, np.ndarray]:
@@ -67,4 +67,4 @@ def read_action(spec: Spec, view: Observation, action: Any, whose: str) -> np.nd
 
 
 def _option_counts(spec: Spec, view: Observation) -> np.ndarray:
-    return np.tile([option_count(head, view) for head in spec.heads], len(view.acts))
+    return np.tile([head.count(view) for head in spec.heads], len(view.acts))

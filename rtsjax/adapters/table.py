@@ -29,6 +29,7 @@ class Turn(NamedTuple):
 class Table:
     def __init__(self, env: Env | str, players: int | None) -> None:
         self.env = make_env(env, {}) if isinstance(env, str) else env
+        self.env = self.env if players is None else self.env.seating(players)
         self.spec = self.env.spec
         self.players = self.spec.player_counts[0] if players is None else players
         check_choice("players", self.players, self.spec.player_counts)

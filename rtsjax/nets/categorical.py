@@ -7,9 +7,8 @@ import jax.numpy as jnp
 FORBIDDEN = -1e9
 
 
-def normalise(logits: jax.Array, mask: jax.Array | None) -> jax.Array:
-    logits = logits.astype(jnp.float32)
-    return jax.nn.log_softmax(logits if mask is None else jnp.where(mask, logits, FORBIDDEN), -2)
+def normalise(logits: jax.Array, mask: jax.Array) -> jax.Array:
+    return jax.nn.log_softmax(jnp.where(mask, logits.astype(jnp.float32), FORBIDDEN), -2)
 
 
 def sample(log_probs: jax.Array, uniform: jax.Array, temperature: jax.Array | float) -> jax.Array:

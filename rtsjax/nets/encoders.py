@@ -22,12 +22,14 @@ class Model:
     activation: str = "relu"
     attention_heads: int = 4
     head_width: int = 16  # Every source-target pair gets a hidden layer this wide.
+    grid_width: int = 8  # The channels of the ResNet, in a game with a grid,
+    grid_depth: int = 1  # and its residual blocks.
 
     def __post_init__(self) -> None:
         check_choice("model.encoder", self.encoder, ENCODERS)
         check_choice("model.core", self.core, ("none", "lstm"))
         check_choice("model.activation", self.activation, ("relu", "gelu", "swiglu"))
-        for key in ("width", "depth", "attention_heads", "head_width"):
+        for key in ("width", "depth", "attention_heads", "head_width", "grid_width", "grid_depth"):
             check(f"model.{key}", getattr(self, key), 1, 16_384)
         check("model.expansion", self.expansion, 1, 16)
         if self.encoder == "transformer" and self.width % self.attention_heads:

@@ -1,6 +1,7 @@
 """Action heads. Each gives logits for a slot's context, and embeds its choice for later heads."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import flax.linen as nn
 import jax
@@ -17,12 +18,19 @@ Choose = Callable[[jax.Array], jax.Array]
 QUIET = 0.05  # The scale of the last layers: an untrained policy is close to its prior.
 
 
+class Targets(NamedTuple):
+    """The embeddings of what a head may point at."""
+
+    entities: jax.Array
+    cells: jax.Array | None
+
+
 class Choice(Layer):
     head: Head
 
     @nn.compact
     def __call__(
-        self, context: jax.Array, entities: jax.Array, view: Observation, choose: Choose
+        self, context: jax.Array, targets: Targets, view: Observation, choose: Choose
     ) -> jax.Array:
         options, width = len(self.head.options), context.shape[-1]
         choice = choose(self.dense(nn.relu(context), options, "logits", QUIET).mT)
@@ -36,10 +44,10 @@ class Pointer(Layer):
 
     @nn.compact
     def __call__(
-        self, context: jax.Array, entities: jax.Array, view: Observation, choose: Choose
+        self, context: jax.Array, targets: Targets, view: Observation, choose: Choose
     ) -> jax.Array:
         width = self.model.head_width
-        keys = self.dense(entities, width, "key")
+        keys = self.dense(targets.entities, width, "key")
         pairs = _rows(keys, view.candidates) + self.dense(view.pairs, width, "pair")
         hidden = nn.relu(pairs + self.dense(context, width, "query")[..., None, :, :])
         scores = self.dense(hidden, 1, "score", QUIET)[..., 0]
@@ -54,6 +62,22 @@ class Pointer(Layer):
         return self.dense(jnp.concatenate(chosen, axis=-1), context.shape[-1], "embedding")
 
 
+class Cell(Layer):
+    """One distribution over the whole grid, so that it can have several peaks and any mask."""
+
+    head: Head
+
+    @nn.compact
+    def __call__(
+        self, context: jax.Array, targets: Targets, view: Observation, choose: Choose
+    ) -> jax.Array:
+        assert targets.cells is not None
+        cells = targets.cells.reshape(*context.shape[:-2], -1, targets.cells.shape[-1])
+        query = self.dense(nn.relu(context), cells.shape[-1], "query", QUIET)
+        chosen = _rows(cells, choose(cells @ query.mT))
+        return self.dense(chosen, context.shape[-1], "embedding")
+
+
 def _rows(table: jax.Array, index: jax.Array) -> jax.Array:
     """Look up rows of `table` [*views, N, width] by `index` [*views, ...]."""
     count, width = table.shape[-2:]
@@ -63,4 +87,4 @@ def _rows(table: jax.Array, index: jax.Array) -> jax.Array:
     return rows.reshape(*index.shape, width)
 
 
-HEADS = {"choice": Choice, "pointer": Pointer}
+HEADS = {"choice": Choice, "pointer": Pointer, "cell": Cell}

@@ -12,7 +12,8 @@ from rtsjax.env import Head, Observation, Tree
 from . import categorical
 from .cores import Lstm
 from .encoders import ENCODERS, Layer
-from .heads import HEADS, QUIET
+from .grids import Crop, ResNet
+from .heads import HEADS, QUIET, Targets
 
 
 class Decision(NamedTuple):
@@ -49,6 +50,15 @@ class Network(Layer):
         `memory` is that of the decision before. If `view` has one more leading axis than it,
         that axis is time.
         """
+        cells, sights = None, []
+        if view.grid is not None:
+            cells, summary = ResNet(self.model, self.dtype, name="grid")(view.grid)
+            sights.append(summary)
+        if view.crop is not None:
+            sights.append(Crop(self.model, self.dtype, name="crop")(view.crop))
+        if sights:  # Every seat of the view gets them as further features.
+            shared = [sight[..., None, :].repeat(view.seated.shape[-1], -2) for sight in sights]
+            view = view._replace(seats=jnp.concatenate([view.seats, *shared], axis=-1))
         entities, seats = ENCODERS[self.model.encoder](self.model, self.dtype, name="encoder")(view)
         if self.recurrent:
             before: Tree = self.blank_memory(view) if memory is None else memory
@@ -63,14 +73,15 @@ class Network(Layer):
         def choose(logits: jax.Array) -> jax.Array:
             nonlocal log_prob
             column = len(columns)
-            head, first = self.heads[column], jnp.arange(logits.shape[-2])[:, None] == 0
-            scores = categorical.normalise(logits + head.prior * first, view.masks.get(head.name))
+            head = self.heads[column]
+            matters, mask = head.allows(view, columns)
+            prior = np.pad(np.float32(head.prior), (0, logits.shape[-2] - len(head.prior)))
+            scores = categorical.normalise(logits + prior[:, None], mask)
             if action is None:
                 assert noise is not None, "Give either noise or an action."
                 choice = categorical.sample(scores, noise[..., column], temperature)
             else:
                 choice = _option(head, action[..., column], view)
-            matters = view.acts if head.follows is None else columns[head.follows] > 0
             columns[head.name] = jnp.where(matters, _column(head, choice, view), 0)
             log_probs[head.name], used[head.name] = scores, matters
             log_prob += jnp.where(matters, categorical.log_prob(scores, choice), 0)
@@ -78,7 +89,8 @@ class Network(Layer):
 
         for head in self.heads:
             module = HEADS[head.kind](self.model, self.dtype, head, name=f"head_{head.name}")
-            context += module(context, entities, view, choose)
+            embedding = module(context, Targets(entities, cells), view, choose)
+            context += jnp.where(used[head.name][..., None], embedding, 0)
 
         hidden = nn.relu(self.dense(seats, self.model.width, "critic"))
         critic = self.dense(hidden, 2, "critic_out", QUIET).astype(jnp.float32)
