@@ -1,5 +1,6 @@
 # Keys, types and defaults are in rtsjax/config.py. A group's file holds only what it changes.
 defaults:
+  - curriculum: none  # Before `env`, whose file may override it.
   - env: ???
   - algo: ppo
   - model: pooled

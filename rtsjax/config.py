@@ -23,9 +23,10 @@ from .errors import UserError, check, check_choice
 from .hosts import Distributed
 from .learn.config import Algo
 from .nets.encoders import Model
+from .store.run import has_checkpoint, read_config
 
 Schema = TypeVar("Schema")
-GROUPS = ("env", "algo", "model", "scale")
+GROUPS = ("env", "algo", "model", "scale", "curriculum")
 
 
 @dataclass
@@ -40,6 +41,30 @@ class Levels:
     pool: int = 128
     renew: int = 1
     every_updates: int = 1
+
+
+@dataclass
+class Stage:
+    env: dict[str, Any] = field(default_factory=dict)  # Keys of the env config that it changes.
+    learning_rate: float | None = None  # In place of algo.learning_rate.start.
+    opponent: str | None = None  # A bot that holds every seat but the first.
+
+
+@dataclass
+class Curriculum:
+    stages: list[Stage] = field(default_factory=list)
+    threshold: float = 0.5  # A win rate above this clears a stage,
+    window: int = 40  # over so many of its latest games.
+    rehearsal: float = 0.25  # This part of the games plays earlier stages' levels, uncounted.
+    start: int = 0  # The first stage.
+
+    def __post_init__(self) -> None:
+        check("curriculum.threshold", self.threshold, 0, 1)
+        check("curriculum.window", self.window, 1, 100_000)
+        check("curriculum.rehearsal", self.rehearsal, 0, 1)
+        check("curriculum.start", self.start, 0, max(len(self.stages) - 1, 0))
+        for number, stage in enumerate(self.stages):
+            check(f"curriculum.stages.{number}.learning_rate", stage.learning_rate or 0, 0)
 
 
 @dataclass
@@ -69,7 +94,9 @@ class Train:
     algo: Algo = field(default_factory=Algo)
     model: Model = field(default_factory=Model)
     scale: Scale = field(default_factory=Scale)
+    curriculum: Curriculum = field(default_factory=Curriculum)
     run_dir: str = ""  # By default runs/<env>.
+    init: str | None = None  # A policy whose weights a new run starts from.
     seed: int = 0
     devices: int | None = None
     total_steps: int | None = None
@@ -98,6 +125,13 @@ class Train:
         past = self.algo.last_best
         if (past.teaches or past.opponent_share) and not self.eval.games:
             raise UserError("algo.last_best needs eval.games above 0, or it is never replaced.")
+        if len(self.curriculum.stages) > 1 and self.rehearsing == self.algo.games:
+            raise UserError("curriculum.rehearsal leaves none of algo.games on stage. Lower it.")
+
+    @property
+    def rehearsing(self) -> int:
+        """How many of the games, in each stage after the first."""
+        return round(self.curriculum.rehearsal * self.algo.games)
 
 
 def parse(arguments: Sequence[str]) -> dict[str, Any]:
@@ -115,7 +149,9 @@ def parse(arguments: Sequence[str]) -> dict[str, Any]:
             values[key] = [item.strip() for item in text[1:-1].split(",")] if listed else text
         if isinstance(values[key], float) and values[key].is_integer():
             values[key] = int(values[key])  # So that total_steps=1e6 works.
-        if key in ("run_dir", "run", "out", "replays") and isinstance(values[key], int | float):
+        if key in ("run_dir", "run", "init", "out", "replays") and isinstance(
+            values[key], int | float
+        ):
             values[key] = text  # A folder named 1e3 or 1.10 keeps its name.
     return values
 
@@ -211,11 +247,23 @@ def train_config(arguments: Sequence[str]) -> tuple[Train, Env]:
     if choices.get("scale", "auto") == "auto":
         choices["scale"] = jax.default_backend()
     base, name = compose(choices), choices["env"]
-    env = make_env(name, take_group(values, "env"))
+    given = take_group(values, "env")
+    env = make_env(name, given)
     base["env"] = {"name": name, **dataclasses.asdict(env)}  # type: ignore[call-overload]
     config = build(Train, values, base | {"run_dir": f"runs/{name}"})
     if not config.run_dir:
         raise UserError("run_dir must name a folder.")
     for bot in config.eval.bots or ():
         check_choice("each of eval.bots", bot, env.spec.bots)
+    for stage in config.curriculum.stages:  # The command line wins.
+        stage.env = {k: v for k, v in flatten(stage.env).items() if k not in flatten(given)}
+    if config.init and "model" not in {key.partition(".")[0] for key in (*choices, *values)}:
+        config.model = _inherited_model(config.init, Path(config.run_dir).expanduser())
     return config, env
+
+
+def _inherited_model(init: str, run: Path) -> Model:
+    from .policy import load  # Late, because it imports this module.
+
+    stored = read_config(run) if has_checkpoint(run) else load(init).config
+    return build(Model, {}, stored["model"], "model.")

@@ -6,6 +6,8 @@
     algo=NAME         ppo or impala
     model.core=lstm   a memory for each seat
     scale=NAME        cpu, gpu or tpu; by default, the device found
+    curriculum=NAME   stages of rising difficulty, or none
+    init=POLICY       start from that policy's weights
     run_dir=DIR       by default runs/<env>; the same command resumes it
     seed=N  devices=N
     total_steps=N     the length of the run
@@ -53,16 +55,14 @@ def _train(arguments: list[str]) -> int:
     python, name = f"{shlex.quote(sys.executable)} -m rtsjax", config.env["name"]
     opponent = env.spec.bots[-1] if env.spec.bots else config.run_dir
     agents = shlex.quote(f"agents=[{config.run_dir},{opponent}]")
-    commands = [
-        f"evaluate env={name} {agents} games=100",
-        f"export run={run} format=orbax out=policy",
-    ]
-    if env.tools():
-        commands = [
-            f"{commands[0]} replays=games",
-            f"replay view games/game_0000.json agent={run} out=game.html",
-            f"export run={run} format=kaggle out=submission.tar.gz",
-        ]
+    commands = [f"evaluate env={name} {agents} games=100"]
+    if tools := env.tools():
+        commands[0] += " replays=games"
+        commands.append(f"replay view games/game_0000.json agent={run} out=game.html")
+    if tools and "kaggle" in tools.EXPORTS:
+        commands.append(f"export run={run} format=kaggle out=submission.tar.gz")
+    else:
+        commands.append(f"export run={run} format=orbax out=policy")
     print(
         f"{run} is finished, after {progress.update * trainer.steps_per_update:,} steps. "
         "A larger total_steps continues it. Next:",

@@ -8,9 +8,9 @@ import threading
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -19,21 +19,21 @@ from tqdm import tqdm
 
 from . import devices, hosts, policy
 from .arena import tracking
+from .arena.curriculum import Course, Standing
 from .config import Train, flatten
 from .env import Env, Tree
 from .errors import UserError
 from .learn.learner import Learner, State
-from .learn.levels import LevelPool
 from .nets.network import Network
 from .store import curves
 from .store.checkpoints import Checkpoints
 from .store.metrics import Metrics, check_extras, read_metrics
-from .store.run import open_run
+from .store.run import has_checkpoint, open_run
 
 # The keys that may change when a run is resumed.
 FREE = (
     *("run_dir", "devices", "total_steps", "max_minutes", "scale", "checkpoint", "log"),
-    *("distributed", "env.engines"),
+    *("distributed", "env.engines", "init"),
     *("eval.every_updates", "eval.replays"),  # The rest of `eval` decides which checkpoint is best.
 )
 
@@ -58,14 +58,16 @@ class Trainer:
 
     def __init__(self, config: Train, env: Env) -> None:
         check_extras(config.log.tensorboard, config.log.wandb)
-        self.config, self.env, algo = config, env, config.algo
+        self.config, self.spec, algo = config, env.spec, config.algo
         network = Network(config.model, algo.precision, env.spec.heads)
         mesh = devices.mesh(config.devices, algo.games // algo.split(network.recurrent).group)
-        self.learner = Learner(env, network, algo, mesh)
+        self._network, self._mesh = network, mesh
         hosts.connect(mesh)
         hosts.together(env.check)
+        self.course = Course(config, env)
+        self._enter(self.course.standing)
+        self._initial = _initial_params(config, env)
         self.tracker = tracking.Tracker(env, network, mesh.local_mesh, config.eval, config.seed)
-        self.pool = LevelPool(env, config.seed, config.levels.pool)
         self.progress = Progress()
         self.steps_per_update = algo.games * algo.rollout
         self.updates: int | None = None  # None when the clock sets the length.
@@ -93,8 +95,7 @@ class Trainer:
             print(
                 f"Compiling for {self.learner.mesh.size} x {jax.default_backend()}...", flush=True
             )
-            stack.enter_context(self.env)
-            stack.enter_context(closing(self.learner))
+            stack.callback(self._leave)
             state = self.start(state)
             # The main thread keeps out of XLA, where it could not handle a signal.
             with _deferred_signals() as signals, ThreadPoolExecutor(1, "trainer") as thread:
@@ -131,26 +132,55 @@ class Trainer:
 
     def start(self, state: State | None = None) -> State:
         """Compile the update. Meanwhile fill the pool, and make a state if there is none."""
-        wait = self.learner.compile(self._shapes, self.pool.levels)
+        wait = self.learner.compile(self._shapes(), self.pool.levels)
         levels = self.levels(0)
-        state = state or self.learner.init(self.config.seed, levels)
+        state = state or self.learner.init(self.config.seed, levels, self._initial)
         wait()
         return state
 
-    @cached_property
-    def _shapes(self) -> State:
-        return self.learner.abstract_state(self.pool.levels)
+    def _enter(self, standing: Standing) -> None:
+        """Set up the env, learner and pool of a stage."""
+        course = self.course
+        course.standing = standing
+        self.env, self.pool = course.env, course.pool()
+        self.learner = Learner(self.env, self._network, course.algo, self._mesh, course.lesson)
+        self._shapes = cache(partial(self.learner.abstract_state, self.pool.levels))
+
+    def _leave(self) -> None:
+        with self.env:
+            self.learner.close()
+
+    def _advance(self, state: State) -> State:
+        """Announce that the stage is cleared, and begin the next if there is one."""
+        standing, following = self.course.standing, self.course.next
+        if hosts.leads():
+            then = f"Starting stage {following.stage}." if following else "It is the last one."
+            tqdm.write(
+                f"Stage {standing.stage} cleared in update {self.progress.update}, winning "
+                f"{standing.win_rate:.0%} of {len(standing.window)} games. {then}"
+            )
+            sys.stdout.flush()
+        if not following:
+            return state
+        self._leave()
+        self._enter(following)
+        return self.learner.take_over(state, self.levels(0))
 
     def levels(self, ahead: int) -> Tree:
         levels, update = self.config.levels, self.progress.update + ahead
         return self.pool.after(update // levels.every_updates * levels.renew)
 
     def _restore(self) -> State | None:
-        found = self.checkpoints.restore(_items(self._shapes))
+        def shapes(meta: dict[str, Any]) -> dict[str, Tree]:
+            policy.from_meta(self.config.run_dir, meta, None).check_fits(self.spec)
+            if self.course.stages and "standing" in meta:
+                self._enter(Standing(**meta["standing"]))
+            return _items(self._shapes())
+
+        found = self.checkpoints.restore(shapes)
         if found is None:
             return None
         _, items, meta = found
-        policy.from_meta(self.config.run_dir, meta, None).check_fits(self.env.spec)
         self.progress = Progress(**meta["progress"])
         print(f"Resuming {self.config.run_dir} after update {self.progress.update}.")
         return items["state"]._replace(params=items["params"])
@@ -183,17 +213,20 @@ class Trainer:
                     self.metrics.write(row)
                 stop = last or bool(heard or failure) or progress.seconds >= pause
                 due = progress.update % config.checkpoint.every_updates == 0
-                if stop or due or score is not None:
+                learner = self.learner
+                if "stage_cleared" in row:
+                    state = self._advance(state)
+                if stop or due or score is not None or "stage_cleared" in row:
                     self._save(state, score)
                 if failure:
                     raise UserError(
                         f"{failure}\nSaved {config.run_dir} at update {progress.update}. "
                         "The same command resumes it."
                     )
-                rates = [f"{rate:.0%} v {name}" for name, rate in progress.win_rates.items()]
-                speed = f"{row['steps_per_second']:,.0f} steps/s"
-                bar.set_postfix_str(", ".join([speed, *rates]), refresh=False)
+                bar.set_postfix_str(_headline(row, progress.win_rates), refresh=False)
                 bar.update(min(self.fraction, 1) - bar.n)
+                if self.learner is not learner and not stop:
+                    self.start(state)
         return heard
 
     def train(self, state: State) -> tuple[State, dict[str, Any]]:
@@ -211,6 +244,8 @@ class Trainer:
             )
         if not values["games"]:
             del values["game_length"]
+        if "results" in values:
+            values |= self.course.record(values.pop("results"))
         return state, {
             "update": progress.update,
             "env_steps": progress.update * self.steps_per_update,
@@ -235,11 +270,35 @@ class Trainer:
         return state, score
 
     def _save(self, state: State, score: float | None) -> None:
-        meta = policy.describe(self.env.spec, dataclasses.asdict(self.config))
+        meta = policy.describe(self.spec, dataclasses.asdict(self.config))
         meta["progress"] = dataclasses.asdict(self.progress)
+        meta["standing"] = dataclasses.asdict(self.course.standing)
         self.checkpoints.save(self.progress.update, _items(state), meta, score)
         if hosts.leads():
             curves.draw(read_metrics(self.folder), self.folder / "curves.svg")
+
+
+def _initial_params(config: Train, env: Env) -> Tree:
+    """The weights of `init`, or None if there is none or the run resumes."""
+    if not config.init or has_checkpoint(Path(config.run_dir).expanduser()):
+        return None
+    source = policy.load(config.init)
+    source.check_fits(env.spec)
+    own, asked = (dataclasses.asdict(model) for model in (source.network.model, config.model))
+    if other := [f"model.{key}={value}" for key, value in own.items() if value != asked[key]]:
+        raise UserError(
+            f"init={config.init} was trained with {' '.join(other)}. "
+            "Leave out `model` and its keys to take that policy's."
+        )
+    return source.params
+
+
+def _headline(row: dict[str, Any], win_rates: dict[str, float]) -> str:
+    parts = [f"{row['steps_per_second']:,.0f} steps/s"]
+    if "stage" in row:
+        rate = f", winning {row['stage_win_rate']:.0%}" if row["stage_games"] else ""
+        parts.append(f"stage {row['stage']} ({row['stage_games']} games{rate})")
+    return ", ".join([*parts, *(f"{rate:.0%} v {name}" for name, rate in win_rates.items())])
 
 
 def _progress_bar(fraction: float) -> tqdm:

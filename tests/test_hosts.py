@@ -11,6 +11,7 @@ import time
 import chex
 import psutil
 import pytest
+from toy_runs import SMALL, STEPS, figures
 
 import rtsjax
 from benchmarks.soak import workers
@@ -18,11 +19,6 @@ from rtsjax import train
 from rtsjax.store.metrics import read_metrics
 
 pytestmark = pytest.mark.usefixtures("toy_configs")
-SMALL = [
-    *("env=toy", "algo.games=16", "algo.rollout=12", "algo.minibatches=2", "model.width=8"),
-    *("algo.learning_rate.start=0.02", "eval.games=0"),
-]
-STEPS = 16 * 12
 
 
 @contextlib.contextmanager
@@ -64,10 +60,6 @@ def wait_for(children, path):
         assert time.monotonic() < deadline
         assert all(child.poll() is None for child in children), children[0].stdout.read()
         time.sleep(0.02)
-
-
-def figures(folder):
-    return [{k: v for k, v in row.items() if "second" not in k} for row in read_metrics(folder)]
 
 
 @pytest.mark.parametrize("bridged", [False, True], ids=["native-explicit", "bridged-slurm"])

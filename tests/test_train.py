@@ -1,42 +1,29 @@
 import dataclasses
 import json
+import shutil
 import signal
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
+import chex
 import jax
 import numpy as np
 import pytest
 import yaml
 from toy import Toy
+from toy_runs import SMALL, STEPS, figures, run, saved
 
 import rtsjax
 from benchmarks import strength
 from rtsjax import replay, train
+from rtsjax.store.checkpoints import read_item
 from rtsjax.store.metrics import read_metrics
 from rtsjax.store.run import open_run
 
 pytestmark = pytest.mark.usefixtures("toy_configs")
-SMALL = [
-    *("env=toy", "algo.games=16", "algo.rollout=12", "algo.minibatches=2", "model.width=8"),
-    *("algo.learning_rate.start=0.02", "eval.games=0", "devices=2"),
-]
-STEPS = 16 * 12
-
-
-def run(folder, *extra):
-    return train.main([*SMALL, f"run_dir={folder}", *extra])
-
-
-def figures(folder):
-    return [{k: v for k, v in row.items() if "second" not in k} for row in read_metrics(folder)]
-
-
-def saved(folder):
-    names = (path.name for path in (folder / "checkpoints").iterdir())
-    return sorted(int(name) for name in names if name.isdigit())
 
 
 def contents(folder):
@@ -114,6 +101,32 @@ def test_a_paused_run_resumes_bit_for_bit_and_on_other_devices(tmp_path, monkeyp
     run(moved, length, "devices=1")
     for row, expected in zip(figures(moved), figures(whole), strict=True):
         assert row == pytest.approx(expected, rel=1e-3, abs=1e-5)
+
+
+def test_a_run_starts_from_a_policy_that_fits_and_resumes_without_it(tmp_path, capsys, monkeypatch):
+    first, second = tmp_path / "first", tmp_path / "second"
+    run(first, f"total_steps={STEPS}")
+    weights, init = rtsjax.load(first).params, f"init={first}"
+    assert run(second, init, "model.width=16") == 2
+    assert "was trained with model.width=8." in capsys.readouterr().err
+    assert run(second, init, "env=ladder", "env.cue=true") == 2
+    assert "trained with other heads" in capsys.readouterr().err
+    assert run(second, "init=nowhere") == 2
+    assert "nowhere does not exist" in capsys.readouterr().err
+    assert not second.exists()
+
+    arguments = [argument for argument in SMALL if not argument.startswith("model")]
+    arguments += [init, f"run_dir={second}", "algo.learning_rate.start=0"]
+    assert train.main([*arguments, f"total_steps={STEPS}"]) == 0
+    chex.assert_trees_all_equal(rtsjax.load(second).params, weights)
+    state = read_item(second / "checkpoints" / "1", "state")
+    chex.assert_trees_all_equal(state["last_best"], weights)
+    shutil.rmtree(first)
+    for exports, offered in [((), "orbax"), (("kaggle",), "kaggle")]:
+        monkeypatch.setattr(Toy, "tools", lambda _, e=exports: SimpleNamespace(EXPORTS=e))
+        assert train.main([*arguments, f"total_steps={2 * STEPS}"]) == 0
+        assert f"format={offered}" in capsys.readouterr().out.splitlines()[-1]
+    assert saved(second) == [1, 2]
 
 
 def test_minutes_alone_set_the_length_and_the_schedule(tmp_path, capsys):

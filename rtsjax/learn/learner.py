@@ -19,14 +19,14 @@ from jax.sharding import Mesh
 
 from rtsjax import devices
 from rtsjax.devices import BY_GAME, SHARED
-from rtsjax.env import Env, Tree, observation_shapes, training_settings
+from rtsjax.env import Env, Tree, observation_shapes
 from rtsjax.nets.network import Network
 
 from . import rollout, targets
 from .config import Algo
 from .descent import Metrics, improve
 from .optimizer import optimizer
-from .rollout import Games, Players, Rollout
+from .rollout import Games, Lesson, Players, Rollout
 
 
 class State(NamedTuple):
@@ -52,13 +52,20 @@ LAYOUT = State(*[SHARED] * 6, BY_GAME)  # type: ignore[arg-type, call-arg]
 
 
 class Learner:
-    """`init` gives a state, and `update` consumes one for the next. Close it after the last."""
+    """`init` gives a state, and `update` consumes one for the next. Close it after the last.
 
-    def __init__(self, env: Env, network: Network, algo: Algo, mesh: Mesh) -> None:
+    Given a `lesson`, an update's metrics include the array of `rollout.results`.
+    """
+
+    def __init__(
+        self, env: Env, network: Network, algo: Algo, mesh: Mesh, lesson: Lesson | None = None
+    ) -> None:
         algo.check_devices(algo.split(network.recurrent), mesh.size)
         self.env, self.network, self.algo, self.mesh = env, network, algo, mesh
+        self._lesson, self._graded = lesson or Lesson(), lesson is not None
+        self._restart = devices.spread(self._new_games, mesh, (SHARED,) * 2, BY_GAME)
         self._start = devices.spread(self._new_state, mesh, (SHARED,) * 3, LAYOUT)
-        play = partial(rollout.play, env, network, algo)
+        play = partial(rollout.play, env, network, algo, self._lesson)
         self.play = devices.spread(play, mesh, (SHARED, SHARED, BY_GAME, SHARED), rollout.LAYOUT)
         inputs = SHARED, SHARED, rollout.LAYOUT, SHARED
         self.learn = devices.spread(self._learn, mesh, inputs, SHARED, donate=1)
@@ -66,8 +73,13 @@ class Learner:
         self._queue: deque[Future[tuple[Rollout, dict[str, float]]]] = deque()
         self._idle_since: float | None = None
 
-    def init(self, seed: int, levels: Tree) -> State:
-        return self._start(*self._start_inputs(seed, levels))
+    def init(self, seed: int, levels: Tree, params: Tree = None) -> State:
+        """The weights are random, unless `params` is given."""
+        return self._start(*self._start_inputs(seed, levels, params))
+
+    def take_over(self, state: State, levels: Tree) -> State:
+        """Another learner's state, with new games in this one's env."""
+        return state._replace(games=self._restart(state.key, levels))
 
     def abstract_state(self, levels: Tree) -> State:
         """The shapes and shardings of a state."""
@@ -104,7 +116,7 @@ class Learner:
             state.players, state.opt_state, played, np.float32(progress)
         )
         state = State(params, last_best, updates, line[1:], opt_state, played.key, played.games)
-        metrics = {name: x.item() for name, x in jax.device_get(metrics).items()}
+        metrics = {name: x if x.ndim else x.item() for name, x in jax.device_get(metrics).items()}
         times |= {"learner_wait_seconds": ready - began, "learn_seconds": time.monotonic() - ready}
         return state, metrics | times
 
@@ -126,22 +138,27 @@ class Learner:
         self._idle_since = time.monotonic()
         return played, {"actor_wait_seconds": idle, "play_seconds": self._idle_since - began}
 
-    def _start_inputs(self, seed: int, levels: Tree) -> tuple[Tree, np.uint32, Tree]:
-        params = self.network.initial_params(seed, observation_shapes(self.env))
+    def _start_inputs(self, seed: int, levels: Tree, params: Tree = None) -> tuple[Tree, ...]:
+        params = params or self.network.initial_params(seed, observation_shapes(self.env))
         return params, np.uint32(seed), levels
 
     def _new_state(self, params: Tree, seed: jax.Array, levels: Tree) -> State:
-        key, count = jax.random.key(seed), self.algo.games // self.mesh.size
-        keys = devices.game_keys(jax.random.fold_in(key, self.algo.games + 1), count)
-        state, observation = self.env.reset(keys, training_settings(levels, count))
-        # A run's first step is played blind and is not learned from. That saves compiling the
+        key, players = jax.random.key(seed), Players(params, params, jnp.int32(0))
+        opt_state, games = optimizer(self.algo).init(params), self._new_games(key, levels)
+        return State(*players, (players,) * self.algo.lag, opt_state, key, games)
+
+    def _new_games(self, key: jax.Array, levels: Tree) -> Games:
+        count = self.algo.games // self.mesh.size
+        keys, level_keys = (
+            devices.game_keys(jax.random.fold_in(key, self.algo.games + n), count) for n in (1, 2)
+        )
+        settings = rollout.settings_for(self.env.spec, self.algo, self._lesson, levels, level_keys)
+        state, observation = self.env.reset(keys, settings)
+        # The first step is played blind and is not learned from. That saves compiling the
         # features a second time.
         observation = optax.tree.zeros_like(observation)
         memory = self.network.blank_memory(observation)
-        games = Games(state, observation, jnp.zeros(count, jnp.int32), memory, memory)
-        players = Players(params, params, jnp.int32(0))
-        opt_state = optimizer(self.algo).init(params)
-        return State(*players, (players,) * self.algo.lag, opt_state, key, games)
+        return Games(state, observation, jnp.zeros(count, jnp.int32), memory, memory)
 
     def _learn(
         self, players: Players, opt_state: Tree, played: Rollout, progress: jax.Array
@@ -154,5 +171,7 @@ class Learner:
             network, algo, players.params, opt_state, batch, steps.memory, played.shuffle, progress
         )
         metrics |= rollout.summarise(self.env.spec, steps)
+        if self._graded:
+            metrics["results"] = rollout.results(steps.outcome, self._lesson)
         metrics["lag"] = players.updates - played.updates
         return players._replace(params=params, updates=players.updates + 1), opt_state, metrics

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from rtsjax.devices import AXIS, BY_GAME, BY_STEP, SHARED, game_keys, game_numbers
-from rtsjax.env import Env, Observation, Outcome, Spec, Tree, to_slots, training_settings
+from rtsjax.env import Env, Observation, Outcome, Settings, Spec, Tree, to_slots, training_settings
 from rtsjax.nets.network import Decision, Network
 
 from .config import Algo
@@ -19,6 +19,14 @@ class Players(NamedTuple):
     params: Tree
     last_best: Tree
     updates: jax.Array  # int32: how many went into `params`
+
+
+class Lesson(NamedTuple):
+    """What a stage of a curriculum asks of the games."""
+
+    opponent: str | None = None  # A bot that holds every seat but the first.
+    rehearsing: int = 0  # The last so many games of the batch play earlier stages' levels,
+    own_levels: int = 0  # which the pool holds after so many of this stage's.
 
 
 class Games(NamedTuple):
@@ -51,10 +59,26 @@ class Rollout(NamedTuple):
 LAYOUT = Rollout(BY_STEP, BY_GAME, BY_GAME, SHARED, SHARED)  # type: ignore[arg-type]
 
 
+def settings_for(spec: Spec, algo: Algo, lesson: Lesson, levels: Tree, keys: jax.Array) -> Settings:
+    """For this device's games, given a key for each."""
+    settings = training_settings(levels, len(keys))
+    if lesson.opponent is not None:
+        bots = jnp.full((len(keys), spec.players), spec.bots.index(lesson.opponent), jnp.int32)
+        settings = settings._replace(bots=bots.at[:, 0].set(-1))
+    if lesson.rehearsing:
+        own, pool = lesson.own_levels, len(jax.tree.leaves(levels)[0])
+        on_stage = game_numbers(len(keys)) < algo.games - lesson.rehearsing
+        low, high = jnp.where(on_stage, 0, own), jnp.where(on_stage, own, pool)
+        draw = jax.vmap(lambda key, low, high: jax.random.randint(key, (), low, high, jnp.int32))
+        settings = settings._replace(level=draw(keys, low, high))
+    return settings
+
+
 def play(
     env: Env,
     network: Network,
     algo: Algo,
+    lesson: Lesson,
     players: Players,
     key: jax.Array,
     games: Games,
@@ -62,12 +86,13 @@ def play(
 ) -> Rollout:
     """`algo.rollout` steps of this device's games."""
     count = len(games.age)
-    settings = training_settings(levels, count)
     against_past = game_numbers(count) < round(algo.last_best.opponent_share * algo.games)
-    frozen = against_past[:, None] & (jnp.arange(env.spec.players) > 0)
+    opposed = against_past | (lesson.opponent is not None)
+    frozen = opposed[:, None] & (jnp.arange(env.spec.players) > 0)
 
-    def step(games: Games, keys: jax.Array) -> tuple[Games, Step]:
-        own_keys, past_keys, env_keys = keys
+    def step(games: Games, keys: tuple[jax.Array, jax.Array]) -> tuple[Games, Step]:
+        (own_keys, past_keys, env_keys), level_keys = keys
+        settings = settings_for(env.spec, algo, lesson, levels, level_keys)
         seen, past_memory = games.observation, games.past_memory
         decision = network.act(players.params, seen, own_keys, memory=games.memory)
         action, teacher = decision.action, None
@@ -88,7 +113,8 @@ def play(
 
     split = partial(jax.random.split, num=(algo.rollout + 1, 3))
     keys = jax.vmap(split, out_axes=2)(game_keys(key, count))
-    games, steps = jax.lax.scan(step, games, keys[1:])
+    level_keys = jax.vmap(partial(jax.random.split, num=algo.rollout), out_axes=1)(keys[0, 1])
+    games, steps = jax.lax.scan(step, games, (keys[1:], level_keys))
     # Game numbers end below algo.games, so the next key is none of theirs.
     return Rollout(steps, games, keys[0, 0], jax.random.fold_in(key, algo.games), players.updates)
 
@@ -97,6 +123,15 @@ def mean(values: jax.Array, mask: jax.Array) -> jax.Array:
     """Over the masked entries of all devices."""
     total, count = jax.lax.psum((jnp.where(mask, values, 0).sum(), mask.sum()), AXIS)
     return total / jnp.maximum(count, 1)
+
+
+def results(outcome: Outcome, lesson: Lesson) -> jax.Array:
+    """int32 [T, on-stage games of all devices]: 1 where the first seat won, -1 where it lost."""
+    terminated = outcome.terminated[..., 0]
+    ended = outcome.valid[..., 0] & (terminated | outcome.truncated)
+    own = ended * jnp.where(terminated & (outcome.place[..., 0] == 1), jnp.int32(1), -1)
+    every = jax.lax.all_gather(own, AXIS, axis=1, tiled=True)
+    return every[:, : every.shape[1] - lesson.rehearsing]
 
 
 def summarise(spec: Spec, steps: Step) -> dict[str, jax.Array]:

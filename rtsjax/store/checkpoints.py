@@ -11,7 +11,7 @@ import json
 import logging
 import math
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
@@ -93,8 +93,13 @@ class Checkpoints:
                 draft = self._folder / f"{update}{_TEMPORARY}"
                 self._orbax.save(draft, args=ocp.args.Composite(**args), force=True)
 
-    def restore(self, targets: dict[str, PyTree]) -> tuple[int, dict[str, PyTree], dict] | None:
-        """The newest intact checkpoint as (update, items, meta), or None if none was saved."""
+    def restore(
+        self, targets: dict[str, PyTree] | Callable[[dict], dict[str, PyTree]]
+    ) -> tuple[int, dict[str, PyTree], dict] | None:
+        """The newest intact checkpoint as (update, items, meta), or None if none was saved.
+
+        `targets` gives the items' shapes, and may be a function of the meta.
+        """
         with self._saving():
             self._orbax.wait_until_finished()
         damaged: dict[Path, str] = {}
@@ -104,7 +109,8 @@ class Checkpoints:
             except DamagedCheckpoint as error:
                 damaged[checkpoint] = str(error.__cause__)
                 continue
-            items = {name: _restore(checkpoint, name, tree) for name, tree in targets.items()}
+            shapes = targets(meta) if callable(targets) else targets
+            items = {name: _restore(checkpoint, name, tree) for name, tree in shapes.items()}
             ocp.multihost.sync_global_processes("rtsjax:restored")
             if damaged and jax.process_index() == 0:
                 moves = [f"{path} ({why}) to {_set_aside(path)}" for path, why in damaged.items()]

@@ -22,6 +22,7 @@ PANELS = {
     "game_length": "Game length",
     "steps_per_second": "Steps per second",
 }
+CURRICULUM_PANELS = {"stage": "Stage", "stage_win_rate": "Win rate on stage"}
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555")
 _WIDTH, _HEIGHT = 420, 280
 
@@ -29,8 +30,8 @@ _WIDTH, _HEIGHT = 420, 280
 def draw(rows: Sequence[Mapping[str, Any]], path: Path) -> None:
     """Plot the lines of a metrics log against `env_steps`. Any row may lack any key."""
     keys = sorted(set().union(*rows))
-    charts = []
-    for index, (group, title) in enumerate(PANELS.items()):
+    charts, panels = [], PANELS | (CURRICULUM_PANELS if "stage" in keys else {})
+    for index, (group, title) in enumerate(panels.items()):
         series = {
             key.removeprefix(f"{group}/"): [
                 (row["env_steps"], row[key])
@@ -40,10 +41,10 @@ def draw(rows: Sequence[Mapping[str, Any]], path: Path) -> None:
             for key in keys
             if key.partition("/")[0] == group
         }
-        chart = line_chart(title, "steps", series, y_range=(0, 1) if group == "win_rate" else None)
+        chart = line_chart(title, "steps", series, y_range=(0, 1) if "win_rate" in group else None)
         corner = f"{index % 3 * _WIDTH} {index // 3 * _HEIGHT}"
         charts.append(f'<g transform="translate({corner})">{chart}</g>')
-    write_atomically(path, _svg(3 * _WIDTH, math.ceil(len(PANELS) / 3) * _HEIGHT, charts))
+    write_atomically(path, _svg(3 * _WIDTH, math.ceil(len(panels) / 3) * _HEIGHT, charts))
 
 
 def line_chart(

@@ -65,6 +65,10 @@ def read_config(run: Path) -> dict:
     return config
 
 
+def has_checkpoint(run: Path) -> bool:
+    return any(entry.name.isdecimal() for entry in (run / CHECKPOINTS).glob("*"))
+
+
 def refuse_newer(path: Path, version: int, supported: int) -> None:
     """Refuse a file written by a later release."""
     if version > supported:
@@ -121,7 +125,7 @@ def _refuse_foreign(run: Path) -> None:
 
 def _has_progress(run: Path) -> bool:
     logged = (run / METRICS).exists() and (run / METRICS).stat().st_size > 0
-    return logged or any(entry.name.isdecimal() for entry in (run / CHECKPOINTS).glob("*"))
+    return logged or has_checkpoint(run)
 
 
 def _refuse_changes(run: Path, config: dict, free: Collection[str]) -> None:

@@ -118,6 +118,40 @@ class Recall(Toy):
 
 
 @dataclass
+class Ladder(Toy):
+    """For curricula. A level is `size` ones, and the first seat wins if it is the env's own size.
+
+    So it wins every game on stage, and loses every rehearsal, whatever it does.
+    """
+
+    size: int = 1
+    cue: bool = False  # Other heads.
+
+    def __post_init__(self):
+        self.spec = Recall.spec if self.cue else Toy.spec
+
+    def level(self, seed):
+        return np.ones(self.size, np.int32) if self.size else {}
+
+    def reset(self, keys, settings):
+        state, observation = super().reset(keys, settings)
+        return (state, self._draw(settings)), observation
+
+    def step(self, state, action, keys, settings):
+        after, observation, outcome = super().step(state[0], action, keys, settings)
+        level = jnp.where(outcome.valid[:, :1], state[1], self._draw(settings))
+        own = level.sum(axis=1) == self.size
+        place = jnp.where(own[:, None], jnp.int32([1, 2]), jnp.int32([2, 1]))
+        bots = jnp.zeros_like(place) if settings.bots is None else settings.bots + 1
+        counts = {"rehearsed": ~own, "first_bots": bots[:, 0], "other_bots": bots[:, 1]}
+        stats = {name: outcome.done * count.astype(jnp.int32) for name, count in counts.items()}
+        return (after, level), observation, outcome._replace(place=place, stats=stats)
+
+    def _draw(self, settings):
+        return jnp.asarray(settings.levels)[settings.level]
+
+
+@dataclass
 class ToyEngine(EngineEnv):
     folder: str = "."
     spec, ENTITIES, CANDIDATES = Toy.spec, 4, 3
