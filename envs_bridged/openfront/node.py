@@ -1,0 +1,165 @@
+"""The user's checkout of the engine, and the Node process that runs its games."""
+
+import contextlib
+import hashlib
+import json
+import os
+import re
+import shutil
+import struct
+import subprocess
+import tempfile
+import threading
+from pathlib import Path
+from typing import IO, Any
+
+from envs_native.openfront import scene
+from rtsjax.errors import EngineError
+
+COMMIT = "22c873cf556918da1f8b46698166356b902d5246"
+FINGERPRINT = "257a25771c804d86e5422ade8b34b72c827d0e77f28e9313d931afd89dc0ca36"
+OLDEST_NODE = 20
+PACKAGES = ("esbuild", "zod")
+WORKER = Path(__file__).with_name("worker") / "main.mjs"
+QUOTED = 2000  # Bytes, from the end of Node's error output.
+
+_LENGTHS = struct.Struct("<II")  # Of a frame's JSON, and of the raw bytes after it.
+_SHARED = ("CELL", "BLOCK", "CROP", "HUMAN", "BOT", "NATION", "FREE", "OWN", "FOREIGN", "ALLIED")
+_NAMES = ("STRUCTURES", "BOMBS", "BUILDS", "UNITS", "TIES", "SITES")
+
+Location = str | Path | None
+
+
+def checkout(path: Location = None) -> Path:
+    """The folder at `path`, or else at $OPENFRONT_DIR, once it is known that it can be run."""
+    folder = _folder(path)
+    if not folder.is_dir():
+        raise EngineError(f"The OpenFront checkout {folder} is not a folder. Set OPENFRONT_DIR.")
+    if not (folder / "src" / "core").is_dir():
+        raise EngineError(f"{folder} is not a checkout of OpenFront: it has no src/core.")
+    if fingerprint(folder) != FINGERPRINT:
+        raise EngineError(
+            f"{folder} holds another commit of OpenFront, or its src/core has been edited. "
+            f"Run `git checkout {COMMIT}` there."
+        )
+    if not all((folder / "node_modules" / name).is_dir() for name in PACKAGES):
+        raise EngineError(
+            f"OpenFront's packages are not installed. Run `npm ci --ignore-scripts` in {folder}."
+        )
+    _executable()
+    return folder
+
+
+def fingerprint(folder: Path) -> str:
+    """Of the rules' source, whatever its line ends. Unlike a commit, it needs no `.git`."""
+    core, digest = folder / "src" / "core", hashlib.sha256()
+    for name in sorted(file.relative_to(core).as_posix() for file in core.rglob("[!.]*.ts")):
+        try:
+            text = (core / name).read_bytes()
+        except OSError as error:
+            raise EngineError(f"Cannot read {core / name}: {error.strerror}.") from None
+        text = text.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n")
+        digest.update(os.fsencode(name) + b"\0" + text + b"\0")
+    return digest.hexdigest()
+
+
+def _folder(path: Location) -> Path:
+    if not (given := path or os.environ.get("OPENFRONT_DIR")):
+        raise EngineError(
+            "No OpenFront checkout was given. Set OPENFRONT_DIR to a checkout of "
+            f"openfrontio/OpenFrontIO at commit {COMMIT}."
+        )
+    return Path(given).expanduser().resolve()
+
+
+def _executable() -> str:
+    advice = f"OpenFront's engine needs Node {OLDEST_NODE} or newer"
+    if not (program := shutil.which("node")):
+        raise EngineError(f"Node is not installed, or not on the PATH. {advice}.")
+    try:
+        said = subprocess.run([program, "--version"], capture_output=True, text=True, timeout=60)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise EngineError(f"Cannot run {program}: {error}. {advice}.") from None
+    if not (version := re.match(r"v(\d+)\S*", said.stdout)):
+        raise EngineError(f"{program} gave no version: {said.stderr.strip()[:200]!r}. {advice}.")
+    if int(version[1]) < OLDEST_NODE:
+        raise EngineError(f"{program} is too old: it is {version[0]}. {advice}.")
+    return program
+
+
+def _launch(folder: Path, errors: IO[bytes]) -> Any:
+    contract = {name: getattr(scene, name) for name in (*_SHARED, *_NAMES)}
+    contract["ORDERS"] = [{"name": name, **order._asdict()} for name, order in scene.ORDERS.items()]
+    command = [_executable(), str(WORKER), str(checkout(folder)), json.dumps(contract)]
+    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=errors)
+
+
+class Node:
+    """A worker process. Get one from `connect`, and `release` it once for each time."""
+
+    def __init__(self, folder: Path) -> None:
+        self.users, self._lock = 0, threading.Lock()
+        with contextlib.ExitStack() as stack:
+            self._errors = stack.enter_context(tempfile.TemporaryFile())
+            self.process = _launch(folder, self._errors)
+            stack.callback(self._end)
+            self.ask("load")
+            self._stack = stack.pop_all()
+
+    def ask(self, command: str, body: bytes = b"", **request: Any) -> Any:
+        """The worker's answer, which is a bytearray if it is binary."""
+        text = json.dumps({"command": command, **request}, allow_nan=False).encode()
+        with self._lock:
+            try:
+                self.process.stdin.write(_LENGTHS.pack(len(text), len(body)) + text + body)
+                self.process.stdin.flush()
+                head, data = map(self._read, _LENGTHS.unpack(self._read(_LENGTHS.size)))
+                answer = json.loads(head)
+            except (EOFError, OSError, ValueError):
+                raise self._failure() from None
+            except BaseException:
+                self._end()  # The next caller would get this one's answer.
+                raise
+        if "error" in answer:
+            raise EngineError(answer["error"])
+        return data or answer.get("value")
+
+    def release(self) -> None:
+        with _registry:
+            self.users -= 1
+            if not self.users:
+                self._stack.close()
+
+    def _read(self, size: int) -> bytearray:
+        if self.process.stdout.readinto(data := bytearray(size)) < size:
+            raise EOFError
+        return data
+
+    def _end(self) -> None:
+        self.process.kill()
+        self.process.wait()
+        for pipe in (self.process.stdin, self.process.stdout):
+            with contextlib.suppress(OSError):
+                pipe.close()
+
+    def _failure(self) -> EngineError:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self.process.wait(1)
+        self._end()
+        self._errors.seek(0)
+        output = self._errors.read()[-QUOTED:].decode(errors="replace")
+        return EngineError(f"Node ended with status {self.process.returncode}.\n{output}".strip())
+
+
+_registry = threading.Lock()
+_running: dict[tuple[int, Path], Node] = {}
+
+
+def connect(path: Location = None) -> Node:
+    """This process's worker for a checkout, which is checked and launched if need be."""
+    key = os.getpid(), _folder(path)  # A forked child must not talk on its parent's pipes.
+    with _registry:
+        if key not in _running or _running[key].process.poll() is not None:
+            _running[key] = Node(key[1])
+        _running[key].users += 1
+        return _running[key]

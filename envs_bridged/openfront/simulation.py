@@ -1,0 +1,253 @@
+"""One game on the real engine: orders or turns go in, and scenes come out."""
+
+import contextlib
+import functools
+import json
+import math
+import random
+import re
+import string
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from envs_bridged.engine import Field
+from envs_bridged.records import record_type
+from envs_native.openfront.scene import BLOCK, BUILDS, CELL, CROP, Orders, Scene
+from rtsjax.errors import EngineError
+
+from . import node
+
+Json = dict[str, Any]
+Turns = Sequence[Sequence[Json]]  # The stamped intents of each turn.
+
+
+@dataclass
+class Setup:
+    map: str = "onion"  # A folder of the checkout's resources/maps.
+    compact: bool = True
+    bots: int = 10
+    nations: int = 0
+    difficulty: str = "Easy"
+    minutes: int = 0  # Until the largest player wins. With 0, only the engine's own limit holds.
+    overrides: Json = field(default_factory=dict)  # Of the engine's GameConfig.
+
+
+class Sizes(NamedTuple):
+    """What a scene is padded to. None is just enough."""
+
+    rows: int | None = None
+    units: int = 32
+    cells: tuple[int, int] | None = None
+
+
+class Player(NamedTuple):
+    row: int
+    name: str
+    kind: int
+    id: str
+
+
+def seat_clients(humans: Sequence[bool]) -> list[str | None]:
+    """The clientID that `start_info` gives to each seat."""
+    return [f"seat{seat:04}" if human else None for seat, human in enumerate(humans)]
+
+
+def username(name: str) -> str:
+    """The nearest thing that the engine accepts."""
+    plain = "".join(c for c in unicodedata.normalize("NFKD", name) if not unicodedata.combining(c))
+    return re.sub(r"[^A-Za-z0-9_ .]", "_", plain).strip()[-27:].ljust(3, "_")
+
+
+def start_info(
+    setup: Setup, seed: int, humans: Sequence[bool], names: Sequence[str] | None = None
+) -> Json:
+    """A GameStartInfo, but with the map's folder for its name. `Simulation.info` has the name."""
+    players = [
+        {
+            "clientID": client,
+            "username": username(names[seat] if names else f"Seat {seat}"),
+            "clanTag": None,
+        }
+        for seat, client in enumerate(seat_clients(humans))
+        if client
+    ]
+    config = {
+        "gameMap": setup.map,
+        "gameMapSize": "Compact" if setup.compact else "Normal",
+        "gameMode": "Free For All",
+        "gameType": "Singleplayer" if len(players) == 1 else "Private",
+        "difficulty": setup.difficulty,
+        "bots": setup.bots,
+        "nations": setup.nations or "disabled",
+        "maxTimerValue": setup.minutes or None,
+        **dict.fromkeys(("donateGold", "donateTroops"), True),
+        **dict.fromkeys(("infiniteGold", "infiniteTroops", "instantBuild", "randomSpawn"), False),
+        **setup.overrides,
+    }
+    letters = random.Random(int(seed)).choices(string.ascii_letters + string.digits, k=8)
+    return {
+        "gameID": "".join(letters),
+        "lobbyCreatedAt": 0,
+        # The engine would take a null timer for zero minutes.
+        "config": {key: value for key, value in config.items() if value is not None},
+        "players": players,
+    }
+
+
+def frame(seats: int, rows: int, units: int, cells: Sequence[int]) -> dict[str, Field]:
+    """The shape and dtype of each entry of a `Scene`, in its order."""
+    grid = tuple(map(int, cells))
+    blocks = tuple(side * CELL // BLOCK for side in grid)
+    groups: list[tuple[str, tuple[int, ...], Any]] = [
+        ("tick winner land", (), np.int32),
+        ("spawning", (), np.bool_),
+        ("owner", grid, np.uint16),
+        ("fallout", grid, np.bool_),
+        ("kind tiles levels", (rows,), np.int32),
+        ("troops cap gold attacking attacked", (rows,), np.float32),
+        ("traitor", (rows,), np.bool_),
+        ("centre", (seats, 2), np.int32),
+        ("crop", (seats, CROP, CROP), np.uint8),
+        ("border ties may", (seats, rows), np.int32),
+        ("sent received", (seats, rows), np.float32),
+        ("sites", (seats, *blocks), np.uint8),
+        ("prices", (seats, len(BUILDS)), np.float32),
+        ("builds", (seats, len(BUILDS)), np.bool_),
+        ("unit_kind unit_owner unit_level unit_may", (seats, units), np.int32),
+        ("unit_place", (seats, units, 4), np.int32),
+        ("unit_troops", (seats, units), np.float32),
+    ]
+    fields = {name: Field(shape, dtype) for names, shape, dtype in groups for name in names.split()}
+    return {name: fields[name] for name in Scene._fields}
+
+
+@functools.lru_cache(maxsize=64)
+def _layout(seats: int, rows: int, units: int, cells: tuple[int, int]) -> tuple[np.dtype, Json]:
+    """A scene's bytes, described for NumPy and for the worker."""
+    fields = frame(seats, rows, units, cells)
+    dtype = record_type(fields)
+    offsets: Any = dtype.fields
+    places = [
+        (name, np.dtype(each.dtype).name, offsets[name][1], math.prod(each.shape))
+        for name, each in fields.items()
+    ]
+    sizes = {"size": dtype.itemsize, "rows": rows, "units": units, "cells": cells}
+    return dtype, {"fields": places, **sizes}
+
+
+class Simulation:
+    """A game from its first turn on. `clients` holds each seat's clientID, or None.
+
+    `attack_seed` replaces the fixed seed of every attack, which shows the engine's own spread.
+    Such a game cannot be replayed from its record.
+    """
+
+    def __init__(
+        self,
+        checkout: node.Location,
+        info: Json,
+        clients: Sequence[str | None],
+        sizes: Sizes | None = None,
+        attack_seed: int | None = None,
+    ) -> None:
+        self._node, self._seats = node.connect(checkout), len(clients)
+        self._game: int | None = None
+        with contextlib.ExitStack() as stack:
+            stack.callback(self._node.release)
+            opened = self._node.ask("open", info=info, clients=clients, attack_seed=attack_seed)
+            self._game = opened["game"]
+            stack.callback(self._forget)
+            self.info: Json = opened["info"]
+            self.shape: tuple[int, int] = tuple(opened["shape"])  # In tiles.
+            self.sizes = self._fit(sizes or Sizes(), opened["rows"])
+            self._dtype, layout = _layout(self._seats, *self.sizes)
+            self._ask("layout", **layout)
+            self._stack = stack.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._stack.close()
+
+    def scene(self) -> Scene:
+        return self._scene("scene")
+
+    def place(self) -> Scene:
+        """Play the spawn phase until bots and nations have settled and the seats must choose."""
+        return self._scene("place")
+
+    def spawn(self, orders: Orders) -> Scene:
+        """Play the rest of it. A seat whose order wins it no land gets the nearest free site."""
+        return self._scene("spawn", self._pack(orders))
+
+    def step(self, orders: Orders, ticks: int) -> Scene:
+        """Play the orders in the first of `ticks` turns. It stops early once there is a winner."""
+        return self._scene("step", self._pack(orders), ticks=int(ticks))
+
+    def intents(self, orders: Orders) -> list[Json]:
+        """What the seats would send for these orders. One that is not allowed now gives none."""
+        return self._ask("intents", self._pack(orders))
+
+    def play(self, turns: Turns) -> list[float | None]:
+        """Play the turns, and return the hash of each for which the engine makes one."""
+        return [each if each is None else float(each) for each in self._ask("play", turns=turns)]
+
+    def bare(self, turns: Turns) -> float:
+        """Play the turns, and return the CPU seconds that Node spent on their ticks alone."""
+        return self._ask("bare", turns=turns)
+
+    def tiles(self) -> np.ndarray:
+        """The row that owns each tile, as uint16 [height, width]."""
+        return np.frombuffer(self._ask("tiles"), np.uint16).reshape(self.shape)
+
+    def terrain(self) -> np.ndarray:
+        """The engine's terrain bytes, as uint8 [height, width]."""
+        return np.frombuffer(self._ask("terrain"), np.uint8).reshape(self.shape)
+
+    def players(self) -> list[Player]:
+        """Bots join in the second turn."""
+        return [Player(*player) for player in self._ask("players")]
+
+    def record(self) -> Json:
+        """The game so far, as a GameRecord that the engine's schema has passed."""
+        return json.loads(self._ask("record", commit=node.COMMIT))
+
+    def _fit(self, sizes: Sizes, rows: int) -> Sizes:
+        side = BLOCK // CELL
+        needed = [math.ceil(tiles / BLOCK) * side for tiles in self.shape]
+        height, width = map(int, needed if sizes.cells is None else sizes.cells)
+        if height < needed[0] or width < needed[1] or height % side or width % side:
+            raise EngineError(
+                f"{self.info['config']['gameMap']} needs at least {needed[0]}x{needed[1]} cells, "
+                f"in multiples of {side}, not {height}x{width}."
+            )
+        if sizes.rows is not None and sizes.rows < rows:
+            raise EngineError(f"This game needs {rows} rows for its players, not {sizes.rows}.")
+        return Sizes(int(sizes.rows or rows), int(sizes.units), (height, width))
+
+    def _pack(self, orders: Orders) -> bytes:
+        numbers = np.array(orders, np.float64)
+        if numbers.shape != (len(Orders._fields), self._seats):
+            raise ValueError(f"Each field of the orders must have the shape ({self._seats},).")
+        return numbers.tobytes()
+
+    def _scene(self, command: str, body: bytes = b"", **request: Any) -> Scene:
+        return Scene(*np.frombuffer(self._ask(command, body, **request), self._dtype)[0])
+
+    def _ask(self, command: str, body: bytes = b"", **request: Any) -> Any:
+        if self._game is None:
+            raise EngineError("This game has been closed.")
+        return self._node.ask(command, body, game=self._game, **request)
+
+    def _forget(self) -> None:
+        with contextlib.suppress(EngineError):  # Node has ended, and the game with it.
+            self._ask("close")
+        self._game = None

@@ -1,0 +1,138 @@
+// Turns the seats' orders into intents, and sees the spawn phase through.
+
+import { BLOCK, BUILDS, ORDERS, Refusal, SITE } from "./contract.mjs";
+import { mayWith } from "./rights.mjs";
+import { bodiesOf, seaTile, spawnTile } from "./sites.mjs";
+
+const FIELDS = ["order", "player", "x", "y", "unit", "build", "share"];
+const PLACING = 3; // Turns until bots and nations have land.
+const SPARE = 10; // Turns of a timed spawn phase that are kept for the seats.
+
+/** One order for each seat, from float64 [FIELDS, seats]. */
+export function unpack(numbers) {
+  const seats = numbers.length / FIELDS.length;
+  return Array.from({ length: seats }, (_, seat) => {
+    const order = {};
+    FIELDS.forEach((field, i) => (order[field] = numbers[i * seats + seat]));
+    return order;
+  });
+}
+
+// The fields of each order's intents, but for the type and the sender.
+const building = ({ build, tile }) => ({ unit: build, tile });
+const toRecipient = ({ other }) => ({ recipient: other.id() });
+const attack = ({ other, amount }) => ({ targetID: other.id(), troops: amount });
+const DETAILS = {
+  spawn: ({ tile }) => ({ tile }),
+  expand: attack,
+  attack,
+  retreat: ({ player, other }) =>
+    player
+      .outgoingAttacks()
+      .filter((each) => each.target() === other && !each.retreating())
+      .map((each) => ({ attackID: each.id() })),
+  build: building,
+  upgrade: ({ unit }) => ({ unit: unit.type(), unitId: unit.id() }),
+  delete: ({ unit }) => ({ unitId: unit.id() }),
+  boat: ({ tile, amount }) => ({ troops: amount, dst: tile }),
+  recall_boat: ({ unit }) => ({ unitID: unit.id() }),
+  build_port: building,
+  build_warship: building,
+  move_warship: ({ unit, tile }) => ({ unitIds: [unit.id()], tile }),
+  launch: building,
+  ally: toRecipient,
+  reject: ({ other }) => ({ requestor: other.id() }),
+  extend: toRecipient,
+  betray: toRecipient,
+  target: ({ other }) => ({ target: other.id() }),
+  give_gold: ({ other, amount }) => ({ recipient: other.id(), gold: amount }),
+  give_troops: ({ other, amount }) => ({ recipient: other.id(), troops: amount }),
+  embargo: ({ other }) => ({ targetID: other.id(), action: "start" }),
+  lift_embargo: ({ other }) => ({ targetID: other.id(), action: "stop" }),
+  embargo_all: () => ({ action: "start" }),
+  lift_all: () => ({ action: "stop" }),
+};
+
+function aim(scene, seat, site, { x, y }, unit) {
+  const { session, tables } = scene;
+  const { game } = session;
+  const [column, row] = [Math.floor(x / BLOCK), Math.floor(y / BLOCK)];
+  const inside = column >= 0 && column < tables.columns;
+  const block = inside && tables.blocks[row * tables.columns + column];
+  if (!block || !(scene.out.sites[scene.place(seat, block)] & SITE[site])) return -1;
+  if (site === "spawn") return block.middle;
+  if (site !== "sea") return scene.sites[seat][site](block);
+  return seaTile(block, bodiesOf(game, unit ? [unit] : session.seats[seat].units("Port")));
+}
+
+function seatIntents(scene, seat, order, shown) {
+  const { game, seats, players } = scene.session;
+  const [player, kind, bit] = [seats[seat], ORDERS[order.order], 1 << order.order];
+  if (!player || !kind?.intent) return [];
+  const row = kind.player ? order.player : 0;
+  if (!(row >= 0 && row < scene.rows && scene.out.may[seat * scene.rows + row] & bit)) return [];
+  const told = { player, other: players[row] ?? game.terraNullius() };
+  if (kind.unit) {
+    told.unit = shown[order.unit];
+    if (!told.unit || !(mayWith(game, player, told.unit) & bit)) return [];
+  }
+  if (kind.builds.length) {
+    told.build = BUILDS[order.build];
+    const affordable = scene.out.builds[seat * BUILDS.length + order.build];
+    if (!kind.builds.includes(told.build) || !affordable) return [];
+  }
+  if (kind.site) {
+    told.tile = aim(scene, seat, kind.site, order, told.unit);
+    if (told.tile < 0) return [];
+  }
+  if (kind.share) {
+    const stock = kind.name === "give_gold" ? Number(player.gold()) : player.troops();
+    // In float32, as the land rules multiply.
+    told.amount = Math.min(Math.floor(Math.fround(order.share * stock)), stock);
+    if (!(told.amount >= 1)) return [];
+  }
+  const stamp = (details) => ({ type: kind.intent, ...details, clientID: player.clientID() });
+  return [DETAILS[kind.name](told)].flat().map(stamp);
+}
+
+/** `shown` holds each seat's units in the last scene that Python was sent. */
+export function intents(scene, orders, shown) {
+  scene.refresh();
+  return orders.flatMap((order, seat) => seatIntents(scene, seat, order, shown[seat] ?? []));
+}
+
+const isTimed = (session) => session.info.config.gameType !== "Singleplayer";
+
+/** Nations keep moving during a timed phase, so most of that is played before the seats look. */
+export function place(session) {
+  const turns = isTimed(session) ? session.game.config().numSpawnPhaseTurns() - SPARE : PLACING;
+  while (session.game.ticks() < turns && session.game.inSpawnPhase()) session.tick();
+}
+
+/** Play to the end of the phase. A seat left without land gets the nearest site that is free. */
+export function spawn(scene, orders) {
+  const { session } = scene;
+  const { game, seats } = session;
+  const send = (turn) => {
+    session.tick(turn);
+    if (game.inSpawnPhase()) session.tick(); // An intent takes effect in the turn after its own.
+  };
+  if (!game.inSpawnPhase()) return;
+  send(intents(scene, orders, []));
+  if (game.inSpawnPhase() && seats.some((player) => player && !player.isAlive())) {
+    const tables = session.tables();
+    const free = tables.blocks.map((b) => spawnTile(session, tables, b)).filter((t) => t >= 0);
+    const second = seats.flatMap((player, seat) => {
+      if (!player || player.isAlive() || !free.length) return [];
+      const { x, y } = orders[seat];
+      const distance = (tile) => (game.x(tile) - x) ** 2 + (game.y(tile) - y) ** 2;
+      const tile = free.sort((a, b) => distance(a) - distance(b)).shift();
+      return [{ type: "spawn", tile, clientID: player.clientID() }];
+    });
+    send(second);
+  }
+  if (game.inSpawnPhase() && !isTimed(session)) {
+    throw new Refusal("The map has no room left to spawn in. Use fewer bots or a larger map.");
+  }
+  while (game.inSpawnPhase()) session.tick();
+}
