@@ -1,0 +1,1 @@
+_target_: envs_native.openfront.env.OpenFront

@@ -1,0 +1,104 @@
+"""The heads of a decision, their masks, and the orders that an action stands for.
+
+A seat's entities are itself, then its rivals, then its units.
+"""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from rtsjax.env import Head, Observation
+from rtsjax.nets import categorical
+
+from .scene import BLOCK, BUILDS, ORDER, ORDERS, SITES, TIES, Orders, Scene
+
+SHARES = (0.05, 0.1, 0.2, 0.35, 0.5, 0.75, 1.0)
+# The land rules never offer the others, so a policy from there first meets them as rare ones.
+PRIOR = {"wait": 1.0, "spawn": 0.0, "expand": 0.0, "attack": 0.0, "build": 0.0, "upgrade": 0.0}
+PRIOR |= {"retreat": -2.0}
+RARE = -6.0
+
+NEEDS = {
+    "player": [name for name, order in ORDERS.items() if order.player],
+    "unit": [name for name, order in ORDERS.items() if order.unit],
+    "build": [name for name, order in ORDERS.items() if order.builds],
+}
+
+
+def _rows(name: str) -> tuple[int, ...]:
+    return tuple(NEEDS[name].index(order) if order in NEEDS[name] else -1 for order in ORDERS)
+
+
+HEADS = (
+    Head("order", "choice", tuple(ORDERS), tuple(PRIOR.get(name, RARE) for name in ORDERS)),
+    Head("player", "pointer", follows="order", rows=_rows("player")),
+    Head(
+        "cell",
+        "cell",
+        follows="order",
+        rows=tuple(SITES.index(order.site) if order.site else -1 for order in ORDERS.values()),
+    ),
+    Head("unit", "pointer", follows="order", rows=_rows("unit")),
+    Head("build", "choice", BUILDS, follows="order", rows=_rows("build")),
+    Head(
+        "share",
+        "choice",
+        tuple(f"{share:g}" for share in SHARES),
+        follows="order",
+        rows=tuple(0 if order.share else -1 for order in ORDERS.values()),
+    ),
+)
+
+
+def flags(bits: jax.Array, places: list[int] | range) -> jax.Array:
+    """bool [places, ...]"""
+    return bits >> np.array(places, bits.dtype).reshape(-1, *[1] * bits.ndim) & 1 > 0
+
+
+def rivals(scene: Scene, seat: jax.Array, count: int) -> jax.Array:
+    """The rows of the players that matter most: those with dealings, then the largest. Or 0."""
+    near = (scene.border[seat] > 0) | (scene.sent[seat] + scene.received[seat] > 0)
+    near |= scene.ties[seat] & (1 << TIES.index("allied") | 1 << TIES.index("asks")) > 0
+    rank = (scene.tiles > 0) * (near + scene.tiles / jnp.maximum(scene.land, 1))
+    rank = jnp.pad(rank.at[0].set(0).at[seat + 1].set(0), (0, count)).astype(jnp.float32)
+    rank, rows = jax.lax.top_k(rank, count)
+    return rows * (rank > 0)
+
+
+def masks(scene: Scene, seat: jax.Array, rows: jax.Array) -> dict[str, jax.Array]:
+    """For a seat with the rivals `rows`. An order is allowed only if it can be completed."""
+    may, units = scene.may[seat], scene.unit_may[seat]
+    players = jnp.concatenate([may[:1], jnp.zeros(1, may.dtype), may[rows] * (rows > 0), 0 * units])
+    tables = {
+        "player": flags(players, [ORDER[name] for name in NEEDS["player"]]),
+        "cell": flags(scene.sites[seat].ravel(), range(len(SITES))),
+        "unit": flags(jnp.pad(units, (2 + len(rows), 0)), [ORDER[name] for name in NEEDS["unit"]]),
+        "build": scene.builds[seat]
+        & np.array([np.isin(BUILDS, ORDERS[name].builds) for name in NEEDS["build"]]),
+    }
+    orders = flags(may[0], range(len(ORDERS))) | np.isin(list(ORDERS), NEEDS["player"])
+    for head in HEADS[1:-1]:
+        orders &= jnp.append(tables[head.name].any(axis=1), True)[np.array(head.rows)]
+    orders = orders.at[ORDER["wait"]].max(~orders.any())
+    return {name: mask[..., None] for name, mask in {"order": orders, **tables}.items()}
+
+
+def decode(scene: Scene, action: jax.Array, count: int) -> Orders:
+    """`action` is [S, heads], for seats that are shown `count` rivals."""
+    order, player, cell, unit, build, share = action.astype(jnp.int32).T
+    rows = jax.vmap(rivals, (None, 0, None))(scene, jnp.arange(len(action)), count)
+    player = jnp.where(player[:, None] == 2 + jnp.arange(count), rows, 0).sum(1, dtype=jnp.int32)
+    y, x = (BLOCK * place + BLOCK // 2 for place in jnp.divmod(cell, scene.sites.shape[-1]))
+    unit = (unit - 2 - count).clip(0, scene.unit_kind.shape[-1] - 1)
+    return Orders(order, player, x, y, unit, build, jnp.array(SHARES, jnp.float32)[share])
+
+
+def at_random(view: Observation, key: jax.Array) -> jax.Array:
+    """One game's action [S, heads], in which each head picks evenly among what it allows."""
+    noise = jax.random.uniform(key, (len(HEADS), *view.acts.shape), jnp.float32)
+    columns: dict[str, jax.Array] = {}
+    for head, uniform in zip(HEADS, noise, strict=True):
+        used, mask = head.allows(view, columns)
+        even = categorical.normalise(jnp.zeros((len(uniform), *mask.shape[-2:])), mask)
+        columns[head.name] = used * categorical.sample(even, uniform, 1.0)
+    return jnp.concatenate(list(columns.values()), axis=-1)

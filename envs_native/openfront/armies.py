@@ -1,0 +1,97 @@
+"""The troops and gold of one game, and what a tick of growth and fighting does to them."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from . import formulas
+from .land import Fronts
+
+DOOMED = 100  # A player who is left with fewer tiles is eliminated.
+RETREAT_TICKS = 21
+
+
+class Armies(NamedTuple):
+    """By row, [N], and then by attack, [attacker, target]."""
+
+    tiles: jax.Array  # float32, with those that are owed
+    troops: jax.Array  # int32: at home
+    gold: jax.Array  # int32
+    conqueror: jax.Array  # int32: who has eliminated it, or 0
+    attacks: jax.Array  # float32: troops
+    returns: jax.Array  # int32: the tick at which a retreat ends, or 0
+    owed: jax.Array  # float32: tiles that are paid for, and not yet handed over on the grid
+    price: jax.Array  # float32: the troops that the last one cost
+
+    @property
+    def alive(self) -> jax.Array:
+        return (self.tiles > 0.5) & (self.conqueror == 0) & (jnp.arange(len(self.tiles)) > 0)
+
+
+def grow(armies: Armies, cap: jax.Array, bot: jax.Array, when: jax.Array | bool) -> Armies:
+    gain, when = formulas.growth(armies.troops, cap, bot), when & armies.alive
+    gain = jnp.where(gain < 0, jnp.ceil(gain), jnp.floor(gain)).astype(jnp.int32)
+    return armies._replace(
+        troops=armies.troops + when * gain, gold=armies.gold + when * formulas.income(bot)
+    )
+
+
+def launch(armies: Armies, sent: jax.Array) -> Armies:
+    """Send troops [N, N], to one target a row. Opposing attacks cancel, and others merge."""
+    sent = jnp.minimum(sent, armies.troops[:, None]).astype(jnp.float32)
+    attacks = armies.attacks + sent
+    attacks -= jnp.minimum(attacks, attacks.T)
+    owed = jnp.where(attacks.T > 0, 0, armies.owed - (attacks > 0) * armies.owed.T)
+    return armies._replace(
+        troops=armies.troops - sent.sum(axis=1).astype(jnp.int32),
+        attacks=attacks,
+        returns=armies.returns * ((sent == 0) & (attacks > 0)),
+        owed=owed,
+    )
+
+
+def recall(armies: Armies, frontier: jax.Array, tick: jax.Array) -> Armies:
+    """End the retreats that are due, and the attacks that have nothing left to take."""
+    free = jnp.arange(len(armies.tiles)) == 0
+    spent = ((frontier == 0) | ~(armies.alive | free)) & (armies.returns == 0)
+    back = (armies.returns > 0) & (armies.returns <= tick)
+    home = armies.attacks * jnp.where(back, jnp.where(free, 1, 0.75), spent)
+    unpaid = spent * armies.owed
+    home += jnp.maximum(unpaid, 0) * armies.price
+    return armies._replace(
+        tiles=armies.tiles - unpaid.sum(axis=1) + unpaid.sum(axis=0),
+        troops=armies.troops + home.sum(axis=1).astype(jnp.int32),
+        attacks=armies.attacks * ~(spent | back),
+        returns=armies.returns * ~back,
+        owed=armies.owed - unpaid,
+    )
+
+
+def fight(armies: Armies, fronts: Fronts, bot: jax.Array, moving: jax.Array | bool) -> Armies:
+    """One tick of all attacks. The tiles that they win are owed to them."""
+    free, alive = jnp.arange(len(bot)) == 0, armies.alive
+    moving &= (armies.attacks >= 1) & (armies.returns == 0) & (fronts.frontier > 0)
+    moving &= alive[:, None] & (alive | free)
+    attack, tiles = jnp.maximum(armies.attacks, 1), jnp.maximum(armies.tiles, 1)
+    defence, ground = armies.troops.astype(jnp.float32), (fronts.toll, fronts.drag)
+    pairs = (tiles[:, None], tiles), (bot[:, None], bot)
+    loss, defender_loss, cost = formulas.held_tile(attack, defence, *ground, *pairs)
+    on_free = formulas.free_tile(attack, *ground, bot[:, None])
+    loss, cost = jnp.where(free, on_free[0], loss), jnp.where(free, on_free[1], cost)
+    # The engine adds 0 to 4 to the frontier, and takes tiles until the budget is overdrawn.
+    pace = jnp.maximum(formulas.budget(attack, defence, fronts.frontier + 2, free) / cost + 0.5, 1)
+    room = jnp.where(free, jnp.inf, jnp.maximum(tiles - DOOMED + 1, 1))
+    won = jnp.where(moving, jnp.minimum(jnp.minimum(pace, room), attack / loss + 0.5), 0)
+    lost = won.sum(axis=0)
+    left = armies.attacks - won * loss
+    falls = ~free & (lost > 0) & (tiles - lost < DOOMED)
+    slain = (lost * jnp.floor(defender_loss)).round().astype(jnp.int32)
+    return armies._replace(
+        tiles=armies.tiles + won.sum(axis=1) - lost,
+        troops=jnp.maximum(armies.troops - slain, 0),
+        conqueror=jnp.where(falls, won.argmax(axis=0).astype(jnp.int32), armies.conqueror),
+        attacks=jnp.where(left < 1, 0, left),
+        owed=armies.owed + won,
+        price=jnp.where(moving, loss, armies.price),
+    )

@@ -1,0 +1,64 @@
+"""The land war, all in JAX."""
+
+import os
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from rtsjax.errors import UserError, check
+
+from . import maps, rules, view
+from .game import NAME_BYTES, TICKS_A_MINUTE, Game, Level, Start, choose
+from .rules import Board
+from .scene import Orders, Scene
+
+
+@dataclass(eq=False)
+class OpenFront(Game):
+    """The fields are the keys of the `env` config. With no `maps`, each level is generated."""
+
+    side: int = 256  # Of a generated map, in tiles.
+    map_dir: str | None = None  # Holds a folder for each of `maps`. By default, the engine's.
+    structures: int = 32  # The most that can stand at once.
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check("env.side", self.side, 64, 2048)
+        check("env.structures", self.structures, self.units, 1024)
+
+    def level(self, seed: int) -> Level:
+        if self.maps:
+            return self.official(self._folder(), self.maps, seed)
+        terrain = maps.coarsen(maps.generate(seed, self.side), (maps.bucket(self.side),) * 2)
+        return Level(terrain, np.zeros(NAME_BYTES, np.uint8), np.False_)
+
+    def play(
+        self, hidden: Board | None, restart: jax.Array, start: Start, orders: Orders, keys: jax.Array
+    ) -> tuple[Board, Scene]:
+        terrain = start.level.terrain
+        begin = jax.vmap(partial(rules.start, bots=self.bots, capacity=self.structures))
+        if hidden is None:
+            board = begin(jax.vmap(jax.random.key)(start.seed), terrain, start.humans)
+        else:
+            length = {"ticks": self.ticks, "limit": self.minutes * TICKS_A_MINUTE}
+            board = jax.vmap(partial(rules.step, **length))(hidden, terrain, orders, keys)
+
+            def opening(board: Board) -> Board:
+                board = choose(hidden.spawning, jax.vmap(rules.spawn)(hidden, terrain, orders), board)
+                fresh = begin(jax.vmap(jax.random.key)(start.seed), terrain, start.humans)
+                return choose(restart, fresh, board)
+
+            board = jax.lax.cond(jnp.any(restart | hidden.spawning), opening, lambda b: b, board)
+        show = partial(view.scene, seats=self.seats, units=self.units)
+        return board, jax.vmap(show)(board, terrain)
+
+    def _folder(self) -> Path:
+        if self.map_dir:
+            return Path(self.map_dir).expanduser()
+        if checkout := os.environ.get("OPENFRONT_DIR"):
+            return Path(checkout).expanduser() / "resources" / "maps"
+        raise UserError("env.maps needs env.map_dir=FOLDER, or OPENFRONT_DIR in the environment.")

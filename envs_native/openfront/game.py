@@ -1,0 +1,236 @@
+"""OpenFront behind the env contract, but for who plays the ticks: settings, seats and rewards."""
+
+import dataclasses
+from abc import abstractmethod
+from dataclasses import dataclass, field
+from functools import cache, cached_property, partial
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from rtsjax.env import Env, Observation, Outcome, Settings, Spec
+from rtsjax.errors import UserError, check, check_choice
+
+from . import actions, bots, features, maps
+from .maps import Terrain
+from .scene import HUMAN, Orders, Scene
+
+BOTS = ("random", "scripted", "bot")  # A seat that is given to `bot` stands for the game's own AIs.
+NAME_BYTES = 32
+TICKS_A_MINUTE = 600
+
+
+class Level(NamedTuple):
+    terrain: Terrain
+    name: Any  # uint8 [NAME_BYTES]: the map's folder
+    compact: Any  # bool
+
+
+class Start(NamedTuple):
+    """What a game began from."""
+
+    level: Level
+    seed: jax.Array  # uint32
+    humans: jax.Array  # bool [S]: the seat has a player of its own
+
+
+class State(NamedTuple):
+    start: Start
+    hidden: Any  # What only the rules may read.
+    scene: Scene
+    done: jax.Array
+    orders: Orders  # Those that led here.
+
+
+@dataclass
+class Rewards:
+    """The first three weigh the change in the parts of a strength index."""
+
+    land: float = 2.0  # The share of all land.
+    troops: float = 0.5  # The share of all troops.
+    economy: float = 0.5  # Structure levels, as n / (n + 8).
+    place: float = 0.5  # At the end: from +1 for the first of all players to -1 for the last.
+    win: float = 0.5  # And +1 for the winner.
+
+
+@dataclass(eq=False)
+class Game(Env):
+    """The keys that `openfront` and `openfront_engine` share."""
+
+    seats: int = 1  # For policies.
+    bots: int = 20
+    minutes: int = 5  # Then the largest player wins.
+    ticks: int = 20  # From one decision to the next.
+    maps: list[str] = field(default_factory=list)  # By default, the env's own choice.
+    compact: bool = True  # Official maps at half their width and height.
+    rivals: int = 15  # The other players that a seat is shown,
+    units: int = 16  # and the units.
+    rewards: Rewards = field(default_factory=Rewards)
+
+    def __post_init__(self) -> None:
+        check("env.seats", self.seats, 1, 64)
+        check("env.bots", self.bots, 0, 400)
+        check("env.minutes", self.minutes, 1, 120)
+        check_choice("env.ticks", self.ticks, (10, 20, 30, 40))
+        check("env.rivals", self.rivals, 1, 512)
+        check("env.units", self.units, 1, 512)
+        for name in self.maps:
+            if not (name.isascii() and name.replace("_", "").isalnum() and len(name) <= NAME_BYTES):
+                raise UserError(f"env.maps takes folder names such as onion, not {name!r}.")
+
+    @abstractmethod
+    def play(
+        self, hidden: Any, restart: jax.Array, start: Start, orders: Orders, keys: jax.Array
+    ) -> tuple[Any, Scene]:
+        """Begin the games in `restart`, and advance the others. `hidden` is None at first."""
+
+    @cached_property
+    def spec(self) -> Spec:  # type: ignore[override]
+        return Spec(
+            game="openfront",
+            version=1,
+            players=self.seats,
+            views=self.seats,
+            heads=actions.HEADS,
+            rewards=tuple(vars(self.rewards)),
+            bots=BOTS,
+            player_counts=(self.seats,),
+            **_feature_names(),
+        )
+
+    def seating(self, players: int) -> Self:
+        check("players", players, 1, 64)
+        return self if players == self.seats else dataclasses.replace(self, seats=players)
+
+    def reset(self, keys: jax.Array, settings: Settings) -> tuple[State, Observation]:
+        start, everyone = self._draw(keys, settings), jnp.ones(len(keys), bool)
+        zeros = jnp.zeros((len(keys), self.seats), jnp.int32)
+        orders = Orders(*[zeros] * 6, zeros.astype(jnp.float32))  # type: ignore[call-arg]
+        state = State(start, *self.play(None, everyone, start, orders, keys), ~everyone, orders)
+        return state, self.observe(state)
+
+    def step(
+        self, state: State, action: jax.Array, keys: jax.Array, settings: Settings
+    ) -> tuple[State, Observation, Outcome]:
+        keys, own = jax.vmap(jax.random.split, out_axes=1)(keys)
+        orders = self._orders(state, action[:, :, 0], own, settings.bots)
+        start = choose(state.done, self._draw(keys, settings), state.start)
+        hidden, scene = self.play(state.hidden, state.done, start, orders, keys)
+        outcome = jax.vmap(self._judge)(state, scene)
+        state = State(start, hidden, scene, outcome.done, orders)
+        return state, self.observe(state), outcome
+
+    def observe(self, state: State) -> Observation:
+        view = jax.vmap(self.view)(state.scene, state.start.level.terrain)
+        seated = jax.vmap(_seated)(state.scene, state.start.humans)[..., None]
+        return view._replace(seated=seated, acts=seated & state.start.humans[..., None])
+
+    def view(self, scene: Scene, terrain: Terrain) -> Observation:
+        """Every seat's view of one game."""
+        limit = self.minutes * TICKS_A_MINUTE
+        seats = jnp.arange(len(scene.may), dtype=jnp.int32)
+        return jax.vmap(lambda s: features.observe(scene, terrain, s, self.rivals, limit)[0])(seats)
+
+    def official(self, folder: Path, names: list[str], seed: int) -> Level:
+        """One of these maps, padded to the bucket of the largest."""
+        tiles = {name: _load(folder, name, self.compact) for name in names}
+        shape = tuple(maps.bucket(max(each.shape[k] for each in tiles.values())) for k in range(2))
+        name = names[np.random.default_rng(seed).integers(len(names))]
+        label = np.frombuffer(name.encode().ljust(NAME_BYTES, b"\0"), np.uint8)
+        return Level(_terrain(folder, name, self.compact, shape), label, np.bool_(self.compact))
+
+    def _draw(self, keys: jax.Array, settings: Settings) -> Start:
+        pool = len(settings.levels.name)
+        seed, luck = jax.vmap(lambda key: jax.random.bits(key, (2,), jnp.uint32), out_axes=1)(keys)
+        index = jnp.where(settings.level < 0, (luck % pool).astype(jnp.int32), settings.level)
+        level = jax.tree.map(lambda leaf: jnp.asarray(leaf)[index], settings.levels)
+        if settings.bots is None:
+            return Start(level, seed, jnp.ones((len(keys), self.seats), bool))
+        return Start(level, seed, settings.bots != BOTS.index("bot"))
+
+    def _orders(
+        self, state: State, action: jax.Array, keys: jax.Array, drivers: jax.Array | None
+    ) -> Orders:
+        decode = jax.vmap(partial(actions.decode, count=self.rivals))
+        if drivers is None:
+            return decode(state.scene, action)
+        luck = jax.vmap(actions.at_random)(self.observe(state), keys)
+        action = jnp.where(drivers[..., None] == BOTS.index("random"), luck, action)
+        orders = decode(state.scene, action * state.start.humans[..., None])
+        script = jax.vmap(jax.vmap(bots.scripted, (None, None, 0, 0)), (0, 0, None, 0))
+        keys = jax.vmap(partial(jax.random.split, num=self.seats))(keys)
+        theirs = script(state.scene, state.start.level.terrain, jnp.arange(self.seats), keys)
+        return choose(drivers == BOTS.index("scripted"), theirs, orders)
+
+    def _judge(self, before: State, scene: Scene) -> Outcome:
+        """One game's step. It is over once there is a winner, or its humans are all dead."""
+        humans, own = before.start.humans, slice(1, 1 + self.seats)
+        valid, seated = ~before.done & _seated(before.scene, humans), _seated(scene, humans)
+        over = (scene.winner > 0) | (humans.any() & ~(seated & humans).any()) | ~seated.any()
+        terminated = valid & (over | ~seated)
+
+        rows = jnp.arange(len(scene.tiles))
+        rank = jnp.where(rows == scene.winner, scene.land + 1, scene.tiles) * (rows > 0)
+        places = 1 + (rank > rank[:, None]).sum(axis=1, dtype=jnp.int32)
+        ais = (scene.kind > HUMAN) & (scene.tiles > 0)
+        place = jnp.where(humans, places[own], jnp.where(ais, places, len(rows)).min())
+        others = jnp.maximum((scene.kind > 0).sum() - 1, 1)
+        ending = terminated * jnp.stack([1 - 2 * (place - 1) / others, place == 1])
+        change = (_strength(scene) - _strength(before.scene))[:, own]
+        weights = jnp.array([*vars(self.rewards).values()])
+        return Outcome(
+            reward=(valid[:, None] * weights * jnp.concatenate([change, ending]).T).astype(jnp.float32),
+            valid=valid,
+            terminated=terminated,
+            place=place.astype(jnp.int32),
+            truncated=jnp.bool_(False),
+            done=~before.done & over,
+            stats={"seats_won": (terminated & humans & (place == 1)).sum(dtype=jnp.int32)},
+        )
+
+
+def choose(where: jax.Array, one: Any, other: Any) -> Any:
+    """Of two trees whose leaves lead with the axes of `where`."""
+
+    def pick(a: jax.Array, b: jax.Array) -> jax.Array:
+        return jnp.where(where.reshape(where.shape + (1,) * (a.ndim - where.ndim)), a, b)
+
+    return jax.tree.map(pick, one, other)
+
+
+def _seated(scene: Scene, humans: jax.Array) -> jax.Array:
+    ais = ((scene.kind > HUMAN) & (scene.tiles > 0)).any()
+    return scene.spawning | jnp.where(humans, scene.tiles[1 : 1 + len(humans)] > 0, ais)
+
+
+def _strength(scene: Scene) -> jax.Array:
+    """[3, N]"""
+    troops = (scene.troops + scene.attacking) * (scene.tiles > 0)
+    shares = scene.tiles / jnp.maximum(scene.land, 1), troops / jnp.maximum(troops.sum(), 1)
+    return jnp.stack([*shares, scene.levels / (scene.levels + 8)])
+
+
+_load = cache(maps.load)
+
+
+@cache
+def _terrain(folder: Path, name: str, compact: bool, shape: tuple[int, int]) -> Terrain:
+    return maps.coarsen(_load(folder, name, compact), shape)
+
+
+@cache
+def _feature_names() -> dict[str, Any]:
+    """No setting changes them."""
+    from . import rules, view
+
+    names = {}
+
+    def trace(terrain: Terrain) -> None:
+        board = rules.start(jax.random.key(0), terrain, jnp.ones(1, bool), 0, 1)
+        names.update(features.observe(view.scene(board, terrain, 1, 1), terrain, jnp.int32(0), 1, 1)[1])
+
+    jax.eval_shape(trace, maps.coarsen(np.full((8, 8), maps.LAND, np.uint8)))
+    return names

@@ -1,0 +1,140 @@
+"""Maps as the game stores them, one byte a tile, and as the cells that the land rules use."""
+
+import gzip
+import json
+import lzma
+import math
+import zlib
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import ndimage
+
+from rtsjax.errors import UserError
+
+from .scene import BLOCK, CELL
+
+LAND, MAGNITUDE, IMPASSABLE = 0x80, 0x1F, 31
+LONGEST = 6144  # Tiles along a side.
+BUCKETS = sorted(step << shift for step in (64, 96) for shift in range(7))
+MANIFEST_BYTES = 2**20
+OPENERS: dict[str, Any] = {"": open, ".xz": lzma.open, ".gz": gzip.open}
+
+
+class Terrain(NamedTuple):
+    """uint8 [rows, columns] of cells."""
+
+    inside: Any  # 0 in the padding
+    land: Any  # tiles that can be owned
+    height: Any  # their sum of 0 for plains, 1 for highland and 2 for mountain
+    east: Any  # pairs of such tiles across the edge to the next cell
+    south: Any
+    shore: Any  # 1 if one of them touches water or the edge of the map
+    disc: Any  # those that a spawn in the middle of the cell's block would take
+    mass: Any  # the share of all land that can be reached on foot, where 255 is all
+
+
+def load(folder: Path, name: str, compact: bool) -> np.ndarray:
+    """uint8 [height, width]: the tiles of an official map."""
+    path, key = folder / name / "manifest.json", "map4x" if compact else "map"
+    if not path.is_file():
+        known = ", ".join(sorted(file.parent.name for file in folder.glob("*/manifest.json")))
+        raise UserError(f"There is no map {name!r} in {folder}. It holds: {known or 'none'}.")
+    try:
+        with path.open("rb") as file:  # Given bytes, JSON detects the encoding.
+            stated = json.loads(file.read(MANIFEST_BYTES))[key]
+        height, width = stated["height"], stated["width"]
+        if not all(type(side) is int and BLOCK <= side <= LONGEST for side in (height, width)):
+            raise ValueError(f"its sides must be from {BLOCK} to {LONGEST} tiles")
+    except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
+        raise UserError(f"{path} gives no valid size for {key}: {error}.") from None
+    files = {path.with_name(f"{key}.bin{suffix}"): opener for suffix, opener in OPENERS.items()}
+    if not (found := next(filter(Path.is_file, files), None)):
+        raise UserError(f"{next(iter(files))} is missing. Try env.compact={not compact}.")
+    try:
+        with files[found](found, "rb") as file:
+            data = file.read(height * width + 1)
+    except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
+        raise UserError(f"Cannot read {found}: {error}.") from None
+    if len(data) != height * width:
+        count = f"{len(data):,}" if len(data) < height * width else "more"
+        raise UserError(
+            f"{found} disagrees with its manifest: that says {width} x {height} = "
+            f"{height * width:,} tiles, and the file holds {count}."
+        )
+    tiles = np.frombuffer(data, np.uint8).reshape(height, width)
+    if not passable(tiles).any():
+        raise UserError(f"{found} has no land.")
+    return tiles
+
+
+def generate(seed: int, side: int) -> np.ndarray:
+    """A square of continents with lakes and hills. Half of the maps are cut up by straits."""
+    rng = np.random.default_rng([seed, side])
+
+    def noise(scale: int) -> np.ndarray:
+        waves = np.fft.fftfreq(side)[:, None] ** 2 + np.fft.rfftfreq(side) ** 2
+        spectrum = np.fft.rfft2(rng.standard_normal((side, side))) / (waves + scale**-2) ** 1.5
+        field = np.fft.irfft2(spectrum, (side, side))
+        return (field - field.mean()) / field.std()
+
+    ground = noise(128)
+    land = ground > np.quantile(ground, rng.uniform(0.05, 0.45))
+    if rng.random() < 0.5:
+        halves = noise(256) > rng.uniform(-0.5, 0.5)
+        land &= ndimage.maximum_filter(halves, 5) == ndimage.minimum_filter(halves, 5)
+    magnitude = np.clip(rng.uniform(0, 28) + 8 * noise(64), 0, 30).astype(np.uint8)
+    return land * (LAND | magnitude)
+
+
+def passable(tiles: np.ndarray) -> np.ndarray:
+    return (tiles >= LAND) & (tiles & MAGNITUDE != IMPASSABLE)
+
+
+def bucket(side: int) -> int:
+    """The padded length of a side. There are few, because each is compiled for."""
+    return next(length for length in BUCKETS if length >= side)
+
+
+def coarsen(tiles: np.ndarray, shape: tuple[int, int] | None = None) -> Terrain:
+    """The cells of a map that is padded to `shape` tiles, or else to whole blocks."""
+    shape = shape or tuple(math.ceil(side / BLOCK) * BLOCK for side in tiles.shape)  # type: ignore[assignment]
+    assert shape
+
+    def cells(values: np.ndarray) -> np.ndarray:
+        """[rows, columns, CELL, CELL]"""
+        values = np.pad(values, [(0, gap) for gap in np.subtract(shape, values.shape)])
+        return values.reshape(shape[0] // CELL, CELL, -1, CELL).swapaxes(1, 2)
+
+    def total(values: np.ndarray) -> np.ndarray:
+        return cells(values * ground).sum(axis=(2, 3))
+
+    ground = passable(tiles)
+    main = _largest_pieces(cells(ground))
+    east = (main[:, :-1, :, -1] & main[:, 1:, :, 0]).sum(axis=-1)
+    south = (main[:-1, :, -1, :] & main[1:, :, 0, :]).sum(axis=-1)
+    y, x = (np.arange(side) % BLOCK - (BLOCK - 1) / 2 for side in tiles.shape)
+    masses = ndimage.label(ground)[0]
+    mass = cells((np.bincount(masses.ravel()) / ground.sum())[masses] * ground).max(axis=(2, 3))
+    terrain = Terrain(
+        inside=cells(np.ones_like(ground)).any(axis=(2, 3)),
+        land=total(np.ones_like(tiles)),
+        height=total(np.minimum((tiles & MAGNITUDE) // 10, 2)),
+        east=np.pad(east, ((0, 0), (0, 1))),
+        south=np.pad(south, ((0, 1), (0, 0))),
+        shore=total(~ndimage.binary_erosion(ground)) > 0,
+        disc=total(y[:, None] ** 2 + x**2 <= 16),
+        mass=np.round(255 * mass),
+    )
+    return Terrain(*(plane.astype(np.uint8) for plane in terrain))
+
+
+def _largest_pieces(land: np.ndarray) -> np.ndarray:
+    """Only a cell's largest piece of land joins it to others, so that a river still divides."""
+    within = np.zeros((3, 3, 3), bool)
+    within[1] = ndimage.generate_binary_structure(2, 1)
+    pieces = ndimage.label(land.reshape(-1, CELL, CELL), within)[0].reshape(-1, CELL * CELL)
+    sizes = np.bincount(pieces.ravel())[pieces] * (pieces > 0)
+    largest = np.take_along_axis(pieces, sizes.argmax(axis=1, keepdims=True), axis=1)
+    return land & (pieces == largest).reshape(land.shape)

@@ -1,0 +1,100 @@
+"""The scene of a board: what the real engine would show of the same position."""
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from . import formulas, land, rules, structures
+from .formulas import CITY, POST
+from .maps import Terrain
+from .rules import Board
+from .scene import BLOCK, BOT, BUILDS, CELL, CROP, FOREIGN, FREE, ORDER, OWN, SITES, WATER, Scene
+from .tribes import DISC, by_block
+
+
+def scene(board: Board, terrain: Terrain, seats: int, units: int) -> Scene:
+    force, built, count = board.armies, board.built, len(board.kind)
+    own, rows = slice(1, 1 + seats), jnp.arange(1, 1 + seats, dtype=jnp.int32)
+    holder, cities = land.holder(board.land, terrain), structures.levels(built, count, CITY, board.tick)
+    plays = force.alive[own] & ~board.spawning
+    prices = jnp.pad(structures.prices(built, board.bought)[own], ((0, 0), (0, len(BUILDS) - 2)))
+    affords = (prices > 0) & (force.gold[own, None] >= prices)
+    centre = jax.vmap(_centre, (None, None, 0))(holder, terrain, rows)
+    shown = jax.tree.map(lambda column: column[rules.own_units(board, seats, units)], built)
+    ready = shown.ready <= board.tick
+    upgrades = (shown.kind == CITY) & (shown.owner == rows[:, None]) & ready & affords[:, :1]
+
+    free, hostile = jnp.arange(count) == 0, rules.may_attack(board)[own] & plays[:, None]
+    may = _bits(
+        ORDER,
+        wait=free & ~board.spawning,
+        spawn=free & board.spawning,
+        expand=free & hostile,
+        attack=~free & hostile,
+        retreat=(force.attacks[own] > 0) & (force.returns[own] == 0),
+        build=free & plays[:, None] & (built.kind == 0).any(),
+        upgrade=free & plays[:, None],
+    )
+    side = BLOCK // CELL
+    y, x = BLOCK * jnp.indices(holder[::side, ::side].shape, jnp.int32) + BLOCK // 2
+    middle = holder[side // 2 :: side, side // 2 :: side]
+    room = by_block(terrain.disc * (holder == 0))
+    sites = _bits(
+        {name: bit for bit, name in enumerate(SITES)},
+        spawn=board.spawning & (2 * room > DISC),
+        ground=(middle == rows[:, None, None]) & ~structures.crowded(built, x, y),
+    )
+    return Scene(
+        tick=board.tick,
+        spawning=board.spawning,
+        winner=board.winner,
+        land=terrain.land.sum(dtype=jnp.int32),
+        owner=holder.astype(jnp.uint16),
+        fallout=jnp.zeros(holder.shape, bool),
+        kind=board.kind,
+        tiles=force.tiles.round().astype(jnp.int32),
+        troops=force.troops.astype(jnp.float32),
+        cap=formulas.cap(force.tiles, cities, board.kind == BOT) * (board.kind > 0),
+        gold=force.gold.astype(jnp.float32),
+        levels=cities,
+        attacking=force.attacks.sum(axis=1),
+        attacked=force.attacks.sum(axis=0) * ~free,
+        traitor=jnp.zeros(count, bool),
+        centre=centre,
+        crop=jax.vmap(_crop, (None, None, 0, 0))(holder, terrain, rows, centre),
+        border=jnp.ceil(board.borders[own]).astype(jnp.int32),
+        sent=force.attacks[own],
+        received=force.attacks.T[own],
+        ties=jnp.zeros((seats, count), jnp.int32),
+        may=may,
+        sites=sites.astype(jnp.uint8),
+        prices=prices.astype(jnp.float32),
+        builds=affords & plays[:, None],
+        unit_kind=shown.kind,
+        unit_owner=shown.owner * (shown.kind > 0),
+        unit_place=jnp.stack([shown.x, shown.y] * 2, axis=-1),
+        unit_level=shown.level * ready * ((shown.kind == CITY) | (shown.kind == POST)),
+        unit_troops=jnp.zeros((seats, units), jnp.float32),
+        unit_may=_bits(ORDER, upgrade=upgrades),
+    )
+
+
+def _bits(places: dict[str, int], **flags: jax.Array) -> jax.Array:
+    return sum(flag.astype(jnp.int32) << places[name] for name, flag in flags.items())  # type: ignore[return-value]
+
+
+def _centre(holder: jax.Array, terrain: Terrain, row: jax.Array) -> jax.Array:
+    own = holder == row
+    own = jnp.where(own.any(), own, terrain.inside > 0).astype(jnp.float32)
+    sums = [own.sum(axis=axis) for axis in (0, 1)]
+    means = jnp.stack([line @ jnp.arange(len(line), dtype=jnp.float32) for line in sums])
+    return (CELL * (means / jnp.maximum(sums[0].sum(), 1) + 0.5)).astype(jnp.int32)
+
+
+def _crop(holder: jax.Array, terrain: Terrain, row: jax.Array, centre: jax.Array) -> jax.Array:
+    cells = jnp.where(holder == row, OWN, jnp.where(holder > 0, FOREIGN, FREE))
+    cells = jnp.where(2 * terrain.land >= CELL**2, cells, WATER).astype(jnp.uint8)
+    (column, row), (x, y) = jnp.divmod(centre, CELL)
+    span = CROP // CELL
+    near = lax.dynamic_slice(jnp.pad(cells, (span // 2, span // 2 + 1)), (row, column), (span + 1,) * 2)
+    return lax.dynamic_slice(near.repeat(CELL, axis=0).repeat(CELL, axis=1), (y, x), (CROP, CROP))
