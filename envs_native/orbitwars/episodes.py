@@ -9,7 +9,6 @@ import json
 import os
 import re
 import uuid
-import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -18,6 +17,7 @@ import jax
 import numpy as np
 
 from rtsjax.errors import UserError
+from rtsjax.files import read_json
 from rtsjax.store.run import refuse_newer
 
 from . import maps
@@ -165,7 +165,7 @@ def _create(path: Path, data: bytes) -> None:
 def read_episode(path: Path) -> Episode:
     """An episode whose settings, planets and fleets are well formed."""
     path = Path(path)
-    data = _load(path)
+    data = read_json(path, MAX_BYTES, MAX_VALUES)
     if not isinstance(data, dict) or not isinstance(data.get("name"), str):
         raise UserError(f"{path} is not a Kaggle episode: it names no game.")
     if data["name"] != GAME:
@@ -208,41 +208,6 @@ def read_episode(path: Path) -> Episode:
         steps,
         _by_player(data.get("rewards"), players),
     )
-
-
-def _load(path: Path) -> Any:
-    cut_off = UserError(f"{path} is cut off: it ends too early. Download or copy it again.")
-    try:
-        with path.open("rb") as file:
-            packed = file.peek(2)[:2] == b"\x1f\x8b"
-            raw = (gzip.GzipFile(fileobj=file) if packed else file).read(MAX_BYTES + 1)
-    except EOFError:
-        raise cut_off from None
-    except (gzip.BadGzipFile, zlib.error) as error:
-        raise UserError(f"{path} is a damaged gzip file: {error}.") from None
-    except OSError as error:
-        raise UserError(f"Cannot read {path}: {error.strerror}.") from None
-    if len(raw) > MAX_BYTES or sum(map(raw.count, (b",", b"[", b"{"))) > MAX_VALUES:
-        raise UserError(
-            f"{path} is too large for a replay: the limit is {MAX_BYTES >> 20} MiB unpacked "
-            f"and {MAX_VALUES:,} values."
-        )
-    if not raw:
-        raise UserError(f"{path} is empty. Download or copy it again.")
-    try:
-        return json.loads(raw)  # Given bytes, it detects the encoding and skips a BOM.
-    except json.JSONDecodeError as error:
-        half_a_value = re.fullmatch(r"[\w.+\\-]*\s*", error.doc[error.pos :])
-        at_end = half_a_value or error.msg.startswith("Unterminated")
-        if at_end and error.doc.lstrip().startswith("{") and error.msg != "Extra data":
-            raise cut_off from None
-        raise UserError(f"{path} is not JSON: {error}.") from None
-    except UnicodeDecodeError as error:
-        if error.end == len(error.object):
-            raise cut_off from None
-        raise UserError(f"{path} is not text in UTF-8 or UTF-16: {error}.") from None
-    except (RecursionError, ValueError):
-        raise UserError(f"{path} is not a replay: its JSON is too deep or too long.") from None
 
 
 def _table(parent: dict[str, Any], key: str) -> dict[str, Any]:

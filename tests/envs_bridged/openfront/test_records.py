@@ -1,0 +1,119 @@
+import gzip
+import json
+
+import pytest
+
+from envs_bridged.openfront import node, records
+from envs_bridged.openfront.simulation import Setup, Simulation, start_info
+from rtsjax.errors import UserError
+
+SPAWN = {"type": "spawn", "tile": 9, "clientID": "seat0000"}
+SMALL = {
+    "version": "v0.0.2",
+    "gitCommit": node.COMMIT,
+    "info": {"gameID": "abcd1234", "config": {}, "num_turns": 4},
+    "turns": [{"turnNumber": 0, "intents": [], "hash": 1}, {"turnNumber": 2, "intents": [SPAWN]}],
+}
+
+
+@pytest.fixture
+def save(tmp_path):
+    def write(record):
+        (path := tmp_path / "a game.json").write_text(json.dumps(record))
+        return path
+
+    return write
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_records_are_read_as_people_save_them(tmp_path, encoding, pack):
+    text = json.dumps(SMALL, indent=1).replace("\n", "\r\n")
+    (path := tmp_path / "record").write_bytes(pack(text.encode(encoding)))
+    assert records.read(path) == SMALL
+
+
+def test_omitted_turns_are_padded_back():
+    assert records.turns(SMALL) == [[], [], [SPAWN], []]
+    with pytest.raises(UserError, match="limit is 200,000"):
+        records.turns(SMALL | {"info": {"num_turns": 10**12}})
+
+
+@pytest.mark.parametrize(
+    "record, message",
+    [
+        ([], "not an OpenFront GameRecord"),
+        ({"name": "orbit_wars", "info": {"seed": 1}, "steps": []}, "not an OpenFront GameRecord"),
+        (SMALL | {"gitCommit": "f" * 40}, f"recorded on commit 'f{{40}}'.* ours is {node.COMMIT}"),
+        (SMALL | {"gitCommit": "DEV"}, "an unnamed commit"),
+        (SMALL | {"version": "v1"}, "version 'v1'"),
+        (SMALL | {"turns": None}, "no list of turns"),
+        (SMALL | {"turns": [3]}, r"turns\[0\] has no list of intents"),
+        (SMALL | {"turns": SMALL["turns"][::-1]}, r"turns\[1\]\.turnNumber must be from 3"),
+        (SMALL | {"turns": [{"turnNumber": 10**12, "intents": []}]}, "to 200,000"),
+        (SMALL | {"turns": [{"turnNumber": 0, "intents": [], "hash": "1"}]}, "not a number"),
+        (SMALL | {"turns": SMALL["turns"][1:]}, "no hashes"),
+    ],
+)
+def test_bad_records_are_refused_before_the_engine_is_needed(save, tmp_path, record, message):
+    with pytest.raises(UserError, match=message):
+        records.verify(tmp_path / "no checkout", save(record))
+
+
+def test_a_large_file_is_refused_with_the_limit(save, monkeypatch):
+    monkeypatch.setattr(records, "MAX_BYTES", 2**20)
+    with pytest.raises(UserError, match=r"too large .* 1 MiB"):
+        records.read(save(SMALL | {"domain": "x" * 2**20}))
+
+
+@pytest.fixture
+def played(match, start, orders):
+    """A whole game's last frame, and its record."""
+    begin = start(humans=[True, False, True])
+    moves = [orders(*[("spawn", {"x": x, "y": 44}) for x in (84, 0, 20)])._asdict()]
+    match.reset(begin)
+    while not (last := match.step(moves[-1]))["winner"]:
+        moves.append(orders(*[("expand", {"share": 0.3})] * 3)._asdict())
+    return last, records.record(match, begin, moves, ["runs/best:é", "", "x"])
+
+
+def test_a_record_holds_the_game_that_was_played_and_verifies(islands, played, save):
+    last, record = played
+    info = record["info"]
+    assert [player["username"] for player in info["players"]] == ["runs_best_e", "x__"]
+    assert [int(p["stats"]["finalTiles"]) for p in info["players"]] == pytest.approx(
+        last["tiles"][[1, 3]], rel=0.02
+    )
+    assert (last["winner"], info["winner"]) == (4, ["nation", "Cote"])  # The schema has no ô.
+    hashed = [turn["turnNumber"] for turn in record["turns"] if "hash" in turn]
+    assert hashed == list(range(0, info["num_turns"], 10))
+    summary = records.verify(islands, save(record))
+    assert f"all {len(hashed)} hashes match" in summary and summary.endswith(" won.")
+    with Simulation(islands, info, ["seat0000", None, "seat0002"]) as game:
+        game.play(records.turns(record))
+        assert (game.scene().owner == last["owner"]).all()
+
+
+def test_a_tampered_record_fails(islands, played, save):
+    _, record = played
+    with pytest.raises(UserError, match="differs at its end: it says that 'Nobody' won"):
+        winner = {"winner": ["nation", "Nobody"]}
+        records.verify(islands, save(record | {"info": record["info"] | winner}))
+    turn = next(t for t in record["turns"] if t["intents"] and "troops" in t["intents"][0])
+    turn["intents"][0]["troops"] += 1000
+    with pytest.raises(UserError, match=f"differs at turn {turn['turnNumber'] // 10 * 10 + 10}:"):
+        records.verify(islands, save(record))
+    for troops, message in ((-1, r"refuses the record: turns\.\d+"), (float("nan"), "not finite")):
+        turn["intents"][0]["troops"] = troops
+        with pytest.raises(UserError, match=message):
+            records.verify(islands, save(record))
+
+
+def test_a_seat_that_wins_is_named(islands, orders, save):
+    info = start_info(Setup(bots=0, minutes=1), 0, [True], ["Ann"])
+    with Simulation(islands, info, ["seat0000"]) as game:
+        game.spawn(orders(("spawn", {"x": 84, "y": 44})))
+        game.play([[]] * 620)
+        record = game.record()
+    assert record["info"]["winner"] == ["player", "seat0000"]
+    assert records.verify(islands, save(record)).endswith("'Ann' won.")
