@@ -6,6 +6,7 @@ import re
 import socket
 import subprocess
 import sys
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -23,8 +24,9 @@ from .errors import UserError, check
 Value = TypeVar("Value")
 
 # JAX aborts, past any handler, when it loses another process. This one outlives us to explain:
-# it prints the last line that we sent it.
-WITNESS = 'trap "" HUP INT TERM; while read -r x; do y=$x; done; ${y:+printf "%s\\n" "$y"} >&2'
+# it prints the last line that we sent it, with its backslash escapes undone.
+WITNESS = 'trap "" HUP INT TERM; while read -r x; do y=$x; done; ${y:+printf "%b\\n" "$y"} >&2'
+LOST_PEER = re.compile(r"(?i)\bgloo|\bnccl|coordination.?service|waiting for \w+ barrier")
 ALONE = (
     "error: Process {} could not join the others at {} within {} s. "
     "Check that all of them were started and can reach it, or raise distributed.timeout."
@@ -43,9 +45,11 @@ class Distributed:
     processes: int | None = None
     rank: int | None = None
     timeout: int = 300  # Seconds to wait for the others to start.
+    heartbeat: int = 20  # A process that is silent for so many seconds counts as dead.
 
     def __post_init__(self) -> None:
         check("distributed.timeout", self.timeout, 1, 86_400)
+        check("distributed.heartbeat", self.heartbeat, 2, 86_400)
         if (self.coordinator, self.processes, self.rank) == (None,) * 3:
             return
         if self.coordinator is None or self.processes is None or self.rank is None:
@@ -62,7 +66,10 @@ class Distributed:
 
 @contextmanager
 def joined(config: Distributed) -> Iterator[None]:
-    """Join the other processes, if there are any. It must come before JAX's first use."""
+    """Join the other processes, if there are any. It must come before JAX's first use.
+
+    The block is left, with or without an error, only if all of them leave it.
+    """
     # A batch script sees SLURM_NTASKS too, but only what `srun` starts is part of a step.
     tasks = os.environ.get("SLURM_NTASKS", "") if "SLURM_STEP_NODELIST" in os.environ else ""
     if (config.processes or int(tasks or 1)) == 1:
@@ -74,33 +81,71 @@ def joined(config: Distributed) -> Iterator[None]:
     witness = subprocess.Popen(
         ["/bin/sh", "-c", WITNESS], stdin=subprocess.PIPE, text=True, start_new_session=True
     )
-    testify = partial(print, file=witness.stdin, flush=True)
+
+    def testify(text: str) -> None:
+        print(text.replace("\\", "\\\\").replace("\n", "\\n"), file=witness.stdin, flush=True)
+
     try:
         testify(ALONE.format(rank, config.coordinator or "the step's first node", config.timeout))
-        jax.config.update("jax_enable_preemption_service", False)  # It would swallow SIGTERM.
-        jax.distributed.initialize(
-            config.coordinator,
-            config.processes,
-            config.rank,
-            cluster_detection_method="deactivate" if config.coordinator else "slurm",
-            coordinator_bind_address=config.coordinator,
-            initialization_timeout=config.timeout,
-            shutdown_timeout_seconds=60,
-        )
+        with watching():
+            _initialize(config)
         testify(CUT_OFF.format(rank))
-        if jax.default_backend() == "cpu":
-            # Only process 0 would find its programs in the cache, and under jax 0.12 a loaded
-            # program deadlocks in its collectives with a newly compiled one.
-            jax.config.update("jax_enable_compilation_cache", False)
-        gather(None)  # While all are in step; see `connect`.
-        yield
-    except (ValueError, RuntimeError) as error:
-        if re.search(r"(?i)gloo|nccl|coordination.?service", str(error)):
-            print(str(error).splitlines()[0], file=sys.stderr, flush=True)
-            os._exit(2)  # A normal exit would wait for the dead one.
-        raise
+        try:
+            with watching():
+                gather(None)  # While all are in step; see `connect`.
+                yield
+        except Exception as error:  # If the others do not follow, it may be the reason why.
+            plain = isinstance(error, UserError | OSError)
+            own = f"error: {error}\n" if plain else traceback.format_exc()
+            testify(own + CUT_OFF.format(rank))
+            raise
+        finally:
+            _take_leave()
     finally:
         witness.communicate("\n")
+
+
+def _initialize(config: Distributed) -> None:
+    jax.config.update("jax_enable_preemption_service", False)  # It would swallow SIGTERM.
+    jax.distributed.initialize(
+        config.coordinator,
+        config.processes,
+        config.rank,
+        cluster_detection_method="deactivate" if config.coordinator else "slurm",
+        coordinator_bind_address=config.coordinator,
+        initialization_timeout=config.timeout,
+        heartbeat_timeout_seconds=config.heartbeat,
+        shutdown_timeout_seconds=60,
+    )
+    if jax.default_backend() == "cpu":
+        # Only process 0 would find its programs in the cache, and under jax 0.12 a loaded
+        # program deadlocks in its collectives with a newly compiled one.
+        jax.config.update("jax_enable_compilation_cache", False)
+
+
+def _take_leave() -> None:
+    """Wait for all the others to leave too. After that, their deaths cannot abort this one."""
+    sys.stdout.flush()
+    try:
+        jax.distributed.shutdown()
+    except (ValueError, RuntimeError) as error:
+        _abandon(error)
+
+
+@contextmanager
+def watching() -> Iterator[None]:
+    """Exit at once on an error that tells of a lost process. Cleaning up would wait for it."""
+    try:
+        yield
+    except (ValueError, RuntimeError, TimeoutError) as error:
+        if jax.distributed.is_initialized() and LOST_PEER.search(str(error)):
+            _abandon(error)
+        raise
+
+
+def _abandon(error: Exception) -> None:
+    print(str(error).partition("\n")[0], file=sys.stderr, flush=True)
+    os._exit(2)
 
 
 def _try_listening(address: str) -> None:

@@ -96,6 +96,7 @@ class Trainer:
                 f"Compiling for {self.learner.mesh.size} x {jax.default_backend()}...", flush=True
             )
             stack.callback(self._leave)
+            stack.enter_context(hosts.watching())  # Before anything waits for a save.
             state = self.start(state)
             # The main thread keeps out of XLA, where it could not handle a signal.
             with _deferred_signals() as signals, ThreadPoolExecutor(1, "trainer") as thread:

@@ -22,7 +22,7 @@ pytestmark = pytest.mark.usefixtures("toy_configs")
 
 
 @contextlib.contextmanager
-def pair(arguments, slurm=False, second=(), devices=1):
+def pair(arguments, slurm=False, second=(), devices=1, program=("-m", "rtsjax.train")):
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         port = free.getsockname()[1]
@@ -37,7 +37,7 @@ def pair(arguments, slurm=False, second=(), devices=1):
                 env |= {"SLURM_LOCALID": str(rank), "JAX_COORDINATOR_PORT": str(port)}
                 env |= {"JAX_COORDINATOR_BIND_ADDRESS": own["coordinator"]}
             child = subprocess.Popen(
-                [sys.executable, "-m", "rtsjax.train", *arguments, *keys, *second * rank],
+                [sys.executable, *program, *arguments, *keys, *second * rank],
                 env=os.environ | env | {"JAX_NUM_CPU_DEVICES": str(devices)},
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
@@ -48,8 +48,8 @@ def pair(arguments, slurm=False, second=(), devices=1):
         yield children
 
 
-def ending(child):
-    shown = child.communicate(timeout=300)[0]
+def ending(child, timeout=300):
+    shown = child.communicate(timeout=timeout)[0]
     print(shown)
     return child.returncode, shown
 
@@ -62,11 +62,12 @@ def wait_for(children, path):
         time.sleep(0.02)
 
 
-@pytest.mark.parametrize("bridged", [False, True], ids=["native-explicit", "bridged-slurm"])
+@pytest.mark.parametrize("bridged", [False, True], ids=["curriculum-explicit", "bridged-slurm"])
 def test_two_processes_make_the_updates_of_one_with_two_devices(tmp_path, bridged):
     one, two = tmp_path / "one", tmp_path / "two"
     extra = ["env=toy_engine", f"env.folder={tmp_path}", "algo=impala", "eval.games=4"]
-    arguments = [*SMALL, f"total_steps={4 * STEPS}", *extra * bridged]
+    staged = ["env=ladder", "curriculum.stages.1.learning_rate=0.01"]
+    arguments = [*SMALL, f"total_steps={4 * STEPS}", *(extra if bridged else staged)]
     assert train.main([*arguments, f"run_dir={one}", "devices=2"]) == 0
     with pair([*arguments, f"run_dir={two}"], slurm=bridged) as children:
         assert [ending(child)[0] for child in children] == [0, 0]
@@ -89,6 +90,49 @@ def test_when_one_dies_the_other_says_so_and_one_process_resumes(tmp_path, victi
     assert train.main([*arguments, "max_minutes=0.000001"]) == 0
     assert f"after update {saved}" in capsys.readouterr().out
     assert [row["update"] for row in read_metrics(tmp_path)] == list(range(1, saved + 2))
+
+
+# The victim dies while the other waits for its part of a checkpoint, fails or has just finished.
+LAST_ACT = """
+import os, sys, threading, jax
+from rtsjax import UserError, cli, config, hosts
+
+def command(arguments):
+    values = config.parse(arguments)
+    keys = config.take_group(values, "distributed")
+    with hosts.joined(hosts.Distributed(**keys)):
+        dies = keys["rank"] == values["victim"]
+        if values["act"] == "saving":
+            from pathlib import Path
+            import orbax.checkpoint as ocp
+            from rtsjax.store.checkpoints import Checkpoints
+
+            if dies:
+                ocp.CompositeCheckpointHandler.finalize = lambda *_: threading.Event().wait()
+            with Checkpoints(Path(values["run_dir"]), 2) as checkpoints:
+                checkpoints.save(1, {}, {}, None)
+                hosts.gather(None)
+                if dies:
+                    os._exit(9)
+        if dies:
+            os._exit(9)
+        if values["act"] == "failing":
+            raise UserError("No C:\\\\new\\nmap.")
+
+sys.exit(cli.run(command, "", sys.argv[1:]))
+"""
+
+
+@pytest.mark.parametrize(("victim", "act"), [(0, "saving"), (1, "failing"), (1, "finished")])
+def test_a_death_is_the_last_word_whatever_the_other_was_doing(tmp_path, victim, act):
+    arguments = f"victim={victim}", f"act={act}", f"run_dir={tmp_path}", "distributed.heartbeat=4"
+    with pair(arguments, program=("-c", LAST_ACT)) as children:
+        assert ending(children[victim])[0] == 9
+        status, shown = ending(children[1 - victim], timeout=30)
+    assert status != 0
+    assert "another one died" in shown.splitlines()[-1]
+    assert not any(text in shown for text in ("Traceback", "free space"))
+    assert ("error: No C:\\new\nmap." in shown) == (act == "failing")
 
 
 def test_two_resume_the_run_of_one_and_a_signal_to_either_saves_and_stops_both(tmp_path):
@@ -146,6 +190,7 @@ def test_a_mistake_in_one_stops_both(tmp_path, second, named):
         ("rank=0 processes=2 coordinator=127.0.0.1", "HOST:PORT"),
         ("rank=0 processes=2 coordinator=127.0.0.1:99999", "port"),
         ("timeout=0", "distributed.timeout"),
+        ("heartbeat=0", "distributed.heartbeat"),
     ],
 )
 def test_a_bad_address_or_rank_is_refused_before_any_waiting(keys, named, capsys):

@@ -109,7 +109,7 @@ def test_a_run_starts_from_a_policy_that_fits_and_resumes_without_it(tmp_path, c
     weights, init = rtsjax.load(first).params, f"init={first}"
     assert run(second, init, "model.width=16") == 2
     assert "was trained with model.width=8." in capsys.readouterr().err
-    assert run(second, init, "env=ladder", "env.cue=true") == 2
+    assert run(second, init, "env=ladder", "curriculum=none", "env.cue=true") == 2
     assert "trained with other heads" in capsys.readouterr().err
     assert run(second, "init=nowhere") == 2
     assert "nowhere does not exist" in capsys.readouterr().err

@@ -46,8 +46,7 @@ class Course:
     def _add(self, stage: Stage, base: Env) -> None:
         settings = dict(self._config.env)
         env = make_env(settings.pop("name"), stage.env, settings)
-        if stage.opponent is not None:
-            check_choice("opponent", stage.opponent, env.spec.bots)
+        check_choice("opponent", stage.opponent, (*env.spec.bots, None))
         try:
             Policy("", None, base.spec, {}).check_fits(env.spec)
         except UserError:

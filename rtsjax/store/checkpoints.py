@@ -21,6 +21,7 @@ import jax.numpy as jnp
 import numpy as np
 import orbax.checkpoint as ocp
 
+from rtsjax import hosts
 from rtsjax.errors import UserError
 from rtsjax.store.run import CHECKPOINTS, one_line, refuse_newer, writing
 
@@ -130,7 +131,8 @@ class Checkpoints:
     @contextmanager
     def _saving(self) -> Iterator[None]:
         try:
-            yield
+            with hosts.watching():
+                yield
         except (OSError, ValueError) as error:  # TensorStore reports I/O errors as ValueError.
             raise UserError(
                 f"Cannot save a checkpoint in {self._folder}: {one_line(error)}. Earlier ones are "
