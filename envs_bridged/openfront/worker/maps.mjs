@@ -49,24 +49,34 @@ const OFFSETS = Array.from({ length: BLOCK * BLOCK }, (_, i) => [i % BLOCK, Math
 const remoteness = ([x, y]) => (x - BLOCK / 2) ** 2 + (y - BLOCK / 2) ** 2;
 OFFSETS.sort((a, b) => remoteness(a) - remoteness(b));
 
-/** The tiles of the block whose corner is given, nearest to its middle first. */
-export function blockTiles(map, left, top) {
-  const tiles = [];
-  for (const [x, y] of OFFSETS) {
-    if (map.isValidCoord(left + x, top + y)) tiles.push(map.ref(left + x, top + y));
-  }
-  return tiles;
+/** The tiles of a block, nearest to its middle first. Blocks are numbered row by row. */
+export function blockTiles(map, block) {
+  const columns = Math.ceil(map.width() / BLOCK);
+  const [left, top] = [(block % columns) * BLOCK, Math.floor(block / columns) * BLOCK];
+  const inside = OFFSETS.filter(([x, y]) => map.isValidCoord(left + x, top + y));
+  return inside.map(([x, y]) => map.ref(left + x, top + y));
 }
 
 /** A body of water is one of the engine's components, and -1 is none. */
 export const bodyAt = (game, tile) => game.getWaterComponent(tile) ?? -1;
 
+export const SHORE = 2;
+
+/** Block b's entries are those from starts[b] up to starts[b + 1]. */
+function flatten(game, lists) {
+  const starts = new Int32Array(lists.length + 1);
+  lists.forEach((list, block) => (starts[block + 1] = starts[block] + list.length));
+  const tiles = Int32Array.from(lists.flat());
+  return { starts, tiles, bodies: tiles.map((tile) => bodyAt(game, tile)) };
+}
+
+/** Flat arrays, because the ticks between two scenes leave little of them in the CPU's cache. */
 export function tabulate(game) {
   const map = game.map();
   const [width, height] = [map.width(), map.height()];
-  const open = new Uint8Array(width * height); // Land that can be owned.
+  const open = new Uint8Array(width * height); // Land that can be owned: 1, or else SHORE.
   for (let tile = 0; tile < open.length; tile++) {
-    open[tile] = map.isLand(tile) && !map.isImpassable(tile) ? 1 : 0;
+    if (map.isLand(tile) && !map.isImpassable(tile)) open[tile] = map.isShore(tile) ? SHORE : 1;
   }
 
   const [cellRows, cellColumns] = [Math.ceil(height / CELL), Math.ceil(width / CELL)];
@@ -76,25 +86,20 @@ export function tabulate(game) {
     if (map.isLand(tile)) samples[cell] = tile;
   }
 
-  const blocks = [];
-  for (let row = 0; row * BLOCK < height; row++) {
-    for (let column = 0; column * BLOCK < width; column++) {
-      const [x, y] = [(column + 0.5) * BLOCK, (row + 0.5) * BLOCK];
-      const middle = map.isValidCoord(x, y) ? map.ref(x, y) : -1;
-      const block = { row, column, middle, shores: [], shoreBodies: [], seas: [], seaBodies: [] };
-      for (const tile of blockTiles(map, column * BLOCK, row * BLOCK)) {
-        if (open[tile] && map.isShore(tile)) {
-          block.shores.push(tile);
-          block.shoreBodies.push(bodyAt(game, tile));
-        } else if (map.isWater(tile)) {
-          const body = bodyAt(game, tile);
-          if (body < 0 || block.seaBodies.includes(body)) continue;
-          block.seas.push(tile);
-          block.seaBodies.push(body);
-        }
-      }
-      blocks.push(block);
-    }
+  const [rows, columns] = [Math.ceil(height / BLOCK), Math.ceil(width / BLOCK)];
+  const middles = new Int32Array(rows * columns).fill(-1);
+  const [shores, seas] = [[], []];
+  for (let block = 0; block < middles.length; block++) {
+    const [x, y] = [block % columns, Math.floor(block / columns)].map((i) => (i + 0.5) * BLOCK);
+    if (map.isValidCoord(x, y)) middles[block] = map.ref(x, y);
+    const tiles = blockTiles(map, block);
+    shores.push(tiles.filter((tile) => open[tile] === SHORE));
+    const seen = new Set([-1]); // One tile of each body is enough.
+    const isNew = (body) => !seen.has(body) && seen.add(body);
+    seas.push(tiles.filter((tile) => map.isWater(tile) && isNew(bodyAt(game, tile))));
   }
-  return { open, samples, cellRows, cellColumns, blocks, columns: Math.ceil(width / BLOCK) };
+  const lists = { shores: flatten(game, shores), seas: flatten(game, seas) };
+  const shoreBody = new Int32Array(open.length);
+  lists.shores.tiles.forEach((tile, i) => (shoreBody[tile] = lists.shores.bodies[i]));
+  return { open, shoreBody, samples, cellRows, cellColumns, rows, columns, middles, ...lists };
 }

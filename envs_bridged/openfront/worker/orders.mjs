@@ -57,12 +57,12 @@ function aim(scene, seat, site, { x, y }, unit) {
   const { session, tables } = scene;
   const { game } = session;
   const [column, row] = [Math.floor(x / BLOCK), Math.floor(y / BLOCK)];
-  const inside = column >= 0 && column < tables.columns;
-  const block = inside && tables.blocks[row * tables.columns + column];
-  if (!block || !(scene.out.sites[scene.place(seat, block)] & SITE[site])) return -1;
-  if (site === "spawn") return block.middle;
-  if (site !== "sea") return scene.sites[seat][site](block);
-  return seaTile(block, bodiesOf(game, unit ? [unit] : session.seats[seat].units("Port")));
+  if (!(column >= 0 && column < tables.columns && row >= 0 && row < tables.rows)) return -1;
+  if (!(scene.out.sites[scene.place(seat, row, column)] & SITE[site])) return -1;
+  const block = row * tables.columns + column;
+  if (site === "spawn") return tables.middles[block];
+  if (site !== "sea") return scene.sites[seat][site](tables, block);
+  return seaTile(tables, block, bodiesOf(game, unit ? [unit] : session.seats[seat].units("Port")));
 }
 
 function seatIntents(scene, seat, order, shown) {
@@ -121,7 +121,7 @@ export function spawn(scene, orders) {
   send(intents(scene, orders, []));
   if (game.inSpawnPhase() && seats.some((player) => player && !player.isAlive())) {
     const tables = session.tables();
-    const free = tables.blocks.map((b) => spawnTile(session, tables, b)).filter((t) => t >= 0);
+    const free = [...tables.middles].filter((_, block) => spawnTile(session, tables, block) >= 0);
     const second = seats.flatMap((player, seat) => {
       if (!player || player.isAlive() || !free.length) return [];
       const { x, y } = orders[seat];

@@ -2,6 +2,7 @@
 
 import { ALLIED, BLOCK, BUILDS, CELL, CROP, FOREIGN, FREE, OWN } from "./contract.mjs";
 import { MAY, SITE, STRUCTURES, TIE, UNITS } from "./contract.mjs";
+import { SHORE } from "./maps.mjs";
 import { mayAlone, mayAt, mayBuild, mayWith, tiesWith } from "./rights.mjs";
 import { FALLOUT, OWNER, kindOf } from "./session.mjs";
 import { Crowding, Sites, bodiesOf, seaTile, spawnTile } from "./sites.mjs";
@@ -40,7 +41,7 @@ export class Scene {
   }
 
   /** The index of a seat's block in `sites`. */
-  place(seat, { row, column }) {
+  place(seat, row, column) {
     return seat * this.blockCount + row * this.blockColumns + column;
   }
 
@@ -123,7 +124,7 @@ export class Scene {
     this.colours[seat + 1] = OWN;
     const plays = Boolean(player?.isAlive()) && !game.inSpawnPhase();
     if (player) {
-      this.#borders(player, seat);
+      this.#borders(player, seat, plays);
       this.#prices(player, seat, plays);
       if (game.inSpawnPhase()) this.#spawns(seat);
     }
@@ -147,13 +148,25 @@ export class Scene {
     return [Math.round(x / count), Math.round(y / count)];
   }
 
-  #borders(player, seat) {
+  /** One walk along the seat's border, which also finds its coasts. */
+  #borders(player, seat, plays) {
     const { game, state, rowOf } = this.session;
-    const { open } = this.tables;
-    const { border } = this.out;
+    const { open, shoreBody } = this.tables;
+    const { border, sites } = this.out;
+    const { crowded, touched } = this.sites[seat];
     const [width, first] = [game.width(), seat * this.rows];
+    touched.length = 0;
     player.borderTiles().forEach((tile) => {
-      const [x, up, down] = [tile % width, tile - width, tile + width];
+      const x = tile % width;
+      if (plays && open[tile] === SHORE) {
+        const place = this.place(seat, (tile / width / BLOCK) | 0, (x / BLOCK) | 0);
+        if (!crowded[tile]) sites[place] = SITE.coast;
+        if (shoreBody[tile] >= 0 && !touched.includes(shoreBody[tile])) {
+          touched.push(shoreBody[tile]);
+        }
+      }
+      const up = tile - width;
+      const down = tile + width;
       if (up >= 0 && open[up]) border[first + rowOf[state[up] & OWNER]]++;
       if (down < open.length && open[down]) border[first + rowOf[state[down] & OWNER]]++;
       if (x > 0 && open[tile - 1]) border[first + rowOf[state[tile - 1] & OWNER]]++;
@@ -173,9 +186,10 @@ export class Scene {
 
   #spawns(seat) {
     this.out.may[seat * this.rows] = MAY.spawn;
-    for (const block of this.tables.blocks) {
+    const { columns, middles } = this.tables;
+    for (let block = 0; block < middles.length; block++) {
       if (spawnTile(this.session, this.tables, block) < 0) continue;
-      this.out.sites[this.place(seat, block)] = SITE.spawn;
+      this.out.sites[this.place(seat, Math.floor(block / columns), block % columns)] = SITE.spawn;
     }
   }
 
@@ -209,27 +223,24 @@ export class Scene {
   }
 
   #sites(player, seat) {
-    const { blocks } = this.tables;
+    const { tables, cellColumns } = this;
     const { owner, sites: bits } = this.out;
     const sites = this.sites[seat];
-    const { hostile } = sites;
+    const { hostile, touched } = sites;
     const waters = bodiesOf(this.session.game, player.units("Port", "Warship"));
-    sites.survey(blocks);
-    const sails = sites.touched.size > 0;
-    for (const block of blocks) {
-      let found = sites.ground(block) < 0 ? 0 : SITE.ground;
-      if (sails && block.shores.length) {
-        if (sites.coast(block) >= 0) found |= SITE.coast;
-        if (sites.landing(block) >= 0) found |= SITE.landing;
+    for (let row = 0, block = 0; row < tables.rows; row++) {
+      const first = this.place(seat, row, 0);
+      for (let column = 0; column < tables.columns; column++, block++) {
+        let found = sites.ground(tables, block) < 0 ? 0 : SITE.ground;
+        if (touched.length && sites.landing(tables, block) >= 0) found |= SITE.landing;
+        if (waters.length && seaTile(tables, block, waters) >= 0) found |= SITE.sea;
+        // The block's four cells stand for its tiles.
+        const upper = SIDE * (row * cellColumns + column);
+        const lower = upper + cellColumns;
+        if (hostile[owner[upper]] | hostile[owner[upper + 1]]) found |= SITE.strike;
+        else if (hostile[owner[lower]] | hostile[owner[lower + 1]]) found |= SITE.strike;
+        bits[first + column] |= found;
       }
-      if (waters.length && seaTile(block, waters) >= 0) found |= SITE.sea;
-      const corner = SIDE * (block.row * this.cellColumns + block.column);
-      for (let y = 0; y < SIDE; y++) {
-        for (let x = 0; x < SIDE; x++) {
-          if (hostile[owner[corner + y * this.cellColumns + x]]) found |= SITE.strike;
-        }
-      }
-      bits[this.place(seat, block)] = found;
     }
   }
 

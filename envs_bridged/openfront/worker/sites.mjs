@@ -1,7 +1,6 @@
-// Where a seat may aim. Each finder gives the fitting tile of a block, or -1, so that the masks
-// and the orders cannot disagree.
+// Where a seat may aim. Each finder gives the fitting tile of a block, or -1.
 
-import { BLOCK, STRUCTURES } from "./contract.mjs";
+import { STRUCTURES } from "./contract.mjs";
 import { blockTiles, bodyAt } from "./maps.mjs";
 import { OWNER } from "./session.mjs";
 
@@ -37,8 +36,8 @@ export class Crowding {
   }
 }
 
-export function spawnTile(session, { open }, { middle }) {
-  const { game, state } = session;
+export function spawnTile(session, { open, middles }, block) {
+  const [{ game, state }, middle] = [session, middles[block]];
   if (middle < 0 || !open[middle] || state[middle] & OWNER) return -1;
   const [width, x, y] = [game.width(), game.x(middle), game.y(middle)];
   let free = 0;
@@ -57,12 +56,14 @@ export function bodiesOf(game, units) {
   return units.filter((unit) => !unit.isUnderConstruction()).map((u) => bodyAt(game, u.tile()));
 }
 
-export function seaTile({ seas, seaBodies }, bodies) {
-  for (let i = 0; i < seas.length; i++) if (bodies.includes(seaBodies[i])) return seas[i];
+export function seaTile({ seas: { starts, tiles, bodies } }, block, wanted) {
+  for (let i = starts[block]; i < starts[block + 1]; i++) {
+    if (wanted.includes(bodies[i])) return tiles[i];
+  }
   return -1;
 }
 
-/** The sites of one seat. The arrays by row are the scene's to fill. */
+/** The sites of one seat. The scene fills `hostile`, `invadable` and `touched`. */
 export class Sites {
   constructor(session, crowding, row, rows) {
     this.session = session;
@@ -72,50 +73,35 @@ export class Sites {
     this.row = row;
     this.hostile = new Uint8Array(rows);
     this.invadable = new Uint8Array(rows);
-    this.touched = new Set(); // Bodies of water.
+    this.touched = []; // The bodies of water on the seat's shore.
   }
 
   #holder(tile) {
     return this.rowOf[this.state[tile] & OWNER];
   }
 
-  ground({ middle }) {
-    return middle >= 0 && this.#holder(middle) === this.row && !this.crowded[middle] ? middle : -1;
+  ground({ middles }, block) {
+    const tile = middles[block];
+    return tile >= 0 && this.#holder(tile) === this.row && !this.crowded[tile] ? tile : -1;
   }
 
-  coast({ shores }) {
-    for (let i = 0; i < shores.length; i++) {
-      if (this.#holder(shores[i]) === this.row && !this.crowded[shores[i]]) return shores[i];
-    }
-    return -1;
+  coast({ shores: { starts, tiles } }, block) {
+    const fits = (tile) => this.#holder(tile) === this.row && !this.crowded[tile];
+    return tiles.subarray(starts[block], starts[block + 1]).find(fits) ?? -1;
   }
 
-  landing({ shores, shoreBodies }) {
+  landing({ shores: { starts, tiles, bodies } }, block) {
     let missed = -1;
-    for (let i = 0; i < shores.length; i++) {
-      if (shoreBodies[i] === missed || !this.invadable[this.#holder(shores[i])]) continue;
-      if (this.touched.has(shoreBodies[i])) return shores[i];
-      missed = shoreBodies[i];
+    for (let i = starts[block]; i < starts[block + 1]; i++) {
+      if (bodies[i] === missed) continue;
+      if (!this.touched.includes(bodies[i])) missed = bodies[i];
+      else if (this.invadable[this.#holder(tiles[i])]) return tiles[i];
     }
     return -1;
   }
 
-  /** The mask goes by the block's cells instead, which is cheaper and implies this. */
-  strike({ row, column }) {
-    const tiles = blockTiles(this.session.game, column * BLOCK, row * BLOCK);
+  strike(_, block) {
+    const tiles = blockTiles(this.session.game, block);
     return tiles.find((tile) => this.hostile[this.#holder(tile)]) ?? -1;
-  }
-
-  /** Note the waters that the seat's shore touches. */
-  survey(blocks) {
-    this.touched.clear();
-    let last = -1;
-    for (const { shores, shoreBodies } of blocks) {
-      for (let i = 0; i < shores.length; i++) {
-        if (shoreBodies[i] === last || this.#holder(shores[i]) !== this.row) continue;
-        last = shoreBodies[i];
-        if (last >= 0) this.touched.add(last);
-      }
-    }
   }
 }
