@@ -57,13 +57,19 @@ class Bridged(Env):
         """What the engine returns."""
 
     def exchange(
-        self, link: Link | None, restart: jax.Array, start: Arrays, orders: Arrays
+        self,
+        link: Link | None,
+        restart: jax.Array,
+        start: Arrays,
+        orders: Arrays,
+        fields: Mapping[str, Field] | None = None,
     ) -> tuple[Link, dict[str, jax.Array]]:
         """Reset the games in `restart` [B] from `start`, and step the others with `orders`.
 
         Each array leads with B. Every call must pass the same entries, shapes and dtypes.
+        `fields` replaces `frame()`, for an engine whose frames take their size from the level.
         """
-        games, job = len(restart), self._job(len(restart), start, orders)
+        games, job = len(restart), self._job(len(restart), start, orders, fields or self.frame())
         head = jnp.zeros(games, jnp.uint32) if link is None else link.stamp
         columns = [head, jnp.where(restart, RESET, STEP).astype(jnp.uint32)]
         columns += [part[name] for part in (start, orders) for name in sorted(part)]
@@ -86,7 +92,7 @@ class Bridged(Env):
 
     def check(self) -> None:
         if not self._pools.tried:
-            self._pools.probe(self._job(1, {}, {}))
+            self._pools.probe(self._job(1, {}, {}, self.frame()))
         if bug := self._pools.bug:
             raise EngineError(f"The workers for {self.spec.game} could not be run:\n{bug}")
         if error := self._pools.error:
@@ -103,10 +109,10 @@ class Bridged(Env):
     def _pools(self) -> "_Pools":
         return _Pools(self.engines, self.spec.game)
 
-    def _job(self, games: int, start: Arrays, orders: Arrays) -> Job:
+    def _job(self, games: int, start: Arrays, orders: Arrays, frame: Mapping[str, Field]) -> Job:
         fields = {
             name: entry._replace(dtype=jax.dtypes.canonicalize_dtype(entry.dtype))
-            for name, entry in self.frame().items()
+            for name, entry in frame.items()
         }
         sent = (
             {name: Field(part[name].shape[1:], part[name].dtype) for name in sorted(part)}

@@ -34,6 +34,15 @@ def barrier(arrays: Arrays) -> Arrays:
     return _apart(lambda kept: kept, arrays)
 
 
+def choose(where: jax.Array, one: Arrays, other: Arrays) -> Arrays:
+    """`jnp.where` on two trees whose leaves lead with the axes of `where`."""
+
+    def select(a: jax.Array, b: jax.Array) -> jax.Array:
+        return jnp.where(where.reshape(where.shape + (1,) * (a.ndim - where.ndim)), a, b)
+
+    return jax.tree.map(select, one, other)
+
+
 def pick(table: jax.Array, index: jax.Array) -> jax.Array:
     """`table.ravel()[index]`, for indices that are known to be in range."""
 

@@ -5,6 +5,8 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
+from rtsjax.arrays import barrier
+
 from . import formulas
 from .land import Fronts
 
@@ -83,6 +85,7 @@ def fight(armies: Armies, fronts: Fronts, bot: jax.Array, moving: jax.Array | bo
     pace = jnp.maximum(formulas.budget(attack, defence, fronts.frontier + 2, free) / cost + 0.5, 1)
     room = jnp.where(free, jnp.inf, jnp.maximum(tiles - DOOMED + 1, 1))
     won = jnp.where(moving, jnp.minimum(jnp.minimum(pace, room), attack / loss + 0.5), 0)
+    won, loss = barrier((won, loss))
     lost = won.sum(axis=0)
     left = armies.attacks - won * loss
     falls = ~free & (lost > 0) & (tiles - lost < DOOMED)

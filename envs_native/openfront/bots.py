@@ -14,8 +14,12 @@ def scripted(scene: Scene, terrain: Terrain, seat: jax.Array, key: jax.Array) ->
     me, may = seat + 1, {name: scene.may[seat] >> bit & 1 > 0 for name, bit in ORDER.items()}
     sites = dict(zip(SITES, flags(scene.sites[seat], range(len(SITES))), strict=True))
     luck = 1 + jax.random.uniform(key, sites["spawn"].shape, jnp.float32)
-    luck *= jnp.where(scene.spawning, sites["spawn"] * (1.0 + by_block(terrain.mass)) ** 4, sites["ground"])
-    y, x = (BLOCK * k.astype(jnp.int32) + BLOCK // 2 for k in jnp.divmod(luck.argmax(), luck.shape[1]))
+    luck *= jnp.where(
+        scene.spawning, sites["spawn"] * (1.0 + by_block(terrain.mass)) ** 4, sites["ground"]
+    )
+    y, x = (
+        BLOCK * k.astype(jnp.int32) + BLOCK // 2 for k in jnp.divmod(luck.argmax(), luck.shape[1])
+    )
     victim = jnp.where(may["attack"], scene.troops, jnp.inf).argmin().astype(jnp.int32)
     fill, strong = scene.troops[me] / scene.cap[me], scene.troops[me] > 2 * scene.troops[victim]
     wishes = {

@@ -9,10 +9,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from rtsjax.arrays import choose
 from rtsjax.errors import UserError, check
 
 from . import maps, rules, view
-from .game import NAME_BYTES, TICKS_A_MINUTE, Game, Level, Start, choose
+from .game import NAME_BYTES, TICKS_A_MINUTE, Game, Level, Start
 from .rules import Board
 from .scene import Orders, Scene
 
@@ -37,7 +38,12 @@ class OpenFront(Game):
         return Level(terrain, np.zeros(NAME_BYTES, np.uint8), np.False_)
 
     def play(
-        self, hidden: Board | None, restart: jax.Array, start: Start, orders: Orders, keys: jax.Array
+        self,
+        hidden: Board | None,
+        restart: jax.Array,
+        start: Start,
+        orders: Orders,
+        keys: jax.Array,
     ) -> tuple[Board, Scene]:
         terrain = start.level.terrain
         begin = jax.vmap(partial(rules.start, bots=self.bots, capacity=self.structures))
@@ -48,7 +54,9 @@ class OpenFront(Game):
             board = jax.vmap(partial(rules.step, **length))(hidden, terrain, orders, keys)
 
             def opening(board: Board) -> Board:
-                board = choose(hidden.spawning, jax.vmap(rules.spawn)(hidden, terrain, orders), board)
+                board = choose(
+                    hidden.spawning, jax.vmap(rules.spawn)(hidden, terrain, orders), board
+                )
                 fresh = begin(jax.vmap(jax.random.key)(start.seed), terrain, start.humans)
                 return choose(restart, fresh, board)
 

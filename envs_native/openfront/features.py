@@ -136,7 +136,9 @@ def _seat(scene: Scene, seat: jax.Array, limit: int) -> Named:
         "neighbours": _size(near.sum(), 1),
         "strongest": near.any() * _ratio((scene.troops * near).max(), troops, 1000),
         "weakest": near.any() * _ratio(weakest, troops, 1000),
-        "strongest_rival": _size((scene.troops * (near & (scene.kind != BOT))).max(), troops + 1000),
+        "strongest_rival": _size(
+            (scene.troops * (near & (scene.kind != BOT))).max(), troops + 1000
+        ),
         "gold": _size(scene.gold[me], 100_000),
         "city_fund": jnp.minimum(scene.gold[me] / jnp.maximum(scene.prices[seat, 0], 1), 2),
         "levels": _size(scene.levels[me], 1),

@@ -5,6 +5,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from rtsjax.arrays import barrier
+
 CITY, POST = 1, 2  # Places in `scene.UNITS`.
 BUILD_TICKS = {CITY: 20, POST: 50}
 POST_RANGE, SPACING = 30, 15
@@ -60,8 +62,12 @@ def held_tile(
     `tiles` and `bots` are pairs: the attacker's and the defender's.
     """
     toll = jnp.where(bots[1] & ~bots[0], 0.7 * toll, toll)
-    sprawl = 0.7 + 0.3 / (1 + 2 ** ((tiles[1] - 150_000) / 50_000))
-    empire, density = jnp.minimum(1, 100_000 / tiles[0]), defence / tiles[1]
+    sprawl = 0.7 + 0.3 / (1 + jnp.exp2((tiles[1] - 150_000) / 50_000))
+    empire = jnp.minimum(1, 100_000 / tiles[0])
+    # These belong to a player, and would otherwise be worked out again for each attack.
+    sprawl, density, cheaper, quicker = barrier(
+        (sprawl, defence / tiles[1], empire**0.35, empire**0.6)
+    )
     odds = defence / attack
-    loss = toll * (0.48 * jnp.clip(odds, 0.6, 2) * sprawl * empire**0.35 + 0.0052 * density)
-    return loss, density, jnp.clip(odds / 5, 0.2, 1.5) * drag * sprawl * empire**0.6
+    loss = toll * (0.48 * jnp.clip(odds, 0.6, 2) * sprawl * cheaper + 0.0052 * density)
+    return loss, density, jnp.clip(odds / 5, 0.2, 1.5) * drag * sprawl * quicker

@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from rtsjax.arrays import choose
 from rtsjax.env import Env, Observation, Outcome, Settings, Spec
 from rtsjax.errors import UserError, check, check_choice
 
@@ -182,7 +183,9 @@ class Game(Env):
         change = (_strength(scene) - _strength(before.scene))[:, own]
         weights = jnp.array([*vars(self.rewards).values()])
         return Outcome(
-            reward=(valid[:, None] * weights * jnp.concatenate([change, ending]).T).astype(jnp.float32),
+            reward=(valid[:, None] * weights * jnp.concatenate([change, ending]).T).astype(
+                jnp.float32
+            ),
             valid=valid,
             terminated=terminated,
             place=place.astype(jnp.int32),
@@ -190,15 +193,6 @@ class Game(Env):
             done=~before.done & over,
             stats={"seats_won": (terminated & humans & (place == 1)).sum(dtype=jnp.int32)},
         )
-
-
-def choose(where: jax.Array, one: Any, other: Any) -> Any:
-    """Of two trees whose leaves lead with the axes of `where`."""
-
-    def pick(a: jax.Array, b: jax.Array) -> jax.Array:
-        return jnp.where(where.reshape(where.shape + (1,) * (a.ndim - where.ndim)), a, b)
-
-    return jax.tree.map(pick, one, other)
 
 
 def _seated(scene: Scene, humans: jax.Array) -> jax.Array:
@@ -230,7 +224,9 @@ def _feature_names() -> dict[str, Any]:
 
     def trace(terrain: Terrain) -> None:
         board = rules.start(jax.random.key(0), terrain, jnp.ones(1, bool), 0, 1)
-        names.update(features.observe(view.scene(board, terrain, 1, 1), terrain, jnp.int32(0), 1, 1)[1])
+        names.update(
+            features.observe(view.scene(board, terrain, 1, 1), terrain, jnp.int32(0), 1, 1)[1]
+        )
 
     jax.eval_shape(trace, maps.coarsen(np.full((8, 8), maps.LAND, np.uint8)))
     return names

@@ -5,17 +5,19 @@ works out which attack is on it, and each attack sums its cells in a table [atta
 a pass costs the same however many attacks there are.
 """
 
+from functools import reduce
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+
+from rtsjax.arrays import barrier, choose, pick
 
 from . import formulas
 from .maps import Terrain
 
 # Fitted to the engine's fronts: see docs/openfront.md.
 RAGGED = 1.25  # A real front touches so many times the tiles of a smooth one.
-CORNER = 0.5  # Further weight for a cell with the attacker on another side.
 CLIMB = 0.5  # A front takes lower ground first: the log of the ratio per class of terrain.
 
 
@@ -27,11 +29,18 @@ class Land(NamedTuple):
     taken: jax.Array  # float32: tiles
 
 
+class Ground(NamedTuple):
+    """float32 [rows, columns]: what a cell adds to a front."""
+
+    width: jax.Array  # Tiles.
+    weight: jax.Array  # Its claim on what the attack takes.
+    height: jax.Array  # Times that weight.
+
+
 class Fronts(NamedTuple):
     """By cell, [rows, columns], and then by attack, [N, N]."""
 
     attacker: jax.Array  # The owner where there is none.
-    weight: jax.Array  # The cell's claim on what the attack takes.
     weights: jax.Array
     frontier: jax.Array  # Tiles that touch the attacker.
     toll: jax.Array  # Means of `formulas.resistance`.
@@ -49,61 +58,80 @@ def edges(terrain: Terrain) -> list[jax.Array]:
     return [terrain.east, terrain.south, around(terrain.east)[2], around(terrain.south)[3]]
 
 
-def tally(count: int, one: jax.Array, other: jax.Array, where: jax.Array, *values: jax.Array):  # type: ignore[no-untyped-def]
+def tally(
+    count: int, one: jax.Array, other: jax.Array, where: jax.Array, *values: jax.Array
+) -> tuple[jax.Array, ...]:
     """Sum each of `values` over the cells `where`, into a table [one, other]."""
     index = jnp.where(where, one * count + other, count**2).ravel()
-    rows = jnp.stack([value.astype(jnp.float32).ravel() for value in values], axis=-1)
+    index, columns = barrier((index, [value.astype(jnp.float32).ravel() for value in values]))
     sums = jnp.zeros((count**2, len(values)), jnp.float32)
-    sums = sums.at[index].add(rows, mode="drop", wrap_negative_indices=False)
+    sums = sums.at[index].add(jnp.stack(columns, -1), mode="drop", wrap_negative_indices=False)
     return tuple(sums.T.reshape(-1, count, count))
 
 
 def look_up(table: jax.Array, one: jax.Array, other: jax.Array | int = 0) -> jax.Array:
-    index = one * (table.size // len(table)) + other
-    return table.ravel().at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    return pick(table, one * (table.size // len(table)) + other)
+
+
+def neighbours(owner: jax.Array, terrain: Terrain) -> tuple[jax.Array, jax.Array]:
+    """The lowest and the highest other player next to each cell, or 0."""
+    others = [
+        jnp.where((edge > 0) & (other != owner), other, 0)
+        for other, edge in zip(around(owner), edges(terrain), strict=True)
+    ]
+    lowest = reduce(jnp.minimum, [(other - 1) & 0xFFFF for other in others])
+    return barrier(((lowest + 1) & 0xFFFF, reduce(jnp.maximum, others)))
+
+
+def turn(land: Land, terrain: Terrain, where: jax.Array) -> Land:
+    """An attack only eats into the owner's part of a cell. Make that the other part."""
+    where &= land.taken > 0
+    return barrier(choose(where, Land(land.rival, land.owner, terrain.land - land.taken), land))
+
+
+def expose(land: Land, terrain: Terrain, attacks: jax.Array) -> Land:
+    """Let attacks reach what their target holds of a third player's cells."""
+    hunted = [look_up(attacks, other, land.rival) for other in neighbours(land.owner, terrain)]
+    return turn(land, terrain, hunted[0] | hunted[1])
+
+
+def ground(terrain: Terrain) -> Ground:
+    width = jnp.sqrt(terrain.land.astype(jnp.float32))
+    height = terrain.height / jnp.maximum(terrain.land, 1)
+    weight = width * jnp.exp(-CLIMB * height)
+    return Ground(width, weight, weight * height)
 
 
 def survey(
-    land: Land, terrain: Terrain, attacks: jax.Array, guards: jax.Array
+    land: Land, terrain: Terrain, ground: Ground, attacks: jax.Array, guards: jax.Array
 ) -> tuple[Land, Fronts]:
     """Find the fronts of `attacks` (bool [N, N]). `guards` names who has a post near each cell."""
-    size, sides = terrain.land.astype(jnp.float32), edges(terrain)
-    # An attack only ever eats into the owner's part, so the part under attack becomes that.
-    turn = look_up(attacks, land.owner, land.rival)
-    for other, edge in zip(around(land.owner), sides, strict=True):
-        turn |= (edge > 0) & look_up(attacks, other, land.rival)
-    turn &= land.taken > 0
-    owner, rival = jnp.where(turn, land.rival, land.owner), jnp.where(turn, land.owner, land.rival)
-    land = Land(owner, rival, jnp.where(turn, size - land.taken, land.taken))
-
-    attacker = jnp.where(look_up(attacks, rival, owner), rival, owner)
-    for other, edge in zip(around(owner), sides, strict=True):
-        joins = (attacker == owner) & (edge > 0) & look_up(attacks, other, owner)
-        attacker = jnp.where(joins, other, attacker)
-    touching = [edge * (o == attacker) for o, edge in zip(around(owner), sides, strict=True)]
-    contact = sum(touching).astype(jnp.float32)  # type: ignore[union-attr, attr-defined]
-    width = jnp.sqrt(size)
-    height = terrain.height / jnp.maximum(size, 1)
-    weight = (width + CORNER * jnp.maximum(contact - width, 0)) * jnp.exp(-CLIMB * height)
-    toll, drag = formulas.resistance(height, (guards == owner) & (owner > 0))
-    values = weight, width, weight * toll, weight * drag
-    weights, frontier, toll, drag = tally(len(attacks), attacker, owner, attacker != owner, *values)
-    share = 1 / jnp.maximum(weights, 1e-6)
-    return land, Fronts(attacker, weight, weights, RAGGED * frontier, toll * share, drag * share)
+    feud = look_up(attacks + 2 * attacks.T.astype(jnp.uint8), land.owner, land.rival)
+    land = turn(land, terrain, feud == 1)
+    owner, attacker = land.owner, land.owner
+    for other in neighbours(owner, terrain):
+        attacker = jnp.where(look_up(attacks, other, owner), other, attacker)
+    attacker = barrier(jnp.where(feud > 0, land.rival, attacker))
+    values = *ground, ground.weight * ((guards == owner) & (owner > 0))
+    frontier, weights, *sums = tally(len(attacks), attacker, owner, attacker != owner, *values)
+    height, guarded = (total / jnp.maximum(weights, 1e-6) for total in sums)
+    plain, fortified = (formulas.resistance(height, post) for post in (False, True))
+    toll, drag = (a + guarded * (b - a) for a, b in zip(plain, fortified, strict=True))
+    return land, Fronts(attacker, weights, RAGGED * frontier, toll, drag)
 
 
 def advance(
-    land: Land, terrain: Terrain, fronts: Fronts, due: jax.Array, salt: jax.Array
+    land: Land, terrain: Terrain, ground: Ground, fronts: Fronts, due: jax.Array, salt: jax.Array
 ) -> tuple[Land, jax.Array]:
     """Hand over up to `due` tiles [N, N]. Also returns how many did change hands."""
     owner, rival, taken = land
     attacker, left = fronts.attacker, terrain.land - taken
-    gain = fronts.weight * look_up(due / jnp.maximum(fronts.weights, 1e-6), attacker, owner)
+    gain = ground.weight * look_up(due / jnp.maximum(fronts.weights, 1e-6), attacker, owner)
     # A cell has no room for a third player, who gets the owner's part all at once or not at all.
     third = (taken > 0) & (rival != attacker)
-    dice = jnp.arange(taken.size, dtype=jnp.uint32).reshape(taken.shape) + salt.astype(jnp.uint32)
-    lucky = (dice * jnp.uint32(2654435761)).astype(jnp.float32) * 2**-32 * left < gain
-    gain = jnp.where(third, left * lucky, jnp.minimum(gain, left))
+    dice = jnp.arange(taken.size, dtype=jnp.int32).reshape(taken.shape) + salt
+    lucky = (dice * 40503 & 0xFFFF) * left < gain * 2**16
+    gain = barrier(jnp.where(third, left * lucky, jnp.minimum(gain, left)))
     moved = gain > 0
     falls = moved & (gain > left - 1e-3)
     after = Land(

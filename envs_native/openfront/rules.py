@@ -1,10 +1,13 @@
 """One game of the land war: spawning, orders, and the ticks from one decision to the next."""
 
+from functools import partial
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import lax
+
+from rtsjax.arrays import barrier
 
 from . import armies, formulas, land, structures, tribes
 from .annexation import annex
@@ -95,32 +98,46 @@ def step(
     board, sent = _obey(_build(board, terrain, orders), orders)
     count, bot, near = len(board.kind), board.kind == BOT, board.borders > 0
     guards = structures.guards(board.built, board.land[:2], board.tick + ticks // 2)
+    ground = land.ground(terrain)
     dice = jax.random.uniform(key, (count, count), jnp.float32)  # No bot has two turns in a step.
 
-    def cap(force: Armies, tick: jax.Array) -> jax.Array:
-        return formulas.cap(force.tiles, structures.levels(board.built, count, CITY, tick), bot)
+    cities = jax.vmap(partial(structures.levels, board.built, count, CITY))(
+        board.tick + jnp.arange(ticks)
+    )
+
+    def cap(force: Armies, later: jax.Array) -> jax.Array:
+        return formulas.cap(force.tiles, cities[later], bot)
 
     def one_pass(number: jax.Array, carry: tuple[Land, Armies, Habits]) -> tuple:
         (held, force, habits), tick = carry, board.tick + PASS * number
-        force = armies.grow(force, cap(force, tick), bot, True)
+        force = armies.grow(force, cap(force, PASS * number), bot, True)
         due = bot & force.alive & ((habits.phase - tick) % habits.period < PASS)
-        state = force.troops, cap(force, tick), near & (force.conqueror == 0), force.attacks
+        state = (
+            force.troops,
+            cap(force, PASS * number),
+            near & (force.conqueror == 0),
+            force.attacks,
+        )
         habits, theirs = tribes.decide(habits, due, bot, *state, dice)
         older = force.attacks > 0  # The others take their first tiles a tick later.
         force = armies.launch(force, theirs + (number == 0) * sent)
         active = ((force.attacks > 0) & (force.returns == 0)) | (force.owed > 0.5)
-        held, fronts = land.survey(held, terrain, active, guards)
+        held, fronts = land.survey(held, terrain, ground, active, guards)
         force = armies.recall(force, fronts.frontier, tick + 1)
 
         def one_tick(later: jax.Array, force: Armies) -> Armies:
-            force = armies.grow(force, cap(force, tick + later), bot, later > 0)
+            force = barrier(armies.grow(force, cap(force, PASS * number + later), bot, later > 0))
             return armies.fight(force, fronts, bot, older | (later > 0))
 
         force = lax.fori_loop(jnp.int32(0), jnp.int32(PASS), one_tick, force)
-        held, given = land.advance(held, terrain, fronts, jnp.maximum(force.owed, 0), tick)
+        held, given = land.advance(held, terrain, ground, fronts, jnp.maximum(force.owed, 0), tick)
         return held, force._replace(owed=force.owed - given), habits
 
-    carry = board.land, board.armies, board.habits
+    carry = (
+        land.expose(board.land, terrain, board.armies.attacks + sent > 0),
+        board.armies,
+        board.habits,
+    )
     held, force, habits = lax.fori_loop(jnp.int32(0), jnp.int32(ticks // PASS), one_pass, carry)
     board = board._replace(tick=board.tick + ticks, land=held, armies=force, habits=habits)
     board = _reckon(board, terrain)

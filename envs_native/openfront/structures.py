@@ -79,7 +79,9 @@ def guards(built: Structures, holders: tuple[jax.Array, jax.Array], tick: jax.Ar
     def cover(carry: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
         posts, guards = carry
         post = posts.argmax()
-        near = (y[:, None] - built.y[post]) ** 2 + (x - built.x[post]) ** 2 <= formulas.POST_RANGE**2
+        near = (y[:, None] - built.y[post]) ** 2 + (
+            x - built.x[post]
+        ) ** 2 <= formulas.POST_RANGE**2
         own = (holders[0] == built.owner[post]) | (holders[1] == built.owner[post])
         return posts.at[post].set(False), jnp.where(near & own, built.owner[post], guards)
 

@@ -15,7 +15,10 @@ from .tribes import DISC, by_block
 def scene(board: Board, terrain: Terrain, seats: int, units: int) -> Scene:
     force, built, count = board.armies, board.built, len(board.kind)
     own, rows = slice(1, 1 + seats), jnp.arange(1, 1 + seats, dtype=jnp.int32)
-    holder, cities = land.holder(board.land, terrain), structures.levels(built, count, CITY, board.tick)
+    holder, cities = (
+        land.holder(board.land, terrain),
+        structures.levels(built, count, CITY, board.tick),
+    )
     plays = force.alive[own] & ~board.spawning
     prices = jnp.pad(structures.prices(built, board.bought)[own], ((0, 0), (0, len(BUILDS) - 2)))
     affords = (prices > 0) & (force.gold[own, None] >= prices)
@@ -96,5 +99,7 @@ def _crop(holder: jax.Array, terrain: Terrain, row: jax.Array, centre: jax.Array
     cells = jnp.where(2 * terrain.land >= CELL**2, cells, WATER).astype(jnp.uint8)
     (column, row), (x, y) = jnp.divmod(centre, CELL)
     span = CROP // CELL
-    near = lax.dynamic_slice(jnp.pad(cells, (span // 2, span // 2 + 1)), (row, column), (span + 1,) * 2)
+    near = lax.dynamic_slice(
+        jnp.pad(cells, (span // 2, span // 2 + 1)), (row, column), (span + 1,) * 2
+    )
     return lax.dynamic_slice(near.repeat(CELL, axis=0).repeat(CELL, axis=1), (y, x), (CROP, CROP))

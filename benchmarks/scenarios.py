@@ -1,0 +1,169 @@
+"""Scripted OpenFront games, played on the real engine and on the land rules.
+
+    python -m benchmarks.scenarios [seed=0] [count=20] [out=FILE.npz]
+
+It needs OPENFRONT_DIR. `out` gets the engine's side, which the tests compare the rules with.
+See docs/openfront.md.
+"""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from envs_bridged.openfront import node
+from envs_bridged.openfront.simulation import Setup, Simulation, seat_clients, start_info
+from envs_native.openfront import land, maps, rules
+from envs_native.openfront.scene import BLOCK, CELL, ORDER, Orders
+from envs_native.openfront.tribes import DISC, by_block
+from rtsjax import cli
+from rtsjax.config import build, parse
+
+MAPS = ("onion", "pangaea", "caucasus")
+PLOTS = ("expansion", "invasion", "counter", "retreat", "fortress", "conquest", "crowd")
+SEATS, TICKS, STEPS = 6, 20, 80
+EVERY = 5  # Steps from one comparison to the next.
+TOLERANCE, IOU_MARGIN = 0.05, 0.1
+
+
+class Trace(NamedTuple):
+    tiles: np.ndarray  # [STEPS / EVERY, SEATS]
+    troops: np.ndarray  # Likewise: at home and in attacks.
+    owners: np.ndarray  # [height, width] at the end
+
+
+def script(plot: str, terrain: maps.Terrain, rng: np.random.Generator) -> Orders:
+    """The orders [1 + STEPS, SEATS] of a game, fixed before it is played. First comes the spawn."""
+    orders = Orders(*np.zeros((6, 1 + STEPS, SEATS), np.int32), np.zeros((1 + STEPS, SEATS), "f"))  # type: ignore[call-arg]
+
+    def give(steps: Any, seat: int, order: str, player: int = 0, share: float = 0) -> None:
+        orders.order[steps, seat], orders.player[steps, seat] = ORDER[order], player + 1
+        orders.share[steps, seat] = share
+
+    homes = _homes({"expansion": 1, "crowd": SEATS}.get(plot, 2), terrain, rng)
+    for seat, (y, x) in enumerate(homes):
+        orders.x[:, seat], orders.y[:, seat] = x, y
+        give(0, seat, "spawn")
+        until = {"expansion": STEPS, "conquest": 45 if seat == 0 else 3}.get(plot, 45)
+        give(slice(1, until, rng.integers(3, 6)), seat, "expand", share=rng.uniform(0.15, 0.3))
+    if plot in ("invasion", "counter", "retreat", "fortress"):
+        give([52, 66], 0, "attack", 1, rng.uniform(0.3, 0.5))
+    if plot == "counter":
+        give([53, 72], 1, "attack", 0, rng.uniform(0.3, 0.6))
+    if plot == "retreat":
+        give([53, 67], 0, "retreat", 1)
+    if plot == "fortress":
+        give(47, 1, "build")
+        orders.build[47, 1] = 1
+        give(64, 0, "build")
+    if plot == "conquest":
+        give([50, 60, 70], 0, "attack", 1, 0.6)
+    if plot == "crowd":
+        for seat in range(0, SEATS, 2):
+            give(52 + 3 * seat, seat, "attack", seat + 1, rng.uniform(0.3, 0.5))
+    return orders
+
+
+def _homes(count: int, terrain: maps.Terrain, rng: np.random.Generator) -> list[np.ndarray]:
+    """Tiles on a large landmass. Each odd seat starts close to the one before it."""
+    roomy = (np.asarray(by_block(terrain.disc)) == DISC) & (terrain.mass[::2, ::2] > 50)
+    sites, homes = BLOCK * np.argwhere(roomy) + BLOCK // 2, list[np.ndarray]()
+    for seat in range(count):
+        gaps = [np.hypot(*(sites - home).T) for home in homes]
+        fits = np.all([gap >= 32 for gap in gaps], axis=0) & np.ones(len(sites), bool)
+        near = fits & (gaps[-1] <= 48) if seat % 2 else fits
+        homes.append(rng.choice(sites[near if near.any() else fits]))
+    return homes
+
+
+def on_engine(name: str, orders: Orders, attack_seed: int | None = None) -> Trace:
+    humans = (orders.order[0] == ORDER["spawn"]).tolist()
+    info = start_info(Setup(name, bots=0), 0, humans)
+    with Simulation(None, info, seat_clients(humans), attack_seed=attack_seed) as game:
+        game.place()
+        first, *later = (Orders(*row) for row in zip(*orders, strict=True))
+        game.spawn(first)
+        scenes = [game.step(row, TICKS) for row in later][EVERY - 1 :: EVERY]
+        totals = [(scene.tiles, scene.troops + scene.attacking) for scene in scenes]
+        return Trace(*np.array(totals).swapaxes(0, 1)[..., 1:], game.tiles().astype(np.uint8))
+
+
+@jax.jit
+def _native(terrain: maps.Terrain, orders: Orders) -> Any:
+    key, first = jax.random.key(0), jax.tree.map(lambda column: column[0], orders)
+    board = rules.start(key, terrain, first.order == ORDER["spawn"], 0, 4)
+    step = partial(rules.step, terrain=terrain, key=key, ticks=TICKS, limit=10**6)
+
+    def turn(board: rules.Board, row: Orders) -> Any:
+        board = step(board, orders=row)
+        return board, (board.armies.tiles, board.armies.troops + board.armies.attacks.sum(axis=1))
+
+    later = jax.tree.map(lambda column: column[1:], orders)
+    board, totals = jax.lax.scan(turn, rules.spawn(board, terrain, first), later)
+    return totals, land.holder(board.land, terrain)
+
+
+def on_rules(tiles: np.ndarray, orders: Orders, shape: tuple[int, int] | None = None) -> Trace:
+    totals, cells = jax.device_get(_native(maps.coarsen(tiles, shape), orders))
+    owners = cells.repeat(CELL, axis=0).repeat(CELL, axis=1)[: len(tiles), : tiles.shape[1]]
+    return Trace(*(a[EVERY - 1 :: EVERY, 1:] for a in totals), owners * maps.passable(tiles))
+
+
+def overlap(one: np.ndarray, other: np.ndarray) -> float:
+    """Intersection over union, with each summed over the players."""
+    both = ((one == other) & (one > 0)).sum()
+    return float(both / ((one > 0).sum() + (other > 0).sum() - both))
+
+
+def errors(real: Trace, other: Trace) -> tuple[float, float]:
+    """The largest relative difference of any seat at any comparison: in tiles, and in troops."""
+    alive = [(trace.tiles > 0) for trace in (real, other)]
+    pairs = (real.tiles, other.tiles), (real.troops * alive[0], other.troops * alive[1])
+    tiles, troops = (float((abs(b - a) / np.maximum(a, 1)).max()) for a, b in pairs)
+    return tiles, troops
+
+
+@dataclass
+class Options:
+    seed: int = 0
+    count: int = 20
+    out: str | None = None
+
+
+def _scenarios(arguments: list[str]) -> int:
+    options, recorded, failed = build(Options, parse(arguments)), {}, 0
+    folder = node.checkout(None) / "resources" / "maps"
+    print(f"{'':22}{'rules against engine':>24}{'engine against itself':>27}")
+    print(f"{'':22}" + f"{'tiles':>8}{'troops':>8}{'IoU':>8}   " * 2)
+    for number in range(options.count):
+        name, plot = MAPS[number % len(MAPS)], PLOTS[number % len(PLOTS)]
+        tiles = maps.load(folder, name, compact=True)
+        orders = script(plot, maps.coarsen(tiles), np.random.default_rng([options.seed, number]))
+        real, again = on_engine(name, orders), on_engine(name, orders, 1 + number)
+        ours, its = (
+            (*errors(real, t), overlap(real.owners, t.owners))
+            for t in (on_rules(tiles, orders), again)
+        )
+        good = max(ours[:2]) <= TOLERANCE and ours[2] >= its[2] - IOU_MARGIN
+        failed += not good
+        row = "{:8.1%}{:8.1%}{:8.2f}   "
+        print(f"{name:10}{plot:12}{row.format(*ours)}{row.format(*its)}{'' if good else 'differs'}")
+        arrays = real._asdict() | orders._asdict() | {"own_overlap": its[2]}
+        recorded |= {f"{number}/{name}/{plot}/{key}": value for key, value in arrays.items()}
+    print(f"{options.count - failed} of {options.count} agree.")
+    if options.out:
+        with open(options.out, "xb") as file:  # noqa: PTH123
+            np.savez_compressed(file, **recorded)
+    return int(failed > 0)
+
+
+def main(arguments: Sequence[str]) -> int:
+    return cli.run(_scenarios, __doc__, arguments)
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,1 @@
+_target_: envs_bridged.openfront.env.OpenFrontEngine

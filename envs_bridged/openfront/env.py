@@ -1,0 +1,92 @@
+"""The native env's features, seats and rewards, with the whole real game for the rules."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from envs_bridged.callback import Bridged, Link, blank, cut_off
+from envs_bridged.engine import Field
+from envs_native.openfront.game import Game, Level, Start, State
+from envs_native.openfront.scene import Orders, Scene
+from rtsjax.env import Observation, Outcome, Settings
+from rtsjax.errors import check, check_choice
+
+from . import node
+from .engine import Match
+from .simulation import frame
+
+DIFFICULTIES = ("Easy", "Medium", "Hard", "Impossible")
+
+
+@dataclass(eq=False)
+class OpenFrontEngine(Bridged, Game):
+    """A state's `hidden` part is its `Link`. With no `maps`, the map is Onion."""
+
+    nations: int = 0
+    difficulty: str = "Easy"  # Of the nations.
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check("env.nations", self.nations, 0, 400)
+        check_choice("env.difficulty", self.difficulty, DIFFICULTIES)
+
+    @property
+    def rows(self) -> int:
+        return 1 + self.seats + self.nations + self.bots
+
+    def engine(self) -> Match:
+        opponents = self.bots, self.nations, self.difficulty
+        return Match(None, *opponents, self.minutes, self.ticks, self.rows, self.units)
+
+    def frame(self) -> dict[str, Field]:
+        return frame(self.seats, self.rows, self.units, self.level(0).terrain.land.shape)
+
+    def check(self) -> None:
+        if not self._pools.tried:
+            self.level(0)  # Names a missing checkout or a bad map before any worker starts.
+        super().check()
+
+    def level(self, seed: int) -> Level:
+        if not hasattr(self, "_maps"):
+            self._maps = node.checkout(None) / "resources" / "maps"
+        return self.official(self._maps, self.maps or ["onion"], seed)
+
+    def reset(self, keys: jax.Array, settings: Settings) -> tuple[State, Observation]:
+        state, observation = Game.reset(self, keys, settings)
+        return state, blank(state.hidden, observation)
+
+    def step(
+        self, state: State, action: jax.Array, keys: jax.Array, settings: Settings
+    ) -> tuple[State, Observation, Outcome]:
+        state, *seen = Game.step(self, state, action, keys, settings)
+        observation, outcome = cut_off(state.hidden, *seen)  # type: ignore[arg-type]
+        return state._replace(done=outcome.done), observation, outcome
+
+    def play(
+        self, hidden: Link | None, restart: jax.Array, start: Start, orders: Orders, keys: jax.Array
+    ) -> tuple[Link, Scene]:
+        fields = frame(self.seats, self.rows, self.units, start.level.terrain.land.shape[1:])
+        link, scene = self.exchange(hidden, restart, _opening(start), orders._asdict(), fields)
+        return link, Scene(**scene)
+
+    def moves(self, state: State) -> dict[str, Any]:
+        return {"start": _opening(state.start), "orders": state.orders._asdict()}
+
+    def tools(self) -> Any:
+        from . import tools  # Late, because they import this module.
+
+        return tools
+
+
+def _opening(start: Start) -> dict[str, jax.Array]:
+    """What `Match.reset` takes."""
+    games, *cells = start.level.terrain.land.shape
+    return {
+        "seed": start.seed,
+        "map": start.level.name,
+        "compact": start.level.compact,
+        "humans": start.humans,
+        "cells": jnp.tile(jnp.array(cells, jnp.int32), (games, 1)),
+    }
