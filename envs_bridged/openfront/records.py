@@ -1,5 +1,6 @@
 """GameRecords, the engine's replays: made, read and checked. They hold inputs and no state."""
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,15 @@ def record(match: Match, start: Record, orders: Sequence[Record], names: Sequenc
         for each in orders:
             scene = match.advance(game, scene, each)
         return game.record()
+
+
+def write(path: Path, record: Json) -> None:
+    """As a new file."""
+    try:
+        with path.open("x", encoding="utf-8") as file:
+            file.write(json.dumps(record, separators=(",", ":")))
+    except FileExistsError:
+        raise UserError(f"{path} already exists. Remove it, or choose another name.") from None
 
 
 def read(path: Path) -> Json:

@@ -1,0 +1,31 @@
+"""What the framework's commands may ask of OpenFront's engine: see `rtsjax.env.Tools`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+from rtsjax.errors import UserError
+
+from . import records
+
+EVALUATION: dict[str, Any] = {}
+EXPORTS = ()
+
+
+def save_replay(env: Any, path: Path, seed: int, names: Sequence[str], moves: Any) -> None:
+    start = {key: steps[0] for key, steps in moves["start"].items()}
+    given = moves["orders"]
+    orders = [dict(zip(given, step, strict=True)) for step in zip(*given.values(), strict=True)]
+    records.write(path, records.record(env.engine(), start, orders, names))
+
+
+def verify_replay(path: Path) -> str:
+    return records.verify(None, path)
+
+
+def play_outside(*_: Any, **__: Any) -> NoReturn:
+    raise UserError("OpenFront takes no agent files. Name policies and built-in bots in agents=.")
+
+
+def write_submission(*_: Any, **__: Any) -> NoReturn:
+    raise UserError("OpenFront has no Kaggle competition. Use format=orbax or format=stablehlo.")
