@@ -22,7 +22,7 @@ DIFFICULTIES = ("Easy", "Medium", "Hard", "Impossible")
 
 @dataclass(eq=False)
 class OpenFrontEngine(Bridged, Game):
-    """A state's `hidden` part is its `Link`. With no `maps`, the map is Onion."""
+    """A state's `hidden` part is its `Link`. With no `maps`, the map is Caucasus."""
 
     nations: int = 0
     difficulty: str = "Easy"  # Of the nations.
@@ -38,7 +38,7 @@ class OpenFrontEngine(Bridged, Game):
 
     def engine(self) -> Match:
         opponents = self.bots, self.nations, self.difficulty
-        return Match(None, *opponents, self.minutes, self.ticks, self.rows, self.units)
+        return Match(None, *opponents, self.minutes * self.timer, self.ticks, self.rows, self.units)
 
     def frame(self) -> dict[str, Field]:
         return frame(self.seats, self.rows, self.units, self.level(0).terrain.land.shape)
@@ -51,7 +51,7 @@ class OpenFrontEngine(Bridged, Game):
     def level(self, seed: int) -> Level:
         if not hasattr(self, "_maps"):
             self._maps = node.checkout(None) / "resources" / "maps"
-        return self.official(self._maps, self.maps or ["onion"], seed)
+        return self.official(self._maps, self.maps or ["caucasus"], seed)
 
     def reset(self, keys: jax.Array, settings: Settings) -> tuple[State, Observation]:
         state, observation = Game.reset(self, keys, settings)

@@ -1,6 +1,6 @@
 """The troops and gold of one game, and what a tick of growth and fighting does to them."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -70,21 +70,33 @@ def recall(armies: Armies, frontier: jax.Array, tick: jax.Array) -> Armies:
     )
 
 
+def _terms(armies: Armies, toll: Any, drag: Any, bot: jax.Array) -> tuple[jax.Array, ...]:
+    """What a tile costs each attack and its target, and its speed for each tile of frontier."""
+    free, tiles = jnp.arange(len(bot)) == 0, jnp.maximum(armies.tiles, 1)
+    attack, defence = jnp.maximum(armies.attacks, 1), armies.troops.astype(jnp.float32)
+    pairs = (tiles[:, None], tiles), (bot[:, None], bot)
+    loss, defender_loss, cost = formulas.held_tile(attack, defence, toll, drag, *pairs)
+    on_free = formulas.free_tile(attack, toll, drag, bot[:, None])
+    loss, cost = jnp.where(free, on_free[0], loss), jnp.where(free, on_free[1], cost)
+    return loss, defender_loss, formulas.budget(attack, defence, 1, free) / cost
+
+
+def pace(armies: Armies, bot: jax.Array) -> jax.Array:
+    """About how many tiles deep each attack gets in a tick. Above 0 for all that have work."""
+    active = ((armies.attacks > 0) & (armies.returns == 0)) | (armies.owed > 0.5)
+    return active * _terms(armies, *formulas.resistance(1, False), bot)[2]
+
+
 def fight(armies: Armies, fronts: Fronts, bot: jax.Array, moving: jax.Array | bool) -> Armies:
     """One tick of all attacks. The tiles that they win are owed to them."""
-    free, alive = jnp.arange(len(bot)) == 0, armies.alive
+    free, alive, tiles = jnp.arange(len(bot)) == 0, armies.alive, armies.tiles
     moving &= (armies.attacks >= 1) & (armies.returns == 0) & (fronts.frontier > 0)
     moving &= alive[:, None] & (alive | free)
-    attack, tiles = jnp.maximum(armies.attacks, 1), jnp.maximum(armies.tiles, 1)
-    defence, ground = armies.troops.astype(jnp.float32), (fronts.toll, fronts.drag)
-    pairs = (tiles[:, None], tiles), (bot[:, None], bot)
-    loss, defender_loss, cost = formulas.held_tile(attack, defence, *ground, *pairs)
-    on_free = formulas.free_tile(attack, *ground, bot[:, None])
-    loss, cost = jnp.where(free, on_free[0], loss), jnp.where(free, on_free[1], cost)
+    loss, defender_loss, speed = _terms(armies, fronts.toll, fronts.drag, bot)
     # The engine adds 0 to 4 to the frontier, and takes tiles until the budget is overdrawn.
-    pace = jnp.maximum(formulas.budget(attack, defence, fronts.frontier + 2, free) / cost + 0.5, 1)
+    most = jnp.maximum(speed * (fronts.frontier + 2) + 0.5, 1)
     room = jnp.where(free, jnp.inf, jnp.maximum(tiles - DOOMED + 1, 1))
-    won = jnp.where(moving, jnp.minimum(jnp.minimum(pace, room), attack / loss + 0.5), 0)
+    won = jnp.where(moving, jnp.minimum(jnp.minimum(most, room), armies.attacks / loss + 0.5), 0)
     won, loss = barrier((won, loss))
     lost = won.sum(axis=0)
     left = armies.attacks - won * loss

@@ -22,7 +22,7 @@ from .scene import Orders, Scene
 class OpenFront(Game):
     """The fields are the keys of the `env` config. With no `maps`, each level is generated."""
 
-    side: int = 256  # Of a generated map, in tiles.
+    side: int = 512  # Of a generated map, in tiles.
     map_dir: str | None = None  # Holds a folder for each of `maps`. By default, the engine's.
     structures: int = 32  # The most that can stand at once.
 
@@ -50,7 +50,8 @@ class OpenFront(Game):
         if hidden is None:
             board = begin(jax.vmap(jax.random.key)(start.seed), terrain, start.humans)
         else:
-            length = {"ticks": self.ticks, "limit": self.minutes * TICKS_A_MINUTE}
+            limit = (self.minutes if self.timer else rules.LONGEST) * TICKS_A_MINUTE
+            length = {"ticks": self.ticks, "limit": limit}
             board = jax.vmap(partial(rules.step, **length))(hidden, terrain, orders, keys)
 
             def opening(board: Board) -> Board:

@@ -63,7 +63,8 @@ class Game(Env):
 
     seats: int = 1  # For policies.
     bots: int = 20
-    minutes: int = 5  # Then the largest player wins.
+    minutes: int = 8  # The time to take 80% of the land. After it, the game's own AIs have won,
+    timer: bool = False  # or with this, as under the engine's timer, the largest player.
     ticks: int = 20  # From one decision to the next.
     maps: list[str] = field(default_factory=list)  # By default, the env's own choice.
     compact: bool = True  # Official maps at half their width and height.
@@ -170,15 +171,17 @@ class Game(Env):
         """One game's step. It is over once there is a winner, or its humans are all dead."""
         humans, own = before.start.humans, slice(1, 1 + self.seats)
         valid, seated = ~before.done & _seated(before.scene, humans), _seated(scene, humans)
-        over = (scene.winner > 0) | (humans.any() & ~(seated & humans).any()) | ~seated.any()
+        late = (scene.tick >= self.minutes * TICKS_A_MINUTE) & (scene.winner == 0) & (not self.timer)
+        over = (scene.winner > 0) | late | (humans.any() & ~(seated & humans).any()) | ~seated.any()
         terminated = valid & (over | ~seated)
 
         rows = jnp.arange(len(scene.tiles))
         rank = jnp.where(rows == scene.winner, scene.land + 1, scene.tiles) * (rows > 0)
         places = 1 + (rank > rank[:, None]).sum(axis=1, dtype=jnp.int32)
         ais = (scene.kind > HUMAN) & (scene.tiles > 0)
-        place = jnp.where(humans, places[own], jnp.where(ais, places, len(rows)).min())
-        others = jnp.maximum((scene.kind > 0).sum() - 1, 1)
+        best = jnp.where(late, 1, jnp.where(ais, places, len(rows)).min())
+        place = jnp.where(humans, places[own] + late, best)
+        others = jnp.maximum((scene.kind > 0).sum() - 1 + late, 1)
         ending = terminated * jnp.stack([1 - 2 * (place - 1) / others, place == 1])
         change = (_strength(scene) - _strength(before.scene))[:, own]
         weights = jnp.array([*vars(self.rewards).values()])

@@ -17,8 +17,10 @@ from . import formulas
 from .maps import Terrain
 
 # Fitted to the engine's fronts: see docs/openfront.md.
-RAGGED = 1.25  # A real front touches so many times the tiles of a smooth one.
-CLIMB = 0.5  # A front takes lower ground first: the log of the ratio per class of terrain.
+RAGGED = 1.1  # A real front touches so many times the tiles of a smooth one.
+CORNER = 1.3
+LEAD = 2.0
+CLIMB = 3.0  # A front takes lower ground first: the log of the ratio per class of terrain.
 
 
 class Land(NamedTuple):
@@ -29,18 +31,12 @@ class Land(NamedTuple):
     taken: jax.Array  # float32: tiles
 
 
-class Ground(NamedTuple):
-    """float32 [rows, columns]: what a cell adds to a front."""
-
-    width: jax.Array  # Tiles.
-    weight: jax.Array  # Its claim on what the attack takes.
-    height: jax.Array  # Times that weight.
-
-
 class Fronts(NamedTuple):
     """By cell, [rows, columns], and then by attack, [N, N]."""
 
     attacker: jax.Array  # The owner where there is none.
+    weight: jax.Array  # The cell's claim on what the attack takes.
+    time: jax.Array  # Passes that the claim is for.
     weights: jax.Array
     frontier: jax.Array  # Tiles that touch the attacker.
     toll: jax.Array  # Means of `formulas.resistance`.
@@ -95,43 +91,49 @@ def expose(land: Land, terrain: Terrain, attacks: jax.Array) -> Land:
     return turn(land, terrain, hunted[0] | hunted[1])
 
 
-def ground(terrain: Terrain) -> Ground:
+def survey(
+    land: Land, terrain: Terrain, pace: jax.Array, guards: jax.Array, lead: jax.Array
+) -> tuple[Land, Fronts]:
+    """Find the fronts of the attacks whose `pace` [N, N], in tiles a tick, is above 0.
+
+    `guards` names who has a post near each cell, and `lead` is from the last `advance`.
+    """
+    feud = look_up(pace - pace.T, land.rival, land.owner)
+    land = turn(land, terrain, feud < 0)
+    owner, attacker, speed = land.owner, land.owner, 0 * feud
+    for other in neighbours(owner, terrain):
+        theirs = look_up(pace, other, owner)
+        attacker, speed = choose(theirs > speed, (other, theirs), (attacker, speed))
+    attacker, speed = barrier(choose(feud != 0, (land.rival, abs(feud)), (attacker, speed)))
+
+    sides = [(edge > 0) & (o == attacker) for o, edge in zip(around(owner), edges(terrain), strict=True)]
+    corner = (sides[0] | sides[2]) & (sides[1] | sides[3])
+    start = reduce(jnp.maximum, [side * early for side, early in zip(sides, around(lead), strict=True)])
     width = jnp.sqrt(terrain.land.astype(jnp.float32))
     height = terrain.height / jnp.maximum(terrain.land, 1)
-    weight = width * jnp.exp(-CLIMB * height)
-    return Ground(width, weight, weight * height)
-
-
-def survey(
-    land: Land, terrain: Terrain, ground: Ground, attacks: jax.Array, guards: jax.Array
-) -> tuple[Land, Fronts]:
-    """Find the fronts of `attacks` (bool [N, N]). `guards` names who has a post near each cell."""
-    feud = look_up(attacks + 2 * attacks.T.astype(jnp.uint8), land.owner, land.rival)
-    land = turn(land, terrain, feud == 1)
-    owner, attacker = land.owner, land.owner
-    for other in neighbours(owner, terrain):
-        attacker = jnp.where(look_up(attacks, other, owner), other, attacker)
-    attacker = barrier(jnp.where(feud > 0, land.rival, attacker))
-    values = *ground, ground.weight * ((guards == owner) & (owner > 0))
-    frontier, weights, *sums = tally(len(attacks), attacker, owner, attacker != owner, *values)
+    time = 1 + start * (land.taken == 0)
+    weight = barrier(width * time * jnp.exp(CORNER * jnp.sqrt(speed) * corner - CLIMB * speed * height))
+    values = width, weight, weight * height, weight * ((guards == owner) & (owner > 0))
+    frontier, weights, *sums = tally(len(pace), attacker, owner, attacker != owner, *values)
     height, guarded = (total / jnp.maximum(weights, 1e-6) for total in sums)
     plain, fortified = (formulas.resistance(height, post) for post in (False, True))
     toll, drag = (a + guarded * (b - a) for a, b in zip(plain, fortified, strict=True))
-    return land, Fronts(attacker, weights, RAGGED * frontier, toll, drag)
+    return land, Fronts(attacker, weight, time, weights, RAGGED * frontier, toll, drag)
 
 
 def advance(
-    land: Land, terrain: Terrain, ground: Ground, fronts: Fronts, due: jax.Array, salt: jax.Array
-) -> tuple[Land, jax.Array]:
-    """Hand over up to `due` tiles [N, N]. Also returns how many did change hands."""
+    land: Land, terrain: Terrain, fronts: Fronts, due: jax.Array, salt: jax.Array
+) -> tuple[Land, jax.Array, jax.Array]:
+    """Hand over up to `due` tiles [N, N]. Also returns how many did change hands, and the lead:
+    the part of a pass that each fallen cell had to spare, which the cells behind it get."""
     owner, rival, taken = land
     attacker, left = fronts.attacker, terrain.land - taken
-    gain = ground.weight * look_up(due / jnp.maximum(fronts.weights, 1e-6), attacker, owner)
+    claim = fronts.weight * look_up(due / jnp.maximum(fronts.weights, 1e-6), attacker, owner)
     # A cell has no room for a third player, who gets the owner's part all at once or not at all.
     third = (taken > 0) & (rival != attacker)
     dice = jnp.arange(taken.size, dtype=jnp.int32).reshape(taken.shape) + salt
-    lucky = (dice * 40503 & 0xFFFF) * left < gain * 2**16
-    gain = barrier(jnp.where(third, left * lucky, jnp.minimum(gain, left)))
+    lucky = (dice * 40503 & 0xFFFF) * left < claim * 2**16
+    gain = barrier(jnp.where(third, left * lucky, jnp.minimum(claim, left)))
     moved = gain > 0
     falls = moved & (gain > left - 1e-3)
     after = Land(
@@ -139,7 +141,8 @@ def advance(
         jnp.where(moved, attacker, rival),
         jnp.where(falls, third * left, taken + gain),
     )
-    return after, tally(len(due), attacker, owner, moved, gain)[0]
+    lead = jnp.clip(fronts.time * (1 - gain / jnp.maximum(claim, 1e-6)), 0, LEAD) * moved
+    return after, tally(len(due), attacker, owner, moved, gain)[0], lead
 
 
 def hand_over(land: Land, owner: jax.Array, rival: jax.Array) -> Land:

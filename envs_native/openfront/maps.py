@@ -70,7 +70,7 @@ def load(folder: Path, name: str, compact: bool) -> np.ndarray:
 
 
 def generate(seed: int, side: int) -> np.ndarray:
-    """A square of continents with lakes and hills. Half of the maps are cut up by straits."""
+    """A continent with lakes, rivers and hills. Islands have at most a tenth of the land."""
     rng = np.random.default_rng([seed, side])
 
     def noise(scale: int) -> np.ndarray:
@@ -80,10 +80,13 @@ def generate(seed: int, side: int) -> np.ndarray:
         return (field - field.mean()) / field.std()
 
     ground = noise(128)
-    land = ground > np.quantile(ground, rng.uniform(0.05, 0.45))
-    if rng.random() < 0.5:
-        halves = noise(256) > rng.uniform(-0.5, 0.5)
-        land &= ndimage.maximum_filter(halves, 5) == ndimage.minimum_filter(halves, 5)
+    land = ground > np.quantile(ground, rng.uniform(0.05, 0.35))
+    banks = noise(256) > rng.uniform(-0.5, 0.5)
+    land &= (banks == ndimage.minimum_filter(banks, 3)) | (noise(256) > 0)
+    masses = ndimage.label(land)[0]
+    sizes = np.bincount(masses.ravel(), land.ravel())
+    order = sizes.argsort()
+    land &= np.isin(masses, [order[-1], *order[sizes[order].cumsum() < sizes.max() / 9]])
     magnitude = np.clip(rng.uniform(0, 28) + 8 * noise(64), 0, 30).astype(np.uint8)
     return land * (LAND | magnitude)
 

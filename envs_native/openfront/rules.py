@@ -22,6 +22,7 @@ from .tribes import Habits
 PASS = 5  # Ticks for each pass over the grid. In that time the fastest front crosses no whole cell.
 IMMUNITY = 50  # Ticks in which humans cannot attack each other.
 WINNING_SHARE = 0.8
+LONGEST = 170  # Minutes, in a game without a timer.
 
 
 class Board(NamedTuple):
@@ -30,6 +31,7 @@ class Board(NamedTuple):
     winner: jax.Array
     kind: jax.Array  # [N]
     land: Land
+    lead: jax.Array  # See `land.advance`.
     armies: Armies
     borders: jax.Array  # [N, N]
     built: Structures
@@ -55,6 +57,7 @@ def start(key: jax.Array, terrain: Terrain, humans: jax.Array, bots: int, capaci
         winner=jnp.int32(0),
         kind=kind,
         land=held,
+        lead=empty.taken,
         armies=Armies(tiles, troops, rows, rows, table, table.astype(jnp.int32), table, table),
         borders=table,
         built=structures.none(capacity),
@@ -96,54 +99,46 @@ def step(
 ) -> Board:
     """Play `ticks` ticks of a game that ends at tick `limit`. Illegal orders are dropped."""
     board, sent = _obey(_build(board, terrain, orders), orders)
-    count, bot, near = len(board.kind), board.kind == BOT, board.borders > 0
-    guards = structures.guards(board.built, board.land[:2], board.tick + ticks // 2)
-    ground = land.ground(terrain)
-    dice = jax.random.uniform(key, (count, count), jnp.float32)  # No bot has two turns in a step.
-
-    cities = jax.vmap(partial(structures.levels, board.built, count, CITY))(
-        board.tick + jnp.arange(ticks)
-    )
-
-    def cap(force: Armies, later: jax.Array) -> jax.Array:
-        return formulas.cap(force.tiles, cities[later], bot)
-
-    def one_pass(number: jax.Array, carry: tuple[Land, Armies, Habits]) -> tuple:
-        (held, force, habits), tick = carry, board.tick + PASS * number
-        force = armies.grow(force, cap(force, PASS * number), bot, True)
-        due = bot & force.alive & ((habits.phase - tick) % habits.period < PASS)
-        state = (
-            force.troops,
-            cap(force, PASS * number),
-            near & (force.conqueror == 0),
-            force.attacks,
-        )
-        habits, theirs = tribes.decide(habits, due, bot, *state, dice)
-        older = force.attacks > 0  # The others take their first tiles a tick later.
-        force = armies.launch(force, theirs + (number == 0) * sent)
-        active = ((force.attacks > 0) & (force.returns == 0)) | (force.owed > 0.5)
-        held, fronts = land.survey(held, terrain, ground, active, guards)
-        force = armies.recall(force, fronts.frontier, tick + 1)
-
-        def one_tick(later: jax.Array, force: Armies) -> Armies:
-            force = barrier(armies.grow(force, cap(force, PASS * number + later), bot, later > 0))
-            return armies.fight(force, fronts, bot, older | (later > 0))
-
-        force = lax.fori_loop(jnp.int32(0), jnp.int32(PASS), one_tick, force)
-        held, given = land.advance(held, terrain, ground, fronts, jnp.maximum(force.owed, 0), tick)
-        return held, force._replace(owed=force.owed - given), habits
-
-    carry = (
-        land.expose(board.land, terrain, board.armies.attacks + sent > 0),
-        board.armies,
-        board.habits,
-    )
-    held, force, habits = lax.fori_loop(jnp.int32(0), jnp.int32(ticks // PASS), one_pass, carry)
-    board = board._replace(tick=board.tick + ticks, land=held, armies=force, habits=habits)
-    board = _reckon(board, terrain)
+    board = _reckon(_wage(board, terrain, sent, key, ticks), terrain)
     tiles = board.armies.tiles
     won = (tiles.max() > WINNING_SHARE * terrain.land.sum(dtype=jnp.int32)) | (board.tick >= limit)
     return board._replace(winner=won * tiles.argmax().astype(jnp.int32))
+
+
+def _wage(board: Board, terrain: Terrain, sent: jax.Array, key: jax.Array, ticks: int) -> Board:
+    """Growth, the bots' turns and all attacks. The seats' troops are `sent` in the first tick."""
+    count, bot, near = len(board.kind), board.kind == BOT, board.borders > 0
+    guards = structures.guards(board.built, board.land[:2], board.tick + ticks // 2)
+    dice = jax.random.uniform(key, (count, count), jnp.float32)  # No bot has two turns in a step.
+    levels = partial(structures.levels, board.built, count, CITY)
+    cities = jax.vmap(levels)(board.tick + jnp.arange(ticks))
+
+    def cap(force: Armies, tick: jax.Array) -> jax.Array:
+        return formulas.cap(force.tiles, cities[tick - board.tick], bot)
+
+    def one_pass(number: jax.Array, carry: tuple) -> tuple:
+        (held, lead, force, habits), tick = carry, board.tick + PASS * number
+        force = armies.grow(force, room := cap(force, tick), bot, True)
+        due = bot & force.alive & ((habits.phase - tick) % habits.period < PASS)
+        known = force.troops, room, near & (force.conqueror == 0), force.attacks
+        habits, theirs = tribes.decide(habits, due, bot, *known, dice)
+        older = force.attacks > 0  # The others take their first tiles a tick later.
+        force = armies.launch(force, theirs + (number == 0) * sent)
+        held, fronts = land.survey(held, terrain, armies.pace(force, bot), guards, lead)
+        force = armies.recall(force, fronts.frontier, tick + 1)
+
+        def one_tick(later: jax.Array, force: Armies) -> Armies:
+            force = barrier(armies.grow(force, cap(force, tick + later), bot, later > 0))
+            return armies.fight(force, fronts, bot, older | (later > 0))
+
+        force = lax.fori_loop(jnp.int32(0), jnp.int32(PASS), one_tick, force)
+        held, given, lead = land.advance(held, terrain, fronts, jnp.maximum(force.owed, 0), tick)
+        return held, lead, force._replace(owed=force.owed - given), habits
+
+    held = land.expose(board.land, terrain, board.armies.attacks + sent > 0)
+    carry, passes = (held, board.lead, board.armies, board.habits), jnp.int32(ticks // PASS)
+    held, lead, force, habits = lax.fori_loop(jnp.int32(0), passes, one_pass, carry)
+    return board._replace(tick=board.tick + ticks, land=held, lead=lead, armies=force, habits=habits)
 
 
 def _by_row(board: Board, values: jax.Array) -> jax.Array:
