@@ -15,7 +15,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, Self
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, Self, runtime_checkable
 
 import jax
 import jax.numpy as jnp
@@ -26,6 +26,7 @@ from .errors import UserError
 if TYPE_CHECKING:
     from .arena.agreement import Agreement
     from .arena.match import Agent, Fixture, Result
+    from .play import Play
     from .policy import Policy
 
 Tree = Any
@@ -202,6 +203,9 @@ class Tools(Protocol):
     ) -> None:
         """Write a game, given each seat's name and `Env.moves` of each step."""
 
+    def recognises(self, path: Path) -> bool:
+        """Whether a file is meant as one of this game's replays, sound or not. Needs no engine."""
+
     def verify_replay(self, path: Path) -> str:
         """Play a replay again and sum it up, or raise a `UserError` at the first difference."""
 
@@ -232,6 +236,24 @@ class Tools(Protocol):
         temperature: float,
     ) -> "Agreement":
         """Write an entry for the game's competition, and try it out."""
+
+
+@runtime_checkable
+class FilmTools(Protocol):
+    """What `Tools` may add, for videos."""
+
+    def film_replays(
+        self, paths: Sequence[Path], policy: "Policy | None", out: Path, comment: str
+    ) -> None:
+        """Write one WebM file, with `comment` among the tags at its start."""
+
+
+@runtime_checkable
+class LiveTools(Protocol):
+    """And for `rtsjax.play`."""
+
+    def play_live(self, env: Env, policy: "Policy", config: "Play") -> None:
+        """Play one game on a server, and print how it goes."""
 
 
 def tools_of(env: Env, wanted: str) -> Tools:

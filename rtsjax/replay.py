@@ -1,13 +1,13 @@
-"""Check replays against the rules, or turn them into a page to watch.
+"""Check replays against the rules, or turn them into a page or a video to watch.
 
     python -m rtsjax.replay verify FILE_OR_FOLDER ... [env=NAME]
     python -m rtsjax.replay view   FILE_OR_FOLDER ... [env=NAME] [agent=POLICY] [out=PATH]
 
     verify            play each game again from its seed, and name the first step that differs
     view              write one HTML page that needs no network
-    env=NAME          by default, the first env that can read the files
+    env=NAME          by default, the env that recognises the files
     agent=POLICY      also show this policy's win estimate and choices at each turn
-    out=PATH          by default replay.html
+    out=PATH          by default replay.html; for OpenFront, a name that ends in .webm gets a video
 
 A folder stands for the .json and .json.gz files in it. See docs/replays.md.
 """
@@ -15,9 +15,9 @@ A folder stands for the .json and .json.gz files in it. See docs/replays.md.
 import contextlib
 import re
 import sys
-from collections.abc import Callable, Sequence
+import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass
-from operator import methodcaller
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -27,7 +27,9 @@ from .errors import UserError, check_choice
 if TYPE_CHECKING:
     from .env import Tools
 
-STAMP = "<!-- Written by rtsjax.replay, which may overwrite it. -->"
+STAMP = "Written by rtsjax.replay, which may overwrite it."
+PAGE_STAMP = f"<!-- {STAMP} -->"
+WEBM = b"\x1a\x45\xdf\xa3"  # How such a file begins.
 
 
 @dataclass
@@ -67,7 +69,7 @@ def _verify(paths: list[Path], config: Verify) -> int:
             print(f"error: {error}", file=sys.stderr)
         for file in files:
             try:
-                print(_ask(readers, methodcaller("verify_replay", file)), flush=True)
+                print(_reader(readers, file).verify_replay(file), flush=True)
                 passed += 1
             except UserError as error:
                 failed += 1
@@ -78,28 +80,46 @@ def _verify(paths: list[Path], config: Verify) -> int:
 
 
 def _view(paths: list[Path], config: View) -> int:
+    from .env import FilmTools
     from .policy import load
     from .store.run import write_atomically
 
     files, out = [file for path in paths for file in _files(path)], Path(config.out).expanduser()
-    if out.exists() and not _is_page(out):
-        raise UserError(f"{out} exists and is not a replay page. Choose another out=PATH.")
+    video = out.suffix.lower() == ".webm"
+    if out.exists() and not _is_ours(out):
+        kind = "video" if video else "page"
+        raise UserError(f"{out} exists and is not a replay {kind}. Choose another out=PATH.")
+    readers = _readers(config.env)
+    tools, *others = (games := {_reader(readers, file): file for file in files})
+    if others:
+        raise UserError(
+            f"{games[tools]} and {games[others[0]]} are of different games. View them separately."
+        )
+    if video and not isinstance(tools, FilmTools):
+        raise UserError(f"The game of {files[0]} has no videos. Choose an out= that ends in .html.")
     policy = load(config.agent) if config.agent else None
-    page = _ask(_readers(config.env), methodcaller("view_replays", files, policy))
     try:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(out, f"{STAMP}\n{page}")
+        if video and isinstance(tools, FilmTools):
+            out.parent.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(prefix=".rtsjax-", dir=out.parent) as scratch:
+                tools.film_replays(files, policy, draft := Path(scratch, "draft.webm"), STAMP)
+                draft.replace(out)
+        else:
+            page = tools.view_replays(files, policy)
+            out.parent.mkdir(parents=True, exist_ok=True)
+            write_atomically(out, f"{PAGE_STAMP}\n{page}")
     except OSError as error:
         raise UserError(f"Cannot write {out}: {error.strerror}. Choose another out=PATH.") from None
     print(f"Wrote {out}. Open it in a browser: {out.absolute().as_uri()}")
     return 0
 
 
-def _is_page(path: Path) -> bool:
+def _is_ours(path: Path) -> bool:
     if not path.is_file():
         return False
     with path.open("rb") as file:
-        return file.read(len(STAMP)) == STAMP.encode()
+        head = file.read(4096)
+    return head.startswith(PAGE_STAMP.encode()) or (head[:4] == WEBM and STAMP.encode() in head)
 
 
 def _files(path: Path) -> list[Path]:
@@ -126,15 +146,19 @@ def _readers(name: str | None) -> list["Tools"]:
     raise UserError(f"env={name} has no replay format." if name else "No env reads replays.")
 
 
-def _ask(readers: list["Tools"], request: Callable[["Tools"], str]) -> str:
-    """The first reader's answer, or else every reader's objection."""
+def _reader(readers: list["Tools"], file: Path) -> "Tools":
+    """The one whose format the file is in, so that only its objections are heard."""
+    if len(readers) == 1:
+        return readers[0]
     objections = []
     for reader in readers:
         try:
-            return request(reader)
+            if reader.recognises(file):
+                return reader
         except UserError as error:
             objections.append(str(error))
-    raise UserError(" ".join(dict.fromkeys(objections)))
+    unknown = f"{file} is not a replay of any known game. Add env=NAME to learn what it lacks."
+    raise UserError(" ".join(dict.fromkeys(objections)) or unknown)
 
 
 def main(arguments: Sequence[str]) -> int:

@@ -1,7 +1,9 @@
+import json
 import re
 
 import pytest
 
+from envs_bridged.openfront import node, records
 from envs_native.orbitwars.episodes import write_episode
 from envs_native.orbitwars.rules import Rules
 from rtsjax import replay
@@ -33,6 +35,27 @@ def test_verify_goes_on_after_bad_files(games, capsys):
     assert "1.json is a replay of 'chess'" in err
 
 
+def test_each_file_hears_only_from_its_own_game(tmp_path, capsys, monkeypatch):
+    monkeypatch.delenv("OPENFRONT_DIR", raising=False)
+    info = {"gameID": "abcdefgh", "config": {}, "num_turns": 1}
+    turns = [{"turnNumber": 0, "intents": [], "hash": 1}]
+    record = {"version": records.VERSION, "gitCommit": node.COMMIT, "info": info, "turns": turns}
+    files = {
+        "a.json": ({"name": "orbit_wars"}, "a.json has no seed"),
+        "b.json": (record | {"gitCommit": "DEV"}, "b.json was recorded on an unnamed commit"),
+        "c.json": (record, "Cannot replay c.json. No OpenFront checkout was given."),
+        "d.json": ([], "d.json is not a replay of any known game"),
+    }
+    for name, (data, _) in files.items():
+        (tmp_path / name).write_text(json.dumps(data))
+    assert replay.main(["verify", *files]) == 1
+    lines = capsys.readouterr().err.splitlines()
+    for line, (name, (_, message)) in zip(lines, files.items(), strict=True):
+        assert line.startswith(f"error: {message}") and line.count(name) == 1
+    assert replay.main(["view", "games", "c.json"]) == 2
+    assert "are of different games" in capsys.readouterr().err
+
+
 def test_a_file_may_be_named_like_a_key(games, capsys):
     (games / "2.json").rename("seed=2.json")
     assert replay.main(["verify", "seed=2.json"]) == 0
@@ -61,6 +84,7 @@ def test_view_keeps_other_files(tmp_path, capsys, out):
         ("view", "Name the replay files"),
         ("view empty", "empty holds no .json"),
         ("view games games/notes.txt", "notes.txt is not JSON"),
+        ("view games out=replay.webm", "has no videos"),
         ("view games agnet=run", "Did you mean agent?"),
         ("view games agent=absent", "absent"),
         ("verify games env=chess", "not 'chess'"),

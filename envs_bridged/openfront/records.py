@@ -1,7 +1,8 @@
 """GameRecords, the engine's replays: made, read and checked. They hold inputs and no state."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from rtsjax.files import read_json
 
 from . import node
 from .engine import Match
-from .simulation import Json, Simulation
+from .simulation import Json, Simulation, Sizes
 
 VERSION = "v0.0.2"
 MAX_BYTES = 64 * 2**20  # After unpacking.
@@ -68,30 +69,61 @@ def turns(record: Json) -> list[list[Json]]:
     return [given.get(number, []) for number in range(count)]
 
 
+def recognises(path: Path) -> bool:
+    data = read_json(Path(path), MAX_BYTES, MAX_VALUES)
+    return isinstance(data, dict) and bool(data.keys() & {"gitCommit", "turns"})
+
+
+class Replay:
+    """A record on the engine, which has played its first `turn` turns."""
+
+    def __init__(self, path: Path, data: Json, game: Simulation) -> None:
+        self.path, self.game, self.turn = path, game, 0
+        self.intents, self.hashes = turns(data), _hashes(data)
+
+    def play_to(self, end: int) -> None:
+        """Every hash on the way is compared."""
+        while batch := self.intents[self.turn : min(self.turn + STRIDE, end)]:
+            for ours in self.game.play(batch):
+                if (theirs := self.hashes.get(self.turn)) is not None and ours != _as_float(theirs):
+                    raise UserError(
+                        f"{self.path} differs at turn {self.turn}: its hash is {theirs!r:.40}, "
+                        f"but the engine gives {'none' if ours is None else f'{ours:.0f}'}."
+                    )
+                self.turn += 1
+
+
+@contextmanager
+def replaying(
+    checkout: node.Location, path: Path, data: Json, seats: int = 0, sizes: Sizes | None = None
+) -> Iterator[Replay]:
+    """The record's first `seats` players are the seats of its scenes."""
+    worker = None
+    try:
+        worker = node.connect(checkout)
+        worker.ask("check", record=data)
+        clients = [player["clientID"] for player in data["info"]["players"][:seats]]
+        with Simulation(checkout, data["info"], clients, sizes) as game:
+            yield Replay(path, data, game)
+    except EngineError as error:
+        raise EngineError(f"Cannot replay {path}. {error}") from None
+    except ValueError as error:
+        if "JSON" not in str(error):
+            raise
+        raise UserError(f"{path} is malformed: it holds a number that is not finite.") from None
+    finally:
+        if worker:
+            worker.release()
+
+
 def verify(checkout: node.Location, path: Path) -> str:
     """Play a record's turns on the engine, compare every hash, and sum the game up."""
     data = read(path)
-    hashes = {t["turnNumber"]: t["hash"] for t in data["turns"] if t.get("hash") is not None}
-    if not hashes:
+    if not _hashes(data):
         raise UserError(f"{path} has no hashes, so there is nothing to verify it against.")
-    intents, worker = turns(data), node.connect(checkout)
-    try:
-        worker.ask("check", record=data)
-        with Simulation(checkout, data["info"], []) as game:
-            for first in range(0, len(intents), STRIDE):
-                for turn, ours in enumerate(game.play(intents[first : first + STRIDE]), first):
-                    if turn in hashes and ours != _as_float(hashes[turn]):
-                        raise UserError(
-                            f"{path} differs at turn {turn}: its hash is {hashes[turn]!r:.40}, "
-                            f"but the engine gives {'none' if ours is None else f'{ours:.0f}'}."
-                        )
-            played = game.record()["info"]
-    except EngineError as error:
-        raise EngineError(f"Cannot replay {path}. {error}") from None
-    except ValueError:
-        raise UserError(f"{path} is malformed: it holds a number that is not finite.") from None
-    finally:
-        worker.release()
+    with replaying(checkout, path, data) as replay:
+        replay.play_to(len(replay.intents))
+        played = replay.game.record()["info"]
     stated = data["info"].get("winner")
     if stated is not None and stated != played.get("winner"):
         raise UserError(
@@ -99,9 +131,13 @@ def verify(checkout: node.Location, path: Path) -> str:
             f"but on the engine {_result(played)}."
         )
     return (
-        f"{path}: all {len(hashes)} hashes match over {len(intents)} turns "
+        f"{path}: all {len(replay.hashes)} hashes match over {replay.turn} turns "
         f"on {played['config']['gameMap']}; {_result(played)}."
     )
+
+
+def _hashes(record: Json) -> dict[int, float]:
+    return {t["turnNumber"]: t["hash"] for t in record["turns"] if t.get("hash") is not None}
 
 
 def _as_float(number: float) -> float:

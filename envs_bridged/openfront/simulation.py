@@ -216,6 +216,10 @@ class Simulation:
         """Bots join in the second turn."""
         return [Player(*player) for player in self._ask("players")]
 
+    def units(self) -> list[list[int]]:
+        """The kind, the owner's row, x and y of every unit."""
+        return self._ask("units")
+
     def record(self) -> Json:
         """The game so far, as a GameRecord that the engine's schema has passed."""
         return json.loads(self._ask("record", commit=node.COMMIT))

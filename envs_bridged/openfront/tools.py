@@ -7,9 +7,15 @@ from typing import Any, NoReturn
 from rtsjax.errors import UserError
 
 from . import records
+from .film import film_replays
+from .live import play_live
+from .records import recognises
+from .viewer import view_replays
 
 EVALUATION: dict[str, Any] = {}
 EXPORTS = ()
+
+__all__ = ["film_replays", "play_live", "recognises", "view_replays"]
 
 
 def save_replay(env: Any, path: Path, seed: int, names: Sequence[str], moves: Any) -> None:

@@ -1,6 +1,10 @@
 """What the framework's commands may ask of Orbit Wars: see `rtsjax.env.Tools`."""
 
-from .episodes import save_replay, verify_replay
+from pathlib import Path
+
+from rtsjax.files import read_json
+
+from .episodes import MAX_BYTES, MAX_VALUES, save_replay, verify_replay
 from .outside import play_outside
 from .submission import write_submission
 from .viewer import view_replays
@@ -13,8 +17,14 @@ __all__ = [
     "EVALUATION",
     "EXPORTS",
     "play_outside",
+    "recognises",
     "save_replay",
     "verify_replay",
     "view_replays",
     "write_submission",
 ]
+
+
+def recognises(path: Path) -> bool:
+    data = read_json(path, MAX_BYTES, MAX_VALUES)
+    return isinstance(data, dict) and bool(data.keys() & {"name", "steps"})

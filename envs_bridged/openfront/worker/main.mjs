@@ -3,7 +3,7 @@
 
 import { readSync, writeSync } from "node:fs";
 import { setImmediate } from "node:timers/promises";
-import { Refusal } from "./contract.mjs";
+import { Refusal, UNITS } from "./contract.mjs";
 import { engine, load, parse } from "./engine.mjs";
 import { intents, place, spawn, unpack } from "./orders.mjs";
 import { Scene } from "./scene.mjs";
@@ -68,6 +68,11 @@ const COMMANDS = {
     new Uint8Array(state.length).map((_, tile) => game.terrainByte(tile)),
   players: (_, { session }) =>
     session.players.flatMap((p, row) => (p ? [[row, p.name(), kindOf(p), p.id()]] : [])),
+  units: (_, { session: { game, rowOf } }) =>
+    game.units().flatMap((unit) => {
+      const [kind, row] = [UNITS.indexOf(unit.type()), rowOf[unit.owner().smallID()]];
+      return kind < 0 ? [] : [[kind, row, game.x(unit.tile()), game.y(unit.tile())]];
+    }),
   record: ({ commit }, { session }) => session.record(commit),
 };
 

@@ -1,12 +1,14 @@
 import json
 import os
+from unittest import mock
 
 import numpy as np
 import pytest
 
 from envs_bridged.openfront import node
 from envs_bridged.openfront.engine import Match
-from envs_native.openfront.scene import BUILDS, ORDER, Orders
+from envs_bridged.openfront.simulation import Player, frame
+from envs_native.openfront.scene import BOT, BUILDS, HUMAN, ORDER, Orders, Scene
 
 
 @pytest.fixture(scope="session")
@@ -82,3 +84,102 @@ def match(islands):
     match.start()
     yield match
     match.close()
+
+
+@pytest.fixture(scope="session")
+def untrained(tmp_path_factory):
+    """An orbax export with an LSTM and no weights, so that priors alone decide.
+
+    Its value is 0.25, and its odds of winning are 3 to 1.
+    """
+    import dataclasses
+
+    import jax
+
+    from rtsjax import config, policy
+    from rtsjax.env import observation_shapes
+    from rtsjax.store.formats import write_orbax
+
+    train, env = config.train_config(["env=openfront", "model.core=lstm"])
+    blank = policy.Policy("untrained", None, env.spec, dataclasses.asdict(train))
+    view = observation_shapes(env)
+    noise = np.zeros((*view.acts.shape, len(env.spec.heads)), np.float32)
+    shapes = jax.eval_shape(blank.network.init, jax.random.key(0), view, noise=noise)["params"]
+    params = jax.tree.map(lambda leaf: np.zeros(leaf.shape, np.float32), shapes)
+    params["critic_out"]["bias"][:] = 0.25, np.log(3)
+    path = tmp_path_factory.mktemp("policies") / "untrained"
+    write_orbax(path, dataclasses.replace(blank, params=params))
+    return path
+
+
+class Strip:
+    """Stands in for a `Simulation`: 32 rows of 64 tiles, of which the last 8 columns are water.
+
+    The human holds a column for every 20 turns after the spawn phase, and 4 more. A bot with a
+    city holds the 8 columns by the water. Each tenth turn's hash is its number.
+    """
+
+    shape, rival = (32, 64), '</script><b id="markup">Zoë'
+    wins_at = dies_at = 10**9
+
+    def __init__(self, checkout, info, clients, sizes=None):
+        self.info, self.seats, self.sizes = info, len(clients), sizes
+        self.turn, self.spawned = 0, False
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        pass
+
+    def play(self, turns):
+        self.spawned |= any(intent["type"] == "spawn" for turn in turns for intent in turn)
+        self.turn += len(turns)
+        return [None if n % 10 else float(n) for n in range(self.turn - len(turns), self.turn)]
+
+    def terrain(self):
+        return np.tile(np.uint8([128] * 56 + [0] * 8), (32, 1))
+
+    def tiles(self):
+        owner = np.zeros(self.shape, np.uint16)
+        if self.spawned and self.turn < self.dies_at:
+            owner[:, : 4 + max(self.turn - 302, 0) // 20] = 1
+        owner[:, 48:56] = 2
+        return owner
+
+    def players(self):
+        return [Player(1, "Ann", HUMAN, "annannan"), Player(2, self.rival, BOT, "botbotbo")]
+
+    def units(self):
+        return [[1, 2, 52, 16]]
+
+    def scene(self):
+        fields = frame(self.seats, self.sizes.rows or 3, self.sizes.units, (8, 16))
+        scene = Scene(*(np.zeros(each.shape, each.dtype) for each in fields.values()))
+        scene.spawning[...], scene.tick[...] = self.turn < 302, max(self.turn - 302, 0)
+        scene.land[...], scene.winner[...] = 32 * 56, 2 * (self.turn >= self.wins_at)
+        scene.kind[1:3], scene.tiles[1:3] = (HUMAN, BOT), np.bincount(self.tiles().ravel())[1:]
+        if scene.spawning:
+            scene.may[:, 0], scene.sites[:, 1, 2:4] = 1 << ORDER["spawn"], 1
+        else:
+            scene.may[:, 0], scene.may[:, 2] = 1 << ORDER["wait"], 1 << ORDER["attack"]
+        return scene
+
+    def intents(self, orders):
+        if orders.order[0] == ORDER["spawn"]:
+            return [{"type": "spawn", "tile": int(64 * orders.y[0] + orders.x[0]), "clientID": "x"}]
+        attack = {"type": "attack", "targetID": "botbotbo", "troops": 1500, "clientID": "x"}
+        return [attack] * int(orders.order[0] == ORDER["attack"])
+
+    def record(self):
+        return {"info": {"num_turns": self.turn}}
+
+
+@pytest.fixture
+def strip(monkeypatch):
+    """Replaces Node and the engine."""
+    kind = type("Strip", (Strip,), {})
+    monkeypatch.setattr(node, "connect", mock.Mock())
+    for module in ("records", "live"):
+        monkeypatch.setattr(f"envs_bridged.openfront.{module}.Simulation", kind)
+    return kind
