@@ -37,7 +37,8 @@ class Traffic:
         params, exchange = network.initial_params(0, observation_shapes(env)), env.exchange
 
         def spy(link: Link | None, *call: Any) -> Any:
-            calls.append(call)
+            calls.append(call[:3])
+            self.fields = call[3:]
             return exchange(link, *call)
 
         def turn(carry: tuple[Tree, Observation], keys: jax.Array) -> tuple:
@@ -91,7 +92,7 @@ class Traffic:
 
         def bridge(busy: bool) -> Callable[[Tree], Any]:
             def turn(link: Link, call: Tree) -> tuple[Link, Tree]:
-                return env.exchange(link, call[0] & busy, *call[1:])
+                return env.exchange(link, call[0] & busy, *call[1:], *self.fields)
 
             def play(calls: Tree) -> Any:
                 zeros = jnp.zeros(calls[0].shape[1], jnp.int32)

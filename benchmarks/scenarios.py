@@ -1,8 +1,9 @@
 """Scripted OpenFront games, played on the real engine and on the land rules.
 
-    python -m benchmarks.scenarios [seed=0] [count=20] [out=FILE.npz]
+    python -m benchmarks.scenarios [seed=0] [count=20] [stretch=1] [out=FILE.npz]
 
-It needs OPENFRONT_DIR. `out` gets the engine's side, which the tests compare the rules with.
+It needs OPENFRONT_DIR. A game lasts 70 seconds times `stretch`.
+`out` gets the engine's side, which the tests compare the rules with.
 See docs/openfront.md.
 """
 
@@ -25,46 +26,54 @@ from rtsjax.config import build, parse
 
 MAPS = ("onion", "pangaea", "caucasus")
 PLOTS = ("expansion", "invasion", "counter", "retreat", "fortress", "conquest", "crowd")
-SEATS, TICKS, STEPS = 6, 20, 80
+SEATS, TICKS, STEPS = 6, 20, 35
+GOLD = 400_000  # At the start, so that short games have structures.
 EVERY = 5  # Steps from one comparison to the next.
+BOTS, BOT_GAMES, HALF_MINUTES = 20, 16, 8
 TOLERANCE, IOU_MARGIN = 0.05, 0.1
 
 
 class Trace(NamedTuple):
-    tiles: np.ndarray  # [STEPS / EVERY, SEATS]
+    tiles: np.ndarray  # [comparisons, SEATS]
     troops: np.ndarray  # Likewise: at home and in attacks.
     owners: np.ndarray  # [height, width] at the end
 
 
-def script(plot: str, terrain: maps.Terrain, rng: np.random.Generator) -> Orders:
-    """The orders [1 + STEPS, SEATS] of a game, fixed before it is played. First comes the spawn."""
-    orders = Orders(*np.zeros((6, 1 + STEPS, SEATS), np.int32), np.zeros((1 + STEPS, SEATS), "f"))  # type: ignore[call-arg]
+def script(plot: str, terrain: maps.Terrain, rng: np.random.Generator, stretch: int = 1) -> Orders:
+    """The orders [1 + steps, SEATS] of a game, fixed before it is played. First comes the spawn."""
+    shape = 1 + STEPS * stretch, SEATS
+    orders = Orders(*np.zeros((6, *shape), np.int32), np.zeros(shape, np.float32))  # type: ignore[call-arg]
 
     def give(steps: Any, seat: int, order: str, player: int = 0, share: float = 0) -> None:
         orders.order[steps, seat], orders.player[steps, seat] = ORDER[order], player + 1
         orders.share[steps, seat] = share
 
+    war = 20 * stretch + 1
     homes = _homes({"expansion": 1, "crowd": SEATS}.get(plot, 2), terrain, rng)
     for seat, (y, x) in enumerate(homes):
         orders.x[:, seat], orders.y[:, seat] = x, y
         give(0, seat, "spawn")
-        until = {"expansion": STEPS, "conquest": 45 if seat == 0 else 3}.get(plot, 45)
+        until = {0: war - 4, 1: 2}[seat] if plot == "conquest" else war - 8
         give(slice(1, until, rng.integers(3, 6)), seat, "expand", share=rng.uniform(0.15, 0.3))
+    if plot == "expansion":
+        give(2, 0, "build")
+        give(war - 6, 0, "upgrade")
+        give([war, war + 5], 0, "expand", share=0.3)
+        give(war + 6, 0, "retreat", -1)
     if plot in ("invasion", "counter", "retreat", "fortress"):
-        give([52, 66], 0, "attack", 1, rng.uniform(0.3, 0.5))
+        give([war, war + 5], 0, "attack", 1, rng.uniform(0.2, 0.35))
     if plot == "counter":
-        give([53, 72], 1, "attack", 0, rng.uniform(0.3, 0.6))
+        give([war + 1, war + 6], 1, "attack", 0, rng.uniform(0.2, 0.35))
     if plot == "retreat":
-        give([53, 67], 0, "retreat", 1)
+        give([war + 1, war + 6], 0, "retreat", 1)
     if plot == "fortress":
-        give(47, 1, "build")
-        orders.build[47, 1] = 1
-        give(64, 0, "build")
+        give(war - 6, 1, "build")
+        orders.build[war - 6, 1] = 1
     if plot == "conquest":
-        give([50, 60, 70], 0, "attack", 1, 0.6)
+        give(war, 0, "attack", 1, 0.9)
     if plot == "crowd":
         for seat in range(0, SEATS, 2):
-            give(52 + 3 * seat, seat, "attack", seat + 1, rng.uniform(0.3, 0.5))
+            give(war + seat, seat, "attack", seat + 1, rng.uniform(0.2, 0.35))
     return orders
 
 
@@ -75,14 +84,14 @@ def _homes(count: int, terrain: maps.Terrain, rng: np.random.Generator) -> list[
     for seat in range(count):
         gaps = [np.hypot(*(sites - home).T) for home in homes]
         fits = np.all([gap >= 32 for gap in gaps], axis=0) & np.ones(len(sites), bool)
-        near = fits & (gaps[-1] <= 48) if seat % 2 else fits
+        near = fits & (gaps[-1] <= 40) if seat % 2 else fits
         homes.append(rng.choice(sites[near if near.any() else fits]))
     return homes
 
 
 def on_engine(name: str, orders: Orders, attack_seed: int | None = None) -> Trace:
     humans = (orders.order[0] == ORDER["spawn"]).tolist()
-    info = start_info(Setup(name, bots=0), 0, humans)
+    info = start_info(Setup(name, bots=0, overrides={"startingGold": GOLD}), 0, humans)
     with Simulation(None, info, seat_clients(humans), attack_seed=attack_seed) as game:
         game.place()
         first, *later = (Orders(*row) for row in zip(*orders, strict=True))
@@ -96,6 +105,7 @@ def on_engine(name: str, orders: Orders, attack_seed: int | None = None) -> Trac
 def _native(terrain: maps.Terrain, orders: Orders) -> Any:
     key, first = jax.random.key(0), jax.tree.map(lambda column: column[0], orders)
     board = rules.start(key, terrain, first.order == ORDER["spawn"], 0, 4)
+    board = board._replace(armies=board.armies._replace(gold=board.armies.gold + GOLD))
     step = partial(rules.step, terrain=terrain, key=key, ticks=TICKS, limit=10**6)
 
     def turn(board: rules.Board, row: Orders) -> Any:
@@ -127,22 +137,61 @@ def errors(real: Trace, other: Trace) -> tuple[float, float]:
     return tiles, troops
 
 
+def bots_on_engine(seed: int) -> np.ndarray:
+    """The tiles [half minutes, bots] of a game on Onion among bots that have no boats."""
+    setup = Setup("onion", bots=BOTS, overrides={"disabledUnits": ["Transport"]})
+    with Simulation(None, start_info(setup, seed, [False]), [None]) as game:
+        game.place()
+        game.spawn(wait := Orders(*np.zeros((7, 1))))
+        return np.array([game.step(wait, 300).tiles[2:] for _ in range(HALF_MINUTES)])
+
+
+def bots_on_rules(tiles: np.ndarray, games: int) -> np.ndarray:
+    """Likewise, [games, half minutes, bots]."""
+    terrain = jax.device_put(maps.coarsen(tiles))
+    wait = Orders(*np.zeros((6, 1), np.int32), np.zeros(1, np.float32))  # type: ignore[call-arg]
+
+    def play(keys: jax.Array) -> jax.Array:
+        def turn(board: rules.Board, key: jax.Array) -> tuple[rules.Board, jax.Array]:
+            board = rules.step(board, terrain, wait, key, TICKS, 10**6)
+            return board, board.armies.tiles[2:]
+
+        board = rules.start(keys[0], terrain, np.zeros(1, bool), BOTS, 1)  # type: ignore[arg-type]
+        return jax.lax.scan(turn, rules.spawn(board, terrain, wait), keys[1:])[1]
+
+    every = 300 // TICKS
+    keys = jax.random.split(jax.random.key(0), (games, 1 + every * HALF_MINUTES))
+    return np.asarray(jax.jit(partial(jax.lax.map, play))(keys))[:, every - 1 :: every]
+
+
+def census(tiles: np.ndarray) -> np.ndarray:
+    """[3, half minutes]: means over games of the bots' land, their number and the largest's land."""
+    return np.mean([tiles.sum(axis=-1), (tiles > 0).sum(axis=-1), tiles.max(axis=-1)], axis=1)
+
+
 @dataclass
 class Options:
     seed: int = 0
     count: int = 20
+    stretch: int = 1
     out: str | None = None
 
 
 def _scenarios(arguments: list[str]) -> int:
     options, recorded, failed = build(Options, parse(arguments)), {}, 0
     folder = node.checkout(None) / "resources" / "maps"
+    node.connect(None)  # Keeps Node running between games.
     print(f"{'':22}{'rules against engine':>24}{'engine against itself':>27}")
     print(f"{'':22}" + f"{'tiles':>8}{'troops':>8}{'IoU':>8}   " * 2)
     for number in range(options.count):
         name, plot = MAPS[number % len(MAPS)], PLOTS[number % len(PLOTS)]
         tiles = maps.load(folder, name, compact=True)
-        orders = script(plot, maps.coarsen(tiles), np.random.default_rng([options.seed, number]))
+        orders = script(
+            plot,
+            maps.coarsen(tiles),
+            np.random.default_rng([options.seed, number]),
+            options.stretch,
+        )
         real, again = on_engine(name, orders), on_engine(name, orders, 1 + number)
         ours, its = (
             (*errors(real, t), overlap(real.owners, t.owners))
@@ -155,6 +204,12 @@ def _scenarios(arguments: list[str]) -> int:
         arrays = real._asdict() | orders._asdict() | {"own_overlap": its[2]}
         recorded |= {f"{number}/{name}/{plot}/{key}": value for key, value in arrays.items()}
     print(f"{options.count - failed} of {options.count} agree.")
+    recorded["bots"] = np.array([bots_on_engine(seed) for seed in range(BOT_GAMES)])
+    ours = bots_on_rules(maps.load(folder, "onion", compact=True), BOT_GAMES)
+    print("Bots on their own, each half minute: engine, then rules")
+    for what, *rows in zip(("land", "alive", "largest"), *map(census, (recorded["bots"], ours)), strict=True):
+        for row in rows:
+            print(f"{what:8}" + "".join(f"{value:9,.1f}" for value in row))
     if options.out:
         with open(options.out, "xb") as file:  # noqa: PTH123
             np.savez_compressed(file, **recorded)

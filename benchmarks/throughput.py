@@ -6,7 +6,7 @@ Other keys are those of `rtsjax.train`. See docs/performance.md for the method.
 """
 
 import dataclasses
-import importlib
+import importlib.util
 import json
 import os
 import platform
@@ -62,17 +62,21 @@ def training(trainer: Trainer, warm_updates: int) -> tuple[Job, list[float]]:
 
 
 def measure(options: Options, config: Train, env: Env) -> dict[str, Any]:
-    module = "bridged" if isinstance(env, Bridged) else config.env["name"]
-    try:
-        game = importlib.import_module(f"benchmarks.{module}")
-    except ModuleNotFoundError:
-        raise UserError(f"There is no benchmark for env={config.env['name']}.") from None
+    modules = [
+        f"benchmarks.{config.env['name']}",
+        *["benchmarks.bridged"] * isinstance(env, Bridged),
+    ]
+    if not (found := next(filter(importlib.util.find_spec, modules), None)):
+        raise UserError(f"There is no benchmark for env={config.env['name']}.")
+    game = importlib.import_module(found)
     trainer, traffic = Trainer(config, env), game.Traffic(env, options.games)
     with env, closing(traffic), closing(trainer.learner):
         train, generating = training(trainer, options.warm_updates)
         train_memory = _peak_megabytes()
         traffic.record()
-        jobs = {"baseline": traffic.baseline(), "train": train}
+        jobs = {
+            name: job for name, job in [("baseline", traffic.baseline()), ("train", train)] if job
+        }
         jobs |= traffic.jobs(options.games, config.devices)
         for games in options.batches:
             jobs |= {f"{k}@{games}": job for k, job in traffic.jobs(games, config.devices).items()}
@@ -81,12 +85,12 @@ def measure(options: Options, config: Train, env: Env) -> dict[str, Any]:
                 job.work(options.seconds / 8)
         report: dict[str, Any] = {"scaling": {}, **traffic.findings(jobs)}
 
-    baseline = jobs["baseline"].steps / jobs["baseline"].cpu
+    baseline = jobs["baseline"].steps / jobs["baseline"].cpu if "baseline" in jobs else None
     for name, job in jobs.items():
         (report["scaling"] if "@" in name else report)[name] = {
             "steps_per_second": job.steps / job.wall,
             "steps_per_cpu_second": job.steps / job.cpu,
-            "times_baseline": job.steps / job.cpu / baseline,
+            "times_baseline": baseline and job.steps / job.cpu / baseline,
             "compile_seconds": job.compile_seconds,
         }
     report["train"]["level_share"] = sum(generating) / train.wall
@@ -105,11 +109,11 @@ def _peak_megabytes() -> int:
 
 def show(report: dict[str, Any]) -> None:
     print(f"{'':12}{'steps/s':>12}{'per CPU-s':>12}{'x baseline':>12}{'compile s':>12}")
-    rows = {name: report[name] for name in ("baseline", "rules", "env", "train")}
+    rows = {name: report[name] for name in ("baseline", "rules", "env", "train") if name in report}
     for name, row in (rows | report["scaling"]).items():
         print(
             f"{name:12}{row['steps_per_second']:12,.0f}{row['steps_per_cpu_second']:12,.0f}"
-            f"{row['times_baseline']:12.2f}{row['compile_seconds']:12.1f}"
+            f"{row['times_baseline'] or np.nan:12.2f}{row['compile_seconds']:12.1f}"
         )
     for part in report.keys() & {"traffic", "bridge"}:
         figures = (f"{np.round(value, 2)} {name}" for name, value in report[part].items())
@@ -127,7 +131,8 @@ def _throughput(arguments: list[str]) -> None:
         check("a batch", games, 4)
     if options.out and (Path(options.out).exists() or not Path(options.out).parent.is_dir()):
         raise UserError(f"out={options.out} must be a new file in a folder that exists.")
-    config, env = train_config(rest)
+    chosen = any(argument.startswith("curriculum") for argument in rest)
+    config, env = train_config(rest + ["curriculum=none"] * (not chosen))
     if any(games % (config.devices or 1) for games in (options.games, *options.batches)):
         raise UserError(f"games= and batches= must be multiples of devices={config.devices}.")
     jax.config.update("jax_enable_compilation_cache", options.cached)

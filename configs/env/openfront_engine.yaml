@@ -1,1 +1,17 @@
-_target_: envs_bridged.openfront.env.OpenFrontEngine
+# @package _global_
+defaults:
+  - override /curriculum: openfront_engine
+
+env:
+  _target_: envs_bridged.openfront.env.OpenFrontEngine  # Its fields are the keys.
+algo:
+  games: 32
+  rollout: 32
+  minibatches: 8
+  gamma: 0.99
+  entropy: {start: 0.005, end: 0.002}
+  learning_rate: {start: 1e-3}
+levels:
+  pool: 32
+eval:
+  games: 0  # The curriculum's win rate measures the run.

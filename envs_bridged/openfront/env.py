@@ -17,12 +17,13 @@ from . import node
 from .engine import Match
 from .simulation import frame
 
+DEFAULT_MAP = "caucasus"  # The smallest on which 80% of the land can be reached on foot.
 DIFFICULTIES = ("Easy", "Medium", "Hard", "Impossible")
 
 
 @dataclass(eq=False)
 class OpenFrontEngine(Bridged, Game):
-    """A state's `hidden` part is its `Link`. With no `maps`, the map is Caucasus."""
+    """A state's `hidden` part is its `Link`."""
 
     nations: int = 0
     difficulty: str = "Easy"  # Of the nations.
@@ -51,7 +52,7 @@ class OpenFrontEngine(Bridged, Game):
     def level(self, seed: int) -> Level:
         if not hasattr(self, "_maps"):
             self._maps = node.checkout(None) / "resources" / "maps"
-        return self.official(self._maps, self.maps or ["caucasus"], seed)
+        return self.official(self._maps, self.maps or [DEFAULT_MAP], seed)
 
     def reset(self, keys: jax.Array, settings: Settings) -> tuple[State, Observation]:
         state, observation = Game.reset(self, keys, settings)

@@ -171,7 +171,9 @@ class Game(Env):
         """One game's step. It is over once there is a winner, or its humans are all dead."""
         humans, own = before.start.humans, slice(1, 1 + self.seats)
         valid, seated = ~before.done & _seated(before.scene, humans), _seated(scene, humans)
-        late = (scene.tick >= self.minutes * TICKS_A_MINUTE) & (scene.winner == 0) & (not self.timer)
+        late = (
+            (scene.tick >= self.minutes * TICKS_A_MINUTE) & (scene.winner == 0) & (not self.timer)
+        )
         over = (scene.winner > 0) | late | (humans.any() & ~(seated & humans).any()) | ~seated.any()
         terminated = valid & (over | ~seated)
 

@@ -17,10 +17,10 @@ from . import formulas
 from .maps import Terrain
 
 # Fitted to the engine's fronts: see docs/openfront.md.
-RAGGED = 1.1  # A real front touches so many times the tiles of a smooth one.
-CORNER = 1.3
-LEAD = 2.0
-CLIMB = 3.0  # A front takes lower ground first: the log of the ratio per class of terrain.
+RAGGED = 1.15  # A real front touches so many times the tiles of a smooth one.
+# The faster a front, the more it favours some cells. These are logs of ratios, at a tile a tick:
+CORNER = 1.4  # for a cell in a corner of the front,
+CLIMB = 3.0  # and for one that is a class of terrain lower.
 
 
 class Land(NamedTuple):
@@ -106,13 +106,19 @@ def survey(
         attacker, speed = choose(theirs > speed, (other, theirs), (attacker, speed))
     attacker, speed = barrier(choose(feud != 0, (land.rival, abs(feud)), (attacker, speed)))
 
-    sides = [(edge > 0) & (o == attacker) for o, edge in zip(around(owner), edges(terrain), strict=True)]
+    sides = [
+        (edge > 0) & (o == attacker) for o, edge in zip(around(owner), edges(terrain), strict=True)
+    ]
     corner = (sides[0] | sides[2]) & (sides[1] | sides[3])
-    start = reduce(jnp.maximum, [side * early for side, early in zip(sides, around(lead), strict=True)])
+    start = reduce(
+        jnp.maximum, [side * early for side, early in zip(sides, around(lead), strict=True)]
+    )
     width = jnp.sqrt(terrain.land.astype(jnp.float32))
     height = terrain.height / jnp.maximum(terrain.land, 1)
     time = 1 + start * (land.taken == 0)
-    weight = barrier(width * time * jnp.exp(CORNER * jnp.sqrt(speed) * corner - CLIMB * speed * height))
+    weight = barrier(
+        width * time * jnp.exp(CORNER * jnp.sqrt(speed) * corner - CLIMB * speed * height)
+    )
     values = width, weight, weight * height, weight * ((guards == owner) & (owner > 0))
     frontier, weights, *sums = tally(len(pace), attacker, owner, attacker != owner, *values)
     height, guarded = (total / jnp.maximum(weights, 1e-6) for total in sums)
@@ -141,7 +147,7 @@ def advance(
         jnp.where(moved, attacker, rival),
         jnp.where(falls, third * left, taken + gain),
     )
-    lead = jnp.clip(fronts.time * (1 - gain / jnp.maximum(claim, 1e-6)), 0, LEAD) * moved
+    lead = jnp.clip(fronts.time * (1 - gain / jnp.maximum(claim, 1e-6)), 0, 1) * moved
     return after, tally(len(due), attacker, owner, moved, gain)[0], lead
 
 

@@ -138,7 +138,9 @@ def _wage(board: Board, terrain: Terrain, sent: jax.Array, key: jax.Array, ticks
     held = land.expose(board.land, terrain, board.armies.attacks + sent > 0)
     carry, passes = (held, board.lead, board.armies, board.habits), jnp.int32(ticks // PASS)
     held, lead, force, habits = lax.fori_loop(jnp.int32(0), passes, one_pass, carry)
-    return board._replace(tick=board.tick + ticks, land=held, lead=lead, armies=force, habits=habits)
+    return board._replace(
+        tick=board.tick + ticks, land=held, lead=lead, armies=force, habits=habits
+    )
 
 
 def _by_row(board: Board, values: jax.Array) -> jax.Array:

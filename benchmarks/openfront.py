@@ -1,0 +1,138 @@
+"""The scripted bot's OpenFront games, played again by the land rules, the env and the engine."""
+
+import dataclasses
+import itertools
+import os
+from contextlib import ExitStack
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from envs_bridged.openfront import node, records
+from envs_bridged.openfront.env import DEFAULT_MAP
+from envs_bridged.openfront.simulation import Setup, Simulation, seat_clients, start_info
+from envs_native.openfront import actions, bots, maps, rules, view
+from envs_native.openfront.env import OpenFront
+from envs_native.openfront.scene import Orders, Scene
+from rtsjax import devices
+from rtsjax.devices import BY_GAME, BY_STEP, SHARED
+from rtsjax.env import Tree, stack_levels, training_settings
+
+from .timing import Job, compiled
+
+TURNS = 100  # After the spawn.
+ENGINE_GAMES = 4
+
+
+class Traffic:
+    """With an engine at hand, all play on one of its maps. Without, there is no baseline."""
+
+    def __init__(self, env: OpenFront, games: int) -> None:
+        self._stack, self._real = ExitStack(), bool(os.environ.get("OPENFRONT_DIR"))
+        if self._real:
+            self._stack.callback(node.connect(None).release)
+            env = dataclasses.replace(env, maps=env.maps[:1] or [DEFAULT_MAP])
+        self.env, self.levels = env, stack_levels([env.level(seed) for seed in range(games)])
+        self.keys = jax.random.split(jax.random.key(0), (1 + TURNS, games))
+        self._step = partial(rules.step, ticks=env.ticks, limit=10**6)
+
+    def record(self) -> None:
+        env = self.env
+
+        def decide(board: rules.Board, terrain: maps.Terrain, key: jax.Array) -> Orders:
+            return _script(view.scene(board, terrain, env.seats, env.units), terrain, key)
+
+        def play(terrain: maps.Terrain, keys: jax.Array) -> Tree:
+            def turn(board: rules.Board, key: jax.Array) -> tuple:
+                orders = decide(board, terrain, key)
+                board = self._step(board, terrain, orders, key)
+                return board, (orders, (board.armies.attacks > 0).sum())
+
+            everyone = jnp.ones(env.seats, bool)
+            board = rules.start(keys[0], terrain, everyone, env.bots, env.structures)
+            board = rules.spawn(board, terrain, decide(board, terrain, keys[0]))
+            return board, jax.lax.scan(turn, board, keys[1:])[1]
+
+        batch = jax.jit(jax.vmap(play, (0, 1), (0, 1)))
+        self.start, (self.orders, self.attacks) = batch(self.levels.terrain, self.keys)
+
+    def jobs(self, games: int, device_count: int | None) -> dict[str, Job]:
+        """In `env`, the seats give random orders, which cost as much as any."""
+        pick = np.resize(range(self.keys.shape[1]), games)
+        start = jax.tree.map(lambda leaf: leaf[pick], (self.start, self.levels.terrain))
+        orders, keys = jax.tree.map(lambda leaf: leaf[:, pick], (self.orders, self.keys[1:]))
+
+        def bare(start: Tree, orders: Orders, keys: jax.Array) -> Any:
+            def turn(board: rules.Board, inputs: Tree) -> tuple:
+                board = jax.vmap(self._step)(board, start[1], *inputs)
+                return board, board.winner
+
+            return jax.lax.scan(turn, start[0], (orders, keys))
+
+        def whole(levels: Tree, keys: jax.Array) -> Any:
+            def turn(carry: tuple, keys: jax.Array) -> tuple:
+                action = jax.vmap(actions.at_random)(carry[1], keys)[:, :, None]
+                state, seen, outcome = self.env.step(carry[0], action, keys, settings)
+                return (state, seen), outcome
+
+            settings = training_settings(levels, keys.shape[1])
+            return jax.lax.scan(turn, self.env.reset(keys[0], settings), keys)
+
+        mesh, steps = devices.mesh(device_count, games), games * TURNS
+        return {
+            "rules": compiled(
+                bare, mesh, (BY_GAME, BY_STEP, BY_STEP), (start, orders, keys), steps
+            ),
+            "env": compiled(whole, mesh, (SHARED, BY_STEP), (self.levels, keys), steps),
+        }
+
+    def baseline(self) -> Job | None:
+        """Only the engine's ticks count: not its loading, its spawn phase or any scene."""
+        if not self._real:
+            return None
+        games, spent = (
+            itertools.cycle([self._real_game(seed) for seed in range(ENGINE_GAMES)]),
+            [0.0],
+        )
+
+        def run() -> int:
+            info, turns = next(games)
+            with Simulation(None, info, []) as game:
+                game.play(turns[: -TURNS * self.env.ticks])
+                spent[0] += game.bare(turns[-TURNS * self.env.ticks :])
+            return TURNS
+
+        return Job(run, clock=lambda: spent[0])
+
+    def _real_game(self, seed: int) -> tuple[dict, list]:
+        env, humans, script = self.env, [True] * self.env.seats, jax.jit(_script)
+        info = start_info(Setup(env.maps[0], env.compact, env.bots), seed, humans)
+        with Simulation(None, info, seat_clients(humans)) as game:
+            terrain, scene = maps.coarsen(game.terrain()), game.place()
+            for key in self.keys[:, seed]:
+                orders = script(scene, terrain, key)
+                if scene.spawning:
+                    scene = game.spawn(orders)
+                else:  # Unlike `step`, this goes on after a win, as the rules do here.
+                    game.play([game.intents(orders), *[[]] * (env.ticks - 1)])
+                    scene = game.scene()
+            record = game.record()
+        return record["info"], records.turns(record)
+
+    def findings(self, jobs: dict[str, Job]) -> dict[str, Any]:
+        rows, columns = self.levels.terrain.land.shape[1:]
+        figures = {"ticks a step": self.env.ticks, "cells": rows * columns}
+        players = {"players": self.env.seats + self.env.bots}
+        return {"traffic": figures | players | {"attacks": float(self.attacks.mean())}}
+
+    def close(self) -> None:
+        self._stack.close()
+
+
+def _script(scene: Scene, terrain: maps.Terrain, key: jax.Array) -> Orders:
+    seats = len(scene.may)
+    each = jax.vmap(bots.scripted, (None, None, 0, 0))
+    return each(scene, terrain, jnp.arange(seats), jax.random.split(key, seats))

@@ -1,0 +1,43 @@
+"""The bridge to OpenFront's engine, against Node playing the same turns with nobody watching."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from envs_bridged.openfront import node, records
+from envs_bridged.openfront.simulation import Simulation
+
+from . import bridged
+from .timing import Job
+
+
+class Traffic(bridged.Traffic):
+    def baseline(self) -> Job:
+        """It loads each game and plays its turns, with no scene, mask or order to work out."""
+        self._stack.callback(node.connect(None).release)
+        (restart, start, orders), games = self.calls, []
+        match: Any = self.env.engine()
+        for slot, column in enumerate(restart.T):
+            for turns in np.split(np.arange(len(column)), np.flatnonzero(column))[1:]:
+                given = [
+                    jax.tree.map(lambda a, at=(t, slot): a[at], (start, orders)) for t in turns
+                ]
+                names = ["Seat"] * self.env.spec.players
+                record = records.record(match, given[0][0], [row for _, row in given[1:]], names)
+                games.append((record["info"], records.turns(record)))
+
+        def run() -> int:
+            for info, turns in games:
+                with Simulation(None, info, []) as game:
+                    game.bare(turns)
+            return restart.size
+
+        return Job(run)
+
+    def findings(self, jobs: dict[str, Job]) -> dict[str, Any]:
+        """Per CPU-second, because the baseline is one process."""
+        report = super().findings(jobs)
+        bridge, alone = (jobs[name].steps / jobs[name].cpu for name in ("rules", "baseline"))
+        report["bridge"]["of the bare loop's speed"] = bridge / alone
+        return report
