@@ -1,6 +1,6 @@
 """Scripted OpenFront games, played on the real engine and on the land rules.
 
-    python -m benchmarks.scenarios [seed=0] [count=20] [stretch=1] [out=FILE.npz]
+    python -m benchmarks.scenarios [seed=0] [count=20] [stretch=1] [attempts=20] [out=FILE.npz]
 
 It needs OPENFRONT_DIR. A game lasts 70 seconds times `stretch`.
 `out` gets the engine's side, which the tests compare the rules with.
@@ -174,11 +174,12 @@ class Options:
     seed: int = 0
     count: int = 20
     stretch: int = 1
+    attempts: int = 20  # To draw a game that the engine itself repeats within half the tolerance.
     out: str | None = None
 
 
 def _scenarios(arguments: list[str]) -> int:
-    options, recorded, failed = build(Options, parse(arguments)), {}, 0
+    options, recorded, failed, redrawn = build(Options, parse(arguments)), {}, 0, 0
     folder = node.checkout(None) / "resources" / "maps"
     node.connect(None)  # Keeps Node running between games.
     print(f"{'':22}{'rules against engine':>24}{'engine against itself':>27}")
@@ -186,16 +187,16 @@ def _scenarios(arguments: list[str]) -> int:
     for number in range(options.count):
         name, plot = MAPS[number % len(MAPS)], PLOTS[number % len(PLOTS)]
         tiles = maps.load(folder, name, compact=True)
-        orders = script(
-            plot,
-            maps.coarsen(tiles),
-            np.random.default_rng([options.seed, number]),
-            options.stretch,
-        )
-        real, again = on_engine(name, orders), on_engine(name, orders, 1 + number)
+        rng, terrain = np.random.default_rng([options.seed, number]), maps.coarsen(tiles)
+        for attempt in range(options.attempts):
+            orders = script(plot, terrain, rng, options.stretch)
+            real, *again = (on_engine(name, orders, seed) for seed in (None, 1, 2, 3))
+            if max(max(errors(real, other)) for other in again) <= TOLERANCE / 2:
+                break
+        redrawn += attempt
         ours, its = (
-            (*errors(real, t), overlap(real.owners, t.owners))
-            for t in (on_rules(tiles, orders), again)
+            (*errors(real, other), overlap(real.owners, other.owners))
+            for other in (on_rules(tiles, orders), again[0])
         )
         good = max(ours[:2]) <= TOLERANCE and ours[2] >= its[2] - IOU_MARGIN
         failed += not good
@@ -203,11 +204,13 @@ def _scenarios(arguments: list[str]) -> int:
         print(f"{name:10}{plot:12}{row.format(*ours)}{row.format(*its)}{'' if good else 'differs'}")
         arrays = real._asdict() | orders._asdict() | {"own_overlap": its[2]}
         recorded |= {f"{number}/{name}/{plot}/{key}": value for key, value in arrays.items()}
-    print(f"{options.count - failed} of {options.count} agree.")
+    print(f"{options.count - failed} of {options.count} agree. {redrawn} were drawn again.")
     recorded["bots"] = np.array([bots_on_engine(seed) for seed in range(BOT_GAMES)])
     ours = bots_on_rules(maps.load(folder, "onion", compact=True), BOT_GAMES)
     print("Bots on their own, each half minute: engine, then rules")
-    for what, *rows in zip(("land", "alive", "largest"), *map(census, (recorded["bots"], ours)), strict=True):
+    for what, *rows in zip(
+        ("land", "alive", "largest"), *map(census, (recorded["bots"], ours)), strict=True
+    ):
         for row in rows:
             print(f"{what:8}" + "".join(f"{value:9,.1f}" for value in row))
     if options.out:

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from rtsjax.arrays import barrier
 
 from . import formulas
-from .land import Fronts
+from .land import CLIMB, Fronts
 
 DOOMED = 100  # A player who is left with fewer tiles is eliminated.
 RETREAT_TICKS = 21
@@ -24,7 +24,8 @@ class Armies(NamedTuple):
     attacks: jax.Array  # float32: troops
     returns: jax.Array  # int32: the tick at which a retreat ends, or 0
     owed: jax.Array  # float32: tiles that are paid for, and not yet handed over on the grid
-    price: jax.Array  # float32: the troops that the last one cost
+    height: jax.Array  # float32: the mean class of terrain of the last ones,
+    price: jax.Array  # and the troops that each cost
 
     @property
     def alive(self) -> jax.Array:
@@ -81,10 +82,14 @@ def _terms(armies: Armies, toll: Any, drag: Any, bot: jax.Array) -> tuple[jax.Ar
     return loss, defender_loss, formulas.budget(attack, defence, 1, free) / cost
 
 
-def pace(armies: Armies, bot: jax.Array) -> jax.Array:
-    """About how many tiles deep each attack gets in a tick. Above 0 for all that have work."""
+def waits(armies: Armies, bot: jax.Array) -> jax.Array:
+    """How many ticks a tile would wait in each attack's queue, were it a class above mountain.
+
+    That is above 0 for every attack with work to do, and 0 for the others.
+    """
     active = ((armies.attacks > 0) & (armies.returns == 0)) | (armies.owed > 0.5)
-    return active * _terms(armies, *formulas.resistance(1, False), bot)[2]
+    speed = _terms(armies, *formulas.resistance(armies.height, False), bot)[2]
+    return active * (1 / speed + CLIMB * (3 - armies.height))
 
 
 def fight(armies: Armies, fronts: Fronts, bot: jax.Array, moving: jax.Array | bool) -> Armies:
@@ -108,5 +113,6 @@ def fight(armies: Armies, fronts: Fronts, bot: jax.Array, moving: jax.Array | bo
         conqueror=jnp.where(falls, won.argmax(axis=0).astype(jnp.int32), armies.conqueror),
         attacks=jnp.where(left < 1, 0, left),
         owed=armies.owed + won,
+        height=jnp.where(moving, fronts.height, armies.height),
         price=jnp.where(moving, loss, armies.price),
     )

@@ -16,11 +16,12 @@ from rtsjax.arrays import barrier, choose, pick
 from . import formulas
 from .maps import Terrain
 
-# Fitted to the engine's fronts: see docs/openfront.md.
-RAGGED = 1.15  # A real front touches so many times the tiles of a smooth one.
-# The faster a front, the more it favours some cells. These are logs of ratios, at a tile a tick:
-CORNER = 1.4  # for a cell in a corner of the front,
-CLIMB = 3.0  # and for one that is a class of terrain lower.
+# The engine queues a front's tiles, and a front is as fast as their wait is short. These are
+# fitted to its games: see docs/openfront.md.
+CLIMB = 3.6  # Further ticks of waiting for each class of terrain.
+CORNER, KINK = 0.55, 6.0  # A corner of the front saves this share of its wait, or of so many ticks.
+SHORTEST = 0.4
+RAGGED = 1.2  # A real front touches so many times the tiles of a smooth one.
 
 
 class Land(NamedTuple):
@@ -35,11 +36,12 @@ class Fronts(NamedTuple):
     """By cell, [rows, columns], and then by attack, [N, N]."""
 
     attacker: jax.Array  # The owner where there is none.
+    wait: jax.Array  # That attack's.
     weight: jax.Array  # The cell's claim on what the attack takes.
-    time: jax.Array  # Passes that the claim is for.
     weights: jax.Array
     frontier: jax.Array  # Tiles that touch the attacker.
-    toll: jax.Array  # Means of `formulas.resistance`.
+    height: jax.Array  # Means over what it takes: of the terrain's class,
+    toll: jax.Array  # and of `formulas.resistance`.
     drag: jax.Array
 
 
@@ -92,49 +94,50 @@ def expose(land: Land, terrain: Terrain, attacks: jax.Array) -> Land:
 
 
 def survey(
-    land: Land, terrain: Terrain, pace: jax.Array, guards: jax.Array, lead: jax.Array
+    land: Land, terrain: Terrain, waits: jax.Array, guards: jax.Array
 ) -> tuple[Land, Fronts]:
-    """Find the fronts of the attacks whose `pace` [N, N], in tiles a tick, is above 0.
+    """Find the fronts of the attacks whose `waits` [N, N] are above 0: see `armies.waits`.
 
-    `guards` names who has a post near each cell, and `lead` is from the last `advance`.
+    `guards` names who has a post near each cell.
     """
-    feud = look_up(pace - pace.T, land.rival, land.owner)
+    feud = look_up(waits - waits.T, land.rival, land.owner)
     land = turn(land, terrain, feud < 0)
-    owner, attacker, speed = land.owner, land.owner, 0 * feud
+    owner, attacker, wait = land.owner, land.owner, 0 * feud
     for other in neighbours(owner, terrain):
-        theirs = look_up(pace, other, owner)
-        attacker, speed = choose(theirs > speed, (other, theirs), (attacker, speed))
-    attacker, speed = barrier(choose(feud != 0, (land.rival, abs(feud)), (attacker, speed)))
+        theirs = look_up(waits, other, owner)
+        attacker, wait = choose(theirs > 0, (other, theirs), (attacker, wait))
+    attacker, wait = barrier(choose(feud != 0, (land.rival, abs(feud)), (attacker, wait)))
 
-    sides = [
-        (edge > 0) & (o == attacker) for o, edge in zip(around(owner), edges(terrain), strict=True)
-    ]
-    corner = (sides[0] | sides[2]) & (sides[1] | sides[3])
-    start = reduce(
-        jnp.maximum, [side * early for side, early in zip(sides, around(lead), strict=True)]
-    )
-    width = jnp.sqrt(terrain.land.astype(jnp.float32))
-    height = terrain.height / jnp.maximum(terrain.land, 1)
-    time = 1 + start * (land.taken == 0)
-    weight = barrier(
-        width * time * jnp.exp(CORNER * jnp.sqrt(speed) * corner - CLIMB * speed * height)
-    )
-    values = width, weight, weight * height, weight * ((guards == owner) & (owner > 0))
-    frontier, weights, *sums = tally(len(pace), attacker, owner, attacker != owner, *values)
+    sides = [(e > 0) & (o == attacker) for o, e in zip(around(owner), edges(terrain), strict=True)]
+    weight = barrier(_weight(terrain, wait, sides))
+    guarded = (guards == owner) & (owner > 0)
+    values = jnp.sqrt(terrain.land), weight, weight * _height(terrain), weight * guarded
+    frontier, weights, *sums = tally(len(waits), attacker, owner, attacker != owner, *values)
     height, guarded = (total / jnp.maximum(weights, 1e-6) for total in sums)
     plain, fortified = (formulas.resistance(height, post) for post in (False, True))
     toll, drag = (a + guarded * (b - a) for a, b in zip(plain, fortified, strict=True))
-    return land, Fronts(attacker, weight, time, weights, RAGGED * frontier, toll, drag)
+    return land, Fronts(attacker, wait, weight, weights, RAGGED * frontier, height, toll, drag)
+
+
+def _height(terrain: Terrain) -> jax.Array:
+    return terrain.height / jnp.maximum(terrain.land, 1)
+
+
+def _weight(terrain: Terrain, wait: jax.Array, sides: list[jax.Array]) -> jax.Array:
+    """The tiles that a cell would lose in a tick, with the attacker on these `sides`."""
+    corner = (sides[0] | sides[2]) & (sides[1] | sides[3])
+    wait -= CLIMB * (3 - _height(terrain))
+    wait -= CORNER * corner * jnp.minimum(wait, KINK)
+    return jnp.sqrt(terrain.land) / jnp.maximum(wait, SHORTEST)
 
 
 def advance(
     land: Land, terrain: Terrain, fronts: Fronts, due: jax.Array, salt: jax.Array
-) -> tuple[Land, jax.Array, jax.Array]:
-    """Hand over up to `due` tiles [N, N]. Also returns how many did change hands, and the lead:
-    the part of a pass that each fallen cell had to spare, which the cells behind it get."""
-    owner, rival, taken = land
-    attacker, left = fronts.attacker, terrain.land - taken
-    claim = fronts.weight * look_up(due / jnp.maximum(fronts.weights, 1e-6), attacker, owner)
+) -> tuple[Land, jax.Array]:
+    """Hand over about `due` tiles [N, N]. Also returns how many did change hands."""
+    (owner, rival, taken), left = land, terrain.land - land.taken
+    time = look_up(due / jnp.maximum(fronts.weights, 1e-6), fronts.attacker, owner)
+    attacker, claim = _spill(land, terrain, fronts, time)
     # A cell has no room for a third player, who gets the owner's part all at once or not at all.
     third = (taken > 0) & (rival != attacker)
     dice = jnp.arange(taken.size, dtype=jnp.int32).reshape(taken.shape) + salt
@@ -147,8 +150,21 @@ def advance(
         jnp.where(moved, attacker, rival),
         jnp.where(falls, third * left, taken + gain),
     )
-    lead = jnp.clip(fronts.time * (1 - gain / jnp.maximum(claim, 1e-6)), 0, 1) * moved
-    return after, tally(len(due), attacker, owner, moved, gain)[0], lead
+    return after, tally(len(due), attacker, owner, moved, gain)[0]
+
+
+def _spill(land: Land, terrain: Terrain, fronts: Fronts, time: jax.Array) -> tuple[jax.Array, ...]:
+    """Each cell's attacker and claim, if one that falls early passes on the rest of its `time`."""
+    plain = (land.taken == 0) | (land.rival == fronts.attacker)
+    spare = barrier(plain * (time - (terrain.land - land.taken) / jnp.maximum(fronts.weight, 1e-6)))
+    best, sides = (0 * time, fronts.attacker, fronts.wait), []
+    offers = zip(*map(around, (spare, fronts.attacker, fronts.wait)), strict=True)
+    for edge, other, offer in zip(edges(terrain), around(land.owner), offers, strict=True):
+        sides.append((edge > 0) & (other == land.owner) & (offer[0] > 0))
+        best = choose(sides[-1] & (offer[0] > best[0]), offer, best)
+    behind = best[1], best[0] * _weight(terrain, best[2], sides)
+    on_front = fronts.attacker != land.owner
+    return barrier(choose(on_front, (fronts.attacker, time * fronts.weight), behind))
 
 
 def hand_over(land: Land, owner: jax.Array, rival: jax.Array) -> Land:

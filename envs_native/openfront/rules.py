@@ -31,7 +31,6 @@ class Board(NamedTuple):
     winner: jax.Array
     kind: jax.Array  # [N]
     land: Land
-    lead: jax.Array  # See `land.advance`.
     armies: Armies
     borders: jax.Array  # [N, N]
     built: Structures
@@ -57,8 +56,9 @@ def start(key: jax.Array, terrain: Terrain, humans: jax.Array, bots: int, capaci
         winner=jnp.int32(0),
         kind=kind,
         land=held,
-        lead=empty.taken,
-        armies=Armies(tiles, troops, rows, rows, table, table.astype(jnp.int32), table, table),
+        armies=Armies(
+            tiles, troops, rows, rows, table, table.astype(jnp.int32), table, table + 1, table
+        ),
         borders=table,
         built=structures.none(capacity),
         bought=jnp.zeros((count, 2), jnp.int32),
@@ -117,14 +117,14 @@ def _wage(board: Board, terrain: Terrain, sent: jax.Array, key: jax.Array, ticks
         return formulas.cap(force.tiles, cities[tick - board.tick], bot)
 
     def one_pass(number: jax.Array, carry: tuple) -> tuple:
-        (held, lead, force, habits), tick = carry, board.tick + PASS * number
+        (held, force, habits), tick = carry, board.tick + PASS * number
         force = armies.grow(force, room := cap(force, tick), bot, True)
         due = bot & force.alive & ((habits.phase - tick) % habits.period < PASS)
         known = force.troops, room, near & (force.conqueror == 0), force.attacks
         habits, theirs = tribes.decide(habits, due, bot, *known, dice)
         older = force.attacks > 0  # The others take their first tiles a tick later.
         force = armies.launch(force, theirs + (number == 0) * sent)
-        held, fronts = land.survey(held, terrain, armies.pace(force, bot), guards, lead)
+        held, fronts = land.survey(held, terrain, armies.waits(force, bot), guards)
         force = armies.recall(force, fronts.frontier, tick + 1)
 
         def one_tick(later: jax.Array, force: Armies) -> Armies:
@@ -132,15 +132,13 @@ def _wage(board: Board, terrain: Terrain, sent: jax.Array, key: jax.Array, ticks
             return armies.fight(force, fronts, bot, older | (later > 0))
 
         force = lax.fori_loop(jnp.int32(0), jnp.int32(PASS), one_tick, force)
-        held, given, lead = land.advance(held, terrain, fronts, jnp.maximum(force.owed, 0), tick)
-        return held, lead, force._replace(owed=force.owed - given), habits
+        held, given = land.advance(held, terrain, fronts, jnp.maximum(force.owed, 0), tick)
+        return held, force._replace(owed=force.owed - given), habits
 
     held = land.expose(board.land, terrain, board.armies.attacks + sent > 0)
-    carry, passes = (held, board.lead, board.armies, board.habits), jnp.int32(ticks // PASS)
-    held, lead, force, habits = lax.fori_loop(jnp.int32(0), passes, one_pass, carry)
-    return board._replace(
-        tick=board.tick + ticks, land=held, lead=lead, armies=force, habits=habits
-    )
+    carry, passes = (held, board.armies, board.habits), jnp.int32(ticks // PASS)
+    held, force, habits = lax.fori_loop(jnp.int32(0), passes, one_pass, carry)
+    return board._replace(tick=board.tick + ticks, land=held, armies=force, habits=habits)
 
 
 def _by_row(board: Board, values: jax.Array) -> jax.Array:

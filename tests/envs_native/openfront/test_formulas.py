@@ -50,9 +50,13 @@ def test_the_budget_of_a_tick():
     np.testing.assert_allclose(ours, c["budget"], rtol=1e-6)
 
 
-@pytest.mark.parametrize(("name", "kind"), [("City", formulas.CITY), ("Defense Post", formulas.POST)])
+@pytest.mark.parametrize(
+    ("name", "kind"), [("City", formulas.CITY), ("Defense Post", formulas.POST)]
+)
 def test_prices_and_build_times(name, kind):
     c = columns("prices")
     count = np.minimum(c["levels_owned"], c["levels_bought"])[c["unit"] == name]
-    assert formulas.prices(count, count)[kind - 1].tolist() == c["price"][c["unit"] == name].tolist()
+    assert (
+        formulas.prices(count, count)[kind - 1].tolist() == c["price"][c["unit"] == name].tolist()
+    )
     assert formulas.BUILD_TICKS[kind] == RECORDED["build_ticks"][name]

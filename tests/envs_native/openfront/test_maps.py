@@ -28,7 +28,9 @@ def test_official_maps_have_the_land_that_their_manifests_state(map_dir):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-@pytest.mark.parametrize(("suffix", "pack"), [("", bytes), (".xz", lzma.compress), (".gz", gzip.compress)])
+@pytest.mark.parametrize(
+    ("suffix", "pack"), [("", bytes), (".xz", lzma.compress), (".gz", gzip.compress)]
+)
 def test_files_as_people_save_them(tmp_path, encoding, suffix, pack):
     (folder := tmp_path / "my maps").mkdir()
     write(folder, pack(bytes(range(128, 256))), suffix, encoding)

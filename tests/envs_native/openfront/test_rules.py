@@ -111,7 +111,9 @@ def test_humans_are_safe_from_each_other_for_50_ticks():
     assert early.armies.tiles[1] == 4608 < late.armies.tiles[1]
 
 
-@pytest.mark.parametrize(("kind", "fought", "spoils"), [(1, 0, 0), (1, 1, 500_000), (BOT, 0, 10**6)])
+@pytest.mark.parametrize(
+    ("kind", "fought", "spoils"), [(1, 0, 0), (1, 1, 500_000), (BOT, 0, 10**6)]
+)
 def test_under_100_tiles_a_player_falls_whole_with_its_gold(kind, fought, spoils):
     owner = np.zeros((24, 24))
     owner[:, :12], owner[10:13, 12:14] = 1, 2
@@ -174,7 +176,9 @@ def test_a_post_makes_its_surroundings_five_times_as_costly():
 
 
 def test_a_city_is_captured_a_post_destroyed_and_a_bot_scraps_its_city():
-    built = structures.Structures(*np.int32([[1, 2], [1, 1], [4, 40], [4, 4], [2, 1], [0, 0], [9999] * 2]))
+    built = structures.Structures(
+        *np.int32([[1, 2], [1, 1], [4, 40], [4, 4], [2, 1], [0, 0], [9999] * 2])
+    )
     holder, bot = np.full((24, 24), 2, np.int32), np.array([False, False, True])
     taken = structures.capture(built, holder, bot & False, 100)
     assert (taken.kind.tolist(), taken.owner[0], taken.level[0]) == ([1, 0], 2, 2)
@@ -182,7 +186,9 @@ def test_a_city_is_captured_a_post_destroyed_and_a_bot_scraps_its_city():
     assert [structures.capture(taken, holder, bot, t).kind[0] for t in (400, 440)] == [1, 0]
 
 
-@pytest.mark.parametrize(("cells", "tick", "winner"), [(460, 100, 0), (461, 100, 1), (200, LIMIT, 2)])
+@pytest.mark.parametrize(
+    ("cells", "tick", "winner"), [(460, 100, 0), (461, 100, 1), (200, LIMIT, 2)]
+)
 def test_over_80_percent_wins_or_else_the_largest_at_the_limit(cells, tick, winner):
     owner = np.where(np.arange(576) < cells, 1, 2).reshape(24, 24)
     assert play(position(owner, tick=tick - 20)).winner == winner
@@ -193,10 +199,14 @@ def test_under_any_orders_the_ledger_agrees_with_the_grid(seed):
     rng, board = np.random.default_rng(seed), spawned((20, 20), (52, 28), (36, 60))
     for _ in range(60):
         kinds = rng.choice(["wait", "expand", "attack", "attack", "retreat"], 3)
-        board = play(board, *((k, {"player": rng.integers(4), "share": rng.random() / 2}) for k in kinds))
+        board = play(
+            board, *((k, {"player": rng.integers(4), "share": rng.random() / 2}) for k in kinds)
+        )
         (owner, rival, taken), force = board.land, board.armies
         assert ((taken >= 0) & (taken <= 16) & ((taken == 0) | (owner != rival))).all()
-        held = np.bincount(owner.ravel(), 16 - taken.ravel(), 4) + np.bincount(rival.ravel(), taken.ravel(), 4)
+        held = np.bincount(owner.ravel(), 16 - taken.ravel(), 4) + np.bincount(
+            rival.ravel(), taken.ravel(), 4
+        )
         owed = force.owed.sum(axis=1) - force.owed.sum(axis=0)
         np.testing.assert_allclose(force.tiles[1:], (held + owed)[1:], atol=1)
         assert min(force.troops.min(), force.attacks.min(), force.tiles.min()) >= 0
@@ -213,7 +223,9 @@ def test_bots_spawn_apart_and_as_many_as_fit():
 
 
 def test_what_a_bot_sends_and_where():
-    habits = tribes.Habits(*np.ones((2, 5), int), *np.outer([0.5, 0.3, 0.1], np.ones(5)), np.ones(5, bool))
+    habits = tribes.Habits(
+        *np.ones((2, 5), int), *np.outer([0.5, 0.3, 0.1], np.ones(5)), np.ones(5, bool)
+    )
     near, attacks = np.zeros((5, 5), bool), np.zeros((5, 5))
     near[1, [0, 2]] = near[2, [1, 3, 4]] = near[3, 2] = near[4, 2] = True
     attacks[[3, 4], 2] = 10, 20
