@@ -7,10 +7,13 @@ It needs OPENFRONT_DIR. A game lasts 70 seconds times `stretch`.
 See docs/openfront.md.
 """
 
+import itertools
 import sys
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
@@ -23,6 +26,7 @@ from envs_native.openfront.scene import BLOCK, CELL, ORDER, Orders
 from envs_native.openfront.tribes import DISC, by_block
 from rtsjax import cli
 from rtsjax.config import build, parse
+from rtsjax.store.outputs import drafting
 
 MAPS = ("onion", "pangaea", "caucasus")
 PLOTS = ("expansion", "invasion", "counter", "retreat", "fortress", "conquest", "crowd")
@@ -98,7 +102,8 @@ def on_engine(name: str, orders: Orders, attack_seed: int | None = None) -> Trac
         game.spawn(first)
         scenes = [game.step(row, TICKS) for row in later][EVERY - 1 :: EVERY]
         totals = [(scene.tiles, scene.troops + scene.attacking) for scene in scenes]
-        return Trace(*np.array(totals).swapaxes(0, 1)[..., 1:], game.tiles().astype(np.uint8))
+        tiles, troops = np.array(totals).swapaxes(0, 1)[..., 1:]
+        return Trace(tiles, troops, game.tiles().astype(np.uint8))
 
 
 @jax.jit
@@ -120,7 +125,8 @@ def _native(terrain: maps.Terrain, orders: Orders) -> Any:
 def on_rules(tiles: np.ndarray, orders: Orders, shape: tuple[int, int] | None = None) -> Trace:
     totals, cells = jax.device_get(_native(maps.coarsen(tiles, shape), orders))
     owners = cells.repeat(CELL, axis=0).repeat(CELL, axis=1)[: len(tiles), : tiles.shape[1]]
-    return Trace(*(a[EVERY - 1 :: EVERY, 1:] for a in totals), owners * maps.passable(tiles))
+    held, troops = (each[EVERY - 1 :: EVERY, 1:] for each in totals)
+    return Trace(held, troops, owners * maps.passable(tiles))
 
 
 def overlap(one: np.ndarray, other: np.ndarray) -> float:
@@ -146,7 +152,7 @@ def bots_on_engine(seed: int) -> np.ndarray:
         return np.array([game.step(wait, 300).tiles[2:] for _ in range(HALF_MINUTES)])
 
 
-def bots_on_rules(tiles: np.ndarray, games: int) -> np.ndarray:
+def bots_on_rules(tiles: np.ndarray) -> np.ndarray:
     """Likewise, [games, half minutes, bots]."""
     terrain = jax.device_put(maps.coarsen(tiles))
     wait = Orders(*np.zeros((6, 1), np.int32), np.zeros(1, np.float32))  # type: ignore[call-arg]
@@ -160,12 +166,12 @@ def bots_on_rules(tiles: np.ndarray, games: int) -> np.ndarray:
         return jax.lax.scan(turn, rules.spawn(board, terrain, wait), keys[1:])[1]
 
     every = 300 // TICKS
-    keys = jax.random.split(jax.random.key(0), (games, 1 + every * HALF_MINUTES))
+    keys = jax.random.split(jax.random.key(0), (BOT_GAMES, 1 + every * HALF_MINUTES))
     return np.asarray(jax.jit(partial(jax.lax.map, play))(keys))[:, every - 1 :: every]
 
 
 def census(tiles: np.ndarray) -> np.ndarray:
-    """[3, half minutes]: means over games of the bots' land, their number and the largest's land."""
+    """[3, half minutes]: the bots' land, their number and the largest's land, as means."""
     return np.mean([tiles.sum(axis=-1), (tiles > 0).sum(axis=-1), tiles.max(axis=-1)], axis=1)
 
 
@@ -178,45 +184,55 @@ class Options:
     out: str | None = None
 
 
+def agrees(real: Trace, ours: Trace, own_overlap: float) -> bool:
+    close = overlap(real.owners, ours.owners) >= own_overlap - IOU_MARGIN
+    return close and max(errors(real, ours)) <= TOLERANCE
+
+
+def _draw(options: Options, number: int, name: str, plot: str, tiles: np.ndarray) -> tuple:
+    """A script, two of the engine's games of it, and how many scripts were passed over."""
+    rng, terrain = np.random.default_rng([options.seed, number]), maps.coarsen(tiles)
+    for attempt in itertools.count(1):
+        orders = script(plot, terrain, rng, options.stretch)
+        real, *again = (on_engine(name, orders, seed) for seed in (None, 1, 2, 3))
+        steady = max(max(errors(real, other)) for other in again) <= TOLERANCE / 2
+        if steady or attempt >= options.attempts:
+            break
+    return orders, real, again[0], attempt - 1
+
+
 def _scenarios(arguments: list[str]) -> int:
-    options, recorded, failed, redrawn = build(Options, parse(arguments)), {}, 0, 0
+    options, recorded, passed, redrawn = build(Options, parse(arguments)), dict[str, Any](), 0, 0
     folder = node.checkout(None) / "resources" / "maps"
-    node.connect(None)  # Keeps Node running between games.
-    print(f"{'':22}{'rules against engine':>24}{'engine against itself':>27}")
-    print(f"{'':22}" + f"{'tiles':>8}{'troops':>8}{'IoU':>8}   " * 2)
-    for number in range(options.count):
-        name, plot = MAPS[number % len(MAPS)], PLOTS[number % len(PLOTS)]
-        tiles = maps.load(folder, name, compact=True)
-        rng, terrain = np.random.default_rng([options.seed, number]), maps.coarsen(tiles)
-        for attempt in range(options.attempts):
-            orders = script(plot, terrain, rng, options.stretch)
-            real, *again = (on_engine(name, orders, seed) for seed in (None, 1, 2, 3))
-            if max(max(errors(real, other)) for other in again) <= TOLERANCE / 2:
-                break
-        redrawn += attempt
-        ours, its = (
-            (*errors(real, other), overlap(real.owners, other.owners))
-            for other in (on_rules(tiles, orders), again[0])
-        )
-        good = max(ours[:2]) <= TOLERANCE and ours[2] >= its[2] - IOU_MARGIN
-        failed += not good
-        row = "{:8.1%}{:8.1%}{:8.2f}   "
-        print(f"{name:10}{plot:12}{row.format(*ours)}{row.format(*its)}{'' if good else 'differs'}")
-        arrays = real._asdict() | orders._asdict() | {"own_overlap": its[2]}
-        recorded |= {f"{number}/{name}/{plot}/{key}": value for key, value in arrays.items()}
-    print(f"{options.count - failed} of {options.count} agree. {redrawn} were drawn again.")
-    recorded["bots"] = np.array([bots_on_engine(seed) for seed in range(BOT_GAMES)])
-    ours = bots_on_rules(maps.load(folder, "onion", compact=True), BOT_GAMES)
-    print("Bots on their own, each half minute: engine, then rules")
-    for what, *rows in zip(
-        ("land", "alive", "largest"), *map(census, (recorded["bots"], ours)), strict=True
-    ):
-        for row in rows:
-            print(f"{what:8}" + "".join(f"{value:9,.1f}" for value in row))
-    if options.out:
-        with open(options.out, "xb") as file:  # noqa: PTH123
-            np.savez_compressed(file, **recorded)
-    return int(failed > 0)
+    with ExitStack() as stack:
+        out = options.out and stack.enter_context(drafting(Path(options.out), "out"))
+        stack.callback(node.connect(None).release)
+        print(f"{'':22}{'rules against engine':>24}{'engine against itself':>27}")
+        print(f"{'':22}" + f"{'tiles':>8}{'troops':>8}{'IoU':>8}   " * 2)
+        for number in range(options.count):
+            name, plot = MAPS[number % len(MAPS)], PLOTS[number % len(PLOTS)]
+            tiles = maps.load(folder, name, compact=True)
+            orders, real, again, skipped = _draw(options, number, name, plot, tiles)
+            ours, own = on_rules(tiles, orders), overlap(real.owners, again.owners)
+            good = agrees(real, ours, own)
+            passed, redrawn = passed + good, redrawn + skipped
+            rows = [(*errors(real, t), overlap(real.owners, t.owners)) for t in (ours, again)]
+            figures = "".join("{:8.1%}{:8.1%}{:8.2f}   ".format(*row) for row in rows)
+            print(f"{name:10}{plot:12}{figures}{'' if good else 'differs'}", flush=True)
+            arrays = real._asdict() | orders._asdict() | {"own_overlap": own}
+            recorded |= {f"{number}/{name}/{plot}/{key}": value for key, value in arrays.items()}
+        print(f"{passed} of {options.count} agree. {redrawn} scripts were passed over.")
+
+        recorded["bots"] = np.array([bots_on_engine(seed) for seed in range(BOT_GAMES)])
+        bots = census(recorded["bots"]), census(bots_on_rules(maps.load(folder, "onion", True)))
+        print("Bots on their own, each half minute: the engine, then the rules")
+        for what, *lines in zip(("land", "alive", "largest"), *bots, strict=True):
+            for line in lines:
+                print(f"{what:8}" + "".join(f"{value:9,.1f}" for value in line))
+        if out:
+            with out.open("wb") as file:
+                np.savez_compressed(file, **recorded)
+    return int(passed < options.count)
 
 
 def main(arguments: Sequence[str]) -> int:

@@ -272,7 +272,7 @@ def stack_levels(levels: list[Tree]) -> Tree:
         shape = np.max([np.shape(leaf) for leaf in leaves], axis=0).astype(int)
         stacked = np.zeros((len(leaves), *shape), np.asarray(leaves[0]).dtype)
         for number, leaf in enumerate(leaves):
-            stacked[number, *map(slice, np.shape(leaf))] = leaf
+            stacked[(slice(number, number + 1), *map(slice, np.shape(leaf)))] = leaf
         return stacked
 
     return jax.tree.map(stack, *levels)

@@ -21,14 +21,23 @@ if metadata.version("jaxlib").startswith("0.10."):
     )
 
 
-@pytest.fixture(scope="session")
-def replay_dir() -> Path:
-    """Games recorded on Kaggle's ladder, which are kept beside the checkout."""
-    folder = CHECKOUT.parent / "shared" / "data" / "orbitwars_replays"
+def shared(name, what) -> Path:
+    """Other people's data, which is kept beside the checkout."""
+    folder = CHECKOUT.parent / "shared" / "data" / name
     if not folder.is_dir():
         stop = pytest.fail if os.environ.get("CI") else pytest.skip
-        stop(f"The ladder replays are not in {folder}.")
+        stop(f"{what} are not in {folder}.")
     return folder
+
+
+@pytest.fixture(scope="session")
+def replay_dir() -> Path:
+    return shared("orbitwars_replays", "The ladder replays")
+
+
+@pytest.fixture(scope="session")
+def map_dir() -> Path:
+    return shared("openfront_maps", "OpenFront's maps")
 
 
 @pytest.fixture(scope="module")

@@ -124,7 +124,9 @@ BREACHES = {
     "views must divide": toy(spec={"views": 3}),
     "player_counts must be from 1": toy(spec={"player_counts": (2, 3)}),
     "distinct names": toy(spec={"heads": (TARGET, TARGET)}),
-    "head style must be a pointer, a choice": toy(spec={"heads": (TARGET, Head("style", "choice"))}),
+    "head style must be a pointer, a choice": toy(
+        spec={"heads": (TARGET, Head("style", "choice"))}
+    ),
     "head style must follow an earlier": toy(spec={"heads": (STYLE, TARGET)}),
     "more hints": toy(spec={"heads": (replace(TARGET, hints=(1.0, 1.0)),)}),
     "level must keep its type": RaggedLevels(),

@@ -51,8 +51,9 @@ class OpenFront(Game):
             board = begin(jax.vmap(jax.random.key)(start.seed), terrain, start.humans)
         else:
             limit = (self.minutes if self.timer else rules.LONGEST) * TICKS_A_MINUTE
-            length = {"ticks": self.ticks, "limit": limit}
-            board = jax.vmap(partial(rules.step, **length))(hidden, terrain, orders, keys)
+            board = jax.vmap(partial(rules.step, ticks=self.ticks, limit=limit))(
+                hidden, terrain, orders, keys
+            )
 
             def opening(board: Board) -> Board:
                 board = choose(

@@ -69,7 +69,7 @@ def _ratio(one: Any, other: Any, floor: float) -> jax.Array:
     return jnp.clip(jnp.log((one + floor) / (other + floor)), -3, 3) / 1.5
 
 
-def _size(amount: Any, unit: float) -> jax.Array:
+def _size(amount: Any, unit: Any) -> jax.Array:
     return jnp.log1p(amount / unit) / 2
 
 

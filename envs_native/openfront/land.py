@@ -140,7 +140,8 @@ def advance(
     attacker, claim = _spill(land, terrain, fronts, time)
     # A cell has no room for a third player, who gets the owner's part all at once or not at all.
     third = (taken > 0) & (rival != attacker)
-    dice = jnp.arange(taken.size, dtype=jnp.int32).reshape(taken.shape) + salt
+    y, x = jnp.indices(taken.shape, jnp.int32)
+    dice = 97 * y + x + salt
     lucky = (dice * 40503 & 0xFFFF) * left < claim * 2**16
     gain = barrier(jnp.where(third, left * lucky, jnp.minimum(claim, left)))
     moved = gain > 0

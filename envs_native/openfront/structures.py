@@ -54,7 +54,8 @@ def found(built: Structures, new: Structures, wanted: jax.Array) -> tuple[Struct
     """Add those of `new` [S] that are `wanted`, while there is room. Also returns which fit."""
     empty = built.kind == 0
     place = wanted[:, None] & empty & (jnp.cumsum(wanted)[:, None] == jnp.cumsum(empty))
-    new = new._replace(ready=new.ready + DELAY + jnp.where(new.kind == CITY, *BUILD_TICKS.values()))
+    work = jnp.where(new.kind == CITY, BUILD_TICKS[CITY], BUILD_TICKS[POST])
+    new = new._replace(ready=new.ready + DELAY + work)
 
     def put(old: jax.Array, value: jax.Array) -> jax.Array:
         return jnp.where(place.any(axis=0), (place * value[:, None]).sum(0, dtype=old.dtype), old)

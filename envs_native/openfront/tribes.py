@@ -27,7 +27,8 @@ def habits(key: jax.Array, count: int) -> Habits:
     draw = jax.random.uniform(key, (5, count), jnp.float32)
     period = 40 + (40 * draw[0]).astype(jnp.int32)
     shares = (jnp.array([[50], [30], [10]], jnp.float32) + jnp.floor(10 * draw[2:])) / 100
-    return Habits(period, (period * draw[1]).astype(jnp.int32), *shares, jnp.ones(count, bool))
+    phase, (trigger, reserve, expand) = (period * draw[1]).astype(jnp.int32), shares
+    return Habits(period, phase, trigger, reserve, expand, jnp.ones(count, bool))
 
 
 def by_block(cells: jax.Array) -> jax.Array:

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from . import formulas, land, rules, structures
-from .formulas import CITY, POST
+from .formulas import CITY
 from .maps import Terrain
 from .rules import Board
 from .scene import BLOCK, BOT, BUILDS, CELL, CROP, FOREIGN, FREE, ORDER, OWN, SITES, WATER, Scene
@@ -76,7 +76,7 @@ def scene(board: Board, terrain: Terrain, seats: int, units: int) -> Scene:
         unit_kind=shown.kind,
         unit_owner=shown.owner * (shown.kind > 0),
         unit_place=jnp.stack([shown.x, shown.y] * 2, axis=-1),
-        unit_level=shown.level * ready * ((shown.kind == CITY) | (shown.kind == POST)),
+        unit_level=shown.level * ready * (shown.kind > 0),
         unit_troops=jnp.zeros((seats, units), jnp.float32),
         unit_may=_bits(ORDER, upgrade=upgrades),
     )

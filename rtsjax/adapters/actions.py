@@ -13,7 +13,7 @@ def allowed(head: Head, view: Observation) -> np.ndarray:
     if head.name not in view.masks:
         return np.ones((*lead, head.count(view), slots), bool)
     mask = np.asarray(view.masks[head.name])
-    return mask.any(axis=-3) if head.rows else mask
+    return np.asarray(mask.any(axis=-3)) if head.rows else mask
 
 
 def random_options(spec: Spec, view: Observation, rng: np.random.Generator) -> np.ndarray:

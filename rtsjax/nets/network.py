@@ -75,7 +75,7 @@ class Network(Layer):
             column = len(columns)
             head = self.heads[column]
             matters, mask = head.allows(view, columns)
-            prior = np.pad(np.float32(head.prior), (0, logits.shape[-2] - len(head.prior)))
+            prior = np.pad(np.array(head.prior, "f"), (0, logits.shape[-2] - len(head.prior)))
             scores = categorical.normalise(logits + prior[:, None], mask)
             if action is None:
                 assert noise is not None, "Give either noise or an action."

@@ -27,7 +27,9 @@ def test_growth():
     cap = formulas.cap(c["tiles"], c["city_levels"], c["kind"] == "bot")
     ours = formulas.growth(c["troops"], cap, c["kind"] == "bot")
     assert (c["troop_increase"] < 0).any()
-    np.testing.assert_allclose(ours, c["troop_increase"], rtol=1e-5, atol=0.01)
+    # Over the cap it is a difference of two float32 numbers of the cap's size.
+    slack = 0.01 + 3e-7 * cap * (c["troop_increase"] < 0)
+    assert (abs(ours - c["troop_increase"]) <= slack + 1e-5 * abs(ours)).all()
 
 
 def test_what_a_tile_costs():

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from envs_native.openfront import annexation, land, maps, rules, structures, tribes
+from envs_native.openfront import annexation, armies, land, maps, rules, structures, tribes
 from envs_native.openfront.scene import BOT, BUILDS, ORDER, Orders
 
 PLAIN = jax.device_put(maps.coarsen(np.full((96, 96), 128, np.uint8)))
@@ -84,11 +84,11 @@ def test_opposing_attacks_cancel_and_ones_own_merge():
     home = grown(grown(100_000, 4608, 1) - 50_000, 4608, 19)
     assert after.armies.troops[1:3] == pytest.approx([home, home], abs=2)
 
-    frozen = board._replace(armies=board.armies._replace(attacks=np.zeros((4, 4), "f")))
-    frozen.armies.attacks[1, 2] = 30_000
-    merged = play(frozen, ("attack", {"player": 2, "share": 0.2}))
-    alone = play(frozen)
-    assert 15_000 < merged.armies.attacks[1, 2] - alone.armies.attacks[1, 2] < 25_000
+    attacks, sent = np.zeros((2, 4, 4), "f")
+    attacks[1, 2], attacks[3, 1], sent[1, 2], sent[2, 1] = 30_000, 500, 20_000, 8000
+    force = armies.launch(board.armies._replace(attacks=attacks), sent)
+    assert force.attacks[[1, 2, 3], [2, 1, 1]].tolist() == [42_000, 0, 500]
+    assert force.troops.tolist() == [0, 80_000, 92_000, 0]
 
 
 @pytest.mark.parametrize(("target", "kept"), [(2, 0.75), (0, 1.0)])

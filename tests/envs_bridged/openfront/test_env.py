@@ -1,0 +1,130 @@
+"""The env around the engine. Without an engine, a recorded game stands in for it."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+
+import rtsjax
+from envs_bridged.engine import Engine, Engines
+from envs_bridged.openfront.env import OpenFrontEngine
+from envs_native.openfront.scene import ORDER, Orders, Scene
+from rtsjax import evaluate, replay, train
+from rtsjax.config import train_config
+from rtsjax.env import Settings, stack_levels
+from rtsjax.store.metrics import read_metrics
+
+TRACE = Path(__file__).with_name("game.npz")
+SETTINGS = {"maps": ["onion"], "bots": 3, "nations": 1, "minutes": 1, "ticks": 40, "timer": True}
+SPAWN, EXPAND = [ORDER["spawn"], 0, 8 * 32 + 26, 0, 0, 0], [ORDER["expand"], 0, 0, 0, 0, 3]
+
+
+def play(env):
+    """A game of one minute in which the seat only expands: its states, views and outcomes."""
+    zero, keys = np.zeros(1, np.int32), jax.random.key(0)[None]
+    settings, step = Settings(stack_levels([env.level(0)]), zero, zero, zero), jax.jit(env.step)
+    with env:
+        state, _ = jax.jit(env.reset)(keys, settings)
+        history = [(state, None, None)]
+        while not state.done[0]:
+            action = np.int32(SPAWN if len(history) == 1 else EXPAND).reshape(1, 1, 1, -1)
+            history.append(step(state, action, keys, settings))
+            state = history[-1][0]
+    return jax.tree.map(lambda leaf: np.asarray(leaf)[0], history)
+
+
+def test_the_trace_is_what_the_engine_says(checkout):
+    states = [state for state, *_ in play(OpenFrontEngine(**SETTINGS))]
+    rows = [state.scene._asdict() | state.orders._asdict() for state in states]
+    fresh = {name: np.array([row[name] for row in rows]) for name in rows[0]}
+    if not TRACE.exists():
+        np.savez_compressed(TRACE, **fresh)
+    np.testing.assert_equal(dict(np.load(TRACE)), fresh)
+
+
+class Playback(Engine):
+    def reset(self, start):
+        assert bytes(start["map"]).rstrip(b"\0") == b"onion"
+        with np.load(TRACE) as file:
+            self.trace, self.turn = dict(file), 0
+        return {name: self.trace[name][0] for name in Scene._fields}
+
+    def step(self, orders):
+        self.turn += 1
+        assert all(orders[name] == self.trace[name][self.turn] for name in Orders._fields)
+        return {name: self.trace[name][self.turn] for name in Scene._fields}
+
+
+def test_a_recorded_game_becomes_views_and_rewards(map_dir):
+    @dataclass(eq=False)
+    class Recorded(OpenFrontEngine):
+        def engine(self):
+            return Playback()
+
+        def level(self, seed):
+            return self.official(map_dir, self.maps, seed)
+
+    env = Recorded(engines=Engines(workers=0), **SETTINGS)
+    assert env.spec == rtsjax.make("openfront").spec
+    states, views, outcomes = zip(*play(env)[1:], strict=True)
+    assert not any(outcome.stats["games_lost"] for outcome in outcomes)
+    assert [*states[0].orders[2:4], states[0].scene.tiles[1]] == [8 * 26 + 4, 8 * 8 + 4, 52]
+    last = states[-1].scene
+    assert last.tick >= 600 and outcomes[-1].terminated[0]
+    assert outcomes[-1].place[0] == 1 + (last.tiles > last.tiles[1]).sum()
+    land = sum(outcome.reward[0, 0] for outcome in outcomes)
+    assert land == pytest.approx(2 * last.tiles[1] / 51_713, rel=1e-4)
+    own = views[-1].grid[0, ..., env.spec.grid_features.index("own")]
+    assert 64 * own.sum() / 255 == pytest.approx(last.tiles[1], rel=0.05)
+    offered = np.any([view.masks["order"][0, :, 0] for view in views], axis=0)
+    assert offered[[ORDER["boat"], ORDER["ally"], ORDER["embargo"]]].all()
+    assert not offered[[ORDER["spawn"], ORDER["launch"]]].any()
+
+
+def test_the_engines_curriculum_has_11_stages_over_seven_maps(map_dir):
+    stages = [stage.env for stage in train_config(["env=openfront_engine"])[0].curriculum.stages]
+    assert len(stages) == 11
+    assert [(s["maps"], s["nations"], s["bots"]) for s in stages[:2]] == [
+        (["onion"], 1, 0),
+        (["onion"], 3, 0),
+    ]
+    assert {name for s in stages for name in s["maps"]} == {
+        p.parent.name for p in map_dir.glob("*/*.json")
+    }
+    assert (stages[2]["bots"], stages[-1]["bots"]) == (5, 150)
+    assert [*dict.fromkeys(s["difficulty"] for s in stages)] == [
+        "Easy",
+        "Medium",
+        "Hard",
+        "Impossible",
+    ]
+
+
+@pytest.mark.parametrize("command", [train, evaluate])
+def test_without_a_checkout_the_cause_is_named(command, monkeypatch, capsys, tmp_path):
+    monkeypatch.delenv("OPENFRONT_DIR", raising=False)
+    own = f"run_dir={tmp_path / 'run'}" if command is train else "agents=[random,bot]"
+    assert command.main(["env=openfront_engine", own]) == 2
+    assert "Set OPENFRONT_DIR" in capsys.readouterr().err
+    assert not [*tmp_path.iterdir()]
+
+
+def test_the_engine_keeps_the_contract(checkout):
+    rtsjax.check_env(OpenFrontEngine(seats=2, **SETTINGS), games=4, max_steps=40)
+
+
+def test_a_curriculum_crosses_to_a_larger_map_and_the_policy_plays_itself(checkout, tmp_path):
+    run, games, out = tmp_path / "run", tmp_path / "games", tmp_path / "out.json"
+    stages = "curriculum.stages=[{env:{maps:[onion],bots:0}},{env:{maps:[pangaea],nations:2}}]"
+    keys = ["env.minutes=1", "env.timer=true", "env.ticks=40", "curriculum.window=2", stages]
+    tiny = ["algo.games=4", "algo.rollout=20", "algo.minibatches=1", "total_steps=240"]
+    assert train.main(["env=openfront_engine", f"run_dir={run}", *keys, *tiny]) == 0
+    rows = read_metrics(run)
+    assert (rows[-1]["stage"], sum(row["games_lost"] for row in rows)) == (1, 0)
+    arguments = [f"agents=[{run},{run}]", "games=2", "env.maps=[onion]", f"replays={games}"]
+    assert evaluate.main(["env=openfront_engine", *arguments, f"out={out}"]) == 0
+    assert json.loads(out.read_text())["stats"]["games_lost"] == 0
+    assert replay.main(["verify", str(games)]) == 0

@@ -1,0 +1,142 @@
+import json
+
+import jax
+import numpy as np
+import pytest
+
+import rtsjax
+from envs_native.openfront import actions, game
+from envs_native.openfront.scene import BUILDS, ORDER, ORDERS, Scene
+from rtsjax import evaluate, train
+from rtsjax.adapters.actions import random_options, to_action
+from rtsjax.config import train_config
+from rtsjax.env import Settings, stack_levels
+from rtsjax.store.metrics import read_metrics
+
+SMALL = {"side": 64, "bots": 2, "minutes": 1, "ticks": 40, "rivals": 3, "units": 2, "structures": 4}
+LAND_ORDERS = {"wait", "spawn", "expand", "attack", "retreat", "build", "upgrade"}
+
+
+def test_it_keeps_the_contract():
+    rtsjax.check_env(rtsjax.make("openfront", seats=2, **SMALL), games=4, max_steps=40)
+
+
+@pytest.fixture(scope="module")
+def played():
+    """Random legal play by rich seats. Each step: the state before, its view, and what followed."""
+    env, rng = rtsjax.make("openfront", **SMALL), np.random.default_rng(0)
+    numbers = np.arange(8, dtype=np.int32)
+    settings = Settings(stack_levels([env.level(seed) for seed in range(8)]), *[numbers] * 3)
+    keys = jax.random.split(jax.random.key(0), 8)
+    (state, view), step, history = jax.jit(env.reset)(keys, settings), jax.jit(env.step), []
+    force = state.hidden.armies._replace(gold=state.hidden.armies.gold + 10**6)
+    state = state._replace(hidden=state.hidden._replace(armies=force))
+    for _ in range(16):
+        view = jax.device_get(view)
+        action = to_action(env.spec, view, random_options(env.spec, view, rng))
+        history.append((state, view, *(after := step(state, action, keys, settings))))
+        state, view, _ = after
+    return env, jax.device_get(history)
+
+
+def test_only_land_orders_are_offered_and_each_has_its_effect(played):
+    offered, seen = set(), set()
+    for before, view, after, _, outcome in played[1]:
+        offered |= {list(ORDERS)[k] for k in np.nonzero(view.masks["order"])[2]}
+        assert not view.masks["build"][:, :, :, BUILDS.index("Factory") :].any()
+        old, new = before.scene, after.scene
+        effects = {
+            "spawn": new.tiles[:, 1] > 26,
+            "build": after.hidden.bought[:, 1].sum(1) > before.hidden.bought[:, 1].sum(1),
+            "upgrade": new.gold[:, 1] < old.gold[:, 1],
+            "expand": new.tiles[:, 1] > old.tiles[:, 1],
+        }
+        for name, effect in effects.items():
+            given = (after.orders.order[:, 0] == ORDER[name]) & outcome.valid[:, 0]
+            given &= (old.attacked[:, 1] == 0) & (new.attacked[:, 1] == 0)
+            seen |= {name} if given.any() else set()
+            assert effect[given].all(), name
+    assert offered == LAND_ORDERS
+    assert seen == set(effects)
+
+
+def test_the_crop_and_the_grid_show_a_spawn_where_it_is(played):
+    _, _, after, view, _ = played[1][0]
+    spec, (x, y) = played[0].spec, (after.orders.x[:, 0], after.orders.y[:, 0])
+    whole = after.scene.tiles[:, 1] == 52
+    own = view.grid[:, 0, ..., spec.grid_features.index("own")]
+    assert whole.any()
+    for number in np.flatnonzero(whole):
+        assert np.argwhere(own[number]).tolist() == [[y[number] // 8, x[number] // 8]]
+        crop = view.crop[number, 0, ..., spec.crop_features.index("own")]
+        assert crop[28:36, 28:36].all() and crop.sum() == 255 * 64
+
+
+def scene(tiles, tick=100, winner=0, troops=(0, 0, 0, 0), levels=0):
+    """One seat and two bots on 1,000 tiles."""
+    known = {"tick": tick, "spawning": False, "winner": winner, "land": 1000}
+    known |= {"kind": [0, 1, 2, 2], "tiles": [0, *tiles], "levels": [0, levels, 0, 0]}
+    known |= {"troops": troops, "attacking": [0, 0, 0, 0]}
+    return Scene(*(np.array(known.get(name, 0)) for name in Scene._fields))
+
+
+@pytest.mark.parametrize(
+    ("after", "timer", "place", "rewards"),
+    [
+        (scene((200, 50, 50), troops=(0, 3, 1, 0), levels=2), False, None, [0.2, 0.375, 0.1, 0, 0]),
+        (scene((0, 50, 50)), False, 3, [-0.2, 0, 0, -0.5, 0]),
+        (scene((850, 50, 0), winner=1), False, 1, [1.5, 0, 0, 0.5, 0.5]),
+        (scene((100, 850, 0), winner=2), False, 2, [0, 0, 0, 0, 0]),
+        (scene((100, 50, 50), tick=600), False, 2, [0, 0, 0, 0.5 / 3, 0]),
+        (scene((100, 50, 50), tick=600, winner=1), True, 1, [0, 0, 0, 0.5, 0.5]),
+    ],
+    ids=["growth", "death", "win", "loss", "late", "timer"],
+)
+def test_rewards_and_places_by_hand(after, timer, place, rewards):
+    env, start = (
+        rtsjax.make("openfront", minutes=1, timer=timer),
+        game.Start(0, 0, np.ones(1, bool)),
+    )
+    outcome = env._judge(game.State(start, None, scene((100, 50, 50)), np.False_, None), after)
+    assert env.spec.rewards == ("land", "troops", "economy", "place", "win")
+    np.testing.assert_allclose(outcome.reward[0], rewards, atol=1e-6)
+    assert (outcome.place[0] if outcome.done else None) == place
+
+
+def test_a_pointer_names_a_neighbour_before_a_larger_stranger():
+    seen = scene((100, 20, 500))._replace(
+        border=np.array([[0, 0, 4, 0]]), sites=np.zeros((1, 3, 5)), unit_kind=np.zeros((1, 2))
+    )
+    seen = seen._replace(**dict.fromkeys(("sent", "received", "ties"), 0 * seen.border))
+    seen = jax.device_put(seen)
+    assert actions.rivals(seen, 0, 3).tolist() == [2, 3, 0]
+    orders = actions.decode(seen, np.array([[3, 3, 7, 6, 1, 4]]), 3)
+    assert [column.item() for column in orders] == [3, 3, 20, 12, 1, 1, 0.5]
+
+
+def test_it_trains_from_the_command_and_one_seat_then_meets_the_bots(tmp_path):
+    keys = [f"env.{key}={value}" for key, value in SMALL.items()]
+    tiny = ["algo.games=2", "algo.rollout=16", "algo.minibatches=1", "devices=1", "levels.pool=2"]
+    run, out = tmp_path / "run", tmp_path / "out.json"
+    assert train.main(["env=openfront", f"run_dir={run}", "total_steps=64", *keys, *tiny]) == 0
+    last = read_metrics(run)[-1]
+    assert last["stage"] == 0 < last["stage_games"]
+    assert last["entropy/cell"] > 0
+    arguments = ["env=openfront", f"agents=[{run},bot]", "games=4", "env.side=96", f"out={out}"]
+    assert evaluate.main(arguments) == 0
+    own, bots = json.loads(out.read_text())["results"]
+    assert own["wins"] + bots["wins"] == own["games"] == 4
+
+
+def test_the_native_curriculum_ends_with_the_default_game():
+    config, env = train_config(["env=openfront"])
+    assert config.curriculum.stages[-1].env.items() <= vars(env).items()
+    assert env.bots >= 10
+
+
+@pytest.mark.parametrize(
+    "bad", [{"ticks": 15}, {"seats": 0}, {"bots": 401}, {"side": 8}, {"minutes": 0}, {"units": 99}]
+)
+def test_bad_settings_are_named(bad):
+    with pytest.raises(rtsjax.UserError, match=r"env\.\w+ must be"):
+        rtsjax.make("openfront", **bad)
