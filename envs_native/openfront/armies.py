@@ -32,6 +32,14 @@ class Armies(NamedTuple):
         return (self.tiles > 0.5) & (self.conqueror == 0) & (jnp.arange(len(self.tiles)) > 0)
 
 
+def muster(tiles: jax.Array, troops: jax.Array) -> Armies:
+    """With no gold and no attacks."""
+    none, table = 0 * troops, jnp.zeros((len(tiles),) * 2, jnp.float32)
+    return Armies(
+        tiles, troops, none, none, table, table.astype(jnp.int32), table, table + 1, table
+    )
+
+
 def grow(armies: Armies, cap: jax.Array, bot: jax.Array, when: jax.Array | bool) -> Armies:
     gain, when = formulas.growth(armies.troops, cap, bot), when & armies.alive
     gain = jnp.where(gain < 0, jnp.ceil(gain), jnp.floor(gain)).astype(jnp.int32)

@@ -1,4 +1,4 @@
-"""OpenFront behind the env contract, but for who plays the ticks: settings, seats and rewards."""
+"""OpenFront behind the env contract, but for who plays the ticks: settings, seats and levels."""
 
 import dataclasses
 from abc import abstractmethod
@@ -15,9 +15,10 @@ from rtsjax.arrays import choose
 from rtsjax.env import Env, Observation, Outcome, Settings, Spec
 from rtsjax.errors import UserError, check, check_choice
 
-from . import actions, bots, features, maps
+from . import actions, bots, features, maps, rules, standings, view
 from .maps import Terrain
-from .scene import HUMAN, Orders, Scene
+from .scene import Orders, Scene
+from .standings import Rewards
 
 BOTS = ("random", "scripted", "bot")  # A seat that is given to `bot` stands for the game's own AIs.
 NAME_BYTES = 32
@@ -44,17 +45,6 @@ class State(NamedTuple):
     scene: Scene
     done: jax.Array
     orders: Orders  # Those that led here.
-
-
-@dataclass
-class Rewards:
-    """The first three weigh the change in the parts of a strength index."""
-
-    land: float = 2.0  # The share of all land.
-    troops: float = 0.5  # The share of all troops.
-    economy: float = 0.5  # Structure levels, as n / (n + 8).
-    place: float = 0.5  # At the end: from +1 for the first of all players to -1 for the last.
-    win: float = 0.5  # And +1 for the winner.
 
 
 @dataclass(eq=False)
@@ -121,14 +111,16 @@ class Game(Env):
         orders = self._orders(state, action[:, :, 0], own, settings.bots)
         start = choose(state.done, self._draw(keys, settings), state.start)
         hidden, scene = self.play(state.hidden, state.done, start, orders, keys)
-        outcome = jax.vmap(self._judge)(state, scene)
+        late = (scene.tick >= self.minutes * TICKS_A_MINUTE) & (not self.timer)
+        judge = jax.vmap(partial(standings.judge, self.rewards))
+        outcome = judge(state.scene, scene, start.humans, ~state.done, late)
         state = State(start, hidden, scene, outcome.done, orders)
         return state, self.observe(state), outcome
 
     def observe(self, state: State) -> Observation:
-        view = jax.vmap(self.view)(state.scene, state.start.level.terrain)
-        seated = jax.vmap(_seated)(state.scene, state.start.humans)[..., None]
-        return view._replace(seated=seated, acts=seated & state.start.humans[..., None])
+        seen = jax.vmap(self.view)(state.scene, state.start.level.terrain)
+        seated = jax.vmap(standings.seated)(state.scene, state.start.humans)[..., None]
+        return seen._replace(seated=seated, acts=seated & state.start.humans[..., None])
 
     def view(self, scene: Scene, terrain: Terrain) -> Observation:
         """Every seat's view of one game."""
@@ -167,50 +159,6 @@ class Game(Env):
         theirs = script(state.scene, state.start.level.terrain, jnp.arange(self.seats), keys)
         return choose(drivers == BOTS.index("scripted"), theirs, orders)
 
-    def _judge(self, before: State, scene: Scene) -> Outcome:
-        """One game's step. It is over once there is a winner, or its humans are all dead."""
-        humans, own = before.start.humans, slice(1, 1 + self.seats)
-        valid, seated = ~before.done & _seated(before.scene, humans), _seated(scene, humans)
-        late = (
-            (scene.tick >= self.minutes * TICKS_A_MINUTE) & (scene.winner == 0) & (not self.timer)
-        )
-        over = (scene.winner > 0) | late | (humans.any() & ~(seated & humans).any()) | ~seated.any()
-        terminated = valid & (over | ~seated)
-
-        rows = jnp.arange(len(scene.tiles))
-        rank = jnp.where(rows == scene.winner, scene.land + 1, scene.tiles) * (rows > 0)
-        places = 1 + (rank > rank[:, None]).sum(axis=1, dtype=jnp.int32)
-        ais = (scene.kind > HUMAN) & (scene.tiles > 0)
-        best = jnp.where(late, 1, jnp.where(ais, places, len(rows)).min())
-        place = jnp.where(humans, places[own] + late, best)
-        others = jnp.maximum((scene.kind > 0).sum() - 1 + late, 1)
-        ending = terminated * jnp.stack([1 - 2 * (place - 1) / others, place == 1])
-        change = (_strength(scene) - _strength(before.scene))[:, own]
-        weights = jnp.array([*vars(self.rewards).values()])
-        return Outcome(
-            reward=(valid[:, None] * weights * jnp.concatenate([change, ending]).T).astype(
-                jnp.float32
-            ),
-            valid=valid,
-            terminated=terminated,
-            place=place.astype(jnp.int32),
-            truncated=jnp.bool_(False),
-            done=~before.done & over,
-            stats={"seats_won": (terminated & humans & (place == 1)).sum(dtype=jnp.int32)},
-        )
-
-
-def _seated(scene: Scene, humans: jax.Array) -> jax.Array:
-    ais = ((scene.kind > HUMAN) & (scene.tiles > 0)).any()
-    return scene.spawning | jnp.where(humans, scene.tiles[1 : 1 + len(humans)] > 0, ais)
-
-
-def _strength(scene: Scene) -> jax.Array:
-    """[3, N]"""
-    troops = (scene.troops + scene.attacking) * (scene.tiles > 0)
-    shares = scene.tiles / jnp.maximum(scene.land, 1), troops / jnp.maximum(troops.sum(), 1)
-    return jnp.stack([*shares, scene.levels / (scene.levels + 8)])
-
 
 _load = cache(maps.load)
 
@@ -223,15 +171,12 @@ def _terrain(folder: Path, name: str, compact: bool, shape: tuple[int, int]) -> 
 @cache
 def _feature_names() -> dict[str, Any]:
     """No setting changes them."""
-    from . import rules, view
-
     names = {}
 
     def trace(terrain: Terrain) -> None:
         board = rules.start(jax.random.key(0), terrain, jnp.ones(1, bool), 0, 1)
-        names.update(
-            features.observe(view.scene(board, terrain, 1, 1), terrain, jnp.int32(0), 1, 1)[1]
-        )
+        scene = view.scene(board, terrain, 1, 1)
+        names.update(features.observe(scene, terrain, jnp.int32(0), 1, 1)[1])
 
     jax.eval_shape(trace, maps.coarsen(np.full((8, 8), maps.LAND, np.uint8)))
     return names

@@ -19,7 +19,7 @@ from .scene import BLOCK, BOT, CELL, HUMAN, ORDER, Orders
 from .structures import Structures
 from .tribes import Habits
 
-PASS = 5  # Ticks for each pass over the grid. In that time the fastest front crosses no whole cell.
+PASS = 5  # Ticks for each pass over the grid. A front can cross two cells in one.
 IMMUNITY = 50  # Ticks in which humans cannot attack each other.
 WINNING_SHARE = 0.8
 LONGEST = 170  # Minutes, in a game without a timer.
@@ -43,7 +43,6 @@ def start(key: jax.Array, terrain: Terrain, humans: jax.Array, bots: int, capaci
     """The bots have spawned, and the seats that are `humans` [S] are about to."""
     count, keys = 1 + len(humans) + bots, jax.random.split(key)
     kind = jnp.concatenate([jnp.zeros(1), HUMAN * humans, jnp.full(bots, BOT)]).astype(jnp.int32)
-    rows, table = jnp.zeros(count, jnp.int32), jnp.zeros((count, count), jnp.float32)
     nobody = jnp.zeros(terrain.land.shape, jnp.int32)
     homes = tribes.spawns(keys[0], terrain, bots)
     empty = Land(nobody, nobody, nobody.astype(jnp.float32))
@@ -56,24 +55,33 @@ def start(key: jax.Array, terrain: Terrain, humans: jax.Array, bots: int, capaci
         winner=jnp.int32(0),
         kind=kind,
         land=held,
-        armies=Armies(
-            tiles, troops, rows, rows, table, table.astype(jnp.int32), table, table + 1, table
-        ),
-        borders=table,
+        armies=armies.muster(tiles, troops),
+        borders=jnp.zeros((count, count), jnp.float32),
         built=structures.none(capacity),
         bought=jnp.zeros((count, 2), jnp.int32),
-        fought=rows > 0,
+        fought=jnp.zeros(count, bool),
         habits=tribes.habits(keys[1], count),
     )
 
 
+def spawn_sites(board: Board, terrain: Terrain) -> jax.Array:
+    """The blocks where most of a spawn disc is free land."""
+    return 2 * tribes.by_block(terrain.disc * (board.land.owner == 0)) > tribes.DISC
+
+
 def spawn(board: Board, terrain: Terrain, orders: Orders) -> Board:
-    """End the spawn phase. Of two seats that choose one block, the first gets it."""
-    count, seats = len(board.kind), jnp.arange(1, 1 + len(orders.order), dtype=jnp.int32)
-    asks = (orders.order == ORDER["spawn"]) & (board.kind[seats] == HUMAN)
-    homes = jnp.full([side * CELL // BLOCK for side in terrain.land.shape], count, jnp.int32)
-    homes = homes.at[orders.y // BLOCK, orders.x // BLOCK].min(jnp.where(asks, seats, count))
-    held = _settle(board.land, terrain, homes % count)
+    """End the spawn phase. Each seat in turn gets the free site nearest to the one it names."""
+    count, sites = len(board.kind), spawn_sites(board, terrain)
+    y, x = jnp.indices(sites.shape, jnp.int32)
+
+    def place(homes: jax.Array, seat: tuple) -> tuple[jax.Array, None]:
+        row, told = seat
+        free = sites & (homes == 0) & (board.kind[row] == HUMAN)
+        gap = jnp.where(free, (y - told.y // BLOCK) ** 2 + (x - told.x // BLOCK) ** 2, 2**30)
+        return jnp.where(free & (y * x.shape[1] + x == gap.argmin()), row, homes), None
+
+    rows = jnp.arange(1, 1 + len(orders.order), dtype=jnp.int32)
+    held = _settle(board.land, terrain, lax.scan(place, 0 * y, (rows, orders))[0])
     return board._replace(
         spawning=jnp.bool_(False),
         land=held,

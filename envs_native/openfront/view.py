@@ -9,7 +9,6 @@ from .formulas import CITY
 from .maps import Terrain
 from .rules import Board
 from .scene import BLOCK, BOT, BUILDS, CELL, CROP, FOREIGN, FREE, ORDER, OWN, SITES, WATER, Scene
-from .tribes import DISC, by_block
 
 
 def scene(board: Board, terrain: Terrain, seats: int, units: int) -> Scene:
@@ -41,10 +40,9 @@ def scene(board: Board, terrain: Terrain, seats: int, units: int) -> Scene:
     side = BLOCK // CELL
     y, x = BLOCK * jnp.indices(holder[::side, ::side].shape, jnp.int32) + BLOCK // 2
     middle = holder[side // 2 :: side, side // 2 :: side]
-    room = by_block(terrain.disc * (holder == 0))
     sites = _bits(
         {name: bit for bit, name in enumerate(SITES)},
-        spawn=board.spawning & (2 * room > DISC),
+        spawn=board.spawning & rules.spawn_sites(board, terrain),
         ground=(middle == rows[:, None, None]) & ~structures.crowded(built, x, y),
     )
     return Scene(

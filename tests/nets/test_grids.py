@@ -35,7 +35,9 @@ def views(rows=3, columns=4):
 
 @pytest.fixture(scope="module")
 def played():
-    params = jax.tree.map(lambda leaf: leaf + 0.05 * (leaf.ndim == 1), NETWORK.initial_params(0, views()))
+    params = jax.tree.map(
+        lambda leaf: leaf + 0.05 * (leaf.ndim == 1), NETWORK.initial_params(0, views())
+    )
     keys = jax.random.split(jax.random.key(0), GAMES)
     return params, jax.jit(NETWORK.act)(params, views(), keys)
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import rtsjax
-from envs_native.openfront import actions, game
+from envs_native.openfront import actions, standings
 from envs_native.openfront.scene import BUILDS, ORDER, ORDERS, Scene
 from rtsjax import evaluate, train
 from rtsjax.adapters.actions import random_options, to_action
@@ -81,24 +81,20 @@ def scene(tiles, tick=100, winner=0, troops=(0, 0, 0, 0), levels=0):
 
 
 @pytest.mark.parametrize(
-    ("after", "timer", "place", "rewards"),
+    ("after", "late", "place", "rewards"),
     [
         (scene((200, 50, 50), troops=(0, 3, 1, 0), levels=2), False, None, [0.2, 0.375, 0.1, 0, 0]),
         (scene((0, 50, 50)), False, 3, [-0.2, 0, 0, -0.5, 0]),
         (scene((850, 50, 0), winner=1), False, 1, [1.5, 0, 0, 0.5, 0.5]),
         (scene((100, 850, 0), winner=2), False, 2, [0, 0, 0, 0, 0]),
-        (scene((100, 50, 50), tick=600), False, 2, [0, 0, 0, 0.5 / 3, 0]),
+        (scene((100, 50, 50), tick=600), True, 2, [0, 0, 0, 0.5 / 3, 0]),
         (scene((100, 50, 50), tick=600, winner=1), True, 1, [0, 0, 0, 0.5, 0.5]),
     ],
-    ids=["growth", "death", "win", "loss", "late", "timer"],
+    ids=["growth", "death", "win", "loss", "late", "won at the last"],
 )
-def test_rewards_and_places_by_hand(after, timer, place, rewards):
-    env, start = (
-        rtsjax.make("openfront", minutes=1, timer=timer),
-        game.Start(0, 0, np.ones(1, bool)),
-    )
-    outcome = env._judge(game.State(start, None, scene((100, 50, 50)), np.False_, None), after)
-    assert env.spec.rewards == ("land", "troops", "economy", "place", "win")
+def test_rewards_and_places_by_hand(after, late, place, rewards):
+    before, humans = scene((100, 50, 50)), np.ones(1, bool)
+    outcome = standings.judge(standings.Rewards(), before, after, humans, np.True_, np.bool_(late))
     np.testing.assert_allclose(outcome.reward[0], rewards, atol=1e-6)
     assert (outcome.place[0] if outcome.done else None) == place
 

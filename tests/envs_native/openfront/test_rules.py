@@ -62,11 +62,12 @@ def grown(troops, tiles, ticks, cities=0):
 
 def test_a_spawn_has_52_tiles_and_grows():
     board = spawned((20, 20), (60, 60), (60, 60))
-    assert board.armies.tiles.tolist() == [0, 52, 52, 0]  # The third came too late.
+    assert board.armies.tiles.tolist() == [0, 52, 52, 52]
+    assert np.argwhere(board.land.owner == 3).min(axis=0).tolist() == [12, 14]  # The next block.
     board = play(board)
     assert grown(25_000, 52, 1) == 25_330
     assert board.armies.troops[1] == pytest.approx(grown(25_000, 52, 20), abs=2)
-    assert board.armies.gold.tolist() == [0, 2000, 2000, 0]
+    assert board.armies.gold.tolist() == [0, 2000, 2000, 2000]
 
 
 def test_free_plains_cost_16_troops_a_tile():
