@@ -15,7 +15,16 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, Self, runtime_checkable
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    ClassVar,
+    Literal,
+    NamedTuple,
+    Protocol,
+    Self,
+    runtime_checkable,
+)
 
 import jax
 import jax.numpy as jnp
@@ -152,6 +161,7 @@ class Env(ABC):
     """
 
     spec: Spec
+    WITHOUT_TOOLS: ClassVar[str] = "An env provides them with `tools()`: see `rtsjax.env.Tools`."
 
     @abstractmethod
     def reset(self, keys: jax.Array, settings: Settings) -> tuple[Tree, Observation]: ...
@@ -259,8 +269,7 @@ class LiveTools(Protocol):
 def tools_of(env: Env, wanted: str) -> Tools:
     if not (tools := env.tools()):
         raise UserError(
-            f"{wanted} needs tools that {env.spec.game} does not have. "
-            "An env provides them with a method `tools()`: see `rtsjax.env.Tools`."
+            f"{wanted} needs tools that {env.spec.game} does not have. {env.WITHOUT_TOOLS}"
         )
     return tools
 

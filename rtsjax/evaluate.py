@@ -51,6 +51,7 @@ class Evaluate:
         if self.temperature is None:
             self.temperature = 0.0 if self.greedy else 1.0
         check("games", self.games, 1, 1_000_000)
+        check("players", 2 if self.players is None else self.players, 2)
         check("seed", self.seed, 0, 2**31 - 1)
         check("temperature", self.temperature, 0, 100)
         check("turn_seconds", self.turn_seconds, 0)

@@ -9,9 +9,7 @@ from envs_bridged.engine import Engine, Record
 from envs_native.openfront.scene import Orders, Scene
 
 from . import node
-from .simulation import Setup, Simulation, Sizes, frame, seat_clients, start_info
-
-__all__ = ["Match", "frame"]
+from .simulation import Setup, Simulation, Sizes, seat_clients, start_info
 
 
 @dataclass

@@ -10,6 +10,7 @@ from rtsjax.store.outputs import new_files
 
 from . import node, records
 from .advisor import Advice, Advisor
+from .env import DEFAULT_MAP
 from .lockstep import Lockstep
 from .reel import describe
 from .server import Server
@@ -54,9 +55,9 @@ def play_live(env: Any, policy: "Policy", config: "Play") -> None:
 
 
 def _settings(env: Any, seed: int) -> Json:
-    maps = env.maps or [Setup.map]
+    maps = env.maps or [DEFAULT_MAP]
     opponents = env.bots, env.nations, env.difficulty
-    setup = Setup(maps[seed % len(maps)], env.compact, *opponents, env.minutes)
+    setup = Setup(maps[seed % len(maps)], env.compact, *opponents, env.minutes * env.timer)
     return start_info(setup, 0, [True])["config"] | {"gameType": "Private"}
 
 

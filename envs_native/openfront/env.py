@@ -1,8 +1,9 @@
 """The land war, all in JAX."""
 
+import logging
 import os
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import jax
@@ -26,14 +27,21 @@ class OpenFront(Game):
     map_dir: str | None = None  # Holds a folder for each of `maps`. By default, the engine's.
     structures: int = 32  # The most that can stand at once.
 
+    WITHOUT_TOOLS = (
+        "Replays and live play need env=openfront_engine, and exports format=orbax or stablehlo."
+    )
+
     def __post_init__(self) -> None:
         super().__post_init__()
         check("env.side", self.side, 64, 2048)
-        check("env.structures", self.structures, self.units, 1024)
+        check("env.structures", self.structures, 1, 1024)
 
     def level(self, seed: int) -> Level:
         if self.maps:
-            return self.official(self._folder(), self.maps, seed)
+            level = self.official(self._folder(), self.maps, seed)
+            if not self.timer and level.terrain.mass.max() <= 255 * rules.WINNING_SHARE:
+                _warn_of_islands(level.name.tobytes().rstrip(b"\0").decode())
+            return level
         terrain = maps.coarsen(maps.generate(seed, self.side), (maps.bucket(self.side),) * 2)
         return Level(terrain, np.zeros(NAME_BYTES, np.uint8), np.False_)
 
@@ -46,7 +54,8 @@ class OpenFront(Game):
         keys: jax.Array,
     ) -> tuple[Board, Scene]:
         terrain = start.level.terrain
-        begin = jax.vmap(partial(rules.start, bots=self.bots, capacity=self.structures))
+        capacity = max(self.structures, self.units)
+        begin = jax.vmap(partial(rules.start, bots=self.bots, capacity=capacity))
         if hidden is None:
             board = begin(jax.vmap(jax.random.key)(start.seed), terrain, start.humans)
         else:
@@ -72,3 +81,10 @@ class OpenFront(Game):
         if checkout := os.environ.get("OPENFRONT_DIR"):
             return Path(checkout).expanduser() / "resources" / "maps"
         raise UserError("env.maps needs env.map_dir=FOLDER, or OPENFRONT_DIR in the environment.")
+
+
+@cache
+def _warn_of_islands(name: str) -> None:
+    logging.getLogger("rtsjax").warning(
+        "Nobody can take 80%% of %s on foot. Add env.timer=true, so that the largest wins.", name
+    )

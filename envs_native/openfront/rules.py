@@ -213,7 +213,8 @@ def _reckon(board: Board, terrain: Terrain) -> Board:
     force, count = board.armies, len(board.kind)
     rows = jnp.arange(count, dtype=jnp.int32)
     heir = jnp.where(force.conqueror > 0, force.conqueror, rows)
-    heir = heir[heir]  # A conqueror may have fallen too.
+    for _ in range(count.bit_length()):  # A conqueror may have fallen too.
+        heir = heir[heir]
     held = land.hand_over(board.land, *(land.look_up(heir, part) for part in board.land[:2]))
     held, annexer = annex(held, terrain, force.tiles, board.borders, force.attacks)
     tiles = land.holdings(held, terrain, count)

@@ -17,6 +17,8 @@ class OneSeat(gymnasium.Env):
     def __init__(self, table: Table, seat: int, opponents: Any) -> None:
         check_choice("seat", seat, range(table.players))
         others = [player for player in range(table.players) if player != seat]
+        if opponents is not None and not others:
+            raise UserError("There is no seat for opponents. Add players=2.")
         if not isinstance(opponents, list | tuple):
             opponents = [opponents] * len(others)
         if len(opponents) != len(others):

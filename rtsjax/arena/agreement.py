@@ -41,7 +41,7 @@ def compare(original: np.ndarray, exported: np.ndarray, acts: np.ndarray) -> Agr
 
 def own_positions(policy: Policy) -> list[Observation]:
     """Batches of observations from the policy's games against itself."""
-    env, seen = policy.make_env().seating(2), []
+    env, seen = policy.make_env(), []
 
     def watch(observation: Observation, running: np.ndarray) -> None:
         observation = jax.tree.map(np.array, observation)

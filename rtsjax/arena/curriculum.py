@@ -1,5 +1,6 @@
 """A run's way through the stages of its curriculum."""
 
+import logging
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -42,6 +43,12 @@ class Course:
             except UserError as error:
                 raise UserError(f"In curriculum.stages.{number}: {error}") from None
         self._envs = self._envs or [base]
+        earlier = zip(self.stages[:-1], self._envs, strict=False)
+        if any(env.spec.players > 1 and stage.opponent is None for stage, env in earlier):
+            logging.getLogger("rtsjax").warning(
+                "A stage is cleared by the first seat's wins, and here that seat plays copies of "
+                "itself. Give each stage an opponent, or add curriculum=none."
+            )
 
     def _add(self, stage: Stage, base: Env) -> None:
         settings = dict(self._config.env)

@@ -34,7 +34,7 @@ def record(agent: int, games: Games) -> dict[str, Any]:
     count: Counter[str] = Counter()
     for table in (places(*game) for game in games if agent in game[0].seats):
         own = table.pop(agent)
-        rival = min(table.values())
+        rival = min(table.values(), default=1.5)  # Alone, only a first place wins.
         lost = own > rival or own == math.inf
         count.update(["games", "losses" if lost else "draws" if own == rival else "wins"])
         count["errors"] += own == math.inf

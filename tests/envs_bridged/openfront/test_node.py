@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 
 from envs_bridged.openfront import node
-from envs_bridged.openfront.engine import Match, frame
-from envs_bridged.openfront.simulation import Setup, Simulation, Sizes, start_info, username
+from envs_bridged.openfront.engine import Match
+from envs_bridged.openfront.simulation import Setup, Simulation, Sizes, frame, start_info, username
 from envs_native.openfront.scene import BOT, HUMAN, NATION, NOBODY, ORDER
 from rtsjax.errors import EngineError
 

@@ -6,9 +6,11 @@ import pytest
 
 import rtsjax
 from envs_native.openfront import actions, standings
+from envs_native.openfront import env as env_module
 from envs_native.openfront.scene import BUILDS, ORDER, ORDERS, Scene
-from rtsjax import evaluate, train
+from rtsjax import evaluate, export, train
 from rtsjax.adapters.actions import random_options, to_action
+from rtsjax.arena.curriculum import Course
 from rtsjax.config import train_config
 from rtsjax.env import Settings, stack_levels
 from rtsjax.store.metrics import read_metrics
@@ -122,6 +124,30 @@ def test_it_trains_from_the_command_and_one_seat_then_meets_the_bots(tmp_path):
     assert evaluate.main(arguments) == 0
     own, bots = json.loads(out.read_text())["results"]
     assert own["wins"] + bots["wins"] == own["games"] == 4
+    assert export.main([f"run={run}", "format=stablehlo", f"out={tmp_path / 'policy.hlo'}"]) == 0
+
+
+@pytest.mark.parametrize(
+    ("key", "named"), [("players=1", "players must be"), ("replays=games", "env=openfront_engine")]
+)
+def test_what_a_match_cannot_do_is_refused(key, named, capsys):
+    assert evaluate.main(["env=openfront", "agents=[random,bot]", key]) == 2
+    assert named in capsys.readouterr().err
+
+
+def test_games_that_cannot_be_won_are_warned_of(map_dir, caplog):
+    env_module._warn_of_islands.cache_clear()
+    settings = [f"env.map_dir={map_dir}", "env.maps=[pangaea]", "env.seats=2"]
+    Course(*train_config(["env=openfront", *settings]))
+    assert "Nobody can take 80% of pangaea on foot" in caplog.text
+    assert "add curriculum=none" in caplog.text
+
+
+def test_the_adapters_make_room_for_opponents():
+    env = rtsjax.make("openfront", **SMALL)
+    with pytest.raises(rtsjax.UserError, match="players=2"):
+        rtsjax.adapters.gymnasium_env(env, opponents="scripted")
+    assert rtsjax.adapters.pettingzoo_env(env, players=3).possible_agents[-1] == "player_2"
 
 
 def test_the_native_curriculum_ends_with_the_default_game():
@@ -131,7 +157,7 @@ def test_the_native_curriculum_ends_with_the_default_game():
 
 
 @pytest.mark.parametrize(
-    "bad", [{"ticks": 15}, {"seats": 0}, {"bots": 401}, {"side": 8}, {"minutes": 0}, {"units": 99}]
+    "bad", [{"ticks": 15}, {"seats": 0}, {"bots": 401}, {"side": 8}, {"minutes": 0}, {"units": 0}]
 )
 def test_bad_settings_are_named(bad):
     with pytest.raises(rtsjax.UserError, match=r"env\.\w+ must be"):

@@ -237,3 +237,9 @@ def test_what_a_bot_sends_and_where():
     expected[1, 0], expected[2, 4], expected[4, 2] = 100, 300, 200
     np.testing.assert_allclose(sent, expected, atol=1e-3)
     assert habits.looks[1:].tolist() == [True, False, False, False]
+
+
+def test_a_chain_of_conquests_ends_with_the_last_conqueror():
+    board = position(np.tile(np.repeat([1, 2, 3], 8), (24, 1)))
+    board = board._replace(armies=board.armies._replace(conqueror=np.int32([0, 2, 3, 0])))
+    assert play(board).armies.tiles.tolist() == [0, 0, 0, 96 * 96]
