@@ -21,7 +21,7 @@ from rtsjax import devices
 from rtsjax.devices import BY_GAME, BY_STEP, SHARED
 from rtsjax.env import Tree, stack_levels, training_settings
 
-from .timing import Job, compiled
+from .timing import Job, SelfTimed, compiled
 
 TURNS = 100  # After the spawn.
 ENGINE_GAMES = 4
@@ -93,19 +93,17 @@ class Traffic:
         """Only the engine's ticks count: not its loading, its spawn phase or any scene."""
         if not self._real:
             return None
-        games, spent = (
-            itertools.cycle([self._real_game(seed) for seed in range(ENGINE_GAMES)]),
-            [0.0],
-        )
+        games = itertools.cycle([self._real_game(seed) for seed in range(ENGINE_GAMES)])
 
         def run() -> int:
             info, turns = next(games)
             with Simulation(None, info, []) as game:
                 game.play(turns[: -TURNS * self.env.ticks])
-                spent[0] += game.bare(turns[-TURNS * self.env.ticks :])
+                job.cpu += game.bare(turns[-TURNS * self.env.ticks :])
             return TURNS
 
-        return Job(run, clock=lambda: spent[0])
+        job = SelfTimed(run)
+        return job
 
     def _real_game(self, seed: int) -> tuple[dict, list]:
         env, humans, script = self.env, [True] * self.env.seats, jax.jit(_script)

@@ -23,23 +23,30 @@ class Job:
     run: Callable[[], int]
     compile_seconds: float = 0.0
     prepare: Callable[[], None] = lambda: None  # Runs before each `run`, outside the timing.
-    clock: Callable[[], float] | None = None  # Replaces all others, for work that times itself.
     steps: int = 0
     wall: float = 0.0
     cpu: float = 0.0
 
     def work(self, seconds: float) -> None:
         until, engines = self.wall + seconds, _engines_cpu()
-        while self.clock and self.wall < until:
-            self.steps += self.run()
-            self.wall = self.cpu = self.clock()
         while self.wall < until:
             self.prepare()
             wall, cpu = time.perf_counter(), time.process_time()
             self.steps += self.run()
             self.wall += time.perf_counter() - wall
             self.cpu += time.process_time() - cpu
-        self.cpu += 0 if self.clock else _engines_cpu() - engines
+        self.cpu += _engines_cpu() - engines
+
+
+@dataclass
+class SelfTimed(Job):
+    """Work in one other process. `run` adds that process's own CPU time to `cpu`."""
+
+    def work(self, seconds: float) -> None:
+        until = self.cpu + seconds
+        while self.cpu < until:
+            self.steps += self.run()
+        self.wall = self.cpu
 
 
 def compiled(function: Any, mesh: Mesh, layout: Any, arguments: Any, steps: int) -> Job:

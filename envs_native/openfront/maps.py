@@ -1,7 +1,6 @@
 """Maps as the game stores them, one byte a tile, and as the cells that the land rules use."""
 
 import gzip
-import json
 import lzma
 import math
 import zlib
@@ -12,6 +11,7 @@ import numpy as np
 from scipy import ndimage
 
 from rtsjax.errors import UserError
+from rtsjax.files import read_json
 
 from .scene import BLOCK, CELL
 
@@ -41,13 +41,12 @@ def load(folder: Path, name: str, compact: bool) -> np.ndarray:
     if not path.is_file():
         known = ", ".join(sorted(file.parent.name for file in folder.glob("*/manifest.json")))
         raise UserError(f"There is no map {name!r} in {folder}. It holds: {known or 'none'}.")
+    manifest = read_json(path, MANIFEST_BYTES, MANIFEST_BYTES)
     try:
-        with path.open("rb") as file:  # Given bytes, JSON detects the encoding.
-            stated = json.loads(file.read(MANIFEST_BYTES))[key]
-        height, width = stated["height"], stated["width"]
+        height, width = manifest[key]["height"], manifest[key]["width"]
         if not all(type(side) is int and BLOCK <= side <= LONGEST for side in (height, width)):
-            raise ValueError(f"its sides must be from {BLOCK} to {LONGEST} tiles")
-    except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
+            raise ValueError(f"its sides must be integers from {BLOCK} to {LONGEST} tiles")
+    except (ValueError, KeyError, TypeError) as error:
         raise UserError(f"{path} gives no valid size for {key}: {error}.") from None
     files = {path.with_name(f"{key}.bin{suffix}"): opener for suffix, opener in OPENERS.items()}
     if not (found := next(filter(Path.is_file, files), None)):

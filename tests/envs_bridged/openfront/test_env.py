@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import rtsjax
+from benchmarks import throughput
 from envs_bridged.engine import Engine, Engines
 from envs_bridged.openfront.env import OpenFrontEngine
 from envs_native.openfront.scene import ORDER, Orders, Scene
@@ -128,3 +129,14 @@ def test_a_curriculum_crosses_to_a_larger_map_and_the_policy_plays_itself(checko
     assert evaluate.main(["env=openfront_engine", *arguments, f"out={out}"]) == 0
     assert json.loads(out.read_text())["stats"]["games_lost"] == 0
     assert replay.main(["verify", str(games)]) == 0
+
+
+@pytest.mark.parametrize("name", ["openfront", "openfront_engine"])
+def test_the_benchmark_times_both_against_the_bare_engine(checkout, name, tmp_path):
+    small = ["env.maps=[onion]", "env.bots=3", "games=4", "batches=[]", "seconds=0.01"]
+    tiny = ["algo.games=2", "algo.rollout=2", "algo.minibatches=1", "warm_updates=1", "cached=true"]
+    assert throughput.main([f"env={name}", f"out={tmp_path / 'speed.json'}", *small, *tiny]) == 0
+    report = json.loads((tmp_path / "speed.json").read_text())
+    for part in ("rules", "env", "train"):
+        ratio = report[part]["steps_per_cpu_second"] / report["baseline"]["steps_per_cpu_second"]
+        assert report[part]["times_baseline"] == pytest.approx(ratio)
