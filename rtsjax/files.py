@@ -1,4 +1,4 @@
-"""Replay files, read as people save them. Engines' code imports this, so it must not import JAX."""
+"""JSON files, read as people save them. Engines' code imports this, so it must not import JAX."""
 
 import gzip
 import json
@@ -11,7 +11,7 @@ from .errors import UserError
 
 
 def read_json(path: Path, max_bytes: int, max_values: int) -> Any:
-    """A replay's JSON, gzipped or not, in any UTF. The limits apply after unpacking."""
+    """JSON, gzipped or not, in any UTF. The limits apply after unpacking."""
     cut_off = UserError(f"{path} is cut off: it ends too early. Download or copy it again.")
     try:
         with path.open("rb") as file:
@@ -25,7 +25,7 @@ def read_json(path: Path, max_bytes: int, max_values: int) -> Any:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from None
     if len(raw) > max_bytes or sum(map(raw.count, (b",", b"[", b"{"))) > max_values:
         raise UserError(
-            f"{path} is too large for a replay: the limit is {max_bytes >> 20} MiB unpacked "
+            f"{path} is too large: the limit is {max_bytes >> 20} MiB unpacked "
             f"and {max_values:,} values."
         )
     if not raw:
