@@ -25,7 +25,7 @@ def read_json(path: Path, max_bytes: int, max_values: int) -> Any:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from None
     if len(raw) > max_bytes or sum(map(raw.count, (b",", b"[", b"{"))) > max_values:
         raise UserError(
-            f"{path} is too large: the limit is {max_bytes >> 20} MiB unpacked "
+            f"{path} is too large to read: the limit is {max_bytes >> 20} MiB unpacked "
             f"and {max_values:,} values."
         )
     if not raw:
