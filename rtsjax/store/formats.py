@@ -83,7 +83,7 @@ def write_stablehlo(path: Path, policy: Policy, quantize: str = "fp32") -> None:
     )
     noise = jax.ShapeDtypeStruct((*view.acts.shape, len(policy.spec.heads)), jnp.float32)
     exporter = jax.export.export(jax.jit(act), platforms=("cpu", "cuda", "tpu"))
-    inputs = view._asdict(), noise, np.float32(0), *jax.tree.leaves(memory)
+    inputs = given_fields(view), noise, np.float32(0), *jax.tree.leaves(memory)
     path.write_bytes(exporter(*inputs).serialize())
 
 
@@ -95,7 +95,11 @@ def read_stablehlo(path: Path) -> Callable[[Observation, Tree], tuple[jax.Array,
 
     def greedy(view: Observation, memory: Tree) -> tuple[jax.Array, Tree]:
         noise = np.zeros((*view.acts.shape, heads), np.float32)
-        decision = call(view._asdict(), noise, np.float32(0), *jax.tree.leaves(memory))
+        decision = call(given_fields(view), noise, np.float32(0), *jax.tree.leaves(memory))
         return decision["action"], decision["memory"]
 
     return greedy
+
+
+def given_fields(view: Observation) -> dict[str, Tree]:
+    return {name: value for name, value in view._asdict().items() if value is not None}

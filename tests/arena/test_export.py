@@ -12,7 +12,7 @@ import pytest
 import rtsjax
 from rtsjax import export
 from rtsjax.arena import agreement
-from rtsjax.store.formats import named_weights, write_orbax
+from rtsjax.store.formats import given_fields, named_weights, write_orbax
 
 ALONE = """
 import sys
@@ -72,7 +72,7 @@ def test_quantised_export_reports_its_agreement(run, tmp_path, name, lowest, hig
 
 def test_stablehlo_runs_with_jax_alone_at_any_batch_size(run, tmp_path, eager_policy, positions):
     assert "100.00% of" in run("format=stablehlo", f"out={tmp_path / 'policy.hlo'}")
-    view = jax.tree.map(lambda leaf: leaf[:3], positions[5])._asdict()
+    view = given_fields(jax.tree.map(lambda leaf: leaf[:3], positions[5]))
     np.savez(tmp_path / "view.npz", mask=view.pop("masks")["target"], **view)
     said = subprocess.check_output([sys.executable, "-c", ALONE], cwd=tmp_path, text=True)
     assert said.startswith("orbitwars_v")

@@ -13,7 +13,7 @@ from rtsjax import evaluate, export
 from rtsjax.arena import agreement
 from rtsjax.env import observation_shapes, stack_levels, training_settings
 from rtsjax.policy import Policy
-from rtsjax.store.formats import write_orbax
+from rtsjax.store.formats import given_fields, write_orbax
 
 
 def write_policy(path, core="lstm", sign=1):
@@ -95,7 +95,9 @@ def test_stablehlo_takes_a_memory_if_the_policy_has_one(tmp_path, capsys, core):
     memory = [np.zeros((8, 2, 1, 8), np.float32)] if core == "lstm" else []
 
     def decide(view):
-        decision = call(view._asdict(), np.zeros((8, 2, 1, 1), np.float32), np.float32(0), *memory)
+        decision = call(
+            given_fields(view), np.zeros((8, 2, 1, 1), np.float32), np.float32(0), *memory
+        )
         memory[:] = jax.tree.leaves(decision["memory"])
         return decision["action"]
 
