@@ -16,7 +16,7 @@ from envs_bridged.openfront.env import DEFAULT_MAP
 from envs_bridged.openfront.simulation import Setup, Simulation, seat_clients, start_info
 from envs_native.openfront import actions, bots, maps, rules, view
 from envs_native.openfront.env import OpenFront
-from envs_native.openfront.scene import Orders, Scene
+from envs_native.openfront.scene import Orders
 from rtsjax import devices
 from rtsjax.devices import BY_GAME, BY_STEP, SHARED
 from rtsjax.env import Tree, stack_levels, training_settings
@@ -43,7 +43,7 @@ class Traffic:
         env = self.env
 
         def decide(board: rules.Board, terrain: maps.Terrain, key: jax.Array) -> Orders:
-            return _script(view.scene(board, terrain, env.seats, env.units), terrain, key)
+            return bots.scripted(view.scene(board, terrain, env.seats, env.units), terrain, key)
 
         def play(terrain: maps.Terrain, keys: jax.Array) -> Tree:
             def turn(board: rules.Board, key: jax.Array) -> tuple:
@@ -106,7 +106,7 @@ class Traffic:
         return job
 
     def _real_game(self, seed: int) -> tuple[dict, list]:
-        env, humans, script = self.env, [True] * self.env.seats, jax.jit(_script)
+        env, humans, script = self.env, [True] * self.env.seats, jax.jit(bots.scripted)
         info = start_info(Setup(env.maps[0], env.compact, env.bots), seed, humans)
         with Simulation(None, info, seat_clients(humans)) as game:
             terrain, scene = maps.coarsen(game.terrain()), game.place()
@@ -128,9 +128,3 @@ class Traffic:
 
     def close(self) -> None:
         self._stack.close()
-
-
-def _script(scene: Scene, terrain: maps.Terrain, key: jax.Array) -> Orders:
-    seats = len(scene.may)
-    each = jax.vmap(bots.scripted, (None, None, 0, 0))
-    return each(scene, terrain, jnp.arange(seats), jax.random.split(key, seats))

@@ -99,7 +99,6 @@ def _reel(replay: records.Replay, advisor: Advisor | None) -> Json:
         more = [f"and {len(given) - LINES + 1} more"]
         frame["orders"] = given if len(given) <= LINES else given[: LINES - 1] + more
     winner = {player.row: player.name for player in players}.get(int(scene.winner))
-    height = np.minimum((terrain & maps.MAGNITUDE) // 10, 2)
     return {
         "file": replay.path.name,
         "map": game.info["config"]["gameMap"],
@@ -108,7 +107,7 @@ def _reel(replay: records.Replay, advisor: Advisor | None) -> Json:
         "shape": terrain.shape,
         "step": step,  # Tiles along a pixel.
         "block": BLOCK,
-        "terrain": runs((terrain >= maps.LAND) * (1 + height)),
+        "terrain": runs((terrain >= maps.LAND) * (1 + maps.heights(terrain))),
         "ground": GROUND,
         "marks": ["", *MARKS.values()],
         "legend": ", ".join(f"{mark} {name}" for name, mark in MARKS.items()),

@@ -9,7 +9,14 @@ from .scene import BLOCK, ORDER, SITES, Orders, Scene
 from .tribes import by_block
 
 
-def scripted(scene: Scene, terrain: Terrain, seat: jax.Array, key: jax.Array) -> Orders:
+def scripted(scene: Scene, terrain: Terrain, key: jax.Array) -> Orders:
+    """For every seat."""
+    seats = len(scene.may)
+    each = jax.vmap(_one_seat, (None, None, 0, 0))
+    return each(scene, terrain, jnp.arange(seats), jax.random.split(key, seats))
+
+
+def _one_seat(scene: Scene, terrain: Terrain, seat: jax.Array, key: jax.Array) -> Orders:
     """Spawn on the largest landmass, expand, build cities, and attack the weakest neighbour."""
     me, may = seat + 1, {name: scene.may[seat] >> bit & 1 > 0 for name, bit in ORDER.items()}
     sites = dict(zip(SITES, flags(scene.sites[seat], range(len(SITES))), strict=True))

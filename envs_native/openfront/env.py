@@ -55,9 +55,13 @@ class OpenFront(Game):
     ) -> tuple[Board, Scene]:
         terrain = start.level.terrain
         capacity = max(self.structures, self.units)
-        begin = jax.vmap(partial(rules.start, bots=self.bots, capacity=capacity))
+
+        def begin() -> Board:
+            each = jax.vmap(partial(rules.start, bots=self.bots, capacity=capacity))
+            return each(jax.vmap(jax.random.key)(start.seed), terrain, start.humans)
+
         if hidden is None:
-            board = begin(jax.vmap(jax.random.key)(start.seed), terrain, start.humans)
+            board = begin()
         else:
             limit = (self.minutes if self.timer else rules.LONGEST) * TICKS_A_MINUTE
             board = jax.vmap(partial(rules.step, ticks=self.ticks, limit=limit))(
@@ -68,8 +72,7 @@ class OpenFront(Game):
                 board = choose(
                     hidden.spawning, jax.vmap(rules.spawn)(hidden, terrain, orders), board
                 )
-                fresh = begin(jax.vmap(jax.random.key)(start.seed), terrain, start.humans)
-                return choose(restart, fresh, board)
+                return choose(restart, begin(), board)
 
             board = jax.lax.cond(jnp.any(restart | hidden.spawning), opening, lambda b: b, board)
         show = partial(view.scene, seats=self.seats, units=self.units)

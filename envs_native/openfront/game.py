@@ -154,9 +154,7 @@ class Game(Env):
         luck = jax.vmap(actions.at_random)(self.observe(state), keys)
         action = jnp.where(drivers[..., None] == BOTS.index("random"), luck, action)
         orders = decode(state.scene, action * state.start.humans[..., None])
-        script = jax.vmap(jax.vmap(bots.scripted, (None, None, 0, 0)), (0, 0, None, 0))
-        keys = jax.vmap(partial(jax.random.split, num=self.seats))(keys)
-        theirs = script(state.scene, state.start.level.terrain, jnp.arange(self.seats), keys)
+        theirs = jax.vmap(bots.scripted)(state.scene, state.start.level.terrain, keys)
         return choose(drivers == BOTS.index("scripted"), theirs, orders)
 
 

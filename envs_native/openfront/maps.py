@@ -94,6 +94,11 @@ def passable(tiles: np.ndarray) -> np.ndarray:
     return (tiles >= LAND) & (tiles & MAGNITUDE != IMPASSABLE)
 
 
+def heights(tiles: np.ndarray) -> np.ndarray:
+    """Of land: 0 for plains, 1 for highland and 2 for mountain."""
+    return np.minimum((tiles & MAGNITUDE) // 10, 2)
+
+
 def bucket(side: int) -> int:
     """The padded length of a side. There are few, because each is compiled for."""
     return next(length for length in BUCKETS if length >= side)
@@ -122,7 +127,7 @@ def coarsen(tiles: np.ndarray, shape: tuple[int, int] | None = None) -> Terrain:
     terrain = Terrain(
         inside=cells(np.ones_like(ground)).any(axis=(2, 3)),
         land=total(np.ones_like(tiles)),
-        height=total(np.minimum((tiles & MAGNITUDE) // 10, 2)),
+        height=total(heights(tiles)),
         east=np.pad(east, ((0, 0), (0, 1))),
         south=np.pad(south, ((0, 1), (0, 0))),
         shore=total(~ndimage.binary_erosion(ground)) > 0,
