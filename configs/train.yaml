@@ -2,6 +2,7 @@
 defaults:
   - curriculum: none  # Before `env`, whose file may override it.
   - env: ???
+  - league: none
   - algo: ppo
   - model: pooled
   - scale: cpu  # Unless the user names one, the scale is that of the device found.

@@ -90,6 +90,9 @@ class Bridged(Env):
         }
         return Link(answers[:, 0], answers[:, 1].astype(jnp.int32)), frame
 
+    def select(self, batch: int) -> None:
+        self._pools.batch = batch
+
     def check(self) -> None:
         if not self._pools.tried:
             self._pools.probe(self._job(1, {}, {}, self.frame()))
@@ -143,11 +146,11 @@ def cut_off(link: Link, observation: Observation, outcome: Outcome) -> tuple[Obs
 
 
 class _Pools:
-    """A pool for each device, and for each kind of batch that the env is traced with."""
+    """A pool for each device, selected batch, and kind of batch that the env is traced with."""
 
     def __init__(self, options: Engines, game: str) -> None:
-        self.tried, self._options, self._game = False, options, game
-        self._pools: dict[tuple[int, int, Layout], Pool] = {}
+        self.tried, self.batch, self._options, self._game = False, 0, options, game
+        self._pools: dict[tuple[int, int, int, Layout], Pool] = {}
         self.bug: str | None = None
         weakref.finalize(self, _close, self._pools)
 
@@ -160,7 +163,7 @@ class _Pools:
         self.tried = True
         try:
             message = np.concatenate([np.asarray(piece) for piece in pieces])
-            key = int(message[0]), job.games, job.layout
+            key = int(message[0]), self.batch, job.games, job.layout
             if key not in self._pools:
                 self._pools[key] = Pool(job, self._workers(job.games, sharing), self._options)
             if not self.bug:

@@ -18,15 +18,19 @@ from hydra.errors import HydraException
 from omegaconf import OmegaConf
 from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBaseException
 
+from .arena.league import Rules
 from .env import Env
 from .errors import UserError, check, check_choice
+from .goals import Goals
 from .hosts import Distributed
 from .learn.config import Algo
 from .nets.encoders import Model
+from .nets.weights import Lora
 from .store.run import has_checkpoint, read_config
 
 Schema = TypeVar("Schema")
-GROUPS = ("env", "algo", "model", "scale", "curriculum")
+GROUPS = ("env", "algo", "model", "scale", "curriculum", "league")
+PATHS = ("run_dir", "run", "init", "teacher", "autoencoder", "data", "out", "replays")
 
 
 @dataclass
@@ -89,23 +93,16 @@ class Log:
 
 
 @dataclass
-class Train:
-    env: dict[str, Any] = field(default_factory=dict)  # `name`, and the fields of its class.
-    algo: Algo = field(default_factory=Algo)
-    model: Model = field(default_factory=Model)
-    scale: Scale = field(default_factory=Scale)
-    curriculum: Curriculum = field(default_factory=Curriculum)
-    run_dir: str = ""  # By default runs/<env>.
-    init: str | None = None  # A policy whose weights a new run starts from.
+class Run:
+    """The keys of every command that trains."""
+
+    run_dir: str = ""
     seed: int = 0
     devices: int | None = None
     total_steps: int | None = None
     max_minutes: float | None = None
-    levels: Levels = field(default_factory=Levels)
     checkpoint: Checkpoint = field(default_factory=Checkpoint)
-    eval: Eval = field(default_factory=Eval)
     log: Log = field(default_factory=Log)
-    distributed: Distributed = field(default_factory=Distributed)
 
     def __post_init__(self) -> None:
         check("seed", self.seed, 0, 2**31 - 1)
@@ -113,18 +110,63 @@ class Train:
             check("total_steps", self.total_steps, 1)
         if self.max_minutes is not None:
             check("max_minutes", self.max_minutes, 1e-6)
+        check("checkpoint.every_updates", self.checkpoint.every_updates, 1)
+        check("checkpoint.keep", self.checkpoint.keep, 2)
+
+
+@dataclass
+class PolicyRun(Run):
+    """And of those whose result is a policy."""
+
+    env: dict[str, Any] = field(default_factory=dict)  # `name`, and the fields of its class.
+    algo: Algo = field(default_factory=Algo)
+    model: Model = field(default_factory=Model)
+    init: str | None = None  # A policy whose weights a new run starts from,
+    init_heads: bool = True  # with its action heads,
+    init_optimizer: bool = False  # and with its optimiser's moments.
+    autoencoder: str | None = None  # A run of `rtsjax.pretrain`, whose encoder a new run takes.
+    lora: Lora = field(default_factory=Lora)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        needs = {
+            "lora.rank": self.lora.rank,
+            "init_heads=false": not self.init_heads,
+            "init_optimizer=true": self.init_optimizer,
+        }
+        for key, given in needs.items():
+            if given and not self.init:
+                raise UserError(f"{key} needs a policy to start from. Add init=POLICY.")
+        if self.model.values == "each" and self.algo.reward == "win":
+            raise UserError("algo.reward=win has one component: leave out model.values=each.")
+
+
+@dataclass
+class Train(PolicyRun):
+    scale: Scale = field(default_factory=Scale)
+    curriculum: Curriculum = field(default_factory=Curriculum)
+    teacher: str | None = None  # A policy, or `last_best`.
+    goals: Goals = field(default_factory=Goals)
+    league: Rules = field(default_factory=Rules)
+    levels: Levels = field(default_factory=Levels)
+    eval: Eval = field(default_factory=Eval)
+    distributed: Distributed = field(default_factory=Distributed)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
         check("scale.total_steps", self.scale.total_steps, 1)
         check("levels.pool", self.levels.pool, 2, 100_000)
         check("levels.renew", self.levels.renew, 0, self.levels.pool)
         check("levels.every_updates", self.levels.every_updates, 1)
-        check("checkpoint.every_updates", self.checkpoint.every_updates, 1)
-        check("checkpoint.keep", self.checkpoint.keep, 2)
         check("eval.every_updates", self.eval.every_updates, 1)
         check("eval.games", self.eval.games, 0, 100_000)
         check("eval.replays", self.eval.replays, 0)
-        past = self.algo.last_best
-        if (past.teaches or past.opponent_share) and not self.eval.games:
-            raise UserError("algo.last_best needs eval.games above 0, or it is never replaced.")
+        share = self.algo.last_best.opponent_share
+        if (self.teacher == "last_best" or share) and not self.eval.games:
+            raise UserError("last_best needs eval.games above 0, or it is never replaced.")
+        if self.league.mains and (share or self.curriculum.stages):
+            key = "algo.last_best.opponent_share" if share else "curriculum"
+            raise UserError(f"A league chooses the opponents itself. Leave out {key}.")
         if len(self.curriculum.stages) > 1 and self.rehearsing == self.algo.games:
             raise UserError("curriculum.rehearsal leaves none of algo.games on stage. Lower it.")
 
@@ -149,9 +191,7 @@ def parse(arguments: Sequence[str]) -> dict[str, Any]:
             values[key] = [item.strip() for item in text[1:-1].split(",")] if listed else text
         if isinstance(values[key], float) and values[key].is_integer():
             values[key] = int(values[key])  # So that total_steps=1e6 works.
-        if key in ("run_dir", "run", "init", "out", "replays") and isinstance(
-            values[key], int | float
-        ):
+        if key in PATHS and isinstance(values[key], int | float):
             values[key] = text  # A folder named 1e3 or 1.10 keeps its name.
     return values
 
@@ -250,20 +290,21 @@ def train_config(arguments: Sequence[str]) -> tuple[Train, Env]:
     given = take_group(values, "env")
     env = make_env(name, given)
     base["env"] = {"name": name, **dataclasses.asdict(env)}  # type: ignore[call-overload]
-    config = build(Train, values, base | {"run_dir": f"runs/{name}"})
+    base["run_dir"] = f"runs/{name}"
+    if isinstance(values.get("init"), str) and values["init"] and "model" not in choices:
+        run = Path(str(values.get("run_dir", base["run_dir"]))).expanduser()
+        base["model"] = _inherited_model(values["init"], run)
+    config = build(Train, values, base)
     if not config.run_dir:
         raise UserError("run_dir must name a folder.")
     for bot in config.eval.bots or ():
         check_choice("each of eval.bots", bot, env.spec.bots)
     for stage in config.curriculum.stages:  # The command line wins.
         stage.env = {k: v for k, v in flatten(stage.env).items() if k not in flatten(given)}
-    if config.init and "model" not in {key.partition(".")[0] for key in (*choices, *values)}:
-        config.model = _inherited_model(config.init, Path(config.run_dir).expanduser())
     return config, env
 
 
-def _inherited_model(init: str, run: Path) -> Model:
+def _inherited_model(init: str, run: Path) -> dict[str, Any]:
     from .policy import load  # Late, because it imports this module.
 
-    stored = read_config(run) if has_checkpoint(run) else load(init).config
-    return build(Model, {}, stored["model"], "model.")
+    return (read_config(run) if has_checkpoint(run) else load(init).config)["model"]

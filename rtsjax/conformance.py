@@ -247,6 +247,8 @@ def _check_observation_types(spec: Spec, view: Observation, games: int) -> None:
         _need((image is None) != bool(planes), f"observation.{name} goes with spec.{name}_features")
         if planes:
             expected[name] = ("uint8", *image.shape[2:4], len(planes))
+    if spec.secret_features or view.secrets is not None:
+        expected["secrets"] = ("float32", q, len(spec.secret_features))
     for name in view.masks:
         table = [max(heads[name].rows) + 1] if heads[name].rows else []
         expected[f"masks.{name}"] = ("bool", *table, heads[name].count(view), s)
@@ -265,6 +267,10 @@ def _check_outcome_types(spec: Spec, outcome: Outcome, games: int) -> None:
         "done": ("bool",),
         **{f"stats.{name}": ("int32",) for name in outcome.stats},
     }
+    if spec.builds or outcome.built is not None:
+        expected["built"] = ("int32", spec.players)
+    if outcome.built_at is not None:
+        expected["built_at"] = ("float32", spec.players, 2)
     _check_arrays("outcome", outcome, (games,), expected)
 
 

@@ -102,6 +102,8 @@ class Spec:
     player_counts: tuple[int, ...] = (2,)
     grid_features: tuple[str, ...] = ()
     crop_features: tuple[str, ...] = ()
+    secret_features: tuple[str, ...] = ()
+    builds: tuple[str, ...] = ()  # What `Outcome.built` counts from 1. Goals are made of these.
 
 
 class Observation(NamedTuple):
@@ -121,6 +123,8 @@ class Observation(NamedTuple):
     # The first feature is 0 exactly where it is padded.
     grid: jax.Array | None = None
     crop: jax.Array | None = None  # Likewise: a close-up of fixed size, a multiple of 8.
+    secrets: jax.Array | None = None  # float32 [Q, features]: what only a critic may read
+    goal: jax.Array | None = None  # float32 [Q, features]: added by `Pursuit`, not by a game
 
 
 class Outcome(NamedTuple):
@@ -137,6 +141,8 @@ class Outcome(NamedTuple):
     truncated: jax.Array  # bool [B]: cut off from outside; the future still has value
     done: jax.Array  # bool [B]: the game is over, for either reason
     stats: dict[str, jax.Array]  # int32 [B]: counts of events, to be summed and logged
+    built: jax.Array | None = None  # int32 [B, P]: 1 + the place in `spec.builds` of a build, or 0
+    built_at: jax.Array | None = None  # float32 [B, P, 2]: its x and y, if a goal should hold them
 
     @property
     def fault(self) -> jax.Array:
@@ -152,6 +158,17 @@ class Settings(NamedTuple):
     players: jax.Array  # int32 [B]: its player count, or 0 for the env's own mix
     play_out: jax.Array  # int32 [B]: 1 to finish it, 0 to stop once it is decided, -1 for the mix
     bots: jax.Array | None = None  # int32 [B, P]: an index into `spec.bots`, or -1 for the action
+    goal: jax.Array | None = None  # int32 [B, P]: for `Pursuit`; a goal's number, or -1 for any
+
+
+class Shown(NamedTuple):
+    """One step of a game that is to be imitated: NumPy arrays, without the axis of games."""
+
+    observation: Observation  # A slot whose move no action can express is not among its `acts`.
+    action: np.ndarray  # int32 [V, S, heads]
+    outcome: Outcome
+    moves: np.ndarray  # int32 [P]: the moves that each player made, in the game's own terms,
+    inexpressible: np.ndarray  # and those of them that `action` lacks.
 
 
 class Env(ABC):
@@ -185,6 +202,10 @@ class Env(ABC):
         return None
 
     def tools(self) -> "Tools | None":
+        return None
+
+    def select(self, batch: int) -> None:
+        """Say which batch of games the next calls are about. Engines are kept for each."""
         return None
 
     def check(self) -> None:
@@ -256,6 +277,14 @@ class FilmTools(Protocol):
         self, paths: Sequence[Path], policy: "Policy | None", out: Path, comment: str
     ) -> None:
         """Write one WebM file, with `comment` among the tags at its start."""
+
+
+@runtime_checkable
+class ImitationTools(Protocol):
+    """And for cloning from replays."""
+
+    def demonstrate(self, env: Env, path: Path) -> Iterator[Shown]:
+        """The steps of a replay, as `env` would show them. A `UserError` names a bad file."""
 
 
 @runtime_checkable

@@ -11,6 +11,7 @@
     out=FILE.json     the results
     replays=DIR       one file per game
     turn_seconds=1 overage_seconds=60      the time that an agent file has
+    goals.only=[BUILD] goals.file=FILE     strategy goals for the policies; by default, none
     env.KEY=VALUE     by default, the settings of the first policy
 
 See docs/evaluation.md.
@@ -65,11 +66,13 @@ def _evaluate(arguments: list[str]) -> None:
     from .arena import schedule, tournament
     from .config import build, compose, parse, take_group
     from .env import tools_of
+    from .goals import Goals
     from .store.outputs import drafting, new_files
 
     values = parse(arguments)
     compose({key: values[key] for key in values.keys() & {"env"}})  # Lists the games if need be.
     overrides = take_group(values, "env")
+    goals = build(Goals, take_group(values, "goals"), {"blank": 0}, "goals.")
     if not isinstance(values.get("agents", []), list):
         raise UserError("agents must be a list in brackets, as in agents=[runs/a,random].")
     config = build(Evaluate, values)
@@ -90,7 +93,7 @@ def _evaluate(arguments: list[str]) -> None:
         keys = ("temperature", "turn_seconds", "overage_seconds")
         options = {key: getattr(config, key) for key in keys}
         games: Any = tournament.play(
-            env, agents, fixtures, names=config.agents, replays=replays, **options
+            env, agents, fixtures, names=config.agents, replays=replays, goals=goals, **options
         )
         with closing(games):
             results = dict(tqdm(games, total=config.games, unit="game", disable=None, leave=False))
@@ -103,6 +106,7 @@ def _evaluate(arguments: list[str]) -> None:
                 logging.getLogger("rtsjax").warning(warning, name, count)
         if out:
             settings = {k: v for k, v in asdict(config).items() if k not in ("out", "replays")}
+            settings["goals"] = asdict(goals)
             out.write_text(json.dumps(settings | {"env_overrides": overrides} | report, indent=1))
 
 

@@ -16,19 +16,25 @@ from .env import Env, Head, Observation, Spec, Tree
 from .errors import UserError
 from .nets.encoders import Model
 from .nets.network import Decision, Network
+from .nets.weights import fold
 from .store.checkpoints import find_checkpoint, read_item, read_meta
 
 
 @dataclass(frozen=True, eq=False)
 class Policy:
     name: str
-    params: Tree
+    stored: Tree  # The weights, with any adapters apart.
     spec: Spec  # Of the env that it was trained on.
     config: dict[str, Any]  # Of its run.
 
     @cached_property
+    def params(self) -> Tree:
+        return fold(self.stored)
+
+    @cached_property
     def network(self) -> Network:
-        return Network(build(Model, {}, self.config["model"], "model."), "float32", self.spec.heads)
+        model = build(Model, {}, self.config["model"], "model.")
+        return Network(model, "float32", self.spec.heads, self.spec.rewards)
 
     def act(
         self,

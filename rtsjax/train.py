@@ -4,10 +4,14 @@
 
     model=NAME        pooled, transformer, transformer_5m, transformer_25m, transformer_200m
     algo=NAME         ppo or impala
-    model.core=lstm   a memory for each seat
+    model.core=NAME   lstm or transformer: a memory for each seat
     scale=NAME        cpu, gpu or tpu; by default, the device found
     curriculum=NAME   stages of rising difficulty, or none
     init=POLICY       start from that policy's weights
+    teacher=POLICY    stay near that policy at first
+    league=pfsp       train against a league of snapshots, exploiters and bots
+    lora.rank=R       with init, train only low-rank adapters
+    goals.file=FILE   strategy goals, as rtsjax.imitate writes them
     run_dir=DIR       by default runs/<env>; the same command resumes it
     seed=N  devices=N
     total_steps=N     the length of the run
@@ -18,7 +22,8 @@
     distributed.coordinator=HOST:PORT distributed.processes=N distributed.rank=K
                       several machines; under Slurm they are found
 
-Add --cfg to print every key with its value instead of training. See docs/training.md.
+Add --cfg to print every key with its value instead of training. See docs/training.md and
+docs/recipes.md.
 """
 
 import dataclasses
@@ -44,9 +49,11 @@ def _train(arguments: list[str]) -> int:
     with hosts.joined(build(hosts.Distributed, group, prefix="distributed.")):
         config, env = train_config(arguments)
 
-        from .trainer import Trainer  # After the config, whose mistakes should not wait for it.
+        # After the config, whose mistakes should not wait for these.
+        from .league_trainer import LeagueTrainer
+        from .trainer import Trainer
 
-        trainer = Trainer(config, env)
+        trainer = (LeagueTrainer if config.league.mains else Trainer)(config, env)
         stopped_by = trainer.run()
     run, progress = shlex.quote(config.run_dir), trainer.progress
     if trainer.fraction < 1:

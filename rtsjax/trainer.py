@@ -1,159 +1,170 @@
-"""The host's side of a run: everything between two updates."""
+"""Reinforcement learning, between two updates: levels, stages and evaluation."""
 
 import dataclasses
-import math
-import signal
 import sys
-import threading
-import time
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache, partial
-from pathlib import Path
 from typing import Any
 
-import jax
 from tqdm import tqdm
 
-from . import devices, hosts, policy
+from . import devices, goals, hosts, policy, prior
 from .arena import tracking
 from .arena.curriculum import Course, Standing
-from .config import Train, flatten
+from .config import Train
 from .env import Env, Tree
-from .errors import UserError
+from .errors import UserError, check_choice
 from .learn.learner import Learner, State
+from .learn.rollout import Cast, Others
+from .loop import Loop, Row
+from .nets import weights
 from .nets.network import Network
-from .store import curves
-from .store.checkpoints import Checkpoints
-from .store.metrics import Metrics, check_extras, read_metrics
-from .store.run import has_checkpoint, open_run
-
-# The keys that may change when a run is resumed.
-FREE = (
-    *("run_dir", "devices", "total_steps", "max_minutes", "scale", "checkpoint", "log"),
-    *("distributed", "env.engines", "init"),
-    *("eval.every_updates", "eval.replays"),  # The rest of `eval` decides which checkpoint is best.
-)
+from .pursuit import pursuing
 
 
 @dataclass
-class Progress:
-    """The host's part of a checkpoint."""
+class Record:
+    """The evaluations' part of a checkpoint."""
 
-    update: int = 0
-    seconds: float = 0.0  # Since the first update, over all starts.
-    cpu_seconds: float = 0.0
     promotions: int = 0
     ladder: float = 0.0
     win_rates: dict[str, float] = field(default_factory=dict)
 
 
-class Trainer:
-    """Making one checks the config. Only `run` compiles or writes anything.
-
-    With several processes, every one of them takes each decision from the same shared facts.
-    """
+class Trainer(Loop):
+    FREE = (
+        *Loop.FREE,
+        *("scale", "init", "init_heads", "init_optimizer"),
+        *("eval.every_updates", "eval.replays"),  # The rest of `eval` decides the best checkpoint.
+    )
+    config: Train
+    learner: Learner
+    state_shapes: Callable[[], State]
 
     def __init__(self, config: Train, env: Env) -> None:
-        check_extras(config.log.tensorboard, config.log.wandb)
-        self.config, self.spec, algo = config, env.spec, config.algo
-        network = Network(config.model, algo.precision, env.spec.heads)
+        algo, self.goals = config.algo, goals.read(config.goals, env.spec)
+        pursued = pursuing(env, [*self.goals.values()], config.goals)
+        self.spec = spec = pursued.spec
+        self.network = network = Network(config.model, algo.precision, spec.heads, spec.rewards)
         mesh = devices.mesh(config.devices, algo.games // algo.split(network.recurrent).group)
-        self._network, self._mesh = network, mesh
+        super().__init__(config, mesh, algo.games * algo.rollout, config.scale.total_steps)
         hosts.connect(mesh)
         hosts.together(env.check)
-        self.course = Course(config, env)
+        self.course, self.record = Course(config, env), Record()
+        self.initial = prior.initial_params(config, pursued, network)
+        self._check_names()
+        self.borrowed: dict[str, policy.Policy] = {}  # Copied into the run folder.
+        self.cast, self.others = self.recruit()
         self._enter(self.course.standing)
-        self._initial = _initial_params(config, env)
+        self._moments = prior.initial_moments(config, self.state_shapes().opt_state)
         self.tracker = tracking.Tracker(env, network, mesh.local_mesh, config.eval, config.seed)
-        self.progress = Progress()
-        self.steps_per_update = algo.games * algo.rollout
-        self.updates: int | None = None  # None when the clock sets the length.
-        if config.total_steps or not config.max_minutes:
-            steps = config.total_steps or config.scale.total_steps
-            self.updates = math.ceil(steps / self.steps_per_update)
 
-    @property
-    def fraction(self) -> float:
-        """The part of the run that is over."""
-        if self.updates:
-            return self.progress.update / self.updates
-        return self.progress.seconds / (60 * (self.config.max_minutes or 0))
+    def recruit(self) -> tuple[Cast, Others]:
+        """The networks that play beside the learner's, and the weights to compile them for."""
+        if (path := self.config.teacher) in (None, tracking.LAST_BEST):
+            return Cast(path and self.network), Others()  # type: ignore[arg-type]
+        teacher = self.borrowed["teacher"] = prior.borrow(self.config, "teacher", path, self.spec)
+        network = teacher.network.clone(dtype=self.config.algo.precision)
+        return Cast(network), Others(teacher.params)
 
-    def run(self) -> int | None:
-        """Train until the run ends or pauses. Returns the signal that stopped it, if one did."""
-        with ExitStack() as stack:
-            self._open_folder(stack)
-            keep = self.config.checkpoint.keep
-            self.checkpoints = stack.enter_context(Checkpoints(self.folder, keep))
-            state = self._restore()
-            if self.fraction >= 1:
-                return None
-            hosts.lead(lambda: self._open_metrics(stack))
-            print(
-                f"Compiling for {self.learner.mesh.size} x {jax.default_backend()}...", flush=True
-            )
-            stack.callback(self._leave)
-            stack.enter_context(hosts.watching())  # Before anything waits for a save.
-            state = self.start(state)
-            # The main thread keeps out of XLA, where it could not handle a signal.
-            with _deferred_signals() as signals, ThreadPoolExecutor(1, "trainer") as thread:
-                heard = thread.submit(self._loop, state, signals).result()
-                stack.close()  # The last save finishes while signals are still held back.
-        return heard[0] if heard else None
-
-    def _open_folder(self, stack: ExitStack) -> None:
-        stored = dataclasses.asdict(self.config)
-        own = flatten({key: stored[key] for key in stored.keys() - {"distributed"}})
-        own = {key: value for key, value in own.items() if not key.startswith("env.engines.")}
-        everyone = hosts.gather(own)
-        if keys := sorted(
-            key for key in own if any(o.get(key) != everyone[0].get(key) for o in everyone)
-        ):
-            raise UserError(
-                f"The processes differ in {', '.join(keys)}. Give all the same command."
-            )
-        opening = open_run(Path(self.config.run_dir), stored, FREE)
-        self.folder = Path(hosts.lead(lambda: str(stack.enter_context(opening))))
-        if not all(hosts.gather(self.folder.is_dir())):
-            raise UserError(f"Not every machine sees {self.folder}. Put run_dir on a shared disk.")
-
-    def _open_metrics(self, stack: ExitStack) -> None:
-        log = self.config.log
-        metrics = Metrics(
-            self.folder,
-            self.progress.update,
-            tensorboard=log.tensorboard,
-            wandb_project=log.wandb_project if log.wandb else None,
-            config=dataclasses.asdict(self.config),
-        )
-        self.metrics = stack.enter_context(metrics)
+    def prepare(self) -> None:
+        if not prior.resumes(self.config):
+            for name, borrowed in self.borrowed.items():
+                prior.keep(self.folder, name, borrowed)
 
     def start(self, state: State | None = None) -> State:
-        """Compile the update. Meanwhile fill the pool, and make a state if there is none."""
-        wait = self.learner.compile(self._shapes(), self.pool.levels)
-        levels = self.levels(0)
-        state = state or self.learner.init(self.config.seed, levels, self._initial)
+        """While the update compiles, the pool is filled."""
+        wait = self.learner.compile(self.state_shapes(), self.pool.levels, self.others)
+        self.levels(0)
+        state = state or self.first_state()
         wait()
+        self._compiled = True
         return state
+
+    def first_state(self) -> State:
+        return self.new_state(self.config.seed, self.initial)
+
+    def new_state(self, seed: int, params: Tree, lineup: Tree = None, batch: int = 0) -> State:
+        state = self.learner.init(seed, self.levels(0), params, lineup, batch)
+        moments, self._moments = self._moments, None  # They are donated, so they serve once.
+        return state if moments is None else state._replace(opt_state=moments)
+
+    def train(self, state: State) -> tuple[State, Row]:
+        return super().train(state if self._compiled else self.start(state))
+
+    def update(self, state: State, fraction: float, batch: int = 0) -> tuple[State, Row]:
+        generating = self.pool.seconds
+        state, values = self.learner.update(state, self.levels, fraction, self.others, batch)
+        if not values["games"]:
+            del values["game_length"]
+        if "results" in values:
+            values |= self.course.record(values.pop("results"))
+        return state, {"level_seconds": self.pool.seconds - generating, **values}
+
+    def review(self, state: State, row: Row) -> tuple[State, float | None]:
+        hosts.together(self.env.check)
+        score, every = None, self.config.eval.every_updates
+        if self.config.eval.games and (self.fraction >= 1 or not self.progress.update % every):
+            state, score = self._evaluate(state, row)
+        return self._advance(state) if "stage_cleared" in row else state, score
+
+    def levels(self, ahead: int) -> Tree:
+        levels, update = self.config.levels, self.progress.update + ahead
+        return self.pool.after(update // levels.every_updates * levels.renew)
+
+    def contents(self, state: State) -> tuple[dict[str, Tree], dict[str, Any]]:
+        """The weights and the moments are items of their own, so that each loads alone."""
+        meta = policy.describe(self.spec, dataclasses.asdict(self.config))
+        meta["record"] = dataclasses.asdict(self.record)
+        meta["standing"] = dataclasses.asdict(self.course.standing)
+        rest = state._replace(params=None, opt_state=None)
+        return {"params": state.params, "optimizer": state.opt_state, "state": rest}, meta
+
+    def shapes(self, meta: dict[str, Any]) -> dict[str, Tree]:
+        policy.from_meta(self.config.run_dir, meta, None).check_fits(self.spec)
+        self.record = Record(**meta["record"])
+        if self.course.stages:
+            self._enter(Standing(**meta["standing"]))
+        return Trainer.contents(self, self.state_shapes())[0]
+
+    def resume(self, items: dict[str, Tree]) -> State:
+        return items["state"]._replace(params=items["params"], opt_state=items["optimizer"])
+
+    def headline(self, row: Row) -> list[str]:
+        parts = [f"{rate:.0%} v {name}" for name, rate in self.record.win_rates.items()]
+        if "stage" in row:
+            rate = f", winning {row['stage_win_rate']:.0%}" if row["stage_games"] else ""
+            parts.insert(0, f"stage {row['stage']} ({row['stage_games']} games{rate})")
+        return parts
+
+    def close(self) -> None:
+        with self.env:
+            self.learner.close()
+
+    def _check_names(self) -> None:
+        algo = self.config.algo
+        for name in algo.teacher.heads:
+            check_choice("each of algo.teacher.heads", name, [h.name for h in self.spec.heads])
+        weights.check_patterns("algo.freeze", algo.freeze, [*weights.by_name(self.initial)])
+        if not weights.trained(self.initial, algo.freeze):
+            raise UserError("algo.freeze leaves no weight to train.")
+        if self.config.model.secrets and not self.spec.secret_features:
+            raise UserError(f"model.secrets: {self.spec.game} has no features for the critic only.")
 
     def _enter(self, standing: Standing) -> None:
         """Set up the env, learner and pool of a stage."""
         course = self.course
         course.standing = standing
-        self.env, self.pool = course.env, course.pool()
-        self.learner = Learner(self.env, self._network, course.algo, self._mesh, course.lesson)
-        self._shapes = cache(partial(self.learner.abstract_state, self.pool.levels))
-
-    def _leave(self) -> None:
-        with self.env:
-            self.learner.close()
+        self.env, self.pool, self._compiled = course.env, course.pool(), False
+        env = pursuing(self.env, [*self.goals.values()], self.config.goals)
+        self.learner = Learner(env, self.network, course.algo, self.mesh, course.lesson, self.cast)
+        shapes = partial(self.learner.abstract_state, self.pool.levels, self.initial)
+        self.state_shapes = cache(shapes)
 
     def _advance(self, state: State) -> State:
         """Announce that the stage is cleared, and begin the next if there is one."""
-        standing, following = self.course.standing, self.course.next
+        standing, following, self.save_now = self.course.standing, self.course.next, True
         if hosts.leads():
             then = f"Starting stage {following.stage}." if following else "It is the last one."
             tqdm.write(
@@ -163,178 +174,21 @@ class Trainer:
             sys.stdout.flush()
         if not following:
             return state
-        self._leave()
+        self.close()
         self._enter(following)
         return self.learner.take_over(state, self.levels(0))
 
-    def levels(self, ahead: int) -> Tree:
-        levels, update = self.config.levels, self.progress.update + ahead
-        return self.pool.after(update // levels.every_updates * levels.renew)
-
-    def _restore(self) -> State | None:
-        def shapes(meta: dict[str, Any]) -> dict[str, Tree]:
-            policy.from_meta(self.config.run_dir, meta, None).check_fits(self.spec)
-            if self.course.stages and "standing" in meta:
-                self._enter(Standing(**meta["standing"]))
-            return _items(self._shapes())
-
-        found = self.checkpoints.restore(shapes)
-        if found is None:
-            return None
-        _, items, meta = found
-        self.progress = Progress(**meta["progress"])
-        print(f"Resuming {self.config.run_dir} after update {self.progress.update}.")
-        return items["state"]._replace(params=items["params"])
-
-    def _loop(self, state: State, signals: list[int]) -> list[int]:
-        """Returns the signals that any process has received."""
-        config, progress = self.config, self.progress
-        earlier, began = progress.seconds, time.monotonic()
-        cpu_origin = time.process_time() - progress.cpu_seconds
-        pause = earlier + 60 * (config.max_minutes or math.inf)
-        with _progress_bar(self.fraction) as bar:
-            stop = False
-            while not stop:
-                state, row = self.train(state)
-                clocks = earlier + time.monotonic() - began, time.process_time() - cpu_origin
-                seconds, cpu, received = zip(*hosts.gather([*clocks, signals]), strict=True)
-                row["seconds"] = progress.seconds = seconds[0]
-                row["cpu_seconds"] = progress.cpu_seconds = sum(cpu)
-                heard = [number for numbers in received for number in numbers]
-                score, failure, last = None, None, self.fraction >= 1
-                try:
-                    hosts.together(self.env.check)
-                    if config.eval.games and (
-                        last or not progress.update % config.eval.every_updates
-                    ):
-                        state, score = self._evaluate(state, row)
-                except UserError as error:  # The weights are sound, so they are saved first.
-                    failure = error
-                if hosts.leads():
-                    self.metrics.write(row)
-                stop = last or bool(heard or failure) or progress.seconds >= pause
-                due = progress.update % config.checkpoint.every_updates == 0
-                learner = self.learner
-                if "stage_cleared" in row:
-                    state = self._advance(state)
-                if stop or due or score is not None or "stage_cleared" in row:
-                    self._save(state, score)
-                if failure:
-                    raise UserError(
-                        f"{failure}\nSaved {config.run_dir} at update {progress.update}. "
-                        "The same command resumes it."
-                    )
-                bar.set_postfix_str(_headline(row, progress.win_rates), refresh=False)
-                bar.update(min(self.fraction, 1) - bar.n)
-                if self.learner is not learner and not stop:
-                    self.start(state)
-        return heard
-
-    def train(self, state: State) -> tuple[State, dict[str, Any]]:
-        """Make one update, and return its line of metrics."""
-        progress, began, generating = self.progress, time.monotonic(), self.pool.seconds
-        # Schedules are read at the middle of the update, so a warm-up does not waste the first.
-        fraction = self.fraction + (0.5 / self.updates if self.updates else 0)
-        state, values = self.learner.update(state, self.levels, fraction)
-        progress.update += 1
-        if not math.isfinite(values["loss"] + values["param_norm"]):
-            raise UserError(
-                f"The loss or the weights stopped being finite in update {progress.update}. "
-                f"Any earlier checkpoint in {self.config.run_dir} is kept. "
-                "Try a new run_dir with a lower algo.learning_rate.start."
-            )
-        if not values["games"]:
-            del values["game_length"]
-        if "results" in values:
-            values |= self.course.record(values.pop("results"))
-        return state, {
-            "update": progress.update,
-            "env_steps": progress.update * self.steps_per_update,
-            "steps_per_second": self.steps_per_update / (time.monotonic() - began),
-            "level_seconds": self.pool.seconds - generating,
-            **values,
-        }
-
-    def _evaluate(self, state: State, row: dict[str, Any]) -> tuple[State, float]:
+    def _evaluate(self, state: State, row: Row) -> tuple[State, float]:
         """Play the evaluation games, promote the learner if it has earned it, and score it."""
-        progress, replays = self.progress, self.folder / "replays"
-        rates = progress.win_rates = hosts.lead(
-            lambda: self.tracker.play(state.params, state.last_best, progress.update, replays)
+        record, replays, update = self.record, self.folder / "replays", self.progress.update
+        rates = record.win_rates = hosts.lead(
+            lambda: self.tracker.play(state.params, state.last_best, update, replays)
         )
-        score = tracking.merit(rates, progress.ladder)
+        score = tracking.merit(rates, record.ladder)
         if (rate := rates[tracking.LAST_BEST]) >= self.config.algo.last_best.threshold:
-            progress.promotions += 1
-            progress.ladder += rate - 0.5
+            record.promotions += 1
+            record.ladder += rate - 0.5
             state = state._replace(last_best=state.params)
         row |= {f"win_rate/{name}": rate for name, rate in rates.items()}
-        row |= {"promotions": progress.promotions, "merit": score}
+        row |= {"promotions": record.promotions, "merit": score}
         return state, score
-
-    def _save(self, state: State, score: float | None) -> None:
-        meta = policy.describe(self.spec, dataclasses.asdict(self.config))
-        meta["progress"] = dataclasses.asdict(self.progress)
-        meta["standing"] = dataclasses.asdict(self.course.standing)
-        self.checkpoints.save(self.progress.update, _items(state), meta, score)
-        if hosts.leads():
-            curves.draw(read_metrics(self.folder), self.folder / "curves.svg")
-
-
-def _initial_params(config: Train, env: Env) -> Tree:
-    """The weights of `init`, or None if there is none or the run resumes."""
-    if not config.init or has_checkpoint(Path(config.run_dir).expanduser()):
-        return None
-    source = policy.load(config.init)
-    source.check_fits(env.spec)
-    own, asked = (dataclasses.asdict(model) for model in (source.network.model, config.model))
-    if other := [f"model.{key}={value}" for key, value in own.items() if value != asked[key]]:
-        raise UserError(
-            f"init={config.init} was trained with {' '.join(other)}. "
-            "Leave out `model` and its keys to take that policy's."
-        )
-    return source.params
-
-
-def _headline(row: dict[str, Any], win_rates: dict[str, float]) -> str:
-    parts = [f"{row['steps_per_second']:,.0f} steps/s"]
-    if "stage" in row:
-        rate = f", winning {row['stage_win_rate']:.0%}" if row["stage_games"] else ""
-        parts.append(f"stage {row['stage']} ({row['stage_games']} games{rate})")
-    return ", ".join([*parts, *(f"{rate:.0%} v {name}" for name, rate in win_rates.items())])
-
-
-def _progress_bar(fraction: float) -> tqdm:
-    return tqdm(
-        total=1,
-        initial=fraction,
-        bar_format="{percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}",
-        mininterval=0.5 if sys.stderr.isatty() else 30,  # A log file needs few lines.
-        miniters=0,
-        smoothing=0,
-        disable=not hosts.leads(),
-    )
-
-
-def _items(state: State) -> dict[str, Tree]:
-    """The weights are an item of their own, so that a policy loads without the rest."""
-    return {"params": state.params, "state": state._replace(params=None)}
-
-
-@contextmanager
-def _deferred_signals() -> Iterator[list[int]]:
-    """Collect the first Ctrl-C or SIGTERM instead of acting on it. A second Ctrl-C acts."""
-    received: list[int] = []
-
-    def note(number: int, _: object) -> None:
-        if number == signal.SIGINT:
-            signal.signal(number, signal.SIG_DFL)
-        received.append(number)
-
-    numbers = [signal.SIGINT, signal.SIGTERM]
-    if threading.current_thread() is not threading.main_thread():
-        numbers = []
-    previous = {number: signal.signal(number, note) for number in numbers}
-    try:
-        yield received
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)

@@ -74,7 +74,7 @@ def eager_policy(tmp_path_factory) -> Path:
 
     params = jax.tree.map_with_path(draw, blank.network.initial_params(0, view))
     path = tmp_path_factory.mktemp("policies") / "eager"
-    write_orbax(path, dataclasses.replace(blank, params=params))
+    write_orbax(path, dataclasses.replace(blank, stored=params))
     return path
 
 
@@ -103,7 +103,7 @@ def patient_policy(eager_policy) -> Path:
     params["critic_out"]["kernel"][0, 1] = 1
     nothing["kernel"][0], nothing["bias"][0] = -10_000, 10_000 * np.tanh(10.5 / 50)
     write_orbax(
-        path := eager_policy.with_name("patient"), dataclasses.replace(policy, params=params)
+        path := eager_policy.with_name("patient"), dataclasses.replace(policy, stored=params)
     )
     return path
 
@@ -125,7 +125,7 @@ def idle_policy(eager_policy) -> Path:
     del params["core"]
     config = policy.config | {"model": policy.config["model"] | {"core": "none"}}
     path = eager_policy.with_name("idle")
-    write_orbax(path, dataclasses.replace(policy, params=params, config=config))
+    write_orbax(path, dataclasses.replace(policy, stored=params, config=config))
     return path
 
 

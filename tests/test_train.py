@@ -285,5 +285,5 @@ def test_running_out_of_memory_is_one_message(tmp_path, capsys, monkeypatch):
 
 
 def test_a_teacher_that_could_never_improve_is_refused(tmp_path, capsys):
-    assert run(tmp_path, "algo.last_best.kl.start=1") == 2
+    assert run(tmp_path, "teacher=last_best") == 2
     assert "eval.games" in capsys.readouterr().err

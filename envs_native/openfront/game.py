@@ -17,7 +17,7 @@ from rtsjax.errors import UserError, check, check_choice
 
 from . import actions, bots, features, maps, rules, standings, view
 from .maps import Terrain
-from .scene import Orders, Scene
+from .scene import BUILDS, ORDERS, Orders, Scene
 from .standings import Rewards
 
 BOTS = ("random", "scripted", "bot")  # A seat that is given to `bot` stands for the game's own AIs.
@@ -90,6 +90,8 @@ class Game(Env):
             rewards=tuple(vars(self.rewards)),
             bots=BOTS,
             player_counts=(self.seats,),
+            builds=BUILDS,
+            secret_features=tuple(f"opponent_{name}" for name in _feature_names()["seat_features"]),
             **_feature_names(),
         )
 
@@ -114,6 +116,7 @@ class Game(Env):
         late = (scene.tick >= self.minutes * TICKS_A_MINUTE) & (not self.timer)
         judge = jax.vmap(partial(standings.judge, self.rewards))
         outcome = judge(state.scene, scene, start.humans, ~state.done, late)
+        outcome = outcome._replace(built=outcome.valid * jax.vmap(built)(state.scene, orders))
         state = State(start, hidden, scene, outcome.done, orders)
         return state, self.observe(state), outcome
 
@@ -126,7 +129,11 @@ class Game(Env):
         """Every seat's view of one game."""
         limit = self.minutes * TICKS_A_MINUTE
         seats = jnp.arange(len(scene.may), dtype=jnp.int32)
-        return jax.vmap(lambda s: features.observe(scene, terrain, s, self.rivals, limit)[0])(seats)
+        seen = jax.vmap(lambda s: features.observe(scene, terrain, s, self.rivals, limit)[0])(seats)
+        # A critic may read what the other seats know of themselves, as a mean.
+        others = ((seats != seats[:, None]) & seen.seated[:, 0]).astype(jnp.float32)
+        others /= jnp.maximum(others.sum(axis=1, keepdims=True), 1)
+        return seen._replace(secrets=(others @ seen.seats[:, 0])[:, None])
 
     def official(self, folder: Path, names: list[str], seed: int) -> Level:
         """One of these maps, padded to the bucket of the largest."""
@@ -156,6 +163,13 @@ class Game(Env):
         orders = decode(state.scene, action * state.start.humans[..., None])
         theirs = jax.vmap(bots.scripted)(state.scene, state.start.level.terrain, keys)
         return choose(drivers == BOTS.index("scripted"), theirs, orders)
+
+
+def built(scene: Scene, orders: Orders) -> jax.Array:
+    """One game's `Outcome.built`: what each seat ordered, if it could afford it."""
+    builds = jnp.array([bool(order.builds) for order in ORDERS.values()])[orders.order]
+    affords = scene.builds[jnp.arange(len(builds)), orders.build]
+    return jnp.where(builds & affords, orders.build + 1, 0).astype(jnp.int32)
 
 
 _load = cache(maps.load)

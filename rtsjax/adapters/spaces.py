@@ -16,7 +16,7 @@ def as_dict(view: Observation, seat: int) -> dict[str, np.ndarray]:
     """A flat dict of fresh arrays, since many libraries take neither nesting nor scalars."""
     arrays = {
         jax.tree_util.keystr(path, simple=True, separator="/"): np.array(leaf, ndmin=1)
-        for path, leaf in jax.tree.leaves_with_path(view)
+        for path, leaf in jax.tree.leaves_with_path(view._replace(secrets=None))
     }
     return arrays | {"seat": np.arange(len(view.seated)) == seat}
 

@@ -53,10 +53,18 @@ def elo(agents: int, games: Games) -> list[float]:
     for game in games:
         for (a, own), (b, other) in itertools.permutations(places(*game).items(), 2):
             points[a, b] += (own < other) + (own == other) / 2
-    met, strength = points + points.T, np.zeros(agents)
+    return bradley_terry(points).tolist()
+
+
+def bradley_terry(points: np.ndarray) -> np.ndarray:
+    """Elo ratings with a mean of 0, given the points that each row has won from each column."""
+    met, strength = points + points.T, np.zeros(len(points))
     for _ in range(100):  # Newton's method on the log-likelihood, in bounded steps.
         chance = 1 / (1 + np.exp(strength - strength[:, None]))
         weight = met * chance * chance.T
         curvature = np.diag(weight.sum(axis=1)) - weight + 1  # The 1 pins the mean.
-        strength += np.linalg.solve(curvature, (points - met * chance).sum(axis=1)).clip(-1, 1)
-    return (400 / math.log(10) * (strength - strength.mean())).tolist()
+        step = np.linalg.solve(curvature, (points - met * chance).sum(axis=1)).clip(-1, 1)
+        strength += step
+        if abs(step).max() < 1e-9:
+            break
+    return 400 / math.log(10) * (strength - strength.mean())

@@ -12,7 +12,9 @@ from rtsjax import devices
 from rtsjax.config import make_env
 from rtsjax.env import Env, tools_of
 from rtsjax.errors import UserError
+from rtsjax.goals import Goals, read
 from rtsjax.policy import Policy, load
+from rtsjax.pursuit import pursuing
 
 from . import ratings
 from .match import Agent, Arena, Fixture, Result, Weights
@@ -61,12 +63,15 @@ def play(
     names: Sequence[str],
     replays: Sequence[Path] | None,
     temperature: float,
+    goals: Goals | None = None,
     **limits: float,
 ) -> Iterator[tuple[int, Result]]:
     """Each fixture's number and result. Games with no agent file are batched inside jit."""
     files = {index for index, agent in enumerate(agents) if isinstance(agent, Path)}
     outside = [number for number, game in enumerate(fixtures) if files & set(game.seats)]
     inside = sorted(set(range(len(fixtures))) - set(outside))
+    goals = goals or Goals()
+    pursued = pursuing(env, [*read(goals, env.spec).values()], goals)
     if files:  # First, so that a bad file is refused before anything is compiled.
         results: Any = tools_of(env, "An agent file").play_outside(
             env,
@@ -81,7 +86,7 @@ def play(
             yield from zip(outside, results, strict=True)
     if not inside:
         return
-    arena = Arena(env, devices.mesh(None, BATCH), BATCH)
+    arena = Arena(pursued, devices.mesh(None, BATCH), BATCH)
     seated: Any = agents  # The files among them have no seat in these games.
     for first in range(0, len(inside), BATCH):
         numbers = inside[first : first + BATCH]

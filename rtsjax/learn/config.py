@@ -31,12 +31,15 @@ class LastBest:
 
     threshold: float = 0.7  # The win rate at which the learner replaces it.
     opponent_share: float = 0.0  # In this part of the games it holds every seat but the first.
-    kl: Schedule = field(default_factory=Schedule)  # The weight of its actions as a teacher,
-    value: Schedule = field(default_factory=Schedule)  # and that of its values.
 
-    @property
-    def teaches(self) -> bool:
-        return any((self.kl.start, self.kl.end, self.value.start, self.value.end))
+
+@dataclass
+class Teacher:
+    """The weights of the pull towards `teacher=`."""
+
+    kl: Schedule = field(default_factory=lambda: Schedule(0.05, until=0.5))  # Its actions,
+    heads: dict[str, float] = field(default_factory=dict)  # times this for a head that is named,
+    value: Schedule = field(default_factory=Schedule)  # and its values.
 
 
 @dataclass
@@ -59,6 +62,8 @@ class Algo:
     surrogate: str = "clipped"  # PPO's, or IMPALA's `weighted` by a ratio of at most `rho_bar`.
     clip: float = 0.2
     clip_per: str = "entity"
+    upgo: float = 0.0  # The weight of a second policy loss, on the upgoing return.
+    critic_warmup: int = 0  # For so many updates, only the critic's own layers move.
     value_weight: float = 0.5
     win_weight: float = 0.1
     entropy: Schedule = field(default_factory=lambda: Schedule(0.012, 0.001))
@@ -68,14 +73,16 @@ class Algo:
     learning_rate: Schedule = field(default_factory=lambda: Schedule(3e-3, warmup=0.01))
     weight_decay: float = 0.01  # For adamw and muon.
     max_grad_norm: float = 1.0
+    freeze: list[str] = field(default_factory=list)  # Layers that do not learn, such as `encoder`.
     last_best: LastBest = field(default_factory=LastBest)
+    teacher: Teacher = field(default_factory=Teacher)
 
     def __post_init__(self) -> None:
         for key in ("games", "rollout", "minibatches", "accumulation", "epochs"):
             check(f"algo.{key}", getattr(self, key), 1, 1_000_000)
         for key in ("gamma", "gae_lambda"):
             check(f"algo.{key}", getattr(self, key), 0, 1)
-        for key in ("clip", "value_weight", "win_weight", "weight_decay"):
+        for key in ("clip", "upgo", "critic_warmup", "value_weight", "win_weight", "weight_decay"):
             check(f"algo.{key}", getattr(self, key), 0)
         check("algo.lag", self.lag, 0, 16)
         check("algo.sequence", 1 if self.sequence is None else self.sequence, 1, self.rollout)
@@ -93,8 +100,10 @@ class Algo:
         check_choice("algo.optimizer", self.optimizer, ("adam", "adamw", "muon"))
         self.entropy.validate("algo.entropy")
         self.learning_rate.validate("algo.learning_rate")
-        self.last_best.kl.validate("algo.last_best.kl")
-        self.last_best.value.validate("algo.last_best.value")
+        self.teacher.kl.validate("algo.teacher.kl")
+        self.teacher.value.validate("algo.teacher.value")
+        for name, weight in self.teacher.heads.items():
+            check(f"algo.teacher.heads.{name}", weight, 0)
         if self.critic == "winner" and self.reward != "win":
             raise UserError("algo.critic=winner knows only who wins: add algo.reward=win.")
 

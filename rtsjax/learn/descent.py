@@ -8,6 +8,7 @@ from jax.flatten_util import ravel_pytree
 
 from rtsjax.devices import AXIS
 from rtsjax.env import Tree
+from rtsjax.nets import weights
 from rtsjax.nets.network import Network
 
 from . import losses
@@ -27,8 +28,13 @@ def improve(
     memory: jax.Array | None,
     keys: jax.Array,
     progress: jax.Array,
+    warming: jax.Array | None = None,
 ) -> tuple[Tree, Tree, Metrics]:
-    """`memory` is the actor's before each step, and there is a key for each game."""
+    """`memory` is the actor's before each step, and there is a key for each game.
+
+    While `warming`, only the critic's own layers move. The moments of all are kept up.
+    """
+    everything, params = weights.by_name(params), weights.trained(params, algo.freeze)
     cells, rate = deal(algo, network.recurrent, keys), scheduled(algo.learning_rate, progress)
     counts = jax.vmap(jax.vmap(losses.count))(batch)
 
@@ -38,7 +44,8 @@ def improve(
 
         def loss(params: Tree) -> tuple[jax.Array, Metrics]:
             start = _take(memory, cells[0])
-            decision = network.score(params, steps.observation, steps.action, start)
+            whole = weights.nested(everything | params)
+            decision = network.score(whole, steps.observation, steps.action, start)
             return losses.loss(algo, decision, steps, counts, progress)
 
         return jax.grad(loss, has_aux=True)(params)
@@ -57,6 +64,8 @@ def improve(
         grads, metrics = unravel(lax.psum(lax.scan(add_part, flat_zeros, cells[done])[0], AXIS))
         metrics["grad_norm"] = _norm(grads)
         updates, stepped = optimizer(algo, rate).update(grads, opt_state, params)
+        if warming is not None:
+            updates = {k: x if weights.of_critic(k) else x * ~warming for k, x in updates.items()}
         new = optax.apply_updates(params, updates), stepped
         stop = jnp.bool_(False)
         if algo.target_kl is not None:
@@ -77,7 +86,11 @@ def improve(
     )
     metrics = {name: total / done for name, total in sums.items()}
     metrics |= {"gradient_steps": done - stop, "learning_rate": rate}
-    return params, opt_state, metrics | {"param_norm": _norm(params)}
+    return weights.nested(everything | params), opt_state, metrics | {"param_norm": _norm(params)}
+
+
+def fresh_moments(algo: Algo, params: Tree) -> Tree:
+    return optimizer(algo).init(weights.trained(params, algo.freeze))
 
 
 def deal(algo: Algo, recurrent: bool, keys: jax.Array) -> jax.Array:

@@ -5,7 +5,7 @@ play which rollout is fixed by its number and not by timing, so such a run is st
 """
 
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
@@ -18,15 +18,14 @@ import optax
 from jax.sharding import Mesh
 
 from rtsjax import devices
-from rtsjax.devices import BY_GAME, SHARED
+from rtsjax.devices import AXIS, BY_GAME, SHARED
 from rtsjax.env import Env, Tree, observation_shapes
 from rtsjax.nets.network import Network
 
 from . import rollout, targets
 from .config import Algo
-from .descent import Metrics, improve
-from .optimizer import optimizer
-from .rollout import Games, Lesson, Players, Rollout
+from .descent import Metrics, fresh_moments, improve
+from .rollout import Cast, Games, Lesson, Others, Players, Rollout
 
 
 class State(NamedTuple):
@@ -49,45 +48,61 @@ class State(NamedTuple):
 
 
 LAYOUT = State(*[SHARED] * 6, BY_GAME)  # type: ignore[arg-type, call-arg]
+ALONE, NOBODY = Cast(), Others()
 
 
 class Learner:
     """`init` gives a state, and `update` consumes one for the next. Close it after the last.
 
-    Given a `lesson`, an update's metrics include the array of `rollout.results`.
+    Given a `lesson`, an update's metrics include the array of `rollout.results`. Given a lineup,
+    they include `Step.bouts` and the `rivals` of the games in progress. Several states can take
+    turns, each with a `batch` number of its own.
     """
 
     def __init__(
-        self, env: Env, network: Network, algo: Algo, mesh: Mesh, lesson: Lesson | None = None
+        self,
+        env: Env,
+        network: Network,
+        algo: Algo,
+        mesh: Mesh,
+        lesson: Lesson | None = None,
+        cast: Cast = ALONE,
     ) -> None:
         algo.check_devices(algo.split(network.recurrent), mesh.size)
         self.env, self.network, self.algo, self.mesh = env, network, algo, mesh
         self._lesson, self._graded = lesson or Lesson(), lesson is not None
+        self._cast = cast._replace(rivals=(network,)) if algo.last_best.opponent_share else cast
         self._restart = devices.spread(self._new_games, mesh, (SHARED,) * 2, BY_GAME)
-        self._start = devices.spread(self._new_state, mesh, (SHARED,) * 3, LAYOUT)
-        play = partial(rollout.play, env, network, algo, self._lesson)
-        self.play = devices.spread(play, mesh, (SHARED, SHARED, BY_GAME, SHARED), rollout.LAYOUT)
+        self._start = devices.spread(self._new_state, mesh, (SHARED,) * 4, LAYOUT)
+        play = partial(rollout.play, env, network, algo, self._lesson, self._cast)
+        sources = SHARED, SHARED, BY_GAME, SHARED, SHARED
+        self.play = devices.spread(play, mesh, sources, rollout.LAYOUT)
         inputs = SHARED, SHARED, rollout.LAYOUT, SHARED
         self.learn = devices.spread(self._learn, mesh, inputs, SHARED, donate=1)
         self._actors = ThreadPoolExecutor(1, "actors")
-        self._queue: deque[Future[tuple[Rollout, dict[str, float]]]] = deque()
+        self._queues: dict[int, deque[Future[tuple[Rollout, dict]]]] = defaultdict(deque)
         self._idle_since: float | None = None
 
-    def init(self, seed: int, levels: Tree, params: Tree = None) -> State:
+    def init(
+        self, seed: int, levels: Tree, params: Tree = None, lineup: Tree = None, batch: int = 0
+    ) -> State:
         """The weights are random, unless `params` is given."""
-        return self._start(*self._start_inputs(seed, levels, params))
+        self._drop(batch)
+        inputs = *self._start_inputs(seed, levels, params), lineup
+        return self._actors.submit(self._on, batch, self._start, *inputs).result()
 
     def take_over(self, state: State, levels: Tree) -> State:
         """Another learner's state, with new games in this one's env."""
         return state._replace(games=self._restart(state.key, levels))
 
-    def abstract_state(self, levels: Tree) -> State:
+    def abstract_state(self, levels: Tree, params: Tree = None) -> State:
         """The shapes and shardings of a state."""
-        return self._start.eval_shape(*self._start_inputs(0, levels))
+        return self._start.eval_shape(*self._start_inputs(0, levels, params), None)
 
-    def compile(self, state: State, levels: Tree) -> Callable[[], None]:
+    def compile(self, state: State, levels: Tree, others: Others = NOBODY) -> Callable[[], None]:
         """Start compiling both programs for an abstract state. Call the result to wait for them."""
-        background, inputs = ThreadPoolExecutor(2), (state.players, state.key, state.games, levels)
+        background = ThreadPoolExecutor(2)
+        inputs = state.players, state.key, state.games, levels, others
         play = background.submit(self.play.lower(*inputs).compile)
         played = self.play.eval_shape(*inputs)
         learn = self.learn.lower(state.players, state.opt_state, played, np.float32(0))
@@ -100,17 +115,20 @@ class Learner:
         return wait
 
     def update(
-        self, state: State, levels: Callable[[int], Tree], progress: float
+        self,
+        state: State,
+        levels: Callable[[int], Tree],
+        progress: float,
+        others: Others = NOBODY,
+        batch: int = 0,
     ) -> tuple[State, dict[str, Any]]:
         """`levels(n)` is the pool for the rollout that is learned from n updates after this one."""
-        line = (*state.earlier, state.players)
-        for ahead in range(len(self._queue), len(line)):
-            before = self._queue[-1] if self._queue else None
-            self._queue.append(
-                self._actors.submit(self._act, line[ahead], before, state, levels(ahead))
-            )
+        line, queue = (*state.earlier, state.players), self._queues[batch]
+        for ahead in range(len(queue), len(line)):
+            inputs = line[ahead], queue[-1] if queue else None, state, levels(ahead), others
+            queue.append(self._actors.submit(self._act, batch, *inputs))
         began = time.monotonic()
-        played, times = self._queue.popleft().result()
+        played, times = queue.popleft().result()
         ready = time.monotonic()
         (params, last_best, updates), opt_state, metrics = self.learn(
             state.players, state.opt_state, played, np.float32(progress)
@@ -122,19 +140,27 @@ class Learner:
 
     def close(self) -> None:
         """Drop the queued rollouts, and wait for the one under way."""
-        for future in self._queue:
-            future.cancel()
-        self._queue.clear()
+        for batch in self._queues:
+            self._drop(batch)
         self._actors.submit(lambda: None).result()
 
+    def _drop(self, batch: int) -> None:
+        while self._queues[batch]:
+            self._queues[batch].pop().cancel()
+
+    def _on(self, batch: int, program: Callable[..., Tree], *inputs: Tree) -> Tree:
+        """Only the actors' thread calls this, so no two batches reach the engines at once."""
+        self.env.select(batch)
+        return jax.block_until_ready(program(*inputs))
+
     def _act(
-        self, players: Players, before: Future | None, state: State, levels: Tree
+        self, batch: int, players: Players, before: Future | None, state: State, *rest: Tree
     ) -> tuple[Rollout, dict[str, float]]:
         """Go on from the rollout `before`, or else from `state`. Also returns the actors' times."""
         began = time.monotonic()
         idle = began - (self._idle_since or began)
         start = before.result()[0] if before else state
-        played = jax.block_until_ready(self.play(players, start.key, start.games, levels))
+        played = self._on(batch, self.play, players, start.key, start.games, *rest)
         self._idle_since = time.monotonic()
         return played, {"actor_wait_seconds": idle, "play_seconds": self._idle_since - began}
 
@@ -142,36 +168,44 @@ class Learner:
         params = params or self.network.initial_params(seed, observation_shapes(self.env))
         return params, np.uint32(seed), levels
 
-    def _new_state(self, params: Tree, seed: jax.Array, levels: Tree) -> State:
+    def _new_state(self, params: Tree, seed: jax.Array, levels: Tree, lineup: Tree) -> State:
         key, players = jax.random.key(seed), Players(params, params, jnp.int32(0))
-        opt_state, games = optimizer(self.algo).init(params), self._new_games(key, levels)
+        opt_state, games = fresh_moments(self.algo, params), self._new_games(key, levels, lineup)
         return State(*players, (players,) * self.algo.lag, opt_state, key, games)
 
-    def _new_games(self, key: jax.Array, levels: Tree) -> Games:
+    def _new_games(self, key: jax.Array, levels: Tree, lineup: Tree = None) -> Games:
         count = self.algo.games // self.mesh.size
         keys, level_keys = (
             devices.game_keys(jax.random.fold_in(key, self.algo.games + n), count) for n in (1, 2)
         )
-        settings = rollout.settings_for(self.env.spec, self.algo, self._lesson, levels, level_keys)
+        terms, cast = (self.env.spec, self.algo, self._lesson), self._cast
+        lineup = rollout.lineup_for(*terms, lineup, count)
+        settings = rollout.settings_for(*terms, cast.bots, lineup, levels, level_keys)
         state, observation = self.env.reset(keys, settings)
         # The first step is played blind and is not learned from. That saves compiling the
         # features a second time.
         observation = optax.tree.zeros_like(observation)
-        memory = self.network.blank_memory(observation)
-        return Games(state, observation, jnp.zeros(count, jnp.int32), memory, memory)
+        own, teacher, *rivals = (
+            each and each.blank_memory(observation)
+            for each in (self.network, cast.teacher, *cast.rivals)
+        )
+        age = jnp.zeros(count, jnp.int32)
+        return Games(state, observation, age, lineup, own, teacher, tuple(rivals))  # type: ignore[arg-type]
 
     def _learn(
         self, players: Players, opt_state: Tree, played: Rollout, progress: jax.Array
     ) -> tuple[Players, Tree, Metrics]:
         network, algo, steps = self.network, self.algo, played.steps
-        batch = targets.prepare(
-            algo, steps, *targets.opinions(network, algo, players.params, played)
-        )
-        params, opt_state, metrics = improve(
-            network, algo, players.params, opt_state, batch, steps.memory, played.shuffle, progress
-        )
+        opinions = targets.opinions(network, algo, players.params, played)
+        batch = targets.prepare(algo, self.env.spec.rewards, steps, *opinions)
+        warming = players.updates < algo.critic_warmup if algo.critic_warmup else None
+        inputs = batch, steps.memory, played.shuffle, progress, warming
+        params, opt_state, metrics = improve(network, algo, players.params, opt_state, *inputs)
         metrics |= rollout.summarise(self.env.spec, steps)
         if self._graded:
             metrics["results"] = rollout.results(steps.outcome, self._lesson)
+        if steps.bouts is not None:
+            metrics["bouts"] = jax.lax.all_gather(steps.bouts, AXIS, axis=1, tiled=True)
+            metrics["rivals"] = jax.lax.all_gather(played.games.lineup.rival, AXIS, tiled=True)
         metrics["lag"] = players.updates - played.updates
         return players._replace(params=params, updates=players.updates + 1), opt_state, metrics

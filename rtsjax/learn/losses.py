@@ -1,5 +1,6 @@
 """The one loss. Every term is a sum; the caller divides by counts taken over all devices."""
 
+from functools import partial
 from typing import NamedTuple
 
 import chex
@@ -61,20 +62,27 @@ def loss(
         return jnp.where(batch.valid, values, 0).sum() / jnp.maximum(counts.seats, 1)
 
     # All of a player's slots share its advantage. Unclipped, both forms have the same gradient.
-    log_ratio = jnp.where(acting, decision.log_prob - batch.log_prob, 0)
-    if algo.clip_per == "entity":
-        units, clipped_ratio = (log_ratio, to_slots(batch.advantage, view), acting), log_ratio
-    else:
-        units = to_players(log_ratio, view), batch.advantage, batch.valid
-        clipped_ratio = to_slots(units[0], view)
+    log_ratio, by_slot = (
+        jnp.where(acting, decision.log_prob - batch.log_prob, 0),
+        algo.clip_per == "entity",
+    )
+    unit_ratio, units = (
+        (log_ratio, acting) if by_slot else (to_players(log_ratio, view), batch.valid)
+    )
+    clipped_ratio = log_ratio if by_slot else to_slots(unit_ratio, view)
     if algo.surrogate == "clipped":
-        surrogate = clipped_surrogate(*units, clip=algo.clip)
+        surrogate = partial(clipped_surrogate, clip=algo.clip)
         clipped = abs(jnp.expm1(clipped_ratio)) > algo.clip
     else:
-        surrogate = weighted_surrogate(*units, ceiling=algo.rho_bar)
+        surrogate = partial(weighted_surrogate, ceiling=algo.rho_bar)
         clipped = jnp.exp(clipped_ratio) > algo.rho_bar + 1e-4  # On-policy, 1 is only near 1.
+
+    def policy_loss(advantage: jax.Array) -> jax.Array:
+        advantage = to_slots(advantage, view) if by_slot else advantage
+        return surrogate(unit_ratio, advantage, units) / jnp.maximum(counts.decisions, 1)
+
     terms = {
-        "loss/policy": surrogate / jnp.maximum(counts.decisions, 1),
+        "loss/policy": policy_loss(batch.advantage),
         "loss/value": per_seat((decision.value - batch.value_target) ** 2),
         "loss/win": per_seat(
             optax.sigmoid_binary_cross_entropy(decision.win_logit, batch.win_target)
@@ -83,20 +91,27 @@ def loss(
         "clipped": per_decision(clipped),
     }
     total = terms["loss/policy"] + algo.win_weight * terms["loss/win"]
-    total += algo.value_weight * terms["loss/value"]
+    if decision.parts and batch.part_targets:
+        for name, part in decision.parts.items():
+            terms[f"value_loss/{name}"] = per_seat((part - batch.part_targets[name]) ** 2)
+            total += algo.value_weight * terms[f"value_loss/{name}"]
+    else:
+        total += algo.value_weight * terms["loss/value"]
+    if batch.upgoing is not None:
+        terms["loss/upgo"] = policy_loss(batch.upgoing)
+        total += algo.upgo * terms["loss/upgo"]
     for name, log_probs in decision.log_probs.items():
         terms[f"entropy/{name}"] = per_decision(categorical.entropy(log_probs), decision.used[name])
         total -= scheduled(algo.entropy, progress) * terms[f"entropy/{name}"]
     if teacher := batch.teacher:
-        by_head = [
-            per_decision(categorical.kl(teacher.log_probs[name], log_probs), decision.used[name])
-            for name, log_probs in decision.log_probs.items()
-        ]
-        terms["loss/teacher_kl"] = jnp.stack(by_head).sum()
+        for name, log_probs in decision.log_probs.items():
+            kl = categorical.kl(teacher.log_probs[name], log_probs)
+            terms[f"teacher_kl/{name}"] = per_decision(kl, decision.used[name])
+            weight = scheduled(algo.teacher.kl, progress) * algo.teacher.heads.get(name, 1.0)
+            total += weight * terms[f"teacher_kl/{name}"]
         terms["loss/teacher_value"] = per_seat(
             (decision.value - teacher.value) ** 2
             + (jnp.tanh(decision.win_logit / 2) - jnp.tanh(teacher.win_logit / 2)) ** 2
         )
-        total += scheduled(algo.last_best.kl, progress) * terms["loss/teacher_kl"]
-        total += scheduled(algo.last_best.value, progress) * terms["loss/teacher_value"]
+        total += scheduled(algo.teacher.value, progress) * terms["loss/teacher_value"]
     return total, {"loss": total, **terms}

@@ -35,3 +35,20 @@ def vtrace(
     steps = errors, trace * discount * continues, ratio
     advantage, gap = jax.lax.scan(back, jnp.zeros_like(errors[0]), steps, reverse=True)[1]
     return advantage, value + gap
+
+
+def upgo(
+    value: jax.Array,
+    next_value: jax.Array,
+    reward: jax.Array,
+    discount: jax.Array,
+    continues: jax.Array,
+) -> jax.Array:
+    """The advantage under the upgoing return (Vinyals et al., 2019), with inputs as for `vtrace`.
+
+    It follows the game while each next action did at least as well as expected, and bootstraps
+    at the first that did not.
+    """
+    good = reward + discount * next_value >= value
+    follows = continues & jnp.roll(good, -1, axis=0)  # Nothing flows back into the last step.
+    return vtrace(value, next_value, reward, discount, follows, jnp.ones_like(value), trace=1)[0]

@@ -6,11 +6,14 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
+from rtsjax.arrays import choose
 from rtsjax.devices import AXIS, BY_GAME, BY_STEP, SHARED, game_keys, game_numbers
 from rtsjax.env import Env, Observation, Outcome, Settings, Spec, Tree, to_slots, training_settings
 from rtsjax.nets.network import Decision, Network
 
+from . import rivals
 from .config import Algo
+from .rivals import SELF, Bank, Lineup, bot_code
 
 
 class Players(NamedTuple):
@@ -29,23 +32,44 @@ class Lesson(NamedTuple):
     own_levels: int = 0  # which the pool holds after so many of this stage's.
 
 
+class Cast(NamedTuple):
+    """The networks that play beside the learner's. They are compiled in."""
+
+    teacher: Network | None = None
+    rivals: tuple[Network, ...] = ()  # One for each bank.
+    bots: bool = False  # A lineup may name the env's bots.
+
+
+class Others(NamedTuple):
+    """Their weights, and whom each game meets next. The host may change them at any update."""
+
+    teacher: Tree = None  # By default, the last-best policy teaches.
+    banks: tuple[Bank, ...] = ()
+    lineup: Lineup | None = None  # For the games of all devices.
+
+
 class Games(NamedTuple):
     """The games in progress. Every leaf leads with B."""
 
     state: Tree
     observation: Observation
     age: jax.Array  # int32: steps since the game began
+    lineup: Lineup
     memory: jax.Array | None  # The learner's, before `observation`,
-    past_memory: jax.Array | None  # and the last-best policy's.
+    teacher_memory: jax.Array | None  # the teacher's,
+    rival_memories: tuple[jax.Array | None, ...]  # and that of each bank.
 
 
 class Step(NamedTuple):
     observation: Observation
     memory: jax.Array | None  # Before the observation.
     decision: Decision
-    teacher: Decision | None  # What the last-best policy thinks of the same action.
-    outcome: Outcome  # The opponent's seats are not `valid`.
+    teacher: Decision | None  # What the teacher thinks of the same action.
+    outcome: Outcome  # A rival's seats are not `valid`.
     length: jax.Array  # int32 [B]: the game's length if it just ended, or 0
+    bouts: jax.Array | None = (
+        None  # int32 [B, 2]: under the host's lineup, the rival and the points
+    )
 
 
 class Rollout(NamedTuple):
@@ -59,12 +83,30 @@ class Rollout(NamedTuple):
 LAYOUT = Rollout(BY_STEP, BY_GAME, BY_GAME, SHARED, SHARED)  # type: ignore[arg-type]
 
 
-def settings_for(spec: Spec, algo: Algo, lesson: Lesson, levels: Tree, keys: jax.Array) -> Settings:
-    """For this device's games, given a key for each."""
-    settings = training_settings(levels, len(keys))
+def lineup_for(spec: Spec, algo: Algo, lesson: Lesson, chosen: Lineup | None, count: int) -> Lineup:
+    """For the next of this device's games: what the host has `chosen`, or else the config's."""
+    numbers = game_numbers(count)
+    if chosen is not None:
+        return jax.tree.map(lambda leaf: leaf[numbers], chosen)
+    rival = jnp.where(numbers < round(algo.last_best.opponent_share * algo.games), 0, SELF)
     if lesson.opponent is not None:
-        bots = jnp.full((len(keys), spec.players), spec.bots.index(lesson.opponent), jnp.int32)
-        settings = settings._replace(bots=bots.at[:, 0].set(-1))
+        rival = jnp.full(count, bot_code(spec.bots.index(lesson.opponent)))
+    zeros = jnp.zeros(count, jnp.int32)
+    return Lineup(rival.astype(jnp.int32), zeros, zeros - 1, zeros - 1)
+
+
+def settings_for(
+    spec: Spec,
+    algo: Algo,
+    lesson: Lesson,
+    bots: bool,
+    lineup: Lineup,
+    levels: Tree,
+    keys: jax.Array,
+) -> Settings:
+    """For this device's games, given a key for each."""
+    bots = bots or lesson.opponent is not None
+    settings = lineup.apply(training_settings(levels, len(keys)), spec.players, bots)
     if lesson.rehearsing:
         own, pool = lesson.own_levels, len(jax.tree.leaves(levels)[0])
         on_stage = game_numbers(len(keys)) < algo.games - lesson.rehearsing
@@ -79,37 +121,42 @@ def play(
     network: Network,
     algo: Algo,
     lesson: Lesson,
+    cast: Cast,
     players: Players,
     key: jax.Array,
     games: Games,
     levels: Tree,
+    others: Others,
 ) -> Rollout:
     """`algo.rollout` steps of this device's games."""
-    count = len(games.age)
-    against_past = game_numbers(count) < round(algo.last_best.opponent_share * algo.games)
-    opposed = against_past | (lesson.opponent is not None)
-    frozen = opposed[:, None] & (jnp.arange(env.spec.players) > 0)
+    spec, count, banks = env.spec, len(games.age), others.banks
+    coming = lineup_for(spec, algo, lesson, others.lineup, count)
+    teaching = players.last_best if others.teacher is None else others.teacher
+    if algo.last_best.opponent_share:
+        banks = (Bank(jnp.zeros(1, jnp.int32), jax.tree.map(lambda x: x[None], players.last_best)),)
 
     def step(games: Games, keys: tuple[jax.Array, jax.Array]) -> tuple[Games, Step]:
-        (own_keys, past_keys, env_keys), level_keys = keys
-        settings = settings_for(env.spec, algo, lesson, levels, level_keys)
-        seen, past_memory = games.observation, games.past_memory
+        (own_keys, rival_keys, env_keys), level_keys = keys
+        seen, lineup, teacher, teacher_memory = games.observation, games.lineup, None, None
+        settings = settings_for(spec, algo, lesson, cast.bots, lineup, levels, level_keys)
         decision = network.act(players.params, seen, own_keys, memory=games.memory)
-        action, teacher = decision.action, None
-        if algo.last_best.teaches:
-            teacher = network.score(players.last_best, seen, action, games.past_memory)
-            teacher, past_memory = teacher._replace(memory=None), teacher.memory
-        if algo.last_best.opponent_share:
-            past = network.act(players.last_best, seen, past_keys, memory=games.past_memory)
-            action = jnp.where(to_slots(frozen, seen)[..., None], past.action, action)
-            past_memory = past.memory
+        if cast.teacher:
+            teacher = cast.teacher.score(teaching, seen, decision.action, games.teacher_memory)
+            teacher, teacher_memory = teacher._replace(memory=None, parts=None), teacher.memory
+        action, rival_memories = rivals.act(
+            cast.rivals, banks, lineup, seen, rival_keys, games.rival_memories, decision.action
+        )
         state, observation, outcome = env.step(games.state, action, env_keys, settings)
-        age = games.age + outcome.valid.any(axis=1)
-        seated = seen.seated.reshape(frozen.shape)
-        outcome = outcome._replace(valid=outcome.valid & seated & ~frozen)
-        after = Games(state, observation, age * ~outcome.done, decision.memory, past_memory)
+        age, done = games.age + outcome.valid.any(axis=1), outcome.done
+        memories = decision.memory, teacher_memory, rival_memories
+        after = Games(state, observation, age * ~done, choose(done, coming, lineup), *memories)
+        bouts = (
+            None if others.lineup is None else jnp.stack([lineup.rival, rivals.points(outcome)], -1)
+        )
+        own = seen.seated.reshape(outcome.valid.shape) & ~lineup.frozen(spec.players)
+        outcome = outcome._replace(valid=outcome.valid & own)
         decision = decision._replace(log_probs={}, memory=None)  # Large, and not learned from.
-        return after, Step(seen, games.memory, decision, teacher, outcome, age * outcome.done)
+        return after, Step(seen, games.memory, decision, teacher, outcome, age * done, bouts)
 
     split = partial(jax.random.split, num=(algo.rollout + 1, 3))
     keys = jax.vmap(split, out_axes=2)(game_keys(key, count))

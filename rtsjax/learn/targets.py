@@ -1,5 +1,6 @@
 """Turn what happened in a rollout into training targets."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax
@@ -24,6 +25,8 @@ class Batch(NamedTuple):
     value_target: jax.Array  # [P]
     win_target: jax.Array  # [P]: a probability
     teacher: Decision | None
+    part_targets: dict[str, jax.Array] | None = None  # [P] by reward, for a value head of each
+    upgoing: jax.Array | None = None  # [P]: UPGO's advantage, normalised likewise
 
 
 def opinions(
@@ -42,32 +45,34 @@ def opinions(
     return now, rescore(memory, (rollout.games.observation, now.action[-1] * 0))[1]
 
 
-def prepare(algo: Algo, steps: Step, now: Decision, last: Decision) -> Batch:
+def prepare(
+    algo: Algo, rewards: Sequence[str], steps: Step, now: Decision, last: Decision
+) -> Batch:
     """Add targets to a rollout, given the learner's `opinions`."""
     outcome, acted = steps.outcome, steps.decision
     result = (outcome.terminated * jnp.where(outcome.place == 1, 1, -1)).astype(jnp.float32)
     ratio = jnp.exp(to_players(now.log_prob - acted.log_prob, steps.observation))
 
-    def estimate(value: jax.Array, final: jax.Array, reward: jax.Array, gamma: float) -> tuple:
+    def path(value: jax.Array, final: jax.Array, reward: jax.Array, gamma: float) -> tuple:
+        later = jnp.concatenate([value[1:], final[None]])
+        discount = jnp.float32(gamma) * ~outcome.terminated
+        return value, later, reward, discount, outcome.valid & ~outcome.done[..., None]
+
+    def estimate(path: tuple) -> tuple[jax.Array, jax.Array]:
+        weight = jnp.where(outcome.valid, ratio, 0)  # Nothing flows back from a lost step.
+        inputs = *path, weight
         return returns.vtrace(
-            value,
-            jnp.concatenate([value[1:], final[None]]),
-            reward,
-            discount=jnp.float32(gamma) * ~outcome.terminated,
-            continues=outcome.valid & ~outcome.done[..., None],
-            ratio=jnp.where(outcome.valid, ratio, 0),  # Nothing flows back from a lost step.
-            trace=algo.gae_lambda,
-            rho_bar=algo.rho_bar,
-            c_bar=algo.c_bar,
+            *inputs, trace=algo.gae_lambda, rho_bar=algo.rho_bar, c_bar=algo.c_bar
         )
 
     reward = outcome.reward.sum(axis=-1) if algo.reward == "shaped" else result
-    advantage, value_target = estimate(now.value, last.value, reward, algo.gamma)
+    returned = path(now.value, last.value, reward, algo.gamma)
     # tanh(logit / 2) is the expected result. It is discounted only where it steers the policy.
     steers = algo.critic == "winner"
     expected = jnp.tanh(now.win_logit / 2), jnp.tanh(last.win_logit / 2)
-    win_advantage, win_target = estimate(*expected, result, algo.gamma if steers else 1.0)
-    return Batch(
+    won = path(*expected, result, algo.gamma if steers else 1.0)
+    (advantage, value_target), (win_advantage, win_target) = estimate(returned), estimate(won)
+    batch = Batch(
         steps.observation,
         acted.action,
         acted.log_prob,
@@ -77,6 +82,19 @@ def prepare(algo: Algo, steps: Step, now: Decision, last: Decision) -> Batch:
         (1 + win_target.clip(-1, 1)) / 2,
         steps.teacher,
     )
+    if (
+        now.parts and last.parts
+    ):  # The estimator is linear, so their advantages add up to the total's.
+        parts = {
+            name: estimate(path(now.parts[name], last.parts[name], reward, algo.gamma))[1]
+            for name, reward in zip(rewards, jnp.unstack(outcome.reward, axis=-1), strict=True)
+        }
+        batch = batch._replace(part_targets=parts)
+    if algo.upgo:
+        value, *rest, continues = won if steers else returned
+        upgoing = returns.upgo(value, *rest, continues & jnp.roll(outcome.valid, -1, axis=0))  # type: ignore[call-arg]
+        batch = batch._replace(upgoing=standardise(upgoing, outcome.valid))
+    return batch
 
 
 def standardise(values: jax.Array, mask: jax.Array) -> jax.Array:

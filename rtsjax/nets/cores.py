@@ -6,11 +6,16 @@ import jax.numpy as jnp
 
 from rtsjax.env import Observation
 
-from .encoders import Layer, ownership
+from .encoders import Layer, Model, ownership
 
 
 class Lstm(Layer):
     """Reads a seat and all that is in view, and adds its output to the seat and its entities."""
+
+    @staticmethod
+    def size(model: Model) -> int:
+        """Of a seat's memory."""
+        return 2 * model.width
 
     @nn.compact
     def __call__(
@@ -35,3 +40,6 @@ class Lstm(Layer):
         recalled = memory[..., width:].astype(self.dtype)
         entities += ownership(view, self.dtype) @ self.dense(recalled, width, "entities")
         return entities, seats + recalled, memory
+
+
+CORES = {"lstm": Lstm}

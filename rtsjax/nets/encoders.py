@@ -15,7 +15,7 @@ class Model:
     """The `model` config."""
 
     encoder: str = "pooled"
-    core: str = "none"  # Or `lstm`, which gives each seat a memory of its game.
+    core: str = "none"  # Or `lstm` or `transformer`, which give each seat a memory of its game.
     width: int = 32
     depth: int = 2
     expansion: float = 1.0  # The hidden width of a block's MLP, as a multiple of `width`.
@@ -24,10 +24,15 @@ class Model:
     head_width: int = 16  # Every source-target pair gets a hidden layer this wide.
     grid_width: int = 8  # The channels of the ResNet, in a game with a grid,
     grid_depth: int = 1  # and its residual blocks.
+    history: int = 8  # The steps that a transformer core attends to.
+    values: str = "total"  # One value head for the whole reward, or one for `each` component.
+    secrets: bool = False  # The critic also reads what the game keeps from the policy.
 
     def __post_init__(self) -> None:
         check_choice("model.encoder", self.encoder, ENCODERS)
-        check_choice("model.core", self.core, ("none", "lstm"))
+        check_choice("model.core", self.core, ("none", "lstm", "transformer"))
+        check_choice("model.values", self.values, ("total", "each"))
+        check("model.history", self.history, 1, 1024)
         check_choice("model.activation", self.activation, ("relu", "gelu", "swiglu"))
         for key in ("width", "depth", "attention_heads", "head_width", "grid_width", "grid_depth"):
             check(f"model.{key}", getattr(self, key), 1, 16_384)
@@ -48,6 +53,15 @@ class Layer(nn.Module):
             scale * x.shape[-1] ** -0.5, jnp.float32
         )  # See `initial_params`.
         return nn.Dense(width, dtype=self.dtype, kernel_init=init, name=name)(x)
+
+    @nn.nowrap
+    def aside(self, x: jax.Array | None, name: str) -> jax.Array | float:
+        """The embedding of an input that a policy can do without. It adds nothing at first,
+        nor where the input is zero or absent, nor in a policy that was made without it."""
+        if x is None or not (self.is_initializing() or self.has_variable("params", name)):
+            return 0.0
+        zeros = nn.initializers.zeros
+        return nn.Dense(self.model.width, False, self.dtype, kernel_init=zeros, name=name)(x)
 
     @nn.nowrap
     def norm(self, x: jax.Array, name: str) -> jax.Array:
@@ -80,7 +94,7 @@ class Pooled(Layer):
         others = (others / jnp.maximum(others.sum(axis=-1, keepdims=True), 1)).astype(self.dtype)
         pool = owned.mT / (owned.mT.sum(axis=-1, keepdims=True) + 4)
         entities = self.dense(view.entities, width, "entities")
-        seats = self.dense(view.seats, width, "seats")
+        seats = self.dense(view.seats, width, "seats") + self.aside(view.goal, "goal")
         for block in range(self.model.depth):
             entities += self.mlp(entities + owned @ seats, f"entities_{block}")
             own = jnp.concatenate([seats, pool @ entities], axis=-1)
@@ -95,7 +109,7 @@ class Transformer(Layer):
     @nn.compact
     def __call__(self, view: Observation) -> tuple[jax.Array, jax.Array]:
         width, owned = self.model.width, ownership(view, self.dtype)
-        seats = self.dense(view.seats, width, "seats")
+        seats = self.dense(view.seats, width, "seats") + self.aside(view.goal, "goal")
         entities = self.dense(view.entities, width, "entities") + owned @ seats
         tokens = jnp.concatenate([entities, seats], axis=-2)
         own_seat = jnp.eye(owned.shape[-1], dtype=self.dtype) * view.seated[..., None]

@@ -10,10 +10,11 @@ import numpy as np
 from rtsjax.env import Head, Observation, Tree
 
 from . import categorical
-from .cores import Lstm
+from .cores import CORES
 from .encoders import ENCODERS, Layer
 from .grids import Crop, ResNet
 from .heads import HEADS, QUIET, Targets
+from .weights import CRITIC, HEAD, fold
 
 
 class Decision(NamedTuple):
@@ -26,10 +27,12 @@ class Decision(NamedTuple):
     value: jax.Array  # [P]: the expected return
     win_logit: jax.Array  # [P]: the log-odds of winning
     memory: jax.Array | None = None  # [V, Q, ...]: the core's state, for the next step
+    parts: dict[str, jax.Array] | None = None  # [P] by reward, adding up to `value`
 
 
 class Network(Layer):
     heads: tuple[Head, ...]
+    rewards: tuple[str, ...] = ()
 
     @property
     def recurrent(self) -> bool:
@@ -62,7 +65,7 @@ class Network(Layer):
         entities, seats = ENCODERS[self.model.encoder](self.model, self.dtype, name="encoder")(view)
         if self.recurrent:
             before: Tree = self.blank_memory(view) if memory is None else memory
-            core = Lstm(self.model, self.dtype, name="core")
+            core = CORES[self.model.core](self.model, self.dtype, name="core")
             entities, seats, memory = core(view, entities, seats, before)
         context = self.dense(
             entities[..., : view.acts.shape[-1], :], 2 * self.model.head_width, "slot"
@@ -88,22 +91,36 @@ class Network(Layer):
             return choice
 
         for head in self.heads:
-            module = HEADS[head.kind](self.model, self.dtype, head, name=f"head_{head.name}")
+            module = HEADS[head.kind](self.model, self.dtype, head, name=HEAD + head.name)
             embedding = module(context, Targets(entities, cells), view, choose)
             context += jnp.where(used[head.name][..., None], embedding, 0)
 
-        hidden = nn.relu(self.dense(seats, self.model.width, "critic"))
-        critic = self.dense(hidden, 2, "critic_out", QUIET).astype(jnp.float32)
-        value, win_logit = jnp.unstack(critic.reshape(*critic.shape[:-3], -1, 2), axis=-1)
+        value, win_logit, parts = self._judge(seats, view.secrets if self.model.secrets else None)
         chosen = jnp.stack(list(columns.values()), axis=-1)
-        return Decision(chosen, log_prob, log_probs, used, value, win_logit, memory)
+        return Decision(chosen, log_prob, log_probs, used, value, win_logit, memory, parts)
+
+    @nn.nowrap
+    def _judge(self, seats: jax.Array, secrets: jax.Array | None) -> tuple[Tree, ...]:
+        hidden = self.dense(seats, self.model.width, CRITIC)
+        hidden = nn.relu(hidden + self.aside(secrets, f"{CRITIC}_secrets"))
+
+        def outputs(count: int, name: str) -> tuple[jax.Array, ...]:
+            found = self.dense(hidden, count, f"{CRITIC}_{name}", QUIET).astype(jnp.float32)
+            return jnp.unstack(found.reshape(*found.shape[:-3], -1, count), axis=-1)
+
+        value, win_logit = outputs(2, "out")
+        if self.model.values == "total":
+            return value, win_logit, None
+        parts = {name: outputs(1, f"of_{name}")[0] for name in self.rewards}
+        return sum(parts.values()), win_logit, parts
 
     @nn.nowrap
     def blank_memory(self, view: Observation) -> jax.Array | None:
         """What a policy starts with, or None if it has no core. `view` may be just shapes."""
         if not self.recurrent:
             return None
-        return jnp.zeros((*view.seated.shape, 2 * self.model.width), jnp.float32)
+        size = CORES[self.model.core].size(self.model)
+        return jnp.zeros((*view.seated.shape, size), jnp.float32)
 
     @nn.nowrap
     def initial_params(self, seed: int, view: Observation) -> Tree:
@@ -136,14 +153,14 @@ class Network(Layer):
         """Sample, with one key per game."""
         shape = (*view.acts.shape[1:], len(self.heads))
         noise = jax.vmap(lambda key: jax.random.uniform(key, shape, jnp.float32))(keys)
-        weights = {"params": params}
+        weights = {"params": fold(params)}
         return self.apply(weights, view, noise=noise, temperature=temperature, memory=memory)  # type: ignore[return-value]
 
     @nn.nowrap
     def score(
         self, params: Tree, view: Observation, action: jax.Array, memory: jax.Array | None = None
     ) -> Decision:
-        return self.apply({"params": params}, view, action=action, memory=memory)  # type: ignore[return-value]
+        return self.apply({"params": fold(params)}, view, action=action, memory=memory)  # type: ignore[return-value]
 
 
 def _column(head: Head, option: jax.Array, view: Observation) -> jax.Array:

@@ -111,7 +111,7 @@ class Checkpoints:
                 damaged[checkpoint] = str(error.__cause__)
                 continue
             shapes = targets(meta) if callable(targets) else targets
-            items = {name: _restore(checkpoint, name, tree) for name, tree in shapes.items()}
+            items = {name: restore_item(checkpoint, name, tree) for name, tree in shapes.items()}
             ocp.multihost.sync_global_processes("rtsjax:restored")
             if damaged and jax.process_index() == 0:
                 moves = [f"{path} ({why}) to {_set_aside(path)}" for path, why in damaged.items()]
@@ -178,7 +178,9 @@ def read_item(checkpoint: Path, name: str) -> PyTree:
         return orbax.restore(item, restore_args=as_numpy)
 
 
-def _restore(checkpoint: Path, name: str, target: PyTree) -> PyTree:
+def restore_item(checkpoint: Path, name: str, target: PyTree) -> PyTree:
+    """One item, in the shapes and shardings of `target`."""
+
     def fill(wanted: Any, found: Any) -> Any:
         if found is None:
             return jnp.zeros(wanted.shape, wanted.dtype, device=wanted.sharding)

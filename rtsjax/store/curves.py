@@ -1,4 +1,4 @@
-"""Learning curves as SVG, drawn without a plotting library."""
+"""Learning curves and heat maps as SVG, drawn without a plotting library."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -22,7 +22,13 @@ PANELS = {
     "game_length": "Game length",
     "steps_per_second": "Steps per second",
 }
-CURRICULUM_PANELS = {"stage": "Stage", "stage_win_rate": "Win rate on stage"}
+# These are drawn only if the run has them.
+OPTIONAL_PANELS = {
+    "stage": "Stage",
+    "stage_win_rate": "Win rate on stage",
+    "elo": "Elo over the start",
+    "accuracy": "Accuracy",
+}
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555")
 _WIDTH, _HEIGHT = 420, 280
 
@@ -30,7 +36,8 @@ _WIDTH, _HEIGHT = 420, 280
 def draw(rows: Sequence[Mapping[str, Any]], path: Path) -> None:
     """Plot the lines of a metrics log against `env_steps`. Any row may lack any key."""
     keys = sorted(set().union(*rows))
-    charts, panels = [], PANELS | (CURRICULUM_PANELS if "stage" in keys else {})
+    groups = {key.partition("/")[0] for key in keys}
+    charts, panels = [], PANELS | {k: title for k, title in OPTIONAL_PANELS.items() if k in groups}
     for index, (group, title) in enumerate(panels.items()):
         series = {
             key.removeprefix(f"{group}/"): [
@@ -88,6 +95,31 @@ def line_chart(
         legend += f'<tspan dx="{12 if index else 0}" fill="{colour}">● {escape(name)}</tspan>'
     parts.append(f'<text x="{left}" y="40">{legend}</text>')
     return _svg(width, height, parts)
+
+
+def heat_map(title: str, names: Sequence[str], values: np.ndarray) -> str:
+    """A whole SVG document of a square table, from red at 0 to blue at 1. NaN is left grey."""
+    cell, left = (30 if len(names) <= 30 else 13), 20 + 7 * max(map(len, names))
+    top, side = left + 20, cell * len(names)
+    parts = [_text(12, 22, title, 'font-size="14" font-weight="bold" fill="#222"')]
+    parts.append(f'<rect x="{left}" y="{top}" width="{side}" height="{side}" fill="#e4e4e4"/>')
+    for place, name in enumerate(names):
+        middle = cell * (place + 0.5) + 4
+        parts.append(_text(left - 6, top + middle, name, 'text-anchor="end"'))
+        parts.append(_text(6 - top, left + middle, name, 'transform="rotate(-90)"'))
+    for row, column in np.argwhere(np.isfinite(values)):
+        value, x, y = values[row, column], left + cell * column, top + cell * row
+        tones = zip((230, 120, 60), (255,) * 3, (80, 160, 220), strict=True)
+        colour = "".join(f"{round(np.interp(value, (0, 0.5, 1), tone)):02x}" for tone in tones)
+        tip = escape(f"{names[row]} v {names[column]}: {value:.0%}")
+        parts.append(
+            f'<rect x="{x}" y="{y}" width="{cell}" height="{cell}" fill="#{colour}">'
+            f"<title>{tip}</title></rect>"
+        )
+        if cell == 30:
+            label = f"{100 * value:.0f}"
+            parts.append(_text(x + 15, y + 19, label, 'text-anchor="middle" fill="#222"'))
+    return _svg(max(left + side + 12, 340), top + side + 12, parts)
 
 
 def _thin(points: Points) -> np.ndarray:

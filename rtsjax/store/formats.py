@@ -102,4 +102,5 @@ def read_stablehlo(path: Path) -> Callable[[Observation, Tree], tuple[jax.Array,
 
 
 def given_fields(view: Observation) -> dict[str, Tree]:
-    return {name: value for name, value in view._asdict().items() if value is not None}
+    fields = view._replace(secrets=None)._asdict()
+    return {name: value for name, value in fields.items() if value is not None}

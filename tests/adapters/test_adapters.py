@@ -88,7 +88,7 @@ def marked(observation):
 
 def random_policy(env, core="none"):
     blank = Policy("random", None, env.spec, {"model": dataclasses.asdict(Model(core=core))})
-    return replace(blank, params=blank.network.initial_params(0, observation_shapes(env)))
+    return replace(blank, stored=blank.network.initial_params(0, observation_shapes(env)))
 
 
 def pass_both_checkers(game, **options):

@@ -10,6 +10,7 @@ from rtsjax.arena.curriculum import Course, Standing
 from rtsjax.config import train_config
 from rtsjax.env import Outcome
 from rtsjax.learn import rollout
+from rtsjax.learn.rollout import Others
 from rtsjax.store.checkpoints import read_item
 from rtsjax.trainer import Trainer
 
@@ -81,7 +82,9 @@ def test_the_bots_seat_is_outside_the_loss():
     trainer = Trainer(*train_config([*SMALL, "env=ladder", "curriculum.start=1"]))
     levels, learner = trainer.levels(0), trainer.learner
     state = learner.init(0, levels)
-    valid = learner.play(state.players, state.key, state.games, levels).steps.outcome.valid
+    valid = learner.play(
+        state.players, state.key, state.games, levels, Others()
+    ).steps.outcome.valid
     assert valid.sum(axis=(0, 1)).tolist() == [8 * 16, 0]  # 12 steps: 3 resets, and a blind one.
 
 

@@ -107,6 +107,6 @@ def test_bad_input_gets_one_message(tmp_path, monkeypatch, capsys, eager_policy,
 def test_diverged_weights_are_refused(tmp_path, eager_policy, capsys):
     policy = rtsjax.load(eager_policy)
     params = jax.tree.map(lambda leaf: leaf * np.nan, policy.params)
-    write_orbax(tmp_path / "nan", dataclasses.replace(policy, params=params))
+    write_orbax(tmp_path / "nan", dataclasses.replace(policy, stored=params))
     assert export.main([f"run={tmp_path / 'nan'}", "format=kaggle", f"out={tmp_path / 'x'}"]) == 2
     assert "has diverged" in capsys.readouterr().err

@@ -32,7 +32,7 @@ def write_policy(path, core="lstm", sign=1):
         for gate in ("hi", "hf", "ho"):
             params["core"]["cell"][gate]["bias"][0] = 30
         params["core"]["entities"]["kernel"][0, 1] = sign
-    write_orbax(path, dataclasses.replace(policy, params=params))
+    write_orbax(path, dataclasses.replace(policy, stored=params))
     return path
 
 

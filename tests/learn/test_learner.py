@@ -15,17 +15,19 @@ from rtsjax.learn import targets
 from rtsjax.learn.config import Algo, LastBest, Schedule
 from rtsjax.learn.learner import Learner
 from rtsjax.learn.levels import LevelPool
+from rtsjax.learn.rollout import Cast, Others
 from rtsjax.nets.encoders import Model
 from rtsjax.nets.network import Network
 
 LEVELS = stack_levels([Toy().level(0)])
 
 
-def learner(count=1, env=None, core="none", **options):
+def learner(count=1, env=None, core="none", taught=False, **options):
     algo = Algo(**{"games": 16, "rollout": 12, "minibatches": 2} | options)
     env, model = env or Toy(), Model(core=core, width=8, depth=1, head_width=8)
     network = Network(model, algo.precision, env.spec.heads)
-    return Learner(env, network, algo, devices.mesh(count, algo.games))
+    cast = Cast(network if taught else None)
+    return Learner(env, network, algo, devices.mesh(count, algo.games), cast=cast)
 
 
 def train(learner, updates):
@@ -83,7 +85,7 @@ def test_actors_play_the_next_rollout_while_the_learner_learns():
 def test_a_stale_rollout_is_scored_again_by_the_learners_weights_and_memory(core):
     subject = learner(core=core, lag=1, learning_rate=Schedule(0.1))
     state, _ = train(subject, 2)
-    played = subject.play(state.earlier[0], state.key, state.games, LEVELS)
+    played = subject.play(state.earlier[0], state.key, state.games, LEVELS, Others())
     steps, score = jax.device_get(played.steps), jax.jit(subject.network.score)
     now, last = jax.jit(partial(targets.opinions, subject.network, subject.algo))(
         state.params, played
@@ -135,8 +137,8 @@ def test_three_updates_trace_once():
 
 
 def test_a_fresh_rollout_has_ratios_of_one_and_a_frozen_opponent_is_left_out():
-    last_best = LastBest(opponent_share=0.5, kl=Schedule(1.0), value=Schedule(1.0))
-    taught = learner(minibatches=1, last_best=last_best, clip_per="player")
+    last_best = LastBest(opponent_share=0.5)
+    taught = learner(minibatches=1, taught=True, last_best=last_best, clip_per="player")
     state = taught.init(0, LEVELS)
     # A past self that never points at anything.
     never = jax.tree.map(np.array, state.last_best)
@@ -144,7 +146,7 @@ def test_a_fresh_rollout_has_ratios_of_one_and_a_frozen_opponent_is_left_out():
     state, metrics = taught.update(state._replace(last_best=never), lambda _: LEVELS, 0.1)
     assert metrics["kl"] < 1e-9
     assert metrics["clipped"] == 0
-    assert metrics["loss/teacher_kl"] == pytest.approx(np.log(4), abs=0.1)
+    assert metrics["teacher_kl/target"] == pytest.approx(np.log(4), abs=0.1)
     assert metrics["loss/teacher_value"] < 1e-9
     # 24 of 32 seats guess for 10 steps, less the blind first one, and hit once in four.
     assert metrics["hits"] == pytest.approx(24 * 9 / 4, rel=0.25)
@@ -194,7 +196,7 @@ def test_the_orbit_wars_update_lowers_for_accelerators(platform, scale, monkeypa
 
     @jax.jit
     def update(state, levels):
-        played = subject.play(state.players, state.key, state.games, levels)
+        played = subject.play(state.players, state.key, state.games, levels, Others())
         return subject.learn(state.players, state.opt_state, played, np.float32(0))
 
     state = subject.abstract_state(levels)

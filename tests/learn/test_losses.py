@@ -5,7 +5,7 @@ import pytest
 
 from rtsjax.env import Observation
 from rtsjax.learn import losses
-from rtsjax.learn.config import Algo, LastBest, Schedule
+from rtsjax.learn.config import Algo, Schedule, Teacher
 from rtsjax.learn.optimizer import optimizer, scheduled
 from rtsjax.learn.targets import Batch
 from rtsjax.nets.network import Decision
@@ -59,7 +59,7 @@ def test_the_terms_add_up_with_their_weights():
 
 
 def test_the_teachers_terms_decay():
-    algo = Algo(last_best=LastBest(kl=Schedule(2.0), value=Schedule(4.0)))
+    algo = Algo(teacher=Teacher(Schedule(1.0), {"head": 2.0}, Schedule(4.0)))
     teacher, kl = (
         decision(jnp.zeros(4), (0.8, 0.2), value=3.0),
         0.8 * np.log(1.6) + 0.2 * np.log(0.4),

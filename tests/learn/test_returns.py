@@ -76,7 +76,7 @@ def prepared(algo, value, reward, *, end=None, cut=None, lost=None, ratio=1.0, m
         acted, last = (Decision(None, 0.0 * yes, {}, {}, v, 0 * v) for v in (value[:-1], value[-1]))
         now = acted._replace(log_prob=acted.log_prob + jnp.log(ratio))
         steps = rollout.Step(view, None, acted, None, outcome, None)
-        return targets.prepare(algo, steps, now, last)
+        return targets.prepare(algo, ("only",), steps, now, last)
 
     layout = jax.P(None, devices.AXIS)
     return devices.spread(run, devices.mesh(mesh_size, 0), (layout,) * 2, layout)(value, outcome)

@@ -108,7 +108,7 @@ def untrained(tmp_path_factory):
     params = jax.tree.map(lambda leaf: np.zeros(leaf.shape, np.float32), shapes)
     params["critic_out"]["bias"][:] = 0.25, np.log(3)
     path = tmp_path_factory.mktemp("policies") / "untrained"
-    write_orbax(path, dataclasses.replace(blank, params=params))
+    write_orbax(path, dataclasses.replace(blank, stored=params))
     return path
 
 

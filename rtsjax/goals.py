@@ -1,0 +1,98 @@
+"""Strategy goals (z): what a player is asked to build, and the file that lists them."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .env import Spec
+from .errors import UserError, check, check_choice
+from .files import read_json
+from .store.run import refuse_newer, write_atomically
+
+FORMAT_VERSION = 1
+LENGTH = 20  # Of a build order, at most.
+MAX_BYTES, MAX_VALUES = 64 * 2**20, 5_000_000
+FOREVER = 2**31 - 1
+
+
+@dataclass
+class Goals:
+    """The `goals` config."""
+
+    file: str | None = None  # As `rtsjax.imitate` writes from winners' games.
+    only: list[str] = field(default_factory=list)  # For each, the goal to build nothing else.
+    blank: float = 0.15  # This part of the players gets none.
+    order: float = 1.0  # The weights of the rewards for the build order,
+    built: float = 0.25  # and for the set of things built.
+    span: int | None = None  # The latter halves after so many steps, twice, and then stops.
+
+    def __post_init__(self) -> None:
+        check("goals.blank", self.blank, 0, 1)
+        check("goals.order", self.order, 0)
+        check("goals.built", self.built, 0)
+        check("goals.span", 1 if self.span is None else self.span, 1, FOREVER)
+
+
+class Goal(NamedTuple):
+    order: Any  # int32 [LENGTH]: 1 + a place in `spec.builds`, and 0 after the last
+    places: Any  # float32 [LENGTH, 2]: where each was built, or NaN
+    built: Any  # bool [len(spec.builds)]
+    steps: Any  # int32: the length of the game that it comes from
+
+
+def extract(spec: Spec, built: np.ndarray, places: np.ndarray | None = None) -> dict[str, Any]:
+    """A file's entry for one player's game, given its `Outcome.built` [T] and `built_at`."""
+    steps = np.flatnonzero(built)
+    names = [spec.builds[kind - 1] for kind in built[steps]]
+    entry = {"order": names[:LENGTH], "built": sorted(set(names)), "steps": len(built)}
+    return entry if places is None else entry | {"places": places[steps[:LENGTH]].tolist()}
+
+
+def write(path: Path, spec: Spec, entries: Mapping[str, Any]) -> None:
+    content = {"format_version": FORMAT_VERSION, "game": spec.game, "goals": entries}
+    write_atomically(path, json.dumps(content, indent=1))
+
+
+def read(config: Goals, spec: Spec) -> dict[str, Goal]:
+    """The goals that a config asks for, by name."""
+    if (config.file or config.only) and not spec.builds:
+        raise UserError(f"{spec.game} reports no builds, so it has no goals. Leave out goals.*.")
+    for name in config.only:
+        check_choice("each of goals.only", name, spec.builds)
+    goals = {name: parse(spec, {"order": [name] * LENGTH}) for name in config.only}
+    if not config.file:
+        return goals
+    path = Path(config.file).expanduser()
+    data = read_json(path, MAX_BYTES, MAX_VALUES)
+    if not (isinstance(data, dict) and isinstance(data.get("format_version"), int)):
+        raise UserError(f"{path} is not a file of goals: it has no format_version.")
+    refuse_newer(path, data["format_version"], FORMAT_VERSION)
+    if data.get("game") != spec.game:
+        raise UserError(f"{path} holds goals for {data.get('game')!r:.40}, not for {spec.game}.")
+    if not (isinstance(data.get("goals"), dict) and data["goals"]):
+        raise UserError(f"{path} holds no goals.")
+    for name, entry in data["goals"].items():
+        try:
+            goals[name] = parse(spec, entry)
+        except (UserError, KeyError, TypeError, ValueError, OverflowError) as error:
+            why = error if isinstance(error, UserError) else "See docs/recipes.md for the format."
+            raise UserError(f"The goal {name!r:.60} in {path} is malformed. {why}") from None
+    return goals
+
+
+def parse(spec: Spec, entry: Mapping[str, Any]) -> Goal:
+    order = list(entry["order"])
+    built, steps = list(entry.get("built", order)), int(entry.get("steps", FOREVER))
+    for name in (*order, *built):
+        check_choice("Each build", name, spec.builds)
+    check("The length of its order", len(order), 0, LENGTH)
+    check("Its steps", steps, 1, FOREVER)
+    kinds, places = np.zeros(LENGTH, np.int32), np.full((LENGTH, 2), np.nan, np.float32)
+    kinds[: len(order)] = [1 + spec.builds.index(name) for name in order]
+    if "places" in entry:
+        places[: len(order)] = np.array(entry["places"], np.float32).reshape(len(order), 2)
+    return Goal(kinds, places, np.array([name in built for name in spec.builds]), np.int32(steps))

@@ -1,0 +1,232 @@
+"""A league's learners take turns at one compiled update, each with games of its own."""
+
+import dataclasses
+import json
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+import jax
+import numpy as np
+
+from . import prior
+from .arena.league import BOT, LEARNERS, START, League, Member
+from .config import Train
+from .env import Env, Tree
+from .errors import UserError, check, check_choice
+from .learn.learner import State
+from .learn.rivals import SELF, Bank, Lineup, bot_code
+from .learn.rollout import Cast, Others
+from .loop import Row
+from .policy import Policy, load
+from .store import curves
+from .store.run import write_atomically
+from .trainer import Trainer
+
+FORMAT_VERSION = 1  # Of league.json.
+
+
+@dataclass
+class Bookings:
+    """The members, by number, whose weights a learner's banks must hold."""
+
+    playing: list[int] = field(default_factory=list)  # In its games under way,
+    recent: list[list[int]] = field(default_factory=list)  # and in rollouts that may be queued.
+
+    @property
+    def busy(self) -> set[int]:
+        return {*self.playing, *(number for lineup in self.recent for number in lineup)}
+
+
+class LeagueTrainer(Trainer):
+    """The loop's state is the first main's. Snapshots stay on disk until a game needs them."""
+
+    def __init__(self, config: Train, env: Env) -> None:
+        rules, spec = config.league, env.spec
+        if min(spec.player_counts) < 2:
+            raise UserError(
+                f"A league needs games of two seats or more, and this {spec.game} has one. "
+                "Raise the env's number of seats."
+            )
+        check(f"With algo.lag={config.algo.lag}, league.loaded", rules.loaded, config.algo.lag + 2)
+        bots = [bot for bot in spec.bots if bot != "random"] if rules.bots is None else rules.bots
+        for bot in bots:
+            check_choice("each of league.bots", bot, spec.bots)
+        self._seeds = {f"seed_{number}": path for number, path in enumerate(rules.seeds)}
+        self.league = League(rules, [*dict.fromkeys(bots)], [*self._seeds])
+        self._bookings = [Bookings() for _ in self.league.learners]
+        self._states: list[State] = []
+        self._read = lru_cache(4 * rules.loaded)(self._read_snapshot)
+        super().__init__(config, env)
+        for goal in rules.goals.values():
+            if goal not in self.goals:
+                raise UserError(f"league.goals names {goal!r}. Add it to goals.only or goals.file.")
+
+    def recruit(self) -> tuple[Cast, Others]:
+        """The first bank is for the learners' own architecture. Seeds may need further ones."""
+        cast, others = super().recruit()
+        self.borrowed[START] = self._policy(self.initial)
+        kinds = {(self.network, jax.tree.structure(self.initial)): 0}
+        self._blanks, self._bank_of = [self.initial], {}
+        for name, path in self._seeds.items():
+            seed = self.borrowed[name] = prior.borrow(self.config, name, path, self.spec)
+            network = seed.network.clone(dtype=self.config.algo.precision)
+            bank = kinds.setdefault((network, jax.tree.structure(seed.stored)), len(kinds))
+            self._bank_of[name] = bank
+            self._blanks += [seed.stored] * (bank == len(self._blanks))
+        bots = any(member.role == BOT for member in self.league.members)
+        cast = cast._replace(rivals=tuple(network for network, _ in kinds), bots=bots)
+        lineup = Lineup(*np.zeros((len(Lineup._fields), self.config.algo.games), np.int32))
+        return cast, others._replace(banks=self._banks([]), lineup=lineup)
+
+    def first_state(self) -> State:
+        self._states = [self._enlist(learner, self.initial) for learner in self.league.learners]
+        return self._states[0]
+
+    def update(self, state: State, fraction: float, batch: int = 0) -> tuple[State, Row]:
+        league, self._states[0] = self.league, state
+        learner = self._learner = league.next_up()
+        bookings, own = self._bookings[learner.number], learner.number
+        lineup = self._lineup(learner)
+        banks = self._banks([each for each in league.members if each.number in bookings.busy])
+        self.others = self.others._replace(banks=banks, lineup=lineup)
+        self._states[own], row = super().update(self._states[own], fraction, own)
+        bookings.playing = _banked(row.pop("rivals"))
+        rival, points = np.moveaxis(row.pop("bouts"), -1, 0)
+        results = {
+            member.number: (points[(rival == self._code(member)) & (points >= 0)] / 2).tolist()
+            for member in league.members
+        }
+        league.record(learner, self.steps_per_update, results)
+        return self._states[0], row
+
+    def review(self, state: State, row: Row) -> tuple[State, float | None]:
+        league, learner = self.league, self._learner
+        won, lost = league.points[learner.number], league.points[:, learner.number]
+        for member, points, games in zip(league.members, won, won + lost, strict=True):
+            if games >= 1:
+                row[f"payoff/{learner.name}/{member.name}"] = float(points / games)
+        ratings = zip(league.learners, league.elo().tolist(), strict=False)
+        row |= {f"elo/{member.name}": rating for member, rating in ratings}
+        if self.fraction >= 1:  # Before a reset can take a learner's last weights away.
+            for member in league.learners[1:]:
+                prior.keep(self.folder, member.name, self._policy(self._weights(member)))
+        if league.ripe(learner):
+            self._take_snapshot(learner)
+        row |= {"league/learner": learner.number, "league/members": len(league.members)}
+        return super().review(state, row)
+
+    def contents(self, state: State) -> tuple[dict[str, Tree], dict[str, Any]]:
+        items, meta = super().contents(state)
+        meta["league"] = self.league.stored() | {"elo": self.league.elo().tolist()}
+        meta["bookings"] = [dataclasses.asdict(each) for each in self._bookings]
+        return items | _named(self._states), meta
+
+    def shapes(self, meta: dict[str, Any]) -> dict[str, Tree]:
+        self.league.restore(meta["league"])
+        self._bookings = [Bookings(**each) for each in meta["bookings"]]
+        return super().shapes(meta) | _named([self.state_shapes()] * len(self._bookings))
+
+    def resume(self, items: dict[str, Tree]) -> State:
+        others = (items[f"learner_{number}"] for number in range(1, len(self._bookings)))
+        self._states = [super().resume(items), *others]
+        return self._states[0]
+
+    def headline(self, row: Row) -> list[str]:
+        elo = row[f"elo/{self.league.members[0].name}"]
+        return [f"{row['league/members']} members", f"Elo {elo:+.0f}", *super().headline(row)]
+
+    def report(self) -> None:
+        super().report()
+        league = self.league
+        games, names = league.points + league.points.T, [member.name for member in league.members]
+        rates = np.where(games >= 1, league.points / np.maximum(games, 1), np.nan)
+        members = zip(league.members, league.elo().tolist(), strict=True)
+        table = {
+            "format_version": FORMAT_VERSION,
+            "members": [dataclasses.asdict(member) | {"elo": elo} for member, elo in members],
+            "win_rates": np.where(np.isnan(rates), None, rates.round(4)).tolist(),  # type: ignore[call-overload]
+            "games": games.round(2).tolist(),
+            "mixture": league.mixture(),
+        }
+        write_atomically(self.folder / "league.json", json.dumps(table))
+        title = "Win rate of each row against each column"
+        write_atomically(self.folder / "payoffs.svg", curves.heat_map(title, names, rates))
+
+    def _take_snapshot(self, learner: Member) -> None:
+        league, self.save_now = self.league, True
+        prior.keep(self.folder, league.snapshot(learner).name, self._policy(self._weights(learner)))
+        if origin := league.reset(learner, self._rng(learner, 1)):
+            self._states[learner.number] = self._enlist(learner, self._weights(origin))
+        league.retire(set().union(*(each.busy for each in self._bookings)))
+
+    def _enlist(self, learner: Member, params: Tree) -> State:
+        """A learner afresh, in new games."""
+        self._bookings[learner.number] = Bookings()
+        lineup, seed = self._lineup(learner), int(self._rng(learner, 2).integers(2**31))
+        self._bookings[learner.number].playing = _banked(lineup.rival)
+        return self.new_state(seed, params, lineup, learner.number)
+
+    def _lineup(self, learner: Member) -> Lineup:
+        """Draw an opponent for each of its games that may begin in the next rollout, and book them.
+
+        If the banks have no room for all, a few are drawn first and share the others' chances.
+        With no room for those either, the last few stay, until the games of earlier ones end.
+        """
+        members, bookings = self.league.members, self._bookings[learner.number]
+        room, lag, rng = self.config.league.loaded, self.config.algo.lag, self._rng(learner, 0)
+        chances = self.league.chances(learner)
+        codes = np.array([SELF if each is learner else self._code(each) for each in members])
+        banked = (codes > SELF) * chances
+        if len(bookings.busy | set(codes[banked > 0])) > room:
+            few = rng.choice(codes, max(room // (lag + 4), 1), p=banked / banked.sum())
+            if len(bookings.busy | set(few)) > room:
+                few = np.array(bookings.recent[-1] or sorted(bookings.busy)[:1])
+            chances += banked.sum() * (codes[:, None] == few).mean(axis=1) - banked
+        places = rng.choice(len(members), self.config.algo.games, p=chances.clip(0))
+        bookings.recent = [*bookings.recent, _banked(codes[places])][-1 - lag :]
+        goals = {name: number for number, name in enumerate(self.goals)}
+        columns = (
+            codes[places],
+            np.where(codes[places] == SELF, 0, min(self.spec.player_counts)),
+            np.full(len(places), goals.get(learner.goal, -1)),  # type: ignore[arg-type]
+            np.array([goals.get(member.goal, -1) for member in members])[places],  # type: ignore[arg-type]
+        )
+        return Lineup(*np.array(columns, np.int32))
+
+    def _banks(self, members: list[Member]) -> tuple[Bank, ...]:
+        banks, room = [], self.config.league.loaded
+        for number, blank in enumerate(self._blanks):
+            size = min([*self._bank_of.values()].count(number), room) if number else room
+            inside = [each for each in members if self._bank_of.get(each.name, 0) == number]
+            spare = size - len(inside)
+            trees = [*map(self._weights, inside), *[blank] * spare]
+            rivals = np.array([*(each.number for each in inside), *[SELF] * spare], np.int32)
+            banks.append(Bank(rivals, jax.tree.map(lambda *leaves: np.stack(leaves), *trees)))  # type: ignore[arg-type]
+        return tuple(banks)
+
+    def _weights(self, member: Member) -> Tree:
+        if member.role in LEARNERS:
+            return jax.device_get(self._states[member.number].params)
+        return self._read(member.name)
+
+    def _read_snapshot(self, name: str) -> Tree:
+        return load(self.folder / prior.POLICIES / name).stored
+
+    def _policy(self, params: Tree) -> Policy:
+        return Policy("", params, self.spec, dataclasses.asdict(self.config))
+
+    def _code(self, member: Member) -> int:
+        return bot_code(self.spec.bots.index(member.name)) if member.role == BOT else member.number
+
+    def _rng(self, learner: Member, purpose: int) -> np.random.Generator:
+        entropy = self.config.seed, 3, purpose, learner.number, self.progress.update
+        return np.random.default_rng(entropy)
+
+
+def _banked(rivals: Any) -> list[int]:
+    return np.unique(rivals[rivals > SELF]).tolist()
+
+
+def _named(states: list[State]) -> dict[str, Tree]:
+    return {f"learner_{number}": state for number, state in enumerate(states) if number}

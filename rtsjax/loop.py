@@ -1,0 +1,258 @@
+"""The host's side of any run: its folder, clock, signals, metrics and checkpoints."""
+
+import dataclasses
+import math
+import signal
+import sys
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+import jax
+from jax.sharding import Mesh
+from tqdm import tqdm
+
+from . import hosts
+from .config import Run, flatten
+from .env import Tree
+from .errors import UserError
+from .store import curves
+from .store.checkpoints import Checkpoints
+from .store.metrics import Metrics, check_extras, read_metrics
+from .store.run import open_run
+
+Row = dict[str, Any]
+
+
+@dataclass
+class Progress:
+    update: int = 0
+    seconds: float = 0.0  # Since the first update, over all starts.
+    cpu_seconds: float = 0.0
+
+
+class Loop(ABC):
+    """Making one checks the config. Only `run` compiles or writes anything.
+
+    With several processes, every one of them takes each decision from the same shared facts.
+    """
+
+    # The keys that may change when a run is resumed.
+    FREE: ClassVar[tuple[str, ...]] = (
+        *("run_dir", "devices", "total_steps", "max_minutes", "checkpoint", "log"),
+        *("distributed", "env.engines"),
+    )
+
+    def __init__(self, config: Run, mesh: Mesh, steps_per_update: int, usual_steps: int) -> None:
+        """`usual_steps` is the length of a run that names neither steps nor minutes."""
+        check_extras(config.log.tensorboard, config.log.wandb)
+        self.config, self.mesh, self.steps_per_update = config, mesh, steps_per_update
+        self.progress, self.save_now = Progress(), False
+        self.updates: int | None = None  # None when the clock sets the length.
+        if config.total_steps or not config.max_minutes:
+            self.updates = math.ceil((config.total_steps or usual_steps) / steps_per_update)
+
+    @abstractmethod
+    def start(self, state: Tree = None) -> Tree:
+        """Compile the update, and make a state if none was restored."""
+
+    @abstractmethod
+    def update(self, state: Tree, fraction: float) -> tuple[Tree, Row]:
+        """The next state and its metrics, which include `loss` and `param_norm`."""
+
+    @abstractmethod
+    def contents(self, state: Tree) -> tuple[dict[str, Tree], dict[str, Any]]:
+        """A checkpoint's items, and its JSON."""
+
+    @abstractmethod
+    def shapes(self, meta: dict[str, Any]) -> dict[str, Tree]:
+        """Take up a checkpoint's JSON, and give the shapes and shardings of its items."""
+
+    @abstractmethod
+    def resume(self, items: dict[str, Tree]) -> Tree:
+        """The state that a checkpoint holds."""
+
+    def prepare(self) -> None:
+        """Called once the folder is ours, before anything is restored."""
+        return None
+
+    def review(self, state: Tree, row: Row) -> tuple[Tree, float | None]:
+        """Called after each update. With a score, the state is saved and may become the best."""
+        return state, None
+
+    def headline(self, row: Row) -> list[str]:
+        """For the progress bar."""
+        return []
+
+    def report(self) -> None:
+        """Called in the first process at each save."""
+        curves.draw(read_metrics(self.folder), self.folder / "curves.svg")
+
+    def close(self) -> None:
+        return None
+
+    @property
+    def fraction(self) -> float:
+        """The part of the run that is over."""
+        if self.updates:
+            return self.progress.update / self.updates
+        return self.progress.seconds / (60 * (self.config.max_minutes or 0))
+
+    def run(self) -> int | None:
+        """Train until the run ends or pauses. Returns the signal that stopped it, if one did."""
+        with ExitStack() as stack:
+            self._open_folder(stack)
+            keep = self.config.checkpoint.keep
+            self.checkpoints = stack.enter_context(Checkpoints(self.folder, keep))
+            self.prepare()
+            state = self._restore()
+            if self.fraction >= 1:
+                return None
+            hosts.lead(lambda: self._open_metrics(stack))
+            print(f"Compiling for {self.mesh.size} x {jax.default_backend()}...", flush=True)
+            stack.callback(self.close)
+            stack.enter_context(hosts.watching())  # Before anything waits for a save.
+            state = self.start(state)
+            # The main thread keeps out of XLA, where it could not handle a signal.
+            with _deferred_signals() as signals, ThreadPoolExecutor(1, "trainer") as thread:
+                heard = thread.submit(self._loop, state, signals).result()
+                stack.close()  # The last save finishes while signals are still held back.
+        return heard[0] if heard else None
+
+    def train(self, state: Tree) -> tuple[Tree, Row]:
+        """Make one update, and return its line of metrics."""
+        progress, began = self.progress, time.monotonic()
+        # Schedules are read at the middle of the update, so a warm-up does not waste the first.
+        fraction = self.fraction + (0.5 / self.updates if self.updates else 0)
+        state, values = self.update(state, fraction)
+        progress.update += 1
+        if not math.isfinite(values["loss"] + values["param_norm"]):
+            raise UserError(
+                f"The loss or the weights stopped being finite in update {progress.update}. "
+                f"Any earlier checkpoint in {self.config.run_dir} is kept. "
+                "Try a new run_dir with a lower algo.learning_rate.start."
+            )
+        return state, {
+            "update": progress.update,
+            "env_steps": progress.update * self.steps_per_update,
+            "steps_per_second": self.steps_per_update / (time.monotonic() - began),
+            **values,
+        }
+
+    def _open_folder(self, stack: ExitStack) -> None:
+        stored = dataclasses.asdict(self.config)
+        own = flatten({key: stored[key] for key in stored.keys() - {"distributed"}})
+        own = {key: value for key, value in own.items() if not key.startswith("env.engines.")}
+        everyone = hosts.gather(own)
+        if keys := sorted(
+            key for key in own if any(o.get(key) != everyone[0].get(key) for o in everyone)
+        ):
+            raise UserError(
+                f"The processes differ in {', '.join(keys)}. Give all the same command."
+            )
+        opening = open_run(Path(self.config.run_dir), stored, self.FREE)
+        self.folder = Path(hosts.lead(lambda: str(stack.enter_context(opening))))
+        if not all(hosts.gather(self.folder.is_dir())):
+            raise UserError(f"Not every machine sees {self.folder}. Put run_dir on a shared disk.")
+
+    def _open_metrics(self, stack: ExitStack) -> None:
+        log = self.config.log
+        metrics = Metrics(
+            self.folder,
+            self.progress.update,
+            tensorboard=log.tensorboard,
+            wandb_project=log.wandb_project if log.wandb else None,
+            config=dataclasses.asdict(self.config),
+        )
+        self.metrics = stack.enter_context(metrics)
+
+    def _restore(self) -> Tree:
+        found = self.checkpoints.restore(self.shapes)
+        if found is None:
+            return None
+        _, items, meta = found
+        self.progress = Progress(**meta["progress"])
+        print(f"Resuming {self.config.run_dir} after update {self.progress.update}.")
+        return self.resume(items)
+
+    def _loop(self, state: Tree, signals: list[int]) -> list[int]:
+        """Returns the signals that any process has received."""
+        config, progress = self.config, self.progress
+        earlier, began = progress.seconds, time.monotonic()
+        cpu_origin = time.process_time() - progress.cpu_seconds
+        pause = earlier + 60 * (config.max_minutes or math.inf)
+        with _progress_bar(self.fraction) as bar:
+            stop = False
+            while not stop:
+                state, row = self.train(state)
+                clocks = earlier + time.monotonic() - began, time.process_time() - cpu_origin
+                seconds, cpu, received = zip(*hosts.gather([*clocks, signals]), strict=True)
+                row["seconds"] = progress.seconds = seconds[0]
+                row["cpu_seconds"] = progress.cpu_seconds = sum(cpu)
+                heard = [number for numbers in received for number in numbers]
+                score, failure = None, None
+                try:
+                    state, score = self.review(state, row)
+                except UserError as error:  # The weights are sound, so they are saved first.
+                    failure = error
+                if hosts.leads():
+                    self.metrics.write(row)
+                stop = self.fraction >= 1 or bool(heard or failure) or progress.seconds >= pause
+                due = self.save_now or progress.update % config.checkpoint.every_updates == 0
+                if stop or due or score is not None:
+                    self._save(state, score)
+                if failure:
+                    raise UserError(
+                        f"{failure}\nSaved {config.run_dir} at update {progress.update}. "
+                        "The same command resumes it."
+                    )
+                words = [f"{row['steps_per_second']:,.0f} steps/s", *self.headline(row)]
+                bar.set_postfix_str(", ".join(words), refresh=False)
+                bar.update(min(self.fraction, 1) - bar.n)
+        return heard
+
+    def _save(self, state: Tree, score: float | None) -> None:
+        (items, meta), self.save_now = self.contents(state), False
+        meta["progress"] = dataclasses.asdict(self.progress)
+        self.checkpoints.save(self.progress.update, items, meta, score)
+        if hosts.leads():
+            self.report()
+
+
+def _progress_bar(fraction: float) -> tqdm:
+    return tqdm(
+        total=1,
+        initial=fraction,
+        bar_format="{percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}",
+        mininterval=0.5 if sys.stderr.isatty() else 30,  # A log file needs few lines.
+        miniters=0,
+        smoothing=0,
+        disable=not hosts.leads(),
+    )
+
+
+@contextmanager
+def _deferred_signals() -> Iterator[list[int]]:
+    """Collect the first Ctrl-C or SIGTERM instead of acting on it. A second Ctrl-C acts."""
+    received: list[int] = []
+
+    def note(number: int, _: object) -> None:
+        if number == signal.SIGINT:
+            signal.signal(number, signal.SIG_DFL)
+        received.append(number)
+
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if threading.current_thread() is not threading.main_thread():
+        numbers = []
+    previous = {number: signal.signal(number, note) for number in numbers}
+    try:
+        yield received
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)

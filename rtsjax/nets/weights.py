@@ -1,0 +1,98 @@
+"""Weights by name, such as `encoder/entities/kernel`, and the low-rank adapters among them."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from typing import Any
+
+import numpy as np
+from flax.traverse_util import flatten_dict, unflatten_dict
+
+from rtsjax.env import Tree
+from rtsjax.errors import UserError, check, check_choice
+from rtsjax.portable import quantize
+
+LORA = "lora"  # Under this key: `scale`, and `a` and `b` under the name of each adapted layer.
+HEAD, CRITIC = "head_", "critic"  # How the names of those layers begin.
+
+
+@dataclass
+class Lora:
+    """The `lora` config (Hu et al., 2021): a layer's matrix W acts as W + scale * a @ b."""
+
+    rank: int = 0  # 0 trains the weights themselves.
+    scale: float = 1.0
+    layers: list[str] = field(default_factory=lambda: ["*"])  # Outside the action heads.
+    heads: list[str] | None = None  # By default, all.
+    quantize: str | None = None  # The base is first rounded as an export in this format is.
+
+    def __post_init__(self) -> None:
+        check("lora.rank", self.rank, 0, 4096)
+        check("lora.scale", self.scale, 1e-6)
+        check_choice("lora.quantize", self.quantize or "fp32", quantize.FORMATS)
+
+
+def by_name(params: Tree) -> dict[str, Any]:
+    return flatten_dict(params, sep="/")
+
+
+def nested(weights: dict[str, Any]) -> Tree:
+    return unflatten_dict(weights, sep="/")
+
+
+def matches(name: str, patterns: Iterable[str]) -> bool:
+    """A pattern names a weight or anything that holds it, and may have shell wildcards."""
+    return any(fnmatchcase(name, each) or fnmatchcase(name, f"{each}/*") for each in patterns)
+
+
+def check_patterns(key: str, patterns: Iterable[str], names: Sequence[str]) -> None:
+    for pattern in patterns:
+        if not any(matches(name, [pattern]) for name in names):
+            layers = dict.fromkeys(name.rpartition("/")[0] for name in names)
+            raise UserError(f"{key}: {pattern!r} matches none of {', '.join(layers)}.")
+
+
+def adapt(params: Tree, config: Lora, seed: int) -> Tree:
+    """The same policy with adapters, which add nothing as yet."""
+    bits = config.quantize or "fp32"
+    base = {name: quantize.roundtrip(leaf, bits) for name, leaf in by_name(params).items()}
+    matrices = [name for name in base if name.endswith("/kernel")]
+    trunk = [name for name in matrices if not name.startswith(HEAD)]
+    check_patterns("lora.layers", config.layers, trunk)
+    heads = ["*"] if config.heads is None else config.heads
+    adapters: dict[str, Any] = {"scale": np.float32(config.scale)}
+    normal = np.random.default_rng([seed, 2]).standard_normal
+    for name in matrices:
+        if matches(name.removeprefix(HEAD), config.layers if name in trunk else heads):
+            layer, (inputs, outputs) = name.removesuffix("/kernel"), base[name].shape
+            adapters[f"{layer}/a"] = normal((inputs, config.rank), np.float32) / inputs**0.5
+            adapters[f"{layer}/b"] = np.zeros((config.rank, outputs), np.float32)
+    if len(adapters) == 1:
+        raise UserError("lora.layers and lora.heads are both empty, so nothing would learn.")
+    return nested(base) | {LORA: nested(adapters)}
+
+
+def fold(params: Tree) -> Tree:
+    """Plain weights that act as these do with their adapters, if they have any."""
+    if LORA not in params:
+        return params
+    adapters, weights = by_name(params[LORA]), by_name({**params, LORA: {}})
+    for layer in (name.removesuffix("/a") for name in adapters if name.endswith("/a")):
+        change = adapters["scale"] * (adapters[f"{layer}/a"] @ adapters[f"{layer}/b"])
+        weights[f"{layer}/kernel"] = weights[f"{layer}/kernel"] + change
+    return nested(weights)
+
+
+def trained(params: Tree, frozen: Sequence[str]) -> dict[str, Any]:
+    """The weights that learn, by name. With adapters, only those do."""
+    wanted = [f"{LORA}/*/[ab]"] if LORA in params else ["*"]
+    return {
+        name: leaf
+        for name, leaf in by_name(params).items()
+        if matches(name, wanted) and not matches(name.removeprefix(f"{LORA}/"), frozen)
+    }
+
+
+def of_critic(name: str) -> bool:
+    """Whether this weight has no bearing on any action."""
+    return name.removeprefix(f"{LORA}/").startswith(CRITIC)

@@ -1,0 +1,91 @@
+"""What a run takes from earlier ones: its first weights, and policies to learn from or play."""
+
+import dataclasses
+import shutil
+from pathlib import Path
+
+import numpy as np
+
+from . import hosts
+from .config import PolicyRun
+from .env import Env, Spec, Tree, observation_shapes
+from .errors import UserError, check_choice
+from .nets import weights
+from .nets.network import Network
+from .policy import Policy, describe, load
+from .store.checkpoints import Checkpoints, find_checkpoint, restore_item
+from .store.run import has_checkpoint, writing
+
+POLICIES = "policies"  # In a run folder.
+
+
+def resumes(config: PolicyRun) -> bool:
+    return has_checkpoint(Path(config.run_dir).expanduser())
+
+
+def initial_params(config: PolicyRun, env: Env, network: Network) -> Tree:
+    """Random weights, with those of `init` in their places. A run that resumes needs no `init`."""
+    params = network.initial_params(config.seed, observation_shapes(env))
+    if config.init and not resumes(config):
+        params = _graft(config, load(config.init), env.spec, network, params)
+    if config.lora.rank:
+        for name in config.lora.heads or ():
+            check_choice("each of lora.heads", name, [head.name for head in env.spec.heads])
+        params = weights.adapt(params, config.lora, config.seed)
+    return params
+
+
+def _graft(config: PolicyRun, source: Policy, spec: Spec, network: Network, fresh: Tree) -> Tree:
+    """Layers that the source lacks stay fresh, if they are critics or begin by adding nothing."""
+    source.check_fits(spec)
+    theirs, asked = (dataclasses.asdict(each.model) for each in (source.network, network))
+    changed = [key for key in theirs.keys() - {"secrets", "values"} if theirs[key] != asked[key]]
+    if changed:
+        keys = " ".join(f"model.{key}={theirs[key]}" for key in sorted(changed))
+        raise UserError(
+            f"init={config.init} was trained with {keys}. "
+            "Leave out `model` and its keys to take that policy's."
+        )
+    own = weights.by_name(fresh)
+    for name, leaf in weights.by_name(source.params).items():
+        wanted = config.init_heads or not name.startswith(weights.HEAD)
+        if wanted and name in own and own[name].shape == np.shape(leaf):
+            own[name] = leaf
+    return weights.nested(own)
+
+
+def initial_moments(config: PolicyRun, shapes: Tree) -> Tree:
+    """The optimiser's state in `init`, or None unless the config asks for it."""
+    if not (config.init and config.init_optimizer) or resumes(config):
+        return None
+    checkpoint = find_checkpoint(Path(config.init))
+    try:
+        return restore_item(checkpoint, "optimizer", shapes)
+    except UserError:
+        raise UserError(
+            f"init_optimizer=true needs a checkpoint that trained the same weights with the same "
+            f"algo.optimizer, and {checkpoint} is not one. Leave the key out."
+        ) from None
+
+
+def borrow(config: PolicyRun, name: str, path: str, spec: Spec) -> Policy:
+    """The policy at `path`, or when the run resumes, the copy of it that `keep` made."""
+    own = Path(config.run_dir).expanduser() / POLICIES / name
+    policy = load(own if resumes(config) else path)
+    policy.check_fits(spec)
+    return policy
+
+
+def keep(run: Path, name: str, policy: Policy) -> None:
+    """Store a policy in a run folder, in place of any by that name. Every process calls this."""
+    folder = run / POLICIES / name
+
+    def clear() -> None:
+        with writing(folder):
+            if folder.exists():
+                shutil.rmtree(folder)
+
+    hosts.lead(clear)
+    with Checkpoints(folder, keep=2) as checkpoints:
+        checkpoints.save(0, {"params": policy.stored}, describe(policy.spec, policy.config), None)
+    hosts.gather(None)  # The first process has published it.
