@@ -104,6 +104,7 @@ class Spec:
     crop_features: tuple[str, ...] = ()
     secret_features: tuple[str, ...] = ()
     builds: tuple[str, ...] = ()  # What `Outcome.built` counts from 1. Goals are made of these.
+    tile_structures: tuple[str, ...] = ()  # What `Observation.tiles` counts from 1, if it is given.
 
 
 class Observation(NamedTuple):
@@ -125,6 +126,7 @@ class Observation(NamedTuple):
     crop: jax.Array | None = None  # Likewise: a close-up of fixed size, a multiple of 8.
     secrets: jax.Array | None = None  # float32 [Q, features]: what only a critic may read
     goal: jax.Array | None = None  # float32 [Q, features]: added by `Pursuit`, not by a game
+    tiles: jax.Array | None = None  # uint8 [rows, columns, 2]: `grid` finer; see `rtsjax.tiles`
 
 
 class Outcome(NamedTuple):
