@@ -1,6 +1,7 @@
 """GameRecords, the engine's replays: made, read and checked. They hold inputs and no state."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -74,11 +75,21 @@ def recognises(path: Path) -> bool:
     return isinstance(data, dict) and bool(data.keys() & {"gitCommit", "turns"})
 
 
+def seating(record: Json, seats: int) -> list[str]:
+    """The clientIDs of so many players, in their order: winners, then those who sent the most."""
+    clients = list(dict.fromkeys(player["clientID"] for player in record["info"]["players"]))
+    kind, *named = record["info"].get("winner") or [None]
+    winners = named if kind == "player" else named[1:]
+    sent = Counter(intent["clientID"] for turn in record["turns"] for intent in turn["intents"])
+    kept = sorted(clients, key=lambda client: (client not in winners, -sent[client]))[:seats]
+    return [client for client in clients if client in kept]
+
+
 class Replay:
     """A record on the engine, which has played its first `turn` turns."""
 
-    def __init__(self, path: Path, data: Json, game: Simulation) -> None:
-        self.path, self.game, self.turn = path, game, 0
+    def __init__(self, path: Path, data: Json, game: Simulation, clients: list[str]) -> None:
+        self.path, self.game, self.clients, self.turn = path, game, clients, 0
         self.intents, self.hashes = turns(data), _hashes(data)
 
     def play_to(self, end: int) -> None:
@@ -97,14 +108,14 @@ class Replay:
 def replaying(
     checkout: node.Location, path: Path, data: Json, seats: int = 0, sizes: Sizes | None = None
 ) -> Iterator[Replay]:
-    """The record's first `seats` players are the seats of its scenes."""
+    """At most `seats` of the record's players are the seats of its scenes: see `seating`."""
     worker = None
     try:
         worker = node.connect(checkout)
         worker.ask("check", record=data)
-        clients = [player["clientID"] for player in data["info"]["players"][:seats]]
+        clients = seating(data, seats)
         with Simulation(checkout, data["info"], clients, sizes) as game:
-            yield Replay(path, data, game)
+            yield Replay(path, data, game, clients)
     except EngineError as error:
         raise EngineError(f"Cannot replay {path}. {error}") from None
     except ValueError as error:

@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 from rtsjax.errors import UserError
 
 from . import records
+from .demonstrations import demonstrate
 from .film import film_replays
 from .live import play_live
 from .records import recognises
@@ -15,7 +16,7 @@ from .viewer import view_replays
 EVALUATION: dict[str, Any] = {}
 EXPORTS = ()
 
-__all__ = ["film_replays", "play_live", "recognises", "view_replays"]
+__all__ = ["demonstrate", "film_replays", "play_live", "recognises", "view_replays"]
 
 
 def save_replay(env: Any, path: Path, seed: int, names: Sequence[str], moves: Any) -> None:

@@ -17,6 +17,7 @@ SHARES = (0.05, 0.1, 0.2, 0.35, 0.5, 0.75, 1.0)
 PRIOR = {"wait": 1.0, "spawn": 0.0, "expand": 0.0, "attack": 0.0, "build": 0.0, "upgrade": 0.0}
 PRIOR |= {"retreat": -2.0}
 RARE = -6.0
+REACH = 64  # Tiles from an order's site to the block that may stand for it.
 
 NEEDS = {
     "player": [name for name, order in ORDERS.items() if order.player],
@@ -91,6 +92,39 @@ def decode(scene: Scene, action: jax.Array, count: int) -> Orders:
     y, x = (BLOCK * place + BLOCK // 2 for place in jnp.divmod(cell, scene.sites.shape[-1]))
     unit = (unit - 2 - count).clip(0, scene.unit_kind.shape[-1] - 1)
     return Orders(order, player, x, y, unit, build, jnp.array(SHARES, jnp.float32)[share])
+
+
+def encode(scene: Scene, orders: Orders, count: int) -> tuple[jax.Array, jax.Array]:
+    """The inverse of `decode`: the nearest legal action [S, heads], and whether there is one [S].
+
+    Shares and sites are rounded to what is allowed. Unused heads are 0, as are all without one.
+    """
+    seats = jnp.arange(len(scene.may))
+    return jax.vmap(lambda seat, order: _encode(scene, seat, order, count))(seats, orders)
+
+
+def _encode(scene: Scene, seat: jax.Array, told: Orders, count: int) -> tuple[jax.Array, jax.Array]:
+    rows, units = rivals(scene, seat, count), scene.unit_kind.shape[-1]
+    tables = masks(scene, seat, rows)
+    players = jnp.pad(rows, (2, units))
+    y, x = BLOCK * jnp.indices(scene.sites.shape[1:]).reshape(2, -1) + (BLOCK - 1) / 2
+    away, missed = jnp.hypot(x - told.x, y - told.y), jnp.abs(jnp.array(SHARES) - told.share)
+    # The options that would do, and how far off each is.
+    fits: dict[str, tuple[jax.Array, jax.Array | float]] = {
+        "player": (players == told.player, 0.0),
+        "cell": (away <= REACH, away),
+        "unit": (jnp.arange(len(players)) == 2 + count + told.unit, 0.0),
+        "build": (jnp.arange(len(BUILDS)) == told.build, 0.0),
+        "share": (told.share > 0, missed),
+    }
+    columns, legal = [told.order], tables["order"][told.order, 0]
+    for head in HEADS[1:]:
+        row, (fit, gap) = jnp.array(head.rows)[told.order], fits[head.name]
+        if head.name in tables:
+            fit &= tables[head.name][row, :, 0]
+        columns.append((row >= 0) * jnp.where(fit, gap, jnp.inf).argmin())
+        legal &= (row < 0) | fit.any()
+    return legal * jnp.stack(columns).astype(jnp.int32), legal
 
 
 def at_random(view: Observation, key: jax.Array) -> jax.Array:

@@ -1,0 +1,47 @@
+"""What a game reports for goals and critics, on scenes that are written out here."""
+
+import jax
+import numpy as np
+
+from envs_bridged.openfront.simulation import frame
+from envs_native.openfront import game, maps
+from envs_native.openfront.env import OpenFront
+from envs_native.openfront.scene import BUILDS, ORDER, Orders, Scene
+
+
+def blank(seats):
+    fields = frame(seats, seats + 1, 1, (2, 2))
+    return Scene(*(np.zeros(each.shape, each.dtype) for each in fields.values()))
+
+
+def test_a_build_is_reported_if_it_is_ordered_and_affordable():
+    cases = [
+        ("build", "City", "City"),
+        ("build", "Defense Post", "Defense Post"),
+        ("build_port", "Port", "Port"),
+        ("build_warship", "Warship", "Warship"),
+        ("launch", "MIRV", "MIRV"),
+        ("build", "Factory", None),  # This seat is short of gold.
+        ("upgrade", "City", None),
+        ("wait", "Factory", None),
+    ]
+    scene, zeros = blank(len(cases)), np.zeros(len(cases), np.int32)
+    scene.builds[:] = True
+    scene.builds[5, BUILDS.index("Factory")] = False
+    kinds, builds = np.int32([(ORDER[kind], BUILDS.index(build)) for kind, build, _ in cases]).T
+    built = jax.jit(game.built)(scene, Orders(kinds, zeros, zeros, zeros, zeros, builds, zeros))
+    names = None, *OpenFront().spec.builds
+    assert [names[each] for each in built.tolist()] == [expected for *_, expected in cases]
+
+
+def test_secrets_are_the_mean_of_the_other_living_seats():
+    env, scene = OpenFront(seats=4, rivals=1), blank(4)
+    terrain, look = maps.coarsen(np.full((8, 8), maps.LAND, np.uint8)), jax.jit(env.view)
+    land = env.spec.secret_features.index("opponent_land")
+    scene.land[...], scene.tiles[1:] = 100, (4, 9, 25, 0)  # As features: 0.4, 0.6, 1 and 0.
+    scene.gold[4] = 1e6
+    secrets = np.asarray(look(scene, terrain).secrets)
+    np.testing.assert_allclose(secrets[:3, 0, land], [0.8, 0.7, 0.5], rtol=1e-6)
+    assert not secrets[..., env.spec.secret_features.index("opponent_gold")].any()
+    scene.tiles[2:] = 0
+    assert not look(scene, terrain).secrets[0].any()
