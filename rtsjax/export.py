@@ -12,14 +12,17 @@
 For format=kaggle only:
     temperature=T     how the submission samples; 0 is greedy
     fallback=POLICY   a smaller policy that takes over when overage time runs low
+    adapters.2=RUN    a LoRA run that started from run=, for games of 2 players
+    adapters.4=RUN    and of 4. The base weights are stored once
 
 See docs/export.md.
 """
 
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from . import cli
 from .errors import UserError, check, check_choice
@@ -37,6 +40,7 @@ class Export:
     quantize: str | None = None
     fallback: str | None = None
     temperature: float | None = None
+    adapters: Any = field(default_factory=dict)  # Runs, by the number of players.
 
     def __post_init__(self) -> None:
         for key in ("run", "format", "out"):
@@ -45,8 +49,12 @@ class Export:
         check_choice("format", self.format, FORMATS)
         check_choice("quantize", self.quantize or "fp32", quantize.FORMATS)
         check("temperature", self.temperature or 0, 0, 100)
-        for key in ("fallback", "temperature"):
-            if getattr(self, key) is not None and self.format != "kaggle":
+        runs = self.adapters.values() if isinstance(self.adapters, dict) else [None]
+        if not all(run and isinstance(run, str | int) for run in runs):
+            raise UserError("Name each adapter by its players, as adapters.2=RUN adapters.4=RUN.")
+        self.adapters = {str(players): str(run) for players, run in self.adapters.items()}
+        for key in ("fallback", "temperature", "adapters"):
+            if getattr(self, key) not in (None, {}) and self.format != "kaggle":
                 raise UserError(f"{key}= is only for format=kaggle. Leave it out.")
 
 
@@ -55,23 +63,11 @@ def _write(config: Export, path: Path) -> str:
     import jax
 
     from .arena import agreement
-    from .env import tools_of
     from .policy import load
     from .store import formats
 
     policy, bits = load(config.run), config.quantize or "fp32"
     formats.check_weights(policy, bits)
-    if config.format == "kaggle":
-        tools = tools_of(policy.make_env(), "format=kaggle")
-        fallback = load(config.fallback) if config.fallback else None
-        if fallback:
-            fallback.check_fits(policy.spec)
-            formats.check_weights(fallback, bits)
-        temperature = TEMPERATURE if config.temperature is None else config.temperature
-        measured = tools.write_submission(
-            path, policy, fallback=fallback, quantize=bits, temperature=temperature
-        )
-        return str(measured)
     if config.format == "stablehlo":
         formats.write_stablehlo(path, policy, bits)
         return str(agreement.measure(policy, formats.read_stablehlo(path)))
@@ -80,6 +76,36 @@ def _write(config: Export, path: Path) -> str:
     if jax.tree.all(jax.tree.map(lambda a, b: (a == b).all(), policy.params, copy.params)):
         return "100%, since the weights are identical"
     return str(agreement.measure(policy, agreement.greedy(copy)))
+
+
+def _submit(config: Export, path: Path) -> dict[str, object]:
+    """Likewise for a submission, which may have an original for each number of players."""
+    from .env import tools_of
+    from .policy import load
+    from .store import formats
+
+    policy = load(config.run)
+    tools: Any = tools_of(policy.make_env(), "format=kaggle")
+    for players in config.adapters:
+        check_choice("N in adapters.N", players, [*map(str, policy.spec.player_counts)])
+    adapters = {int(players): load(run) for players, run in config.adapters.items()}
+    fallback = load(config.fallback) if config.fallback else None
+    for each in filter(None, (policy, fallback, *adapters.values())):
+        each.check_fits(policy.spec)
+        formats.check_weights(each, config.quantize or "fp32")
+    measured = tools.write_submission(
+        path,
+        policy,
+        adapters=adapters,
+        fallback=fallback,
+        quantize=config.quantize,
+        temperature=TEMPERATURE if config.temperature is None else config.temperature,
+    )
+    games = " in a game of {} players" if adapters else ""
+    return {
+        config.adapters.get(str(players), config.run) + games.format(players): agreement
+        for players, agreement in measured.items()
+    }
 
 
 def _export(arguments: list[str]) -> None:
@@ -92,10 +118,12 @@ def _export(arguments: list[str]) -> None:
     jax.config.update("jax_platforms", "cpu")
     out = Path(config.out).expanduser()
     with drafting(out, "out") as draft:
-        agreement = _write(config, draft)
+        kaggle = config.format == "kaggle"
+        agreements = _submit(config, draft) if kaggle else {config.run: _write(config, draft)}
     size = sum(file.stat().st_size for file in (out, *out.rglob("*")) if file.is_file())
     print(f"Wrote {out}: {size / 2**20:.2f} MiB ({size:,} bytes).")
-    print(f"Agreement with {config.run}: {agreement}.")
+    for original, agreement in agreements.items():
+        print(f"Agreement with {original}: {agreement}.")
 
 
 def main(arguments: Sequence[str]) -> int:

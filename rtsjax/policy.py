@@ -16,7 +16,7 @@ from .env import Env, Head, Observation, Spec, Tree
 from .errors import UserError
 from .nets.encoders import Model
 from .nets.network import Decision, Network
-from .nets.weights import fold
+from .nets.weights import LORA, fold
 from .store.checkpoints import find_checkpoint, read_item, read_meta
 
 
@@ -30,6 +30,11 @@ class Policy:
     @cached_property
     def params(self) -> Tree:
         return fold(self.stored)
+
+    @property
+    def base_format(self) -> str:
+        """What the weights under its adapter were quantised to before it was trained."""
+        return (LORA in self.stored and self.config["lora"]["quantize"]) or "fp32"
 
     @cached_property
     def network(self) -> Network:

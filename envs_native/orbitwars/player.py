@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from rtsjax.portable.lora import adapted
 from rtsjax.portable.program import Program
 from rtsjax.portable.quantize import load_weights
 
 from .observation import Position, field, read, to_moves
 
 LOW_OVERAGE = 10.0  # Seconds. With less than this left, the fallback plays.
+PLAYER_COUNTS = (2, 4)
 
 
 class Brain:
@@ -20,18 +22,38 @@ class Brain:
 
     def __init__(self, folder: Path, name: str) -> None:
         self._program = Program.load(folder / f"{name}.program.npz")
-        self._weights = [tensor for _, tensor in load_weights(folder / f"{name}.weights.npz")]
+        self._weights = folded_weights(folder, name)
+        self._players: dict[int, int] = {}  # How many each seat's game began with.
         self.memories: dict[int, np.ndarray] = {}
 
     def __call__(self, position: Position, temperature: float) -> list[np.ndarray]:
         """The fields of `inference.Choice`. A position always draws the same noise."""
+        earlier = self._players.get(position.player, 0) if position.step else 0
+        players = self._players[position.player] = max(earlier, int(position.players))
         seed = zlib.crc32(position.ships.tobytes() + position.radius.tobytes())
         generator = np.random.default_rng([seed, position.step, position.player])
         *_, memory, noise, _ = (each.shape for each in self._program.inputs)
         inputs = self.memories.get(position.player, np.zeros(memory)), generator.random(noise, "f")
-        choice = self._program([*self._weights, *position, *inputs, np.array(temperature)])
+        weights = self._weights[players]
+        choice = self._program([*weights, *position, *inputs, np.array(temperature)])
         self.memories[position.player] = choice[-1]
         return choice
+
+
+def folded_weights(folder: Path, name: str) -> dict[int, list[np.ndarray]]:
+    """The weights for each number of players. What no such adapter changes is held once."""
+
+    def adapter(games: object) -> dict[str, np.ndarray]:
+        file = folder / f"{name}.adapter_{games}.npz"
+        return dict(load_weights(file)) if file.exists() else {}
+
+    common, adapters = adapter("all"), {players: adapter(players) for players in PLAYER_COUNTS}
+    weights: dict[int, list[np.ndarray]] = {players: [] for players in PLAYER_COUNTS}
+    for key, tensor in load_weights(folder / f"{name}.weights.npz"):
+        shared = adapted(key, tensor, common)
+        for players, own in adapters.items():
+            weights[players].append(adapted(key, shared, own))
+    return weights
 
 
 class Player:

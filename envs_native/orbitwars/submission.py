@@ -6,6 +6,7 @@ import json
 import shutil
 import tarfile
 import tempfile
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,16 +18,18 @@ from rtsjax import portable
 from rtsjax.arena.agreement import Agreement, compare
 from rtsjax.arena.match import Fixture
 from rtsjax.errors import UserError
+from rtsjax.nets.network import Network
+from rtsjax.nets.weights import split
 from rtsjax.policy import Policy
 from rtsjax.portable.quantize import save_weights
 from rtsjax.portable.trace import trace
-from rtsjax.store.formats import named_weights, versions
+from rtsjax.store.formats import check_adapter, named_weights, versions
 
 from . import inference, observation
 from .constants import BODIES
 from .kaggle import Game
 from .outside import Host
-from .player import Brain
+from .player import PLAYER_COUNTS, Brain
 
 LIMIT = 100 * 2**20  # Bytes that Kaggle accepts.
 POSITIONS = 100  # At most so many of the trial game's are used to measure agreement.
@@ -49,16 +52,27 @@ def agent(observation, configuration=None):  # Kaggle plays the last callable.
 
 
 def write_submission(
-    path: Path, policy: Policy, *, fallback: Policy | None, quantize: str, temperature: float
-) -> Agreement:
-    """Write the archive and play a game with it. Returns its agreement with `policy`."""
+    path: Path,
+    policy: Policy,
+    *,
+    adapters: Mapping[int, Policy] | None = None,
+    fallback: Policy | None,
+    quantize: str | None,
+    temperature: float,
+) -> dict[int, Agreement]:
+    """Write the archive and try it out. Returns its agreement by the players in each trial game.
+
+    `adapters` are LoRA runs over `policy`, by the number of players that they are for.
+    """
+    adapters = adapters or {}
     policies = {"policy": policy} | ({"fallback": fallback} if fallback else {})
     envs: dict[str, Any] = {name: each.make_env() for name, each in policies.items()}
     with tempfile.TemporaryDirectory() as scratch, jax.enable_x64(True):
         package = Path(scratch, "agent")
         package.mkdir()
-        for name, each in policies.items():
-            save_weights(package / f"{name}.weights.npz", named_weights(each.params), quantize)
+        bits = _save(package, "policy", policy, adapters, quantize)
+        if fallback:
+            _save(package, "fallback", fallback, {}, quantize)
         if sum(file.stat().st_size for file in package.iterdir()) > LIMIT:
             _pack(package, path)  # Refuses before the slow work, unless compression makes it fit.
 
@@ -72,13 +86,36 @@ def write_submission(
         manifest = {
             **specs,
             "temperature": temperature,
-            "quantize": quantize,
+            "quantize": bits,
+            "adapters": sorted(adapters),
             "versions": versions(),
         }
         (package / "manifest.json").write_text(json.dumps(manifest, indent=1))
         _copy_code(package)
         _pack(package, path)
-        return _agreement(envs["policy"], policy, package, _trial(envs["policy"], path))
+        env, counts = envs["policy"], PLAYER_COUNTS if adapters else PLAYER_COUNTS[:1]
+        games = {players: _trial(env, path, players) for players in counts}
+        brain = Brain(package, "policy")
+        return {
+            players: _agreement(env, adapters.get(players, policy), brain, positions)
+            for players, positions in games.items()
+        }
+
+
+def _save(
+    package: Path, name: str, policy: Policy, adapters: Mapping[int, Policy], quantize: str | None
+) -> str:
+    """Write one copy of the base, and each adapter in float32. Returns the base's format."""
+    trained = (each.base_format for each in adapters.values() or [policy])
+    bits = quantize or next((each for each in trained if each != "fp32"), "fp32")
+    base, own = split(policy.params if adapters else policy.stored)
+    if own:
+        save_weights(package / f"{name}.adapter_all.npz", own, "fp32")
+    for players, tuned in adapters.items():
+        check_adapter(f"adapters.{players}", tuned, policy, bits)
+        save_weights(package / f"{name}.adapter_{players}.npz", split(tuned.stored)[1], "fp32")
+    save_weights(package / f"{name}.weights.npz", named_weights(base), bits)
+    return bits
 
 
 def _example() -> observation.Position:
@@ -92,7 +129,7 @@ def _greedy(policy: Policy) -> tuple[np.ndarray, np.float32]:
 
 def _copy_code(package: Path) -> None:
     (package / "portable").mkdir()
-    for name in ("__init__.py", "primitives.py", "program.py", "quantize.py"):
+    for name in ("__init__.py", "lora.py", "primitives.py", "program.py", "quantize.py"):
         shutil.copyfile(Path(portable.__file__).with_name(name), package / "portable" / name)
     for name in ("__init__.py", "constants.py", "observation.py", "player.py"):
         source = Path(__file__).with_name(name).read_bytes()
@@ -124,29 +161,30 @@ def _anonymous(member: tarfile.TarInfo) -> tarfile.TarInfo:
     return member
 
 
-def _trial(env: Any, archive: Path) -> list[observation.Position]:
+def _trial(env: Any, archive: Path, players: int) -> list[observation.Position]:
     """The positions of one whole game against `starter`, played in a process of its own."""
     seen: list[dict[str, Any]] = []
     with Host(env, [archive, "starter"]) as host:
-        result = host.play(Fixture(0, (0, 1)), seen.append)
+        result = host.play(Fixture(0, (0, *[1] * (players - 1))), seen.append)
     if result.faults:
         raise UserError(f"The submission failed its trial game: {result.faults[0].text}")
     stride = -(-len(seen) // POSITIONS)
     return [observation.read(each, host.configuration) for each in seen[::stride]]
 
 
-def _agreement(
-    env: Any, policy: Policy, package: Path, positions: list[observation.Position]
-) -> Agreement:
-    @jax.jit
-    def original(params: Any, position: observation.Position, memory: Any) -> tuple[Any, ...]:
-        choice = inference.decide(env, policy.network, params, position, memory, *_greedy(policy))  # type: ignore[arg-type]
-        return choice.action, choice.acts, choice.memory
+@jax.jit(static_argnums=(0, 1))
+def _original(env: Any, network: Network, *inputs: Any) -> tuple[Any, ...]:
+    choice = inference.decide(env, network, *inputs)
+    return choice.action, choice.acts, choice.memory
 
-    brain, params = Brain(package, "policy"), jax.device_put(policy.params)
+
+def _agreement(
+    env: Any, policy: Policy, brain: Brain, positions: list[observation.Position]
+) -> Agreement:
+    params, greedy = jax.device_put(policy.params), _greedy(policy)
     decided, memory = [], inference.blank_memory(policy.network)
     for position in positions:
-        *decision, memory = original(params, position, memory)
+        *decision, memory = _original(env, policy.network, params, position, memory, *greedy)
         decided.append(decision)
     actions, acts = zip(*decided, strict=True)
     exported = [inference.Choice(*brain(position, 0)).action for position in positions]  # type: ignore[arg-type]

@@ -11,6 +11,7 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from rtsjax.env import Tree
 from rtsjax.errors import UserError, check, check_choice
 from rtsjax.portable import quantize
+from rtsjax.portable.lora import adapted
 
 LORA = "lora"  # Under this key: `scale`, and `a` and `b` under the name of each adapted layer.
 HEAD, CRITIC = "head_", "critic"  # How the names of those layers begin.
@@ -30,6 +31,10 @@ class Lora:
         check("lora.rank", self.rank, 0, 4096)
         check("lora.scale", self.scale, 1e-6)
         check_choice("lora.quantize", self.quantize or "fp32", quantize.FORMATS)
+        usual = {"scale": 1, "layers": ["*"], "heads": None, "quantize": None}
+        for key, value in usual.items():
+            if not self.rank and getattr(self, key) != value:
+                raise UserError(f"lora.{key} does nothing without adapters. Add lora.rank=R.")
 
 
 def by_name(params: Tree) -> dict[str, Any]:
@@ -72,15 +77,18 @@ def adapt(params: Tree, config: Lora, seed: int) -> Tree:
     return nested(base) | {LORA: nested(adapters)}
 
 
+def split(params: Tree) -> tuple[Tree, dict[str, Any]]:
+    """The base weights, and by name the adapter, which is empty if there is none."""
+    base = {key: value for key, value in params.items() if key != LORA}
+    return base, by_name(params.get(LORA, {}))
+
+
 def fold(params: Tree) -> Tree:
     """Plain weights that act as these do with their adapters, if they have any."""
     if LORA not in params:
         return params
-    adapters, weights = by_name(params[LORA]), by_name({**params, LORA: {}})
-    for layer in (name.removesuffix("/a") for name in adapters if name.endswith("/a")):
-        change = adapters["scale"] * (adapters[f"{layer}/a"] @ adapters[f"{layer}/b"])
-        weights[f"{layer}/kernel"] = weights[f"{layer}/kernel"] + change
-    return nested(weights)
+    base, adapter = split(params)
+    return nested({name: adapted(name, leaf, adapter) for name, leaf in by_name(base).items()})
 
 
 def trained(params: Tree, frozen: Sequence[str]) -> dict[str, Any]:

@@ -140,9 +140,13 @@ def _chunks(count: int) -> list[slice]:
 
 
 def _to_bfloat16(magnitudes: np.ndarray) -> np.ndarray:
-    """The top half of each float32: all of its range, rounded up so that no value is clipped."""
+    """The top half of each float32: all of its range, rounded to the nearest.
+
+    A group's largest value then gets the level 1 or -1 even in int8, so that quantising a second
+    time finds the same scale and changes nothing.
+    """
     largest_finite = 0x7F7F
-    return np.minimum((magnitudes.view(np.uint32) + 0xFFFF) >> 16, largest_finite).astype(np.uint16)
+    return np.minimum((magnitudes.view(np.uint32) + 0x8000) >> 16, largest_finite).astype(np.uint16)
 
 
 def _from_bfloat16(halves: np.ndarray) -> np.ndarray:

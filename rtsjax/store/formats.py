@@ -1,5 +1,6 @@
 """A policy as an orbax folder or a StableHLO artifact."""
 
+import dataclasses
 import tempfile
 from collections.abc import Callable
 from importlib import metadata
@@ -12,6 +13,7 @@ import numpy as np
 
 from rtsjax.env import Observation, Tree, observation_shapes
 from rtsjax.errors import UserError
+from rtsjax.nets import weights
 from rtsjax.policy import Policy, describe
 from rtsjax.portable.quantize import roundtrip
 
@@ -45,23 +47,59 @@ def check_weights(policy: Policy, quantize: str) -> None:
             )
 
 
-def rounded(params: Tree, quantize: str) -> Tree:
-    """The float32 values that the weights have after being quantised."""
-    return jax.tree.map(lambda leaf: roundtrip(leaf, quantize), params)
+def check_adapter(key: str, tuned: Policy, base: Policy, quantize: str) -> None:
+    """Refuse `tuned` unless its adapter fits `base`, when that is stored as `quantize`."""
+    under, adapter = weights.split(tuned.stored)
+    if not adapter:
+        raise UserError(
+            f"{key}={tuned.name} holds no adapter. Name a run that was trained with lora.rank=R, "
+            "or one of its checkpoints. An export has its adapter folded in."
+        )
+    own, bits = weights.by_name(under), tuned.base_format
+    same_model = base.network.model == dataclasses.replace(
+        tuned.network.model, secrets=base.network.model.secrets, values=base.network.model.values
+    )
+    if not same_model or not all(
+        own[name].shape == leaf.shape and np.allclose(own[name], roundtrip(leaf, bits), 1e-6, 1e-7)
+        for name, leaf in weights.by_name(base.params).items()
+        if name in own and not weights.of_critic(name)
+    ):
+        raise UserError(
+            f"{key}={tuned.name} was trained over other weights than run={base.name}. Give as "
+            f"run= the very checkpoint that it started from (init={tuned.config['init']}), or "
+            "export it alone."
+        )
+    if bits not in ("fp32", quantize):
+        raise UserError(
+            f"{key}={tuned.name} was trained with lora.quantize={bits}, so its base cannot be "
+            f"stored as {quantize}. Use quantize={bits}, with adapters that were all trained so."
+        )
+
+
+def rounded(stored: Tree, quantize: str) -> Tree:
+    """The float32 values that the weights have after being quantised.
+
+    An adapter is folded in afterwards, since rounding would undo most of its small changes.
+    """
+    base, _ = weights.split(stored)
+    return weights.fold(stored | jax.tree.map(lambda leaf: roundtrip(leaf, quantize), base))
 
 
 def write_orbax(path: Path, policy: Policy, quantize: str = "fp32") -> None:
     """A checkpoint that holds the weights, the spec and the config, and no training state."""
-    meta = describe(policy.spec, policy.config) | {"quantize": quantize, "versions": versions()}
+    config = policy.config
+    if weights.LORA in policy.stored:  # The export has no adapter left to describe.
+        config = config | {"lora": dataclasses.asdict(weights.Lora())}
+    meta = describe(policy.spec, config) | {"quantize": quantize, "versions": versions()}
     with tempfile.TemporaryDirectory(dir=path.parent) as run:
         with Checkpoints(Path(run), keep=2) as checkpoints:
-            checkpoints.save(0, {"params": rounded(policy.params, quantize)}, meta, None)
+            checkpoints.save(0, {"params": rounded(policy.stored, quantize)}, meta, None)
         Path(run, CHECKPOINTS, "0").rename(path)
 
 
 def write_stablehlo(path: Path, policy: Policy, quantize: str = "fp32") -> None:
     """`(observation, noise, temperature[, memory])` to the fields of `Decision`, for any batch."""
-    params, env = rounded(policy.params, quantize), policy.make_env()
+    params, env = rounded(policy.stored, quantize), policy.make_env()
 
     def act(
         observation: Tree, noise: jax.Array, temperature: jax.Array, memory: Tree = None

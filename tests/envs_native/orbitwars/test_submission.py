@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import re
 import subprocess
@@ -12,9 +13,10 @@ from benchmarks import ladder
 from benchmarks.submission import compare
 from envs_native.orbitwars import episodes, observation, submission
 from envs_native.orbitwars.bot_process import locate
-from envs_native.orbitwars.player import Brain, Player
-from rtsjax import export
-from rtsjax.portable.quantize import save_weights
+from envs_native.orbitwars.player import Brain, Player, folded_weights
+from rtsjax import export, prior
+from rtsjax.nets import weights
+from rtsjax.portable.quantize import load_weights, save_weights
 from rtsjax.store.formats import named_weights
 
 LOADER = """
@@ -34,9 +36,24 @@ print(json.dumps([moves(agent, overage) for overage in (60, 60, 1) for agent in 
 def archive(tmp_path_factory, eager_policy):
     path = tmp_path_factory.mktemp("submission") / "plain.tar.gz"
     policy = rtsjax.load(eager_policy)
-    found = submission.write_submission(path, policy, fallback=None, quantize="fp32", temperature=0)
-    assert found.same == found.decisions > found.active > 0
+    found = submission.write_submission(path, policy, fallback=None, quantize=None, temperature=0)
+    assert found[2].same == found[2].decisions > found[2].active > 0
     return path
+
+
+@pytest.fixture(scope="module")
+def adapters(tmp_path_factory, eager_policy):
+    """A folder of LoRA runs over `eager_policy`, whose adapters are random."""
+    folder, policy = tmp_path_factory.mktemp("adapters"), rtsjax.load(eager_policy)
+    for seed, (name, bits) in enumerate({"duel": "nf4", "melee": "nf4", "coarse": "nf3"}.items()):
+        lora, normal = weights.Lora(rank=2, quantize=bits), np.random.default_rng(seed).normal
+        stored = weights.by_name(weights.adapt(policy.params, lora, seed))
+        for key in (key for key in stored if key.endswith("/b")):
+            stored[key] = normal(0, 0.2, stored[key].shape).astype(np.float32)
+        config = policy.config | {"lora": dataclasses.asdict(lora), "init": str(eager_policy)}
+        tuned = dataclasses.replace(policy, stored=weights.nested(stored), config=config)
+        prior.keep(folder, name, tuned)
+    return folder / prior.POLICIES
 
 
 @pytest.fixture(scope="module")
@@ -52,13 +69,18 @@ def test_greedy_actions_equal_the_policys_on_ladder_positions(archive, eager_pol
 
 
 @pytest.fixture
-def patient(archive, patient_policy, tmp_path):
-    """The archive's program with the weights of `patient_policy`, which is the fallback too."""
+def package(archive, patient_policy, tmp_path):
+    """The archive's program with the weights of `patient_policy`."""
     [folder] = locate(archive, tmp_path).parent.glob("rtsjax_agent_*")
-    weights = named_weights(rtsjax.load(patient_policy).params)
-    save_weights(folder / "policy.weights.npz", weights, "fp32")
-    player = Player(folder)
-    player.fallback = Brain(folder, "policy")
+    named = named_weights(rtsjax.load(patient_policy).params)
+    save_weights(folder / "policy.weights.npz", named, "fp32")
+    return folder
+
+
+@pytest.fixture
+def patient(package):
+    player = Player(package)
+    player.fallback = Brain(package, "policy")
     return player
 
 
@@ -76,16 +98,92 @@ def test_the_fallback_remembers_from_when_it_takes_over(patient, episode):
         assert [bool(patient.act(one)) for one in seen] == [False] * 13 + [True]
 
 
+def test_the_adapter_is_that_for_the_players_who_began_the_game(package, episode, replay_dir):
+    """The adapter doubles the clock's weight, so its first launch is at step 5 and not 10."""
+    a = np.eye(32, 1, dtype=np.float32)
+    adapter = {"scale": np.float32(0.5), "slot/a": a, "slot/b": 2 * a.T}
+    save_weights(package / "policy.adapter_4.npz", adapter, "fp32")
+    player = Player(package)
+    duel = [step[0]["observation"] for step in episode.steps[:11]]
+    melee = episodes.read_episode(replay_dir / "78272267.json.gz").steps[0][0]["observation"]
+
+    def first_launch(game):
+        return next(step for step, seen in enumerate(game) if player.act(seen))
+
+    assert first_launch([melee, *duel[1:]]) == 5  # Seats 2 and 3 are gone after the first turn.
+    assert first_launch(duel) == 10
+
+
+def test_a_lora_run_ships_its_base_packed_and_plays_as_folded(package, adapters):
+    tuned = rtsjax.load(adapters / "duel")
+    assert submission._save(package, "policy", tuned, {}, None) == "nf4"
+    shipped = dict(load_weights(package / "policy.weights.npz"))
+    np.testing.assert_equal(shipped, named_weights(weights.split(tuned.stored)[0]))
+    for loaded in folded_weights(package, "policy").values():
+        np.testing.assert_equal(loaded, [*named_weights(tuned.params).values()])
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ("adapters.2=duel run={patient}", "adapters.2=duel was trained over other weights"),
+        ("adapters.2=duel run={idle}", "adapters.2=duel was trained over other weights"),
+        ("adapters.2=duel run=melee", "adapters.2=duel was trained over other weights"),
+        ("adapters.4={idle}", "holds no adapter"),
+        (
+            "adapters.2=duel quantize=int8",
+            "lora.quantize=nf4, so its base cannot be stored as int8",
+        ),
+        (
+            "adapters.2=duel adapters.4=coarse",
+            "adapters.4=coarse was trained with lora.quantize=nf3",
+        ),
+        ("adapters.3=duel", "N in adapters.N must be one of 2, 4, not '3'"),
+        ("adapters.2=nowhere", "nowhere does not exist"),
+        ("adapters.2=", "as adapters.2=RUN"),
+        ("adapters=2:duel", "as adapters.2=RUN"),
+        ("adapters={{2:duel}} format=orbax", "adapters= is only for format=kaggle"),
+    ],
+)
+def test_an_adapter_that_does_not_fit_is_refused(
+    adapters,
+    eager_policy,
+    patient_policy,
+    idle_policy,
+    tmp_path,
+    monkeypatch,
+    capsys,
+    keys,
+    message,
+):
+    monkeypatch.chdir(adapters)
+    keys = [key.format(patient=patient_policy, idle=idle_policy) for key in keys.split()]
+    assert (
+        export.main([f"run={eager_policy}", "format=kaggle", f"out={tmp_path / 'x'}", *keys]) == 2
+    )
+    [line] = capsys.readouterr().err.splitlines()
+    assert message in line
+    assert not any(tmp_path.iterdir())
+
+
 def test_two_archives_load_through_kaggle_without_jax(
-    archive, eager_policy, idle_policy, episode, tmp_path
+    archive, eager_policy, idle_policy, adapters, episode, tmp_path, capsys
 ):
     options = "format=kaggle", "quantize=nf4", "temperature=0.05", f"fallback={idle_policy}"
+    runs = {2: adapters / "duel", 4: adapters / "melee"}
+    options += tuple(f"adapters.{players}={run}" for players, run in runs.items())
     assert export.main([f"run={eager_policy}", f"out={tmp_path / 'b.tar.gz'}", *options]) == 0
     mains = locate(archive, tmp_path / "a"), locate(tmp_path / "b.tar.gz", tmp_path / "b")
     [manifest] = (tmp_path / "b").glob("*/manifest.json")
     assert json.loads(manifest.read_text())["temperature"] == 0.05
     [plain_weights], [small_weights] = (tmp_path.glob(f"{x}/*/policy.weights.npz") for x in "ab")
     assert small_weights.stat().st_size < plain_weights.stat().st_size
+
+    report = capsys.readouterr().out
+    for players, loaded in folded_weights(manifest.parent, "policy").items():
+        assert f"with {runs[players]} in a game of {players} players: 100.00% of" in report
+        folded = named_weights(rtsjax.load(runs[players]).params)
+        np.testing.assert_equal(loaded, [*folded.values()])
 
     seen = json.dumps([step[1]["observation"] for step in episode.steps[:70:10]])
     command = [sys.executable, "-c", LOADER, *mains]
