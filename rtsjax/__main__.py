@@ -3,7 +3,7 @@
 import importlib
 import sys
 
-COMMANDS = ("train", "evaluate", "export", "replay", "play")
+COMMANDS = ("train", "imitate", "pretrain", "evaluate", "export", "replay", "play")
 
 
 def main() -> int:

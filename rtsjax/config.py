@@ -29,8 +29,9 @@ from .nets.weights import Lora
 from .store.run import has_checkpoint, read_config
 
 Schema = TypeVar("Schema")
+Kind = TypeVar("Kind", bound="PolicyRun")
 GROUPS = ("env", "algo", "model", "scale", "curriculum", "league")
-PATHS = ("run_dir", "run", "init", "teacher", "autoencoder", "data", "out", "replays")
+PATHS = ("run_dir", "run", "init", "teacher", "autoencoder", "data", "cache", "out", "replays")
 
 
 @dataclass
@@ -176,6 +177,51 @@ class Train(PolicyRun):
         return round(self.curriculum.rehearsal * self.algo.games)
 
 
+@dataclass
+class HeldOut:
+    """Games that are not learned from. The checkpoint with the lowest loss on them is the best."""
+
+    share: float = 0.1  # Above 0, it is at least one game, if that leaves another.
+    every_updates: int = 10  # And at the end.
+    batches: int = 2  # At most so many are scored, the same ones each time.
+
+
+@dataclass
+class Live:
+    """The games of an agent in `data`."""
+
+    games: int = 256
+    players: list[int] | None = None  # Taken in turn. By default, all that the env has.
+    opponents: list[str] = field(default_factory=list)  # Likewise. By default, it plays itself.
+
+
+# Where cloning differs from `Algo` and from an env's file.
+CLONING = {"entropy": {"start": 0, "end": 0}, "value_weight": 0.05, "win_weight": 0.01}
+
+
+@dataclass
+class Imitate(PolicyRun):
+    data: list[str] = field(default_factory=list)
+    cache: str | None = None  # By default, in the run folder.
+    workers: int | None = None  # By default, one for each core.
+    winners_only: bool = False
+    held_out: HeldOut = field(default_factory=HeldOut)
+    live: Live = field(default_factory=Live)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not (self.data and all(isinstance(name, str) and name for name in self.data)):
+            raise UserError("Name what to imitate with data=PATH or data=AGENT, or a list of them.")
+        check("workers", 1 if self.workers is None else self.workers, 1, 1024)
+        check("held_out.share", self.held_out.share, 0, 0.9)
+        check("held_out.every_updates", self.held_out.every_updates, 1)
+        check("held_out.batches", self.held_out.batches, 1)
+        check("live.games", self.live.games, 1, 1_000_000)
+        for key in ("target_kl", "upgo", "critic_warmup", "lag"):
+            if getattr(self.algo, key):
+                raise UserError(f"algo.{key} is for rtsjax.train. Leave it out when cloning.")
+
+
 def parse(arguments: Sequence[str]) -> dict[str, Any]:
     """Hydra-style overrides, as values by dotted key."""
     values: dict[str, Any] = {}
@@ -281,22 +327,40 @@ def make_env(name: str, values: Mapping[str, Any], base: Mapping[str, Any] | Non
     return build(schema, values, OmegaConf.merge(config, dict(base or {})), prefix="env.")
 
 
-def train_config(arguments: Sequence[str]) -> tuple[Train, Env]:
-    values = parse(arguments)
-    choices = {group: values.pop(group) for group in GROUPS if group in values}
+def run_config(
+    schema: type[Kind], values: dict[str, Any], usual: Mapping[str, Any]
+) -> tuple[Kind, Env]:
+    """The groups' files, then what is `usual` for the command, then `values`."""
+    values, keys = dict(values), {each.name for each in dataclasses.fields(schema)}
+    choices = {g: values.pop(g) for g in GROUPS if g in values and g in {*keys, "scale"}}
     if choices.get("scale", "auto") == "auto":
         choices["scale"] = jax.default_backend()
-    base, name = compose(choices), choices["env"]
-    given = take_group(values, "env")
-    env = make_env(name, given)
-    base["env"] = {"name": name, **dataclasses.asdict(env)}  # type: ignore[call-overload]
-    base["run_dir"] = f"runs/{name}"
+    base: Any = OmegaConf.to_container(OmegaConf.merge(compose(choices), dict(usual)))
+    if schema is not Train:  # The files also hold keys that only reinforcement learning has.
+        base = {key: value for key, value in base.items() if key in keys}
+    env = make_env(choices["env"], take_group(values, "env"))
+    base["env"] = {"name": choices["env"], **dataclasses.asdict(env)}  # type: ignore[call-overload]
     if isinstance(values.get("init"), str) and values["init"] and "model" not in choices:
         run = Path(str(values.get("run_dir", base["run_dir"]))).expanduser()
         base["model"] = _inherited_model(values["init"], run)
-    config = build(Train, values, base)
+    config = build(schema, values, base)
     if not config.run_dir:
         raise UserError("run_dir must name a folder.")
+    return config, env
+
+
+def imitate_config(arguments: Sequence[str]) -> tuple[Imitate, Env]:
+    values = parse(arguments)
+    if "data" in values and not isinstance(values["data"], list):
+        values["data"] = [values["data"]]
+    usual = {"run_dir": f"runs/{values.get('env')}_clone", "algo": CLONING}
+    return run_config(Imitate, values, usual)
+
+
+def train_config(arguments: Sequence[str]) -> tuple[Train, Env]:
+    values = parse(arguments)
+    config, env = run_config(Train, values, {"run_dir": f"runs/{values.get('env')}"})
+    given = take_group(values, "env")
     for bot in config.eval.bots or ():
         check_choice("each of eval.bots", bot, env.spec.bots)
     for stage in config.curriculum.stages:  # The command line wins.

@@ -69,6 +69,13 @@ class Head:
             return view.grid.shape[-3] * view.grid.shape[-2]
         return 1 + view.candidates.shape[-2] if self.kind == "pointer" else len(self.options)
 
+    def offers(self, view: "Observation", column: Any) -> Any:
+        """bool [..., options, S]: the option that a `column` of the action names, if any."""
+        if self.kind != "pointer":
+            return column[..., None, :] == np.arange(self.count(view))[:, None]
+        named = view.candidates + 1 == column[..., None, :]
+        return named.__array_namespace__().concat([column[..., None, :] == 0, named], axis=-2)
+
     def allows(self, view: "Observation", columns: Mapping[str, Any]) -> tuple[Any, Any]:
         """Where it is used [..., S], and its mask [..., options, S], after the earlier heads'
         `columns` of the action. NumPy arrays stay NumPy arrays."""
@@ -172,6 +179,26 @@ class Shown(NamedTuple):
     moves: np.ndarray  # int32 [P]: the moves that each player made, in the game's own terms,
     inexpressible: np.ndarray  # and those of them that `action` lacks.
 
+    def legal(self, heads: Sequence[Head]) -> "Shown":
+        """Without the slots whose action the policy could not take. Their moves are counted."""
+        view: Any = self.observation
+        columns, fits = {}, np.array(view.acts)
+        for head, column in zip(heads, np.moveaxis(self.action, -1, 0), strict=True):
+            used, mask = head.allows(view, columns)
+            fits &= ~used | (head.offers(view, column) & mask).any(axis=-2)
+            columns[head.name] = column
+        lacking = self.inexpressible + count_moves(view, self.action * ~fits[..., None])
+        action = self.action * fits[..., None]
+        return self._replace(
+            observation=view._replace(acts=fits), action=action, inexpressible=lacking
+        )
+
+
+def count_moves(view: Observation, action: np.ndarray) -> np.ndarray:
+    """int32 [P]: each player's slots whose `action` [V, S, heads] is not all 0."""
+    seats = view.owner[:, : action.shape[1], None] == np.arange(view.seated.shape[-1])
+    return (seats & action.any(axis=-1, keepdims=True)).sum(axis=1, dtype=np.int32).ravel()
+
 
 class Env(ABC):
     """A batch of games. Keys, and every leaf of the state, lead with B.
@@ -202,6 +229,16 @@ class Env(ABC):
     def moves(self, state: Tree) -> Tree:
         """What every seat did in the step that led to `state`, in the game's own terms."""
         return None
+
+    def translate(self, state: Tree, moves: Tree) -> jax.Array:
+        """The action nearest to the `moves` made in `state`, so that a bot can be imitated.
+
+        A slot's first column is -1 if no action is near. Masks are checked by the caller.
+        """
+        raise UserError(
+            f"{self.spec.game} cannot turn its bots' orders into actions: see `Env.translate`. "
+            "Set data to a policy or to replays."
+        )
 
     def tools(self) -> "Tools | None":
         return None

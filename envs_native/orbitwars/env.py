@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
+from envs_native import sparse
 from rtsjax.env import Env, Head, Observation, Outcome, Settings, Spec
 from rtsjax.errors import check
 
-from . import aim, features, maps, rules
+from . import aim, features, flight, maps, rules
 from .bots import BOTS
 from .constants import BODIES, SEATS
 from .rules import Board, Orders, Rules
@@ -156,6 +157,19 @@ class OrbitWars(Env):
     def moves(self, state: State) -> Orders:
         return state.orders
 
+    def translate(self, state: State, moves: Orders) -> jax.Array:
+        """A launch's target is the body that it reaches, and its size is the nearest share."""
+        boards, angle, ships = state.board, moves.angle[:, 0], moves.ships[:, 0]
+        if self.angle_bins:
+            bins = jnp.round(angle * (self.angle_bins / (2 * jnp.pi))).astype(jnp.int32)
+            choice = 1 + bins % self.angle_bins
+        else:
+            end = self._destinations(boards, angle, ships)
+            choice = jnp.where(end < BODIES, 1 + end, -1)
+        sent = jnp.ceil(boards.ships[..., None] * jnp.array(self.shares))
+        columns = [choice, abs(sent - ships[..., None]).argmin(axis=-1)][: len(self.spec.heads)]
+        return (jnp.stack(columns, axis=-1) * (ships > 0)[..., None]).astype(jnp.int32)[:, None]
+
     def tools(self) -> Any:
         from . import tools  # Late, because they import this module.
 
@@ -183,6 +197,18 @@ class OrbitWars(Env):
         angle = choice.astype(float) * (2 * jnp.pi / self.angle_bins)
         orders = Orders(boards.owner[:, None], angle[:, None], ships[:, None])
         return orders, jnp.zeros_like(boards.step)
+
+    def _destinations(self, boards: Board, angle: jax.Array, ships: jax.Array) -> jax.Array:
+        """How the flight from each body [B, BODIES] would end."""
+        pace = flight.speed(ships, self.ship_speed)
+        courses = jax.vmap(flight.depart)(boards.sky, boards.step, angle, pace)
+
+        def fly(ends: jax.Array, game: jax.Array, body: jax.Array) -> jax.Array:
+            course = jax.tree.map(lambda leaf: leaf[game, body], courses)
+            end, _ = flight.fates(boards.sky, boards.step, game, course, boards.step[game])
+            return ends.at[game, body].set(end)
+
+        return sparse.for_each(ships > 0, fly, 0 * ships, sparse.chunk_size(len(ships)))
 
     def _all_orders(
         self, boards: Board, action: jax.Array, keys: jax.Array, settings: Settings

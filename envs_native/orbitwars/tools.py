@@ -4,6 +4,7 @@ from pathlib import Path
 
 from rtsjax.files import read_json
 
+from .demonstrations import demonstrate
 from .episodes import MAX_BYTES, MAX_VALUES, save_replay, verify_replay
 from .outside import play_outside
 from .submission import write_submission
@@ -16,6 +17,7 @@ EXPORTS = ("kaggle",)
 __all__ = [
     "EVALUATION",
     "EXPORTS",
+    "demonstrate",
     "play_outside",
     "recognises",
     "save_replay",

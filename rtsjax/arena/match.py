@@ -12,7 +12,7 @@ from jax.sharding import Mesh
 
 from rtsjax import devices
 from rtsjax.devices import BY_GAME, SHARED
-from rtsjax.env import Env, Observation, Settings, Tree, stack_levels, to_slots
+from rtsjax.env import Env, Observation, Settings, Shown, Tree, count_moves, stack_levels, to_slots
 from rtsjax.errors import EngineError
 from rtsjax.nets.network import Network
 
@@ -26,6 +26,7 @@ class Weights(NamedTuple):
 
 Agent = Weights | str  # A string names one of the env's bots.
 Watch = Callable[[Observation, np.ndarray], None]  # Before each step, with the games still on.
+Show = Callable[[int, Shown], None]  # After each step of a game, with its number.
 
 
 class Fixture(NamedTuple):
@@ -65,9 +66,13 @@ class _Table(NamedTuple):
 
 
 class Arena:
-    """Plays fixtures `batch` at a time. The env and each network are compiled once."""
+    """Plays fixtures `batch` at a time. The env and each network are compiled once.
 
-    def __init__(self, env: Env, mesh: Mesh, batch: int) -> None:
+    With `translate`, what it shows of a step is `Env.translate` of the moves, bots' included.
+    """
+
+    def __init__(self, env: Env, mesh: Mesh, batch: int, *, translate: bool = False) -> None:
+        self._translate = translate
         self.env, self.batch, self._mesh = env, batch + -batch % mesh.size, mesh
         layout = Settings(SHARED, BY_GAME, BY_GAME, BY_GAME, BY_GAME)  # type: ignore[arg-type]
         self._start = devices.spread(self._new_table, mesh, (BY_GAME, layout), BY_GAME)
@@ -109,6 +114,23 @@ class Arena:
                     )
         return [results[number] for number in range(len(fixtures))]
 
+    def demonstrate(
+        self,
+        agents: Sequence[Agent],
+        fixtures: Sequence[Fixture],
+        play_out: Sequence[bool],
+        show: Show,
+    ) -> list[Result | None]:
+        """Play at most one batch, once. A game that its engine loses has no result."""
+        padded = np.resize(range(len(fixtures)), self.batch)
+
+        def unpadded(game: int, shown: Shown) -> None:
+            if game < len(fixtures):
+                show(game, shown)
+
+        batch, whole = [fixtures[number] for number in padded], np.array(play_out)[padded]
+        return self._play(agents, batch, 1.0, whole, False, None, unpadded)[: len(fixtures)]
+
     def _play(
         self,
         agents: Sequence[Agent],
@@ -117,6 +139,7 @@ class Arena:
         play_out: np.ndarray,
         record: bool,
         watch: Watch | None,
+        show: Show | None = None,
     ) -> list[Result | None]:
         spec, games = self.env.spec, len(fixtures)
         seating = np.array([f.seats + (-1,) * (spec.players - len(f.seats)) for f in fixtures])
@@ -146,8 +169,16 @@ class Arena:
                 action, memories[number] = act(
                     params, np.float32(temperature), table, seats, action, memories[number]
                 )
-            table, stats, moves = self._step(table, action, settings)
-            history.append(jax.device_get((stats, moves if record else None)))
+            if show:  # Copies, since the step reuses the table's memory.
+                seen, over = jax.tree.map(np.array, (table.observation, table.over))
+            table, outcome, moves, meant = self._step(table, action, settings)
+            history.append(jax.device_get((outcome.stats, moves if record else None)))
+            if show:
+                step = jax.device_get((seen, action if meant is None else meant, outcome))
+                for game in np.flatnonzero(~over).tolist():
+                    view, chosen, judged = jax.tree.map(lambda x, k=game: x[k].copy(), step)
+                    made = count_moves(view, chosen)
+                    show(game, Shown(view, chosen, judged, made, 0 * made))
 
         self.env.check()
         stats, moves = jax.tree.map(lambda *steps: np.stack(steps, axis=1), *history)
@@ -180,8 +211,10 @@ class Arena:
         places = jnp.where(outcome.valid & ~table.over[:, None], outcome.place, table.places)
         over, steps = table.over | outcome.done, table.steps + ~table.over
         lost = table.lost | (outcome.fault & ~table.over)
+        moves = self.env.moves(state)
+        meant = self.env.translate(table.state, moves) if self._translate else None
         table = _Table(state, observation, _branch(table.keys, 1), over, steps, places, lost)
-        return table, outcome.stats, self.env.moves(state)
+        return table, outcome, moves, meant
 
     def _actor(self, network: Network) -> Callable[..., tuple]:
         def act(

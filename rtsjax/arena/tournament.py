@@ -27,7 +27,7 @@ def gather(
 ) -> tuple[Env, list[Agent | Path]]:
     """The env, with the settings of the first policy, and the agent that each name stands for."""
     env = make_env(game, overrides)
-    found = {name: _find(name, env) for name in dict.fromkeys(names)}
+    found = {name: find(name, env) for name in dict.fromkeys(names)}
     policies = [agent for agent in found.values() if isinstance(agent, Policy)]
     overrides = {**(tools.EVALUATION if (tools := env.tools()) else {}), **overrides}
     env = policies[0].make_env(game, overrides) if policies else make_env(game, overrides)
@@ -40,7 +40,8 @@ def gather(
     ]
 
 
-def _find(name: str, env: Env) -> Policy | Path | str:
+def find(name: str, env: Env, key: str = "agents") -> Policy | Path | str:
+    """A policy, an agent file or a bot. `key` is where the user gave the name."""
     if name in env.spec.bots:
         return name
     path = Path(name).expanduser()
@@ -49,7 +50,7 @@ def _find(name: str, env: Env) -> Policy | Path | str:
         return path
     if not name or not (path.exists() or name.startswith("pretrained:")):
         raise UserError(
-            f"agents: {name!r} is neither a file, a folder nor a built-in bot "
+            f"{key}: {name!r} is neither a file, a folder nor a built-in bot "
             f"({', '.join(env.spec.bots)})."
         )
     return load(name)

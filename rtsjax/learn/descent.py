@@ -46,7 +46,7 @@ def improve(
             start = _take(memory, cells[0])
             whole = weights.nested(everything | params)
             decision = network.score(whole, steps.observation, steps.action, start)
-            return losses.loss(algo, decision, steps, counts, progress)
+            return losses.loss(algo, decision, steps, counts, progress, network.heads)
 
         return jax.grad(loss, has_aux=True)(params)
 

@@ -1,5 +1,6 @@
 """The one loss. Every term is a sum; the caller divides by counts taken over all devices."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from rtsjax.env import to_players, to_slots
+from rtsjax.env import Head, to_players, to_slots
 from rtsjax.nets import categorical
 from rtsjax.nets.network import Decision
 
@@ -48,19 +49,11 @@ def weighted_surrogate(
     return -jnp.sum(weight * advantage * log_ratio, where=valid)
 
 
-def loss(
-    algo: Algo, decision: Decision, batch: Batch, counts: Counts, progress: jax.Array
+def reinforcing(
+    algo: Algo, decision: Decision, batch: Batch, acting: jax.Array
 ) -> tuple[jax.Array, dict[str, jax.Array]]:
-    """This part's share of the minibatch's loss, and of its metrics."""
+    """The policy's loss on a rollout, and its metrics, summed over the slots that are `acting`."""
     view = batch.observation
-    acting = to_slots(batch.valid, view)
-
-    def per_decision(values: jax.Array, mask: jax.Array | bool = True) -> jax.Array:
-        return jnp.where(acting & mask, values, 0).sum() / jnp.maximum(counts.decisions, 1)
-
-    def per_seat(values: jax.Array) -> jax.Array:
-        return jnp.where(batch.valid, values, 0).sum() / jnp.maximum(counts.seats, 1)
-
     # All of a player's slots share its advantage. Unclipped, both forms have the same gradient.
     log_ratio, by_slot = (
         jnp.where(acting, decision.log_prob - batch.log_prob, 0),
@@ -79,27 +72,78 @@ def loss(
 
     def policy_loss(advantage: jax.Array) -> jax.Array:
         advantage = to_slots(advantage, view) if by_slot else advantage
-        return surrogate(unit_ratio, advantage, units) / jnp.maximum(counts.decisions, 1)
+        return surrogate(unit_ratio, advantage, units)
 
     terms = {
         "loss/policy": policy_loss(batch.advantage),
+        "kl": jnp.sum(jnp.expm1(log_ratio) - log_ratio),
+        "clipped": jnp.sum(acting & clipped),
+    }
+    if batch.upgoing is None:
+        return terms["loss/policy"], terms
+    terms["loss/upgo"] = policy_loss(batch.upgoing)
+    return terms["loss/policy"] + algo.upgo * terms["loss/upgo"], terms
+
+
+def cloning(
+    heads: Sequence[Head], decision: Decision, batch: Batch, acting: jax.Array
+) -> tuple[jax.Array, dict[str, jax.Array]]:
+    """Likewise on demonstrations, which have no `log_prob`: minus their log-likelihood.
+
+    A head is `right` where the option shown is its likeliest. Waiting is common and easy to
+    predict, so `moves` is about the first head only where that was shown something other than 0.
+    """
+    terms = {"loss/cloning": -jnp.sum(decision.log_prob, where=acting)}
+    for column, head in enumerate(heads):
+        name, log_probs = head.name, decision.log_probs[head.name]
+        right = head.offers(batch.observation, batch.action[..., column])
+        right = (right & categorical.one_hot(log_probs.argmax(-2), right.shape[-2])).any(axis=-2)
+        cases = {name: acting & decision.used[name]}
+        if column == 0:
+            cases["moves"] = acting & (batch.action[..., 0] > 0)
+        for case, asked in cases.items():
+            terms |= {f"right/{case}": (asked & right).sum(), f"asked/{case}": asked.sum()}
+    return terms["loss/cloning"], terms
+
+
+def loss(
+    algo: Algo,
+    decision: Decision,
+    batch: Batch,
+    counts: Counts,
+    progress: jax.Array,
+    heads: Sequence[Head] = (),
+) -> tuple[jax.Array, dict[str, jax.Array]]:
+    """This part's share of the minibatch's loss, and of its metrics.
+
+    On demonstrations, those include the accuracy of the `heads`.
+    """
+    view = batch.observation
+    acting = to_slots(batch.valid, view)
+
+    def per_decision(values: jax.Array, mask: jax.Array | bool = True) -> jax.Array:
+        return jnp.where(acting & mask, values, 0).sum() / jnp.maximum(counts.decisions, 1)
+
+    def per_seat(values: jax.Array) -> jax.Array:
+        return jnp.where(batch.valid, values, 0).sum() / jnp.maximum(counts.seats, 1)
+
+    terms = {
         "loss/value": per_seat((decision.value - batch.value_target) ** 2),
         "loss/win": per_seat(
             optax.sigmoid_binary_cross_entropy(decision.win_logit, batch.win_target)
         ),
-        "kl": per_decision(jnp.expm1(log_ratio) - log_ratio),
-        "clipped": per_decision(clipped),
     }
-    total = terms["loss/policy"] + algo.win_weight * terms["loss/win"]
+    policy_terms = partial(cloning, heads) if batch.log_prob is None else partial(reinforcing, algo)
+    total, own = policy_terms(decision, batch, acting)
+    total /= jnp.maximum(counts.decisions, 1)
+    terms |= {name: value / jnp.maximum(counts.decisions, 1) for name, value in own.items()}
+    total += algo.win_weight * terms["loss/win"]
     if decision.parts and batch.part_targets:
         for name, part in decision.parts.items():
             terms[f"value_loss/{name}"] = per_seat((part - batch.part_targets[name]) ** 2)
             total += algo.value_weight * terms[f"value_loss/{name}"]
     else:
         total += algo.value_weight * terms["loss/value"]
-    if batch.upgoing is not None:
-        terms["loss/upgo"] = policy_loss(batch.upgoing)
-        total += algo.upgo * terms["loss/upgo"]
     for name, log_probs in decision.log_probs.items():
         terms[f"entropy/{name}"] = per_decision(categorical.entropy(log_probs), decision.used[name])
         total -= scheduled(algo.entropy, progress) * terms[f"entropy/{name}"]

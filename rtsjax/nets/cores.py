@@ -1,17 +1,35 @@
 """Cores give each seat a memory of its game so far."""
 
+import math
+from functools import partial
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
 from rtsjax.env import Observation
 
+from . import categorical
 from .encoders import Layer, Model, ownership
 
 
-class Lstm(Layer):
+class Core(Layer):
     """Reads a seat and all that is in view, and adds its output to the seat and its entities."""
 
+    @nn.nowrap
+    def sights(self, view: Observation, entities: jax.Array) -> jax.Array:
+        hidden = nn.relu(self.dense(entities, self.model.width, "sights"))
+        return jnp.where(view.present[..., None], hidden, 0).max(axis=-2, keepdims=True)
+
+    @nn.nowrap
+    def recall(
+        self, view: Observation, entities: jax.Array, seats: jax.Array, recalled: jax.Array
+    ) -> tuple[jax.Array, jax.Array]:
+        shared = ownership(view, self.dtype) @ self.dense(recalled, self.model.width, "entities")
+        return entities + shared, seats + recalled
+
+
+class Lstm(Core):
     @staticmethod
     def size(model: Model) -> int:
         """Of a seat's memory."""
@@ -32,14 +50,51 @@ class Lstm(Layer):
             carry, _ = cell(tuple(jnp.split(memory, 2, axis=-1)), seats)
             return (jnp.concatenate(carry, axis=-1).astype(jnp.float32),) * 2
 
-        hidden = nn.relu(self.dense(entities, width, "sights"))
-        sights = jnp.where(view.present[..., None], hidden, 0).max(axis=-2, keepdims=True)
         if seats.ndim > memory.ndim:
             step = nn.scan(step, variable_broadcast="params", split_rngs={"params": False})
-        _, memory = step(cell, memory, view.first, seats + sights)
+        _, memory = step(cell, memory, view.first, seats + self.sights(view, entities))
         recalled = memory[..., width:].astype(self.dtype)
-        entities += ownership(view, self.dtype) @ self.dense(recalled, width, "entities")
-        return entities, seats + recalled, memory
+        return *self.recall(view, entities, seats, recalled), memory
 
 
-CORES = {"lstm": Lstm}
+class Recent(Core):
+    """A transformer block in which a seat attends to its last `model.history` steps.
+
+    Its memory has a row for each, the latest first: a key, a value, and 1 if the row is filled.
+    """
+
+    @staticmethod
+    def size(model: Model) -> int:
+        return model.history * (2 * model.width + 1)
+
+    @nn.compact
+    def __call__(
+        self, view: Observation, entities: jax.Array, seats: jax.Array, memory: jax.Array
+    ) -> tuple[jax.Array, jax.Array, jax.Array]:
+        width, history = self.model.width, self.model.history
+        heads = math.gcd(width, self.model.attention_heads)
+        token = self.norm(seats + self.sights(view, entities), "attention_norm")
+        query, key, value = (self.dense(token, width, name) for name in ("query", "key", "value"))
+        row = jnp.concatenate([key, value, jnp.ones_like(key[..., :1])], -1, dtype=jnp.float32)
+
+        def push(memory: jax.Array, step: tuple[jax.Array, jax.Array]) -> tuple:
+            first, row = step
+            earlier = jnp.where(first[..., None, None], 0, memory[..., : -row.shape[-1]])
+            return (jnp.concatenate([row, earlier], axis=-1),) * 2
+
+        over_time = partial(jax.lax.scan, push) if seats.ndim > memory.ndim else push
+        memory = over_time(memory, (view.first, row))[1]
+
+        rows = memory.reshape(*memory.shape[:-1], history, -1).astype(self.dtype)
+        ages = self.dense(jnp.eye(history, dtype=self.dtype), 2 * width, "ages")
+        split = (rows[..., :-1] + ages).reshape(*rows.shape[:-1], 2, heads, -1)
+        query = query.reshape(*query.shape[:-1], 1, heads, -1) * (width // heads) ** -0.5
+        scores = (query * split[..., 0, :, :]).sum(axis=-1)
+        odds = jnp.exp(categorical.normalise(scores, rows[..., -1:] > 0)).astype(self.dtype)
+        mixed = (odds[..., None] * split[..., 1, :, :]).sum(axis=-3).reshape(token.shape)
+        recalled = self.dense(mixed, width, "attention_out", 0.5)
+        recalled += self.mlp(self.norm(token + recalled, "mlp_norm"), "mlp") / 2
+        return *self.recall(view, entities, seats, recalled), memory
+
+
+CORES: dict[str, type[Lstm | Recent]] = {"lstm": Lstm, "transformer": Recent}

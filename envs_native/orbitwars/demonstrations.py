@@ -1,0 +1,72 @@
+"""Kaggle's episodes as steps to imitate."""
+
+import dataclasses
+from collections.abc import Iterator
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from rtsjax.env import Shown
+
+from . import flight, rules
+from .constants import BODIES, SEATS
+from .env import Draw, OrbitWars, opening
+from .episodes import read_episode, resimulate
+from .rules import Board, Orders, Rules
+
+
+def demonstrate(env: OrbitWars, path: Path) -> Iterator[Shown]:
+    """Of several launches from one planet, the largest is shown."""
+    episode = read_episode(path)
+    env, games, before = _under(env, episode.rules), resimulate(episode), None
+    for seats in episode.steps:
+        with jax.enable_x64(True):  # Not across a `yield`, where it would reach the caller.
+            after = next(games).boards
+            if before is None:
+                before = after
+                continue
+            orders, moves, others = _launches(before, [seat.get("action") for seat in seats])
+            shown = jax.device_get(_show(env, before, after, orders))
+        observation, action, outcome = jax.tree.map(lambda leaf: leaf[0], shown)
+        yield Shown(observation, action, outcome, moves, others).legal(env.spec.heads)
+        before = after
+
+
+@lru_cache(8)
+def _under(env: OrbitWars, played: Rules) -> OrbitWars:
+    return dataclasses.replace(env, **dataclasses.asdict(played))
+
+
+_present = jax.jit(jax.vmap(flight.present))
+
+
+def _launches(boards: Board, actions: list[Any]) -> tuple[Orders, np.ndarray, np.ndarray]:
+    """Each planet's largest legal launch, and by seat, the count of all and of the others."""
+    bodies = np.flatnonzero(_present(boards.sky, boards.step))
+    owner, garrison = np.array(boards.owner)[0], np.array(boards.ships)[0]
+    angle, ships, moves = np.zeros(BODIES), np.zeros(BODIES, np.int32), np.zeros(SEATS, np.int32)
+    for player, action in enumerate(actions):
+        for move in action if isinstance(action, list) else []:
+            if len(move) != 3 or move[0] not in range(len(bodies)):
+                continue
+            body, count = bodies[int(move[0])], int(move[2])
+            if owner[body] == player and 0 < count <= int(garrison[body]):
+                garrison[body] -= count
+                moves[player] += 1
+                if count > ships[body]:
+                    angle[body], ships[body] = move[1], count
+    others = moves - np.bincount(owner[ships > 0], minlength=SEATS).astype(np.int32)
+    return Orders(*(part[None, None] for part in (owner, angle, ships))), moves, others
+
+
+@jax.jit(static_argnums=0)
+def _show(env: OrbitWars, before: Board, after: Board, orders: Orders) -> tuple:
+    zero = jnp.zeros(1, jnp.int32)
+    state = opening(before, None, Draw(zero, before.players, play_out=zero == 0))
+    over = jax.vmap(lambda board: rules.over(env.rules, board))(after)
+    _, outcome = jax.vmap(env._judge)(state, after, over, jax.vmap(rules.places)(after), {})
+    return env.observe(before), env.translate(state, orders), outcome

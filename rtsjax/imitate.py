@@ -1,0 +1,66 @@
+"""Clone a policy from replays, or from an agent that plays live.
+
+    python -m rtsjax.imitate env=NAME data=PATH|AGENT run_dir=DIR [key=value ...]
+
+    data=...            a replay, a folder of them, an earlier cache, a built-in bot, a policy,
+                        a Kaggle agent file, or a [list] of those
+    run_dir=DIR         by default runs/<env>_clone; the same command resumes it
+    total_steps=N       the length of the run
+    max_minutes=M       its length if given alone; with total_steps, when to pause
+    winners_only=true   imitate only the players who won
+    held_out.share=0.1  the games that choose the best checkpoint instead of being learned from
+    live.games=N  live.players=[N,...]  live.opponents=[AGENT,...]      when data is an agent
+    cache=DIR           where decoded games are kept; by default, run_dir/cache
+    workers=N           processes that decode; by default, one for each core
+    model=NAME  model.core=lstm|transformer  init=POLICY  lora.rank=R  seed=N  devices=N
+
+Add --cfg to print every key with its value instead. See docs/imitation.md.
+"""
+
+import dataclasses
+import shlex
+import sys
+from collections.abc import Sequence
+
+from . import cli
+
+
+def _imitate(arguments: list[str]) -> int:
+    import yaml
+
+    from .config import imitate_config
+
+    config, env = imitate_config([argument for argument in arguments if argument != "--cfg"])
+    if "--cfg" in arguments:
+        print(yaml.safe_dump(dataclasses.asdict(config), sort_keys=False), end="")
+        return 0
+
+    from .cloner import Cloner  # After the config, whose mistakes should not wait for this.
+
+    cloner = Cloner(config, env)
+    stopped_by = cloner.run()
+    run, name = shlex.quote(config.run_dir), config.env["name"]
+    if cloner.fraction < 1:
+        print(f"Saved {run} at update {cloner.progress.update}. The same command resumes it.")
+        return 128 + stopped_by if stopped_by else 0
+    if best := cloner.best:
+        rates = [f"{key[9:]} {rate:.1%}" for key, rate in best.items() if key[:9] == "accuracy/"]
+        print(f"Held-out accuracy of the best checkpoint ({best['update']}): {', '.join(rates)}.")
+    python = f"{shlex.quote(sys.executable)} -m rtsjax"
+    opponent = env.spec.bots[-1] if env.spec.bots else config.run_dir
+    agents = shlex.quote(f"agents=[{config.run_dir},{opponent}]")
+    print(
+        f"{run} is finished. Next:",
+        f"  {python}.evaluate env={name} {agents} games=100",
+        f"  {python}.train env={name} init={run} teacher={run}",
+        sep="\n",
+    )
+    return 0
+
+
+def main(arguments: Sequence[str]) -> int:
+    return cli.run(_imitate, __doc__, arguments)
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

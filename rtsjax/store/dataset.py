@@ -1,0 +1,216 @@
+"""The cache of demonstrations: for each game, a shard of records and a JSON file about it.
+
+A shard is an ArrayRecord file, compressed by record. Record `step * views + view` holds the bytes
+of one NumPy row, or nothing if nobody in that view is playing. A record for each view follows,
+with the rewards of its whole game. The JSON file is written last, and marks the game as whole.
+"""
+
+import dataclasses
+import hashlib
+import json
+import uuid
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from array_record.python.array_record_module import ArrayRecordReader, ArrayRecordWriter
+
+from rtsjax import goals
+from rtsjax.env import Shown, Spec
+from rtsjax.errors import UserError
+from rtsjax.files import read_json
+
+from .run import one_line, refuse_newer, write_atomically, writing
+
+FORMAT_VERSION = 1
+MARKER, INDEX, SHARD = "rtsjax-cache.json", ".game.json", ".array_record"
+MAX_BYTES, MAX_VALUES = 16 * 2**20, 1_000_000  # Of a JSON file.
+MASK = "masks/"  # How the names of those fields begin.
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:24]
+
+
+@dataclass(frozen=True)
+class Game:
+    """What the JSON file holds. Lists are by player, unless they say otherwise."""
+
+    shard: Path
+    source: str
+    stamp: dict[str, Any]  # Of the cache that wrote it.
+    size: int  # Of the shard, in bytes.
+    steps: int
+    fields: list[Any]  # The name, dtype and shape of each part of a row.
+    spans: list[list[int]]  # By view: its first step, and the one after its last.
+    imitated: list[bool]
+    won: list[bool]
+    moves: list[int]
+    inexpressible: list[int]
+    goals: list[Any]  # None for a player that lost, or built nothing.
+
+    @property
+    def key(self) -> str:
+        return self.shard.name.removesuffix(SHARD)
+
+    @cached_property
+    def dtype(self) -> np.dtype:
+        return np.dtype([(name, kind, tuple(shape)) for name, kind, shape in self.fields])
+
+    def read(self, view: int, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
+        """A view's rows for these steps, and its rewards [steps, Q, rewards] from `start` on."""
+        views, blank = len(self.spans), bytes(self.dtype.itemsize)
+        numbers = [step * views + view for step in (*range(start, stop), self.steps)]
+        reader = ArrayRecordReader(str(self.shard), "readahead_buffer_size:0")
+        try:
+            *records, last = reader.read(numbers)
+            rows = np.frombuffer(b"".join(record or blank for record in records), self.dtype)
+            rewards = np.frombuffer(last, np.float32).reshape(
+                self.steps, len(self.won) // views, -1
+            )
+            reader.close()
+        except (RuntimeError, IndexError, ValueError) as error:
+            raise UserError(
+                f"{self.shard} is damaged ({one_line(error)}). Delete it, and run this again."
+            ) from None
+        return rows, rewards[start:]
+
+
+class Cache:
+    """The games in a folder that were made for one env, with its settings as they are."""
+
+    def __init__(self, folder: Path, spec: Spec, settings: Mapping[str, Any]) -> None:
+        self.folder, self.spec = folder, spec
+        stamp = {f"env.{key}": value for key, value in settings.items() if key != "engines"}
+        stamp |= {"spec": digest(dataclasses.asdict(spec)), "format_version": FORMAT_VERSION}
+        self.stamp = json.loads(json.dumps(stamp))
+
+    def create(self) -> None:
+        with writing(self.folder):
+            if not is_cache(self.folder):
+                self.folder.mkdir(parents=True, exist_ok=True)
+                if any(path.name != f"{MARKER}.tmp" for path in self.folder.iterdir()):
+                    raise UserError(f"{self.folder} is not empty. Set cache to a new folder.")
+                write_atomically(self.folder / MARKER, f'{{"format_version": {FORMAT_VERSION}}}')
+
+    def key(self, *origin: Any) -> str:
+        """The name of a game, given all that it is made from."""
+        return digest([self.stamp, *origin])
+
+    def find(self, key: str) -> Game | None:
+        """None unless it is whole."""
+        index, shard = (self.folder / f"{key}{suffix}" for suffix in (INDEX, SHARD))
+        try:
+            game = Game(shard, **read_json(index, MAX_BYTES, MAX_VALUES))
+            return game if shard.stat().st_size == game.size else None
+        except (UserError, TypeError, OSError):
+            return None
+
+    def games(self) -> tuple[list[Game], list[str]]:
+        """Those that can be used, and why each of the others cannot."""
+        games, problems = [], []
+        for index in sorted(self.folder.glob(f"*{INDEX}")):
+            if not (game := self.find(index.name.removesuffix(INDEX))):
+                problems.append(f"{index} or its shard is damaged.")
+            elif keys := [key for key, value in self.stamp.items() if game.stamp.get(key) != value]:
+                problems.append(f"{index} is stale: it was made with another {', '.join(keys)}.")
+            else:
+                games.append(game)
+        return games, problems
+
+
+def is_cache(folder: Path) -> bool:
+    if not (marker := folder / MARKER).is_file():
+        return False
+    data = read_json(marker, MAX_BYTES, MAX_VALUES)
+    if not (isinstance(data, dict) and isinstance(data.get("format_version"), int)):
+        raise UserError(f"{marker} has no format_version. Delete that cache, or name another.")
+    refuse_newer(marker, data["format_version"], FORMAT_VERSION)
+    return True
+
+
+class Writer:
+    """Streams one game to disk. Unless `finish` is called, leaving it leaves nothing behind."""
+
+    def __init__(self, cache: Cache, key: str, source: str) -> None:
+        self._cache, self._key, self._source = cache, key, source
+        self._draft = cache.folder / f".{uuid.uuid4().hex}.tmp"
+        self._draft.touch()  # For an OSError that names the trouble.
+        self._file = ArrayRecordWriter(str(self._draft), "group_size:1,zstd:1,max_parallelism:1")
+        self._fields: list[Any] = []
+        self._history: list[Shown] = []  # Without the large parts.
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._draft.unlink(missing_ok=True)
+
+    def add(self, shown: Shown) -> None:
+        shown = shown.legal(self._cache.spec.heads)
+        parts = shown.observation._asdict()
+        parts |= {MASK + name: mask for name, mask in parts.pop("masks").items()}
+        valid = shown.outcome.valid.reshape(parts["seated"].shape)
+        parts |= {"action": shown.action.astype(np.int32), "valid": valid}
+        parts = {name: np.asarray(part) for name, part in parts.items() if part is not None}
+        fields = [[name, part.dtype.str, part.shape[1:]] for name, part in parts.items()]
+        assert fields == (self._fields or fields), "Shapes may not change within a game."
+        for view, playing in enumerate(valid.any(axis=-1)):
+            self._write(b"".join(p[view].tobytes() for p in parts.values()) if playing else b"")
+        self._fields, nothing = fields, np.empty(0)
+        outcome = shown.outcome._replace(valid=valid, stats={})
+        self._history.append(Shown(nothing, nothing, outcome, shown.moves, shown.inexpressible))  # type: ignore[arg-type]
+
+    def finish(self, imitated: Collection[int] | None = None) -> None:
+        """By default, every player is to be imitated."""
+        outcomes: Any = [shown.outcome for shown in self._history]
+        if not any(outcome.valid.any() for outcome in outcomes):
+            raise UserError(f"{self._source} holds no step that anyone played.")
+
+        def whole(name: str) -> np.ndarray:
+            return np.stack([getattr(outcome, name) for outcome in outcomes])
+
+        by_view, steps = whole("valid"), len(outcomes)
+        valid = by_view.reshape(steps, -1)
+        rewards = (whole("reward") * valid[..., None]).reshape(*by_view.shape, -1)
+        for view in range(by_view.shape[1]):
+            self._write(rewards[:, view].astype(np.float32).tobytes())
+        self._write(None)
+
+        players, ends = range(valid.shape[1]), steps - valid[::-1].argmax(axis=0)
+        won = valid.any(axis=0) & (whole("place")[ends - 1, players] == 1)
+        entries: list[Any] = [None] * len(players)
+        if outcomes[0].built is not None:
+            built, places = whole("built") * valid, None
+            for player in np.flatnonzero(won & built.any(axis=0)):
+                if outcomes[0].built_at is not None:
+                    places = whole("built_at")[:, player]
+                entries[player] = goals.extract(
+                    self._cache.spec, built[: ends[player], player], places
+                )
+        played = [np.flatnonzero(column).tolist() for column in by_view.any(axis=-1).T]
+        index = {
+            "source": self._source,
+            "stamp": self._cache.stamp,
+            "size": self._draft.stat().st_size,
+            "steps": steps,
+            "fields": self._fields,
+            "spans": [[own[0], own[-1] + 1] if own else [0, 0] for own in played],
+            "imitated": [imitated is None or player in imitated for player in players],
+            "won": won.tolist(),
+            "moves": np.sum([shown.moves for shown in self._history], axis=0).tolist(),
+            "inexpressible": np.sum([s.inexpressible for s in self._history], axis=0).tolist(),
+            "goals": entries,
+        }
+        self._draft.replace(self._cache.folder / f"{self._key}{SHARD}")
+        write_atomically(self._cache.folder / f"{self._key}{INDEX}", json.dumps(index))
+
+    def _write(self, record: bytes | None) -> None:
+        """None closes the file."""
+        try:
+            self._file.close() if record is None else self._file.write(record)
+        except RuntimeError as error:
+            raise OSError(f"Cannot write to {self._cache.folder}: {one_line(error)}.") from None
