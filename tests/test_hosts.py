@@ -62,16 +62,21 @@ def wait_for(children, path):
         time.sleep(0.02)
 
 
-@pytest.mark.parametrize("bridged", [False, True], ids=["curriculum-explicit", "bridged-slurm"])
+@pytest.mark.parametrize("bridged", [False, True], ids=["curriculum-explicit", "bridged-league-slurm"])
 def test_two_processes_make_the_updates_of_one_with_two_devices(tmp_path, bridged):
     one, two = tmp_path / "one", tmp_path / "two"
     extra = ["env=toy_engine", f"env.folder={tmp_path}", "algo=impala", "eval.games=4"]
+    extra += ["league=pfsp", "league.league_exploiters=0", "league.main_share=0.5"]
+    extra += [f"league.phase_steps={STEPS}", "league.min_games=1"]
     staged = ["env=ladder", "curriculum.stages.1.learning_rate=0.01"]
     arguments = [*SMALL, f"total_steps={4 * STEPS}", *(extra if bridged else staged)]
     assert train.main([*arguments, f"run_dir={one}", "devices=2"]) == 0
     with pair([*arguments, f"run_dir={two}"], slurm=bridged) as children:
         assert [ending(child)[0] for child in children] == [0, 0]
     assert len(figures(one)) == 4
+    if bridged:  # Two learners take turns, each on engines of its own.
+        assert [row["league/members"] for row in figures(one)] == [5, 6, 7, 8]
+        assert not any(row["games_lost"] for row in figures(one))
     chex.assert_trees_all_close(figures(two), figures(one), rtol=1e-4, atol=1e-7)
     chex.assert_trees_all_close(rtsjax.load(two).params, rtsjax.load(one).params, atol=1e-5)
 

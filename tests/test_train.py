@@ -4,7 +4,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 from types import SimpleNamespace
 from xml.etree import ElementTree
 
@@ -14,7 +13,7 @@ import numpy as np
 import pytest
 import yaml
 from toy import Toy
-from toy_runs import SMALL, STEPS, figures, run, saved
+from toy_runs import SMALL, STEPS, figures, interrupt, run, saved
 
 import rtsjax
 from benchmarks import strength
@@ -28,20 +27,6 @@ pytestmark = pytest.mark.usefixtures("toy_configs")
 
 def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
-
-
-def interrupt(arguments, folder, updates, number):
-    """Run the real command, and signal it once it has logged so many updates."""
-    command = [sys.executable, "-m", "rtsjax.train", *arguments, f"run_dir={folder}"]
-    log = folder / "metrics.jsonl"
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
-        try:
-            while not log.exists() or log.read_text().count("\n") < updates:
-                assert process.poll() is None, process.stdout.read().decode()
-                time.sleep(0.005)
-        finally:
-            process.send_signal(number)
-        return process.communicate(timeout=120)[0].decode(), process.returncode
 
 
 def test_a_run_learns_is_tracked_and_loads(tmp_path, capsys):

@@ -131,3 +131,21 @@ def test_win_only_ignores_shaping_and_trains_the_classifier(critic, first):
     batch = prepared(algo, jnp.zeros((3, 1, 2)), jnp.full((2, 1, 2), 7.0), end=1)
     np.testing.assert_allclose(batch.value_target[:, 0], [[0.5, -0.5], [1, -1]])
     np.testing.assert_allclose(batch.win_target[:, 0], [[first, 1 - first], [1, 0]])
+
+
+def test_upgo_follows_good_actions_and_bootstraps_at_a_bad_one():
+    # r + V' / 2 is 2, 4, 1, 5 against values of 1, 2, 4, 2: the third is bad.
+    value, reward = jnp.array([1.0, 2, 4, 2, 6]), jnp.array([1.0, 2, 0, 2])
+    half, yes = jnp.full(4, 0.5), jnp.ones(4, bool)
+    found = returns.upgo(value[:-1], value[1:], reward, half, yes)
+    np.testing.assert_allclose(found + value[:-1], [1 + 4 / 2, 2 + 4 / 2, 0 + 5 / 2, 2 + 6 / 2])
+    ended = returns.upgo(value[:-1], value[1:], reward, half.at[0].set(0), yes.at[0].set(False))
+    assert ended[0] + value[0] == 1
+
+
+def test_upgo_looks_past_no_cut_off():
+    batch = prepared(Algo(gamma=0.5, upgo=1.0), VALUE, REWARD, cut=1)
+    # The returns are 1 + 5 / 2, 1 + 8 / 2 and, after the reset, 50 + 200 / 2.
+    gains = np.array([3.5 - 1, 5 - 2, 150 - 100])
+    expected = (gains - gains.mean()) / gains.std()
+    np.testing.assert_allclose(np.ravel(batch.upgoing)[[0, 1, 3]], expected, rtol=1e-5)

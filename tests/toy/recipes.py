@@ -13,13 +13,13 @@ BEATS = jnp.array([[0, -1, 1], [1, 0, -1], [-1, 1, 0]])
 
 @dataclass
 class Hands(Toy):
-    """One round of rock, paper, scissors. An untrained policy leans to rock, and so does the bot."""
+    """One round of rock, paper, scissors. An untrained policy leans to rock, like the bot."""
 
     turns: int = 1
     spec = replace(Toy.spec, heads=(Head("hand", "choice", HANDS, prior=(2.0,)),), bots=("rock",))
 
     def step(self, state, action, keys, settings):
-        after, observation, outcome = super().step(state, action, keys, settings)
+        after, _, outcome = super().step(state, action, keys, settings)
         hands = action[:, :, 0, 0] * (True if settings.bots is None else settings.bots < 0)
         result = BEATS[hands, hands[:, ::-1]].astype(jnp.int32) * outcome.valid
         reward, place = result[..., None].astype(jnp.float32), 1 + (result < 0).astype(jnp.int32)
@@ -41,6 +41,7 @@ class Builder(Toy):
     def step(self, state, action, keys, settings):
         after, observation, outcome = super().step(state, action, keys, settings)
         built = (action[:, :, 0, 0] > 0) * (1 + action[:, :, 0, 1]) * outcome.valid
+        built *= True if settings.bots is None else settings.bots < 0
         reward = jnp.stack([state.mark - 2, jnp.ones_like(built)], axis=-1) / 10
         reward = (outcome.valid[..., None] * reward).astype(jnp.float32)
         return after, observation, outcome._replace(reward=reward, built=built)

@@ -1,0 +1,132 @@
+import gzip
+import json
+from dataclasses import replace
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from recipes import Builder
+
+import rtsjax
+from rtsjax import goals, pursuit
+from rtsjax.env import stack_levels, training_settings
+from rtsjax.errors import UserError
+from rtsjax.goals import Goals
+
+SPEC = replace(Builder.spec, builds=tuple("abcd"))
+build = jax.jit(pursuit.build)
+
+
+def distances(entry, builds, places=None):
+    goal, trail = goals.parse(SPEC, entry), pursuit.begin(jnp.int32(0), 4)
+    for name, place in zip(builds, places or [(np.nan, np.nan)] * len(builds), strict=True):
+        trail = build(trail, goal, np.int32(".abcd".index(name)), np.float32(place))
+    return pursuit.distances(trail, goal)
+
+
+@pytest.mark.parametrize(
+    ("builds", "edits", "differences"),
+    [
+        ("", 4, 3),
+        ("a.b..ac", 0, 0),
+        ("bac", 1, 0),  # One left out.
+        ("abdac", 1, 1),  # One too many.
+        ("adac", 1, 2),  # One for another.
+        ("baac", 2, 0),  # A swap is two.
+        ("dddddd", 6, 4),
+        ("abac" + "a" * 30 + "d", 16, 1),  # Only the first 20 make the order.
+    ],
+)
+def test_both_distances_by_hand(builds, edits, differences):
+    assert distances({"order": "abac"}, builds) == pytest.approx([edits / 4, differences / 3])
+
+
+def test_a_match_in_the_wrong_place_costs_up_to_four_fifths():
+    entry = {"order": "abc", "places": [[0, 0], [10, 10], [20, 20]]}
+    found = distances(entry, "abc", [(0.6, 0.8), (10, 10), (50, 20)])
+    assert found[0] == pytest.approx((1 / 5 + 0 + 0.8) / 3)
+
+
+def test_the_edit_distance_agrees_with_its_recursive_definition():
+    def edits(a, b):
+        if not (a and b):
+            return len(a + b)
+        return min(edits(a[1:], b) + 1, edits(a, b[1:]) + 1, edits(a[1:], b[1:]) + (a[0] != b[0]))
+
+    rng = np.random.default_rng(0)
+    for _ in range(40):
+        order, builds = ("".join(rng.choice([*"abc"], rng.integers(1, 7))) for _ in range(2))
+        assert distances({"order": order}, builds)[0] == pytest.approx(
+            edits(order, builds) / len(order)
+        )
+
+
+def start(entries, config, games=1, goal=None):
+    env = pursuit.Pursuit(Builder(), [goals.parse(Builder.spec, each) for each in entries], config)
+    settings = training_settings(stack_levels([env.level(0)]), games)._replace(goal=goal)
+    keys = jax.random.split(jax.random.key(0), games)
+    return env, keys, settings, *jax.jit(env.reset)(keys, settings)
+
+
+def test_rewards_are_the_fall_in_distance_until_the_source_game_is_outlasted():
+    config = Goals(order=3, built=8, span=1)
+    env, keys, settings, state, first = start(
+        [{"order": "aba", "steps": 3}], config, goal=np.int32([[0, 1]])
+    )
+    step, rewards = jax.jit(env.step), []
+    for name in "a.ba..":
+        action = np.tile(np.int32([name != ".", name == "b"]), (1, 2, 1, 1))
+        state, view, outcome = step(state, action, keys, settings)
+        rewards.append(outcome.reward[0, :, 2:])
+    expected = [[1, 4], [0, 0], [1, 4 / 4], [0, 0], [0, 0], [0, 0]]
+    np.testing.assert_allclose(np.array(rewards)[:, 0], expected, atol=1e-5)
+    assert not np.array(rewards)[:, 1].any()  # The second seat's goal is blank,
+    assert not first.goal[0, 1].any()  # and so is what it sees.
+    np.testing.assert_array_equal(view.goal, first.goal)  # A new game starts afresh.
+
+
+def test_goals_are_drawn_for_each_player_and_sometimes_blanked():
+    *_, state, _ = start([{"order": "a"}, {"order": "b"}], Goals(blank=0.2), games=1000)
+    drawn = np.asarray(state.trails.goal)
+    assert np.bincount(drawn.ravel()) / 2000 == pytest.approx([0.4, 0.4, 0.2], abs=0.04)
+    assert (drawn[:, 0] == drawn[:, 1]).mean() == pytest.approx(0.36, abs=0.05)
+
+
+def test_the_wrapped_game_keeps_the_contract():
+    env, *_ = start([{"order": "ab"}], Goals())
+    rtsjax.check_env(env)
+
+
+@pytest.mark.parametrize("encode", [str.encode, lambda text: gzip.compress(text.encode("utf-16"))])
+def test_a_goal_is_extracted_from_a_game_and_read_back(tmp_path, encode):
+    built, path = np.array([0, 2, 0, 1, *[2] * 20, 4]), tmp_path / "my goals.json"
+    places = np.arange(50.0).reshape(25, 2)
+    goals.write(path, SPEC, {"won": goals.extract(SPEC, built, places)})
+    path.write_bytes(encode(path.read_text()))
+    found = goals.read(Goals(str(path), only=["c"]), SPEC)
+    assert found["c"].order.tolist() == [3] * 20
+    assert found["won"].order.tolist() == [2, 1, *[2] * 18]
+    assert found["won"].places[:2].tolist() == [[2, 3], [6, 7]]
+    assert (found["won"].built.tolist(), found["won"].steps) == ([True, True, False, True], 25)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"format_version": 2}, "Upgrade rtsjax"),
+        ({"format_version": None}, "not a file of goals"),
+        ({"game": "other"}, "not for toy"),
+        ({"goals": {}}, "holds no goals"),
+        ({"goals": {"x": {"order": ["e"]}}}, "'x'.*one of a, b, c, d"),
+        ({"goals": {"x": {"order": ["a"] * 21}}}, "from 0 to 20"),
+        ({"goals": {"x": {"order": ["a"], "places": [1]}}}, "malformed"),
+        ({"goals": {"x": []}}, "malformed"),
+    ],
+)
+def test_a_bad_file_is_refused(tmp_path, change, message):
+    (path := tmp_path / "goals.json").write_text(
+        json.dumps({"format_version": 1, "game": "toy"} | change)
+    )
+    with pytest.raises(UserError, match=message):
+        goals.read(Goals(str(path)), SPEC)

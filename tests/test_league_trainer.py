@@ -1,0 +1,152 @@
+import json
+import shutil
+import signal
+from dataclasses import asdict, replace
+from xml.etree import ElementTree
+
+import chex
+import jax
+import numpy as np
+import pytest
+from recipes import BEATS, HANDS, Hands
+from toy_runs import SMALL, STEPS, figures, interrupt, run, saved
+
+import rtsjax
+from rtsjax import train
+from rtsjax.config import train_config
+from rtsjax.env import observation_shapes
+from rtsjax.league_trainer import LeagueTrainer
+from rtsjax.learn import rivals
+from rtsjax.learn.rivals import SELF, Bank, Lineup
+from rtsjax.nets.encoders import Model
+from rtsjax.nets.network import Network
+from rtsjax.policy import Policy
+from rtsjax.store.checkpoints import read_meta
+from rtsjax.store.formats import write_orbax
+from rtsjax.store.metrics import read_metrics
+
+pytestmark = pytest.mark.usefixtures("toy_configs")
+
+
+def table(folder):
+    return json.loads((folder / "league.json").read_text())
+
+
+def test_the_leagues_mixture_is_sound_where_self_play_goes_round_in_circles(tmp_path):
+    arguments = [
+        *("env=hands", "algo.games=64", "algo.rollout=4", "algo.minibatches=2", "devices=1"),
+        *("algo.learning_rate={start:0.005,shape:constant}", "model.width=8", "model.depth=1"),
+        *("algo.entropy={start:0.3,shape:constant}", "eval.games=0", "total_steps=76800"),
+    ]
+    alone, league = tmp_path / "alone", tmp_path / "league"
+    assert train.main([*arguments, f"run_dir={alone}"]) == 0
+    rules = "league=pfsp", "league.phase_steps=3840", "league.threshold=1", "league.main_share=0.8"
+    assert train.main([*arguments, f"run_dir={league}", *rules]) == 0
+
+    played = np.array([[row[f"action/hand/{hand}"] for hand in HANDS] for row in figures(alone)])
+    turns = np.diff(played[played.max(axis=1) > 0.6].argmax(axis=1)) % 3
+    assert (turns == 1).sum() >= 6 > (turns == 2).sum()  # Rock, paper, scissors, twice or more.
+    circling = (played[150:] @ BEATS.T).max(axis=1).mean()  # What the best reply would win.
+
+    view = Hands().reset(jax.random.key(0)[None], None)[1]
+    mixture = 0
+    for name, share in table(league)["mixture"].items():
+        policy = rtsjax.load(league if name == "main_0" else league / "policies" / name)
+        mixture += share * np.exp(policy.act(view, jax.random.key(0)).log_probs["hand"][0, 0, :, 0])
+    assert (BEATS @ mixture).max() <= circling / 2
+
+    # The bot always plays rock, so a payoff against it says how its winner stood to paper.
+    rows = [row for row in read_metrics(league) if "payoff/main_0/rock" in row]
+    assert rows[0]["payoff/main_0/rock"] == pytest.approx(0.5, abs=0.15)
+    assert max(row["payoff/main_0/rock"] for row in rows[:30]) > 0.7
+    assert "Elo over the start" in (league / "curves.svg").read_text()
+    cells = ElementTree.parse(league / "payoffs.svg").findall(".//{*}rect/{*}title")
+    assert any(cell.text.startswith("main_0 v rock: ") for cell in cells)
+
+
+def test_each_game_is_played_by_its_own_rivals_weights(monkeypatch):
+    env = Hands()
+    network = Network(Model(width=8, depth=1), "float32", env.spec.heads)
+    params = network.initial_params(0, observation_shapes(env))
+    bank = jax.tree.map(lambda leaf: np.stack([leaf] * 3), params)
+    bank["head_hand"]["logits"]["bias"] = 50 * np.eye(3, dtype="f")
+    lineup = Lineup(np.int32([9, 4, SELF, 7, rivals.bot_code(0), 9, 5]), None, None, None)
+    keys = jax.random.split(jax.random.key(0), 7)
+    view, own = env.reset(keys, None)[1], np.full((7, 2, 1, 1), -1, np.int32)
+    size = sum(leaf.nbytes for leaf in jax.tree.leaves(params))
+    monkeypatch.setattr(rivals, "GATHERED_BYTES", 3 * size)
+    banks = [Bank(np.int32([7, 9, 4]), jax.device_put(bank))]
+    action, _ = rivals.act([network], banks, lineup, view, keys, [None], own)
+    assert action[:, :, 0, 0].T.tolist() == [[-1] * 7, [1, 2, -1, 0, -1, 1, -1]]
+
+
+@pytest.fixture
+def seed(tmp_path):
+    config, env = train_config(["env=builder", "model.core=lstm", "model.width=4"])
+    blank = Policy("", None, env.spec, asdict(config))
+    params = blank.network.initial_params(0, observation_shapes(env))
+    write_orbax(tmp_path / "seed", replace(blank, stored=params))
+    return tmp_path / "seed"
+
+
+@pytest.fixture
+def arguments(seed):
+    """A crowded league with a recurrent seed, which also teaches, and an exploiter with a goal."""
+    return [
+        *(*SMALL, "env=builder", "env.turns=20", "devices=2", "league=pfsp", "league.mains=2"),
+        *(f"league.seeds=[{seed}]", f"teacher={seed}", "league.loaded=3", "league.max_snapshots=2"),
+        *(f"league.phase_steps={3 * STEPS}", "league.reset_to=main", "league.main_share=0.6"),
+        *("goals.only=[a,b]", "league.goals.main_exploiter_0=b", "goals.order=10"),
+        f"total_steps={20 * STEPS}",
+    ]
+
+
+def test_a_killed_league_resumes_whole_and_stays_bounded(tmp_path, arguments, seed, monkeypatch):
+    whole, killed, seen = tmp_path / "whole", tmp_path / "killed", []
+    update = LeagueTrainer.update
+
+    def watched(self, *inputs):
+        state, row = update(self, *inputs)
+        games, banks = self._states[self._learner.number].games, self.others.banks
+        loaded = {int(rival) for bank in banks for rival in bank.rivals}
+        assert {int(rival) for rival in games.lineup.rival if rival > SELF} <= loaded
+        assert [len(bank.rivals) for bank in banks] == [3, 1]
+        seen.append((self._learner.name, games.state.trails.goal[:, 0].tolist(), loaded))
+        return state, row
+
+    monkeypatch.setattr(LeagueTrainer, "update", watched)
+    assert train.main([*arguments, f"run_dir={whole}"]) == 0
+    goals = {name: {g for who, each, _ in seen if who == name for g in each} for name, *_ in seen}
+    assert (goals["main_exploiter_0"], goals["main_0"]) == ({1}, {0, 1, 2})
+    assert len(set().union(*(loaded for *_, loaded in seen))) > 5  # More than fit at once.
+    snapshots = {path.name for path in (whole / "policies").glob("*-*")}
+    assert len(snapshots) == 6
+    assert 2 <= sum(member["name"] in snapshots for member in table(whole)["members"]) < 6
+    assert all(row["teacher_kl/target"] > 0 for row in figures(whole))
+
+    assert interrupt(arguments, killed, 13, signal.SIGKILL)[1] == -signal.SIGKILL
+    stored = read_meta(killed / "checkpoints" / str(saved(killed)[-1]))["league"]
+    assert saved(killed)[-1] < 20
+    assert len(stored["members"]) == len(stored["points"]) == len(stored["elo"]) > 7
+    shutil.rmtree(seed)  # The run has its own copies.
+    assert train.main([*arguments, f"run_dir={killed}"]) == 0
+    assert figures(killed) == figures(whole)
+    assert table(killed) == table(whole)
+    exploiters = (rtsjax.load(each / "policies" / "main_exploiter_0") for each in (killed, whole))
+    chex.assert_trees_all_equal(*(policy.params for policy in exploiters))
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        ("league.bots=[nobody]", "each of league.bots"),
+        ("league.seeds=[nowhere]", "nowhere does not exist"),
+        ("league.goals.main_exploiter_0=a", "Add it to goals.only"),
+        ("curriculum=ladder", "Leave out curriculum"),
+        ("algo.lag=15", "league.loaded must be at least 17"),
+    ],
+)
+def test_a_mistake_is_refused_before_anything_is_written(tmp_path, capsys, mistake, message):
+    assert run(tmp_path / "run", "league=pfsp", mistake) == 2
+    assert message in capsys.readouterr().err
+    assert not (tmp_path / "run").exists()
