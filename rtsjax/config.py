@@ -190,7 +190,7 @@ class HeldOut:
 class Live:
     """The games of an agent in `data`."""
 
-    games: int = 256
+    games: int = 128
     players: list[int] | None = None  # Taken in turn. By default, all that the env has.
     opponents: list[str] = field(default_factory=list)  # Likewise. By default, it plays itself.
 
