@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -68,6 +69,10 @@ class Cloner(Loop):
                 else "a game that can be read"
             )
             raise UserError(f"data={','.join(config.data)} does not hold {why}.")
+        self._split(games)
+
+    def _split(self, games: list[Game]) -> None:
+        config = self.config
         games.sort(key=lambda game: digest([config.seed, game.key]))
         share = config.held_out.share
         apart = min(max(round(share * len(games)), share > 0), len(games) - 1)
@@ -77,7 +82,6 @@ class Cloner(Loop):
             Windows(games[apart:], *terms),
         )
         self.games, self._apart = games, apart
-        self._digest = digest([game.key for game in games])
 
     def start(self, state: State | None = None) -> State:
         self._describe_data()
@@ -122,15 +126,20 @@ class Cloner(Loop):
 
     def contents(self, state: State) -> tuple[dict[str, Tree], dict[str, Any]]:
         meta = policy.describe(self.spec, dataclasses.asdict(self.config))
-        return state, meta | {"games": self._digest, "best": self.best}
+        return state, meta | {"games": [game.key for game in self.games], "best": self.best}
 
     def shapes(self, meta: dict[str, Any]) -> dict[str, Tree]:
         policy.from_meta(self.config.run_dir, meta, None).check_fits(self.spec)
-        if meta.get("games") != self._digest:
+        run, own = self.config.run_dir, set(meta["games"])
+        if own - {game.key for game in self.games}:
             raise UserError(
-                f"{self.config.run_dir} began with other games than `data` now holds: see its "
-                "data.json. Restore them, or choose another run_dir with this one as init."
+                f"{run} began with games that `data` no longer holds: see its data.json. "
+                "Restore them, or choose another run_dir with this one as init."
             )
+        if new := len(self.games) - len(own):
+            note = "%s goes on without %d new games. To use them, start a run with it as init."
+            logging.getLogger("rtsjax").warning(note, run, new)
+            self._split([game for game in self.games if game.key in own])
         self.best = meta["best"]
         return self._shapes()
 
@@ -149,7 +158,8 @@ class Cloner(Loop):
 
     def _describe_data(self) -> None:
         """Print the counts, and write data.json and goals.json."""
-        rows, entries = [], {}
+        rows: list[Row] = []
+        entries: dict[str, Any] = {}
         for number, game in enumerate(self.games):
             players = np.flatnonzero(imitated(game, self.config.winners_only))
             row = {"source": game.source, "held_out": number < self._apart, "steps": game.steps}

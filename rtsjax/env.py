@@ -182,7 +182,8 @@ class Shown(NamedTuple):
     def legal(self, heads: Sequence[Head]) -> "Shown":
         """Without the slots whose action the policy could not take. Their moves are counted."""
         view: Any = self.observation
-        columns, fits = {}, np.array(view.acts)
+        columns: dict[str, np.ndarray] = {}
+        fits = np.array(view.acts)
         for head, column in zip(heads, np.moveaxis(self.action, -1, 0), strict=True):
             used, mask = head.allows(view, columns)
             fits &= ~used | (head.offers(view, column) & mask).any(axis=-2)
@@ -196,7 +197,7 @@ class Shown(NamedTuple):
 
 def count_moves(view: Observation, action: np.ndarray) -> np.ndarray:
     """int32 [P]: each player's slots whose `action` [V, S, heads] is not all 0."""
-    seats = view.owner[:, : action.shape[1], None] == np.arange(view.seated.shape[-1])
+    seats = np.asarray(view.owner)[:, : action.shape[1], None] == np.arange(view.seated.shape[-1])
     return (seats & action.any(axis=-1, keepdims=True)).sum(axis=1, dtype=np.int32).ravel()
 
 
@@ -230,8 +231,8 @@ class Env(ABC):
         """What every seat did in the step that led to `state`, in the game's own terms."""
         return None
 
-    def translate(self, state: Tree, moves: Tree) -> jax.Array:
-        """The action nearest to the `moves` made in `state`, so that a bot can be imitated.
+    def translate(self, before: Tree, after: Tree) -> jax.Array:
+        """The action nearest to what was done between two states, so that bots can be imitated.
 
         A slot's first column is -1 if no action is near. Masks are checked by the caller.
         """

@@ -87,9 +87,12 @@ def test_replays_of_any_shape_train_a_core_and_give_the_winners_goals(tmp_path, 
     assert sorted((int(g.steps), g.order[:2].tolist()) for g in found) == [(3, [2, 0]), (5, [2, 0])]
     assert "accuracy/cell" in figures(run)[-1]
 
+    shows.write(replays / "c.json", [2, 3], [[1, 0]])
+    assert imitate.main([*command, "workers=1"]) == 0
+    assert "without 1 new games" in capsys.readouterr().err
     shows.write(replays / "a.json", [2, 3], [[1, 1]], [[0, 2]])
     assert imitate.main([*command, "workers=1", "total_steps=64"]) == 2
-    assert "began with other games" in capsys.readouterr().err
+    assert "no longer holds" in capsys.readouterr().err
 
 
 def test_windows_are_padded_and_keep_each_cell_under_its_action(tmp_path, replays):

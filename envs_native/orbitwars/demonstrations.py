@@ -60,7 +60,7 @@ def _launches(boards: Board, actions: list[Any]) -> tuple[Orders, np.ndarray, np
                 if count > ships[body]:
                     angle[body], ships[body] = move[1], count
     others = moves - np.bincount(owner[ships > 0], minlength=SEATS).astype(np.int32)
-    return Orders(*(part[None, None] for part in (owner, angle, ships))), moves, others
+    return jax.tree.map(lambda part: part[None, None], Orders(owner, angle, ships)), moves, others  # type: ignore[arg-type]
 
 
 @jax.jit(static_argnums=0)
@@ -69,4 +69,4 @@ def _show(env: OrbitWars, before: Board, after: Board, orders: Orders) -> tuple:
     state = opening(before, None, Draw(zero, before.players, play_out=zero == 0))
     over = jax.vmap(lambda board: rules.over(env.rules, board))(after)
     _, outcome = jax.vmap(env._judge)(state, after, over, jax.vmap(rules.places)(after), {})
-    return env.observe(before), env.translate(state, orders), outcome
+    return env.observe(before), env.translate(state, state._replace(orders=orders)), outcome

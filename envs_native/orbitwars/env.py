@@ -157,9 +157,9 @@ class OrbitWars(Env):
     def moves(self, state: State) -> Orders:
         return state.orders
 
-    def translate(self, state: State, moves: Orders) -> jax.Array:
+    def translate(self, before: State, after: State) -> jax.Array:
         """A launch's target is the body that it reaches, and its size is the nearest share."""
-        boards, angle, ships = state.board, moves.angle[:, 0], moves.ships[:, 0]
+        boards, angle, ships = before.board, after.orders.angle[:, 0], after.orders.ships[:, 0]
         if self.angle_bins:
             bins = jnp.round(angle * (self.angle_bins / (2 * jnp.pi))).astype(jnp.int32)
             choice = 1 + bins % self.angle_bins

@@ -68,7 +68,7 @@ class _Table(NamedTuple):
 class Arena:
     """Plays fixtures `batch` at a time. The env and each network are compiled once.
 
-    With `translate`, what it shows of a step is `Env.translate` of the moves, bots' included.
+    With `translate`, what it shows of a step comes from `Env.translate`, so bots' moves are in it.
     """
 
     def __init__(self, env: Env, mesh: Mesh, batch: int, *, translate: bool = False) -> None:
@@ -211,10 +211,9 @@ class Arena:
         places = jnp.where(outcome.valid & ~table.over[:, None], outcome.place, table.places)
         over, steps = table.over | outcome.done, table.steps + ~table.over
         lost = table.lost | (outcome.fault & ~table.over)
-        moves = self.env.moves(state)
-        meant = self.env.translate(table.state, moves) if self._translate else None
+        meant = self.env.translate(table.state, state) if self._translate else None
         table = _Table(state, observation, _branch(table.keys, 1), over, steps, places, lost)
-        return table, outcome, moves, meant
+        return table, outcome, self.env.moves(state), meant
 
     def _actor(self, network: Network) -> Callable[..., tuple]:
         def act(

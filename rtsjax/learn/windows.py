@@ -49,7 +49,7 @@ class Windows:
             for view in np.flatnonzero(imitated(game, winners_only).any(axis=1))
         ]
         spans = (game.spans[view] for game, view in self._tracks)
-        self._firsts = np.cumsum([0, *(len(range(*span, algo.rollout)) for span in spans)])
+        self._firsts = np.cumsum([0, *(len(range(a, b, algo.rollout)) for a, b in spans)])
 
     def __len__(self) -> int:
         return int(self._firsts[-1])

@@ -11,7 +11,7 @@ import json
 import uuid
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -28,6 +28,7 @@ from .run import one_line, refuse_newer, write_atomically, writing
 FORMAT_VERSION = 1
 MARKER, INDEX, SHARD = "rtsjax-cache.json", ".game.json", ".array_record"
 MAX_BYTES, MAX_VALUES = 16 * 2**20, 1_000_000  # Of a JSON file.
+READING = "readahead_buffer_size:0,max_parallelism:1"
 MASK = "masks/"  # How the names of those fields begin.
 
 
@@ -64,9 +65,9 @@ class Game:
         """A view's rows for these steps, and its rewards [steps, Q, rewards] from `start` on."""
         views, blank = len(self.spans), bytes(self.dtype.itemsize)
         numbers = [step * views + view for step in (*range(start, stop), self.steps)]
-        reader = ArrayRecordReader(str(self.shard), "readahead_buffer_size:0")
+        reader = ArrayRecordReader(str(self.shard), READING)
         try:
-            *records, last = reader.read(numbers)
+            *records, last = map(partial(_record, reader), numbers)
             rows = np.frombuffer(b"".join(record or blank for record in records), self.dtype)
             rewards = np.frombuffer(last, np.float32).reshape(
                 self.steps, len(self.won) // views, -1
@@ -77,6 +78,12 @@ class Game:
                 f"{self.shard} is damaged ({one_line(error)}). Delete it, and run this again."
             ) from None
         return rows, rewards[start:]
+
+
+def _record(reader: ArrayRecordReader, number: int) -> bytes:
+    """Reading a list of records instead takes nearly twice as long."""
+    reader.seek(number)
+    return reader.read()
 
 
 class Cache:
@@ -191,7 +198,7 @@ class Writer:
                 entries[player] = goals.extract(
                     self._cache.spec, built[: ends[player], player], places
                 )
-        played = [np.flatnonzero(column).tolist() for column in by_view.any(axis=-1).T]
+        played = [np.flatnonzero(column).tolist() for column in by_view.sum(axis=-1).T]
         index = {
             "source": self._source,
             "stamp": self._cache.stamp,

@@ -17,10 +17,7 @@ from rtsjax.files import read_json
 class Marksman(Toy):
     """The bot hits the mark in style b, but in the first turn it does what no action can."""
 
-    def moves(self, state):
-        return state.turn
-
-    def translate(self, state, moves):
+    def translate(self, state, after):
         target = jnp.where(state.turn[:, None] == 0, -1, state.mark + 1)
         return jnp.stack([target, jnp.ones_like(target)], axis=-1)[:, :, None]
 

@@ -19,10 +19,11 @@ def test_a_launch_points_at_what_it_hits_with_the_nearest_share(scene):
     state = State(scene(planets)[0], *[None] * 6)
     angle, ships = np.zeros((1, 1, BODIES), np.float32), np.zeros((1, 1, BODIES), np.int32)
     ships[0, 0, [0, 3]] = 55, 40  # Planet 1 is in the way of 2, and the sun is east of planet 3.
-    action = jax.jit(ENV.translate)(state, Orders(None, angle, ships))
+    action = jax.jit(ENV.translate)(state, state._replace(orders=Orders(None, angle, ships)))
     assert action[0, 0, :5].tolist() == [[2, 2], [0, 0], [0, 0], [-1, 0], [0, 0]]
     bins = OrbitWars(angle_bins=4, shares=[1.0])
-    action = bins.translate(state, Orders(None, angle - jnp.pi / 2 + 0.3, ships))
+    turned = Orders(None, angle - jnp.pi / 2 + 0.3, ships)
+    action = bins.translate(state, state._replace(orders=turned))
     assert action[0, 0, :2].tolist() == [[4], [0]]
 
 
