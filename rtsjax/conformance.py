@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from . import tiles
 from .adapters.actions import random_options, to_action
 from .devices import draw_keys
 from .env import (
@@ -247,6 +248,12 @@ def _check_observation_types(spec: Spec, view: Observation, games: int) -> None:
         _need((image is None) != bool(planes), f"observation.{name} goes with spec.{name}_features")
         if planes:
             expected[name] = ("uint8", *image.shape[2:4], len(planes))
+    if spec.tile_structures or view.tiles is not None:
+        _need(
+            "grid" in expected and 0 < len(spec.tile_structures) < tiles.KINDS,
+            f"observation.tiles needs a grid, and 1 to {tiles.KINDS - 1} spec.tile_structures",
+        )
+        expected["tiles"] = ("uint16", *(tiles.BLOCK * side for side in expected["grid"][1:3]))
     if spec.secret_features or view.secrets is not None:
         expected["secrets"] = ("float32", q, len(spec.secret_features))
     for name in view.masks:

@@ -10,11 +10,13 @@ from . import hosts
 from .config import PolicyRun
 from .env import Env, Spec, Tree, observation_shapes
 from .errors import UserError, check_choice
-from .nets import weights
+from .nets import autoencoder, weights
 from .nets.network import Network
 from .policy import Policy, describe, load
+from .store import autoencoders
 from .store.checkpoints import Checkpoints, find_checkpoint, restore_item
 from .store.run import has_checkpoint, writing
+from .tiles import SnapshotTools
 
 POLICIES = "policies"  # In a run folder.
 
@@ -24,15 +26,27 @@ def resumes(config: PolicyRun) -> bool:
 
 
 def initial_params(config: PolicyRun, env: Env, network: Network) -> Tree:
-    """Random weights, with those of `init` in their places. A run that resumes needs no `init`."""
+    """Random weights, with those of `init` and then of `autoencoder` in their places.
+
+    A run that resumes needs neither.
+    """
     params = network.initial_params(config.seed, observation_shapes(env))
     if config.init and not resumes(config):
         params = _graft(config, load(config.init), env.spec, network, params)
+    if config.autoencoder and not resumes(config):
+        params |= {autoencoder.NAME: _encoder(config.autoencoder, env)}
     if config.lora.rank:
         for name in config.lora.heads or ():
             check_choice("each of lora.heads", name, [head.name for head in env.spec.heads])
         params = weights.adapt(params, config.lora, config.seed)
     return params
+
+
+def _encoder(run: str, env: Env) -> Tree:
+    if not env.spec.tile_structures:
+        way = "Add env.tiles=true." if isinstance(env, SnapshotTools) else "Leave the key out."
+        raise UserError(f"autoencoder= needs the map's tiles, which this env does not show. {way}")
+    return autoencoders.load("autoencoder", run, env.spec)[autoencoder.NAME]
 
 
 def _graft(config: PolicyRun, source: Policy, spec: Spec, network: Network, fresh: Tree) -> Tree:
@@ -46,6 +60,8 @@ def _graft(config: PolicyRun, source: Policy, spec: Spec, network: Network, fres
             f"init={config.init} was trained with {keys}. "
             "Leave out `model` and its keys to take that policy's."
         )
+    if autoencoder.NAME in source.params and autoencoder.NAME not in fresh:
+        raise UserError(f"init={config.init} reads the map's tiles. Add env.tiles=true.")
     own = weights.by_name(fresh)
     for name, leaf in weights.by_name(source.params).items():
         wanted = config.init_heads or not name.startswith(weights.HEAD)

@@ -40,7 +40,7 @@ class Advisor:
         self._look = jax.jit(self._trace, static_argnums=0)
 
     def begin(self, game: Simulation) -> None:
-        self._terrain = jax.device_put(maps.coarsen(game.terrain()))
+        self._game, self._terrain = game, jax.device_put(maps.coarsen(game.terrain()))
         self._minutes = game.info["config"].get("maxTimerValue") or self.env.minutes
         self._before = self._memory = None
         self._decisions = 0
@@ -49,6 +49,7 @@ class Advisor:
         """The next decision of the game."""
         self._decisions += 1
         self._scene, self._before = scene, self._memory
+        self._chart = self._game.chart() if self.env.tiles else None
         advice, self._memory = self._ask(np.ones((len(scene.may), len(ORDERS)), bool))
         return advice
 
@@ -62,7 +63,8 @@ class Advisor:
             seats = _Seats(np.empty((1, len(kinds), 1)))
             memory = self.policy.network.blank_memory(seats)  # type: ignore[arg-type]
         entropy = np.array([self._seed, self._decisions], np.uint32)
-        given = self.policy.params, self._scene, self._terrain, kinds, entropy, memory
+        seen = self._scene, self._terrain, self._chart
+        given = self.policy.params, *seen, kinds, entropy, memory
         advice, memory = self._look(self._minutes, *given)
         return jax.device_get(advice), memory
 
@@ -72,12 +74,13 @@ class Advisor:
         params: Any,
         scene: Scene,
         terrain: Any,
+        chart: Any,
         kinds: Any,
         entropy: Any,
         memory: Any,
     ) -> tuple[Advice, Any]:
         env, seats = dataclasses.replace(self.env, minutes=minutes), jnp.arange(len(kinds))
-        view = env.view(scene, terrain)
+        view = env.view(scene, terrain, chart)
         allowed = view.masks["order"] & kinds[..., None]
         view = jax.tree.map(lambda x: x[None], view._replace(masks=view.masks | {"order": allowed}))
         key = jax.random.wrap_key_data(entropy[None], impl="threefry2x32")

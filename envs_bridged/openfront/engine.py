@@ -24,6 +24,7 @@ class Match(Engine):
     ticks: int  # In a step.
     rows: int
     units: int
+    tiles: bool = False  # A frame also holds the game's `chart`.
 
     def start(self) -> None:
         self._node = node.connect(self.checkout)  # Keeps it running between games.
@@ -33,12 +34,12 @@ class Match(Engine):
         self._drop()
         self._game = self.simulation(start)
         self._scene = self._game.place()
-        return self._scene._asdict()
+        return self._frame(self._game)
 
     def step(self, orders: Record) -> Record:
         assert self._game is not None
         self._scene = self.advance(self._game, self._scene, orders)
-        return self._scene._asdict()
+        return self._frame(self._game)
 
     def close(self) -> None:
         if hasattr(self, "_node"):
@@ -59,6 +60,9 @@ class Match(Engine):
         """Play the decision that follows `scene`."""
         given = Orders(*(orders[name] for name in Orders._fields))
         return game.spawn(given) if scene.spawning else game.step(given, self.ticks)
+
+    def _frame(self, game: Simulation) -> Record:
+        return self._scene._asdict() | ({"chart": game.chart()} if self.tiles else {})
 
     def _drop(self) -> None:
         if self._game is not None:

@@ -1,21 +1,25 @@
 """The native env's features, seats and rewards, with the whole real game for the rules."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from envs_bridged.callback import Bridged, Link, blank, cut_off
 from envs_bridged.engine import Field
-from envs_native.openfront.game import Game, Level, Start, State
-from envs_native.openfront.scene import Orders, Scene
+from envs_native.openfront.game import TICKS_A_MINUTE, Game, Level, Start, State
+from envs_native.openfront.scene import CELL, Orders, Scene
 from rtsjax.env import Observation, Outcome, Settings
 from rtsjax.errors import check, check_choice
+from rtsjax.tiles import Footage
 
-from . import node
+from . import footage, node
 from .engine import Match
-from .simulation import frame
+from .simulation import Setup, frame
 
 DEFAULT_MAP = "caucasus"  # The smallest on which 80% of the land can be reached on foot.
 DIFFICULTIES = ("Easy", "Medium", "Hard", "Impossible")
@@ -28,6 +32,13 @@ class OpenFrontEngine(Bridged, Game):
     nations: int = 0
     difficulty: str = "Easy"  # Of the nations.
 
+    PRETRAINING: ClassVar[Mapping[str, Any]] = {
+        "maps": ["onion", "pangaea", "caucasus"],
+        "bots": 50,
+        "nations": 15,  # Bots build nothing.
+        "difficulty": "Hard",
+    }
+
     def __post_init__(self) -> None:
         super().__post_init__()
         check("env.nations", self.nations, 0, 400)
@@ -39,10 +50,11 @@ class OpenFrontEngine(Bridged, Game):
 
     def engine(self) -> Match:
         opponents = self.bots, self.nations, self.difficulty
-        return Match(None, *opponents, self.minutes * self.timer, self.ticks, self.rows, self.units)
+        shown = self.rows, self.units, self.tiles
+        return Match(None, *opponents, self.minutes * self.timer, self.ticks, *shown)
 
     def frame(self) -> dict[str, Field]:
-        return frame(self.seats, self.rows, self.units, self.level(0).terrain.land.shape)
+        return self._fields(self.level(0).terrain.land.shape)
 
     def check(self) -> None:
         if not self._pools.tried:
@@ -67,10 +79,11 @@ class OpenFrontEngine(Bridged, Game):
 
     def play(
         self, hidden: Link | None, restart: jax.Array, start: Start, orders: Orders, keys: jax.Array
-    ) -> tuple[Link, Scene]:
-        fields = frame(self.seats, self.rows, self.units, start.level.terrain.land.shape[1:])
+    ) -> tuple[Link, Scene, jax.Array | None]:
+        fields = self._fields(start.level.terrain.land.shape[1:])
         link, scene = self.exchange(hidden, restart, _opening(start), orders._asdict(), fields)
-        return link, Scene(**scene)
+        chart = scene.pop("chart", None)
+        return link, Scene(**scene), chart
 
     def moves(self, state: State) -> dict[str, Any]:
         return {"start": _opening(state.start), "orders": state.orders._asdict()}
@@ -79,6 +92,19 @@ class OpenFrontEngine(Bridged, Game):
         from . import tools  # Late, because they import this module.
 
         return tools
+
+    def generate_footage(self, seed: int, count: int) -> Footage:
+        """The engine's own AIs play, with no seat among them."""
+        maps, opponents = self.maps or [DEFAULT_MAP], (self.bots, self.nations, self.difficulty)
+        setup = Setup(maps[seed % len(maps)], self.compact, *opponents)
+        return footage.generate(setup, seed, self.minutes * TICKS_A_MINUTE, count)
+
+    def replay_footage(self, path: Path, count: int) -> Footage:
+        return footage.replay(path, count)
+
+    def _fields(self, cells: tuple[int, ...]) -> dict[str, Field]:
+        chart = {"chart": Field(tuple(CELL * side for side in cells), np.uint16)}
+        return frame(self.seats, self.rows, self.units, cells) | (chart if self.tiles else {})
 
 
 def _opening(start: Start) -> dict[str, jax.Array]:

@@ -16,8 +16,10 @@ import numpy as np
 
 from envs_bridged.engine import Field
 from envs_bridged.records import record_type
-from envs_native.openfront.scene import BLOCK, BUILDS, CELL, CROP, Orders, Scene
+from envs_native.openfront.maps import passable
+from envs_native.openfront.scene import BLOCK, BUILDS, CELL, CROP, STRUCTURES, Orders, Scene
 from rtsjax.errors import EngineError
+from rtsjax.tiles import FREE, PLAYERS, SLOTS
 
 from . import node
 
@@ -211,6 +213,18 @@ class Simulation:
     def terrain(self) -> np.ndarray:
         """The engine's terrain bytes, as uint8 [height, width]."""
         return np.frombuffer(self._ask("terrain"), np.uint8).reshape(self.shape)
+
+    def chart(self) -> np.ndarray:
+        """Every tile as `rtsjax.tiles` has it, padded like a scene. A row's slot is FREE + row."""
+        owner, (height, width) = self.tiles(), self.shape
+        if owner.max() > PLAYERS:
+            raise EngineError(f"The tiles have slots for {PLAYERS} players, and no more.")
+        chart = np.zeros(CELL * np.array(self.sizes.cells), np.uint16)
+        chart[:height, :width] = (FREE + owner) * passable(self.terrain())
+        for kind, _, x, y in self.units():
+            if kind <= len(STRUCTURES):
+                chart[y, x] = chart[y, x] % SLOTS + SLOTS * kind
+        return chart
 
     def players(self) -> list[Player]:
         """Bots join in the second turn."""

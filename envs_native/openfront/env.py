@@ -2,9 +2,11 @@
 
 import logging
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -12,8 +14,9 @@ import numpy as np
 
 from rtsjax.arrays import choose
 from rtsjax.errors import UserError, check
+from rtsjax.tiles import Footage
 
-from . import maps, rules, view
+from . import footage, maps, rules, view
 from .game import NAME_BYTES, TICKS_A_MINUTE, Game, Level, Start
 from .rules import Board
 from .scene import Orders, Scene
@@ -30,6 +33,7 @@ class OpenFront(Game):
     WITHOUT_TOOLS = (
         "Replays and live play need env=openfront_engine, and exports format=orbax or stablehlo."
     )
+    PRETRAINING: ClassVar[Mapping[str, Any]] = {"seats": 4, "bots": 40}  # Bots build nothing.
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -52,7 +56,7 @@ class OpenFront(Game):
         start: Start,
         orders: Orders,
         keys: jax.Array,
-    ) -> tuple[Board, Scene]:
+    ) -> tuple[Board, Scene, jax.Array | None]:
         terrain = start.level.terrain
         capacity = max(self.structures, self.units)
 
@@ -76,7 +80,13 @@ class OpenFront(Game):
 
             board = jax.lax.cond(jnp.any(restart | hidden.spawning), opening, lambda b: b, board)
         show = partial(view.scene, seats=self.seats, units=self.units)
-        return board, jax.vmap(show)(board, terrain)
+        chart = jax.vmap(view.chart)(board, terrain) if self.tiles else None
+        return board, jax.vmap(show)(board, terrain), chart
+
+    def generate_footage(self, seed: int, count: int) -> Footage:
+        level = self.level(seed)
+        tiles = footage.generate(self, level.terrain, self.structures, seed, count)
+        return Footage(level.name.tobytes().rstrip(b"\0").decode() or "generated", tiles)
 
     def _folder(self) -> Path:
         if self.map_dir:

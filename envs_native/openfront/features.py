@@ -5,6 +5,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from rtsjax import tiles as slots
 from rtsjax.env import Observation
 
 from . import actions
@@ -62,6 +63,12 @@ def observe(scene: Scene, terrain: Terrain, seat: jax.Array, rivals: int, limit:
         crop=255 * crop.astype(jnp.uint8),
     )
     return view, {key: tuple(each) for key, each in named.items()}
+
+
+def tiles(chart: jax.Array, seat: jax.Array) -> jax.Array:
+    """A game's tiles, with the seat's own in the slot that is kept for them."""
+    slot = (slots.FREE + seat + 1).astype(jnp.uint16)
+    return jnp.where(chart % slots.SLOTS == slot, chart - slot + slots.OWN, chart)
 
 
 def _ratio(one: Any, other: Any, floor: float) -> jax.Array:

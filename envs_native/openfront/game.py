@@ -17,7 +17,7 @@ from rtsjax.errors import UserError, check, check_choice
 
 from . import actions, bots, features, maps, rules, standings, view
 from .maps import Terrain
-from .scene import BUILDS, ORDERS, Orders, Scene
+from .scene import BUILDS, ORDERS, STRUCTURES, Orders, Scene
 from .standings import Rewards
 
 BOTS = ("random", "scripted", "bot")  # A seat that is given to `bot` stands for the game's own AIs.
@@ -43,6 +43,7 @@ class State(NamedTuple):
     start: Start
     hidden: Any  # What only the rules may read.
     scene: Scene
+    chart: jax.Array | None  # With `tiles`: those of `rtsjax.tiles`. A row's slot is FREE + row.
     done: jax.Array
     orders: Orders  # Those that led here.
 
@@ -60,6 +61,7 @@ class Game(Env):
     compact: bool = True  # Official maps at half their width and height.
     rivals: int = 15  # The other players that a seat is shown,
     units: int = 16  # and the units.
+    tiles: bool = False  # Also show every tile, for the encoder that `rtsjax.pretrain` makes.
     rewards: Rewards = field(default_factory=Rewards)
 
     def __post_init__(self) -> None:
@@ -76,8 +78,11 @@ class Game(Env):
     @abstractmethod
     def play(
         self, hidden: Any, restart: jax.Array, start: Start, orders: Orders, keys: jax.Array
-    ) -> tuple[Any, Scene]:
-        """Begin the games in `restart`, and advance the others. `hidden` is None at first."""
+    ) -> tuple[Any, Scene, jax.Array | None]:
+        """Begin the games in `restart`, and advance the others. `hidden` is None at first.
+
+        Returns the first three fields of a `State` after `start`.
+        """
 
     @cached_property
     def spec(self) -> Spec:  # type: ignore[override]
@@ -91,6 +96,7 @@ class Game(Env):
             bots=BOTS,
             player_counts=(self.seats,),
             builds=BUILDS,
+            tile_structures=STRUCTURES if self.tiles else (),
             secret_features=tuple(f"opponent_{name}" for name in _feature_names()["seat_features"]),
             **_feature_names(),
         )
@@ -112,24 +118,26 @@ class Game(Env):
         keys, own = jax.vmap(jax.random.split, out_axes=1)(keys)
         orders = self._orders(state, action[:, :, 0], own, settings.bots)
         start = choose(state.done, self._draw(keys, settings), state.start)
-        hidden, scene = self.play(state.hidden, state.done, start, orders, keys)
+        hidden, scene, chart = self.play(state.hidden, state.done, start, orders, keys)
         late = (scene.tick >= self.minutes * TICKS_A_MINUTE) & (not self.timer)
         judge = jax.vmap(partial(standings.judge, self.rewards))
         outcome = judge(state.scene, scene, start.humans, ~state.done, late)
         outcome = outcome._replace(built=outcome.valid * jax.vmap(built)(state.scene, orders))
-        state = State(start, hidden, scene, outcome.done, orders)
+        state = State(start, hidden, scene, chart, outcome.done, orders)
         return state, self.observe(state), outcome
 
     def observe(self, state: State) -> Observation:
-        seen = jax.vmap(self.view)(state.scene, state.start.level.terrain)
+        seen = jax.vmap(self.view)(state.scene, state.start.level.terrain, state.chart)
         seated = jax.vmap(standings.seated)(state.scene, state.start.humans)[..., None]
         return seen._replace(seated=seated, acts=seated & state.start.humans[..., None])
 
-    def view(self, scene: Scene, terrain: Terrain) -> Observation:
+    def view(self, scene: Scene, terrain: Terrain, chart: jax.Array | None = None) -> Observation:
         """Every seat's view of one game."""
         limit = self.minutes * TICKS_A_MINUTE
         seats = jnp.arange(len(scene.may), dtype=jnp.int32)
         seen = jax.vmap(lambda s: features.observe(scene, terrain, s, self.rivals, limit)[0])(seats)
+        if chart is not None:
+            seen = seen._replace(tiles=jax.vmap(features.tiles, (None, 0))(chart, seats))
         # A critic may read what the other seats know of themselves, as a mean.
         others = ((seats != seats[:, None]) & seen.seated[:, 0]).astype(jnp.float32)
         others /= jnp.maximum(others.sum(axis=1, keepdims=True), 1)

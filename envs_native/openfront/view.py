@@ -4,6 +4,8 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from rtsjax import tiles
+
 from . import formulas, land, rules, structures
 from .formulas import CITY
 from .maps import Terrain
@@ -78,6 +80,14 @@ def scene(board: Board, terrain: Terrain, seats: int, units: int) -> Scene:
         unit_troops=jnp.zeros((seats, units), jnp.float32),
         unit_may=_bits(ORDER, upgrade=upgrades),
     )
+
+
+def chart(board: Board, terrain: Terrain) -> jax.Array:
+    """Every tile as `rtsjax.tiles` has it. All the tiles of a cell have its owner."""
+    slots = (tiles.FREE + land.holder(board.land, terrain)) * (2 * terrain.land >= CELL**2)
+    slots = slots.astype(jnp.uint16).repeat(CELL, axis=0).repeat(CELL, axis=1)
+    built = board.built
+    return slots.at[built.y, built.x].add((tiles.SLOTS * built.kind).astype(jnp.uint16))
 
 
 def _bits(places: dict[str, int], **flags: jax.Array) -> jax.Array:

@@ -1,12 +1,14 @@
 """Encoders turn one view's entities and seats into embeddings of the model's width."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 
-from rtsjax.env import Observation
+from rtsjax.env import Observation, Tree
 from rtsjax.errors import UserError, check, check_choice
 
 
@@ -49,9 +51,7 @@ class Layer(nn.Module):
 
     @nn.nowrap
     def dense(self, x: jax.Array, width: int, name: str, scale: float = 1.0) -> jax.Array:
-        init = nn.initializers.constant(
-            scale * x.shape[-1] ** -0.5, jnp.float32
-        )  # See `initial_params`.
+        init = nn.initializers.constant(scale * x.shape[-1] ** -0.5, jnp.float32)  # See `draw`.
         return nn.Dense(width, dtype=self.dtype, kernel_init=init, name=name)(x)
 
     @nn.nowrap
@@ -76,6 +76,19 @@ class Layer(nn.Module):
         else:
             hidden = getattr(nn, self.model.activation)(hidden)
         return self.dense(hidden, self.model.width, f"{name}_out", self.model.depth**-0.5)
+
+
+def draw(deviations: Callable[[], Tree], seed: int) -> Tree:
+    """Random weights.
+
+    Flax fills each matrix with its standard deviation, and NumPy draws the numbers: a compiled
+    generator for every matrix would add many seconds to each start.
+    """
+    normal = np.random.default_rng(seed).standard_normal
+    return jax.tree.map(
+        lambda leaf: leaf * normal(leaf.shape, np.float32) if leaf.ndim == 2 else leaf,
+        jax.device_get(jax.jit(deviations)()),
+    )
 
 
 def ownership(view: Observation, dtype: str) -> jax.Array:

@@ -13,9 +13,12 @@ class ResNet(Layer):
     """An embedding of each cell, and a summary of them all. Padding changes neither."""
 
     @nn.compact
-    def __call__(self, grid: jax.Array) -> tuple[jax.Array, jax.Array]:
+    def __call__(self, grid: jax.Array, latent: jax.Array | None) -> tuple[jax.Array, jax.Array]:
+        """`latent` is that of each cell's tiles. It adds nothing at first."""
         inside = grid[..., :1] > 0
         cells = self.dense(grid.astype(self.dtype) / 255, self.model.grid_width, "stem", 2.0)
+        if latent is not None:
+            cells += self.dense(latent, self.model.grid_width, "latent", 0.0)
         for block in range(self.model.grid_depth):
             hidden = self.convolve(nn.relu(cells) * inside, f"block_{block}_in", 1.4)
             scale = self.model.grid_depth**-0.5

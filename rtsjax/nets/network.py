@@ -8,10 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from rtsjax.env import Head, Observation, Tree
+from rtsjax.errors import UserError
 
-from . import categorical
+from . import autoencoder, categorical
 from .cores import CORES
-from .encoders import ENCODERS, Layer
+from .encoders import ENCODERS, Layer, draw
 from .grids import Crop, ResNet
 from .heads import HEADS, QUIET, Targets
 from .weights import CRITIC, HEAD, fold
@@ -55,7 +56,8 @@ class Network(Layer):
         """
         cells, sights = None, []
         if view.grid is not None:
-            cells, summary = ResNet(self.model, self.dtype, name="grid")(view.grid)
+            latent = self._encode(view.tiles)
+            cells, summary = ResNet(self.model, self.dtype, name="grid")(view.grid, latent)
             sights.append(summary)
         if view.crop is not None:
             sights.append(Crop(self.model, self.dtype, name="crop")(view.crop))
@@ -100,6 +102,16 @@ class Network(Layer):
         return Decision(chosen, log_prob, log_probs, used, value, win_logit, memory, parts)
 
     @nn.nowrap
+    def _encode(self, tiles: jax.Array | None) -> jax.Array | None:
+        """A policy that was made without the tiles ignores them."""
+        trained = self.has_variable("params", autoencoder.NAME)
+        if tiles is None and trained:
+            raise UserError("This policy reads the map's tiles. Add env.tiles=true.")
+        if tiles is None or not (trained or self.is_initializing()):
+            return None
+        return autoencoder.Encoder(self.model, self.dtype, name=autoencoder.NAME)(tiles)
+
+    @nn.nowrap
     def _judge(self, seats: jax.Array, secrets: jax.Array | None) -> tuple[Tree, ...]:
         hidden = self.dense(seats, self.model.width, CRITIC)
         hidden = nn.relu(hidden + self.aside(secrets, f"{CRITIC}_secrets"))
@@ -124,22 +136,14 @@ class Network(Layer):
 
     @nn.nowrap
     def initial_params(self, seed: int, view: Observation) -> Tree:
-        """Random weights. `view` may be just shapes.
-
-        Flax fills each matrix with its standard deviation, and NumPy draws the numbers: a
-        compiled generator for every matrix would add many seconds to each start.
-        """
+        """Random weights. `view` may be just shapes."""
 
         def deviations() -> Tree:
             blank = jax.tree.map(jnp.zeros_like, view)
             noise = jnp.zeros((*view.acts.shape, len(self.heads)), jnp.float32)
             return self.init(jax.random.key(0), blank, noise=noise)["params"]
 
-        normal = np.random.default_rng(seed).standard_normal
-        return jax.tree.map(
-            lambda leaf: leaf * normal(leaf.shape, np.float32) if leaf.ndim == 2 else leaf,
-            jax.device_get(jax.jit(deviations)()),
-        )
+        return draw(deviations, seed)
 
     @nn.nowrap
     def act(

@@ -1,0 +1,128 @@
+"""Pretrain the encoder of a game's map, as half of an autoencoder, or score one.
+
+    python -m rtsjax.pretrain env=NAME [run_dir=DIR] [key=value ...]
+    python -m rtsjax.pretrain env=NAME run=RUN [out=FILE.json] [key=value ...]
+
+    data=PATH         a folder of replays or of snapshots, in place of generated games
+    games=N           the games to generate, with the env.KEY=VALUE given
+    snapshots=N       how many to take of each game
+    seed=N
+
+To train:
+    run_dir=DIR       by default runs/<env>_autoencoder; the same command resumes it
+    total_steps=N     the length of the run, in crops
+    max_minutes=M     its length if given alone; with total_steps, when to pause
+    eval.games=N      the games that are held out
+    devices=N  checkpoint.every_updates=N  log.tensorboard=true  log.wandb=true
+
+With run=RUN, that run is scored on the whole maps of games that no run trains on, or of `data`.
+Add --cfg to print every key with its value instead. See docs/autoencoder.md.
+"""
+
+import dataclasses
+import json
+import shlex
+import sys
+import tempfile
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from . import cli
+from .errors import UserError
+
+if TYPE_CHECKING:
+    from .env import Env
+    from .pretrainer import Pretrain, Scoring
+
+
+def configure(arguments: Sequence[str]) -> tuple["Pretrain | Scoring", "Env"]:
+    from .config import build, compose, make_env, parse, take_group
+    from .pretrainer import Pretrain, Scoring
+    from .tiles import SnapshotTools
+
+    values = parse(arguments)
+    compose({key: values[key] for key in values.keys() & {"env"}})  # Lists the games if need be.
+    name, given = values.pop("env"), take_group(values, "env")
+    if not isinstance(plain := make_env(name, {}), SnapshotTools):
+        raise UserError(f"env={name} gives no snapshots of a map. See docs/autoencoder.md.")
+    env: Any = make_env(name, given | {"tiles": True}, plain.PRETRAINING)
+    base: dict[str, Any] = {"env": {"name": name, **dataclasses.asdict(env)}}
+    if "run" in values:
+        return build(Scoring, values, base), env
+    return build(Pretrain, values, base | {"run_dir": f"runs/{name}_autoencoder"}), env
+
+
+def _pretrain(arguments: list[str]) -> int:
+    import yaml
+
+    from .pretrainer import Pretrainer, Scoring
+
+    config, env = configure([argument for argument in arguments if argument != "--cfg"])
+    if "--cfg" in arguments:
+        print(yaml.safe_dump(dataclasses.asdict(config), sort_keys=False), end="")
+        return 0
+    if isinstance(config, Scoring):
+        return _score(config, env)
+    trainer = Pretrainer(config, env)
+    stopped_by, run = trainer.run(), shlex.quote(config.run_dir)
+    if trainer.fraction < 1:
+        print(f"Saved {run} at update {trainer.progress.update}. The same command resumes it.")
+        return 128 + stopped_by if stopped_by else 0
+    python, name = f"{shlex.quote(sys.executable)} -m rtsjax", config.env["name"]
+    print(
+        _table({"held out": trainer.rates}),
+        f"{run} is finished. A larger total_steps continues it. Next:",
+        f"  {python}.pretrain env={name} run={run}",
+        f"  {python}.train env={name} env.tiles=true autoencoder={run} 'algo.freeze=[autoencoder]'",
+        sep="\n",
+    )
+    return 0
+
+
+def _score(config: "Scoring", env: "Env") -> int:
+    from .learn.reconstruction import rates
+    from .pretrainer import SCORING, score
+    from .store import autoencoders
+    from .store.outputs import drafting
+
+    params = autoencoders.load("run", config.run, env.spec)
+    with ExitStack() as stack:
+        out = config.out and stack.enter_context(drafting(Path(config.out).expanduser(), "out"))
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        if not (games := config.collect(stack.enter_context(env), folder, SCORING)):
+            raise UserError(f"data={config.data} holds no readable game.")
+        maps = score(params, games, env.spec)
+        results = {
+            name: {key: counts[key] for key in ("games", "snapshots")}
+            | {"players_per_game": counts["players"] // counts["games"]}
+            | {"border_tiles": counts["border", "all"]}
+            | rates(counts, env.spec.tile_structures)
+            for name, counts in (maps | {"all": sum(maps.values(), Counter())}).items()
+        }
+        print(_table(results))
+        if out:
+            out.write_text(json.dumps(dataclasses.asdict(config) | {"results": results}, indent=1))
+    return 0
+
+
+def _table(columns: dict[str, dict[str, Any]]) -> str:
+    """The last column has every row."""
+
+    def cell(value: float | None) -> str:
+        return "-" if value is None else f"{value:,}" if isinstance(value, int) else f"{value:.2%}"
+
+    rows = {"": list(columns)}
+    rows |= {key: [cell(c.get(key)) for c in columns.values()] for key in [*columns.values()][-1]}
+    width = 2 + max(len(text) for row in rows.values() for text in row)
+    return "\n".join(f"{k:24}" + "".join(t.rjust(width) for t in row) for k, row in rows.items())
+
+
+def main(arguments: Sequence[str]) -> int:
+    return cli.run(_pretrain, __doc__, arguments)
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,27 @@
+"""The weights in a run of `rtsjax.pretrain`."""
+
+from pathlib import Path
+from typing import Any
+
+from rtsjax.env import Spec, Tree
+from rtsjax.errors import UserError
+
+from .checkpoints import find_checkpoint, read_item, read_meta
+
+
+def describe(spec: Spec) -> dict[str, Any]:
+    """What gives the weights their meaning, for a checkpoint's JSON."""
+    return {"autoencoder": {"game": spec.game, "structures": list(spec.tile_structures)}}
+
+
+def load(key: str, run: str, spec: Spec) -> Tree:
+    """Both halves, from the best checkpoint of the run that `key` names."""
+    checkpoint = find_checkpoint(Path(run))
+    if "autoencoder" not in (meta := read_meta(checkpoint)):
+        raise UserError(f"{key}={run} holds no autoencoder. Name a run_dir of rtsjax.pretrain.")
+    if (theirs := meta["autoencoder"]) != describe(spec)["autoencoder"]:
+        raise UserError(
+            f"{key}={run} was trained on the tiles of {theirs['game']}, with "
+            f"{', '.join(theirs['structures'])}. Pretrain one for this env."
+        )
+    return read_item(checkpoint, "params")
