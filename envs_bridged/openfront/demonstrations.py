@@ -67,8 +67,8 @@ class _Lesson:
         self.minutes = self.config.get("maxTimerValue") or env.minutes
         least = env.level(0).terrain.land.shape
         cells = [max(maps.bucket(n) // CELL, m) for n, m in zip(game.shape, least, strict=True)]
-        padded = CELL * cells[0], CELL * cells[1]
-        self.terrain = jax.device_put(maps.coarsen(game.terrain(), padded))
+        self.shape = CELL * cells[0], CELL * cells[1]
+        self.terrain = jax.device_put(maps.coarsen(game.terrain(), self.shape))
         assert game.sizes.rows
         rows = ROWS << ((game.sizes.rows - 1) // ROWS).bit_length()
         self.fields = frame(seats, rows, env.units, cells)
@@ -80,7 +80,7 @@ class _Lesson:
         replay.play_to(self._opening())
         scene, start, done = self._scene(), 0, False
         while not done:
-            view = _view(self.env, self.minutes, scene, self.terrain)
+            view = _view(self.env, self.minutes, scene, self.terrain, self._chart())
             if scene.spawning:
                 after = self._finish_spawning()
                 moves = self._moves(start, replay.turn)
@@ -144,10 +144,11 @@ class _Lesson:
         return built
 
     def _scene(self) -> Scene:
-        padded = Scene(*(np.zeros(each.shape, each.dtype) for each in self.fields.values()))
-        for whole, part in zip(padded, self.replay.game.scene(), strict=True):
-            whole[tuple(map(slice, np.shape(part)))] = part
-        return padded
+        shapes = (each.shape for each in self.fields.values())
+        return Scene(*map(_pad, self.replay.game.scene(), shapes))
+
+    def _chart(self) -> np.ndarray | None:
+        return _pad(self.replay.game.chart(), self.shape) if self.env.tiles else None
 
     def _moves(self, start: int, end: int) -> list[list[Json]]:
         turns = self.replay.intents[start:end]
@@ -183,9 +184,15 @@ class _Lesson:
         )
 
 
+def _pad(part: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+    whole = np.zeros(shape, part.dtype)
+    whole[tuple(map(slice, part.shape))] = part
+    return whole
+
+
 @partial(jax.jit, static_argnums=(0, 1))
-def _view(env: Game, minutes: int, scene: Scene, terrain: Any) -> Observation:
-    return dataclasses.replace(env, minutes=minutes).view(scene, terrain)
+def _view(env: Game, minutes: int, scene: Scene, terrain: Any, chart: Any) -> Observation:
+    return dataclasses.replace(env, minutes=minutes).view(scene, terrain, chart)
 
 
 @partial(jax.jit, static_argnums=0)

@@ -177,7 +177,7 @@ def test_a_file_that_is_no_record_is_named(tmp_path):
 @pytest.fixture(scope="module")
 def env(checkout):
     settings = {"maps": ["onion"], "bots": 3, "nations": 1, "minutes": 1, "seats": 2}
-    with OpenFrontEngine(engines=Engines(workers=0), **settings) as env:
+    with OpenFrontEngine(engines=Engines(workers=0), tiles=True, **settings) as env:
         yield env
 
 
