@@ -75,7 +75,7 @@ class Cloner(Loop):
         config = self.config
         games.sort(key=lambda game: digest([config.seed, game.key]))
         share = config.held_out.share
-        apart = min(max(round(share * len(games)), share > 0), len(games) - 1)
+        apart = min(max(round(share * len(games)), int(share > 0)), len(games) - 1)
         terms = largest(games, self.spec), self.spec, config.algo, config.winners_only
         self.held_out, self.training = (
             Windows(games[:apart], *terms),

@@ -9,7 +9,6 @@ import jax.numpy as jnp
 
 from rtsjax.env import Observation
 
-from . import categorical
 from .encoders import Layer, Model, ownership
 
 
@@ -85,13 +84,12 @@ class Recent(Core):
         over_time = partial(jax.lax.scan, push) if seats.ndim > memory.ndim else push
         memory = over_time(memory, (view.first, row))[1]
 
-        rows = memory.reshape(*memory.shape[:-1], history, -1).astype(self.dtype)
+        rows = memory.reshape(-1, history, row.shape[-1]).astype(self.dtype)
         ages = self.dense(jnp.eye(history, dtype=self.dtype), 2 * width, "ages")
-        split = (rows[..., :-1] + ages).reshape(*rows.shape[:-1], 2, heads, -1)
-        query = query.reshape(*query.shape[:-1], 1, heads, -1) * (width // heads) ** -0.5
-        scores = (query * split[..., 0, :, :]).sum(axis=-1)
-        odds = jnp.exp(categorical.normalise(scores, rows[..., -1:] > 0)).astype(self.dtype)
-        mixed = (odds[..., None] * split[..., 1, :, :]).sum(axis=-3).reshape(token.shape)
+        parts = query.reshape(-1, 1, width), *jnp.split(rows[..., :-1] + ages, 2, axis=-1)
+        query, key, value = (part.reshape(*part.shape[:2], heads, -1) for part in parts)
+        filled = rows[:, None, None, :, -1] > 0
+        mixed = jax.nn.dot_product_attention(query, key, value, mask=filled).reshape(token.shape)
         recalled = self.dense(mixed, width, "attention_out", 0.5)
         recalled += self.mlp(self.norm(token + recalled, "mlp_norm"), "mlp") / 2
         return *self.recall(view, entities, seats, recalled), memory

@@ -1,8 +1,12 @@
 import jax
 import numpy as np
 import pytest
+from toy import Recall
 
-from rtsjax.env import Head, Observation
+from rtsjax import devices
+from rtsjax.env import Head, Observation, stack_levels
+from rtsjax.learn.config import Algo, Schedule
+from rtsjax.learn.learner import Learner
 from rtsjax.nets.encoders import Model
 from rtsjax.nets.network import Network
 from rtsjax.portable.trace import trace
@@ -59,3 +63,15 @@ def test_a_step_is_remembered_for_the_history_and_not_into_the_next_game(core):
     entities[3, :, :, 2] += 5
     moved = score(steps._replace(entities=entities))[0] != score(steps)[0]
     assert [np.flatnonzero(game).tolist() for game in moved.any(axis=(2, 3)).T] == [[3, 4, 5], [3]]
+
+
+def test_reinforcement_teaches_it_to_recall_a_cue():
+    env, model = Recall(), Model(core="transformer", width=8, depth=1, head_width=8)
+    algo = Algo(games=128, rollout=12, minibatches=2, epochs=2, learning_rate=Schedule(0.008))
+    network, levels = Network(model, "float32", env.spec.heads), stack_levels([env.level(0)])
+    learner = Learner(env, network, algo, devices.mesh(1, algo.games))
+    state = learner.init(0, levels)
+    for _ in range(80):
+        state, row = learner.update(state, lambda _: levels, 0.1)
+    learner.close()
+    assert row["right"] / (2 * row["games"]) > 0.9  # Guessing gets half.
