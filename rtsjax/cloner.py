@@ -23,7 +23,6 @@ from .learn.descent import Metrics
 from .learn.targets import Batch
 from .learn.windows import Windows, imitated, largest
 from .loop import Loop, Row
-from .nets import weights
 from .nets.network import Network
 from .store.dataset import FORMAT_VERSION, Game, digest
 from .store.run import write_atomically
@@ -34,7 +33,7 @@ USUAL_STEPS = 1_000_000
 
 class Cloner(Loop):
     # A checkpoint names its games, so `data` may be any name for the same ones.
-    FREE = (*Loop.FREE, "init", "init_heads", "init_optimizer", "data", "cache", "workers")
+    FREE = (*Loop.FREE, *prior.FIRST_ONLY, "data", "cache", "workers")
     config: Imitate
 
     def __init__(self, config: Imitate, env: Env) -> None:
@@ -46,9 +45,6 @@ class Cloner(Loop):
         super().__init__(config, mesh, algo.games * algo.rollout, USUAL_STEPS)
         self.sources = Sources(config, env)
         params = prior.initial_params(config, env, self.network)
-        weights.check_patterns("algo.freeze", algo.freeze, [*weights.by_name(params)])
-        if not weights.trained(params, algo.freeze):
-            raise UserError("algo.freeze leaves no weight to train.")
         self.initial = {"params": params, "optimizer": descent.fresh_moments(algo, params)}
         if (moments := prior.initial_moments(config, self._shapes()["optimizer"])) is not None:
             self.initial["optimizer"] = moments
@@ -169,8 +165,8 @@ class Cloner(Loop):
         report = {"format_version": FORMAT_VERSION, **totals, "skipped": self.sources.skipped}
         write_atomically(self.folder / "data.json", json.dumps(report | {"games": rows}, indent=1))
         print(
-            "{} games ({} held out) of {steps:,} steps. Of {moves:,} moves, {inexpressible:,} are "
-            "inexpressible as actions.".format(len(rows), self._apart, **totals)
+            "{} games ({} held out) of {steps:,} steps. Of {moves:,} moves, the actions cannot "
+            "express {inexpressible:,}.".format(len(rows), self._apart, **totals)
         )
         if entries:
             goals.write(self.folder / "goals.json", self.spec, entries)

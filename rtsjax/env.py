@@ -302,11 +302,12 @@ class Tools(Protocol):
         path: Path,
         policy: "Policy",
         *,
+        adapters: Mapping[int, "Policy"],
         fallback: "Policy | None",
-        quantize: str,
+        quantize: str | None,
         temperature: float,
-    ) -> "Agreement":
-        """Write an entry for the game's competition, and try it out."""
+    ) -> dict[int, "Agreement"]:
+        """Write an entry for the game's competition, and try it out. Keys are player counts."""
 
 
 @runtime_checkable

@@ -85,7 +85,7 @@ def _submit(config: Export, path: Path) -> dict[str, object]:
     from .store import formats
 
     policy = load(config.run)
-    tools: Any = tools_of(policy.make_env(), "format=kaggle")
+    tools = tools_of(policy.make_env(), "format=kaggle")
     for players in config.adapters:
         check_choice("N in adapters.N", players, [*map(str, policy.spec.player_counts)])
     adapters = {int(players): load(run) for players, run in config.adapters.items()}

@@ -49,10 +49,11 @@ def _imitate(arguments: list[str]) -> int:
     python = f"{shlex.quote(sys.executable)} -m rtsjax"
     opponent = env.spec.bots[-1] if env.spec.bots else config.run_dir
     agents = shlex.quote(f"agents=[{config.run_dir},{opponent}]")
+    settings = shlex.join(["env=" + name, *(key for key in arguments if key.startswith("env."))])
     print(
         f"{run} is finished. Next:",
         f"  {python}.evaluate env={name} {agents} games=100",
-        f"  {python}.train env={name} init={run} teacher={run}",
+        f"  {python}.train {settings} init={run} teacher={run}",
         sep="\n",
     )
     return 0

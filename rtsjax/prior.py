@@ -19,6 +19,7 @@ from .store.run import has_checkpoint, writing
 from .tiles import SnapshotTools
 
 POLICIES = "policies"  # In a run folder.
+FIRST_ONLY = ("init", "init_heads", "init_optimizer", "autoencoder")  # Keys that a resume ignores.
 
 
 def resumes(config: PolicyRun) -> bool:
@@ -39,6 +40,11 @@ def initial_params(config: PolicyRun, env: Env, network: Network) -> Tree:
         for name in config.lora.heads or ():
             check_choice("each of lora.heads", name, [head.name for head in env.spec.heads])
         params = weights.adapt(params, config.lora, config.seed)
+    weights.check_patterns("algo.freeze", config.algo.freeze, [*weights.by_name(params)])
+    if not weights.trained(params, config.algo.freeze):
+        raise UserError("algo.freeze leaves no weight to train.")
+    if config.model.secrets and not env.spec.secret_features:
+        raise UserError(f"model.secrets: {env.spec.game} has no features for the critic only.")
     return params
 
 

@@ -14,11 +14,10 @@ from .arena import tracking
 from .arena.curriculum import Course, Standing
 from .config import Train
 from .env import Env, Tree
-from .errors import UserError, check_choice
+from .errors import check_choice
 from .learn.learner import Learner, State
 from .learn.rollout import Cast, Others
 from .loop import Loop, Row
-from .nets import weights
 from .nets.network import Network
 from .pursuit import pursuing
 
@@ -35,7 +34,8 @@ class Record:
 class Trainer(Loop):
     FREE = (
         *Loop.FREE,
-        *("scale", "init", "init_heads", "init_optimizer"),
+        *prior.FIRST_ONLY,
+        "scale",
         *("eval.every_updates", "eval.replays"),  # The rest of `eval` decides the best checkpoint.
     )
     config: Train
@@ -53,7 +53,8 @@ class Trainer(Loop):
         hosts.together(env.check)
         self.course, self.record = Course(config, env), Record()
         self.initial = prior.initial_params(config, pursued, network)
-        self._check_names()
+        for name in algo.teacher.heads:
+            check_choice("each of algo.teacher.heads", name, [head.name for head in spec.heads])
         self.borrowed: dict[str, policy.Policy] = {}  # Copied into the run folder.
         self.cast, self.others = self.recruit()
         self._enter(self.course.standing)
@@ -141,16 +142,6 @@ class Trainer(Loop):
     def close(self) -> None:
         with self.env:
             self.learner.close()
-
-    def _check_names(self) -> None:
-        algo = self.config.algo
-        for name in algo.teacher.heads:
-            check_choice("each of algo.teacher.heads", name, [h.name for h in self.spec.heads])
-        weights.check_patterns("algo.freeze", algo.freeze, [*weights.by_name(self.initial)])
-        if not weights.trained(self.initial, algo.freeze):
-            raise UserError("algo.freeze leaves no weight to train.")
-        if self.config.model.secrets and not self.spec.secret_features:
-            raise UserError(f"model.secrets: {self.spec.game} has no features for the critic only.")
 
     def _enter(self, standing: Standing) -> None:
         """Set up the env, learner and pool of a stage."""

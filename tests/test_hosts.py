@@ -62,7 +62,9 @@ def wait_for(children, path):
         time.sleep(0.02)
 
 
-@pytest.mark.parametrize("bridged", [False, True], ids=["curriculum-explicit", "bridged-league-slurm"])
+@pytest.mark.parametrize(
+    "bridged", [False, True], ids=["curriculum-explicit", "bridged-league-slurm"]
+)
 def test_two_processes_make_the_updates_of_one_with_two_devices(tmp_path, bridged):
     one, two = tmp_path / "one", tmp_path / "two"
     extra = ["env=toy_engine", f"env.folder={tmp_path}", "algo=impala", "eval.games=4"]

@@ -126,6 +126,11 @@ class Game(Env):
         state = State(start, hidden, scene, chart, outcome.done, orders)
         return state, self.observe(state), outcome
 
+    def translate(self, before: State, after: State) -> jax.Array:
+        orders = after.orders
+        action, legal = jax.vmap(partial(actions.encode, count=self.rivals))(before.scene, orders)
+        return jnp.where((legal | (orders.order == 0))[..., None], action, -1)[:, :, None]
+
     def observe(self, state: State) -> Observation:
         seen = jax.vmap(self.view)(state.scene, state.start.level.terrain, state.chart)
         seated = jax.vmap(standings.seated)(state.scene, state.start.humans)[..., None]

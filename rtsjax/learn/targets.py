@@ -19,7 +19,7 @@ class Batch(NamedTuple):
 
     observation: Observation
     action: jax.Array
-    log_prob: jax.Array  # [V, S]: the actor's
+    log_prob: jax.Array  # [V, S]: the actor's. A demonstration has none, and no advantage.
     valid: jax.Array  # bool [P]
     advantage: jax.Array  # [P]: normalised over all devices
     value_target: jax.Array  # [P]
