@@ -23,7 +23,7 @@ from .env import Env
 from .errors import UserError, check, check_choice
 from .goals import Goals
 from .hosts import Distributed
-from .learn.config import Algo
+from .learn.config import Algo, Teacher
 from .nets.encoders import Model
 from .nets.weights import Lora
 from .store.run import has_checkpoint, read_config
@@ -162,12 +162,23 @@ class Train(PolicyRun):
         check("eval.every_updates", self.eval.every_updates, 1)
         check("eval.games", self.eval.games, 0, 100_000)
         check("eval.replays", self.eval.replays, 0)
-        share = self.algo.last_best.opponent_share
+        share, goals = self.algo.last_best.opponent_share, self.goals
+        pursues, teaching = goals.file or goals.only, self.algo.teacher
+        idle = {
+            "algo.teacher.* need teacher=POLICY": not self.teacher and teaching != Teacher(),
+            "league.* need league=pfsp": not self.league.mains and self.league != Rules(),
+            "goals.* need goals.file or goals.only": not pursues and goals != Goals(),
+            "goals.* need algo.reward=shaped, or goals.order=0 goals.built=0": (
+                pursues and self.algo.reward == "win" and (goals.order or goals.built)
+            ),
+        }
+        if lack := next((text for text, holds in idle.items() if holds), None):
+            raise UserError(f"The keys {lack}.")
         if (self.teacher == "last_best" or share) and not self.eval.games:
             raise UserError("last_best needs eval.games above 0, or it is never replaced.")
-        if self.league.mains and (share or self.curriculum.stages):
-            key = "algo.last_best.opponent_share" if share else "curriculum"
-            raise UserError(f"A league chooses the opponents itself. Leave out {key}.")
+        if self.league.mains and (share or self.teacher == "last_best" or self.curriculum.stages):
+            key = "curriculum" if self.curriculum.stages else "the keys that name last_best"
+            raise UserError(f"A league keeps its own past and opponents. Leave out {key}.")
         if len(self.curriculum.stages) > 1 and self.rehearsing == self.algo.games:
             raise UserError("curriculum.rehearsal leaves none of algo.games on stage. Lower it.")
 

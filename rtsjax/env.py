@@ -133,7 +133,7 @@ class Observation(NamedTuple):
     crop: jax.Array | None = None  # Likewise: a close-up of fixed size, a multiple of 8.
     secrets: jax.Array | None = None  # float32 [Q, features]: what only a critic may read
     goal: jax.Array | None = None  # float32 [Q, features]: added by `Pursuit`, not by a game
-    tiles: jax.Array | None = None  # uint8 [rows, columns, 2]: `grid` finer; see `rtsjax.tiles`
+    tiles: jax.Array | None = None  # uint16 [rows, columns]: `grid`, finer; see `rtsjax.tiles`
 
 
 class Outcome(NamedTuple):

@@ -18,6 +18,8 @@ from .learn.learner import State
 from .learn.rivals import SELF, Bank, Lineup, bot_code
 from .learn.rollout import Cast, Others
 from .loop import Row
+from .nets.network import Network
+from .nets.weights import by_name
 from .policy import Policy, load
 from .store import curves
 from .store.run import write_atomically
@@ -66,12 +68,12 @@ class LeagueTrainer(Trainer):
         """The first bank is for the learners' own architecture. Seeds may need further ones."""
         cast, others = super().recruit()
         self.borrowed[START] = self._policy(self.initial)
-        kinds = {(self.network, jax.tree.structure(self.initial)): 0}
+        kinds = {_kind(self.network, self.initial): 0}
         self._blanks, self._bank_of = [self.initial], {}
         for name, path in self._seeds.items():
             seed = self.borrowed[name] = prior.borrow(self.config, name, path, self.spec)
             network = seed.network.clone(dtype=self.config.algo.precision)
-            bank = kinds.setdefault((network, jax.tree.structure(seed.stored)), len(kinds))
+            bank = kinds.setdefault(_kind(network, seed.stored), len(kinds))
             self._bank_of[name] = bank
             self._blanks += [seed.stored] * (bank == len(self._blanks))
         bots = any(member.role == BOT for member in self.league.members)
@@ -97,7 +99,7 @@ class LeagueTrainer(Trainer):
             member.number: (points[(rival == self._code(member)) & (points >= 0)] / 2).tolist()
             for member in league.members
         }
-        league.record(learner, self.steps_per_update, results)
+        league.record(learner, results)
         return self._states[0], row
 
     def review(self, state: State, row: Row) -> tuple[State, float | None]:
@@ -155,7 +157,8 @@ class LeagueTrainer(Trainer):
 
     def _take_snapshot(self, learner: Member) -> None:
         league, self.save_now = self.league, True
-        prior.keep(self.folder, league.snapshot(learner).name, self._policy(self._weights(learner)))
+        prior.keep(self.folder, learner.label, self._policy(self._weights(learner)))
+        league.snapshot(learner)  # Only once it is written, or a checkpoint could name it in vain.
         if origin := league.reset(learner, self._rng(learner, 1)):
             self._states[learner.number] = self._enlist(learner, self._weights(origin))
         league.retire(set().union(*(each.busy for each in self._bookings)))
@@ -222,6 +225,11 @@ class LeagueTrainer(Trainer):
     def _rng(self, learner: Member, purpose: int) -> np.random.Generator:
         entropy = self.config.seed, 3, purpose, learner.number, self.progress.update
         return np.random.default_rng(entropy)
+
+
+def _kind(network: Network, params: Tree) -> tuple[Network, frozenset]:
+    """What the weights in one bank have in common."""
+    return network, frozenset((name, np.shape(leaf)) for name, leaf in by_name(params).items())
 
 
 def _banked(rivals: Any) -> list[int]:

@@ -83,8 +83,9 @@ class Policy:
 
 def _fit(spec: Spec) -> dict[str, Any]:
     """What gives weights their meaning. A policy brings its own priors, and rewards may differ."""
+    seen = vars(dataclasses.replace(spec, secret_features=()))  # No action depends on secrets.
     return {
-        "features": [names for key, names in vars(spec).items() if key.endswith("_features")],
+        "features": [names for key, names in seen.items() if key.endswith("_features")],
         "heads": [dataclasses.replace(head, prior=(), hints=()) for head in spec.heads],
     }
 

@@ -73,7 +73,7 @@ def _pretrain(arguments: list[str]) -> int:
         return 128 + stopped_by if stopped_by else 0
     python, name = f"{shlex.quote(sys.executable)} -m rtsjax", config.env["name"]
     print(
-        _table({"held out": trainer.rates}),
+        _table({"held out, at the end": trainer.rates}),
         f"{run} is finished. A larger total_steps continues it. Next:",
         f"  {python}.pretrain env={name} run={run}",
         f"  {python}.train env={name} env.tiles=true autoencoder={run} 'algo.freeze=[autoencoder]'",

@@ -36,11 +36,12 @@ def initial_params(config: PolicyRun, env: Env, network: Network) -> Tree:
         params = _graft(config, load(config.init), env.spec, network, params)
     if config.autoencoder and not resumes(config):
         params |= {autoencoder.NAME: _encoder(config.autoencoder, env)}
+    plain = params
     if config.lora.rank:
         for name in config.lora.heads or ():
             check_choice("each of lora.heads", name, [head.name for head in env.spec.heads])
         params = weights.adapt(params, config.lora, config.seed)
-    weights.check_patterns("algo.freeze", config.algo.freeze, [*weights.by_name(params)])
+    weights.check_patterns("algo.freeze", config.algo.freeze, [*weights.by_name(plain)])
     if not weights.trained(params, config.algo.freeze):
         raise UserError("algo.freeze leaves no weight to train.")
     if config.model.secrets and not env.spec.secret_features:

@@ -11,6 +11,7 @@
     teacher=POLICY    stay near that policy at first
     league=pfsp       train against a league of snapshots, exploiters and bots
     lora.rank=R       with init, train only low-rank adapters
+    autoencoder=RUN   read the map through an encoder from rtsjax.pretrain
     goals.file=FILE   strategy goals, as rtsjax.imitate writes them
     run_dir=DIR       by default runs/<env>; the same command resumes it
     seed=N  devices=N

@@ -5,8 +5,11 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 from tqdm import tqdm
 
 from . import devices, goals, hosts, policy, prior
@@ -20,6 +23,9 @@ from .learn.rollout import Cast, Others
 from .loop import Loop, Row
 from .nets.network import Network
 from .pursuit import pursuing
+from .store.run import writing
+
+GOALS = "goals.json"  # A run's copy of `goals.file`.
 
 
 @dataclass
@@ -43,7 +49,10 @@ class Trainer(Loop):
     state_shapes: Callable[[], State]
 
     def __init__(self, config: Train, env: Env) -> None:
-        algo, self.goals = config.algo, goals.read(config.goals, env.spec)
+        algo, wanted = config.algo, config.goals
+        if wanted.file and prior.resumes(config):  # Games under way know their goals by number.
+            wanted = dataclasses.replace(wanted, file=str(Path(config.run_dir, GOALS)))
+        self.goals = goals.read(wanted, env.spec)
         pursued = pursuing(env, [*self.goals.values()], config.goals)
         self.spec = spec = pursued.spec
         self.network = network = Network(config.model, algo.precision, spec.heads, spec.rewards)
@@ -70,9 +79,13 @@ class Trainer(Loop):
         return Cast(network), Others(teacher.params)
 
     def prepare(self) -> None:
-        if not prior.resumes(self.config):
-            for name, borrowed in self.borrowed.items():
-                prior.keep(self.folder, name, borrowed)
+        if prior.resumes(self.config):
+            return
+        for name, borrowed in self.borrowed.items():
+            prior.keep(self.folder, name, borrowed)
+        if (file := self.config.goals.file) and hosts.leads():
+            with writing(self.folder):
+                (self.folder / GOALS).write_bytes(Path(file).expanduser().read_bytes())
 
     def start(self, state: State | None = None) -> State:
         """While the update compiles, the pool is filled."""
@@ -88,8 +101,9 @@ class Trainer(Loop):
 
     def new_state(self, seed: int, params: Tree, lineup: Tree = None, batch: int = 0) -> State:
         state = self.learner.init(seed, self.levels(0), params, lineup, batch)
-        moments, self._moments = self._moments, None  # They are donated, so they serve once.
-        return state if moments is None else state._replace(opt_state=moments)
+        if self._moments is None or params is not self.initial:
+            return state
+        return state._replace(opt_state=jax.tree.map(jnp.copy, self._moments))  # It gets donated.
 
     def train(self, state: State) -> tuple[State, Row]:
         return super().train(state if self._compiled else self.start(state))

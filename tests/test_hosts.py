@@ -69,7 +69,7 @@ def test_two_processes_make_the_updates_of_one_with_two_devices(tmp_path, bridge
     one, two = tmp_path / "one", tmp_path / "two"
     extra = ["env=toy_engine", f"env.folder={tmp_path}", "algo=impala", "eval.games=4"]
     extra += ["league=pfsp", "league.league_exploiters=0", "league.main_share=0.5"]
-    extra += [f"league.phase_steps={STEPS}", "league.min_games=1"]
+    extra += ["league.phase_updates=1", "league.min_games=1"]
     staged = ["env=ladder", "curriculum.stages.1.learning_rate=0.01"]
     arguments = [*SMALL, f"total_steps={4 * STEPS}", *(extra if bridged else staged)]
     assert train.main([*arguments, f"run_dir={one}", "devices=2"]) == 0

@@ -43,7 +43,7 @@ def test_a_bot_is_cloned_and_the_run_resumes_exactly(tmp_path, capsys):
     command = [*BOT, "total_steps=480", f"cache={tmp_path / 'cache'}", "held_out.share=0.2"]
     assert imitate.main([*command, f"run_dir={whole}"]) == 0
     # Each of 2 players moves in each of 5 turns, and its first move has no action.
-    counts = "10 games (2 held out) of 50 steps. Of 100 moves, 20 are inexpressible"
+    counts = "10 games (2 held out) of 50 steps. Of 100 moves, the actions cannot express 20"
     assert counts in capsys.readouterr().out
     last = figures(whole)[-1]
     assert last["accuracy/target"] == last["accuracy/style"] == last["accuracy/moves"] == 1

@@ -8,16 +8,17 @@ import chex
 import jax
 import numpy as np
 import pytest
-from recipes import BEATS, HANDS, Hands
+from recipes import BEATS, HANDS, Builder, Hands
 from toy_runs import SMALL, STEPS, figures, interrupt, run, saved
 
 import rtsjax
-from rtsjax import train
+from rtsjax import goals, prior, train
 from rtsjax.config import train_config
 from rtsjax.env import observation_shapes
 from rtsjax.league_trainer import LeagueTrainer
 from rtsjax.learn import rivals
 from rtsjax.learn.rivals import SELF, Bank, Lineup
+from rtsjax.nets import weights
 from rtsjax.nets.encoders import Model
 from rtsjax.nets.network import Network
 from rtsjax.policy import Policy
@@ -40,7 +41,7 @@ def test_the_leagues_mixture_is_sound_where_self_play_goes_round_in_circles(tmp_
     ]
     alone, league = tmp_path / "alone", tmp_path / "league"
     assert train.main([*arguments, f"run_dir={alone}"]) == 0
-    rules = "league=pfsp", "league.phase_steps=3840", "league.threshold=1", "league.main_share=0.8"
+    rules = "league=pfsp", "league.phase_updates=15", "league.threshold=1", "league.main_share=0.8"
     assert train.main([*arguments, f"run_dir={league}", *rules]) == 0
 
     played = np.array([[row[f"action/hand/{hand}"] for hand in HANDS] for row in figures(alone)])
@@ -92,11 +93,17 @@ def seed(tmp_path):
 @pytest.fixture
 def arguments(seed):
     """A crowded league with a recurrent seed, which also teaches, and an exploiter with a goal."""
+    goals.write(seed / "goals.json", Builder.spec, {"b": {"order": ["b"] * 20}})
     return [
         *(*SMALL, "env=builder", "env.turns=20", "devices=2", "league=pfsp", "league.mains=2"),
         *(f"league.seeds=[{seed}]", f"teacher={seed}", "league.loaded=3", "league.max_snapshots=2"),
-        *(f"league.phase_steps={3 * STEPS}", "league.reset_to=main", "league.main_share=0.6"),
-        *("goals.only=[a,b]", "league.goals.main_exploiter_0=b", "goals.order=10"),
+        *("league.phase_updates=3", "league.reset_to=main", "league.main_share=0.6"),
+        *(
+            "goals.only=[a]",
+            f"goals.file={seed}/goals.json",
+            "league.goals.main_exploiter_0=b",
+            "goals.order=10",
+        ),
         f"total_steps={20 * STEPS}",
     ]
 
@@ -136,6 +143,17 @@ def test_a_killed_league_resumes_whole_and_stays_bounded(tmp_path, arguments, se
     chex.assert_trees_all_equal(*(policy.params for policy in exploiters))
 
 
+def test_learners_start_from_the_prior_and_adapted_seeds_get_banks_of_their_own(tmp_path, seed):
+    source = rtsjax.load(seed)
+    adapted = replace(source, stored=weights.adapt(source.params, weights.Lora(rank=1), 0))
+    prior.keep(tmp_path, "adapted", adapted)
+    seeds = f"league.seeds=[{seed},{tmp_path}/policies/adapted,{seed}]"
+    keys = "env=builder", "league=pfsp", f"init={seed}", "lora.rank=2", f"run_dir={tmp_path}/run"
+    trainer = LeagueTrainer(*train_config([*keys, seeds]))
+    assert [len(bank.rivals) for bank in trainer.others.banks] == [16, 2, 1]
+    chex.assert_trees_all_equal(trainer.borrowed["start"].params, source.params)
+
+
 @pytest.mark.parametrize(
     ("mistake", "message"),
     [
@@ -143,10 +161,11 @@ def test_a_killed_league_resumes_whole_and_stays_bounded(tmp_path, arguments, se
         ("league.seeds=[nowhere]", "nowhere does not exist"),
         ("league.goals.main_exploiter_0=a", "Add it to goals.only"),
         ("curriculum=ladder", "Leave out curriculum"),
+        ("teacher=last_best eval.games=2", "Leave out the keys that name last_best"),
         ("algo.lag=15", "league.loaded must be at least 17"),
     ],
 )
 def test_a_mistake_is_refused_before_anything_is_written(tmp_path, capsys, mistake, message):
-    assert run(tmp_path / "run", "league=pfsp", mistake) == 2
+    assert run(tmp_path / "run", "league=pfsp", *mistake.split()) == 2
     assert message in capsys.readouterr().err
     assert not (tmp_path / "run").exists()

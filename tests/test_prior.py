@@ -80,7 +80,12 @@ def test_goals_are_followed_and_secrets_reach_only_the_critic(tmp_path):
     [
         ("algo.freeze=[encodr]", "matches none of"),
         ("algo.freeze=['*']", "no weight to train"),
-        ("algo.teacher.heads.size=2", "one of target, style"),
+        ("algo.teacher.kl.start=1", "need teacher=POLICY"),
+        ("league.main_share=0.5", "need league=pfsp"),
+        ("goals.blank=0", "need goals.file or goals.only"),
+        ("env=builder goals.only=[a] algo.reward=win", "need algo.reward=shaped"),
+        ("teacher=nowhere init_optimizer=true", "Add init=POLICY"),
+        ("teacher=last_best eval.games=2 algo.teacher.heads.size=2", "one of target, style"),
         ("teacher=nowhere", "nowhere does not exist"),
         ("init_heads=false", "Add init=POLICY"),
         ("model.secrets=true", "no features for the critic"),
@@ -88,5 +93,5 @@ def test_goals_are_followed_and_secrets_reach_only_the_critic(tmp_path):
     ],
 )
 def test_a_mistake_is_refused(tmp_path, capsys, mistake, message):
-    assert run(tmp_path / "run", mistake) == 2
+    assert run(tmp_path / "run", *mistake.split()) == 2
     assert message in capsys.readouterr().err

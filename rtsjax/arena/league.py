@@ -41,7 +41,7 @@ class Rules:
     main_weighting: str = "squared"
     exploiter_weighting: str = "normal"  # For league exploiters.
     catch_up_weighting: str = "variance"  # Among the snapshots of a main that is too strong.
-    phase_steps: int = 100_000  # A learner's own steps from one snapshot to the next, at most.
+    phase_updates: int = 50  # A learner's own updates from one snapshot to the next, at most.
     threshold: float = 0.7  # It may come early, after win rates above this against all that count.
     min_games: int = 30  # A win rate counts as a half until it rests on so many games.
     reset_to: str = "prior"  # Where exploiters go back to: the start, or a `main`'s last snapshot.
@@ -57,7 +57,7 @@ class Rules:
         for key in ("main_weighting", "exploiter_weighting", "catch_up_weighting"):
             check_choice(f"league.{key}", getattr(self, key), WEIGHTINGS)
         check_choice("league.reset_to", self.reset_to, ("prior", MAIN))
-        check("league.phase_steps", self.phase_steps, 1)
+        check("league.phase_updates", self.phase_updates, 1)
         check("league.min_games", self.min_games, 1)
         check("league.loaded", self.loaded, 2, 1024)
         check("league.max_snapshots", self.max_snapshots, 1, 1000)
@@ -66,8 +66,6 @@ class Rules:
             raise UserError("league.main_share=0 needs an exploiter, or nobody would learn.")
         for name in self.goals:
             check_choice("each key of league.goals", name, exploiters)
-        if (self.seeds or self.goals) and not self.mains:
-            raise UserError("league.seeds and league.goals need a league. Add league=pfsp.")
 
     @property
     def learners(self) -> dict[str, str]:
@@ -85,7 +83,12 @@ class Member:
     parent: str | None = None  # A snapshot's learner.
     goal: str | None = None
     updates: int = 0  # A learner's so far. For a snapshot, its learner's at the time.
-    phase: int = 0  # A learner's steps since its last snapshot.
+    phase: int = 0  # A learner's updates since its last snapshot.
+
+    @property
+    def label(self) -> str:
+        """The name that a learner's snapshot would get now."""
+        return f"{self.name}-{self.updates}"
 
 
 def pfsp(win_rates: np.ndarray, weighting: str) -> np.ndarray:
@@ -99,7 +102,8 @@ def pfsp(win_rates: np.ndarray, weighting: str) -> np.ndarray:
 class League:
     """`points[a, b]` is what member a has won from member b, with a half for a draw.
 
-    A learner's results fade, by half in half a phase, and a snapshot keeps those of its moment.
+    A learner's results fade by half in half a phase, but not to fewer than `min_games`. A
+    snapshot keeps those of its moment.
     """
 
     def __init__(self, rules: Rules, bots: Sequence[str], seeds: Sequence[str]) -> None:
@@ -139,7 +143,7 @@ class League:
 
     def win_rates(self) -> np.ndarray:
         games = self.points + self.points.T
-        known = games >= self.rules.min_games
+        known = games > self.rules.min_games - 1e-6
         return np.divide(self.points, games, out=np.full(games.shape, 0.5), where=known)
 
     def chances(self, learner: Member) -> np.ndarray:
@@ -169,10 +173,12 @@ class League:
         tests = np.mean([among([main]) for main in mains], axis=0)
         return EVALUATION * tests + (1 - EVALUATION) * usual
 
-    def record(self, learner: Member, steps: int, results: Mapping[int, Sequence[float]]) -> None:
+    def record(self, learner: Member, results: Mapping[int, Sequence[float]]) -> None:
         """Count an update, and the learner's points in each game, by the opponent's number."""
-        own, fade = learner.number, 0.25 ** (steps / self.rules.phase_steps)
-        learner.updates, learner.phase = learner.updates + 1, learner.phase + steps
+        own, rules = learner.number, self.rules
+        learner.updates, learner.phase = learner.updates + 1, learner.phase + 1
+        games = np.maximum(self.points[own] + self.points[:, own], rules.min_games)
+        fade = np.maximum(0.25 ** (1 / rules.phase_updates), rules.min_games / games)
         self.points[own] *= fade
         self.points[:, own] *= fade
         for place, member in enumerate(self.members):
@@ -185,13 +191,12 @@ class League:
         rules, hunts = self.rules, learner.role == MAIN_EXPLOITER
         rivals = self._of(MAIN) if hunts else self._of(SNAPSHOT, SEED, BOT)
         beats = (self.win_rates()[learner.number, self._places(rivals)] > rules.threshold).all()
-        earliest = 0 if hunts else rules.phase_steps / 2
-        return learner.phase >= (earliest if beats else rules.phase_steps)
+        earliest = 0 if hunts else rules.phase_updates / 2
+        return learner.phase >= (earliest if beats else rules.phase_updates)
 
     def snapshot(self, learner: Member) -> Member:
-        name, learner.phase = f"{learner.name}-{learner.updates}", 0
-        member = self._join(name, SNAPSHOT, parent=learner.name, goal=learner.goal)
-        member.updates = learner.updates
+        member = self._join(learner.label, SNAPSHOT, parent=learner.name, goal=learner.goal)
+        member.updates, learner.phase = learner.updates, 0
         self.points[-1], self.points[:, -1] = (
             self.points[learner.number],
             self.points[:, learner.number],

@@ -92,6 +92,7 @@ def tally(tiles: np.ndarray, slots: np.ndarray, structures: np.ndarray) -> Count
     kinds, truth = np.divmod(tiles, SLOTS)
     counts: Counter = Counter()
     places = {"border": borders(truth), "coast": coasts(truth), "land": truth != VOID}
+    places["front"] = borders(np.where(truth < FIRST, VOID, truth))
     for name, place in places.items():
         counts[name, "all"] = int(place.sum())
         counts[name, "right"] = int((place & (slots == truth)).sum())
@@ -110,7 +111,9 @@ def measure(params: Tree, snapshots: np.ndarray) -> Counter:
 
 def rates(counts: Counter, structures: Sequence[str]) -> dict[str, float]:
     """As metrics. A rate of nothing is left out."""
-    fractions = {f"accuracy/{name}": ([name], "all") for name in ("border", "coast", "land")}
+    fractions = {
+        f"accuracy/{name}": ([name], "all") for name in ("border", "front", "coast", "land")
+    }
     kinds: dict[str, list] = {name: [kind] for kind, name in enumerate(structures, 1)}
     for rate, whole in (("precision", "claimed"), ("recall", "all")):
         fractions[f"accuracy/{rate}"] = [kind for (kind,) in kinds.values()], whole

@@ -8,17 +8,18 @@ from rtsjax.errors import UserError
 
 
 def league(bots=("bot",), **rules):
-    return League(Rules(**{"mains": 1, "min_games": 10, "phase_steps": 100} | rules), bots, [])
+    return League(Rules(**{"mains": 1, "min_games": 10, "phase_updates": 100} | rules), bots, [])
 
 
 def named(subject, name):
     return next(member for member in subject.members if member.name == name)
 
 
-def play(subject, name, steps=0, **rates):
-    """20 games against each opponent."""
+def play(subject, name, updates=1, **rates):
+    """The last of the updates has 20 games against each opponent."""
     results = {named(subject, other).number: [rate] * 20 for other, rate in rates.items()}
-    subject.record(named(subject, name), steps, results)
+    for left in reversed(range(updates)):
+        subject.record(named(subject, name), {} if left else results)
 
 
 def chances(subject, name):
@@ -78,7 +79,7 @@ def test_exploiters_meet_whom_they_are_for():
 
 
 @pytest.mark.parametrize(
-    ("name", "steps", "rates", "ripe"),
+    ("name", "updates", "rates", "ripe"),
     [
         ("main_0", 100, {}, True),
         ("main_0", 49, {"start": 1, "bot": 1}, False),
@@ -89,9 +90,9 @@ def test_exploiters_meet_whom_they_are_for():
         ("main_exploiter_0", 99, {"main_0": 0.65, "start": 1, "bot": 1}, False),
     ],
 )
-def test_when_a_snapshot_is_due(name, steps, rates, ripe):
+def test_when_a_snapshot_is_due(name, updates, rates, ripe):
     subject = league()
-    play(subject, name, steps, **rates)
+    play(subject, name, updates, **rates)
     assert subject.ripe(named(subject, name)) == ripe
 
 
@@ -99,9 +100,11 @@ def test_a_learners_results_fade_and_its_snapshots_stay():
     subject = league()
     play(subject, "main_0", bot=0.75)
     subject.snapshot(subject.members[0])
-    play(subject, "main_0", steps=50)
     bot = named(subject, "bot").number
-    assert subject.points[[0, bot], [bot, 0]].tolist() == [7.5, 2.5]
+    for left in (0.5**0.5, 0.5, 0.5):  # The last 10 games stay.
+        play(subject, "main_0", updates=25)
+        assert subject.points[[0, bot], [bot, 0]] == pytest.approx([15 * left, 5 * left])
+        assert subject.win_rates()[0, bot] == pytest.approx(0.75)
     assert subject.points[[-1, bot], [bot, -1]].tolist() == [15, 5]
 
 
@@ -121,7 +124,7 @@ def test_updates_are_shared_out_and_a_main_can_be_frozen():
     for share, expected in [(0.6, [12, 4, 4]), (0, [0, 10, 10]), (1, [20, 0, 0])]:
         subject = league(main_share=share)
         for _ in range(20):
-            subject.record(subject.next_up(), 1, {})
+            subject.record(subject.next_up(), {})
         assert [member.updates for member in subject.learners] == expected
 
 
@@ -153,7 +156,6 @@ def test_the_weakest_snapshots_retire_unless_they_are_in_a_game():
         ({"goals": {"main_0": "a"}}, "each key of league.goals"),
         ({"main_share": 0, "main_exploiters": 0, "league_exploiters": 0}, "nobody would learn"),
         ({"main_weighting": "hard"}, "squared, variance, normal"),
-        ({"mains": 0, "seeds": ["a"]}, "league=pfsp"),
     ],
 )
 def test_bad_rules_are_refused(rules, message):
