@@ -29,9 +29,11 @@ def test_rates_count_border_tiles_and_structures():
     guess = np.full((8, 16), 3)
     guess[:, :6] = 2
     guess[:4, 5] = 3  # 4 of the 16 border tiles. The water is wrong too, and counts for nothing.
+    truth[:, 14:] = guess[:, 14:] = FREE  # 16 more, on no front.
     counts = reconstruction.tally(truth, guess, np.array([[1, 1]]))
     assert reconstruction.rates(counts, ("town", "fort")) == {
-        "accuracy/border": 12 / 16,
+        "accuracy/border": 28 / 32,
+        "accuracy/front": 12 / 16,
         "accuracy/coast": 1,
         "accuracy/land": 116 / 120,
         "accuracy/precision": 1 / 2,
