@@ -38,11 +38,9 @@ def _imitate(arguments: list[str]) -> int:
     from .cloner import Cloner  # After the config, whose mistakes should not wait for this.
 
     cloner = Cloner(config, env)
-    stopped_by = cloner.run()
+    if (paused := cloner.run()) is not None:
+        return paused
     run, name = shlex.quote(config.run_dir), config.env["name"]
-    if cloner.fraction < 1:
-        print(f"Saved {run} at update {cloner.progress.update}. The same command resumes it.")
-        return 128 + stopped_by if stopped_by else 0
     if best := cloner.best:
         rates = [f"{key[9:]} {rate:.1%}" for key, rate in best.items() if key[:9] == "accuracy/"]
         print(f"Held-out accuracy of the best checkpoint ({best['update']}): {', '.join(rates)}.")

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import shlex
 import signal
 import sys
 import threading
@@ -105,7 +106,7 @@ class Loop(ABC):
         return self.progress.seconds / (60 * (self.config.max_minutes or 0))
 
     def run(self) -> int | None:
-        """Train until the run ends or pauses. Returns the signal that stopped it, if one did."""
+        """Train until the run ends, or until it pauses: then say so, and return an exit status."""
         with ExitStack() as stack:
             self._open_folder(stack)
             keep = self.config.checkpoint.keep
@@ -123,7 +124,11 @@ class Loop(ABC):
             with _deferred_signals() as signals, ThreadPoolExecutor(1, "trainer") as thread:
                 heard = thread.submit(self._loop, state, signals).result()
                 stack.close()  # The last save finishes while signals are still held back.
-        return heard[0] if heard else None
+        if self.fraction >= 1:
+            return None
+        run, update = shlex.quote(self.config.run_dir), self.progress.update
+        print(f"Saved {run} at update {update}. The same command resumes it.")
+        return 128 + heard[0] if heard else 0
 
     def train(self, state: Tree) -> tuple[Tree, Row]:
         """Make one update, and return its line of metrics."""

@@ -67,10 +67,9 @@ def _pretrain(arguments: list[str]) -> int:
     if isinstance(config, Scoring):
         return _score(config, env)
     trainer = Pretrainer(config, env)
-    stopped_by, run = trainer.run(), shlex.quote(config.run_dir)
-    if trainer.fraction < 1:
-        print(f"Saved {run} at update {trainer.progress.update}. The same command resumes it.")
-        return 128 + stopped_by if stopped_by else 0
+    if (paused := trainer.run()) is not None:
+        return paused
+    run = shlex.quote(config.run_dir)
     python, name = f"{shlex.quote(sys.executable)} -m rtsjax", config.env["name"]
     print(
         _table({"held out, at the end": trainer.rates}),

@@ -55,11 +55,9 @@ def _train(arguments: list[str]) -> int:
         from .trainer import Trainer
 
         trainer = (LeagueTrainer if config.league.mains else Trainer)(config, env)
-        stopped_by = trainer.run()
+        if (paused := trainer.run()) is not None:
+            return paused
     run, progress = shlex.quote(config.run_dir), trainer.progress
-    if trainer.fraction < 1:
-        print(f"Saved {run} at update {progress.update}. The same command resumes it.")
-        return 128 + stopped_by if stopped_by else 0
     python, name = f"{shlex.quote(sys.executable)} -m rtsjax", config.env["name"]
     opponent = env.spec.bots[-1] if env.spec.bots else config.run_dir
     agents = shlex.quote(f"agents=[{config.run_dir},{opponent}]")
