@@ -4,6 +4,7 @@ import dataclasses
 import shutil
 from pathlib import Path
 
+import jax
 import numpy as np
 
 from . import hosts
@@ -14,7 +15,7 @@ from .nets import autoencoder, weights
 from .nets.network import Network
 from .policy import Policy, describe, load
 from .store import autoencoders
-from .store.checkpoints import Checkpoints, find_checkpoint, restore_item
+from .store.checkpoints import Checkpoints, find_checkpoint, read_item, restore_item
 from .store.run import has_checkpoint, writing
 from .tiles import SnapshotTools
 
@@ -82,13 +83,14 @@ def initial_moments(config: PolicyRun, shapes: Tree) -> Tree:
     if not (config.init and config.init_optimizer) or resumes(config):
         return None
     checkpoint = find_checkpoint(Path(config.init))
-    try:
-        return restore_item(checkpoint, "optimizer", shapes)
-    except UserError:
+    found = read_item(checkpoint, "optimizer") if (checkpoint / "optimizer").is_dir() else None
+    theirs, own = (sorted(leaf.shape for leaf in jax.tree.leaves(x)) for x in (found, shapes))
+    if theirs != own:
         raise UserError(
             f"init_optimizer=true needs a checkpoint that trained the same weights with the same "
             f"algo.optimizer, and {checkpoint} is not one. Leave the key out."
-        ) from None
+        )
+    return restore_item(checkpoint, "optimizer", shapes)
 
 
 def borrow(config: PolicyRun, name: str, path: str, spec: Spec) -> Policy:

@@ -142,7 +142,7 @@ def _readers(name: str | None) -> list["Tools"]:
         with contextlib.suppress(UserError):  # Its engine is not installed.
             envs.append(make_env(option, {}))
     if readers := [tools for env in envs if (tools := env.tools())]:
-        return list(dict.fromkeys(readers))  # A game and its real engine share their tools.
+        return [*{id(each): each for each in readers}.values()]  # A game and its engine share them.
     raise UserError(f"env={name} has no replay format." if name else "No env reads replays.")
 
 

@@ -47,7 +47,7 @@ def test_a_lagging_run_climbs_the_stages_and_resumes_bit_for_bit(tmp_path, capsy
     assert (saved(whole), closed) == ([2, 4, 5], [3, 2])
     assert rtsjax.load(whole).make_env() == Ladder()
     assert "Win rate on stage" in (whole / "curves.svg").read_text()
-    adam = read_item(whole / "checkpoints" / "5", "state")["opt_state"]
+    adam = read_item(whole / "checkpoints" / "5", "optimizer")
     assert [leaf for leaf in jax.tree.leaves(adam) if not leaf.ndim] == [10]  # Gradient steps.
 
     for _ in range(2):  # With the window part full, and at the change of stage.

@@ -39,6 +39,9 @@ class Field(Toy):
     def tools(self):
         return self
 
+    def recognises(self, path):
+        return False
+
     def demonstrate(self, env, path):
         data = read_json(path, 10_000, 10_000)
         if "cells" not in data:

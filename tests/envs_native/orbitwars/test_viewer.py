@@ -61,7 +61,7 @@ def blank_policy(**settings):
     params["critic_out"]["bias"][1] = math.log(3)
     heads = tuple(dataclasses.replace(head, hints=()) for head in env.spec.heads)
     return dataclasses.replace(
-        policy, params=params, spec=dataclasses.replace(env.spec, heads=heads)
+        policy, stored=params, spec=dataclasses.replace(env.spec, heads=heads)
     )
 
 
