@@ -45,3 +45,15 @@ def test_secrets_are_the_mean_of_the_other_living_seats():
     assert not secrets[..., env.spec.secret_features.index("opponent_gold")].any()
     scene.tiles[2:] = 0
     assert not look(scene, terrain).secrets[0].any()
+
+
+def test_a_bots_orders_become_actions_unless_the_masks_forbid_them():
+    scene, zeros = blank(3), np.zeros(3, np.int32)
+    scene.may[:2, 0] = 1 << ORDER["expand"]  # The third seat touches no free land.
+    kinds = np.int32([ORDER["expand"], ORDER["wait"], ORDER["expand"]])
+    orders = Orders(kinds, *[zeros] * 5, np.full(3, 0.3, np.float32))
+    state = game.State(*[None] * len(game.State._fields))._replace(scene=scene, orders=orders)
+    state = jax.tree.map(lambda leaf: leaf[None], state)
+    action = jax.jit(OpenFront(seats=3, rivals=1).translate)(state, state)[0, :, 0]
+    assert action[:, 0].tolist() == [ORDER["expand"], ORDER["wait"], -1]
+    assert action[0, -1] == 3  # The nearest share is 0.35.
