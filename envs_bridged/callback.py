@@ -22,7 +22,7 @@ from rtsjax.errors import EngineError
 
 from .engine import Engine, Engines, Field
 from .pool import HEAD, Pool
-from .records import RESET, STEP, WORD, Layout, record_type
+from .records import IDLE, RESET, STEP, WORD, Layout, record_type
 from .worker import Job
 
 Arrays = Mapping[str, jax.Array]
@@ -63,15 +63,18 @@ class Bridged(Env):
         start: Arrays,
         orders: Arrays,
         fields: Mapping[str, Field] | None = None,
+        idle: jax.Array | None = None,
     ) -> tuple[Link, dict[str, jax.Array]]:
         """Reset the games in `restart` [B] from `start`, and step the others with `orders`.
 
         Each array leads with B. Every call must pass the same entries, shapes and dtypes.
         `fields` replaces `frame()`, for an engine whose frames take their size from the level.
+        Games that are `idle` are dropped, as if lost.
         """
         games, job = len(restart), self._job(len(restart), start, orders, fields or self.frame())
         head = jnp.zeros(games, jnp.uint32) if link is None else link.stamp
-        columns = [head, jnp.where(restart, RESET, STEP).astype(jnp.uint32)]
+        command = jnp.where(False if idle is None else idle, IDLE, jnp.where(restart, RESET, STEP))
+        columns = [head, command.astype(jnp.uint32)]
         columns += [part[name] for part in (start, orders) for name in sorted(part)]
         request = jnp.concatenate([_to_words(column) for column in columns], axis=1).ravel()
         pieces = math.ceil(request.size / PIECE) if jax.default_backend() == "cpu" else 1
@@ -176,7 +179,7 @@ class _Pools:
         """Start one engine, and end it."""
         pool = Pool(job, self._workers(1, 1), replace(self._options, max_failures=1))
         try:
-            pool.exchange(np.zeros(1, job.layout.request))
+            pool.exchange(np.zeros(1, job.layout.request), wake=True)
         finally:
             pool.close()
         if pool.error:

@@ -1,22 +1,27 @@
 """A whole env around an engine that works out its own features and rewards."""
 
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from rtsjax.arrays import choose
 from rtsjax.env import Observation, Outcome, Settings
 
-from .callback import Bridged, Link, blank, cut_off
+from .callback import Arrays, Bridged, Link, blank, cut_off
 from .engine import Field
+
+STATS = "stats/"  # How the names of a frame's `Outcome.stats` begin.
 
 
 class State(NamedTuple):
     link: Link
     playing: jax.Array  # bool [B, P]
     done: jax.Array  # bool [B]
+    moves: dict[str, Any]  # The game's `start`, and the last `action`.
+    meant: jax.Array | None  # The last frame's entry of that name, if it has one.
 
 
 @dataclass(eq=False)
@@ -24,7 +29,9 @@ class EngineEnv(Bridged):
     """A subclass gives `spec`, `engine()` and the sizes below.
 
     The engine's `reset` gets `seed`, `players` and `bots` (an index into `spec.bots` for each seat,
-    or -1), and its `step` gets `action` [V, S, heads]. Both return the entries of `frame()`.
+    or -1), and its `step` gets `action` [V, S, columns]. Both return the entries of `frame()`.
+    A subclass may add `built`, `stats/NAME`, and `meant` for `Env.translate`. To work out features
+    inside jit, it replaces the observation's entries with its own, and overrides `observe`.
     """
 
     ENTITIES: ClassVar[int] = 1
@@ -34,8 +41,8 @@ class EngineEnv(Bridged):
     def frame(self) -> dict[str, Field]:
         """The fields of `Observation` and `Outcome`. The defaults suit one slot in each view."""
         spec, n, s, k = self.spec, self.ENTITIES, self.SLOTS, self.CANDIDATES
-        v, p, q = spec.views, spec.players, spec.players // spec.views
-        rows = {h.name: len(h.options) if h.kind == "choice" else 1 + k for h in spec.heads}
+        v, q = spec.views, spec.players // spec.views
+        rows = {h.name: len(h.options) or k + (h.kind == "pointer") for h in spec.heads}
         return {
             "entities": Field((v, n, len(spec.entity_features)), np.float32),
             "present": Field((v, n), bool, default=True),
@@ -46,56 +53,86 @@ class EngineEnv(Bridged):
             "candidates": Field((v, k, s), np.int32, 0, n - 1, default=np.arange(k)[:, None]),
             "pairs": Field((v, k, s, len(spec.pair_features)), np.float32, default=0),
             **{f"mask/{name}": Field((v, rows[name], s), bool, default=True) for name in rows},
-            "reward": Field((p, len(spec.rewards)), np.float32, default=0),
-            "terminated": Field((p,), bool, default=False),
-            "place": Field((p,), np.int32, 1, p, default=1),
+            **self.verdict(spec.players),
+        }
+
+    def verdict(self, places: int) -> dict[str, Field]:
+        """The fields of `Outcome`."""
+        players = self.spec.players
+        return {
+            "reward": Field((players, len(self.spec.rewards)), np.float32, default=0),
+            "terminated": Field((players,), bool, default=False),
+            "place": Field((players,), np.int32, 1, places, default=1),
             "truncated": Field((), bool, default=False),
         }
 
+    def fields(self, settings: Settings) -> dict[str, Field]:
+        """Override it if a frame's size depends on the levels."""
+        return self.frame()
+
     def reset(self, keys: jax.Array, settings: Settings) -> tuple[State, Observation]:
         spec, games = self.spec, len(keys)
-        idle = jnp.zeros((games, spec.views, self.SLOTS, len(spec.heads)), jnp.int32)
-        everyone = jnp.ones(games, bool)
-        link, frame = self.exchange(None, everyone, self._start(keys, settings), {"action": idle})
-        state = State(link, frame["seated"].reshape(games, -1), ~everyone)
-        return state, blank(link, self._observe(frame, everyone))
+        columns = sum(self.CANDIDATES if head.kind == "subset" else 1 for head in spec.heads)
+        nothing = jnp.zeros((games, spec.views, self.SLOTS, columns), jnp.int32)
+        everyone, start = jnp.ones(games, bool), self.start(keys, settings)
+        link, frame = self._exchange(None, everyone, start, nothing, settings)
+        observation, moves = self.observe(frame, everyone), {"start": start, "action": nothing}
+        playing = observation.seated.reshape(games, -1)
+        return State(link, playing, ~everyone, moves, frame.get("meant")), blank(link, observation)
 
     def step(
         self, state: State, action: jax.Array, keys: jax.Array, settings: Settings
     ) -> tuple[State, Observation, Outcome]:
-        start, orders = self._start(keys, settings), {"action": action.astype(jnp.int32)}
-        link, frame = self.exchange(state.link, state.done, start, orders)
+        start = choose(state.done, self.start(keys, settings), state.moves["start"])
+        action = action.astype(jnp.int32)
+        link, frame = self._exchange(state.link, state.done, start, action, settings)
         valid = state.playing & ~state.done[:, None]
         terminated = valid & frame["terminated"]
         ended = ~state.done & ~(valid & ~terminated).any(axis=1)
         truncated = ~state.done & ~ended & frame["truncated"]
         reward = valid[..., None] * frame["reward"]
-        outcome = Outcome(
-            reward, valid, terminated, frame["place"], truncated, ended | truncated, stats={}
-        )
-        observation, outcome = cut_off(link, self._observe(frame, state.done), outcome)
-        seated = frame["seated"].reshape(valid.shape)
+        stats = {name.removeprefix(STATS): x for name, x in frame.items() if name.startswith(STATS)}
+        verdict = terminated, frame["place"], truncated, ended | truncated
+        outcome = Outcome(reward, valid, *verdict, stats, frame.get("built"))
+        observation, outcome = cut_off(link, self.observe(frame, state.done), outcome)
+        seated = observation.seated.reshape(valid.shape)
         playing = jnp.where(state.done[:, None], seated, valid & ~terminated)
-        return State(link, playing, outcome.done), observation, outcome
+        moves = {"start": start, "action": action}
+        return State(link, playing, outcome.done, moves, frame.get("meant")), observation, outcome
 
-    def _start(self, keys: jax.Array, settings: Settings) -> dict[str, jax.Array]:
+    def moves(self, state: State) -> dict[str, Any]:
+        return state.moves
+
+    def translate(self, before: State, after: State) -> jax.Array:
+        return super().translate(before, after) if after.meant is None else after.meant
+
+    def start(self, keys: jax.Array, settings: Settings) -> dict[str, jax.Array]:
         counts = jnp.array(self.spec.player_counts, jnp.int32)
         drawn = jax.vmap(lambda key: jax.random.bits(key, (2,), jnp.uint32) >> 1, out_axes=1)(keys)
         seed, table = drawn.astype(jnp.int32)
         nobody = jnp.full((len(keys), self.spec.players), -1, jnp.int32)
         return {
-            "seed": jnp.where(
-                settings.level < 0, seed, jnp.asarray(settings.levels)[settings.level]
-            ),
+            **self.opening(settings, seed),
             "players": jnp.where(
                 settings.players > 0, settings.players, counts[table % len(counts)]
             ),
             "bots": nobody if settings.bots is None else settings.bots,
         }
 
-    def _observe(self, frame: dict[str, jax.Array], first: jax.Array) -> Observation:
+    def opening(self, settings: Settings, seed: jax.Array) -> dict[str, jax.Array]:
+        """What `reset` is told of each game's level, given a fresh `seed`."""
+        chosen = jnp.asarray(settings.levels)[settings.level]
+        return {"seed": jnp.where(settings.level < 0, seed, chosen)}
+
+    def observe(self, frame: Arrays, first: jax.Array) -> Observation:
         return Observation(
             first=jnp.repeat(first[:, None], self.spec.views, axis=1),
             masks={head.name: frame[f"mask/{head.name}"] for head in self.spec.heads},
             **{name: frame[name] for name in Observation._fields if name in frame},
         )
+
+    def _exchange(
+        self, link: Link | None, restart: jax.Array, start: Arrays, action: Any, settings: Settings
+    ) -> tuple[Link, dict[str, jax.Array]]:
+        orders = {"action": action}
+        return self.exchange(link, restart, start, orders, self.fields(settings), settings.idle)

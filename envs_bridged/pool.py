@@ -40,17 +40,19 @@ class Pool:
         self._stamps = np.zeros(job.games, np.uint32)  # 0 where there is no game.
         self._clock = secrets.randbits(32)  # So that a stamp from another pool does not match.
 
-    def exchange(self, requests: np.ndarray) -> np.ndarray:
+    def exchange(self, requests: np.ndarray, wake: bool = False) -> np.ndarray:
         """Answer a request for each game, as words. A lost game's stamp and frame are zero.
 
         An engine cannot go back, so a step from any state but the newest loses its game.
+        A worker that has nothing to do is only started to `wake` it.
         """
         current = (requests["stamp"] == self._stamps) & (self._stamps != 0)
         commands = np.where(current | (requests["command"] != STEP), requests["command"], IDLE)
         answers = np.zeros((len(requests), HEAD + self._layout.frame.itemsize // WORD), np.uint32)
         self._clock = self._clock % (2**32 - 1) + 1
         for post in self._posts:
-            if post.failures < self._options.max_failures:
+            needed = wake or post.worker or (commands[post.rows] != IDLE).any()
+            if needed and post.failures < self._options.max_failures:
                 if ((self._stamps != 0) & (commands == RESET))[post.rows].any():
                     post.failures = 0
                 self._send(post, requests[post.rows], commands[post.rows])

@@ -43,11 +43,12 @@ Tree = Any
 
 @dataclass(frozen=True)
 class Head:
-    """One column of the action.
+    """One choice of the action, which takes one column of it.
 
     A `choice` picks one of the named `options`. A `pointer` picks 0 for nothing, or 1 + the index
     of an entity among the slot's candidates, so it has 1 + K options. A `cell` picks
-    row * columns + column of the view's grid.
+    row * columns + column of the view's grid. A `subset` picks one or more of the candidates. It
+    takes a column for each, which is 1 or 0, and no head can follow it.
 
     A head that `follows` an earlier one is used only when that picked something other than 0.
     With `rows` it has a table of masks instead, and each option of that earlier choice names
@@ -55,7 +56,7 @@ class Head:
     """
 
     name: str
-    kind: Literal["choice", "pointer", "cell"]
+    kind: Literal["choice", "pointer", "subset", "cell"]
     options: tuple[str, ...] = ()
     prior: tuple[float, ...] = ()  # Added to the first logits, to start an untrained policy off.
     hints: tuple[float, ...] = ()  # And, for a pointer, this times each pair feature.
@@ -67,10 +68,18 @@ class Head:
         if self.kind == "cell":
             assert view.grid is not None
             return view.grid.shape[-3] * view.grid.shape[-2]
-        return 1 + view.candidates.shape[-2] if self.kind == "pointer" else len(self.options)
+        if self.kind == "choice":
+            return len(self.options)
+        return view.candidates.shape[-2] + (self.kind == "pointer")
+
+    def width(self, view: "Observation") -> int:
+        """The number of columns."""
+        return self.count(view) if self.kind == "subset" else 1
 
     def offers(self, view: "Observation", column: Any) -> Any:
-        """bool [..., options, S]: the option that a `column` of the action names, if any."""
+        """bool [..., options, S]: the options that its part of the action names, if any."""
+        if self.kind == "subset":
+            return column > 0
         if self.kind != "pointer":
             return column[..., None, :] == np.arange(self.count(view))[:, None]
         named = view.candidates + 1 == column[..., None, :]
@@ -168,13 +177,14 @@ class Settings(NamedTuple):
     play_out: jax.Array  # int32 [B]: 1 to finish it, 0 to stop once it is decided, -1 for the mix
     bots: jax.Array | None = None  # int32 [B, P]: an index into `spec.bots`, or -1 for the action
     goal: jax.Array | None = None  # int32 [B, P]: for `Pursuit`; a goal's number, or -1 for any
+    idle: jax.Array | None = None  # bool [B]: nobody reads this game any more; an engine may stop
 
 
 class Shown(NamedTuple):
     """One step of a game that is to be imitated: NumPy arrays, without the axis of games."""
 
     observation: Observation  # A slot whose move no action can express is not among its `acts`.
-    action: np.ndarray  # int32 [V, S, heads]
+    action: np.ndarray  # int32 [V, S, columns]
     outcome: Outcome
     moves: np.ndarray  # int32 [P]: the moves that each player made, in the game's own terms,
     inexpressible: np.ndarray  # and those of them that `action` lacks.
@@ -182,12 +192,10 @@ class Shown(NamedTuple):
     def legal(self, heads: Sequence[Head]) -> "Shown":
         """Without the slots whose action the policy could not take. Their moves are counted."""
         view: Any = self.observation
-        columns: dict[str, np.ndarray] = {}
-        fits = np.array(view.acts)
-        for head, column in zip(heads, np.moveaxis(self.action, -1, 0), strict=True):
-            used, mask = head.allows(view, columns)
-            fits &= ~used | (head.offers(view, column) & mask).any(axis=-2)
-            columns[head.name] = column
+        columns, fits = split_action(heads, view, self.action), np.array(view.acts)
+        for head in heads:
+            (used, mask), named = head.allows(view, columns), head.offers(view, columns[head.name])
+            fits &= ~used | (named.any(axis=-2) & ~(named & ~mask).any(axis=-2))
         lacking = self.inexpressible + count_moves(view, self.action * ~fits[..., None])
         action = self.action * fits[..., None]
         return self._replace(
@@ -195,8 +203,26 @@ class Shown(NamedTuple):
         )
 
 
+def action_shape(heads: Sequence[Head], view: Observation) -> tuple[int, ...]:
+    return (*view.acts.shape, sum(head.width(view) for head in heads))
+
+
+def split_action(heads: Sequence[Head], view: Observation, action: Any) -> dict[str, Any]:
+    """Each head's part of an array in the action's shape: [..., S], or a subset's [..., K, S]."""
+    parts, first = {}, 0
+    for head in heads:
+        own, first = action[..., first : first + head.width(view)], first + head.width(view)
+        parts[head.name] = own.mT if head.kind == "subset" else own[..., 0]
+    return parts
+
+
+def join_action(heads: Sequence[Head], parts: Mapping[str, Any]) -> Any:
+    own = [parts[h.name].mT if h.kind == "subset" else parts[h.name][..., None] for h in heads]
+    return own[0].__array_namespace__().concat(own, axis=-1)
+
+
 def count_moves(view: Observation, action: np.ndarray) -> np.ndarray:
-    """int32 [P]: each player's slots whose `action` [V, S, heads] is not all 0."""
+    """int32 [P]: each player's slots whose `action` [V, S, columns] is not all 0."""
     seats = np.asarray(view.owner)[:, : action.shape[1], None] == np.arange(view.seated.shape[-1])
     return (seats & action.any(axis=-1, keepdims=True)).sum(axis=1, dtype=np.int32).ravel()
 
@@ -217,7 +243,7 @@ class Env(ABC):
     def step(
         self, state: Tree, action: jax.Array, keys: jax.Array, settings: Settings
     ) -> tuple[Tree, Observation, Outcome]:
-        """Advance every game. `action` is int32 [B, V, S, len(spec.heads)]."""
+        """Advance every game. `action` is int32 [B, V, S, columns]: see `Head`."""
 
     def level(self, seed: int) -> Tree:
         """Make, on the host, the NumPy arrays that one game starts from, such as its map."""
@@ -268,6 +294,7 @@ class Tools(Protocol):
 
     EVALUATION: Mapping[str, Any]  # Env settings that replace the shortcuts of training.
     EXPORTS: tuple[str, ...]  # ("kaggle",) if `write_submission` works.
+    SUFFIX: str  # Of a replay's file name.
 
     def save_replay(
         self, env: Env, path: Path, seed: int, names: Sequence[str], moves: Tree

@@ -87,8 +87,8 @@ def _evaluate(arguments: list[str]) -> None:
         out = config.out and stack.enter_context(drafting(Path(config.out).expanduser(), "out"))
         replays = None
         if config.replays:
-            tools_of(env, "replays=")
-            names = [f"game_{number:04}.json" for number in range(config.games)]
+            suffix = tools_of(env, "replays=").SUFFIX
+            names = [f"game_{number:04}{suffix}" for number in range(config.games)]
             replays = new_files(Path(config.replays).expanduser(), names, "replays")
         keys = ("temperature", "turn_seconds", "overage_seconds")
         options = {key: getattr(config, key) for key in keys}

@@ -15,6 +15,7 @@ from .viewer import view_replays
 
 EVALUATION: dict[str, Any] = {}
 EXPORTS = ()
+SUFFIX = ".json"
 
 __all__ = ["demonstrate", "film_replays", "play_live", "recognises", "view_replays"]
 

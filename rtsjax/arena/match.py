@@ -12,7 +12,17 @@ from jax.sharding import Mesh
 
 from rtsjax import devices
 from rtsjax.devices import BY_GAME, SHARED
-from rtsjax.env import Env, Observation, Settings, Shown, Tree, count_moves, stack_levels, to_slots
+from rtsjax.env import (
+    Env,
+    Observation,
+    Settings,
+    Shown,
+    Tree,
+    action_shape,
+    count_moves,
+    stack_levels,
+    to_slots,
+)
 from rtsjax.errors import EngineError
 from rtsjax.nets.network import Network
 
@@ -74,7 +84,7 @@ class Arena:
     def __init__(self, env: Env, mesh: Mesh, batch: int, *, translate: bool = False) -> None:
         self._translate = translate
         self.env, self.batch, self._mesh = env, batch + -batch % mesh.size, mesh
-        layout = Settings(SHARED, BY_GAME, BY_GAME, BY_GAME, BY_GAME)  # type: ignore[arg-type]
+        layout = Settings(SHARED, BY_GAME, BY_GAME, BY_GAME, BY_GAME, idle=BY_GAME)  # type: ignore[arg-type]
         self._start = devices.spread(self._new_table, mesh, (BY_GAME, layout), BY_GAME)
         self._step = devices.spread(self._advance, mesh, (BY_GAME, BY_GAME, layout), BY_GAME, 0)
         self._actors: dict[Network, Callable[..., tuple]] = {}
@@ -98,10 +108,9 @@ class Arena:
         queue, losses = list(range(len(fixtures))), Counter[int]()
         while queue:
             some, queue = queue[: self.batch], queue[self.batch :]
-            padded = np.resize(some, self.batch)
-            batch = [fixtures[number] for number in padded]
-            played = self._play(agents, batch, temperature, padded < play_out, record, watch)
-            for number, result in zip(some, played, strict=False):
+            batch, whole = [fixtures[number] for number in some], np.array(some) < play_out
+            played = self._play(agents, batch, temperature, whole, record, watch)
+            for number, result in zip(some, played, strict=True):
                 if result:
                     results[number] = result
                     continue
@@ -122,26 +131,21 @@ class Arena:
         show: Show,
     ) -> list[Result | None]:
         """Play at most one batch, once. A game that its engine loses has no result."""
-        padded = np.resize(range(len(fixtures)), self.batch)
-
-        def unpadded(game: int, shown: Shown) -> None:
-            if game < len(fixtures):
-                show(game, shown)
-
-        batch, whole = [fixtures[number] for number in padded], np.array(play_out)[padded]
-        return self._play(agents, batch, 1.0, whole, False, None, unpadded)[: len(fixtures)]
+        return self._play(agents, fixtures, 1.0, np.array(play_out), False, None, show)
 
     def _play(
         self,
         agents: Sequence[Agent],
-        fixtures: list[Fixture],
+        wanted: Sequence[Fixture],
         temperature: float,
         play_out: np.ndarray,
         record: bool,
         watch: Watch | None,
         show: Show | None = None,
     ) -> list[Result | None]:
-        spec, games = self.env.spec, len(fixtures)
+        """Copies fill up the batch. They are over from the start."""
+        spec, games, padded = self.env.spec, self.batch, np.resize(range(len(wanted)), self.batch)
+        fixtures = [wanted[number] for number in padded]
         seating = np.array([f.seats + (-1,) * (spec.players - len(f.seats)) for f in fixtures])
         bots = [spec.bots.index(agent) if isinstance(agent, str) else -1 for agent in agents]
         levels = {seed: self.env.level(seed) for seed in {fixture.seed for fixture in fixtures}}
@@ -149,12 +153,13 @@ class Arena:
             self._place(stack_levels([levels[fixture.seed] for fixture in fixtures]), SHARED),
             level=self._place(np.arange(games, dtype=np.int32)),
             players=self._place((seating >= 0).sum(axis=1, dtype=np.int32)),
-            play_out=self._place(play_out.astype(np.int32)),
+            play_out=self._place(play_out[padded].astype(np.int32)),
             bots=self._place(np.array([*bots, -1], np.int32)[seating]),
+            idle=self._place(np.arange(games) >= len(wanted)),
         )
         entropy = [np.random.SeedSequence([f.seed, *f.seats]).generate_state(2) for f in fixtures]
         table = self._start(np.stack(entropy), settings)
-        idle = self._place(np.zeros((*table.observation.acts.shape, len(spec.heads)), np.int32))
+        idle = self._place(np.zeros(action_shape(spec.heads, table.observation), np.int32))
         policies, memories, history = [], [], []
         for index, agent in enumerate(agents):
             if isinstance(agent, Weights) and (seating == index).any():
@@ -192,7 +197,7 @@ class Arena:
                 {name: int(counts[game, : steps[game]].sum()) for name, counts in stats.items()},
                 jax.tree.map(lambda leaf, game=game: leaf[game, : steps[game]], moves),
             )
-            for game, fixture in enumerate(fixtures)
+            for game, fixture in enumerate(wanted)
         ]
 
     def _place(self, arrays: Tree, layout: Any = BY_GAME) -> Tree:
@@ -203,10 +208,11 @@ class Arena:
         state, observation = self.env.reset(_branch(keys, 0), settings)
         steps = jnp.zeros(len(keys), jnp.int32)
         places = jnp.zeros((len(keys), self.env.spec.players), jnp.int32)
-        return _Table(state, observation, _branch(keys, 1), steps > 0, steps, places, steps > 0)
+        over: Any = settings.idle
+        return _Table(state, observation, _branch(keys, 1), over, steps, places, steps > 0)
 
     def _advance(self, table: _Table, action: jax.Array, settings: Settings) -> tuple:
-        keys = _branch(table.keys, 0)
+        keys, settings = _branch(table.keys, 0), settings._replace(idle=table.over)
         state, observation, outcome = self.env.step(table.state, action, keys, settings)
         places = jnp.where(outcome.valid & ~table.over[:, None], outcome.place, table.places)
         over, steps = table.over | outcome.done, table.steps + ~table.over

@@ -43,7 +43,7 @@ class Tracker:
                 rates[name] = float(np.mean([_points(*game) for game in played]))
                 for number, (fixture, result) in enumerate(played[:keep]):
                     assert tools
-                    path = replays / f"{update:06}-{name}-{number}.json"
+                    path = replays / f"{update:06}-{name}-{number}{tools.SUFFIX}"
                     replays.mkdir(exist_ok=True)
                     path.unlink(missing_ok=True)  # Left by an update that a resume has taken back.
                     names = [name if agent else f"update {update}" for agent in fixture.seats]

@@ -9,8 +9,8 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from rtsjax.env import Head, to_players, to_slots
-from rtsjax.nets import categorical
+from rtsjax.env import Head, split_action, to_players, to_slots
+from rtsjax.nets import categorical, subsets
 from rtsjax.nets.network import Decision
 
 from .config import Algo
@@ -94,10 +94,14 @@ def cloning(
     predict, so `moves` is about the first head only where that was shown something other than 0.
     """
     terms = {"loss/cloning": -jnp.sum(decision.log_prob, where=acting)}
+    columns = split_action(heads, batch.observation, batch.action)
     for column, head in enumerate(heads):
         name, log_probs = head.name, decision.log_probs[head.name]
-        right = head.offers(batch.observation, batch.action[..., column])
-        right = (right & categorical.one_hot(log_probs.argmax(-2), right.shape[-2])).any(axis=-2)
+        shown = head.offers(batch.observation, columns[name])
+        if head.kind == "subset":
+            right = (subsets.likeliest(log_probs) == shown).all(axis=-2)
+        else:
+            right = (shown & categorical.one_hot(log_probs.argmax(-2), shown.shape[-2])).any(-2)
         cases = {name: acting & decision.used[name]}
         if column == 0:
             cases["moves"] = acting & (batch.action[..., 0] > 0)

@@ -8,7 +8,17 @@ import jax.numpy as jnp
 
 from rtsjax.arrays import choose
 from rtsjax.devices import AXIS, BY_GAME, BY_STEP, SHARED, game_keys, game_numbers
-from rtsjax.env import Env, Observation, Outcome, Settings, Spec, Tree, to_slots, training_settings
+from rtsjax.env import (
+    Env,
+    Observation,
+    Outcome,
+    Settings,
+    Spec,
+    Tree,
+    split_action,
+    to_slots,
+    training_settings,
+)
 from rtsjax.nets.network import Decision, Network
 
 from . import rivals
@@ -193,12 +203,14 @@ def summarise(spec: Spec, steps: Step) -> dict[str, jax.Array]:
         metrics[f"reward/{name}"] = mean(outcome.reward[..., column], outcome.valid)
         metrics[f"reward_size/{name}"] = mean(abs(outcome.reward[..., column]), outcome.valid)
     learning = to_slots(outcome.valid, steps.observation)
-    for column, head in enumerate(spec.heads):
+    columns = split_action(spec.heads, steps.observation, decision.action)
+    for head in spec.heads:
+        used = learning & decision.used[head.name]
+        if head.kind == "subset":
+            metrics[f"action/{head.name}/size"] = mean(columns[head.name].sum(axis=-2), used)
+            continue
         # A head with many options reports only its first, which is the idle one.
         options = head.options if len(head.options) <= 8 else head.options[:1]
         for option, label in enumerate(options or ("none",)):
-            chosen = decision.action[..., column] == option
-            metrics[f"action/{head.name}/{label}"] = mean(
-                chosen, learning & decision.used[head.name]
-            )
+            metrics[f"action/{head.name}/{label}"] = mean(columns[head.name] == option, used)
     return metrics

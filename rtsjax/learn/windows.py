@@ -110,7 +110,9 @@ class Windows:
     def _widen(self, rows: dict[str, np.ndarray]) -> None:
         """A cell's number depends on the width of the grid, which padding changes."""
         (height, width), wide = rows["grid"].shape[1:3], self._shapes["grid"][0][1]
-        for column, head in enumerate(self._spec.heads):
+        column, candidates = -1, rows["candidates"].shape[1]
+        for head in self._spec.heads:
+            column += candidates if head.kind == "subset" else 1
             if head.kind != "cell":
                 continue
             rows["action"] = action = rows["action"].copy()

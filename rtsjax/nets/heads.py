@@ -12,7 +12,7 @@ from rtsjax.env import Head, Observation
 from .categorical import one_hot
 from .encoders import Layer
 
-# Takes logits [..., options, S] and returns the option picked in each slot.
+# Takes logits [..., options, S] and returns the option picked in each slot, or a subset's flags.
 Choose = Callable[[jax.Array], jax.Array]
 
 QUIET = 0.05  # The scale of the last layers: an untrained policy is close to its prior.
@@ -42,16 +42,24 @@ class Pointer(Layer):
 
     head: Head
 
-    @nn.compact
-    def __call__(
-        self, context: jax.Array, targets: Targets, view: Observation, choose: Choose
-    ) -> jax.Array:
+    @nn.nowrap
+    def scores(
+        self, context: jax.Array, targets: Targets, view: Observation
+    ) -> tuple[jax.Array, jax.Array]:
+        """Those of the candidates [..., K, S], and each entity's key."""
         width = self.model.head_width
         keys = self.dense(targets.entities, width, "key")
         pairs = _rows(keys, view.candidates) + self.dense(view.pairs, width, "pair")
         hidden = nn.relu(pairs + self.dense(context, width, "query")[..., None, :, :])
         scores = self.dense(hidden, 1, "score", QUIET)[..., 0]
         scores += sum(hint * view.pairs[..., i] for i, hint in enumerate(self.head.hints) if hint)
+        return scores, keys
+
+    @nn.compact
+    def __call__(
+        self, context: jax.Array, targets: Targets, view: Observation, choose: Choose
+    ) -> jax.Array:
+        scores, keys = self.scores(context, targets, view)
         nothing = self.dense(nn.relu(context), 1, "nothing", QUIET).mT
         index = jnp.maximum(choose(jnp.concatenate([nothing, scores], axis=-2)) - 1, 0)
 
@@ -60,6 +68,21 @@ class Pointer(Layer):
         target = jnp.take_along_axis(view.candidates, index[..., None, :], axis=-2)[..., 0, :]
         chosen = [_rows(flat, index * slots + jnp.arange(slots)), _rows(keys, target)]
         return self.dense(jnp.concatenate(chosen, axis=-1), context.shape[-1], "embedding")
+
+
+class Subset(Pointer):
+    """Later heads see the mean of the chosen candidates, and how many they are."""
+
+    @nn.compact
+    def __call__(
+        self, context: jax.Array, targets: Targets, view: Observation, choose: Choose
+    ) -> jax.Array:
+        scores, keys = self.scores(context, targets, view)
+        chosen = choose(scores).astype(self.dtype)[..., None]
+        count = chosen.sum(axis=-3)
+        mean = (chosen * _rows(keys, view.candidates)).sum(axis=-3) / jnp.maximum(count, 1)
+        summary = jnp.concatenate([mean, jnp.log1p(count)], axis=-1)
+        return self.dense(summary, context.shape[-1], "embedding")
 
 
 class Cell(Layer):
@@ -87,4 +110,4 @@ def _rows(table: jax.Array, index: jax.Array) -> jax.Array:
     return rows.reshape(*index.shape, width)
 
 
-HEADS = {"choice": Choice, "pointer": Pointer, "cell": Cell}
+HEADS = {"choice": Choice, "pointer": Pointer, "subset": Subset, "cell": Cell}

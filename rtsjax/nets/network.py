@@ -7,10 +7,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rtsjax.env import Head, Observation, Tree
+from rtsjax.env import Head, Observation, Tree, action_shape, join_action, split_action
 from rtsjax.errors import UserError
 
-from . import autoencoder, categorical
+from . import autoencoder, categorical, subsets
 from .cores import CORES
 from .encoders import ENCODERS, Layer, draw
 from .grids import Crop, ResNet
@@ -21,7 +21,7 @@ from .weights import CRITIC, HEAD, fold
 class Decision(NamedTuple):
     """Leading axes are those of the observation."""
 
-    action: jax.Array  # int32 [V, S, heads]; 0 in a head that is not used
+    action: jax.Array  # int32 [V, S, columns]; 0 in a head that is not used
     log_prob: jax.Array  # [V, S]: of the slot's whole action
     log_probs: dict[str, jax.Array]  # [V, options, S] by head, given the earlier choices
     used: dict[str, jax.Array]  # bool [V, S] by head
@@ -74,22 +74,31 @@ class Network(Layer):
         )
         columns: dict[str, jax.Array] = {}
         log_probs, used, log_prob = {}, {}, jnp.zeros(view.acts.shape, jnp.float32)
+        assert noise is not None or action is not None, "Give either noise or an action."
+        given = split_action(self.heads, view, noise if action is None else action)
 
         def choose(logits: jax.Array) -> jax.Array:
             nonlocal log_prob
-            column = len(columns)
-            head = self.heads[column]
+            head = self.heads[len(columns)]
             matters, mask = head.allows(view, columns)
             prior = np.pad(np.array(head.prior, "f"), (0, logits.shape[-2] - len(head.prior)))
-            scores = categorical.normalise(logits + prior[:, None], mask)
-            if action is None:
-                assert noise is not None, "Give either noise or an action."
-                choice = categorical.sample(scores, noise[..., column], temperature)
+            logits, own = logits + prior[:, None], given[head.name]
+            if head.kind == "subset":
+                drawn = action is None
+                choice = subsets.sample(logits, mask, own, temperature) if drawn else own > 0
+                scores = subsets.normalise(logits, mask, choice)
+                odds = subsets.log_prob(scores, choice)
+                columns[head.name] = (matters[..., None, :] & choice).astype(jnp.int32)
             else:
-                choice = _option(head, action[..., column], view)
-            columns[head.name] = jnp.where(matters, _column(head, choice, view), 0)
+                scores = categorical.normalise(logits, mask)
+                if action is None:
+                    choice = categorical.sample(scores, own, temperature)
+                else:
+                    choice = _option(head, own, view)
+                odds = categorical.log_prob(scores, choice)
+                columns[head.name] = jnp.where(matters, _column(head, choice, view), 0)
             log_probs[head.name], used[head.name] = scores, matters
-            log_prob += jnp.where(matters, categorical.log_prob(scores, choice), 0)
+            log_prob += jnp.where(matters, odds, 0)
             return choice
 
         for head in self.heads:
@@ -98,7 +107,7 @@ class Network(Layer):
             context += jnp.where(used[head.name][..., None], embedding, 0)
 
         value, win_logit, parts = self._judge(seats, view.secrets if self.model.secrets else None)
-        chosen = jnp.stack(list(columns.values()), axis=-1)
+        chosen = join_action(self.heads, columns)
         return Decision(chosen, log_prob, log_probs, used, value, win_logit, memory, parts)
 
     @nn.nowrap
@@ -140,7 +149,7 @@ class Network(Layer):
 
         def deviations() -> Tree:
             blank = jax.tree.map(jnp.zeros_like, view)
-            noise = jnp.zeros((*view.acts.shape, len(self.heads)), jnp.float32)
+            noise = jnp.zeros(action_shape(self.heads, view), jnp.float32)
             return self.init(jax.random.key(0), blank, noise=noise)["params"]
 
         return draw(deviations, seed)
@@ -155,7 +164,7 @@ class Network(Layer):
         memory: jax.Array | None = None,
     ) -> Decision:
         """Sample, with one key per game."""
-        shape = (*view.acts.shape[1:], len(self.heads))
+        shape = action_shape(self.heads, view)[1:]
         noise = jax.vmap(lambda key: jax.random.uniform(key, shape, jnp.float32))(keys)
         weights = {"params": fold(params)}
         return self.apply(weights, view, noise=noise, temperature=temperature, memory=memory)  # type: ignore[return-value]

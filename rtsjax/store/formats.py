@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rtsjax.env import Observation, Tree, observation_shapes
+from rtsjax.env import Observation, Tree, action_shape, observation_shapes
 from rtsjax.errors import UserError
 from rtsjax.nets import weights
 from rtsjax.policy import Policy, describe
@@ -119,7 +119,7 @@ def write_stablehlo(path: Path, policy: Policy, quantize: str = "fp32") -> None:
         lambda leaf: jax.ShapeDtypeStruct((*batch, *leaf.shape[1:]), leaf.dtype),
         (one, policy.network.blank_memory(one)),
     )
-    noise = jax.ShapeDtypeStruct((*view.acts.shape, len(policy.spec.heads)), jnp.float32)
+    noise = jax.ShapeDtypeStruct(action_shape(policy.spec.heads, view), jnp.float32)
     exporter = jax.export.export(jax.jit(act), platforms=("cpu", "cuda", "tpu"))
     inputs = given_fields(view), noise, np.float32(0), *jax.tree.leaves(memory)
     path.write_bytes(exporter(*inputs).serialize())
