@@ -104,7 +104,8 @@ def cloning(
             right = (shown & categorical.one_hot(log_probs.argmax(-2), shown.shape[-2])).any(-2)
         cases = {name: acting & decision.used[name]}
         if column == 0:
-            cases["moves"] = acting & (batch.action[..., 0] > 0)
+            own = batch.action[..., : head.width(batch.observation)]
+            cases["moves"] = acting & (own > 0).any(axis=-1)
         for case, asked in cases.items():
             terms |= {f"right/{case}": (asked & right).sum(), f"asked/{case}": asked.sum()}
     return terms["loss/cloning"], terms

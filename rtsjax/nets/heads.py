@@ -49,7 +49,7 @@ class Pointer(Layer):
         """Those of the candidates [..., K, S], and each entity's key."""
         width = self.model.head_width
         keys = self.dense(targets.entities, width, "key")
-        pairs = _rows(keys, view.candidates) + self.dense(view.pairs, width, "pair")
+        pairs = _rows(keys, view.candidates) + self.dense(_pairs(view), width, "pair")
         hidden = nn.relu(pairs + self.dense(context, width, "query")[..., None, :, :])
         scores = self.dense(hidden, 1, "score", QUIET)[..., 0]
         scores += sum(hint * view.pairs[..., i] for i, hint in enumerate(self.head.hints) if hint)
@@ -63,8 +63,8 @@ class Pointer(Layer):
         nothing = self.dense(nn.relu(context), 1, "nothing", QUIET).mT
         index = jnp.maximum(choose(jnp.concatenate([nothing, scores], axis=-2)) - 1, 0)
 
-        slots = index.shape[-1]
-        flat = view.pairs.reshape(*index.shape[:-1], -1, view.pairs.shape[-1])
+        slots, pairs = index.shape[-1], _pairs(view)
+        flat = pairs.reshape(*index.shape[:-1], -1, pairs.shape[-1])
         target = jnp.take_along_axis(view.candidates, index[..., None, :], axis=-2)[..., 0, :]
         chosen = [_rows(flat, index * slots + jnp.arange(slots)), _rows(keys, target)]
         return self.dense(jnp.concatenate(chosen, axis=-1), context.shape[-1], "embedding")
@@ -99,6 +99,11 @@ class Cell(Layer):
         query = self.dense(nn.relu(context), cells.shape[-1], "query", QUIET)
         chosen = _rows(cells, choose(cells @ query.mT))
         return self.dense(chosen, context.shape[-1], "embedding")
+
+
+def _pairs(view: Observation) -> jax.Array:
+    """A layer needs an input, so a game with no pair features gets one that is always 0."""
+    return view.pairs if view.pairs.shape[-1] else view.pairs.sum(axis=-1, keepdims=True)
 
 
 def _rows(table: jax.Array, index: jax.Array) -> jax.Array:

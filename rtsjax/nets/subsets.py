@@ -7,7 +7,7 @@ choices that is exact, and needs no loop: only those up to the first yes differ 
 import jax
 import jax.numpy as jnp
 
-from .categorical import FORBIDDEN
+from .categorical import FORBIDDEN, one_hot
 
 BOUND = 12.0  # On a logit, so that the chance of taking anyone never underflows.
 
@@ -27,14 +27,16 @@ def sample(
 ) -> jax.Array:
     """Temperature 0 takes those that are likelier in than out, or else the likeliest."""
     logits = jnp.where(mask, _bounded(logits) / jnp.maximum(temperature, 1e-5), FORBIDDEN)
-    top = logits.max(axis=-2, keepdims=True)
-    logits = (logits - top + jnp.maximum(top, -BOUND)).clip(-60, 60)
+    greedy = mask & ((logits > 0) | one_hot(logits.argmax(axis=-2), logits.shape[-2]))
+    top = logits.max(axis=-2, keepdims=True)  # A low temperature would undo the bound.
+    logits = jnp.where(top < -BOUND, logits - top - BOUND, logits).clip(-60, 60)
     coin = jax.nn.log_sigmoid(logits)
     allowed = jnp.broadcast_to(mask, logits.shape).astype(jnp.int32)
     last = jax.lax.cumsum(allowed, logits.ndim - 2, reverse=True) == 1
     opens = mask & (last | (uniform < jnp.exp(coin - _anyone(logits, mask)[0])))
     begun = jnp.cumsum(opens, axis=-2) > opens
-    return jnp.where(begun, mask & (uniform < jnp.exp(coin)), opens)
+    drawn = jnp.where(begun, mask & (uniform < jnp.exp(coin)), opens)
+    return jnp.where(temperature > 0, drawn, greedy)
 
 
 def log_prob(log_probs: jax.Array, chosen: jax.Array) -> jax.Array:
