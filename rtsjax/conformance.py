@@ -18,6 +18,7 @@ from .env import (
     Settings,
     Spec,
     Tree,
+    action_shape,
     slot_players,
     stack_levels,
     to_slots,
@@ -71,14 +72,17 @@ def _check_spec(spec: Spec) -> None:
         "spec.player_counts must be from 1 to spec.players",
     )
     names = [head.name for head in spec.heads]
+    subsets = [head.name for head in spec.heads if head.kind == "subset"]
     _need(0 < len(names) == len(set(names)), "spec.heads must have distinct names")
     for index, head in enumerate(spec.heads):
         name = f"head {head.name}"
+        sound = {"pointer": 1, "choice": head.options, "subset": 1, "cell": spec.grid_features}
         _need(
-            {"pointer": True, "choice": head.options, "cell": spec.grid_features}.get(head.kind),
-            f"{name} must be a pointer, a choice with options, or a cell of a grid",
+            sound.get(head.kind),
+            f"{name} must be a pointer, a choice with options, a subset, or a cell of a grid",
         )
         _need(head.follows in (None, *names[:index]), f"{name} must follow an earlier head")
+        _need(head.follows not in subsets, f"{name} may not follow a subset")
         if head.rows:
             options = spec.heads[names.index(head.follows)].options if head.follows else ()
             _need(len(head.rows) == len(options), f"{name} needs a row for each option it follows")
@@ -124,7 +128,7 @@ class _Referee:
             for name, leaf in _named({"state": state}).items():
                 _need(leaf.shape[:1] == (games,), f"{name} must lead with the axis of games")
             _check_observation_types(self.spec, view, games)
-            action = np.zeros((*view.acts.shape, len(self.spec.heads)), np.int32)
+            action = np.zeros(action_shape(self.spec.heads, view), np.int32)
             after, seen, outcome = _trace("step", self.step, 3, state, action, keys, given)
             before = {"state": state, "observation": view}
             _same_types(before, {"state": after, "observation": seen}, "reset", "step")

@@ -24,23 +24,28 @@ def gymnasium_env(
     opponents: "Opponent | Sequence[Opponent] | None" = None,
     players: int | None = None,
     seat: int = 0,
+    observation: str = "arrays",
+    render_mode: str | None = None,
 ) -> "OneSeat":
     """A `gymnasium.Env` that plays one seat.
 
     An opponent is a built-in bot's name, a policy or a policy's path. Give one for all the other
     seats, or a list with one for each. The defaults are the env's first bot and player count.
+    `observation` is `arrays`, `readable`, `vector` or `image`.
     """
     require("gymnasium", "gymnasium")
     from .single import OneSeat
     from .table import Table
 
-    return OneSeat(Table(env, players), seat, opponents)
+    return OneSeat(Table(env, players, observation), seat, opponents, render_mode)
 
 
-def pettingzoo_env(env: "Env | str", *, players: int | None = None) -> "AllSeats":
+def pettingzoo_env(
+    env: "Env | str", *, players: int | None = None, observation: str = "arrays"
+) -> "AllSeats":
     """A `pettingzoo.ParallelEnv` that plays every seat, as `player_0`, `player_1` and so on."""
     require("pettingzoo", "pettingzoo")
     from .parallel import AllSeats
     from .table import Table
 
-    return AllSeats(Table(env, players))
+    return AllSeats(Table(env, players, observation))

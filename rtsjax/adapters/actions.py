@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rtsjax.env import Head, Observation, Spec
+from rtsjax.env import Head, Observation, Spec, join_action, split_action
 
 
 def allowed(head: Head, view: Observation) -> np.ndarray:
@@ -17,36 +17,52 @@ def allowed(head: Head, view: Observation) -> np.ndarray:
 
 
 def random_options(spec: Spec, view: Observation, rng: np.random.Generator) -> np.ndarray:
-    """int [..., S, heads]: in each head, uniform among the allowed options."""
-    return _decide(spec, view, lambda _, mask: (mask * rng.random(mask.shape)).argmax(axis=-2))[0]
+    """int [..., S, columns]: uniform among each head's allowed options.
+
+    A subset tosses a coin for each allowed candidate, and takes any one of them if all fail.
+    """
+
+    def draw(head: Head, mask: np.ndarray) -> np.ndarray:
+        luck = mask * rng.random(mask.shape)
+        if head.kind == "subset":
+            return mask & (luck >= luck.max(axis=-2, keepdims=True).clip(max=0.5))
+        return luck.argmax(axis=-2)
+
+    return _decide(spec, view, draw)[0]
 
 
 def to_action(spec: Spec, view: Observation, options: np.ndarray) -> np.ndarray:
-    """The env's action for `options` [..., S, heads].
+    """The env's action for `options` [..., S, columns].
 
     A forbidden option becomes the first allowed one, and a head that is not used gets 0.
+    A subset loses its forbidden candidates, and takes the first allowed one if none is left.
     """
+    wishes = split_action(spec.heads, view, options)
 
-    def grant(number: int, mask: np.ndarray) -> np.ndarray:
-        wish = options[..., number]
+    def grant(head: Head, mask: np.ndarray) -> np.ndarray:
+        wish = wishes[head.name]
+        if head.kind == "subset":
+            kept = mask & (wish > 0)
+            first = mask & (mask.cumsum(axis=-2) == 1)
+            return np.where(kept.any(axis=-2, keepdims=True), kept, first)
         return np.where(_pick(mask, wish), wish, mask.argmax(axis=-2))
 
     return _decide(spec, view, grant)[1]
 
 
 def _decide(
-    spec: Spec, view: Observation, choose: Callable[[int, np.ndarray], np.ndarray]
+    spec: Spec, view: Observation, choose: Callable[[Head, np.ndarray], np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray]:
     """The options that `choose` picks under each head's mask in turn, and the action they make."""
-    options, columns = [], dict[str, np.ndarray]()
-    for number, head in enumerate(spec.heads):
+    options, columns = dict[str, np.ndarray](), dict[str, np.ndarray]()
+    for head in spec.heads:
         used, mask = map(np.asarray, head.allows(view, columns))
-        choice = choose(number, mask & np.ones_like(used)[..., None, :])
-        options.append(choice)
+        choice = choose(head, mask & np.ones_like(used)[..., None, :]).astype(np.int32)
+        options[head.name] = choice
         if head.kind == "pointer":
             choice = _pick(np.insert(np.asarray(view.candidates) + 1, 0, 0, axis=-2), choice)
-        columns[head.name] = np.where(used, choice, 0)
-    return np.stack(options, axis=-1), np.stack([*columns.values()], axis=-1).astype(np.int32)
+        columns[head.name] = choice * (used[..., None, :] if head.kind == "subset" else used)
+    return join_action(spec.heads, options), join_action(spec.heads, columns)
 
 
 def _pick(rows: np.ndarray, option: np.ndarray) -> np.ndarray:

@@ -19,7 +19,7 @@ class AllSeats(ParallelEnv):
         self._table, self._rng = table, np.random.default_rng()
         self.metadata = {"name": f"{table.spec.game}_v{table.spec.version}", "render_modes": []}
         self.possible_agents = names = [f"player_{player}" for player in range(table.players)]
-        self.observation_spaces = {name: spaces.observation_space(table.blank) for name in names}
+        self.observation_spaces = {name: table.observation_space() for name in names}
         self.action_spaces = {name: spaces.action_space(table.spec, table.blank) for name in names}
 
     @property

@@ -9,12 +9,17 @@ from rtsjax.env import Spec
 from rtsjax.errors import UserError, check_choice
 from rtsjax.policy import Policy, load
 
-from . import spaces
+from . import observations, spaces
 from .table import Table
 
 
 class OneSeat(gymnasium.Env):
-    def __init__(self, table: Table, seat: int, opponents: Any) -> None:
+    def __init__(self, table: Table, seat: int, opponents: Any, render_mode: str | None) -> None:
+        check_choice("render_mode", render_mode, (None, "rgb_array"))
+        if render_mode:
+            observations.image(table.spec, table.blank, 0)  # Refuses a game with no grid.
+        self.render_mode = render_mode
+        self.metadata = {"render_modes": ["rgb_array"], "render_fps": 10}
         check_choice("seat", seat, range(table.players))
         others = [player for player in range(table.players) if player != seat]
         if opponents is not None and not others:
@@ -30,16 +35,19 @@ class OneSeat(gymnasium.Env):
         for player, opponent in zip(others, opponents, strict=True):
             table.seat(player, drivers[opponent])
         self._table, self._seat = table, seat
-        self.observation_space = spaces.observation_space(table.blank)
+        self.observation_space = table.observation_space()
         self.action_space = spaces.action_space(table.spec, table.blank)
 
-    def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple[dict, dict]:
+    def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple[Any, dict]:
         super().reset(seed=seed)
         self._table.reset(self.np_random)
         return self._table.observe(self._seat)
 
     def step(self, action: Any) -> tuple[Any, ...]:
         return tuple(self._table.step({self._seat: action})[self._seat])
+
+    def render(self) -> Any:
+        return self._table.show(self._seat, "image") if self.render_mode else None
 
     def close(self) -> None:
         self._table.close()

@@ -1,6 +1,7 @@
 """One game of an env, played from the host. Both adapters sit at it."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -8,18 +9,26 @@ import numpy as np
 
 from rtsjax.config import make_env
 from rtsjax.devices import draw_keys
-from rtsjax.env import Env, Observation, Outcome, Settings, observation_shapes, stack_levels
+from rtsjax.env import (
+    Env,
+    Observation,
+    Outcome,
+    Settings,
+    action_shape,
+    observation_shapes,
+    stack_levels,
+)
 from rtsjax.errors import UserError, check_choice
 from rtsjax.policy import Policy
 
-from . import spaces
+from . import observations, spaces
 from .actions import to_action
 
 
 class Turn(NamedTuple):
     """What a step gives one player, in the order in which both libraries return it."""
 
-    observation: dict[str, np.ndarray]
+    observation: Any
     reward: float
     terminated: bool
     truncated: bool
@@ -27,7 +36,7 @@ class Turn(NamedTuple):
 
 
 class Table:
-    def __init__(self, env: Env | str, players: int | None) -> None:
+    def __init__(self, env: Env | str, players: int | None, form: str) -> None:
         self.env = make_env(env, {}) if isinstance(env, str) else env
         self.env = self.env if players is None else self.env.seating(players)
         self.spec = self.env.spec
@@ -37,7 +46,10 @@ class Table:
         self.blank: Observation = jax.tree.map(
             lambda leaf: np.zeros(leaf.shape[2:], leaf.dtype), observation_shapes(self.env)
         )
+        self.observation_space = partial(observations.space, form, self.spec, self.blank)
         self.playing: list[int] = []
+        self._form = form
+        self._observation: Any = None
         self._reset, self._step = jax.jit(self.env.reset), jax.jit(self.env.step)
         self._bots = np.full((1, self.spec.players), -1, np.int32)
         self._policies: dict[Policy, list[int]] = {}
@@ -64,16 +76,21 @@ class Table:
         }
         self.playing = list(range(self.players))
 
-    def observe(self, player: int) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+    def observe(self, player: int) -> tuple[Any, dict[str, Any]]:
         """A player's observation and info."""
-        view, seat = self._view(player), self._place(player)[1]
-        return spaces.as_dict(view, seat), {"action_mask": spaces.action_mask(self.spec, view)}
+        mask = spaces.action_mask(self.spec, self._view(player))
+        return self.show(player, self._form), {"action_mask": mask}
+
+    def show(self, player: int, form: str) -> Any:
+        if self._observation is None:
+            raise UserError("The game has not begun. Call reset() first.")
+        return observations.FORMS[form](self.spec, self._view(player), self._place(player)[1])
 
     def step(self, actions: Mapping[int, Any]) -> dict[int, Turn]:
         """Play these players' actions, along with the bots' and the policies'."""
         if not actions or not set(actions) <= set(self.playing):
             raise UserError("The game is over, or has not begun. Call reset() before step().")
-        action = np.zeros((*self._observation.acts.shape, len(self.spec.heads)), np.int32)
+        action = np.zeros(action_shape(self.spec.heads, self._observation), np.int32)
         for player, given in actions.items():
             view = self._view(player)
             options = spaces.read_action(self.spec, view, given, f"player_{player}")

@@ -33,7 +33,7 @@ class Agreement(NamedTuple):
 
 
 def compare(original: np.ndarray, exported: np.ndarray, acts: np.ndarray) -> Agreement:
-    """Actions are [..., slots, heads]. A decision agrees if all of its heads do."""
+    """Actions are [..., slots, columns]. A decision agrees if all of its columns do."""
     same = (original == exported).all(axis=-1)
     active = acts & (original.any(axis=-1) | exported.any(axis=-1))
     return Agreement(*(int(mask.sum()) for mask in (same & acts, acts, same & active, active)))

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import grain
 import numpy as np
 from scipy.signal import lfilter
 
-from rtsjax.env import Observation, Spec
+from rtsjax.env import Observation, Spec, join_action, split_action
 from rtsjax.store.dataset import MASK, Game
 
 from .config import Algo
@@ -98,8 +99,7 @@ class Windows:
         rows = {name: records[name] for name, _, _ in game.fields}
         owner = rows["owner"][:, : rows["acts"].shape[-1]]
         rows["acts"] = rows["acts"] & imitated(game, self._winners)[view][owner]
-        if "grid" in rows:
-            self._widen(rows)
+        self._widen(rows)
         won = np.reshape(game.won, (len(game.spans), -1))[view]
         if algo.reward == "win":
             rewards = np.zeros_like(rewards[: end - start])
@@ -108,16 +108,19 @@ class Windows:
         return rows, returns[: len(records)], won
 
     def _widen(self, rows: dict[str, np.ndarray]) -> None:
-        """A cell's number depends on the width of the grid, which padding changes."""
-        (height, width), wide = rows["grid"].shape[1:3], self._shapes["grid"][0][1]
-        column, candidates = -1, rows["candidates"].shape[1]
+        """Padding moves the columns that come after a subset, and renumbers the grid's cells."""
+        view: Any = SimpleNamespace(**rows)
+        parts = split_action(self._spec.heads, view, rows["action"])
         for head in self._spec.heads:
-            column += candidates if head.kind == "subset" else 1
-            if head.kind != "cell":
-                continue
-            rows["action"] = action = rows["action"].copy()
-            action[..., column] += action[..., column] // width * (wide - width)
-            if (mask := rows.get(MASK + head.name)) is not None:
-                padded = np.zeros((*mask.shape[:-2], height, wide, mask.shape[-1]), bool)
-                padded[..., :width, :] = mask.reshape(*mask.shape[:-2], height, width, -1)
-                rows[MASK + head.name] = padded.reshape(*mask.shape[:-2], height * wide, -1)
+            own = parts[head.name]
+            if head.kind == "subset":
+                spare = self._shapes["candidates"][0][0] - own.shape[1]
+                parts[head.name] = np.pad(own, ((0, 0), (0, spare), (0, 0)))
+            elif head.kind == "cell":
+                (height, width), wide = view.grid.shape[1:3], self._shapes["grid"][0][1]
+                parts[head.name] = own + own // width * (wide - width)
+                if (mask := rows.get(MASK + head.name)) is not None:
+                    padded = np.zeros((*mask.shape[:-2], height, wide, mask.shape[-1]), bool)
+                    padded[..., :width, :] = mask.reshape(*mask.shape[:-2], height, width, -1)
+                    rows[MASK + head.name] = padded.reshape(*mask.shape[:-2], height * wide, -1)
+        rows["action"] = join_action(self._spec.heads, parts)

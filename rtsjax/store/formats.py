@@ -129,10 +129,10 @@ def read_stablehlo(path: Path) -> Callable[[Observation, Tree], tuple[jax.Array,
     """The artifact as a function: observation and memory to greedy actions and the next memory."""
     exported: Any = jax.export.deserialize(bytearray(path.read_bytes()))
     (_, noise, *_), _ = exported.in_tree.unflatten(exported.in_avals)
-    call, heads = jax.jit(exported.call), noise.shape[-1]
+    call, columns = jax.jit(exported.call), noise.shape[-1]
 
     def greedy(view: Observation, memory: Tree) -> tuple[jax.Array, Tree]:
-        noise = np.zeros((*view.acts.shape, heads), np.float32)
+        noise = np.zeros((*view.acts.shape, columns), np.float32)
         decision = call(given_fields(view), noise, np.float32(0), *jax.tree.leaves(memory))
         return decision["action"], decision["memory"]
 
