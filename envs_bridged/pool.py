@@ -8,7 +8,7 @@ import numpy as np
 
 from .engine import Engines
 from .process import Failure, Inline, Process
-from .records import IDLE, RESET, STEP, WORD, words
+from .records import IDLE, STEP, WORD, words
 from .worker import Job
 
 HEAD = 2  # Words before each frame of an answer: the game's stamp, and the workers replaced.
@@ -53,7 +53,7 @@ class Pool:
         for post in self._posts:
             needed = wake or post.worker or (commands[post.rows] != IDLE).any()
             if needed and post.failures < self._options.max_failures:
-                if ((self._stamps != 0) & (commands == RESET))[post.rows].any():
+                if ((self._stamps != 0) & (requests["command"] != STEP))[post.rows].any():
                     post.failures = 0
                 self._send(post, requests[post.rows], commands[post.rows])
         for post in self._posts:

@@ -1,0 +1,1 @@
+"""OpenRA on its own engine, which each worker hosts through pythonnet."""

@@ -1,0 +1,222 @@
+"""From one seat's `Sight` to the policy's observation, inside jit."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from rtsjax.env import Head, Observation, Spec
+
+from . import rewards
+from .catalogue import TRAITS, Catalogue
+from .game import TICKS_A_MINUTE
+from .layout import ROWS, Doing, Entity, Line, Plane, Scalar, Side, Sight, Stock, Verb, empty_sight
+from .survey import GOAL, PLACE
+
+VERSION = 1
+FAR = 200.0  # Cells, to what does not exist.
+# Logits that keep an untrained policy from undoing its own base.
+PRIOR = {"noop": 1.0, "produce": 1.5, "place": 3.0, "cancel": -3.0, "sell": -6.0}
+
+Named = dict[str, Any]
+
+
+def near(cells: jax.Array, scale: float) -> jax.Array:
+    return jnp.exp(-cells / scale)
+
+
+def worth(credits: jax.Array) -> jax.Array:
+    return jnp.log1p(jnp.maximum(credits, 0) / 1000)
+
+
+def gap(a: jax.Array, b: jax.Array) -> jax.Array:
+    return jnp.sqrt(((a - b) ** 2).sum(axis=-1))
+
+
+class Features:
+    """Each method gives arrays by name. One of several columns has them in the name's place."""
+
+    def __init__(self, catalogue: Catalogue, cell: int, sight: Sight) -> None:
+        self.catalogue, self.cell, self.sight = catalogue, cell, sight
+        rows, scalars = sight.entities, sight.scalars.astype(jnp.float32)
+        self.scalar = {each.name: scalars[each] for each in Scalar}
+        self.kinds = jax.nn.one_hot(rows[:, Entity.kind].astype(jnp.int32), len(catalogue.kinds))
+        self.kinds = self.kinds.astype(jnp.float32)
+        self.own, self.enemy = (rows[:, Entity.side] == side for side in (Side.own, Side.enemy))
+        self.places, self.cost = rows[:, PLACE], self.kinds @ catalogue.table["cost"].astype("f")
+        self.has = {name: self.kinds @ catalogue.table[name].astype("f") > 0 for name in TRAITS}
+        self.army = self.own & self.has["armed"] & self.has["mobile"]
+        self.home = scalars[Scalar.home_x : Scalar.home_y + 1] + 0.5
+        self.rival = scalars[Scalar.rival_x : Scalar.rival_y + 1] + 0.5
+        self.centre = jnp.where(self.army.any(), self.mean(self.places.T), self.home)
+        self.foes = {"enemy": self.enemy, "threat": self.enemy & self.has["armed"]}
+        ranges = gap(self.places, self.centre)
+        self.firsts = {k: jnp.where(v, ranges, FAR).argmin() for k, v in self.foes.items()}
+        self.marks = {"home": self.home, "rival": self.rival, "army": self.centre}
+        for name, index in self.firsts.items():  # The nearest to the army, or else a far place.
+            self.marks[name] = jnp.where(self.foes[name].any(), self.places[index], -FAR)
+
+    def mean(self, values: jax.Array) -> jax.Array:
+        """Over the army."""
+        return (values * self.army).sum(axis=-1) / jnp.maximum(self.army.sum(), 1).astype("f")
+
+    def entities(self) -> Named:
+        rows = self.sight.entities
+        return {
+            "own": self.own,
+            "enemy": self.enemy,
+            "remembered": rows[:, Entity.remembered],
+            "x": self.places[:, 0] / 64,
+            "y": self.places[:, 1] / 64,
+            "health": rows[:, Entity.health],
+            "load": rows[:, Entity.load],
+            "cost": worth(self.cost),
+            **self.has,
+            **{f"near_{name}": near(gap(self.places, at), 16) for name, at in self.marks.items()},
+            "errand": gap(rows[:, GOAL], self.places) / 32,
+            **{f"activity/{each.name}": rows[:, Entity.doing] == each for each in Doing},
+            "kind": (self.catalogue.names, self.kinds * (self.own | self.enemy)[:, None]),
+        }
+
+    def pairs(self) -> Named:
+        numbers = jnp.arange(len(self.places))
+        firsts = {f"nearest_{k}": self.foes[k] & (numbers == i) for k, i in self.firsts.items()}
+        return firsts | {"soldier": self.army, "range": gap(self.places, self.centre) / 32}
+
+    def seat(self) -> Named:
+        s, sight, names = self.scalar, self.sight, self.catalogue.names
+        queues, stock = sight.queues.astype(jnp.float32), sight.stock.astype(jnp.float32)
+        goals, doing = sight.entities[:, GOAL], sight.entities[:, Entity.doing]
+        features = {
+            "minutes": s["tick"] / TICKS_A_MINUTE / 10,
+            **{name: worth(s[name]) for name in ("cash", "assets", "army", "earned", "lost")},
+            "short_of_cash": near(s["cash"], 300),
+            "storage_used": s["stored"] / jnp.maximum(s["storage"], 1),
+            "spare_power": jnp.tanh((s["power"] - s["drain"]) / 50),
+            "low_power": s["power"] < s["drain"],
+            "explored": s["explored"] / jnp.maximum(s["cells"], 1),
+            "dropped": jnp.log1p(s["dropped"]),
+            "soldiers_worth": (self.cost * self.army).sum() / 4000,
+            "soldiers": jnp.log1p(self.army.sum().astype("f")),
+            "spread": self.mean(gap(self.places, self.centre)) / 8,
+            "base_threat": worth((self.cost * self.foes["threat"] * self.within(self.home)).sum()),
+            "army_threat": worth(
+                (self.cost * self.foes["threat"] * self.within(self.centre)).sum()
+            ),
+            **{f"known_{name}": worth((self.cost * own).sum()) for name, own in self.foes.items()},
+            **{f"sees_{name}": own.any() for name, own in self.foes.items()},
+            **{f"soldiers_{each.name}": self.mean(doing == each) for each in Doing},
+            "owned": (names, jnp.log1p(stock[:, Stock.owned])),
+            "queued": (names, jnp.log1p(stock[:, Stock.queued])),
+            "may": (Verb._member_names_, sight.order),
+        }
+        for name, at in self.marks.items():
+            features[f"army_near_{name}"] = near(gap(self.centre, at), 16)
+            features[f"bound_for_{name}"] = self.mean(gap(goals, at) < 6)
+        for name, line in zip(self.catalogue.queues, queues, strict=True):
+            features |= {
+                f"{name}_free".lower(): (line[Line.enabled] > 0) & (line[Line.length] == 0),
+                f"{name}_length".lower(): jnp.log1p(line[Line.length]),
+                f"{name}_progress".lower(): line[Line.percent] / 100,
+                f"{name}_ready".lower(): line[Line.ready],
+            }
+        return features
+
+    def within(self, place: jax.Array) -> jax.Array:
+        return gap(self.places, place) < 16
+
+    def secrets(self) -> Named:
+        return {name: worth(x) for name, x in self.scalar.items() if name in SECRETS}
+
+    def landmarks(self) -> Named:
+        """Planes that lead to each mark, from near and from afar."""
+        rows, columns = self.sight.grid.shape[:2]
+        blocks = (np.stack(np.meshgrid(range(columns), range(rows)), axis=-1) + 0.5) * self.cell
+        ranges = {name: gap(blocks.astype("f"), at) for name, at in self.marks.items()}
+        close = {f"at_{name}": near(cells, 4) for name, cells in ranges.items()}
+        return close | {
+            f"near_{name}": near(ranges[name], 32) for name in ("home", "rival", "army")
+        }
+
+
+SECRETS = ("rival_assets", "rival_army", "rival_cash")
+
+
+def _stack(named: Named) -> jax.Array:
+    parts = [x[1] if isinstance(x, tuple) else jnp.asarray(x)[..., None] for x in named.values()]
+    return jnp.concatenate([part.astype(jnp.float32) for part in parts], axis=-1)
+
+
+def _names(named: Named) -> tuple[str, ...]:
+    groups = (
+        [f"{name}/{each}" for each in x[0]] if isinstance(x, tuple) else [name]
+        for name, x in named.items()
+    )
+    return tuple(name for group in groups for name in group)
+
+
+def observe(
+    catalogue: Catalogue, cell: int, heads: tuple[Head, ...], sight: Sight, first: jax.Array
+) -> Observation:
+    seen, side = Features(catalogue, cell, sight), sight.entities[:, Entity.side]
+    playing = sight.scalars[Scalar.result] == 0
+    inside = sight.grid[..., :1] > 0
+    marks = (255 * _stack(seen.landmarks()) * inside).round().astype(jnp.uint8)
+    return Observation(
+        first=first,
+        entities=_stack(seen.entities()) * (side != Side.absent)[:, None],
+        present=side != Side.absent,
+        owner=jnp.where(seen.own | (side == Side.player), 0, -1).astype(jnp.int32),
+        seats=_stack(seen.seat())[None],
+        seated=playing[None],
+        acts=(playing & sight.order[1:].any())[None],  # Waiting alone is no choice.
+        candidates=jnp.arange(len(side), dtype=jnp.int32)[:, None],
+        pairs=(_stack(seen.pairs()) * (side != Side.absent)[:, None])[:, None],
+        masks={head.name: getattr(sight, head.name)[..., None] for head in heads},
+        grid=jnp.concatenate([sight.grid, marks], axis=-1),
+        secrets=_stack(seen.secrets())[None],
+    )
+
+
+def heads(catalogue: Catalogue, macro: bool) -> tuple[Head, ...]:
+    verbs = tuple(Verb._member_names_)
+
+    def following(name: str, kind: Any, options: tuple[str, ...] = ()) -> Head:
+        rows = tuple(ROWS[name].get(verb, -1) for verb in verbs)
+        return Head(name, kind, options, follows="order", rows=rows)
+
+    return (
+        Head("order", "choice", verbs, prior=tuple(PRIOR.get(verb, 0.0) for verb in verbs)),
+        *([] if macro else [following("units", "subset")]),
+        following("item", "choice", catalogue.names),
+        following("target", "pointer"),
+        following("cell", "cell"),
+    )
+
+
+def spec(catalogue: Catalogue, sizes: Any, seats: int, macro: bool, bots: tuple[str, ...]) -> Spec:
+    names: dict[str, tuple[str, ...]] = {}
+
+    def trace(sight: Sight) -> None:
+        seen = Features(catalogue, sizes.cell, sight)
+        for part in ("entities", "seat", "pairs", "landmarks", "secrets"):
+            names[part] = _names(getattr(seen, part)())
+
+    jax.eval_shape(trace, empty_sight(sizes))
+    return Spec(
+        game=f"openra/{catalogue.mod}",
+        version=VERSION,
+        players=seats,
+        views=seats,
+        entity_features=names["entities"],
+        seat_features=names["seat"],
+        pair_features=names["pairs"],
+        heads=heads(catalogue, macro),
+        rewards=rewards.NAMES,
+        bots=bots,
+        player_counts=(seats,),
+        grid_features=(*Plane._member_names_, *names["landmarks"]),
+        secret_features=names["secrets"],
+        builds=catalogue.names[1:],
+    )

@@ -1,0 +1,92 @@
+"""What a sight amounts to: the army, the front, and where the base may grow. On NumPy."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from . import layout
+from .catalogue import Catalogue
+from .layout import Entity, Plane, Scalar, Side, Sight, Verb
+
+PLACE, GOAL = slice(Entity.x, Entity.y + 1), slice(Entity.goal_x, Entity.goal_y + 1)
+
+
+def distance(places: Any, place: Any) -> Any:
+    return np.hypot(places[..., 0] - place[0], places[..., 1] - place[1])
+
+
+class Survey:
+    """Each part is worked out when it is first asked for. Sets of entities are bool [N]."""
+
+    def __init__(self, catalogue: Catalogue, cell: int, sight: Sight) -> None:
+        self.catalogue, self.cell, self.sight = catalogue, cell, sight
+        self.kinds = sight.entities[:, Entity.kind].astype(int)
+        self.places, self.goals = sight.entities[:, PLACE], sight.entities[:, GOAL]
+        self.own, self.enemies = (
+            sight.entities[:, Entity.side] == s for s in (Side.own, Side.enemy)
+        )
+        self.home = sight.scalars[Scalar.home_x : Scalar.home_y + 1] + 0.5
+        self.rival = sight.scalars[Scalar.rival_x : Scalar.rival_y + 1] + 0.5
+
+    def has(self, trait: str) -> np.ndarray:
+        return self.catalogue.table[trait][self.kinds]
+
+    def may(self, verb: int) -> bool:
+        return self.sight.order[verb]
+
+    def takers(self, verb: int) -> np.ndarray:
+        return layout.allowed(self.sight, "units", verb)
+
+    def order(self, verb: int, **parts: Any) -> np.ndarray:
+        return layout.action(self.sight, verb, **parts)
+
+    @cached_property
+    def army(self) -> np.ndarray:
+        return self.own & self.catalogue.soldiers[self.kinds]
+
+    @cached_property
+    def centre(self) -> np.ndarray:
+        """Of the army, or home if there is none."""
+        return self.places[self.army].mean(axis=0) if self.army.any() else self.home
+
+    @cached_property
+    def blocks(self) -> np.ndarray:
+        """float [blocks, 2]: the middle of each."""
+        rows, columns = self.sight.grid.shape[:2]
+        row, column = np.divmod(np.arange(rows * columns), columns)
+        return (np.stack([column, row], axis=-1) + 0.5) * self.cell
+
+    def plane(self, plane: int) -> np.ndarray:
+        return self.sight.grid[..., plane].ravel()
+
+    def block(self, place: Any) -> int:
+        rows, columns = self.sight.grid.shape[:2]
+        column, row = (int(max(axis, 0) // self.cell) for axis in place)
+        return min(row, rows - 1) * columns + min(column, columns - 1)
+
+    def nearest(self, entities: np.ndarray, place: Any) -> int:
+        return int(np.where(entities, distance(self.places, place), np.inf).argmin())
+
+    def best_block(self, verb: int, cost: np.ndarray) -> int:
+        return int(np.where(layout.allowed(self.sight, "cell", verb), cost, np.inf).argmin())
+
+    def deployment(self) -> np.ndarray | None:
+        """Unfold whatever moves and can."""
+        units = self.takers(Verb.deploy) & self.has("mobile")
+        return self.order(Verb.deploy, units=units) if units.any() else None
+
+    def placement(self) -> np.ndarray | None:
+        """A refinery goes by the ore, a defence towards the rival, and the rest near home."""
+        if not self.may(Verb.place):
+            return None
+        item = int(layout.allowed(self.sight, "item", Verb.place).argmax())
+        cost = distance(self.blocks, self.home) + 4 * (self.plane(Plane.own_buildings) > 0)
+        ore = self.plane(Plane.ore) > 30
+        if self.catalogue.table["refines"][item] and ore.any():
+            sites = np.flatnonzero(layout.allowed(self.sight, "cell", Verb.place))
+            gaps = np.linalg.norm(self.blocks[sites, None] - self.blocks[ore], axis=-1)
+            cost[sites] = 0.2 * cost[sites] + gaps.min(axis=1)
+        elif self.catalogue.table["armed"][item]:
+            cost = distance(self.blocks, self.rival)
+        return self.order(Verb.place, item=item, cell=self.best_block(Verb.place, cost))
