@@ -1,4 +1,6 @@
+import gc
 import os
+import sys
 from importlib import metadata
 from pathlib import Path
 
@@ -14,11 +16,41 @@ os.environ.setdefault("XDG_CACHE_HOME", CACHE)
 os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", CACHE)
 os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.2")
 os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")  # Most programs run only briefly.
+os.environ.setdefault("JAX_TRACEBACK_IN_LOCATIONS_LIMIT", "0")  # They slow down lowering.
 # XLA's older code generator takes under half the time. A flag that XLA does not know is fatal.
 if metadata.version("jaxlib").startswith("0.10."):
     os.environ.setdefault(
         "XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
     )
+gc.set_threshold(50_000)  # Tracing makes many objects that last, and each collection visits them.
+
+# These files take longest. They start first, so that the workers finish together.
+LONG = (
+    "tests/test_hosts.py",
+    "tests/test_train.py",
+    "tests/envs_bridged/test_orbitwars.py",
+    "tests/learn/test_learner.py",
+    "tests/envs_native/openfront/test_env.py",
+    "tests/test_league_trainer.py",
+    "tests/envs_bridged/test_training.py",
+    "tests/test_throughput.py",
+    "tests/arena/test_evaluate.py",
+    "tests/envs_native/orbitwars/test_submission.py",
+    "tests/adapters/test_adapters.py",
+    "tests/test_extending.py",
+    "tests/test_imitate.py",
+    "tests/test_pretrain.py",
+    "tests/test_prior.py",
+)
+
+
+def pytest_configure(config):
+    config.option.loadscopereorder = False  # Or xdist orders the files by their number of tests.
+
+
+def pytest_collection_modifyitems(items):
+    places = {file: place for place, file in enumerate(LONG)}
+    items.sort(key=lambda item: places.get(item.nodeid.partition("::")[0], len(LONG)))
 
 
 def shared(name, what) -> Path:
@@ -48,6 +80,36 @@ def optimised():
     jax.config.update("jax_disable_most_optimizations", False)
     yield
     jax.config.update("jax_disable_most_optimizations", True)
+
+
+@pytest.fixture(scope="session")
+def learner_programs():
+    return {}
+
+
+@pytest.fixture
+def traced_once(monkeypatch, learner_programs):
+    """Learners made from equal arguments share their jitted functions.
+
+    Not for tests that patch code which gets traced.
+    """
+    import numpy as np
+
+    from envs_bridged.callback import Bridged
+    from rtsjax.learn.learner import Learner
+
+    init = Learner.__init__
+
+    def sharing(self, env, network, algo, mesh, *rest, **options):
+        init(self, env, network, algo, mesh, *rest, **options)
+        if isinstance(getattr(env, "_env", env), Bridged):  # Its programs call its own engines.
+            return
+        with np.printoptions(threshold=sys.maxsize, floatmode="unique"):
+            key = type(env), mesh, repr((env.spec, vars(env), network, algo, rest, options))
+        own = {name: getattr(self, name) for name in ("play", "learn", "_start", "_restart")}
+        vars(self).update(learner_programs.setdefault(key, own))
+
+    monkeypatch.setattr(Learner, "__init__", sharing)
 
 
 @pytest.fixture(scope="session")

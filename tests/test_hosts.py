@@ -11,14 +11,17 @@ import time
 import chex
 import psutil
 import pytest
-from toy_runs import SMALL, STEPS, figures
+import toy_runs
+from toy_runs import STEPS, figures
 
 import rtsjax
 from benchmarks.soak import workers
 from rtsjax import train
 from rtsjax.store.metrics import read_metrics
 
-pytestmark = pytest.mark.usefixtures("toy_configs")
+pytestmark = pytest.mark.usefixtures("toy_configs", "traced_once")
+
+SMALL = [*toy_runs.SMALL, "model.depth=1"]  # With no cache, every process compiles for itself.
 
 
 @contextlib.contextmanager

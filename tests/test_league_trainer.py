@@ -26,7 +26,7 @@ from rtsjax.store.checkpoints import read_meta
 from rtsjax.store.formats import write_orbax
 from rtsjax.store.metrics import read_metrics
 
-pytestmark = pytest.mark.usefixtures("toy_configs")
+pytestmark = pytest.mark.usefixtures("toy_configs", "traced_once")
 
 
 def table(folder):
@@ -83,7 +83,7 @@ def test_each_game_is_played_by_its_own_rivals_weights(monkeypatch):
 
 @pytest.fixture
 def seed(tmp_path):
-    config, env = train_config(["env=builder", "model.core=lstm", "model.width=4"])
+    config, env = train_config(["env=builder", "model.core=lstm", "model.width=4", "model.depth=1"])
     blank = Policy("", None, env.spec, asdict(config))
     params = blank.network.initial_params(0, observation_shapes(env))
     write_orbax(tmp_path / "seed", replace(blank, stored=params))
@@ -104,7 +104,7 @@ def arguments(seed):
             "league.goals.main_exploiter_0=b",
             "goals.order=10",
         ),
-        f"total_steps={20 * STEPS}",
+        *("model.depth=1", f"total_steps={20 * STEPS}"),
     ]
 
 

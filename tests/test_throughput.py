@@ -28,6 +28,7 @@ def test_what_it_cannot_measure_is_refused(key, capsys):
 def test_a_bridged_env_is_timed_against_its_bare_engines(tmp_path, toy_configs):
     out, tiny = tmp_path / "speed.json", ["algo.games=16", "algo.rollout=12", "algo.minibatches=2"]
     arguments = ["env=toy_engine", f"env.folder={tmp_path}", "games=4", "batches=[]", *tiny]
+    arguments += ["model.width=8", "model.depth=1"]
     assert throughput.main([*arguments, "seconds=0.5", "cached=true", f"out={out}"]) == 0
     report = json.loads(out.read_text())
     rules, baseline = (report[part]["steps_per_second"] for part in ("rules", "baseline"))

@@ -22,7 +22,7 @@ from rtsjax.store.checkpoints import read_item
 from rtsjax.store.metrics import read_metrics
 from rtsjax.store.run import open_run
 
-pytestmark = pytest.mark.usefixtures("toy_configs")
+pytestmark = pytest.mark.usefixtures("toy_configs", "traced_once")
 
 
 def contents(folder):
@@ -136,18 +136,18 @@ def test_a_signal_saves_first(tmp_path, number):
 
 def test_orbit_wars_resumes_after_sigkill_to_the_same_losses(tmp_path):
     arguments = [
-        *("env=orbitwars", "algo.games=8", "algo.rollout=16", "algo.minibatches=2"),
+        *("env=orbitwars", "algo.games=4", "algo.rollout=16", "algo.minibatches=2"),
         *("env.episode_steps=60", "env.fleet_capacity=4", "eval.games=2", "levels.pool=4"),
-        *(f"total_steps={24 * 128}", "checkpoint.every_updates=4"),
+        *(f"total_steps={12 * 64}", "checkpoint.every_updates=2"),
     ]
     alone, killed = tmp_path / "alone", tmp_path / "killed"
     assert train.main([*arguments, f"run_dir={alone}"]) == 0
-    assert interrupt(arguments, killed, 10, signal.SIGKILL)[1] == -signal.SIGKILL
-    assert 4 <= saved(killed)[-1] < 24
+    assert interrupt(arguments, killed, 5, signal.SIGKILL)[1] == -signal.SIGKILL
+    assert 2 <= saved(killed)[-1] < 12
     assert train.main([*arguments, f"run_dir={killed}"]) == 0
     rows = figures(killed)
     assert rows == figures(alone)
-    assert [row["update"] for row in rows] == list(range(1, 25))
+    assert [row["update"] for row in rows] == list(range(1, 13))
     for name in ("games", "launches", "captures", "fleet_overflow"):
         assert sum(row[name] for row in rows) > 0
     assert "ships_lost_to_sun" in rows[0]

@@ -14,7 +14,7 @@ from rtsjax.learn.rollout import Others
 from rtsjax.store.checkpoints import read_item
 from rtsjax.trainer import Trainer
 
-pytestmark = pytest.mark.usefixtures("toy_configs")
+pytestmark = pytest.mark.usefixtures("toy_configs", "traced_once")
 
 
 def course(*arguments):

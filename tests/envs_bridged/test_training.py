@@ -25,6 +25,7 @@ def arguments(tmp_path, faults):
         *("env=toy_engine", f"env.folder={faults}", "env.engines.timeout=1", "algo=impala"),
         *("algo.games=16", "algo.rollout=12", "algo.minibatches=2", "model.width=8", "devices=2"),
         *("algo.learning_rate.start=0.005", "eval.games=0", f"run_dir={tmp_path / 'run'}"),
+        "model.depth=1",
     ]
 
 

@@ -17,7 +17,7 @@ from rtsjax.policy import Policy
 from rtsjax.portable.quantize import FORMATS, roundtrip
 from rtsjax.store import formats
 
-pytestmark = pytest.mark.usefixtures("toy_configs")
+pytestmark = pytest.mark.usefixtures("toy_configs", "traced_once")
 
 # At width 32 some matrices are large enough to be quantised.
 TOY = [*(key for key in SMALL if "width" not in key), "devices=1"]

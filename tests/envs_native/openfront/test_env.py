@@ -115,6 +115,7 @@ def test_a_pointer_names_a_neighbour_before_a_larger_stranger():
 def test_it_trains_from_the_command_and_one_seat_then_meets_the_bots(tmp_path):
     keys = [f"env.{key}={value}" for key, value in SMALL.items()]
     tiny = ["algo.games=2", "algo.rollout=16", "algo.minibatches=1", "devices=1", "levels.pool=2"]
+    tiny += ["model.width=8", "model.depth=1"]
     run, out = tmp_path / "run", tmp_path / "out.json"
     assert train.main(["env=openfront", f"run_dir={run}", "total_steps=64", *keys, *tiny]) == 0
     last = read_metrics(run)[-1]
