@@ -347,6 +347,9 @@ def run_config(
     if choices.get("scale", "auto") == "auto":
         choices["scale"] = jax.default_backend()
     base: Any = OmegaConf.to_container(OmegaConf.merge(compose(choices), dict(usual)))
+    cloning = base.pop("imitate", {})  # What an env's file changes for that command.
+    if schema is Imitate:
+        base = OmegaConf.to_container(OmegaConf.merge(base, cloning))
     if schema is not Train:  # The files also hold keys that only reinforcement learning has.
         base = {key: value for key, value in base.items() if key in keys}
     env = make_env(choices["env"], take_group(values, "env"))

@@ -1,6 +1,6 @@
 # From an economy alone to a passive enemy, the engine's bots, and more maps.
 window: 20
-threshold: 0.7
+threshold: 0.6
 stages:
   - env: {opponents: [none], wealth: 9000, minutes: 4}
   - env: {opponents: [passive], minutes: 10}

@@ -7,11 +7,15 @@ env:
 algo:
   games: 8  # Each is a process.
   rollout: 128
-  minibatches: 8
+  minibatches: 4
+  epochs: 2  # The engine's steps are dear, and gradients cheap.
   gamma: 0.995
   gae_lambda: 0.95
   entropy: {start: 0.001, end: 0.0003}
-  learning_rate: {start: 1e-3}
+  learning_rate: {start: 3e-4}
+model: {width: 96, head_width: 32, grid_width: 16, secrets: true}
+imitate:
+  algo: {games: 64, rollout: 8, epochs: 1, learning_rate: {start: 2e-3}}
 levels:
   pool: 64
 eval:

@@ -12,7 +12,7 @@ from . import rewards
 from .catalogue import TRAITS, Catalogue
 from .game import TICKS_A_MINUTE
 from .layout import ROWS, Doing, Entity, Line, Plane, Scalar, Side, Sight, Stock, Verb, empty_sight
-from .survey import GOAL, PLACE
+from .survey import BASE_RADIUS, GOAL, PLACE, VANGUARD
 
 VERSION = 1
 FAR = 200.0  # Cells, to what does not exist.
@@ -34,6 +34,10 @@ def gap(a: jax.Array, b: jax.Array) -> jax.Array:
     return jnp.sqrt(((a - b) ** 2).sum(axis=-1))
 
 
+def mean(values: jax.Array, entities: jax.Array) -> jax.Array:
+    return (values * entities).sum(axis=-1).astype("f") / jnp.maximum(entities.sum(), 1).astype("f")
+
+
 class Features:
     """Each method gives arrays by name. One of several columns has them in the name's place."""
 
@@ -49,17 +53,29 @@ class Features:
         self.army = self.own & self.has["armed"] & self.has["mobile"]
         self.home = scalars[Scalar.home_x : Scalar.home_y + 1] + 0.5
         self.rival = scalars[Scalar.rival_x : Scalar.rival_y + 1] + 0.5
-        self.centre = jnp.where(self.army.any(), self.mean(self.places.T), self.home)
-        self.foes = {"enemy": self.enemy, "threat": self.enemy & self.has["armed"]}
-        ranges = gap(self.places, self.centre)
-        self.firsts = {k: jnp.where(v, ranges, FAR).argmin() for k, v in self.foes.items()}
-        self.marks = {"home": self.home, "rival": self.rival, "army": self.centre}
-        for name, index in self.firsts.items():  # The nearest to the army, or else a far place.
-            self.marks[name] = jnp.where(self.foes[name].any(), self.places[index], -FAR)
+        self.at_home = self.within(self.home, BASE_RADIUS)
+        self.guards = self.army & self.at_home & (gap(rows[:, GOAL], self.home) < BASE_RADIUS)
+        self.field = self.army & ~self.guards
+        leader = self.places[self.nearest(self.army, self.rival)]
+        vanguard = mean(self.places.T, self.army & self.within(leader, VANGUARD))
+        self.front = jnp.where(self.army.any(), vanguard, self.home)
+        armed = self.enemy & self.has["armed"]
+        self.foes = {
+            "enemy": self.enemy,
+            "threat": armed & self.within(self.front, VANGUARD),
+            "raider": armed & self.at_home,
+        }
+        self.marks = {"home": self.home, "rival": self.rival, "front": self.front}
+        self.firsts = {}
+        for name, foes in self.foes.items():
+            self.firsts[name] = self.nearest(foes, self.home if name == "raider" else self.front)
+            self.marks[name] = jnp.where(foes.any(), self.places[self.firsts[name]], -FAR)
 
-    def mean(self, values: jax.Array) -> jax.Array:
-        """Over the army."""
-        return (values * self.army).sum(axis=-1) / jnp.maximum(self.army.sum(), 1).astype("f")
+    def within(self, place: jax.Array, cells: float) -> jax.Array:
+        return gap(self.places, place) < cells
+
+    def nearest(self, entities: jax.Array, place: jax.Array) -> jax.Array:
+        return jnp.where(entities, gap(self.places, place), jnp.inf).argmin()
 
     def entities(self) -> Named:
         rows = self.sight.entities
@@ -82,12 +98,20 @@ class Features:
     def pairs(self) -> Named:
         numbers = jnp.arange(len(self.places))
         firsts = {f"nearest_{k}": self.foes[k] & (numbers == i) for k, i in self.firsts.items()}
-        return firsts | {"soldier": self.army, "range": gap(self.places, self.centre) / 32}
+        return firsts | {
+            "guard": self.guards,
+            "in_field": self.field,
+            "at_home": self.at_home,
+            "by_enemy": self.within(self.marks["enemy"], VANGUARD),
+            "range": gap(self.places, self.front) / 32,
+        }
 
     def seat(self) -> Named:
         s, sight, names = self.scalar, self.sight, self.catalogue.names
         queues, stock = sight.queues.astype(jnp.float32), sight.stock.astype(jnp.float32)
         goals, doing = sight.entities[:, GOAL], sight.entities[:, Entity.doing]
+        by_enemy = self.field & self.within(self.marks["enemy"], VANGUARD)
+        towers = self.enemy & self.has["armed"] & self.has["building"]
         features = {
             "minutes": s["tick"] / TICKS_A_MINUTE / 10,
             **{name: worth(s[name]) for name in ("cash", "assets", "army", "earned", "lost")},
@@ -97,23 +121,23 @@ class Features:
             "low_power": s["power"] < s["drain"],
             "explored": s["explored"] / jnp.maximum(s["cells"], 1),
             "dropped": jnp.log1p(s["dropped"]),
-            "soldiers_worth": (self.cost * self.army).sum() / 4000,
-            "soldiers": jnp.log1p(self.army.sum().astype("f")),
-            "spread": self.mean(gap(self.places, self.centre)) / 8,
-            "base_threat": worth((self.cost * self.foes["threat"] * self.within(self.home)).sum()),
-            "army_threat": worth(
-                (self.cost * self.foes["threat"] * self.within(self.centre)).sum()
-            ),
+            "guards_worth": (self.cost * self.guards).sum() / 2000,
+            "field_worth": worth((self.cost * self.field).sum()),
+            "in_field": self.field.any(),
+            "by_enemy": by_enemy.any(),
+            "by_enemy_attacking": mean(doing == Doing.attacking, by_enemy),
+            "towers": jnp.log1p(towers.sum().astype("f")),
             **{f"known_{name}": worth((self.cost * own).sum()) for name, own in self.foes.items()},
             **{f"sees_{name}": own.any() for name, own in self.foes.items()},
-            **{f"soldiers_{each.name}": self.mean(doing == each) for each in Doing},
+            **{f"field_{each.name}": mean(doing == each, self.field) for each in Doing},
+            "idle_harvester": (self.has["harvests"] & (doing == Doing.idle)).any(),
             "owned": (names, jnp.log1p(stock[:, Stock.owned])),
             "queued": (names, jnp.log1p(stock[:, Stock.queued])),
             "may": (Verb._member_names_, sight.order),
         }
         for name, at in self.marks.items():
-            features[f"army_near_{name}"] = near(gap(self.centre, at), 16)
-            features[f"bound_for_{name}"] = self.mean(gap(goals, at) < 6)
+            features[f"front_near_{name}"] = near(gap(self.front, at), 16)
+            features[f"bound_for_{name}"] = mean(gap(goals, at) < 5, self.field)
         for name, line in zip(self.catalogue.queues, queues, strict=True):
             features |= {
                 f"{name}_free".lower(): (line[Line.enabled] > 0) & (line[Line.length] == 0),
@@ -122,9 +146,6 @@ class Features:
                 f"{name}_ready".lower(): line[Line.ready],
             }
         return features
-
-    def within(self, place: jax.Array) -> jax.Array:
-        return gap(self.places, place) < 16
 
     def secrets(self) -> Named:
         return {name: worth(x) for name, x in self.scalar.items() if name in SECRETS}
@@ -136,7 +157,7 @@ class Features:
         ranges = {name: gap(blocks.astype("f"), at) for name, at in self.marks.items()}
         close = {f"at_{name}": near(cells, 4) for name, cells in ranges.items()}
         return close | {
-            f"near_{name}": near(ranges[name], 32) for name in ("home", "rival", "army")
+            f"near_{name}": near(ranges[name], 32) for name in ("home", "rival", "front")
         }
 
 

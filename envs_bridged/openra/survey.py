@@ -10,6 +10,7 @@ from .catalogue import Catalogue
 from .layout import Entity, Plane, Scalar, Side, Sight, Verb
 
 PLACE, GOAL = slice(Entity.x, Entity.y + 1), slice(Entity.goal_x, Entity.goal_y + 1)
+BASE_RADIUS, VANGUARD = 16, 10  # In cells.
 
 
 def distance(places: Any, place: Any) -> Any:
@@ -46,9 +47,12 @@ class Survey:
         return self.own & self.catalogue.soldiers[self.kinds]
 
     @cached_property
-    def centre(self) -> np.ndarray:
-        """Of the army, or home if there is none."""
-        return self.places[self.army].mean(axis=0) if self.army.any() else self.home
+    def front(self) -> np.ndarray:
+        """The middle of the soldiers around the one nearest the rival's start, or else home."""
+        if not self.army.any():
+            return self.home
+        leader = self.places[self.nearest(self.army, self.rival)]
+        return self.places[self.army & (distance(self.places, leader) < VANGUARD)].mean(axis=0)
 
     @cached_property
     def blocks(self) -> np.ndarray:

@@ -9,23 +9,25 @@ import numpy as np
 
 from . import layout
 from .layout import Doing, Entity, Line, Plane, Scalar, Stock, Verb
-from .survey import Survey, distance
+from .survey import BASE_RADIUS, VANGUARD, Survey, distance
 
 # It builds the first entry of which it has too few. Each side has one of an entry's names.
 POWER, BARRACKS = ("powr",), ("tent", "barr")
+REFINERY, FACTORY = ("proc",), ("weap",)
 BASE = (
     (POWER, 1),
-    (("proc",), 1),
     (BARRACKS, 1),
-    (("proc",), 2),
+    (REFINERY, 1),
+    (REFINERY, 2),
+    (REFINERY, 3),
     (BARRACKS, 2),
-    (("proc",), 3),
-    (BARRACKS, 3),
+    (FACTORY, 1),
 )
-SPARE_POWER = 30
-RIFLES, ROCKETS, RIFLES_A_ROCKET = ("e1",), ("e3",), 3
-MARCH, RETREAT = 4000, 1200  # The army's worth at which it sets out, and comes back.
-BASE_RADIUS, REACH, ARRIVED = 16, 9, 5  # In cells.
+SPARE_POWER = 10
+RIFLES, ROCKETS, RIFLES_A_ROCKET = ("e1",), ("e3",), (4, 1)
+VEHICLES = ("3tnk", "2tnk", "1tnk", "apc")
+WAVE, WAVE_A_TOWER = 1200, 3000  # In credits.
+ARRIVED = 5  # Cells.
 
 
 def decide(survey: Survey) -> np.ndarray:
@@ -38,7 +40,8 @@ def _wishes(survey: Survey) -> Iterator[np.ndarray | None]:
     yield survey.placement()
     yield _build(survey)
     yield _train(survey, backlog=1)
-    yield _command(survey)
+    yield from _command(survey)
+    yield _produce(survey, VEHICLES)
     yield _train(survey, backlog=2)
     yield _harvest(survey)
     yield survey.order(Verb.repair, units=survey.takers(Verb.repair))
@@ -68,8 +71,13 @@ def _build(survey: Survey) -> np.ndarray | None:
     return _produce(survey, next(lacking, ()))
 
 
+def _towers(survey: Survey) -> int:
+    return int((survey.enemies & survey.has("armed") & survey.has("building")).sum())
+
+
 def _train(survey: Survey, backlog: int) -> np.ndarray | None:
-    enough = _count(survey, RIFLES) >= RIFLES_A_ROCKET * (1 + _count(survey, ROCKETS))
+    ratio = RIFLES_A_ROCKET[_towers(survey) > 0]
+    enough = _count(survey, RIFLES) >= ratio * (1 + _count(survey, ROCKETS))
     return _produce(survey, ROCKETS if enough else RIFLES, backlog)
 
 
@@ -81,46 +89,45 @@ def _harvest(survey: Survey) -> np.ndarray | None:
     return survey.order(Verb.harvest, units=idle, cell=field)
 
 
-def _command(survey: Survey) -> np.ndarray | None:
-    """Defend the base. Otherwise gather, march on the nearest enemy, and search if there is none."""
-    army = survey.army & survey.takers(Verb.attack_move)
+def _command(survey: Survey) -> Iterator[np.ndarray | None]:
+    """Soldiers guard the base until they make a wave. Those in the field press on."""
+    army, places = survey.army & survey.takers(Verb.attack_move), survey.places
     if not army.any():
-        return None
-    places, centre, worth = survey.places, survey.centre, survey.has("cost")[army].sum()
+        return
     enemies = survey.enemies & layout.allowed(survey.sight, "target", Verb.attack)[1:]
-    armed = enemies & survey.has("armed")
-    away = distance(centre, survey.home) > BASE_RADIUS
-    marching = worth >= (RETREAT if away else MARCH)
-    raiders = armed & (distance(places, survey.home) < BASE_RADIUS)
-    if not marching:
-        if raiders.any():
-            return _advance(survey, army, places[survey.nearest(raiders, centre)])
-        return _scout(survey, army) if worth < RETREAT else _gather(survey, army)
-    if not enemies.any():
-        return _advance(survey, army, _unknown(survey))
-    near = armed & (distance(places, centre) < 1.5 * REACH)
-    target = survey.nearest(near if near.any() else enemies, centre)
-    if near.any() or distance(places[target], centre) > 1.5 * REACH:
-        return _advance(survey, army, places[target])
-    doing = survey.sight.entities[:, Entity.doing]  # Nobody shoots at the unarmed unless told to.
-    if (doing[army] != Doing.attacking).mean() > 0.3:
-        return survey.order(Verb.attack, units=army, target=target)
-    return None
+    armed, at_home = enemies & survey.has("armed"), distance(places, survey.home) < BASE_RADIUS
+    guards = army & at_home & (distance(survey.goals, survey.home) < BASE_RADIUS)
+    if (armed & at_home).any():
+        guards = army & at_home
+        yield _advance(survey, guards, places[survey.nearest(armed & at_home, survey.home)])
+    elif survey.has("cost")[guards].sum() >= WAVE + WAVE_A_TOWER * min(_towers(survey), 2):
+        guards[:] = False
+    if not (field := army & ~guards).any():
+        yield _scout(survey, army)
+    elif not enemies.any():
+        yield _advance(survey, field, _unknown(survey))
+    else:
+        threats = armed & (distance(places, survey.front) < VANGUARD)
+        target = survey.nearest(threats if threats.any() else enemies, survey.front)
+        close = field & (distance(places, places[target]) < VANGUARD) & ~threats.any()
+        yield _raze(survey, close, target)
+        yield _advance(survey, field & ~close, places[target])
 
 
-def _advance(survey: Survey, army: np.ndarray, place: np.ndarray) -> np.ndarray | None:
-    """The whole army, if enough of it is bound for somewhere else."""
-    astray = distance(survey.goals[army], place) > ARRIVED
-    idle = survey.sight.entities[army, Entity.doing] == Doing.idle
-    if (astray | idle).mean() < 0.25:
+def _advance(survey: Survey, units: np.ndarray, place: np.ndarray) -> np.ndarray | None:
+    """If enough of them are idle, or bound for somewhere else."""
+    doing = survey.sight.entities[units, Entity.doing]
+    astray = (distance(survey.goals[units], place) > ARRIVED) | (doing != Doing.advancing)
+    if astray.sum() <= 0.2 * units.sum():
         return None
-    return survey.order(Verb.attack_move, units=army, cell=survey.block(place))
+    return survey.order(Verb.attack_move, units=units, cell=survey.block(place))
 
 
-def _gather(survey: Survey, army: np.ndarray) -> np.ndarray | None:
-    if (distance(survey.goals[army], survey.home) > BASE_RADIUS).mean() < 0.5:
+def _raze(survey: Survey, units: np.ndarray, target: int) -> np.ndarray | None:
+    """Nobody shoots at the unarmed unless told to."""
+    if (survey.sight.entities[units, Entity.doing] != Doing.attacking).sum() <= 0.2 * units.sum():
         return None
-    return survey.order(Verb.attack_move, units=army, cell=survey.block(survey.home))
+    return survey.order(Verb.attack, units=units, target=target)
 
 
 def _scout(survey: Survey, army: np.ndarray) -> np.ndarray | None:
@@ -137,5 +144,5 @@ def _unknown(survey: Survey) -> np.ndarray:
     stale = survey.plane(Plane.stale)
     if stale[survey.block(survey.rival)] > 100:
         return survey.rival
-    cost = distance(survey.blocks, survey.centre) + distance(survey.blocks, survey.rival) - stale
+    cost = distance(survey.blocks, survey.front) + distance(survey.blocks, survey.rival) - stale
     return survey.blocks[np.where(survey.plane(Plane.reachable) > 200, cost, np.inf).argmin()]
