@@ -16,6 +16,8 @@ algo:
 model: {width: 96, head_width: 32, grid_width: 16, secrets: true}
 imitate:
   algo: {games: 64, rollout: 8, epochs: 1, learning_rate: {start: 2e-3}}
+  held_out: {every_updates: 100}
+  live: {games: 96}
 levels:
   pool: 64
 eval:
