@@ -64,7 +64,7 @@ def _train(arguments: list[str]) -> int:
     commands = [f"evaluate env={name} {agents} games=100"]
     if tools := env.tools():
         commands[0] += " replays=games"
-        commands.append(f"replay view games/game_0000.json agent={run} out=game.html")
+        commands.append(f"replay view games/game_0000{tools.SUFFIX} agent={run} out=game.html")
     if tools and "kaggle" in tools.EXPORTS:
         commands.append(f"export run={run} format=kaggle out=submission.tar.gz")
     else:
