@@ -1,24 +1,29 @@
-"""Let a policy play one live game on a server that you host.
+"""Let an agent play one live game, on a server that you name or that it hosts.
 
-    python -m rtsjax.play env=NAME agent=POLICY server=ws://HOST:PORT [key=value ...]
+    python -m rtsjax.play env=NAME agent=POLICY server=ADDRESS [key=value ...]
+    python -m rtsjax.play env=NAME agent=POLICY env.lobby.serve=true [key=value ...]
 
-    server=URL        there is no default, and nothing else is contacted
-    game=ID           join this lobby; without it, create a private one from the env.* keys
-    players=N         start a created lobby once so many are in, this one included; 1 by default
+    agent=POLICY      or a built-in bot, if the game allows it
+    server=ADDRESS    HOST:PORT or ws://HOST:PORT, as the game has it; nothing else is contacted
+    env.lobby.KEY=V   for a game that can host; the same keys work in training
+    game=ID           join this one of a server's lobbies; without it, create one from env.*
+    slot=N            the place to take in the lobby, from 0
+    players=N         start once so many are in, this one included
     wait_seconds=600  for the game to start
     name=TEXT         what the others see
-    ticks=N           leave after so many; otherwise at a win or the policy's death
+    ticks=N           leave after so many; otherwise at a win or the agent's defeat
     temperature=T     how the policy samples, 1 by default; 0 is greedy
     seed=N
-    out=FILE.json     save the replay, however the game ends
+    out=FILE          save the replay, however the game ends
     env.KEY=VALUE     by default, the settings of the policy
 
-See docs/live.md.
+A game refuses the keys that it has no use for. See docs/live.md.
 """
 
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 from . import cli
 from .errors import UserError, check
@@ -30,6 +35,7 @@ class Play:
     agent: str = ""
     server: str = ""
     game: str | None = None
+    slot: int | None = None
     players: int | None = None
     wait_seconds: float = 600.0
     name: str = "rtsjax"
@@ -44,16 +50,21 @@ class Play:
             if self.game is not None:
                 raise UserError("players= is for a new lobby. Leave out either it or game=.")
         if self.ticks is not None:
-            check("ticks", self.ticks, 1)
+            check("ticks", self.ticks, 1, 2**31 - 1)
         check("wait_seconds", self.wait_seconds, 0, 86_400)
         check("temperature", self.temperature, 0, 100)
         check("seed", self.seed, 0, 2**31 - 1)
 
+    def changed(self, *keys: str) -> dict[str, Any]:
+        """Those of these keys that are not at their defaults."""
+        return {key: vars(self)[key] for key in keys if vars(self)[key] != getattr(Play, key)}
+
 
 def _play(arguments: list[str]) -> None:
+    from .arena.tournament import find
     from .config import build, compose, make_env, parse, take_group
     from .env import LiveTools
-    from .policy import load
+    from .policy import Policy
 
     values = parse(arguments)
     compose({key: values[key] for key in values.keys() & {"env"}})  # Lists the games if need be.
@@ -62,15 +73,21 @@ def _play(arguments: list[str]) -> None:
             values[key] = text  # An id such as 1234e567 is no number.
     overrides = take_group(values, "env")
     config = build(Play, values)
-    tools = make_env(config.env, overrides).tools()
-    if not isinstance(tools, LiveTools):
+    env = make_env(config.env, overrides)
+    if not isinstance(tools := env.tools(), LiveTools):
         raise UserError(f"env={config.env} has no live play. docs/live.md names those that do.")
     if not config.agent:
         raise UserError("Name the policy that is to play, as in agent=runs/a.")
-    if not config.server:
-        raise UserError("Name a server that you host, as in server=ws://127.0.0.1:3001.")
-    policy = load(config.agent)
-    tools.play_live(policy.make_env(config.env, overrides), policy, config)
+    if not (config.server or any(key.partition(".")[0] == "lobby" for key in overrides)):
+        hosting = ", or host with env.lobby.serve=true" * hasattr(env, "lobby")
+        raise UserError(f"Name a server with server=ADDRESS{hosting}. See docs/live.md.")
+    agent: Any = find(config.agent, env, "agent")
+    if isinstance(agent, Policy):  # Where it once trained has no say in what is contacted now.
+        own = {key: value for key, value in agent.config["env"].items() if key != "lobby"}
+        env = replace(agent, config={"env": own}).make_env(config.env, overrides)
+    elif not isinstance(agent, str):
+        raise UserError(f"agent={agent} is a file. Name a policy or a built-in bot.")
+    tools.play_live(env, agent, config)
 
 
 def main(arguments: Sequence[str]) -> int:

@@ -26,7 +26,11 @@ SPAWN_TURN = 200  # Late, since nations move until the end, but with time to try
 LAG = 5  # With more turns than this to catch up on, an order would be stale.
 
 
-def play_live(env: Any, policy: "Policy", config: "Play") -> None:
+def play_live(env: Any, policy: "Policy | str", config: "Play") -> None:
+    if isinstance(policy, str):
+        raise UserError(f"Only a policy plays OpenFront live, not the bot {policy}. Set agent=.")
+    if config.slot is not None:
+        raise UserError("An OpenFront lobby has no slots. Leave out slot=.")
     server, out = Server(config.server), config.out and Path(config.out).expanduser()
     if out:
         new_files(out.parent, [out.name], "out")

@@ -11,6 +11,7 @@ from . import runtime, teacher
 from .controls import Controls, random_action
 from .game import Game, Setup
 from .layout import Result, Scalar, Sight, Sizes
+from .lobby import Lobby, LobbyGame
 from .rewards import Rewards
 
 OURS = ("random", "passive", "scripted")  # Any other bot is the engine's own.
@@ -30,12 +31,18 @@ class Skirmish(Engine):
     factions: Sequence[str]
     options: dict[str, str]
     rewards: Rewards
+    lobby: Lobby | None = None
 
     def start(self) -> None:
         runtime.bridge(self.controls.catalogue.mod)
 
     def reset(self, start: Record) -> Record:
+        self.close()
         return self.begin(self.open(start), start)
+
+    def close(self) -> None:
+        if game := vars(self).pop("game", None):
+            game.close()
 
     def open(self, start: Record, replay: str | None = None, **setup: Sequence[str]) -> Game:
         """The game that `start` describes. `setup` may name the players."""
@@ -43,6 +50,8 @@ class Skirmish(Engine):
         bots = ["" if driver in (None, *OURS) else driver for driver in self._drivers(start)]
         area, seed = catalogue.maps[start["map"]], start["seed"]
         lobby = Setup(area, seed, bots, self.factions, self.options, **setup)  # type: ignore[arg-type]
+        if self.lobby:
+            return LobbyGame(self.lobby, catalogue, lobby, self.sizes(start["grid"]), replay)
         return Game.local(catalogue.mod, lobby, self.sizes(start["grid"]), replay)
 
     def sizes(self, grid: Sequence[int]) -> Sizes:
@@ -113,7 +122,7 @@ class Skirmish(Engine):
             "stats/entities_dropped": sights.scalars[:, Scalar.dropped].sum(),
             "terminated": results != Result.open,
             "place": 1 + (results != Result.won),
-            "truncated": sights.scalars[0, Scalar.tick] >= self._limit,
+            "truncated": sights.scalars[0, Scalar.tick] >= self._limit or self.game.deserted,
             "built": sights.scalars[:, Scalar.built],
             "meant": meant,
         }

@@ -11,6 +11,7 @@ import numpy as np
 from envs_bridged.callback import Arrays
 from envs_bridged.engine import Engines, Field
 from envs_bridged.env import EngineEnv
+from rtsjax import devices
 from rtsjax.env import Observation, Settings, Spec
 from rtsjax.errors import UserError, check, check_choice
 
@@ -19,6 +20,7 @@ from .controls import Controls
 from .engine import COUNTS, NOBODY, OURS, Skirmish
 from .game import TICKS_A_MINUTE
 from .layout import Sight, empty_sight
+from .lobby import Lobby
 from .rewards import Rewards
 
 POLICY, ALONE = "policy", "none"
@@ -52,6 +54,7 @@ class OpenRA(EngineEnv):
     entities: int = 128
     cell: int = 4  # The side of the grid's blocks, in the map's cells.
     rewards: Rewards = field(default_factory=Rewards)
+    lobby: Lobby = field(default_factory=Lobby)  # If it is used, it replaces `opponents`.
 
     def __post_init__(self) -> None:
         check("env.cash", self.cash, 0, 1_000_000)
@@ -72,6 +75,13 @@ class OpenRA(EngineEnv):
                 "A process holds one world of OpenRA. Leave out env.engines.own_process and "
                 "env.engines.workers."
             )
+        if self.lobby.used:
+            if self.wealth:
+                raise UserError(
+                    "Wealth wins no game of a lobby. Set env.wealth=0, or curriculum=none to train."
+                )
+            wait = max(self.engines.timeout, self.lobby.wait_seconds + 60)
+            self.engines = replace(self.engines, timeout=wait)
         self.CANDIDATES = self.entities  # type: ignore[misc]
 
     @cached_property
@@ -86,31 +96,38 @@ class OpenRA(EngineEnv):
         return features.spec(self.catalogue, sizes, engine.seats, self.macro, (*engine.bots,))
 
     def engine(self) -> Skirmish:
-        rules, seats = self.catalogue, 1 + (POLICY in self.opponents)
-        bots = (*OURS, *rules.bots)
+        rules, seats = self.catalogue, 1 + (POLICY in self.opponents and not self.lobby.used)
+        bots = (*OURS[:-1], *rules.bots, OURS[-1])
         for name in self.maps:
             rules.map(name)
         for name in self.opponents:
             check_choice("each of env.opponents", name, (*bots, POLICY, ALONE))
         for name in self.factions:
             check_choice("each of env.factions", name, rules.factions)
+        if self.lobby.bot is not None:
+            check_choice("env.lobby.bot", self.lobby.bot, rules.bots)
+        lobby = self.lobby if self.lobby.used else None
         items = None if self.items is None else [rules.kind(n, "env.items") for n in self.items]
         options = {"startingcash": str(self.cash), "startingunits": self.units}
         options |= {"fog": str(self.fog), "explored": str(not self.fog)}
         controls = Controls(rules, self.cell, self.macro, items)
         sizes = seats, self.entities, self.ticks
-        return Skirmish(controls, bots, *sizes, self.factions, options, self.rewards)
+        return Skirmish(controls, bots, *sizes, self.factions, options, self.rewards, lobby)
 
     def seating(self, players: int) -> "OpenRA":
-        if players == 1 and POLICY not in self.opponents:
+        """A match of two agents is played here, with no lobby."""
+        if players == 1 and (self.lobby.used or POLICY not in self.opponents):
             return self
-        return replace(self, opponents=[POLICY])
+        return replace(self, opponents=[POLICY], lobby=Lobby())
 
     def level(self, seed: int) -> Level:
         rng = np.random.default_rng(seed)
         number, rival = self.catalogue.map(rng.choice(self.maps)), rng.choice(self.opponents)
         area, bots = self.catalogue.maps[number], self.spec.bots
-        opponent = bots.index(rival) if rival in bots else NOBODY
+        opponent = bots.index(rival) if rival in bots and not self.lobby.used else NOBODY
+        if self.lobby.used and not self.lobby.serve:  # Room for any map that the host may have.
+            widths, heights = zip(*((m.width, m.height) for m in self.catalogue.maps), strict=True)
+            area = area._replace(width=max(widths), height=max(heights))
         ticks = round(self.minutes * TICKS_A_MINUTE)
         grid = np.zeros((-(-area.height // self.cell), -(-area.width // self.cell)), bool)
         return Level(
@@ -118,6 +135,10 @@ class OpenRA(EngineEnv):
         )
 
     def opening(self, settings: Settings, seed: jax.Array) -> dict[str, jax.Array]:
+        if self.lobby.used and len(seed) * devices.place()[1] > 1:
+            raise UserError("A lobby holds one game at a time. Set algo.games=1.")
+        if self.lobby != Lobby() and not self.lobby.used:
+            raise UserError("The keys env.lobby.* need env.lobby.host, .port or .serve=true.")
         levels, drawn = settings.levels, settings.level < 0
         index = jnp.where(drawn, seed % len(levels.seed), settings.level)
         start = {name: jnp.asarray(x)[index] for name, x in levels._asdict().items()}

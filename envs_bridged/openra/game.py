@@ -26,8 +26,10 @@ class Setup(NamedTuple):
 class Game:
     """It wraps one of the bridge's `Match`es. Starting the next one ends it."""
 
-    def __init__(self, match: Any, sizes: Sizes) -> None:
-        self.match, self.seats = match, list(match.Seats)
+    deserted = False  # Every enemy has left it.
+
+    def __init__(self, match: Any, sizes: Sizes, seats: Sequence[Any] = ()) -> None:
+        self.match, self.seats = match, list(seats or match.Seats)
         self.sights = [empty_sight(sizes) for _ in self.seats]
         self._action = action(self.sights[0])
         self._address = self._action.ctypes.data

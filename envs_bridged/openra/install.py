@@ -154,7 +154,8 @@ def _build(install: Install, folder: Path) -> None:
 
     system = _newest(install.dotnet, "shared/Microsoft.NETCore.App/*") or install.dotnet
     libraries = [path for path in system.glob("System*.dll") if "Native" not in path.name]
-    libraries += [system / "netstandard.dll", *(install.binaries / name for name in REFERENCES)]
+    libraries += [system / "netstandard.dll", system / "Microsoft.Win32.Primitives.dll"]
+    libraries += [install.binaries / name for name in REFERENCES]
     compiler = _newest(install.dotnet, "sdk/*/Roslyn/bincore/csc.dll")
     command = [install.dotnet / "dotnet", compiler, "-nologo", "-target:library", "-optimize+"]
     command += ["-unsafe", "-warn:0", f"-out:{ASSEMBLY}", *(f'-r:"{path}"' for path in libraries)]

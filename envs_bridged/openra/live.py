@@ -1,0 +1,125 @@
+"""An agent in one game of a lobby. The engine runs in this process, so that it can be heard."""
+
+import contextlib
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+import jax
+import numpy as np
+
+from envs_bridged.engine import Record
+from rtsjax.errors import UserError, check_choice
+from rtsjax.store.outputs import new_files
+
+from .engine import OURS, Skirmish
+from .layout import Result, Scalar, Sight, empty_sight
+from .lobby import Lobby
+
+if TYPE_CHECKING:
+    from rtsjax.play import Play
+    from rtsjax.policy import Policy
+
+REPORT = 500  # Ticks between two lines.
+Decide = Callable[[Record], tuple[Any, str]]  # The action for a frame, and what to say of it.
+
+
+def play_live(env: Any, agent: "Policy | str", config: "Play") -> None:
+    env, replay = replace(env, lobby=settings(env.lobby, config)), replay_path(config.out)
+    engine, level, bot = env.engine(), env.level(config.seed), -1
+    decide: Decide = _stand_by
+    if isinstance(agent, str):
+        check_choice("A built-in agent in a lobby", agent, OURS)
+        bot = engine.bots.index(agent)
+    else:
+        decide = _compile(env, agent, empty_sight(engine.sizes(level.grid.shape)), config)
+    end = config.ticks or 2**31 - 1
+    start = level._asdict() | {"grid": level.grid.shape, "bots": [bot], "ticks": end}
+    with contextlib.closing(engine.open(start, replay)) as game:
+        print(f"The game has started on {game.map.name}.", flush=True)
+        try:
+            print(_play(engine, engine.begin(game, start), decide, end))
+        finally:
+            if replay:
+                print(f"The replay is {replay}.")
+    peers, final = game.client.Peers, f"The last hash is {game.match.SyncHash & 0xFFFFFFFF:08x}."
+    game.check_sync()
+    others = f"{peers} other client{'s' * (peers > 1)}"
+    print(f"It stayed in sync with {others}." if peers else "No other client was there.", final)
+
+
+def settings(lobby: Lobby, config: "Play") -> Lobby:
+    """The command's own keys stand for those of `env.lobby`."""
+    if config.game is not None:
+        raise UserError("An OpenRA server has one lobby, which has no id. Leave out game=.")
+    given = config.changed("slot", "players", "name", "wait_seconds")
+    if config.server:
+        if lobby.used:
+            raise UserError("server= joins a lobby. Leave out env.lobby.serve, .host and .port.")
+        given |= dict(zip(("host", "port"), _split(config.server), strict=True))
+    lobby = replace(lobby, **given)
+    if not lobby.used:
+        raise UserError("Join a lobby with server=HOST:PORT, or host with env.lobby.serve=true.")
+    return lobby
+
+
+def _split(server: str) -> tuple[str, int]:
+    with contextlib.suppress(ValueError):
+        parts = urlsplit(f"//{server}")
+        if parts.netloc == server and "@" not in server and parts.hostname and parts.port:
+            return parts.hostname, parts.port
+    raise UserError(f"server must look like 127.0.0.1:1234, not {server!r}.")
+
+
+def replay_path(out: str | None) -> str | None:
+    if not out:
+        return None
+    if (path := Path(out).expanduser().absolute()).suffix != ".orarep":
+        raise UserError(f"out must end in .orarep, as in out=game.orarep, not {out!r}.")
+    return str(*new_files(path.parent, [path.name], "out"))
+
+
+def _stand_by(frame: Record) -> tuple[Any, str]:
+    """The engine drives a bot's seat, whatever the action."""
+    return np.zeros((1, 1, 1), np.int32), ""
+
+
+def _compile(env: Any, policy: "Policy", blank: Sight, config: "Play") -> Decide:
+    """Before the lobby, where others would have to wait for it."""
+    observe, key, memory = jax.jit(env.observe), jax.random.key(config.seed), None
+
+    def decide(frame: Record) -> tuple[Any, str]:
+        nonlocal memory
+        tick = frame["scalars"][0, Scalar.tick]
+        view = observe({name: frame[name][None] for name in Sight._fields}, np.array([tick <= 1]))
+        memory = policy.network.blank_memory(view) if memory is None else memory
+        decision = policy.act(view, jax.random.fold_in(key, tick), config.temperature, memory)
+        memory, win = decision.memory, 0.5 + np.tanh(decision.win_logit.item() / 2) / 2
+        return np.asarray(decision.action)[
+            0
+        ], f"  value {decision.value.item():+.2f}  win {win:.0%}"
+
+    for _ in range(2):  # The second has the first one's memory.
+        decide({name: array[None] for name, array in blank._asdict().items()})
+    return decide
+
+
+def _play(engine: Skirmish, frame: Record, decide: Decide, end: int) -> str:
+    """Returns how it ended."""
+    pace, due = engine.ticks, 0
+    while True:
+        own, (action, opinion) = frame["scalars"][0], decide(frame)
+        tick, over = int(own[Scalar.tick]), frame["terminated"][0] or frame["truncated"]
+        if over or tick >= due:
+            due = tick - tick % REPORT + REPORT
+            shown = (f"{name} {own[Scalar[name]]:6}" for name in ("cash", "assets", "army"))
+            orders = f"{own[Scalar.obeyed]} of {own[Scalar.given]} orders obeyed"
+            print(f"tick {tick:6}", *shown, orders + opinion, sep="  ", flush=True)
+        if frame["terminated"][0]:
+            return f"We have {Result(own[Scalar.result]).name}, at tick {tick:,}."
+        if over:
+            return f"{'Left' if tick >= end else 'Every enemy has left'} at tick {tick:,}."
+        engine.ticks = min(pace, end - tick)
+        frame = engine.step({"action": action})
