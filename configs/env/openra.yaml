@@ -12,7 +12,8 @@ algo:
   gamma: 0.995
   gae_lambda: 0.95
   entropy: {start: 0.001, end: 0.0003}
-  learning_rate: {start: 3e-4}
+  learning_rate: {start: 2e-4}
+  teacher: {kl: {start: 0.05, end: 0.01, until: 1}}
 model: {width: 96, head_width: 32, grid_width: 16, secrets: true}
 imitate:
   algo: {games: 64, rollout: 8, epochs: 1, learning_rate: {start: 2e-3}}
