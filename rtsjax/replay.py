@@ -9,7 +9,7 @@
     agent=POLICY      also show this policy's win estimate and choices at each turn
     out=PATH          by default replay.html; for OpenFront, a name that ends in .webm gets a video
 
-A folder stands for the .json and .json.gz files in it. See docs/replays.md.
+A folder stands for the replays in it, gzipped or not. See docs/replays.md.
 """
 
 import contextlib
@@ -63,7 +63,7 @@ def _verify(paths: list[Path], config: Verify) -> int:
     readers, passed, failed = _readers(config.env), 0, 0
     for path in paths:
         try:
-            files = _files(path)
+            files = _files(path, readers)
         except (UserError, OSError) as error:
             files, failed = [], failed + 1
             print(f"error: {error}", file=sys.stderr)
@@ -84,12 +84,12 @@ def _view(paths: list[Path], config: View) -> int:
     from .policy import load
     from .store.run import write_atomically
 
-    files, out = [file for path in paths for file in _files(path)], Path(config.out).expanduser()
+    readers, out = _readers(config.env), Path(config.out).expanduser()
+    files = [file for path in paths for file in _files(path, readers)]
     video = out.suffix.lower() == ".webm"
     if out.exists() and not _is_ours(out):
         kind = "video" if video else "page"
         raise UserError(f"{out} exists and is not a replay {kind}. Choose another out=PATH.")
-    readers = _readers(config.env)
     tools, *others = (games := {_reader(readers, file): file for file in files})
     if others:
         raise UserError(
@@ -122,16 +122,20 @@ def _is_ours(path: Path) -> bool:
     return head.startswith(PAGE_STAMP.encode()) or (head[:4] == WEBM and STAMP.encode() in head)
 
 
-def _files(path: Path) -> list[Path]:
+def _files(path: Path, readers: list["Tools"]) -> list[Path]:
     if not path.exists():
         raise UserError(f"{path} does not exist. Name a replay file, or a folder of them.")
     if not path.is_dir():
         return [path]
-    named = (file for file in path.iterdir() if re.match(r"(?i)[^.].*\.json(\.gz)?$", file.name))
+    suffixes = sorted({reader.SUFFIX for reader in readers})
+    pattern = rf"(?i)[^.].*({'|'.join(map(re.escape, suffixes))})(\.gz)?$"
+    named = (file for file in path.iterdir() if re.match(pattern, file.name))
     if files := [file for file in named if not file.is_dir()]:
         # Numbers are padded, so that game 2 comes before game 10.
         return sorted(files, key=lambda file: re.sub(r"\d+", lambda n: n[0].zfill(20), file.name))
-    raise UserError(f"{path} holds no .json or .json.gz files. Name the folder that has them.")
+    raise UserError(
+        f"{path} holds no {' or '.join(suffixes)} files. Name the folder that has them."
+    )
 
 
 def _readers(name: str | None) -> list["Tools"]:

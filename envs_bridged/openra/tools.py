@@ -4,9 +4,24 @@ from typing import Any, NoReturn
 
 from rtsjax.errors import UserError
 
+from .demonstrations import demonstrate
+from .live import play_live
+from .orarep import SUFFIX, recognises
+from .replays import save_replay, verify_replay
+from .viewer import view_replays
+
 EVALUATION: dict[str, Any] = {}
 EXPORTS = ()
-SUFFIX = ".orarep"
+
+__all__ = [
+    "SUFFIX",
+    "demonstrate",
+    "play_live",
+    "recognises",
+    "save_replay",
+    "verify_replay",
+    "view_replays",
+]
 
 
 def play_outside(*_: Any, **__: Any) -> NoReturn:

@@ -68,7 +68,7 @@ public sealed class Seat
             return;
 
         Receipts.Open(order);
-        if (Out != null && Player.IsBot)
+        if (Out != null && (Player.IsBot || match.World.IsReplay))
             heard.Add(order);
         if (order.Target.Type != OpenRA.Traits.TargetType.Invalid)
             match.UnitOf(order.Subject).Goal = order.Target.CenterPosition;

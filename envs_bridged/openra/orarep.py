@@ -1,0 +1,114 @@
+"""The engine's replay files, read without the engine.
+
+A file is a stream of packets, each after its client and its length, and then a summary in the
+engine's YAML. A packet begins with its frame, and holds orders or a hash of the world.
+"""
+
+import gzip
+import re
+import struct
+import zlib
+from pathlib import Path
+from typing import NamedTuple
+
+from rtsjax.errors import UserError
+
+SUFFIX = ".orarep"
+MAX_BYTES = 64 * 2**20  # After unpacking.
+MAX_TICKS = 1_000_000
+VERSION = 1  # Of the summary.
+SUMMARY, END = -1, -2  # The markers around it.
+SYNC, SYNC_BYTES = 0x65, 17  # A hash's packet.
+OPENING = re.compile(rb"(?s).{8}\0{4}\xff.(SyncInfo|Handshake)")
+PAIR = struct.Struct("<ii")
+
+
+class Recording(NamedTuple):
+    path: Path
+    data: bytes  # Unpacked.
+    mod: str
+    release: str
+    map_uid: str
+    map_title: str
+    ticks: int  # 0 if the recorder did not see the game end.
+    outcomes: list[str]  # For each player: Won, Lost or Undefined.
+    hashes: dict[int, bytes]  # The first such packet of each frame.
+
+
+def recognises(path: Path) -> bool:
+    if path.name.lower().removesuffix(".gz").endswith(SUFFIX):
+        return True
+    try:
+        return bool(OPENING.match(_unpacked(path, 64)))
+    except UserError:
+        return False
+
+
+def read(path: Path) -> Recording:
+    data = _unpacked(path, MAX_BYTES + 1)
+    if len(data) > MAX_BYTES:
+        raise UserError(f"{path} is too large: the limit is {MAX_BYTES >> 20} MiB unpacked.")
+    if not data:
+        raise UserError(f"{path} is empty. Download or copy it again.")
+    if not OPENING.match(data):
+        raise UserError(f"{path} is not an OpenRA replay: it does not begin with a lobby.")
+    hashes, start = _packets(path, data)
+    text = _summary(path, data[start:])
+
+    def field(key: str, pattern: str = r"[^\r\n]{1,200}") -> str:
+        if not (found := re.search(rf"(?m)^\t{key}: ({pattern})$", text)):
+            raise UserError(f"{path} is damaged: its summary has no valid {key}.")
+        return found[1].replace("\\#", "#")
+
+    names = [field(key) for key in ("Mod", "Version", "MapUid", "MapTitle")]
+    if (ticks := int(field("FinalGameTick", r"[0-9]{1,10}"))) > MAX_TICKS:
+        raise UserError(f"{path} lasts {ticks:,} ticks, and the limit is {MAX_TICKS:,}.")
+    outcomes = re.findall(r"(?m)^\tOutcome: (\w+)$", text)
+    return Recording._make((path, data, *names, ticks, outcomes, hashes))
+
+
+def _unpacked(path: Path, size: int) -> bytes:
+    try:
+        with path.open("rb") as file:
+            packed = file.peek(2)[:2] == b"\x1f\x8b"
+            return (gzip.GzipFile(fileobj=file) if packed else file).read(size)
+    except EOFError:
+        raise _cut_off(path) from None
+    except (gzip.BadGzipFile, zlib.error) as error:
+        raise UserError(f"{path} is a damaged gzip file: {error}.") from None
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def _packets(path: Path, data: bytes) -> tuple[dict[int, bytes], int]:
+    """The hashes, and where the summary starts."""
+    hashes: dict[int, bytes] = {}
+    at = 0
+    while at + PAIR.size <= len(data):
+        client, size = PAIR.unpack_from(data, at)
+        if client == SUMMARY:
+            return hashes, at
+        if client < 0 or not 4 <= size <= MAX_BYTES:
+            raise UserError(f"{path} is damaged: there is no packet at byte {at:,}.")
+        packet, at = data[at + PAIR.size : at + PAIR.size + size], at + PAIR.size + size
+        if len(packet) == SYNC_BYTES and packet[4] == SYNC:
+            hashes.setdefault(int.from_bytes(packet[:4], "little"), packet)
+    raise _cut_off(path)
+
+
+def _summary(path: Path, data: bytes) -> str:
+    """Its marker, version and length come before the text, and the length and `END` after."""
+    if (version := PAIR.unpack_from(data)[1]) != VERSION:
+        raise UserError(f"{path} has replay format {version}, and only {VERSION} can be read.")
+    size = int.from_bytes(data[8:12], "little")
+    if len(data) < 20 + size:
+        raise _cut_off(path)
+    if data[12 + size :] != PAIR.pack(4 + size, END):
+        raise UserError(f"{path} is damaged: it does not end with its summary.")
+    return data[12 : 12 + size].decode(errors="replace")
+
+
+def _cut_off(path: Path) -> UserError:
+    return UserError(
+        f"{path} is cut off: it ends too early. Copy it again, once its game has closed."
+    )

@@ -1,0 +1,278 @@
+"""Run as a script, this records game.orarep.gz and reel.json.gz anew."""
+
+import base64
+import gzip
+import html
+import json
+import os
+import re
+import shutil
+import struct
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import rtsjax
+from envs_bridged.openra import orarep, replays, runtime, teacher, tools, viewer
+from envs_bridged.openra.layout import Entity, Scalar, Side, Verb, action, allowed
+from rtsjax import replay
+from rtsjax.errors import UserError
+
+PACKED, REEL = (Path(__file__).with_name(name) for name in ("game.orarep.gz", "reel.json.gz"))
+NAME = "Zoë #1 </script><b id=markup>"
+SALE = 30  # The step in which the first player sells all that it has, and so loses.
+
+DRIVER = """<script>
+const seen = {errors: []}, read = id => $(id).textContent;
+const press = key => dispatchEvent(new KeyboardEvent("keydown", {key}));
+onerror = message => seen.errors.push(message);
+ready.then(() => {
+  const [, , x, y] = reel.frames[now()].actors.find(([kind, owner]) =>
+    owner === 1 && reel.kinds[kind].name === "fact").map((n, i) => i > 1 ? n / 10 : n);
+  const look = view => {
+    $("view").selectedIndex = view; $("view").onchange();
+    const box = $("map").getBoundingClientRect(), scale = box.width / reel.width;
+    const at = {clientX: box.left + x * scale, clientY: box.top + y * scale};
+    $("map").dispatchEvent(new PointerEvent("pointermove", at));
+    return [read("pointed"), ...pen.getImageData((x + 1) * zoom, (y + 1) * zoom, 1, 1).data];
+  };
+  seen.opened = [read("time"), $("view").value];
+  seen.views = [0, 1, 2].map(look);
+  press("Home"); seen.row = [...$("players").rows[0].cells].map(cell => cell.textContent);
+  let tick;
+  setInterval = callback => { tick = callback; return 1; };
+  $("play").click(); tick(); seen.played = [read("play"), read("time")];
+  seen.markup = document.querySelectorAll("#markup").length;
+  const report = {id: "seen", textContent: JSON.stringify(seen)};
+  document.body.append(Object.assign(document.createElement("pre"), report));
+});
+</script>"""
+
+
+def play(engine, start):
+    """With no recorder: the actions, each step's sight, and the last hash."""
+    frame, actions, sights = engine.reset(start), [], []
+    while not frame["terminated"][0]:
+        sight = engine.offered[0]
+        sights.append({"entities": frame["entities"][0], "scalars": frame["scalars"][0]})
+        if len(actions) < SALE:
+            actions.append(teacher.decide(engine.controls.survey(sight)))
+        else:
+            actions.append(action(sight, Verb.sell, allowed(sight, "units", Verb.sell)))
+        frame = engine.step({"action": actions[-1][None, None]})
+    return np.array(actions), sights, engine.game.match.SyncHash
+
+
+def endings(games):
+    """Of each replay, its last hash or what is wrong with it."""
+    for number, game in enumerate(games):
+        try:
+            with replays.playing(*game) as playback:
+                playback.Advance(10_000)
+            games[number] = playback.Match.SyncHash
+        except UserError as error:
+            games[number] = str(error)
+    return games
+
+
+def save(path):
+    env = rtsjax.make("openra", opponents=["rush"], factions=["russia", "england"])
+    level = env.level(5)
+    start = level._asdict() | {"grid": np.array(level.grid.shape), "bots": np.array([-1])}
+    actions, sights, last_hash = runtime.apart(play, env.engine(), start)
+    moves = {"start": {key: [x] for key, x in start.items()}, "action": actions[:, None, None]}
+    tools.save_replay(env, path, 5, [NAME.replace(" ", "\n", 1)], moves)
+    return {"env": env, "path": path, "moves": moves, "sights": sights, "hash": last_hash}
+
+
+def unpack(page):
+    return json.loads(gzip.decompress(base64.b64decode(re.search('"reels">(.*?)<', page)[1])))
+
+
+def restate(data, old, new):
+    """With an edit in the summary."""
+    size = struct.unpack("<i", data[-8:-4])[0] - 4
+    text = data[-8 - size : -8].replace(old, new, 1)
+    ends = struct.pack("<i", len(text)), struct.pack("<ii", 4 + len(text), -2)
+    return data[: -12 - size] + text.join(ends)
+
+
+@pytest.fixture(scope="module")
+def saved(openra, tmp_path_factory):
+    return save(tmp_path_factory.mktemp("two words") / "game.1.orarep")
+
+
+@pytest.fixture
+def data(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return gzip.decompress(PACKED.read_bytes())
+
+
+def test_a_saved_game_verifies_and_is_never_written_over(saved, capsys):
+    path, before = saved["path"], saved["path"].read_bytes()
+    with pytest.raises(UserError, match="already exists"):
+        tools.save_replay(saved["env"], path, 5, ["Ann"], saved["moves"])
+    assert [*path.parent.iterdir()] == [path] and path.read_bytes() == before
+    assert replay.main(["verify", str(path.parent)]) == 0
+    table = f"{NAME!r} (russia) and 'Rush AI' (england); 'Rush AI' won."
+    line = rf"(\d+) hashes match over (\d+) ticks on singles, played by {re.escape(table)}"
+    hashes, ticks = map(int, re.search(line, capsys.readouterr().out).groups())
+    assert -(-(ticks - 1) // 24) == len(saved["sights"]) and hashes == -(-ticks // 3)
+
+
+def test_playback_is_the_game_that_was_played_and_catches_tampering(saved, tmp_path):
+    data, hashes = saved["path"].read_bytes(), orarep.read(saved["path"]).hashes
+    last = hashes[max(hashes)]
+    longer = restate(data, b"FinalGameTick: ", b"FinalGameTick: 1")
+    files = {
+        "packed": gzip.compress(data),
+        "order": data.replace(b"DeployTransform", b"DeployTransforn", 1),
+        "hash": data.replace(last, last[:5] + b"\0\0\0\0" + last[9:]),
+        "winner": restate(data, b"Outcome: Lost", b"Outcome: Won"),
+        "item": data.replace(b"\x04powr", b"\x04nope"),
+        "short": longer[: data.index(hashes[10]) - 8] + longer[data.rindex(b"Root:\n") - 12 :],
+    }
+    for name, content in files.items():
+        (tmp_path / name).write_bytes(content)
+    found = runtime.apart(endings, [replays.load(tmp_path / name) for name in files])
+    found = dict(zip(files, found, strict=True))
+    assert found["packed"] == saved["hash"]
+    # Deploying is sent at tick 3 and carried out at tick 6. It shows in the next frame's hash.
+    assert "out of sync at tick 9. Art sets the length of animations" in found["order"]
+    assert f"out of sync at tick {3 * (max(hashes) - 1)}." in found["hash"]
+    assert f"says that {NAME!r} won, but on the engine 'Rush AI' won" in found["winner"]
+    assert "the engine cannot play it" in found["item"] and "nope" in found["item"]
+    assert "its orders end at tick 30 of 1" in found["short"]
+
+    (tmp_path / "map").write_bytes(restate(data, b"MapUid: ", b"MapUid: 0"))
+    with pytest.raises(UserError, match="on 'Singles', and that version of the map is not among"):
+        tools.verify_replay(tmp_path / "map")
+
+
+def test_the_page_holds_what_the_player_saw(saved, tmp_path):
+    assert replay.main(["view", str(saved["path"]), f"out={tmp_path}/page.html"]) == 0
+    (reel,) = unpack((tmp_path / "page.html").read_text())
+    frame, sight = reel["frames"][24], saved["sights"][25]
+    assert frame["tick"] == sight["scalars"][Scalar.tick] == 601
+    assert frame["values"] == [
+        sight["scalars"][[Scalar.cash, Scalar.assets, Scalar.army]].tolist(),
+        sight["scalars"][[Scalar.rival_cash, Scalar.rival_assets, Scalar.rival_army]].tolist(),
+    ]
+    known = sight["entities"][np.isin(sight["entities"][:, Entity.side], (Side.own, Side.enemy))]
+    names = saved["env"].catalogue.names
+    assert [
+        (reel["kinds"][kind]["name"], x, y)
+        for kind, owner, x, y, _, views in frame["actors"]
+        if views & 2 and owner >= 0
+    ] == [(names[int(e[Entity.kind])], int(10 * e[Entity.x]), int(10 * e[Entity.y])) for e in known]
+    fog = np.repeat(frame["fogs"][0][::2], frame["fogs"][0][1::2])
+    assert ((fog < 2).sum(), len(fog)) == (*sight["scalars"][[Scalar.explored, Scalar.cells]],)
+    recorded = json.loads(gzip.decompress(REEL.read_bytes()))
+    assert (recorded.keys(), recorded["frames"][0].keys()) == (reel.keys(), frame.keys())
+
+
+def test_a_replay_gives_back_the_actions_that_were_played(saved):
+    steps = list(tools.demonstrate(saved["env"], saved["path"]))
+    np.testing.assert_array_equal(
+        [s.action[0] for s in steps[:SALE]], saved["moves"]["action"][:SALE, 0]
+    )
+    assert len(steps) == len(saved["sights"]) and steps[0].observation.first.all()
+    assert Verb.deploy in [step.action[1, 0, 0] for step in steps]  # The bot's.
+    assert [step.outcome.done for step in steps[-2:]] == [False, True]
+    assert steps[-1].outcome.place.tolist() == [2, 1] and not steps[-1].outcome.truncated
+
+
+def test_a_file_reads_the_same_under_any_name_and_packed(data):
+    Path("game").write_bytes(data)
+    plain = orarep.read(Path("game"))
+    assert plain[1:] == orarep.read(PACKED)[1:]
+    assert (plain.mod, plain.release, plain.map_title) == ("ra", "release-20231010", "Singles")
+    assert plain.outcomes == ["Lost", "Won"]
+    assert [*plain.hashes] == [*range(1, 1 + -(-plain.ticks // 3))]
+    Path("empty.ORAREP").touch()
+    assert tools.recognises(Path("game")) and tools.recognises(Path("empty.ORAREP"))
+    assert not tools.recognises(REEL) and not tools.recognises(Path("absent"))
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda data: b"", "is empty"),
+        (lambda data: b"<html>Not found</html>", "is not an OpenRA replay"),
+        (lambda data: data[:9000], "is cut off"),
+        (lambda data: data[:-1], "is cut off"),
+        (lambda data: gzip.compress(data)[:-100], "is cut off"),
+        (lambda data: b"\x1f\x8b" + data, "is a damaged gzip file"),
+        (lambda data: data[:9000] + bytes(100) + data[9100:], "there is no packet at byte"),
+        (lambda data: data + data, "does not end with its summary"),
+        (lambda data: data.replace(b"\xff" * 4 + b"\1\0", b"\xff" * 4 + b"\2\0"), "format 2"),
+        (lambda data: restate(data, b"MapUid", b"Map"), "has no valid MapUid"),
+        (lambda data: restate(data, b"GameTick: ", b"GameTick: 9999"), "the limit is 1,000,000"),
+        (lambda data: gzip.compress(data + bytes(2**20)), "the limit is 1 MiB"),
+    ],
+)
+def test_a_bad_file_is_refused_without_the_engine(data, monkeypatch, damage, message):
+    monkeypatch.delenv("OPENRA_DIR", raising=False)
+    monkeypatch.setattr(orarep, "MAX_BYTES", 2**20)
+    Path("bad.orarep").write_bytes(damage(data))
+    with pytest.raises(UserError, match=f"^bad.orarep .*{message}"):
+        tools.verify_replay(Path("bad.orarep"))
+
+
+def test_a_folder_is_searched_and_another_mod_or_release_is_named(data, monkeypatch, capsys):
+    for file in ("mods/ra/mod.yaml", "OpenRA.Game.dll", "sdk/8.0/Roslyn/bincore/csc.dll"):
+        Path(file).parent.mkdir(parents=True, exist_ok=True)
+        Path(file).write_text("Metadata:\n\tVersion: release-20250330\n")
+    for name in ("OPENRA_DIR", "DOTNET_ROOT"):
+        monkeypatch.setenv(name, str(Path.cwd()))
+    shutil.copy(PACKED, "1.orarep.gz")
+    Path("2.orarep").write_bytes(restate(data, b"Mod: ra", b"Mod: cnc"))
+    assert replay.main(["verify", "."]) == 1
+    release, mod = capsys.readouterr().err.splitlines()
+    assert "on OpenRA 'release-20231010', and OPENRA_DIR holds 'release-20250330'" in release
+    assert "2.orarep is a game of the mod 'cnc', which OPENRA_DIR lacks" in mod
+    monkeypatch.delenv("OPENRA_DIR")
+    with pytest.raises(UserError, match=r"Cannot replay .*OPENRA_DIR is not set"):
+        tools.view_replays([PACKED])
+    with pytest.raises(UserError, match="A lobby's game cannot be played again"):
+        tools.save_replay(rtsjax.make("openra", lobby={"serve": True}), Path("a"), 0, [], None)
+    with pytest.raises(UserError, match="Leave out agent="):
+        tools.view_replays([PACKED], "a policy")
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="There is no chromium on PATH.")
+def test_the_page_plays_in_chromium(tmp_path):
+    reel = json.loads(gzip.decompress(REEL.read_bytes()))
+    page, file = viewer.page([reel | {"frames": reel["frames"][:1]}, reel]), tmp_path / "page.html"
+    assert "markup" not in page and "://" not in page
+    file.write_bytes(page.replace("</body>", DRIVER).encode())
+    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking"
+    flags += " disable-component-update disable-sync virtual-time-budget=5000 dump-dom"
+    flags += f" user-data-dir={tmp_path}/p" + " no-sandbox" * (os.geteuid() == 0)
+    command = ["chromium", *(f"--{flag}" for flag in flags.split())]
+    command.append(f"{file.as_uri()}#game=2&tick=310&player=1")
+    dom = subprocess.run(command, capture_output=True, check=True, timeout=120).stdout.decode()
+    yard = ["Construction Yard (fact), Rush AI, 100%", 255, 69, 0, 255]  # In orange red.
+    end = reel["frames"][-1]["tick"]
+    assert json.loads(html.unescape(re.search(r'<pre id="seen">(.*?)</pre>', dom)[1])) == {
+        "errors": [],
+        "opened": [f"0:12, tick 301 / {end}", f"Seen by {NAME}"],
+        "views": [yard, ["Unexplored", 0, 0, 0, 255], yard],
+        "row": [f"{NAME} (Russia)", "5,000", "2,000", "0"],  # The price of a construction vehicle.
+        "played": ["Pause", f"0:01, tick 26 / {end}"],
+        "markup": 0,
+    }
+
+
+if __name__ == "__main__":
+    from tests.envs_bridged.openra import test_replays  # So that its functions can be pickled.
+
+    made = test_replays.save(PACKED.with_suffix(""))["path"]
+    (shot,) = unpack(tools.view_replays([made]))
+    blank = [0, shot["width"] * shot["height"]]  # The map is OpenRA's.
+    text = json.dumps(shot | {"ground": blank, "scenery": blank}, separators=(",", ":"))
+    REEL.write_bytes(gzip.compress(text.encode(), mtime=0))
+    PACKED.write_bytes(gzip.compress(made.read_bytes(), mtime=0))
+    made.unlink()
