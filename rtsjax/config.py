@@ -352,6 +352,8 @@ def run_config(
         base = OmegaConf.to_container(OmegaConf.merge(base, cloning))
     if schema is not Train:  # The files also hold keys that only reinforcement learning has.
         base = {key: value for key, value in base.items() if key in keys}
+    if not values.get("teacher", base.get("teacher")):  # A file may say how to follow one, if any.
+        base.get("algo", {}).pop("teacher", None)
     env = make_env(choices["env"], take_group(values, "env"))
     base["env"] = {"name": choices["env"], **dataclasses.asdict(env)}  # type: ignore[call-overload]
     if isinstance(values.get("init"), str) and values["init"] and "model" not in choices:
