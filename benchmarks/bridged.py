@@ -2,7 +2,7 @@
 
 import dataclasses
 import multiprocessing
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import Any
 
@@ -20,16 +20,17 @@ from rtsjax.nets.network import Network
 from . import bare
 from .timing import Job, compiled
 
-TURNS = 100  # After the reset.
-
 
 class Traffic:
     """An untrained policy's games. Every job makes the same calls to the same engines."""
 
-    def __init__(self, env: Bridged, games: int) -> None:
+    TURNS = 100  # After the reset.
+    CLOCK = "wall"  # Or "cpu", for a baseline that does not run as the bridge's engines do.
+
+    def __init__(self, env: Bridged, games: int, turns: int | None = None) -> None:
         self.env, self.games, self._stack = env, games, ExitStack()
         self.levels = stack_levels([env.level(seed) for seed in range(games)])
-        self.keys = jax.random.split(jax.random.key(0), (1 + TURNS, games))
+        self.keys = jax.random.split(jax.random.key(0), (1 + (turns or self.TURNS), games))
 
     def record(self) -> None:
         env, calls = self._copy(), []
@@ -82,13 +83,15 @@ class Traffic:
         run()
         return Job(run)
 
-    def jobs(self, games: int, device_count: int | None) -> dict[str, Job]:
+    def jobs(
+        self, games: int, device_count: int | None, names: Sequence[str] = ("rules", "env", "idle")
+    ) -> dict[str, Job]:
         """`rules` is the bridge alone, and `idle` is its callback with no work for engines."""
         pick = np.resize(range(self.games), games)
         calls, actions, keys = jax.tree.map(
             lambda leaf: leaf[:, pick], (self.calls, self.actions, self.keys)
         )
-        env, mesh, steps = self._copy(), devices.mesh(device_count, games), games * (1 + TURNS)
+        env, mesh, steps = self._copy(), devices.mesh(device_count, games), keys.size
 
         def bridge(busy: bool) -> Callable[[Tree], Any]:
             def turn(link: Link, call: Tree) -> tuple[Link, Tree]:
@@ -110,16 +113,19 @@ class Traffic:
             return jax.lax.scan(turn, env.reset(keys[0], settings), (actions, keys[1:]))
 
         layout, inputs = (BY_STEP, BY_STEP, SHARED), (actions, keys, self.levels)
-        return {
-            "rules": compiled(bridge(True), mesh, (BY_STEP,), (calls,), steps),
-            "env": compiled(whole, mesh, layout, inputs, steps),
-            "idle": compiled(bridge(False), mesh, (BY_STEP,), (calls,), steps),
+        programs: dict[str, tuple[Any, Any, Any, Any]] = {
+            "rules": (bridge(True), mesh, (BY_STEP,), (calls,)),
+            "env": (whole, mesh, layout, inputs),
+            "idle": (bridge(False), mesh, (BY_STEP,), (calls,)),
         }
+        return {name: compiled(*programs[name], steps) for name in names}
 
     def findings(self, jobs: dict[str, Job]) -> dict[str, Any]:
         """Takes the `idle` jobs out, as they make no steps."""
         idle = {name: jobs.pop(name) for name in list(jobs) if name.startswith("idle")}["idle"]
-        bridge, alone = (jobs[name].steps / jobs[name].wall for name in ("rules", "baseline"))
+        bridge, alone = (
+            jobs[name].steps / getattr(jobs[name], self.CLOCK) for name in ("rules", "baseline")
+        )
         figures = {
             "of the bare loop's speed": bridge / alone,
             "microseconds a callback": 1e6 * idle.wall / (idle.steps / self.games),

@@ -13,6 +13,8 @@ from .timing import Job
 
 
 class Traffic(bridged.Traffic):
+    CLOCK = "cpu"
+
     def baseline(self) -> Job:
         """It loads each game and plays its turns, with no scene, mask or order to work out."""
         self._stack.callback(node.connect(None).release)
@@ -34,10 +36,3 @@ class Traffic(bridged.Traffic):
             return restart.size
 
         return Job(run)
-
-    def findings(self, jobs: dict[str, Job]) -> dict[str, Any]:
-        """Per CPU-second, because the baseline is one process."""
-        report = super().findings(jobs)
-        bridge, alone = (jobs[name].steps / jobs[name].cpu for name in ("rules", "baseline"))
-        report["bridge"]["of the bare loop's speed"] = bridge / alone
-        return report

@@ -127,12 +127,14 @@ def show(report: dict[str, Any]) -> None:
 def _throughput(arguments: list[str]) -> None:
     options, rest = split(Options, arguments)
     check("seconds", options.seconds, 0.01)
-    for games in (options.games, *options.batches):
-        check("a batch", games, 4)
     if options.out and (Path(options.out).exists() or not Path(options.out).parent.is_dir()):
         raise UserError(f"out={options.out} must be a new file in a folder that exists.")
     chosen = any(argument.startswith("curriculum") for argument in rest)
     config, env = train_config(rest + ["curriculum=none"] * (not chosen))
+    if isinstance(env, Bridged) and env.engines.own_process:  # Each game costs several processes.
+        options = split(Options, arguments, games=4, batches=[])[0]
+    for games in (options.games, *options.batches):
+        check("a batch", games, 1 if isinstance(env, Bridged) else 4)
     if any(games % (config.devices or 1) for games in (options.games, *options.batches)):
         raise UserError(f"games= and batches= must be multiples of devices={config.devices}.")
     jax.config.update("jax_enable_compilation_cache", options.cached)

@@ -37,6 +37,7 @@ PATHS = ("run_dir", "run", "init", "teacher", "autoencoder", "data", "cache", "o
 @dataclass
 class Scale:
     total_steps: int = 1_000_000  # The length of a run that names neither steps nor minutes.
+    auto: bool = True  # An env's file turns it off if the host's cores limit its games.
 
 
 @dataclass
@@ -344,9 +345,11 @@ def run_config(
     """The groups' files, then what is `usual` for the command, then `values`."""
     values, keys = dict(values), {each.name for each in dataclasses.fields(schema)}
     choices = {g: values.pop(g) for g in GROUPS if g in values and g in {*keys, "scale"}}
-    if choices.get("scale", "auto") == "auto":
-        choices["scale"] = jax.default_backend()
-    base: Any = OmegaConf.to_container(OmegaConf.merge(compose(choices), dict(usual)))
+    automatic = choices.setdefault("scale", "auto") == "auto"
+    files = compose(choices | {"scale": "cpu"} if automatic else choices)
+    if automatic and files["scale"].get("auto", True) and jax.default_backend() != "cpu":
+        files = compose(choices | {"scale": jax.default_backend()})
+    base: Any = OmegaConf.to_container(OmegaConf.merge(files, dict(usual)))
     cloning = base.pop("imitate", {})  # What an env's file changes for that command.
     if schema is Imitate:
         base = OmegaConf.to_container(OmegaConf.merge(base, cloning))

@@ -359,8 +359,8 @@ class ImitationTools(Protocol):
 class LiveTools(Protocol):
     """And for `rtsjax.play`."""
 
-    def play_live(self, env: Env, policy: "Policy", config: "Play") -> None:
-        """Play one game on a server, and print how it goes."""
+    def play_live(self, env: Env, agent: "Policy | str", config: "Play") -> None:
+        """Play one game on a server, and print how it goes. A string names a built-in bot."""
 
 
 def tools_of(env: Env, wanted: str) -> Tools:

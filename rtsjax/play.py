@@ -22,7 +22,7 @@ A game refuses the keys that it has no use for. See docs/live.md.
 
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from . import cli
@@ -82,9 +82,8 @@ def _play(arguments: list[str]) -> None:
         hosting = ", or host with env.lobby.serve=true" * hasattr(env, "lobby")
         raise UserError(f"Name a server with server=ADDRESS{hosting}. See docs/live.md.")
     agent: Any = find(config.agent, env, "agent")
-    if isinstance(agent, Policy):  # Where it once trained has no say in what is contacted now.
-        own = {key: value for key, value in agent.config["env"].items() if key != "lobby"}
-        env = replace(agent, config={"env": own}).make_env(config.env, overrides)
+    if isinstance(agent, Policy):
+        env = agent.make_env(config.env, overrides)
     elif not isinstance(agent, str):
         raise UserError(f"agent={agent} is a file. Name a policy or a built-in bot.")
     tools.play_live(env, agent, config)

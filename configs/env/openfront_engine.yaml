@@ -11,6 +11,8 @@ algo:
   gamma: 0.99
   entropy: {start: 0.005, end: 0.002}
   learning_rate: {start: 1e-3}
+scale:
+  auto: false
 levels:
   pool: 32
 eval:

@@ -19,6 +19,8 @@ imitate:
   algo: {games: 64, rollout: 8, epochs: 1, learning_rate: {start: 2e-3}}
   held_out: {every_updates: 100}
   live: {games: 96}
+scale:
+  auto: false
 levels:
   pool: 64
 eval:

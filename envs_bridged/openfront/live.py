@@ -26,15 +26,15 @@ SPAWN_TURN = 200  # Late, since nations move until the end, but with time to try
 LAG = 5  # With more turns than this to catch up on, an order would be stale.
 
 
-def play_live(env: Any, policy: "Policy | str", config: "Play") -> None:
-    if isinstance(policy, str):
-        raise UserError(f"Only a policy plays OpenFront live, not the bot {policy}. Set agent=.")
+def play_live(env: Any, agent: "Policy | str", config: "Play") -> None:
+    if isinstance(agent, str):
+        raise UserError(f"Only a policy plays OpenFront live, not the bot {agent}. Set agent=.")
     if config.slot is not None:
         raise UserError("An OpenFront lobby has no slots. Leave out slot=.")
     server, out = Server(config.server), config.out and Path(config.out).expanduser()
     if out:
         new_files(out.parent, [out.name], "out")
-    advisor = Advisor(policy, env, config.temperature, config.seed)
+    advisor = Advisor(agent, env, config.temperature, config.seed)
     sizes = Sizes(ROWS, env.units)
     with contextlib.ExitStack() as stack:
         stack.callback(node.connect().release)  # Keeps Node running from the rehearsal on.

@@ -130,8 +130,8 @@ class OpenRA(EngineEnv):
             area = area._replace(width=max(widths), height=max(heights))
         ticks = round(self.minutes * TICKS_A_MINUTE)
         grid = np.zeros((-(-area.height // self.cell), -(-area.width // self.cell)), bool)
-        return Level(
-            *np.array([seed % 2**31, number, opponent, ticks, self.wealth], np.int32), grid
+        return Level._make(
+            [*map(np.int32, (seed % 2**31, number, opponent, ticks, self.wealth)), grid]
         )
 
     def opening(self, settings: Settings, seed: jax.Array) -> dict[str, jax.Array]:

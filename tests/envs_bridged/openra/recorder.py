@@ -1,0 +1,55 @@
+"""The recorded game that stands in for the engine. To record it again:
+
+python -m tests.envs_bridged.openra.recorder
+"""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from benchmarks import openra_world as world
+from envs_bridged.openra import catalogue
+from envs_bridged.openra.layout import Sight
+
+from .scene import Scene
+
+FILE = Path(__file__).with_name("trace.npz")
+ENTITIES, CELL = 64, 4
+
+
+class Trace(NamedTuple):
+    catalogue: catalogue.Catalogue
+    sights: list[Sight]  # The first seat's, of which the last is a win.
+    meant: np.ndarray  # What its bot did in the 24 ticks after each of the others.
+
+
+def record() -> dict[str, np.ndarray]:
+    """Two of the engine's bots play. A sight is kept now and then, or if it allows other verbs."""
+    text, rows, meant, seen = catalogue.describe("ra"), [], [], set()
+    scene = Scene(ENTITIES, CELL, ("rush", "normal"), startingcash="10000")
+    game = scene.game
+    for step in range(200):
+        if step % 60 == 40:
+            scene.raid()
+        sight = Sight(*map(np.copy, game.observe(0)))
+        game.advance(24)
+        if step % 10 == 0 or sight.order.tobytes() not in seen:
+            seen.add(sight.order.tobytes())
+            rows.append(sight)
+            meant.append(game.meant(0))
+    for actor in world.actors(game, 1):
+        actor.Dispose()
+    game.advance(24)
+    columns = Sight(*map(np.stack, zip(*rows, game.observe(0), strict=True)))
+    return columns._asdict() | {"meant": np.stack(meant), "catalogue": np.bytes_(text)}
+
+
+def load() -> Trace:
+    with np.load(FILE) as file:
+        sights = [Sight(*row) for row in zip(*(file[name] for name in Sight._fields), strict=True)]
+        return Trace(catalogue.Catalogue.parse(file["catalogue"].item()), sights, file["meant"])
+
+
+if __name__ == "__main__":
+    np.savez_compressed(FILE, **record())

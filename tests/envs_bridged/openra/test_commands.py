@@ -1,0 +1,73 @@
+"""The framework's commands on the real engine. Each game is a process, so there are few."""
+
+import json
+
+import numpy as np
+import pytest
+
+import rtsjax
+from benchmarks import throughput
+from rtsjax import evaluate, imitate, train
+from rtsjax.adapters import gymnasium_env
+from rtsjax.store.metrics import read_metrics
+
+pytestmark = pytest.mark.usefixtures("openra")
+SMALL = ["env=openra", "env.entities=16", "env.cell=8"]
+TINY = ["algo.games=2", "algo.rollout=8", "algo.minibatches=1", "devices=1", "model.depth=1"]
+TINY += ["model.width=8", "model.head_width=8", "model.grid_width=8"]
+
+
+def test_a_run_with_a_goal_changes_stage_and_is_evaluated(tmp_path):
+    run, out = tmp_path / "run", tmp_path / "out.json"
+    first, second = "{opponents:[none],wealth:1}", "{opponents:[rush],maps:[ore-lord],minutes:0.1}"
+    keys = [f"curriculum.stages=[{{env:{first}}},{{env:{second}}}]", "curriculum.window=2"]
+    keys += ["goals.only=[powr]", "total_steps=48", f"run_dir={run}"]
+    assert train.main([*SMALL, *TINY, *keys]) == 0
+    rows = read_metrics(run)
+    assert rows[-1]["stage"] == 1 and np.isfinite([row["loss"] for row in rows]).all()
+    assert not any(row["engine_restarts"] or row["games_lost"] for row in rows)
+
+    keys = [f"agents=[{run},normal]", "games=2", "env.minutes=0.1", f"out={out}"]
+    assert evaluate.main(["env=openra", *keys]) == 0
+    report = json.loads(out.read_text())
+    assert [(each["games"], each["errors"]) for each in report["results"]] == [(2, 0)] * 2
+    assert report["stats"]["games_lost"] == 0 < report["stats"]["orders"]
+
+
+@pytest.mark.parametrize("teacher", ["scripted", "normal"])
+def test_a_bot_is_cloned(teacher, tmp_path):
+    keys = [f"data={teacher}", "live.games=2", "workers=1", "env.minutes=0.5", "total_steps=480"]
+    keys += ["held_out.share=0.5", "algo.learning_rate.start=0.02", f"run_dir={tmp_path / 'run'}"]
+    assert imitate.main([*SMALL, *TINY, *keys]) == 0
+    losses = [row["loss"] for row in read_metrics(tmp_path / "run")]
+    assert np.mean(losses[-8:]) < np.mean(losses[:8])
+
+
+def test_the_engine_keeps_the_contract():
+    with rtsjax.make("openra", entities=16, cell=8, minutes=0.05, opponents=["policy"]) as env:
+        rtsjax.check_env(env, games=2, max_steps=8)
+
+
+def test_gymnasium_shows_a_game_in_three_forms():
+    shown = {}
+    with rtsjax.make("openra", cash=2500) as env:
+        for form in ("readable", "vector", "image"):
+            game = gymnasium_env(env, observation=form)
+            game.reset(seed=0)
+            shown[form] = game.step(np.zeros_like(game.action_space.sample()))[0]
+            assert game.observation_space.contains(shown[form])
+    readable = shown["readable"]
+    assert [each["features"]["kind"] for each in readable["entities"][1:]] == ["mcv"]
+    assert readable["slots"][0]["options"]["order"] == ["noop", "move", "deploy"]
+    assert np.isclose(shown["vector"], readable["seats"][0]["features"]["cash"], 1e-5).any()
+    assert shown["image"].shape == (13, 27, 3) and len(np.unique(shown["image"])) > 10
+
+
+def test_throughput_is_timed_against_the_bare_engine(tmp_path, monkeypatch):
+    monkeypatch.setattr("benchmarks.openra.Traffic.TURNS", 3)
+    keys = ["games=2", "seconds=0.01", "warm_updates=1", "cached=true", f"out={tmp_path / 'out'}"]
+    assert throughput.main([*SMALL, *TINY, *keys]) == 0
+    report = json.loads((tmp_path / "out").read_text())
+    for part in ("rules", "env", "train"):
+        ratio = report[part]["steps_per_cpu_second"] / report["baseline"]["steps_per_cpu_second"]
+        assert report[part]["times_baseline"] == pytest.approx(ratio)
