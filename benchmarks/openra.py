@@ -31,7 +31,7 @@ from envs_bridged.openra import layout
 from envs_bridged.openra.controls import random_action
 from envs_bridged.openra.engine import Skirmish
 from envs_bridged.openra.env import OpenRA
-from envs_bridged.openra.layout import Entity, Scalar, Side, Stock, Verb
+from envs_bridged.openra.layout import Entity, Side, Stock, Verb
 from rtsjax import cli
 from rtsjax.config import train_config
 from rtsjax.env import Tree, training_settings
@@ -146,11 +146,12 @@ def observe(env: OpenRA, options: Options) -> Report:
 
     def one_by_one() -> list[tuple]:
         player, health = game.seats[0].Player, world.net("IHealth")
+        placed = (a for a in game.match.World.Actors if a.OccupiesSpace is not None)
         return [
-            (a.ActorID, a.Info.Name, a.Owner == player, a.CenterPosition.X, a.CenterPosition.Y)
-            + (a.IsIdle, getattr(a.TraitOrDefault[health](), "HP", 0))
-            for a in game.match.World.Actors
-            if a.OccupiesSpace is not None and a.CanBeViewedByPlayer(player)
+            (a.ActorID, a.Info.Name, a.Owner == player, a.Location.X, a.Location.Y, a.IsIdle, hp)
+            for a in placed
+            if a.CanBeViewedByPlayer(player)
+            for hp in [getattr(a.TraitOrDefault[health](), "HP", 0)]
         ]
 
     report: Report = {"sight": timed(look)}

@@ -1,4 +1,4 @@
-"""Reaches past the bridge into OpenRA's world, to set up scenes that play would take long to make."""
+"""Reaches past the bridge into OpenRA's world, to set up scenes that would take long to play."""
 
 import importlib
 from collections.abc import Iterator

@@ -4,6 +4,6 @@ defaults:
   - env: ???
   - league: none
   - algo: ppo
-  - model: pooled
+  - model: null  # The env's own, or else `pooled`.
   - scale: cpu  # Unless the user names one, the scale is that of the device found.
   - _self_

@@ -13,7 +13,8 @@ from rtsjax.env import Observation, Outcome, Settings
 from .callback import Arrays, Bridged, Link, blank, cut_off
 from .engine import Field
 
-STATS = "stats/"  # How the names of a frame's `Outcome.stats` begin.
+STATS = "stats/"  # How the names of a frame's `Outcome.stats` begin,
+MASK = "mask/"  # and those of its `Observation.masks`.
 
 
 class State(NamedTuple):
@@ -30,8 +31,9 @@ class EngineEnv(Bridged):
 
     The engine's `reset` gets `seed`, `players` and `bots` (an index into `spec.bots` for each seat,
     or -1), and its `step` gets `action` [V, S, columns]. Both return the entries of `frame()`.
-    A subclass may add `built`, `stats/NAME`, and `meant` for `Env.translate`. To work out features
-    inside jit, it replaces the observation's entries with its own, and overrides `observe`.
+    A subclass may add the optional fields of `Observation` and `Outcome`, `stats/NAME`, and `meant`
+    for `Env.translate`. To work out features inside jit, it replaces the observation's entries with
+    its own, and overrides `observe`.
     """
 
     ENTITIES: ClassVar[int] = 1
@@ -52,7 +54,7 @@ class EngineEnv(Bridged):
             "acts": Field((v, s), bool, default=True),
             "candidates": Field((v, k, s), np.int32, 0, n - 1, default=np.arange(k)[:, None]),
             "pairs": Field((v, k, s, len(spec.pair_features)), np.float32, default=0),
-            **{f"mask/{name}": Field((v, rows[name], s), bool, default=True) for name in rows},
+            **{MASK + name: Field((v, rows[name], s), bool, default=True) for name in rows},
             **self.verdict(spec.players),
         }
 
@@ -93,7 +95,8 @@ class EngineEnv(Bridged):
         reward = valid[..., None] * frame["reward"]
         stats = {name.removeprefix(STATS): x for name, x in frame.items() if name.startswith(STATS)}
         verdict = terminated, frame["place"], truncated, ended | truncated
-        outcome = Outcome(reward, valid, *verdict, stats, frame.get("built"))
+        further: Any = {name: frame.get(name) for name in Outcome._field_defaults}
+        outcome = Outcome(reward, valid, *verdict, stats, **further)
         observation, outcome = cut_off(link, self.observe(frame, state.done), outcome)
         seated = observation.seated.reshape(valid.shape)
         playing = jnp.where(state.done[:, None], seated, valid & ~terminated)
@@ -127,7 +130,9 @@ class EngineEnv(Bridged):
     def observe(self, frame: Arrays, first: jax.Array) -> Observation:
         return Observation(
             first=jnp.repeat(first[:, None], self.spec.views, axis=1),
-            masks={head.name: frame[f"mask/{head.name}"] for head in self.spec.heads},
+            masks={
+                name.removeprefix(MASK): x for name, x in frame.items() if name.startswith(MASK)
+            },
             **{name: frame[name] for name in Observation._fields if name in frame},
         )
 

@@ -17,7 +17,7 @@ from .config import Imitate
 from .demonstrations import Sources
 from .devices import AXIS, BY_STEP, SHARED
 from .env import Env, Tree
-from .errors import UserError
+from .errors import UserError, check_choice
 from .learn import descent, losses
 from .learn.descent import Metrics
 from .learn.targets import Batch
@@ -38,6 +38,8 @@ class Cloner(Loop):
 
     def __init__(self, config: Imitate, env: Env) -> None:
         algo, self.spec = config.algo, env.spec
+        for name in algo.cloning:
+            check_choice("each of algo.cloning", name, [head.name for head in env.spec.heads])
         self.network = Network(config.model, algo.precision, env.spec.heads, env.spec.rewards)
         split = algo.split(self.network.recurrent)
         mesh = devices.mesh(config.devices, algo.games // split.group)
@@ -169,7 +171,7 @@ class Cloner(Loop):
             "express {inexpressible:,}.".format(len(rows), self._apart, **totals)
         )
         if entries:
-            goals.write(self.folder / "goals.json", self.spec, entries)
+            goals.write(self.folder / "goals.json", self.spec.game, entries)
         elif self.spec.builds:
             print("No winner built anything, so there is no goals.json.")
 

@@ -167,6 +167,7 @@ class Train(PolicyRun):
         pursues, teaching = goals.file or goals.only, self.algo.teacher
         idle = {
             "algo.teacher.* need teacher=POLICY": not self.teacher and teaching != Teacher(),
+            "algo.cloning.* need rtsjax.imitate": self.algo.cloning,
             "league.* need league=pfsp": not self.league.mains and self.league != Rules(),
             "goals.* need goals.file or goals.only": not pursues and goals != Goals(),
             "goals.* need algo.reward=shaped, or goals.order=0 goals.built=0": (

@@ -86,6 +86,8 @@ def _check_spec(spec: Spec) -> None:
         if head.rows:
             options = spec.heads[names.index(head.follows)].options if head.follows else ()
             _need(len(head.rows) == len(options), f"{name} needs a row for each option it follows")
+        plain = head.kind == "subset" and head.picks > 1 and not head.prior
+        _need(plain or not head.picks, f"{name} needs 2 picks or more, as a subset with no prior")
         _need(len(head.hints) <= len(spec.pair_features), f"{name} has more hints than features")
 
 
@@ -260,6 +262,10 @@ def _check_observation_types(spec: Spec, view: Observation, games: int) -> None:
         expected["tiles"] = ("uint16", *(tiles.BLOCK * side for side in expected["grid"][1:3]))
     if spec.secret_features or view.secrets is not None:
         expected["secrets"] = ("float32", q, len(spec.secret_features))
+    if view.waiting is not None:
+        expected["waiting"] = ("bool",)
+    if spec.situations or view.situation is not None:
+        expected["situation"] = ("int32", q)
     for name in view.masks:
         table = [max(heads[name].rows) + 1] if heads[name].rows else []
         expected[f"masks.{name}"] = ("bool", *table, heads[name].count(view), s)
@@ -282,6 +288,8 @@ def _check_outcome_types(spec: Spec, outcome: Outcome, games: int) -> None:
         expected["built"] = ("int32", spec.players)
     if outcome.built_at is not None:
         expected["built_at"] = ("float32", spec.players, 2)
+    if outcome.elapsed is not None:
+        expected["elapsed"] = ("float32", spec.players)
     _check_arrays("outcome", outcome, (games,), expected)
 
 

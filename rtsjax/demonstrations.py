@@ -22,7 +22,7 @@ from . import devices
 from .arena import tournament
 from .arena.match import Arena, Fixture, Weights
 from .config import Imitate, make_env
-from .env import Env, ImitationTools, Shown, tools_of
+from .env import Env, ImitationTools, Shown, kaggle_tools, tools_of
 from .errors import UserError, check_choice
 from .policy import Policy
 from .store.checkpoints import find_checkpoint
@@ -184,7 +184,7 @@ class Sources:
         """Agent files leave replays, which wait in the cache until they are decoded."""
         paths = {key: cache.folder / f"{key}.replay.json" for key in todo}
         keys = [key for key, path in paths.items() if not path.exists()]
-        results: Any = tools_of(self._env, "An agent file").play_outside(
+        results: Any = kaggle_tools(self._env, "An agent file").play_outside(
             self._env,
             agents,
             [todo[key] for key in keys],

@@ -48,7 +48,8 @@ class Head:
     A `choice` picks one of the named `options`. A `pointer` picks 0 for nothing, or 1 + the index
     of an entity among the slot's candidates, so it has 1 + K options. A `cell` picks
     row * columns + column of the view's grid. A `subset` picks one or more of the candidates. It
-    takes a column for each, which is 1 or 0, and no head can follow it.
+    takes a column for each, which is 0 for one that is left, and no head can follow it. With
+    `picks` it takes them one by one, for at most so many turns, and a column holds the turn.
 
     A head that `follows` an earlier one is used only when that picked something other than 0.
     With `rows` it has a table of masks instead, and each option of that earlier choice names
@@ -62,6 +63,7 @@ class Head:
     hints: tuple[float, ...] = ()  # And, for a pointer, this times each pair feature.
     follows: str | None = None
     rows: tuple[int, ...] = ()
+    picks: int = 0
 
     def count(self, view: "Observation") -> int:
         """The number of options."""
@@ -120,6 +122,7 @@ class Spec:
     crop_features: tuple[str, ...] = ()
     secret_features: tuple[str, ...] = ()
     builds: tuple[str, ...] = ()  # What `Outcome.built` counts from 1. Goals are made of these.
+    situations: tuple[str, ...] = ()  # What `Observation.situation` counts. A goal may name some.
     tile_structures: tuple[str, ...] = ()  # What `Observation.tiles` counts from 1, if it is given.
 
 
@@ -143,6 +146,8 @@ class Observation(NamedTuple):
     secrets: jax.Array | None = None  # float32 [Q, features]: what only a critic may read
     goal: jax.Array | None = None  # float32 [Q, features]: added by `Pursuit`, not by a game
     tiles: jax.Array | None = None  # uint16 [rows, columns]: `grid`, finer; see `rtsjax.tiles`
+    waiting: jax.Array | None = None  # bool: this is not the view's turn, so its memory stays
+    situation: jax.Array | None = None  # int32 [Q]: such as the map and match-up; fixed for a game
 
 
 class Outcome(NamedTuple):
@@ -161,6 +166,8 @@ class Outcome(NamedTuple):
     stats: dict[str, jax.Array]  # int32 [B]: counts of events, to be summed and logged
     built: jax.Array | None = None  # int32 [B, P]: 1 + the place in `spec.builds` of a build, or 0
     built_at: jax.Array | None = None  # float32 [B, P, 2]: its x and y, if a goal should hold them
+    # float32 [B, P]: how long the step took, in the unit that `algo.gamma` is for. By default, 1.
+    elapsed: jax.Array | None = None
 
     @property
     def fault(self) -> jax.Array:
@@ -249,6 +256,17 @@ class Env(ABC):
         """Make, on the host, the NumPy arrays that one game starts from, such as its map."""
         return np.int32(seed % 2**31)
 
+    def bot_names(self) -> tuple[str, ...]:
+        """Those of `spec`. An env may know them before it knows the rest."""
+        return self.spec.bots
+
+    def settle(self, earlier: Mapping[str, Any]) -> dict[str, Any]:
+        """Fill in the settings that the engine decides, and return them for a run to store.
+
+        `earlier` are the settings of the run that is resumed or built on, which come first.
+        """
+        return {}
+
     def seating(self, players: int) -> "Env":
         """The env for a match of so many agents. One whose seats are costly makes room here."""
         return self
@@ -290,10 +308,9 @@ class Env(ABC):
 
 
 class Tools(Protocol):
-    """What only a game knows: its replay format, outside agents and competition. A module fits."""
+    """What only a game knows: its replay format. A module fits."""
 
     EVALUATION: Mapping[str, Any]  # Env settings that replace the shortcuts of training.
-    EXPORTS: tuple[str, ...]  # ("kaggle",) if `write_submission` works.
     SUFFIX: str  # Of a replay's file name.
 
     def save_replay(
@@ -307,8 +324,18 @@ class Tools(Protocol):
     def verify_replay(self, path: Path) -> str:
         """Play a replay again and sum it up, or raise a `UserError` at the first difference."""
 
+
+@runtime_checkable
+class ViewTools(Protocol):
+    """What `Tools` may add, for `rtsjax.replay view`."""
+
     def view_replays(self, paths: Sequence[Path], policy: "Policy | None" = None) -> str:
         """One HTML page."""
+
+
+@runtime_checkable
+class KaggleTools(Protocol):
+    """And for a competition, whose agents are files."""
 
     def play_outside(
         self,
@@ -339,7 +366,7 @@ class Tools(Protocol):
 
 @runtime_checkable
 class FilmTools(Protocol):
-    """What `Tools` may add, for videos."""
+    """And for videos."""
 
     def film_replays(
         self, paths: Sequence[Path], policy: "Policy | None", out: Path, comment: str
@@ -368,6 +395,12 @@ def tools_of(env: Env, wanted: str) -> Tools:
         raise UserError(
             f"{wanted} needs tools that {env.spec.game} does not have. {env.WITHOUT_TOOLS}"
         )
+    return tools
+
+
+def kaggle_tools(env: Env, wanted: str) -> KaggleTools:
+    if not isinstance(tools := env.tools(), KaggleTools):
+        raise UserError(f"{wanted} is for a Kaggle competition, and {env.spec.game} has none.")
     return tools
 
 

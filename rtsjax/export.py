@@ -80,12 +80,12 @@ def _write(config: Export, path: Path) -> str:
 
 def _submit(config: Export, path: Path) -> dict[str, object]:
     """Likewise for a submission, which may have an original for each number of players."""
-    from .env import tools_of
+    from .env import kaggle_tools
     from .policy import load
     from .store import formats
 
     policy = load(config.run)
-    tools = tools_of(policy.make_env(), "format=kaggle")
+    tools = kaggle_tools(policy.make_env(), "format=kaggle")
     for players in config.adapters:
         check_choice("N in adapters.N", players, [*map(str, policy.spec.player_counts)])
     adapters = {int(players): load(run) for players, run in config.adapters.items()}

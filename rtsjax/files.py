@@ -1,4 +1,4 @@
-"""JSON files, read as people save them. Engines' code imports this, so it must not import JAX."""
+"""Files, read as people save them. Engines' code imports this, so it must not import JAX."""
 
 import gzip
 import json
@@ -9,27 +9,34 @@ from typing import Any
 
 from .errors import UserError
 
+CUT_OFF = "is cut off: it ends too early. Download or copy it again."
 
-def read_json(path: Path, max_bytes: int, max_values: int) -> Any:
-    """JSON, gzipped or not, in any UTF. The limits apply after unpacking."""
-    cut_off = UserError(f"{path} is cut off: it ends too early. Download or copy it again.")
+
+def read_bytes(path: Path, count: int) -> bytes:
+    """The first `count` bytes of a file that is not empty, unpacked if it is gzipped."""
     try:
         with path.open("rb") as file:
             packed = file.peek(2)[:2] == b"\x1f\x8b"
-            raw = (gzip.GzipFile(fileobj=file) if packed else file).read(max_bytes + 1)
+            raw = (gzip.GzipFile(fileobj=file) if packed else file).read(count)
     except EOFError:
-        raise cut_off from None
+        raise UserError(f"{path} {CUT_OFF}") from None
     except (gzip.BadGzipFile, zlib.error) as error:
         raise UserError(f"{path} is a damaged gzip file: {error}.") from None
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from None
+    if not raw:
+        raise UserError(f"{path} is empty. Download or copy it again.")
+    return raw
+
+
+def read_json(path: Path, max_bytes: int, max_values: int) -> Any:
+    """JSON, gzipped or not, in any UTF. The limits apply after unpacking."""
+    raw, cut_off = read_bytes(path, max_bytes + 1), UserError(f"{path} {CUT_OFF}")
     if len(raw) > max_bytes or sum(map(raw.count, (b",", b"[", b"{"))) > max_values:
         raise UserError(
             f"{path} is too large to read: the limit is {max_bytes >> 20} MiB unpacked "
             f"and {max_values:,} values."
         )
-    if not raw:
-        raise UserError(f"{path} is empty. Download or copy it again.")
     try:
         return json.loads(raw)  # Given bytes, it detects the encoding and skips a BOM.
     except json.JSONDecodeError as error:

@@ -1,8 +1,10 @@
 """Strategy goals (z): what a player is asked to build, and the file that lists them."""
 
 import json
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -28,7 +30,7 @@ class Goals:
     blank: float = 0.15  # This part of the players gets none.
     order: float = 1.0  # The weights of the rewards for the build order,
     built: float = 0.25  # and for the set of things built.
-    span: int | None = None  # The latter halves after so many steps, twice, and then stops.
+    span: int | None = None  # The latter halves after so long, twice, and then stops.
 
     def __post_init__(self) -> None:
         check("goals.blank", self.blank, 0, 1)
@@ -41,19 +43,22 @@ class Goal(NamedTuple):
     order: Any  # int32 [LENGTH]: 1 + a place in `spec.builds`, and 0 after the last
     places: Any  # float32 [LENGTH, 2]: where each was built, or NaN
     built: Any  # bool [len(spec.builds)]
-    steps: Any  # int32: the length of the game that it comes from
+    steps: Any  # int32: the length of the game that it comes from, as `Outcome.elapsed` counts
+    fits: Any  # bool [len(spec.situations), or 1]: where it may be drawn
 
 
-def extract(spec: Spec, built: np.ndarray, places: np.ndarray | None = None) -> dict[str, Any]:
-    """A file's entry for one player's game, given its `Outcome.built` [T] and `built_at`."""
-    steps = np.flatnonzero(built)
-    names = [spec.builds[kind - 1] for kind in built[steps]]
-    entry = {"order": names[:LENGTH], "built": sorted(set(names)), "steps": len(built)}
-    return entry if places is None else entry | {"places": places[steps[:LENGTH]].tolist()}
+def entry(
+    names: Sequence[str], steps: float, places: Any = None, situation: str | None = None
+) -> dict[str, Any]:
+    """What a file holds of one player's game, given all that it built, and where."""
+    content = {"order": [*names[:LENGTH]], "built": sorted(set(names)), "steps": math.ceil(steps)}
+    if places is not None:
+        content["places"] = np.asarray(places)[:LENGTH].tolist()
+    return content if situation is None else content | {"situation": situation}
 
 
-def write(path: Path, spec: Spec, entries: Mapping[str, Any]) -> None:
-    content = {"format_version": FORMAT_VERSION, "game": spec.game, "goals": entries}
+def write(path: Path, game: str, entries: Mapping[str, Any]) -> None:
+    content = {"format_version": FORMAT_VERSION, "game": game, "goals": entries}
     write_atomically(path, json.dumps(content, indent=1))
 
 
@@ -81,6 +86,11 @@ def read(config: Goals, spec: Spec) -> dict[str, Goal]:
         except (UserError, KeyError, TypeError, ValueError, OverflowError) as error:
             why = error if isinstance(error, UserError) else "See docs/recipes.md for the format."
             raise UserError(f"The goal {name!r:.60} in {path} is malformed. {why}") from None
+    if not any(goal.fits.any() for goal in goals.values()):
+        raise UserError(
+            f"No goal in {path} is for a situation of this env, such as {spec.situations[0]}. "
+            "A goal's situation may hold the wildcard *."
+        )
     return goals
 
 
@@ -95,4 +105,6 @@ def parse(spec: Spec, entry: Mapping[str, Any]) -> Goal:
     kinds[: len(order)] = [1 + spec.builds.index(name) for name in order]
     if "places" in entry:
         places[: len(order)] = np.array(entry["places"], np.float32).reshape(len(order), 2)
-    return Goal(kinds, places, np.array([name in built for name in spec.builds]), np.int32(steps))
+    fits = [fnmatchcase(name, entry.get("situation", "*")) for name in spec.situations] or [True]
+    wanted = np.array([name in built for name in spec.builds])
+    return Goal(kinds, places, wanted, np.int32(steps), np.array(fits))

@@ -36,7 +36,9 @@ def _imitate(arguments: list[str]) -> int:
         return 0
 
     from .cloner import Cloner  # After the config, whose mistakes should not wait for this.
+    from .prior import settle
 
+    settle(config, env)
     cloner = Cloner(config, env)
     if (paused := cloner.run()) is not None:
         return paused

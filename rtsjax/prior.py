@@ -16,7 +16,7 @@ from .nets.network import Network
 from .policy import Policy, describe, load
 from .store import autoencoders
 from .store.checkpoints import Checkpoints, find_checkpoint, read_item, restore_item
-from .store.run import has_checkpoint, writing
+from .store.run import has_checkpoint, read_config, writing
 from .tiles import SnapshotTools
 
 POLICIES = "policies"  # In a run folder.
@@ -25,6 +25,15 @@ FIRST_ONLY = ("init", "init_heads", "init_optimizer", "autoencoder")  # Keys tha
 
 def resumes(config: PolicyRun) -> bool:
     return has_checkpoint(Path(config.run_dir).expanduser())
+
+
+def settle(config: PolicyRun, env: Env) -> None:
+    """Fix what the env leaves to its engine, as the run began with it or as `init` had it."""
+    if resumes(config):
+        earlier = read_config(Path(config.run_dir).expanduser())
+    else:
+        earlier = load(config.init).config if config.init else {}
+    config.env |= env.settle(earlier.get("env", {}))
 
 
 def initial_params(config: PolicyRun, env: Env, network: Network) -> Tree:

@@ -23,16 +23,16 @@ class Trail(NamedTuple):
     placed: jax.Array  # int32: builds so far, up to LENGTH
     row: jax.Array  # float32 [1 + LENGTH]: from those, the edit distance to each start of the order
     built: jax.Array  # bool [len(spec.builds)]
-    age: jax.Array  # int32: steps
+    age: jax.Array  # float32: the sum of `Outcome.elapsed`
 
 
 def begin(goal: jax.Array, kinds: int) -> Trail:
-    zero = jnp.int32(0)
-    return Trail(goal, zero, jnp.arange(1.0 + LENGTH, dtype="f"), jnp.zeros(kinds, bool), zero)
+    row = jnp.arange(1.0 + LENGTH, dtype="f")
+    return Trail(goal, jnp.int32(0), row, jnp.zeros(kinds, bool), jnp.float32(0))
 
 
 def build(trail: Trail, goal: Goal, kind: jax.Array, place: jax.Array) -> Trail:
-    """One step later, in which `kind` was built, or 0. A match in the wrong place costs too."""
+    """After a step in which `kind` was built, or 0. A match in the wrong place costs too."""
     error = jnp.nan_to_num(jnp.linalg.norm(goal.places - place, axis=-1))
     change = jnp.where(goal.order == kind, jnp.minimum(error / 5, 0.8), 1)
     row = (trail.row + 1).at[1:].min(trail.row[:-1] + change)
@@ -43,7 +43,6 @@ def build(trail: Trail, goal: Goal, kind: jax.Array, place: jax.Array) -> Trail:
         placed=trail.placed + counts,
         row=jnp.where(counts, row, trail.row),
         built=trail.built | (kind - 1 == jnp.arange(len(trail.built))),
-        age=trail.age + 1,
     )
 
 
@@ -79,7 +78,7 @@ class Pursuit(Env):
     def reset(self, keys: jax.Array, settings: Settings) -> tuple[State, Observation]:
         keys, own = jax.vmap(jax.random.split, out_axes=1)(keys)
         game, observation = self._env.reset(keys, settings)
-        state = State(game, self._begin(own, settings), jnp.zeros(len(keys), bool))
+        state = State(game, self._begin(own, settings, observation), jnp.zeros(len(keys), bool))
         return state, self._show(state.trails, observation)
 
     def step(
@@ -91,11 +90,14 @@ class Pursuit(Env):
         kind, place = outcome.built * outcome.valid, outcome.built_at
         place = jnp.full((*kind.shape, 2), jnp.nan, jnp.float32) if place is None else place
         trails, reward, counts = jax.vmap(jax.vmap(self._advance))(state.trails, kind, place)
+        trails = trails._replace(
+            age=trails.age + (1 if outcome.elapsed is None else outcome.elapsed)
+        )
         outcome = outcome._replace(
             reward=jnp.concatenate([outcome.reward, outcome.valid[..., None] * reward], axis=-1),
             stats=outcome.stats | {k: v.sum(axis=1, dtype=jnp.int32) for k, v in counts.items()},
         )
-        trails = choose(state.done, self._begin(own, settings), trails)
+        trails = choose(state.done, self._begin(own, settings, observation), trails)
         return State(game, trails, outcome.done), self._show(trails, observation), outcome
 
     def level(self, seed: int) -> Tree:
@@ -113,10 +115,13 @@ class Pursuit(Env):
     def _goal(self, trail: Trail) -> Goal:
         return jax.tree.map(lambda leaf: jnp.asarray(leaf)[trail.goal], self._goals)
 
-    def _begin(self, keys: jax.Array, settings: Settings) -> Trail:
+    def _begin(self, keys: jax.Array, settings: Settings, view: Observation) -> Trail:
+        """Each player draws among the goals that fit its situation. With none, it gets none."""
         draw = partial(jax.random.uniform, shape=(2, self.spec.players), dtype=jnp.float32)
         which, whether = jax.vmap(draw, out_axes=1)(keys)
-        goal = (which * self._blank).astype(jnp.int32)
+        situation = 0 if view.situation is None else view.situation.reshape(which.shape)
+        counts = jnp.asarray(self._goals.fits[:-1].T.cumsum(axis=1), jnp.int32)[situation]
+        goal = (counts <= which[..., None] * counts[..., -1:]).sum(axis=-1, dtype=jnp.int32)
         goal = jnp.where(whether < self._config.blank, self._blank, goal)
         if settings.goal is not None:
             goal = jnp.where(settings.goal < 0, goal, settings.goal)
@@ -129,7 +134,7 @@ class Pursuit(Env):
     ) -> tuple[Trail, jax.Array, dict[str, jax.Array]]:
         config, goal = self._config, self._goal(before)
         after = build(before, goal, kind, place)
-        spans = jnp.minimum(before.age // config.span, 3) if config.span else 0
+        spans = jnp.minimum(before.age // config.span, 3).astype(jnp.int32) if config.span else 0
         weights = jnp.array([config.order, config.built * jnp.array([1, 0.5, 0.25, 0])[spans]], "f")
         gain = distances(before, goal) - distances(after, goal)
         counted = (kind > 0) & (goal.steps > 0)

@@ -80,7 +80,7 @@ def _verify(paths: list[Path], config: Verify) -> int:
 
 
 def _view(paths: list[Path], config: View) -> int:
-    from .env import FilmTools
+    from .env import FilmTools, ViewTools
     from .policy import load
     from .store.run import write_atomically
 
@@ -95,6 +95,8 @@ def _view(paths: list[Path], config: View) -> int:
         raise UserError(
             f"{games[tools]} and {games[others[0]]} are of different games. View them separately."
         )
+    if not isinstance(tools, ViewTools):
+        raise UserError(f"The game of {files[0]} has no viewer here. Open it in the game itself.")
     if video and not isinstance(tools, FilmTools):
         raise UserError(f"The game of {files[0]} has no videos. Choose an out= that ends in .html.")
     policy = load(config.agent) if config.agent else None

@@ -40,6 +40,7 @@ def _train(arguments: list[str]) -> int:
 
     from . import hosts
     from .config import build, parse, take_group, train_config
+    from .env import KaggleTools, ViewTools
 
     if "--cfg" in arguments:
         config, _ = train_config([argument for argument in arguments if argument != "--cfg"])
@@ -52,8 +53,10 @@ def _train(arguments: list[str]) -> int:
 
         # After the config, whose mistakes should not wait for these.
         from .league_trainer import LeagueTrainer
+        from .prior import settle
         from .trainer import Trainer
 
+        settle(config, env)
         trainer = (LeagueTrainer if config.league.mains else Trainer)(config, env)
         if (paused := trainer.run()) is not None:
             return paused
@@ -64,8 +67,9 @@ def _train(arguments: list[str]) -> int:
     commands = [f"evaluate env={name} {agents} games=100"]
     if tools := env.tools():
         commands[0] += " replays=games"
+    if tools and isinstance(tools, ViewTools):
         commands.append(f"replay view games/game_0000{tools.SUFFIX} agent={run} out=game.html")
-    if tools and "kaggle" in tools.EXPORTS:
+    if isinstance(tools, KaggleTools):
         commands.append(f"export run={run} format=kaggle out=submission.tar.gz")
     else:
         commands.append(f"export run={run} format=orbax out=policy")

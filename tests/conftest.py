@@ -27,6 +27,7 @@ gc.set_threshold(50_000)  # Tracing makes many objects that last, and each colle
 # These files take longest. They start first, so that the workers finish together.
 LONG = (
     "tests/test_hosts.py",
+    "tests/envs_bridged/starcraft2/test_training.py",
     "tests/test_train.py",
     "tests/envs_bridged/test_orbitwars.py",
     "tests/learn/test_learner.py",
@@ -70,6 +71,11 @@ def replay_dir() -> Path:
 @pytest.fixture(scope="session")
 def map_dir() -> Path:
     return shared("openfront_maps", "OpenFront's maps")
+
+
+@pytest.fixture(scope="session")
+def capture_dir() -> Path:
+    return shared("starcraft2", "StarCraft II's captures")
 
 
 @pytest.fixture(scope="module")

@@ -93,21 +93,53 @@ def test_goals_are_drawn_for_each_player_and_sometimes_blanked():
     assert (drawn[:, 0] == drawn[:, 1]).mean() == pytest.approx(0.36, abs=0.05)
 
 
+class Sided(Builder):
+    """The first seat is in one situation and the second in another. A step takes 2."""
+
+    spec = replace(Builder.spec, situations=("north/AvB", "north/BvA"))
+
+    def step(self, state, action, keys, settings):
+        after, view, outcome = super().step(state, action, keys, settings)
+        return after, view, outcome._replace(elapsed=jnp.full(outcome.valid.shape, 2.0))
+
+    def _observe(self, state):
+        view = super()._observe(state)
+        return view._replace(situation=jnp.arange(2)[:, None] + 0 * view.seated)
+
+
+def test_a_goal_is_drawn_only_where_it_fits_and_lasts_by_the_games_clock():
+    patterns = ("south/*", "*/AvB", "south/BvA", "north/A*")
+    wanted = [
+        goals.parse(Sided.spec, {"order": "aa", "steps": 2, "situation": p}) for p in patterns
+    ]
+    env, keys = (
+        pursuit.Pursuit(Sided(), wanted, Goals(blank=0)),
+        jax.random.split(jax.random.key(0), 40),
+    )
+    settings = training_settings(stack_levels([env.level(0)]), 40)
+    state, _ = env.reset(keys, settings)
+    assert [set(seat.tolist()) for seat in state.trails.goal.T] == [{1, 3}, {4}]
+    for expected in (0.5, 0):
+        state, _, outcome = env.step(
+            state, np.tile(np.int32([1, 0]), (40, 2, 1, 1)), keys, settings
+        )
+        assert (outcome.reward[:, 0, 2] == expected).all()
+
+
 def test_the_wrapped_game_keeps_the_contract():
     env, *_ = start([{"order": "ab"}], Goals())
     rtsjax.check_env(env)
 
 
 @pytest.mark.parametrize("encode", [str.encode, lambda text: gzip.compress(text.encode("utf-16"))])
-def test_a_goal_is_extracted_from_a_game_and_read_back(tmp_path, encode):
-    built, path = np.array([0, 2, 0, 1, *[2] * 20, 4]), tmp_path / "my goals.json"
-    places = np.arange(50.0).reshape(25, 2)
-    goals.write(path, SPEC, {"won": goals.extract(SPEC, built, places)})
+def test_a_goal_is_written_and_read_back(tmp_path, encode):
+    built, path = ["b", "a", *["b"] * 20, "d"], tmp_path / "my goals.json"
+    goals.write(path, SPEC.game, {"won": goals.entry(built, 24.5, np.arange(46.0).reshape(23, 2))})
     path.write_bytes(encode(path.read_text()))
     found = goals.read(Goals(str(path), only=["c"]), SPEC)
     assert found["c"].order.tolist() == [3] * 20
     assert found["won"].order.tolist() == [2, 1, *[2] * 18]
-    assert found["won"].places[:2].tolist() == [[2, 3], [6, 7]]
+    assert found["won"].places[:2].tolist() == [[0, 1], [2, 3]]
     assert (found["won"].built.tolist(), found["won"].steps) == ([True, True, False, True], 25)
 
 

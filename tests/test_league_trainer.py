@@ -93,7 +93,7 @@ def seed(tmp_path):
 @pytest.fixture
 def arguments(seed):
     """A crowded league with a recurrent seed, which also teaches, and an exploiter with a goal."""
-    goals.write(seed / "goals.json", Builder.spec, {"b": {"order": ["b"] * 20}})
+    goals.write(seed / "goals.json", Builder.spec.game, {"b": {"order": ["b"] * 20}})
     return [
         *(*SMALL, "env=builder", "env.turns=20", "devices=2", "league=pfsp", "league.mains=2"),
         *(f"league.seeds=[{seed}]", f"teacher={seed}", "league.loaded=3", "league.max_snapshots=2"),

@@ -107,10 +107,9 @@ def test_a_run_starts_from_a_policy_that_fits_and_resumes_without_it(tmp_path, c
     state = read_item(second / "checkpoints" / "1", "state")
     chex.assert_trees_all_equal(state["last_best"], weights)
     shutil.rmtree(first)
-    for exports, offered in [((), "orbax"), (("kaggle",), "kaggle")]:
-        monkeypatch.setattr(
-            Toy, "tools", lambda _, e=exports: SimpleNamespace(EXPORTS=e, SUFFIX="")
-        )
+    competing = {"play_outside": print, "write_submission": print}
+    for more, offered in [({}, "orbax"), (competing, "kaggle")]:
+        monkeypatch.setattr(Toy, "tools", lambda _, m=more: SimpleNamespace(SUFFIX="", **m))
         assert train.main([*arguments, f"total_steps={2 * STEPS}"]) == 0
         assert f"format={offered}" in capsys.readouterr().out.splitlines()[-1]
     assert saved(second) == [1, 2]

@@ -1,2 +1,2 @@
 # PPO is what the defaults in rtsjax/learn/config.py describe.
-epochs: 1
+{}

@@ -2,9 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NoReturn
-
-from rtsjax.errors import UserError
+from typing import Any
 
 from . import records
 from .demonstrations import demonstrate
@@ -14,7 +12,6 @@ from .records import recognises
 from .viewer import view_replays
 
 EVALUATION: dict[str, Any] = {}
-EXPORTS = ()
 SUFFIX = ".json"
 
 __all__ = ["demonstrate", "film_replays", "play_live", "recognises", "view_replays"]
@@ -29,11 +26,3 @@ def save_replay(env: Any, path: Path, seed: int, names: Sequence[str], moves: An
 
 def verify_replay(path: Path) -> str:
     return records.verify(None, path)
-
-
-def play_outside(*_: Any, **__: Any) -> NoReturn:
-    raise UserError("OpenFront takes no agent files. Name policies and built-in bots in agents=.")
-
-
-def write_submission(*_: Any, **__: Any) -> NoReturn:
-    raise UserError("OpenFront has no Kaggle competition. Use format=orbax or format=stablehlo.")

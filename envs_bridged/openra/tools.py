@@ -1,8 +1,6 @@
 """What the framework's commands may ask of OpenRA: see `rtsjax.env.Tools`."""
 
-from typing import Any, NoReturn
-
-from rtsjax.errors import UserError
+from typing import Any
 
 from .demonstrations import demonstrate
 from .live import play_live
@@ -11,7 +9,6 @@ from .replays import save_replay, verify_replay
 from .viewer import view_replays
 
 EVALUATION: dict[str, Any] = {}
-EXPORTS = ()
 
 __all__ = [
     "SUFFIX",
@@ -22,11 +19,3 @@ __all__ = [
     "verify_replay",
     "view_replays",
 ]
-
-
-def play_outside(*_: Any, **__: Any) -> NoReturn:
-    raise UserError("OpenRA takes no agent files. Name policies and built-in bots in agents=.")
-
-
-def write_submission(*_: Any, **__: Any) -> NoReturn:
-    raise UserError("OpenRA has no Kaggle competition. Use format=orbax or format=stablehlo.")

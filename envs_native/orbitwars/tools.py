@@ -12,12 +12,10 @@ from .viewer import view_replays
 
 # Several times the fleets that policies or bots keep in flight, so that no launch is dropped.
 EVALUATION = {"fleet_capacity": 2048}
-EXPORTS = ("kaggle",)
 SUFFIX = ".json"
 
 __all__ = [
     "EVALUATION",
-    "EXPORTS",
     "SUFFIX",
     "demonstrate",
     "play_outside",

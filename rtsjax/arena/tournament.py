@@ -10,7 +10,7 @@ import jax
 
 from rtsjax import devices
 from rtsjax.config import make_env
-from rtsjax.env import Env, tools_of
+from rtsjax.env import Env, kaggle_tools, tools_of
 from rtsjax.errors import UserError
 from rtsjax.goals import Goals, read
 from rtsjax.policy import Policy, load
@@ -42,16 +42,16 @@ def gather(
 
 def find(name: str, env: Env, key: str = "agents") -> Policy | Path | str:
     """A policy, an agent file or a bot. `key` is where the user gave the name."""
-    if name in env.spec.bots:
+    if name in env.bot_names():
         return name
     path = Path(name).expanduser()
     if path.is_file() or (path / "main.py").is_file():
-        tools_of(env, f"The agent file {name}")
+        kaggle_tools(env, f"The agent file {name}")
         return path
     if not name or not (path.exists() or name.startswith("pretrained:")):
         raise UserError(
             f"{key}: {name!r} is neither a file, a folder nor a built-in bot "
-            f"({', '.join(env.spec.bots)})."
+            f"({', '.join(env.bot_names())})."
         )
     return load(name)
 
@@ -74,7 +74,7 @@ def play(
     goals = goals or Goals()
     pursued = pursuing(env, [*read(goals, env.spec).values()], goals)
     if files:  # First, so that a bad file is refused before anything is compiled.
-        results: Any = tools_of(env, "An agent file").play_outside(
+        results: Any = kaggle_tools(env, "An agent file").play_outside(
             env,
             agents,
             [fixtures[number] for number in outside],

@@ -74,6 +74,7 @@ class Algo:
     weight_decay: float = 0.01  # For adamw and muon.
     max_grad_norm: float = 1.0
     freeze: list[str] = field(default_factory=list)  # Layers that do not learn, such as `encoder`.
+    cloning: dict[str, float] = field(default_factory=dict)  # In imitation, each head's weight.
     last_best: LastBest = field(default_factory=LastBest)
     teacher: Teacher = field(default_factory=Teacher)
 
@@ -104,6 +105,8 @@ class Algo:
         self.teacher.value.validate("algo.teacher.value")
         for name, weight in self.teacher.heads.items():
             check(f"algo.teacher.heads.{name}", weight, 0)
+        for name, weight in self.cloning.items():
+            check(f"algo.cloning.{name}", weight, 0)
         if self.critic == "winner" and self.reward != "win":
             raise UserError("algo.critic=winner knows only who wins: add algo.reward=win.")
 

@@ -9,8 +9,8 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from rtsjax.env import Head, split_action, to_players, to_slots
-from rtsjax.nets import categorical, subsets
+from rtsjax.env import Head, Observation, split_action, to_players, to_slots
+from rtsjax.nets import categorical, picks, subsets
 from rtsjax.nets.network import Decision
 
 from .config import Algo
@@ -86,7 +86,7 @@ def reinforcing(
 
 
 def cloning(
-    heads: Sequence[Head], decision: Decision, batch: Batch, acting: jax.Array
+    algo: Algo, heads: Sequence[Head], decision: Decision, batch: Batch, acting: jax.Array
 ) -> tuple[jax.Array, dict[str, jax.Array]]:
     """Likewise on demonstrations, which have no `log_prob`: minus their log-likelihood.
 
@@ -94,21 +94,31 @@ def cloning(
     predict, so `moves` is about the first head only where that was shown something other than 0.
     """
     terms = {"loss/cloning": -jnp.sum(decision.log_prob, where=acting)}
-    columns = split_action(heads, batch.observation, batch.action)
+    total, columns = terms["loss/cloning"], split_action(heads, batch.observation, batch.action)
     for column, head in enumerate(heads):
         name, log_probs = head.name, decision.log_probs[head.name]
-        shown = head.offers(batch.observation, columns[name])
-        if head.kind == "subset":
-            right = (subsets.likeliest(log_probs) == shown).all(axis=-2)
-        else:
-            right = (shown & categorical.one_hot(log_probs.argmax(-2), shown.shape[-2])).any(-2)
-        cases = {name: acting & decision.used[name]}
+        shown, likeliest = _compare(head, batch.observation, columns[name], log_probs)
+        right, cases = (shown == likeliest).all(axis=-2), {name: acting & decision.used[name]}
+        if name in algo.cloning:
+            own = jnp.sum(log_probs, where=shown & cases[name][..., None, :])
+            total -= (algo.cloning[name] - 1) * own
         if column == 0:
             own = batch.action[..., : head.width(batch.observation)]
             cases["moves"] = acting & (own > 0).any(axis=-1)
         for case, asked in cases.items():
             terms |= {f"right/{case}": (asked & right).sum(), f"asked/{case}": asked.sum()}
-    return terms["loss/cloning"], terms
+    return total, terms
+
+
+def _compare(head: Head, view: Observation, column: jax.Array, log_probs: jax.Array) -> tuple:
+    """The options that were shown and the likeliest ones, as flags in the shape of `log_probs`."""
+    if head.picks:
+        return picks.shown(column, head.picks), picks.likeliest(log_probs, head.count(view))
+    if head.kind == "subset":
+        taken = column > 0, subsets.likeliest(log_probs)
+        return tuple(jnp.concatenate([~flags, flags], axis=-2) for flags in taken)
+    best = categorical.one_hot(log_probs.argmax(axis=-2), log_probs.shape[-2])
+    return head.offers(view, column), best
 
 
 def loss(
@@ -138,8 +148,10 @@ def loss(
             optax.sigmoid_binary_cross_entropy(decision.win_logit, batch.win_target)
         ),
     }
-    policy_terms = partial(cloning, heads) if batch.log_prob is None else partial(reinforcing, algo)
-    total, own = policy_terms(decision, batch, acting)
+    if batch.log_prob is None:
+        total, own = cloning(algo, heads, decision, batch, acting)
+    else:
+        total, own = reinforcing(algo, decision, batch, acting)
     total /= jnp.maximum(counts.decisions, 1)
     terms |= {name: value / jnp.maximum(counts.decisions, 1) for name, value in own.items()}
     total += algo.win_weight * terms["loss/win"]

@@ -207,7 +207,7 @@ def summarise(spec: Spec, steps: Step) -> dict[str, jax.Array]:
     for head in spec.heads:
         used = learning & decision.used[head.name]
         if head.kind == "subset":
-            metrics[f"action/{head.name}/size"] = mean(columns[head.name].sum(axis=-2), used)
+            metrics[f"action/{head.name}/size"] = mean((columns[head.name] > 0).sum(-2), used)
             continue
         # A head with many options reports only its first, which is the idle one.
         options = head.options if len(head.options) <= 8 else head.options[:1]

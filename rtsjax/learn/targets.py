@@ -52,10 +52,11 @@ def prepare(
     outcome, acted = steps.outcome, steps.decision
     result = (outcome.terminated * jnp.where(outcome.place == 1, 1, -1)).astype(jnp.float32)
     ratio = jnp.exp(to_players(now.log_prob - acted.log_prob, steps.observation))
+    elapsed = 1 if outcome.elapsed is None else outcome.elapsed
 
     def path(value: jax.Array, final: jax.Array, reward: jax.Array, gamma: float) -> tuple:
         later = jnp.concatenate([value[1:], final[None]])
-        discount = jnp.float32(gamma) * ~outcome.terminated
+        discount = jnp.float32(gamma) ** elapsed * ~outcome.terminated
         return value, later, reward, discount, outcome.valid & ~outcome.done[..., None]
 
     def estimate(path: tuple) -> tuple[jax.Array, jax.Array]:
@@ -82,9 +83,7 @@ def prepare(
         (1 + win_target.clip(-1, 1)) / 2,
         steps.teacher,
     )
-    if (
-        now.parts and last.parts
-    ):  # The estimator is linear, so their advantages add up to the total's.
+    if now.parts and last.parts:  # The estimator is linear, so the parts add up to the total.
         parts = {
             name: estimate(path(now.parts[name], last.parts[name], reward, algo.gamma))[1]
             for name, reward in zip(rewards, jnp.unstack(outcome.reward, axis=-1), strict=True)

@@ -7,7 +7,6 @@ from typing import Any
 
 import grain
 import numpy as np
-from scipy.signal import lfilter
 
 from rtsjax.env import Observation, Spec, join_action, split_action
 from rtsjax.store.dataset import MASK, Game
@@ -58,7 +57,8 @@ class Windows:
     def batches(self, seed: int, *, repeat: bool) -> grain.MapDataset[Batch]:
         """Batches [algo.rollout, algo.games]. Every epoch has an order of its own."""
         order = grain.MapDataset.range(len(self)).shuffle(seed)
-        return (order.repeat() if repeat else order).batch(self._algo.games, batch_fn=self.batch)
+        epochs = 2**50 // len(self) if repeat else 1  # Grain overflows on endless batches of one.
+        return order.repeat(epochs).batch(self._algo.games, batch_fn=self.batch)
 
     def batch(self, numbers: Sequence[int]) -> Batch:
         """What these windows do not fill is not `valid`."""
@@ -101,11 +101,13 @@ class Windows:
         rows["acts"] = rows["acts"] & imitated(game, self._winners)[view][owner]
         self._widen(rows)
         won = np.reshape(game.won, (len(game.spans), -1))[view]
+        rewards, elapsed = rewards[: end - start, :, :-1], rewards[: end - start, :, -1].T
         if algo.reward == "win":
-            rewards = np.zeros_like(rewards[: end - start])
+            rewards = np.zeros_like(rewards)
             rewards[-1, :, 0] = 2 * won - 1
-        returns = lfilter([1], [1, -algo.gamma], rewards[::-1], axis=0)[::-1]
-        return rows, returns[: len(records)], won
+        clock = elapsed.cumsum(axis=-1) - elapsed
+        weights = np.triu(algo.gamma ** abs(clock[:, None] - clock[:, : len(records), None]))
+        return rows, np.einsum("qst,tqr->sqr", weights, rewards), won
 
     def _widen(self, rows: dict[str, np.ndarray]) -> None:
         """Padding moves the columns that come after a subset, and renumbers the grid's cells."""

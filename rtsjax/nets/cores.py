@@ -1,6 +1,7 @@
 """Cores give each seat a memory of its game so far."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 
 import flax.linen as nn
@@ -10,6 +11,16 @@ import jax.numpy as jnp
 from rtsjax.env import Observation
 
 from .encoders import Layer, Model, ownership
+
+Flags = tuple[jax.Array, jax.Array | None]  # An observation's `first` and `waiting`.
+
+
+def _remember(memory: jax.Array, flags: Flags, renew: Callable[[jax.Array], jax.Array]) -> tuple:
+    """The next memory, twice: as a scan's carry and as its output."""
+    first, waiting = flags
+    memory = jnp.where(first[..., None, None], 0, memory)
+    after = renew(memory)
+    return (after if waiting is None else jnp.where(waiting[..., None, None], memory, after),) * 2
 
 
 class Core(Layer):
@@ -44,14 +55,18 @@ class Lstm(Core):
             width, kernel_init=init, recurrent_kernel_init=init, dtype=self.dtype, name="cell"
         )
 
-        def step(cell: nn.Module, memory: jax.Array, first: jax.Array, seats: jax.Array) -> tuple:
-            memory = jnp.where(first[..., None, None], 0, memory)
-            carry, _ = cell(tuple(jnp.split(memory, 2, axis=-1)), seats)
-            return (jnp.concatenate(carry, axis=-1).astype(jnp.float32),) * 2
+        def step(cell: nn.Module, memory: jax.Array, flags: Flags, seats: jax.Array) -> tuple:
+            def renew(memory: jax.Array) -> jax.Array:
+                carry, _ = cell(tuple(jnp.split(memory, 2, axis=-1)), seats)
+                return jnp.concatenate(carry, axis=-1).astype(jnp.float32)
+
+            return _remember(memory, flags, renew)
 
         if seats.ndim > memory.ndim:
             step = nn.scan(step, variable_broadcast="params", split_rngs={"params": False})
-        _, memory = step(cell, memory, view.first, seats + self.sights(view, entities))
+        _, memory = step(
+            cell, memory, (view.first, view.waiting), seats + self.sights(view, entities)
+        )
         recalled = memory[..., width:].astype(self.dtype)
         return *self.recall(view, entities, seats, recalled), memory
 
@@ -76,13 +91,13 @@ class Recent(Core):
         query, key, value = (self.dense(token, width, name) for name in ("query", "key", "value"))
         row = jnp.concatenate([key, value, jnp.ones_like(key[..., :1])], -1, dtype=jnp.float32)
 
-        def push(memory: jax.Array, step: tuple[jax.Array, jax.Array]) -> tuple:
-            first, row = step
-            earlier = jnp.where(first[..., None, None], 0, memory[..., : -row.shape[-1]])
-            return (jnp.concatenate([row, earlier], axis=-1),) * 2
+        def push(memory: jax.Array, step: tuple[Flags, jax.Array]) -> tuple:
+            flags, row = step
+            kept = memory.shape[-1] - row.shape[-1]
+            return _remember(memory, flags, lambda old: jnp.concatenate([row, old[..., :kept]], -1))
 
         over_time = partial(jax.lax.scan, push) if seats.ndim > memory.ndim else push
-        memory = over_time(memory, (view.first, row))[1]
+        memory = over_time(memory, ((view.first, view.waiting), row))[1]
 
         rows = memory.reshape(-1, history, row.shape[-1]).astype(self.dtype)
         ages = self.dense(jnp.eye(history, dtype=self.dtype), 2 * width, "ages")

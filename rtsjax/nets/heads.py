@@ -11,9 +11,11 @@ from rtsjax.env import Head, Observation
 
 from .categorical import one_hot
 from .encoders import Layer
+from .picks import Scorer
 
-# Takes logits [..., options, S] and returns the option picked in each slot, or a subset's flags.
-Choose = Callable[[jax.Array], jax.Array]
+# Takes logits [..., options, S], or a scorer for a head with `picks`. Returns the option picked in
+# each slot, or a subset's flags.
+Choose = Callable[[jax.Array | Scorer], jax.Array]
 
 QUIET = 0.05  # The scale of the last layers: an untrained policy is close to its prior.
 
@@ -78,11 +80,27 @@ class Subset(Pointer):
         self, context: jax.Array, targets: Targets, view: Observation, choose: Choose
     ) -> jax.Array:
         scores, keys = self.scores(context, targets, view)
-        chosen = choose(scores).astype(self.dtype)[..., None]
-        count = chosen.sum(axis=-3)
-        mean = (chosen * _rows(keys, view.candidates)).sum(axis=-3) / jnp.maximum(count, 1)
-        summary = jnp.concatenate([mean, jnp.log1p(count)], axis=-1)
+        keys = _rows(keys, view.candidates)
+        chosen = choose(self.scorer(context, scores, keys) if self.head.picks else scores)
+        summary = jnp.concatenate(_summary(keys, chosen), axis=-1)
         return self.dense(summary, context.shape[-1], "embedding")
+
+    @nn.nowrap
+    def scorer(self, context: jax.Array, scores: jax.Array, keys: jax.Array) -> Scorer:
+        """What has been picked so far changes the scores of the rest, and of the end token."""
+        width, hidden = keys.shape[-1], nn.relu(context)
+        start, pace = (self.dense(hidden, width, name) for name in ("start", "pace"))
+        traces, wishes = self.dense(keys, width, "trace"), self.dense(keys, width, "wish", QUIET)
+        wishes = jnp.concatenate(
+            [wishes, self.dense(hidden, width, "end", QUIET)[..., None, :, :]], -3
+        )
+        scores = jnp.concatenate([scores, self.dense(hidden, 1, "nothing", QUIET).mT], axis=-2)
+
+        def score(taken: jax.Array) -> jax.Array:
+            mean, size = _summary(traces, taken)
+            return scores + (wishes * jnp.tanh(start + mean + size * pace)[..., None, :, :]).sum(-1)
+
+        return score
 
 
 class Cell(Layer):
@@ -99,6 +117,13 @@ class Cell(Layer):
         query = self.dense(nn.relu(context), cells.shape[-1], "query", QUIET)
         chosen = _rows(cells, choose(cells @ query.mT))
         return self.dense(chosen, context.shape[-1], "embedding")
+
+
+def _summary(rows: jax.Array, taken: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """The mean of those `rows` [..., K, S, width] that are `taken`, and the log of their number."""
+    taken = taken.astype(rows.dtype)[..., None]
+    count = taken.sum(axis=-3)
+    return (taken * rows).sum(axis=-3) / jnp.maximum(count, 1), jnp.log1p(count)
 
 
 def _pairs(view: Observation) -> jax.Array:

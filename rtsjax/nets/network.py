@@ -1,6 +1,6 @@
 """The one network: an encoder, a core, the spec's heads in order, and a critic."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -10,7 +10,7 @@ import numpy as np
 from rtsjax.env import Head, Observation, Tree, action_shape, join_action, split_action
 from rtsjax.errors import UserError
 
-from . import autoencoder, categorical, subsets
+from . import autoencoder, categorical, picks, subsets
 from .cores import CORES
 from .encoders import ENCODERS, Layer, draw
 from .grids import Crop, ResNet
@@ -77,21 +77,26 @@ class Network(Layer):
         assert noise is not None or action is not None, "Give either noise or an action."
         given = split_action(self.heads, view, noise if action is None else action)
 
-        def choose(logits: jax.Array) -> jax.Array:
+        def choose(logits: Any) -> jax.Array:
             nonlocal log_prob
             head = self.heads[len(columns)]
             matters, mask = head.allows(view, columns)
-            prior = np.pad(np.array(head.prior, "f"), (0, logits.shape[-2] - len(head.prior)))
-            logits, own = logits + prior[:, None], given[head.name]
-            if head.kind == "subset":
-                drawn = action is None
+            own, drawn = given[head.name], action is None
+            if head.prior:
+                prior = np.pad(np.array(head.prior, "f"), (0, logits.shape[-2] - len(head.prior)))
+                logits += prior[:, None]
+            if head.picks:
+                heat = temperature if drawn else None
+                ranks, odds, scores = picks.walk(logits, mask, own, head.picks, heat)
+                choice, columns[head.name] = ranks > 0, matters[..., None, :] * ranks
+            elif head.kind == "subset":
                 choice = subsets.sample(logits, mask, own, temperature) if drawn else own > 0
                 scores = subsets.normalise(logits, mask, choice)
                 odds = subsets.log_prob(scores, choice)
                 columns[head.name] = (matters[..., None, :] & choice).astype(jnp.int32)
             else:
                 scores = categorical.normalise(logits, mask)
-                if action is None:
+                if drawn:
                     choice = categorical.sample(scores, own, temperature)
                 else:
                     choice = _option(head, own, view)

@@ -2,7 +2,7 @@
 
 A shard is an ArrayRecord file, compressed by record. Record `step * views + view` holds the bytes
 of one NumPy row, or nothing if nobody in that view is playing. A record for each view follows,
-with the rewards of its whole game. The JSON file is written last, and marks the game as whole.
+with its rewards and durations. The JSON file is written last, and marks the game as whole.
 """
 
 import dataclasses
@@ -62,7 +62,8 @@ class Game:
         return np.dtype([(name, kind, tuple(shape)) for name, kind, shape in self.fields])
 
     def read(self, view: int, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
-        """A view's rows for these steps, and its rewards [steps, Q, rewards] from `start` on."""
+        """A view's rows for these steps, and from `start` on [steps, Q, rewards + 1]: its rewards,
+        and last how long each step took."""
         views, blank = len(self.spans), bytes(self.dtype.itemsize)
         numbers = [step * views + view for step in (*range(start, stop), self.steps)]
         reader = ArrayRecordReader(str(self.shard), READING)
@@ -149,6 +150,7 @@ class Writer:
         self._file = ArrayRecordWriter(str(self._draft), "group_size:1,zstd:1,max_parallelism:1")
         self._fields: list[Any] = []
         self._history: list[Shown] = []  # Without the large parts.
+        self._situations: list[Any] = []  # By player, if the game has them.
 
     def __enter__(self) -> Self:
         return self
@@ -167,6 +169,8 @@ class Writer:
         assert fields == (self._fields or fields), "Shapes may not change within a game."
         for view, playing in enumerate(valid.any(axis=-1)):
             self._write(b"".join(p[view].tobytes() for p in parts.values()) if playing else b"")
+        if not self._history and "situation" in parts:
+            self._situations = [self._cache.spec.situations[k] for k in parts["situation"].ravel()]
         self._fields, nothing = fields, np.empty(0)
         outcome = shown.outcome._replace(valid=valid, stats={})
         self._history.append(Shown(nothing, nothing, outcome, shown.moves, shown.inexpressible))  # type: ignore[arg-type]
@@ -182,7 +186,9 @@ class Writer:
 
         by_view, steps = whole("valid"), len(outcomes)
         valid = by_view.reshape(steps, -1)
-        rewards = (whole("reward") * valid[..., None]).reshape(*by_view.shape, -1)
+        elapsed = valid * (1 if outcomes[0].elapsed is None else whole("elapsed"))
+        rewards = np.dstack([whole("reward") * valid[..., None], elapsed])
+        rewards = rewards.reshape(*by_view.shape, -1)
         for view in range(by_view.shape[1]):
             self._write(rewards[:, view].astype(np.float32).tobytes())
         self._write(None)
@@ -191,12 +197,14 @@ class Writer:
         won = valid.any(axis=0) & (whole("place")[ends - 1, players] == 1)
         entries: list[Any] = [None] * len(players)
         if outcomes[0].built is not None:
-            built, places = whole("built") * valid, None
+            built, placed = whole("built") * valid, outcomes[0].built_at is not None
             for player in np.flatnonzero(won & built.any(axis=0)):
-                if outcomes[0].built_at is not None:
-                    places = whole("built_at")[:, player]
-                entries[player] = goals.extract(
-                    self._cache.spec, built[: ends[player], player], places
+                when = np.flatnonzero(built[:, player])
+                entries[player] = goals.entry(
+                    [self._cache.spec.builds[kind - 1] for kind in built[when, player]],
+                    elapsed[:, player].sum(),
+                    whole("built_at")[when, player] if placed else None,
+                    self._situations[player] if self._situations else None,
                 )
         played = [np.flatnonzero(column).tolist() for column in by_view.sum(axis=-1).T]
         index = {

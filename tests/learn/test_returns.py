@@ -54,7 +54,7 @@ def test_vtrace_is_the_papers_on_off_policy_data_with_endings_and_cut_offs(seed)
     np.testing.assert_allclose(found, np.concatenate(expected, axis=1), atol=1e-5)
 
 
-def prepared(algo, value, reward, *, end=None, cut=None, lost=None, ratio=1.0, mesh_size=1):
+def prepared(algo, value, reward, *, end=None, cut=None, lost=None, ratio=1.0, mesh_size=1, **rest):
     """Targets for `value` [T + 1, B, P]. A game resets after the step `end`, `cut` or `lost`."""
     time = jnp.arange(len(reward))[:, None, None] + jnp.zeros(reward.shape, int)
     cut = cut if lost is None else lost
@@ -67,6 +67,7 @@ def prepared(algo, value, reward, *, end=None, cut=None, lost=None, ratio=1.0, m
         truncated=time[..., 0] == (-9 if cut is None else cut),
         done=time[..., 0] == stop,
         stats={},
+        **rest,
     )
 
     def run(value, outcome):
@@ -85,6 +86,12 @@ def prepared(algo, value, reward, *, end=None, cut=None, lost=None, ratio=1.0, m
 VALUE = jnp.array([1.0, 2.0, 8.0, 100.0, 200.0])[:, None, None]
 REWARD = jnp.array([1.0, 1.0, 0.0, 50.0])[:, None, None]
 HALF = Algo(gamma=0.5, gae_lambda=1.0)
+
+
+def test_a_step_is_discounted_by_how_long_it_took():
+    elapsed = jnp.array([2.0, 0.0, 3.0, 1.0])[:, None, None]
+    target = prepared(HALF, VALUE, REWARD, elapsed=elapsed).value_target[:, 0, 0]
+    np.testing.assert_allclose(target, [1 + 19.75 / 4, 1 + 18.75, 150 / 8, 50 + 200 / 2])
 
 
 def test_a_cut_off_bootstraps_from_the_value_before_the_reset():

@@ -65,6 +65,21 @@ def test_a_step_is_remembered_for_the_history_and_not_into_the_next_game(core):
     assert [np.flatnonzero(game).tolist() for game in moved.any(axis=(2, 3)).T] == [[3, 4, 5], [3]]
 
 
+@pytest.mark.parametrize("name", ["lstm", "transformer"])
+def test_a_step_that_is_waited_out_is_not_remembered(core, name):
+    network = Network(
+        Model(width=8, depth=1, core=name), "float32", (Head("cue", "choice", ("a",)),)
+    )
+    steps = at(core[1], slice(3))._replace(
+        waiting=np.tile(np.arange(3)[:, None, None] == 1, (2, 1))
+    )
+    params, blank = network.initial_params(0, at(steps, 0)), network.blank_memory(at(steps, 0))
+    memory = jax.jit(network.score)(
+        params, steps, 0 * steps.candidates[..., 0, :, None], blank
+    ).memory
+    assert (memory[1] == memory[0]).all() and (memory[2] != memory[1]).any()
+
+
 def test_reinforcement_teaches_it_to_recall_a_cue():
     env, model = Recall(), Model(core="transformer", width=8, depth=1, head_width=8)
     algo = Algo(games=128, rollout=12, minibatches=2, epochs=2, learning_rate=Schedule(0.008))

@@ -17,7 +17,8 @@ from envs_bridged.openfront import film, node, records, reel, tools, viewer
 from envs_bridged.openfront.advisor import Advisor
 from envs_bridged.openfront.simulation import Setup, start_info
 from envs_native.openfront.scene import UNITS
-from rtsjax import replay
+from rtsjax import make, replay
+from rtsjax.env import kaggle_tools
 from rtsjax.errors import UserError
 
 DRIVER = """<script>
@@ -130,10 +131,8 @@ def test_a_missing_library_names_the_extra(game, tmp_path, monkeypatch, capsys):
 def test_a_record_is_never_overwritten_and_kaggle_is_refused(tmp_path):
     with pytest.raises(UserError, match="already exists"):
         write(write(tmp_path / "game.json"))
-    with pytest.raises(UserError, match="no agent files"):
-        tools.play_outside()
-    with pytest.raises(UserError, match="no Kaggle competition"):
-        tools.write_submission()
+    with pytest.raises(UserError, match="Kaggle competition, and openfront has none"):
+        kaggle_tools(make("openfront_engine"), "format=kaggle")
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="There is no chromium on PATH.")

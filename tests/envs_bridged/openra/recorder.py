@@ -32,6 +32,8 @@ def record() -> dict[str, np.ndarray]:
     for step in range(200):
         if step % 60 == 40:
             scene.raid()
+        if step == 100:
+            scene.add("tent")
         sight = Sight(*map(np.copy, game.observe(0)))
         game.advance(24)
         if step % 10 == 0 or sight.order.tobytes() not in seen:
