@@ -1,0 +1,28 @@
+# @package _global_
+# DI-star's reinforcement learning, from a supervised model as both `init` and `teacher`.
+defaults:
+  - pfsp
+  - _self_
+
+league:
+  bots: []
+  min_games: 100
+  phase_updates: 6_250_000  # 400 million steps.
+algo:
+  games: 4
+  rollout: 16
+  sequence: 16
+  minibatches: 1
+  lag: 1
+  surrogate: weighted
+  gamma: 1
+  gae_lambda: 0.8
+  upgo: 1
+  value_weight: 10
+  critic_warmup: 4000
+  entropy: {start: 1e-4, shape: constant}
+  learning_rate: {start: 1e-5, warmup: 0, shape: constant}
+  max_grad_norm: 1
+  teacher: {kl: {start: 0.002, shape: constant}}
+checkpoint:
+  every_updates: 1000

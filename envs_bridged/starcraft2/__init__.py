@@ -1,0 +1,1 @@
+"""StarCraft II, over Blizzard's protocol. It has been run against captures, not the game."""

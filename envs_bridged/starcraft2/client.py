@@ -1,0 +1,173 @@
+"""A connection to one process of the game, which is launched here or was running already."""
+
+import contextlib
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from types import ModuleType
+from typing import Any
+
+from envs_bridged.process import QUOTED, REAPER
+from rtsjax.errors import EngineError, require
+
+from . import install
+from .install import Version
+
+LOOPBACK = "127.0.0.1"
+MAX_BYTES = 2**27  # Of a response.
+OVER = "Game has already ended"  # Said to a step or an action, though the status was `in_game`.
+
+
+class Lost(EngineError):
+    """The game has died, hangs, or has dropped the connection."""
+
+
+def protocol() -> ModuleType:
+    return require("s2clientprotocol.sc2api_pb2", "starcraft2")
+
+
+class Client:
+    """Each `send` is followed by one `receive`. Any failure is an `EngineError`."""
+
+    def __init__(self, link: Any, timeout: float, stack: contextlib.ExitStack) -> None:
+        self._link, self._timeout, self._stack = link, timeout, stack
+        self._failure = require("websockets.exceptions", "starcraft2").WebSocketException
+        self._number, self._asked, self.status = 0, "", "unknown"
+        self.ask("ping")
+
+    def ask(self, name: str, **fields: Any) -> Any:
+        self.send(name, **fields)
+        return self.receive()
+
+    def send(self, name: str, **fields: Any) -> None:
+        self._number, self._asked = self._number + 1, name
+        try:
+            self._link.send(
+                protocol().Request(id=self._number, **{name: fields}).SerializeToString()
+            )
+        except (OSError, self._failure) as error:
+            raise Lost(f"StarCraft II was gone before {name}: {error}.") from None
+
+    def receive(self, others: Sequence["Client"] = ()) -> Any:
+        """The response's payload. It is None if the game ended before a step or an action.
+
+        `others` are those that the game may be waiting for.
+        """
+        name, response = self._asked, protocol().Response()
+        response.ParseFromString(self._wait(others))
+        if not response.HasField("status") or (
+            response.HasField("id") and response.id != self._number
+        ):
+            raise EngineError(f"StarCraft II's answer to {name} has no status, or another's id.")
+        self.status = protocol().Status.Name(response.status)
+        if not response.HasField(name):  # Beside a payload, `error` holds only warnings.
+            said = " ".join(response.error)
+            if name in ("step", "action") and OVER in said:
+                self.status = "ended"
+                return None
+            raise EngineError(f"StarCraft II refused {name} while {self.status}: {said}")
+        payload = getattr(response, name)
+        if hasattr(payload, "error") and payload.HasField("error"):  # Unset, it reads as an error.
+            details = getattr(payload, "error_details", "")
+            cause = f"{type(payload).Error.Name(payload.error)}. {details}".strip()
+            raise EngineError(f"StarCraft II refused {name}: {cause}")
+        return payload
+
+    def close(self) -> None:
+        """A game that was launched here ends. Any other keeps running."""
+        self._stack.close()
+
+    def _wait(self, others: Sequence["Client"]) -> bytes:
+        deadline, name = time.monotonic() + self._timeout, self._asked
+        while time.monotonic() < deadline:
+            try:
+                return self._link.recv(0.2)
+            except TimeoutError:
+                if any(other._link.close_code for other in others):
+                    raise Lost(f"Of two games, the opponent's was gone during {name}.") from None
+            except (OSError, self._failure) as error:
+                raise Lost(f"StarCraft II was gone during {name}: {error}.") from None
+        limit = f"{self._timeout:g} s (env.engines.timeout)"
+        raise Lost(f"StarCraft II did not answer {name} in {limit}.")
+
+
+def connect(
+    servers: Sequence[str], timeout: float, version: Version | None = None, human: bool = False
+) -> Client:
+    """To the first of the `servers` that is free. With none, to a game that it launches."""
+    with contextlib.ExitStack() as stack:
+        game, output = None, stack.enter_context(tempfile.TemporaryFile())
+        if not servers:
+            servers = [f"{LOOPBACK}:{(port := free_ports(1)[0])}"]
+            game = _launch(stack, port, version, human, output)
+        deadline = time.monotonic() + timeout
+        while not (link := next(filter(None, (_open(each, stack) for each in servers)), None)):
+            if (ended := game and game.poll() is not None) or time.monotonic() > deadline:
+                output.seek(max(output.seek(0, os.SEEK_END) - QUOTED, 0))
+                late = f"took no connection at {' or '.join(servers)} in {timeout:g} s"
+                said = output.read().decode(errors="replace") or "A game takes one at a time."
+                raise EngineError(
+                    f"StarCraft II {'ended as it started' if ended else late}. {said}"
+                )
+            time.sleep(0.1)
+        client = Client(link, timeout, stack)
+        if game:
+            stack.callback(_quit, link, game)
+        client._stack = stack.pop_all()
+        return client
+
+
+def free_ports(count: int) -> list[int]:
+    with contextlib.ExitStack() as stack:
+        held = [stack.enter_context(socket.create_server((LOOPBACK, 0))) for _ in range(count)]
+        return [each.getsockname()[1] for each in held]
+
+
+def _open(server: str, stack: contextlib.ExitStack) -> Any:
+    """None if it refuses, as a game does that is busy, or starting, when it may also answer 404."""
+    sockets = require("websockets.sync.client", "starcraft2")
+    failure = require("websockets.exceptions", "starcraft2").WebSocketException
+    # A game that is loading answers no ping. It never closes its end either.
+    options = {"ping_interval": None, "close_timeout": 0.5, "compression": None, "proxy": None}
+    with contextlib.suppress(OSError, EOFError, failure):
+        opening = sockets.connect(f"ws://{server}/sc2api", max_size=MAX_BYTES, **options)
+        return stack.enter_context(opening)
+    return None
+
+
+def _launch(
+    stack: contextlib.ExitStack, port: int, version: Version | None, human: bool, output: Any
+) -> subprocess.Popen:
+    program, root = install.program(version), install.root()
+    scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="rtsjax-sc2-"))
+    command = [program, "-listen", LOOPBACK, "-port", str(port)]
+    command += ["-dataDir", f"{root}{os.sep}", "-tempDir", f"{scratch}{os.sep}"]
+    if version and version.data:
+        command += ["-dataVersion", version.data.upper()]
+    if sys.platform != "linux":
+        command += ["-displayMode", str(int(human))]
+    libraries = filter(None, (os.environ.get("LD_LIBRARY_PATH"), str(root / "Libs")))
+    reaper = subprocess.Popen(REAPER, stdin=subprocess.PIPE, process_group=0)
+    stack.callback(reaper.communicate)
+    game = subprocess.Popen(
+        [*map(str, command)],
+        stdin=subprocess.DEVNULL,
+        stdout=output,
+        stderr=output,
+        env=os.environ | {"LD_LIBRARY_PATH": os.pathsep.join(libraries)},
+        process_group=reaper.pid,
+    )
+    stack.callback(game.wait)
+    stack.callback(game.kill)
+    return game
+
+
+def _quit(link: Any, game: subprocess.Popen) -> None:
+    """That request gets no answer."""
+    with contextlib.suppress(Exception):
+        link.send(protocol().Request(quit={}).SerializeToString())
+        game.wait(2)

@@ -1,0 +1,216 @@
+"""StarCraft II as one of the pool's engines. A step lasts until either agent's delay is over."""
+
+import contextlib
+import time
+import uuid
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from envs_bridged.engine import Engine, Record
+from rtsjax.errors import EngineError, UserError
+
+from . import actions, builds, client, install, match
+from .client import Client
+from .match import LEVELS, LOOPS_A_SECOND, Match
+from .sight import Sight, Sizes
+from .tables import Catalogue, Tables
+
+BOTS = ("random", *LEVELS)
+HUMAN = "human"
+RELAUNCH = 10  # Games, after which its processes are renewed. They grow with each.
+SPOOLED = 16
+SUFFIX = ".SC2Replay"
+NO_BUILD = "", np.zeros(2), 0
+
+
+@dataclass
+class Seat:
+    """An agent's side of a game."""
+
+    sight: Sight
+    situation: int
+    due: int = 0  # The loop of its next decision.
+    reported: int = 0  # Of its builds. A step has room for one, so the rest wait.
+    view: dict[str, Any] = field(default_factory=dict)
+
+    def look(self, observation: Any) -> dict[str, Any]:
+        waiting, self.view = observation.game_loop < self.due, self.sight.look(observation)
+        known = (*builds.UNITS, *self.sight.catalogue.tables["upgrades"][1:])
+        name, place, _ = next(iter(self.sight.ledger.builds[self.reported :]), NO_BUILD)
+        self.reported += bool(name)
+        return self.view | {
+            "acts": np.array([not waiting]),
+            "waiting": np.bool_(waiting),
+            "situation": np.array([self.situation], np.int32),
+            "built": np.int32(1 + known.index(name) if name else 0),
+            "built_at": place.astype(np.float32),
+        }
+
+
+def seat(sight: Sight, title: str, situations: Sequence[str]) -> Seat:
+    areas = builds.map_key(title), builds.ANYWHERE
+    names = (builds.situation(area, sight.race, sight.rival) for area in areas)
+    return Seat(sight, situations.index(next(name for name in names if name in situations)))
+
+
+@dataclass
+class Ladder(Engine):
+    """A start has `seed`, `bots` and a `token`, which tells games of one seed apart."""
+
+    tables: Tables
+    sizes: Sizes
+    situations: Sequence[str]
+    seats: int
+    maps: Sequence[Path]
+    opponents: Sequence[str]
+    races: Sequence[str]
+    rival_races: Sequence[str]  # Of the built-in AI, or of a human.
+    loops: int
+    spool: Path  # Its latest replays wait here, in case they are asked for.
+    replays: Path | None  # And all of them stay here.
+    servers: Sequence[str]
+    timeout: float
+    realtime: bool = False
+
+    def start(self) -> None:
+        self.clients: list[Client] = []
+        self._games, self._saved = 0, deque[Path]()
+        self._catalogues: dict[Path, Catalogue] = {}
+        self._connect(1)
+
+    def reset(self, start: Record) -> Record:
+        rng = self._rng = np.random.default_rng(start["seed"])
+        area = self.maps[int(rng.integers(len(self.maps)))]
+        races = [rng.choice(each) for each in (self.races, self.races, self.rival_races)]
+        drivers = [None if bot < 0 else BOTS[bot] for bot in start["bots"]]
+        self.drivers = drivers = [*drivers, rng.choice(self.opponents)][:2]
+        places = [place for place, name in enumerate(drivers) if name not in (*LEVELS, HUMAN)]
+        if not places:
+            raise UserError("The built-in AI plays only against a policy or `random`.")
+        level = next((name for name in drivers if name in LEVELS), None)
+        self._leave()
+        clients = self._connect(1 if level else 2)
+        names = ["rtsjax", "Human" if HUMAN in drivers else "rtsjax 2"]
+        ids = match.join(
+            clients,
+            area,
+            [races[0], races[3 - len(places)]],
+            level,
+            int(start["seed"]),
+            self.realtime,
+            names,
+        )
+        self._shared = not level
+        self.match = game = Match(clients[: len(places)], ids, self.realtime)
+        if area not in self._catalogues:  # A map may bring its own balance.
+            self._catalogues[area] = Catalogue(self.tables, clients[0].ask("data", **match.TABLES))
+        self.agents: dict[int, Seat] = {}  # By their place among the two players.
+        for place, *own in zip(places, game.infos, ids, game.seen, strict=False):
+            sight = Sight(self._catalogues[area], self.sizes, *own)
+            self.agents[place] = seat(sight, area.stem, self.situations)
+        self._replay, self._end = self.spool / replay_name(start), game.loop + self.loops
+        return self._frame(game.loop, {}, {})
+
+    def step(self, orders: Record) -> Record:
+        game, meant, counts = self.match, {}, {"orders": 0, "orders_failed": 0}
+        for number, (place, agent) in enumerate(self.agents.items()):
+            if game.loop < agent.due:
+                continue
+            if self.drivers[place]:
+                action = meant[place] = actions.at_random(agent.sight, agent.view, self._rng)
+            else:
+                action = meant[place] = orders["action"][place, 0]
+            command = actions.decode(agent.sight, action)
+            actions.remember(agent.sight, action, bool(command and not game.order(number, command)))
+            agent.due = game.loop + agent.sight.last.delay
+            counts["orders"] += bool(command)
+            counts["orders_failed"] += agent.sight.last.failed
+        before, agents = game.loop, self.agents.values()
+        responses = game.advance(min(self._end, *(agent.due for agent in agents)))
+        for agent, response in zip(agents, responses, strict=True):
+            if response.action_errors and not agent.sight.last.failed:  # Such as a blocked site.
+                agent.sight.last = agent.sight.last._replace(failed=True)
+                counts["orders_failed"] += 1
+        frame = self._frame(before, meant, counts)
+        if frame["truncated"] or game.over:
+            self.save_replay()
+        return frame
+
+    def save_replay(self) -> Path:
+        data = self.match.clients[0].ask("save_replay").data
+        self._replay.write_bytes(data)
+        self._saved.append(self._replay)
+        if len(self._saved) > SPOOLED and (old := self._saved.popleft()) not in self._saved:
+            old.unlink(missing_ok=True)
+        if self.replays:
+            name = f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:8]}{SUFFIX}"
+            (self.replays / name).write_bytes(data)
+        return self._replay
+
+    def close(self) -> None:
+        while self.clients:
+            self.clients.pop().close()
+
+    def _connect(self, count: int) -> list[Client]:
+        while len(self.clients) < count:
+            human = bool(self.clients) and HUMAN in self.opponents
+            self.clients.append(attend(self.servers, self.timeout, human=human))
+        return self.clients[:count]
+
+    def _leave(self) -> None:
+        """A game against the AI gives way to the next. One of two agents has to be left."""
+        if self._games and self._shared:
+            match.everyone(self.clients, "leave_game")
+        if self._games and not (self.servers or self._games % RELAUNCH):
+            self.close()
+        self._games += 1
+
+    def _frame(self, before: int, meant: dict[int, Any], counts: dict[str, int]) -> Record:
+        game, places = self.match, range(self.seats)
+        agents = zip(self.agents.items(), game.seen, strict=True)
+        views = {place: agent.look(seen) for (place, agent), seen in agents}
+        first, agent = next(iter(self.agents.items()))
+        for place in {0, 1} - views.keys():  # Nothing is known of the built-in AI.
+            views[place] = {name: np.zeros_like(x) for name, x in views[first].items()}
+        frame = {name: np.stack([views[place][name] for place in places]) for name in views[0]}
+        frame["present"][:, 0] = True
+        frame["secrets"] = np.stack([views[1 - place]["secrets"] for place in places])
+        frame |= {name: x.sum() for name, x in frame.items() if name.startswith("stats/")}
+        score = outcome(game.results.get(agent.sight.player))
+        scores = np.array([score if place == first else -score for place in places])
+        return frame | {
+            **{f"stats/{name}": count for name, count in counts.items()},
+            "reward": scores[:, None],
+            "terminated": np.full(self.seats, bool(game.results)),
+            "place": 1 + (scores < 1),
+            "truncated": game.over or game.loop >= self._end,
+            "elapsed": np.full(self.seats, (game.loop - before) / LOOPS_A_SECOND),
+            "meant": np.stack([meant.get(p, actions.idle(agent.sight)) for p in places])[:, None],
+        }
+
+
+def attend(
+    servers: Sequence[str],
+    timeout: float,
+    version: install.Version | None = None,
+    human: bool = False,
+) -> Client:
+    """A client that is free for a new game, whatever an earlier user of it left behind."""
+    found = client.connect(servers, timeout, version, human)
+    if found.status in ("in_game", "ended"):
+        with contextlib.suppress(EngineError):  # There is nothing to leave after a replay.
+            found.ask("leave_game")
+    return found
+
+
+def outcome(result: str | None) -> int:
+    return (result == "Victory") - (result == "Defeat")
+
+
+def replay_name(start: Record) -> str:
+    return f"{int(start['seed'])}-{int(start['token'])}{SUFFIX}"

@@ -1,0 +1,82 @@
+"""The grid of an observation. Rows are the world's y and columns its x, with no flip."""
+
+from typing import Any
+
+import numpy as np
+
+from .tables import Catalogue, Tables
+
+STATIC = ("map", "playable", "pathable", "placeable", "height", "rival_start")
+CHANGING = ("explored", "visible", "creep", "own", "enemy", "neutral", "powered", "enemy_effect")
+COLUMN = {name: column for column, name in enumerate(STATIC + CHANGING)}
+ENEMY = 4  # An alliance.
+
+
+def names(tables: Tables) -> tuple[str, ...]:
+    return (*COLUMN, *(f"effect/{name}" for name in tables["effects"]))
+
+
+def unpack(image: Any) -> np.ndarray:
+    """An `ImageData` as [y, x]. The same layer may come with 1 bit a cell or with 8."""
+    kind = {1: np.uint8, 8: np.uint8, 16: np.uint16, 32: np.int32}[image.bits_per_pixel]
+    values: np.ndarray = np.frombuffer(image.data, kind)
+    if image.bits_per_pixel == 1:
+        values = np.unpackbits(values, count=image.size.x * image.size.y)
+    return values.reshape(image.size.y, image.size.x)
+
+
+def shape(start: Any, cell: int) -> tuple[int, int]:
+    """Of the grid for a `StartRaw`."""
+    return -(-start.map_size.y // cell), -(-start.map_size.x // cell)
+
+
+class Planes:
+    """A block of `cell` x `cell` holds the most of any of its cells. The rest is padding."""
+
+    def __init__(self, catalogue: Catalogue, start: Any, cell: int, room: tuple[int, int]) -> None:
+        self._catalogue, self._cell = catalogue, cell
+        self._base = np.zeros((*room, len(names(catalogue.tables))), np.uint8)
+        playable, area = np.zeros(shape(start, 1), bool), start.playable_area
+        playable[area.p0.y : area.p1.y, area.p0.x : area.p1.x] = True
+        self._put(self._base, "map", np.ones_like(playable))
+        self._put(self._base, "playable", playable)
+        self._put(self._base, "pathable", unpack(start.pathing_grid) > 0)
+        self._put(self._base, "placeable", unpack(start.placement_grid) > 0)
+        self._put(self._base, "height", unpack(start.terrain_height))
+        for point in start.start_locations:
+            self._disc(self._base[..., COLUMN["rival_start"]], point, 3)
+        self.playable = self._base[..., COLUMN["playable"]] > 0
+
+    def draw(self, raw: Any, places: np.ndarray, sides: np.ndarray) -> np.ndarray:
+        """`places` [units, 2] are x and y, and `sides` are 0 for own, 1 enemy or 2 neutral."""
+        grid, visibility = self._base.copy(), unpack(raw.map_state.visibility)
+        self._put(grid, "explored", visibility > 0)
+        self._put(grid, "visible", visibility == 2)
+        self._put(grid, "creep", unpack(raw.map_state.creep) > 0)
+        x, y = (places // self._cell).astype(int).clip(0, np.array(grid.shape[1::-1]) - 1).T
+        grid[y, x, COLUMN["own"] + sides] = 255
+        for source in raw.player.power_sources:
+            self._disc(grid[..., COLUMN["powered"]], source.pos, source.radius)
+        for effect in raw.effects:
+            columns = [len(COLUMN) + self._catalogue.effect.take(effect.effect_id, mode="clip")]
+            for column in columns + [COLUMN["enemy_effect"]] * (effect.alliance == ENEMY):
+                for point in effect.pos:
+                    self._disc(grid[..., column], point, effect.radius)
+        return grid
+
+    def _put(self, grid: np.ndarray, name: str, values: np.ndarray) -> None:
+        values = values.view(np.uint8) * np.uint8(255) if values.dtype == bool else values
+        for axis in (0, 1) if self._cell > 1 else ():
+            values = np.maximum.reduceat(values, range(0, values.shape[axis], self._cell), axis)
+        grid[: values.shape[0], : values.shape[1], COLUMN[name]] = values
+
+    def _disc(self, plane: np.ndarray, point: Any, radius: float) -> None:
+        """The blocks whose middles are within the radius, and at least the nearest."""
+        x, y, reach = point.x / self._cell, point.y / self._cell, max(radius / self._cell, 0.71)
+        left, top = max(int(x - reach), 0), max(int(y - reach), 0)
+        near = plane[top : int(y + reach) + 1, left : int(x + reach) + 1]
+        down, across = (
+            np.arange(len(near)) + (top + 0.5 - y),
+            np.arange(near.shape[1]) + (left + 0.5 - x),
+        )
+        near[down[:, None] ** 2 + across**2 <= reach**2] = 255

@@ -1,0 +1,153 @@
+"""What one player knows during one game, as the entries of a frame."""
+
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import builds, planes, units
+from .match import LOOPS_A_SECOND, RACES
+from .tables import Catalogue, Tables, aim
+
+COMMON: tuple[str, ...] = (
+    "minerals",
+    "vespene",
+    "food_cap",
+    "food_used",
+    "food_army",
+    "food_workers",
+)
+COMMON += ("idle_worker_count", "army_count", "warp_gate_count", "larva_count")
+MOMENT = ("time", "log_time", "home_x", "home_y", "last_delay", "last_queued", "last_failed")
+SECTORS = 8  # A critic sees the opponent's units counted in so many sectors along each side.
+_common = attrgetter(*COMMON)
+
+
+class Sizes(NamedTuple):
+    entities: int
+    cell: int
+    grid: tuple[int, int]
+
+
+class Last(NamedTuple):
+    """The player's latest action."""
+
+    command: int = 0
+    delay: int = 0
+    queued: bool = False
+    tags: Any = ()
+    target: int | None = None
+    failed: bool = False
+
+
+def seat_names(tables: Tables) -> tuple[str, ...]:
+    groups = {"rival": RACES, "seen": tables["units"], "last": tables["commands"]}
+    return (*_own_names(tables), *MOMENT, *(f"{g}/{n}" for g, each in groups.items() for n in each))
+
+
+def secret_names(tables: Tables) -> tuple[str, ...]:
+    return (*_own_names(tables), *(f"sector/{number}" for number in range(SECTORS**2)))
+
+
+def _own_names(tables: Tables) -> tuple[str, ...]:
+    groups = {"race": RACES, "upgrade": tables["upgrades"], "count": tables["units"]}
+    return (*COMMON, *(f"{group}/{name}" for group, each in groups.items() for name in each))
+
+
+class Sight:
+    """Entity 0 is the player, which holds the one slot. Entity 1 + k is `shown` unit k."""
+
+    def __init__(self, catalogue: Catalogue, sizes: Sizes, info: Any, player: int, first: Any):
+        self.catalogue, self.sizes, self.player, self.last = catalogue, sizes, player, Last()
+        start, tables = info.start_raw, catalogue.tables
+        self.planes = planes.Planes(catalogue, start, sizes.cell, sizes.grid)
+        self._extent = np.array([start.map_size.x, start.map_size.y], np.float32)
+        self.race = next(each.race_actual for each in info.player_info if each.player_id == player)
+        # The opponent's `race_actual` is hidden in a game, and would give away a random one's.
+        others = (each.race_requested for each in info.player_info if each.player_id != player)
+        self.rival = next((race for race in others if 1 <= race <= len(RACES)), 0)
+
+        begun = units.read(
+            catalogue, first.raw_data.units, player
+        )  # The starts leave out one's own.
+        halls = np.isin(np.take(tables["units"], begun.kinds), builds.HALLS) & (begun.sides == 0)
+        self.home = begun.places[halls][0] if halls.any() else self._extent / 2
+        away = next(((point.x, point.y) for point in start.start_locations), self._extent / 2)
+        self.ledger, self._first = builds.Ledger(self.home, away), first.game_loop
+        self._counted = np.isin(tables["units"], builds.UNITS)
+        self._seen = np.zeros(len(tables["units"]), bool)
+        self._width = len(units.names(tables))
+        self._aimed = np.array([aim(name) == "unit" for name in tables["commands"]])
+        self._usable = np.array([c and c.race in (0, self.race) for c in catalogue.commands], bool)
+
+    def look(self, observation: Any) -> dict[str, Any]:
+        """Its `secrets` are those that the opponent's critic may read."""
+        catalogue, raw, limit = self.catalogue, observation.raw_data, self.sizes.entities
+        every = units.read(catalogue, raw.units, self.player)
+        self.shown = shown = units.Units(*(part[:limit] for part in every))
+        real = (every.sides == 0) & (every.field("display_type") == 1)
+        upgrades = catalogue.upgrade.take(np.fromiter(raw.player.upgrade_ids, int), mode="clip")
+        self._note(observation.game_loop - self._first, every, real, upgrades)
+
+        count, last = len(shown.tags), self.last
+        entities = np.zeros((1 + limit, self._width), np.float32)
+        selected = np.isin(shown.tags, np.array(last.tags, np.uint64))
+        marks = selected, (shown.tags == np.uint64(last.target or 0)) & bool(last.target)
+        units.describe(catalogue, shown, self.home, marks, entities[1 : 1 + count])
+        takers, targets = np.zeros(limit, bool), np.zeros(1 + limit, bool)
+        takers[:count] = real[:limit]
+        targets[1 : 1 + count] = shown.field("display_type") <= 2  # Visible, or a snapshot.
+        commands = self._usable & takers.any() & (targets.any() | ~self._aimed)
+        commands[0] = True
+
+        own = self._own(observation, every.kinds[real], upgrades)
+        sectors = (every.places[real] / self._extent * SECTORS).astype(int).clip(0, SECTORS - 1)
+        spread = np.bincount(sectors @ [1, SECTORS], minlength=SECTORS**2)
+        return {
+            "entities": entities,
+            "present": np.arange(1 + limit) <= count,
+            "owner": np.concatenate([[0], takers - 1], dtype=np.int32),
+            "seats": np.concatenate([own, *self._moment(observation)], dtype=np.float32)[None],
+            "secrets": np.concatenate([own, np.log1p(spread) / 2], dtype=np.float32)[None],
+            "grid": self.planes.draw(raw, every.places, every.sides),
+            "mask/type": commands[:, None],
+            "mask/units": takers[None, :, None],
+            "mask/target": targets[None, :, None],
+            "mask/location": self.planes.playable.reshape(1, -1, 1),
+            "stats/entities_dropped": len(every.tags) - count,
+            "stats/units_unknown": np.count_nonzero((every.kinds == 0) & (every.sides < 2)),
+        }
+
+    def _note(self, loop: int, every: units.Units, real: np.ndarray, upgrades: np.ndarray) -> None:
+        tables, note = self.catalogue.tables, self.ledger.note
+        self._seen[every.kinds[every.sides == 1]] = True
+        counted = real & self._counted[every.kinds] & (every.field("is_hallucination") == 0)
+        parts = (part[counted].tolist() for part in (every.kinds, every.tags, every.places))
+        for kind, tag, place in zip(*parts, strict=True):
+            note(loop, tables["units"][kind], tag, place)
+        for upgrade in upgrades[upgrades > 0].tolist():
+            note(loop, tables["upgrades"][upgrade])
+
+    def _own(self, observation: Any, kinds: np.ndarray, upgrades: np.ndarray) -> np.ndarray:
+        tables = self.catalogue.tables
+        parts = (
+            np.log1p(_common(observation.player_common)) / 4,
+            _one_hot(self.race - 1, len(RACES)),
+            np.bincount(upgrades, minlength=len(tables["upgrades"])) > 0,
+            np.log1p(np.bincount(kinds, minlength=len(tables["units"]))) / 2,
+        )
+        return np.concatenate(parts)
+
+    def _moment(self, observation: Any) -> tuple[Any, ...]:
+        minutes, last = observation.game_loop / LOOPS_A_SECOND / 60, self.last
+        clock = minutes / 20, np.log1p(10 * minutes) / 3
+        return (
+            [*clock, *(self.home / 128 - 0.5), np.log1p(last.delay) / 3, last.queued, last.failed],
+            _one_hot(self.rival - 1, len(RACES)),
+            self._seen,
+            _one_hot(last.command, len(self._usable)),
+        )
+
+
+def _one_hot(index: int, count: int) -> np.ndarray:
+    return np.arange(count) == index

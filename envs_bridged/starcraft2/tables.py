@@ -1,0 +1,123 @@
+"""The names that give a policy's numbers their meaning, and where one build of the game has them.
+
+A run stores its names. Each game finds them anew in its own data, since a patch may renumber them.
+"""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+Tables = Mapping[str, Sequence[str]]
+KEYS = ("units", "commands", "upgrades", "buffs", "effects")
+SCENERY = re.compile(r"(?i)Bridge|_Door|Pickup|LoadoutSpray|Preview|Test")
+# By `AbilityData.target`, what a command may aim at. An ability makes one command for each.
+AIMS = {1: ("",), 2: ("point",), 3: ("unit",), 4: ("point", "unit"), 5: ("", "point")}
+STRUCTURE = 8  # Among a unit's attributes, which count from 1.
+ATTRIBUTES = ("light", "armored", "biological", "mechanical", "robotic", "psionic", "massive")
+STATS: tuple[str, ...] = (
+    *ATTRIBUTES,
+    "structure",
+    "minerals",
+    "vespene",
+    "cost",
+    "food",
+    "speed",
+    "armor",
+)
+STATS += ("range", "ground_damage", "air_damage")
+
+
+class Command(NamedTuple):
+    ability: int
+    aim: str
+    corner: bool  # A building with an even side stands on the corner of a cell, not in its middle.
+    race: int  # 0 for any.
+
+
+def derive(data: Any) -> dict[str, list[str]]:
+    """From a `ResponseData`. The first name of each table stands for none, or for any other."""
+    units = [
+        u.name for u in data.units if u.available and u.race and u.sight_range and u.attributes
+    ]
+    tables = {
+        "units": [name for name in units if not SCENERY.search(name)],
+        "commands": [name for name, _, _ in _commands(data)],
+        "upgrades": [each.name for each in data.upgrades if each.mineral_cost],
+        "buffs": [each.name for each in data.buffs if each.name],
+        "effects": [each.name for each in data.effects if each.name],
+    }
+    return {key: ["none", *dict.fromkeys(names)] for key, names in tables.items()}
+
+
+def aim(command: str) -> str:
+    return command.partition(":")[2]
+
+
+def _commands(data: Any) -> Iterator[tuple[str, Any, str]]:
+    """Specific abilities, such as one unit's attack, give way to the general ones."""
+    for each in data.abilities:
+        name = f"{each.button_name}@{each.link_name}.{each.link_index}"
+        usable = each.available and each.button_name and not each.remaps_to_ability_id
+        for kind in AIMS[each.target] if usable and not SCENERY.search(each.link_name) else ():
+            yield name + f":{kind}" * bool(kind), each, kind
+
+
+class Catalogue:
+    """The lookups take a game's ids, and give a place in the tables, or 0."""
+
+    def __init__(self, tables: Tables, data: Any) -> None:
+        self.tables = tables
+        self.kind = _lookup(tables["units"], {u.unit_id: u.name for u in data.units})
+        self.upgrade = _lookup(tables["upgrades"], {u.upgrade_id: u.name for u in data.upgrades})
+        self.buff = _lookup(tables["buffs"], {b.buff_id: b.name for b in data.buffs})
+        self.effect = _lookup(tables["effects"], {e.effect_id: e.name for e in data.effects})
+        self.stats = np.zeros((len(self.kind), len(STATS)), np.float32)  # By a unit's id.
+        self.stats[[u.unit_id for u in data.units]] = [*map(_stats, data.units)]
+
+        known = {unit.unit_id for unit in data.units if self.kind[unit.unit_id]}
+        races = {u.ability_id: u.race for u in data.units if u.unit_id in known}
+        own = {
+            name: Command(a.ability_id, kind, _corner(a), races.get(a.ability_id, 0))
+            for name, a, kind in _commands(data)
+        }
+        self.commands = [own.get(name) for name in tables["commands"]]  # None if the game lacks it.
+        places = {(c.ability, c.aim): place for place, c in enumerate(self.commands) if c}
+        self.place: dict[tuple[int, str], int] = {}  # By ability, general or not, and aim.
+        self.order = np.zeros(2 + max(a.ability_id for a in data.abilities), np.int32)
+        for each in data.abilities:
+            for kind in ("unit", "point", ""):
+                if place := places.get((each.remaps_to_ability_id or each.ability_id, kind)):
+                    self.place[each.ability_id, kind] = self.order[each.ability_id] = place
+
+    def missing(self) -> list[str]:
+        """The units and commands of the tables that this game does not have."""
+        kinds, units = set(self.kind.tolist()), self.tables["units"]
+        commands = zip(self.tables["commands"][1:], self.commands[1:], strict=True)
+        lacking = [name for place, name in enumerate(units) if place not in kinds]
+        return lacking + [name for name, command in commands if not command]
+
+
+def _lookup(table: Sequence[str], names: Mapping[int, str]) -> np.ndarray:
+    """Its last entry is 0, so that `take(mode="clip")` copes with any id."""
+    places, lookup = {name: k for k, name in enumerate(table)}, np.zeros(max(names) + 2, np.int32)
+    lookup[[*names]] = [places.get(name, 0) for name in names.values()]
+    return lookup
+
+
+def _corner(ability: Any) -> bool:
+    return ability.is_building and ability.footprint_radius in (1, 2, 3)
+
+
+def _stats(unit: Any) -> list[float]:
+    def damage(*targets: int) -> float:
+        able = [each for each in unit.weapons if each.type in targets and each.speed]
+        return max((each.damage * each.attacks / each.speed for each in able), default=0) / 20
+
+    return [
+        *(attribute in unit.attributes for attribute in range(1, STRUCTURE + 1)),
+        *(unit.has_minerals, unit.has_vespene, (unit.mineral_cost + unit.vespene_cost) / 400),
+        *(unit.food_required / 4, unit.movement_speed / 4, unit.armor / 2),
+        *(max((each.range for each in unit.weapons), default=0) / 8, damage(1, 3), damage(2, 3)),
+    ]

@@ -1,0 +1,289 @@
+"""A stand-in for the game's program, which tests the plumbing and nothing of the game.
+
+It serves captures under the protocol's rules. A map's file holds the name of its capture. A game
+lasts `LOOPS`, and whoever gave more commands wins. Requests are logged in the install's `log/`.
+A file there named `drop`, `hang` or `die` does that to the next step, and `crash` to a start.
+"""
+
+import argparse
+import contextlib
+import json
+import os
+import socket
+import sys
+import threading
+import time
+from pathlib import Path
+
+from google.protobuf.json_format import MessageToDict
+from s2clientprotocol import sc2api_pb2 as sc
+from websockets.sync.server import serve
+
+from benchmarks import captures
+
+LOOPS, BARRACKS = 400, 100  # Each side has a barracks from that loop on.
+PLAYING = ("in_game", "in_replay", "ended")
+# From the table in sc2api.proto, and what pysc2 relies on besides. The rest are always valid.
+STATES = {
+    "create_game": ("launched", *PLAYING),
+    "join_game": ("init_game", "launched"),
+    "start_replay": ("launched", *PLAYING),
+    "leave_game": ("in_game", "ended"),
+    "save_map": ("launched", "init_game", *PLAYING),
+    **dict.fromkeys(("game_info", "observation", "data", "save_replay"), PLAYING),
+    "step": ("in_game", "in_replay"),
+    "action": ("in_game",),
+}
+TARGETS = {None: (1, 5), "target_world_space_pos": (2, 4, 5), "target_unit_tag": (3, 4)}
+
+
+class Refusal(Exception):
+    """For `Response.error`."""
+
+
+def replay_commands(units, player):
+    """By loop: an SCV, a depot and a move at once, a long wait, and a lost target."""
+    (hall,), workers = ([u.tag for u in units if u.unit_type == kind] for kind in (18, 45))
+    commands = [
+        (10, {"ability_id": 524, "unit_tags": [hall]}),
+        (
+            40,
+            {"ability_id": 319, "unit_tags": workers[:1], "target_world_space_pos": point(36, 130)},
+        ),
+        (
+            40,
+            {
+                "ability_id": 16,
+                "unit_tags": workers[:0:-1],
+                "target_world_space_pos": point(60, 99),
+            },
+        ),
+        (300, {"ability_id": 23, "unit_tags": workers[:2], "target_unit_tag": 12345}),
+    ]
+    return commands if player == 1 else commands[:1]
+
+
+def point(x, y):
+    return {"x": x, "y": y}
+
+
+class Game:
+    def __init__(self, root, folder):
+        self.root, self.folder = root, folder
+        self.status, self.peer, self.maps = "launched", None, {}
+
+    def answer(self, request):
+        name, response = request.WhichOneof("request"), sc.Response(id=request.id)
+        try:
+            if name in ("step", "action") and self.status == "in_game" and self.loop >= LOOPS:
+                self.status = "ended"
+                raise Refusal("Game has already ended")
+            if self.status not in STATES.get(name, [self.status]):
+                raise Refusal(f"Not supported in {self.status}")
+            if self.peer and name in ("create_game", "start_replay"):
+                raise Refusal("Leave the multiplayer game first")
+            payload = getattr(self, name)(getattr(request, name))
+            response.MergeFrom(sc.Response(**{name: payload}))
+            if name == "game_info":
+                response.error.append("Only a warning")
+        except Refusal as refusal:
+            response.error.append(str(refusal))
+        response.status = sc.Status.Value(self.status)
+        return response
+
+    def ping(self, _):
+        return {}
+
+    def save_map(self, request):
+        self.maps[request.map_path] = request.map_data
+        return {}
+
+    def create_game(self, request):
+        area = (
+            request.local_map.map_data or self.maps.get(request.local_map.map_path, b"")
+        ).decode()
+        if not (self.folder / f"{area}.data.pb.xz").exists():
+            return {"error": "InvalidMapData", "error_details": "Not a map."}
+        if len(request.player_setup) != 2:
+            return {"error": "InvalidPlayerSetup"}
+        self.status, self.area, self.setup = "init_game", area, request
+        return {}
+
+    def join_game(self, request):
+        hosting = self.status == "init_game"
+        if not (request.HasField("race") and request.options.raw):
+            return {"error": "MissingOptions"}
+        rival = self.setup.player_setup[1] if hosting else None
+        self.races = [request.race, rival and rival.race]
+        self.realtime = hosting and self.setup.realtime
+        if not (hosting and rival.type == sc.Computer):
+            sets = [request.server_ports, *request.client_ports]
+            if len({port for each in sets for port in (each.game_port, each.base_port)} - {0}) != 4:
+                return {"error": "MissingPorts"}
+            self._meet(("127.0.0.1", request.server_ports.game_port), hosting)
+            if hosting:
+                own = [request.race, self.setup.local_map.map_path, self.realtime]
+                self.races[1] = self._swap(own)
+            else:
+                self.races[1], path, self.realtime = self._swap(request.race)
+                if path not in self.maps:
+                    return {"error": "MapDoesNotExist"}
+                self.area = self.maps[path].decode()
+        self._begin("in_game", 2 - hosting)
+        return {"player_id": self.player}
+
+    def leave_game(self, _):
+        if self.peer:
+            self.peer.close()
+        self.status, self.peer = "launched", None
+        return {}
+
+    def game_info(self, _):
+        info = captures.load(self.folder, self.area, "game_info")
+        for each in info.player_info:
+            own = each.player_id == self.player
+            each.race_requested, each.race_actual = self.races[not own], self.races[0] * own
+        return info
+
+    def data(self, request):
+        if len(request.ListFields()) != 5:
+            raise Refusal("Ask for every table")
+        return captures.load(self.folder, self.area, "data")
+
+    def action(self, request):
+        self.abilities = self.abilities or captures.load(self.folder, self.area, "data").abilities
+        units, results = {unit.tag: unit for unit in self._state().raw_data.units}, []
+        for command in (action.action_raw.unit_command for action in request.actions):
+            ability, aim = self.abilities[command.ability_id], command.WhichOneof("target")
+            sound = ability.available and ability.target in TARGETS[aim] and command.unit_tags
+            sound = sound and all(units[tag].owner == self.player for tag in command.unit_tags)
+            if not (sound and (aim != "target_unit_tag" or command.target_unit_tag in units)):
+                raise Refusal(f"A malformed command: {command}")
+            self.given += 1
+            results.append("NotEnoughMinerals" if ability.is_building else "Success")
+            self.errors += [{"result": "Error"}] * (
+                command.ability_id == 3794
+            )  # A move fails late.
+        return {"result": results}
+
+    def step(self, request):
+        if self.realtime or not request.count:
+            raise Refusal("Cannot step")
+        if self.peer:
+            count, self.theirs = self._swap([request.count, self.given])
+            assert count == request.count
+        self.loop = min(self.loop + request.count, LOOPS)
+        return {"simulation_loop": self.loop}
+
+    def observation(self, request):
+        if self.realtime:
+            self.loop = min(max(self.loop, request.game_loop) + 1, LOOPS)  # It comes late.
+        response = sc.ResponseObservation(observation=self._state(), action_errors=self.errors)
+        self.errors = []
+        while self.script and self.script[0][0] <= self.loop:
+            loop, command = self.script.pop(0)
+            response.actions.add(game_loop=loop, action_raw={"camera_move": {}})
+            response.actions.add(game_loop=loop, action_raw={"unit_command": command})
+        if self.loop >= LOOPS:
+            result = 3 if self.given == self.theirs else 1 + (self.given < self.theirs)
+            response.player_result.add(player_id=self.player, result=result)
+            response.player_result.add(player_id=3 - self.player, result=(0, 2, 1, 3)[result])
+            response.observation.Clear()
+            response.observation.game_loop, self.status = 2**32 - 1, "ended"
+        return response
+
+    def save_replay(self, _):
+        return {"data": f"player {self.player} gave {self.given} by loop {self.loop}".encode()}
+
+    def replay_info(self, request):
+        if not request.replay_data.startswith(b"MPQ"):
+            return {"error": "InvalidReplayData"}
+        players = [
+            {"player_info": {"player_id": k, "type": "Participant"}, "player_result": {"result": k}}
+            for k in (1, 2)
+        ]
+        local = {"map_name": "Kairos Junction LE", "local_map_path": "C:\\KairosJunctionLE.SC2Map"}
+        return {"player_info": players, "game_duration_loops": LOOPS, **local}
+
+    def start_replay(self, request):
+        if request.observed_player_id not in (1, 2) or not request.options.raw:
+            return {"error": "InvalidObservedPlayerId"}
+        self.area, self.races, self.realtime = request.map_data.decode(), [1, 1], False
+        self._begin("in_replay", request.observed_player_id)
+        self.script = replay_commands(self._state().raw_data.units, self.player)
+        return {}
+
+    def _begin(self, status, player):
+        self.status, self.player, self.loop, self.given, self.theirs = status, player, 0, 0, 0
+        self.script, self.errors, self.abilities = [], [], None
+
+    def _state(self):
+        state = captures.load(self.folder, self.area, "observation").observation
+        state.game_loop, state.player_common.player_id = self.loop, self.player
+        state.player_common.minerals += 1000 * (self.player - 1)
+        own = [unit for unit in state.raw_data.units if unit.owner == 1]
+        if self.loop >= BARRACKS:
+            hall = next(unit for unit in own if unit.unit_type == 18)
+            place = point(hall.pos.x + 6, hall.pos.y - 4)
+            own.append(state.raw_data.units.add(tag=2**40 + 1, unit_type=21, pos=place))
+        for unit in own:
+            unit.owner = self.player
+        return state
+
+    def _meet(self, address, hosting):
+        """Blocks until the other side has asked to join too."""
+        if hosting:
+            with socket.create_server(address) as listener:
+                self.peer = listener.accept()[0].makefile("rw")
+        while not self.peer:
+            with contextlib.suppress(ConnectionRefusedError):
+                self.peer = socket.create_connection(address).makefile("rw")
+            time.sleep(0.01)
+
+    def _swap(self, value):
+        print(json.dumps(value), file=self.peer, flush=True)
+        return json.loads(self.peer.readline())
+
+
+def main():
+    parser = argparse.ArgumentParser()
+    for flag in ("captures", "build", "listen", "port", "dataDir", "tempDir", "dataVersion"):
+        parser.add_argument(f"-{flag}", required=flag in ("listen", "port"))
+    given = parser.parse_args()
+    root, busy, knocks = Path(given.dataDir), threading.Lock(), iter([404])
+    game = Game(root, Path(given.captures))
+    log = (root / "log" / f"{os.getpid()}.jsonl").open("w", buffering=1)
+    print(json.dumps({"launch": vars(given)}), file=log)
+
+    def struck(fault):
+        with contextlib.suppress(FileNotFoundError):
+            (root / fault).unlink()
+            return True
+
+    def admit(connection, request):
+        status = next(knocks, 404 if request.path != "/sc2api" else 503 if busy.locked() else None)
+        return status and connection.respond(status, "")
+
+    def talk(connection):
+        with busy:
+            for message in connection:
+                request = sc.Request.FromString(message)
+                print(
+                    json.dumps(MessageToDict(request, preserving_proto_field_name=True)), file=log
+                )
+                stepping = request.HasField("step")
+                if request.HasField("quit") or (stepping and struck("die")):
+                    os._exit(0)
+                if stepping and struck("drop"):
+                    return
+                time.sleep(60 if stepping and struck("hang") else 0)
+                connection.send(game.answer(request).SerializeToString())
+
+    if struck("crash"):
+        sys.exit("No graphics here.")
+    with serve(talk, given.listen, int(given.port), process_request=admit, max_size=None) as server:
+        server.serve_forever()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,98 @@
+import numpy as np
+import pytest
+from s2clientprotocol.raw_pb2 import ActionRawUnitCommand as Command
+
+from envs_bridged.starcraft2 import actions, tables
+from envs_bridged.starcraft2.demonstrations import schedule
+
+AIMS = {1: [None], 2: ["point"], 3: ["unit"], 4: ["point", "unit"], 5: [None, "point"]}
+
+
+@pytest.mark.parametrize("name", ["KairosJunctionLE", "AncientCisternAIE"])
+def test_every_ability_of_the_real_table_comes_back(capture, sighted, name):
+    data, rng, tried = capture("data", name), np.random.default_rng(0), set()
+    sight = sighted(name=name)[0]
+    sight.catalogue = tables.Catalogue(tables.derive(data), data)
+    tags, (height, width) = sight.shown.tags, sight.sizes.grid
+    for ability in data.abilities:
+        general = data.abilities[ability.remaps_to_ability_id or ability.ability_id]
+        real = ability.available and general.available and general.button_name
+        for aim in AIMS[general.target]:
+            chosen = rng.choice(tags, rng.integers(1, 66), replace=False).tolist()
+            fields = {"unit_tags": chosen, "queue_command": bool(rng.integers(2))}
+            if aim == "unit":
+                fields["target_unit_tag"] = int(rng.choice(tags))
+            elif aim == "point":  # A depot is 2 by 2 and stands on a corner. A barracks is 3 by 3.
+                middle = 0.5 * (not general.is_building or general.footprint_radius % 1 > 0)
+                x, y = rng.integers([width, height]) + middle
+                fields["target_world_space_pos"] = {"x": x, "y": y}
+            delay = int(rng.integers(1, 129))
+            action = actions.encode(sight, Command(ability_id=ability.ability_id, **fields), delay)
+            if action is None:
+                assert not real or tables.SCENERY.search(general.link_name), ability
+                continue
+            back = Command(**actions.decode(sight, action))
+            assert back == Command(ability_id=general.ability_id, **fields)
+            assert action[actions.DELAY] + 1 == delay
+            tried.add(action[actions.TYPE])
+    assert tried == set(range(1, len(sight.catalogue.commands)))
+
+
+def test_the_captured_command_decodes(capture, catalogue, sighted):
+    response, sight = capture("observation", "obs_data1"), sighted()[0]
+    response.observation.raw_data.map_state.CopyFrom(
+        capture("observation").observation.raw_data.map_state
+    )
+    sight.look(response.observation)
+    (raw,) = [each.action_raw for each in response.actions if each.HasField("action_raw")]
+    action, tag = actions.encode(sight, raw.unit_command, 7), 4342153217
+    nexus = sight.shown.field("unit_type").tolist().index(59)
+    assert catalogue.tables["commands"][action[0]].startswith("ChronoBoostEnergyCost@")
+    assert action[1:].tolist() == [6, 0, *(np.arange(512) == nexus), 2 + nexus, 0]
+    fields = {"ability_id": 3755, "unit_tags": [tag], "target_unit_tag": tag}
+    assert actions.decode(sight, action) == fields | {"queue_command": False}
+
+
+def test_a_large_selection_keeps_its_first_64_in_order_and_all_the_rest(sighted):
+    sight = sighted()[0]
+    tags = sight.shown.tags[:100][::-1].tolist()
+    action = actions.encode(sight, Command(ability_id=3665, unit_tags=[5, *tags, tags[0]]), 1)
+    back = actions.decode(sight, action)["unit_tags"]
+    assert action[actions.UNITS].max() == 65
+    assert back[:64] == tags[:64] and sorted(back) == sorted(tags)
+
+
+def test_what_is_not_shown_cannot_be_expressed(sighted):
+    sight = sighted(entities=20)[0]
+    own = sight.shown.tags[:1].tolist()
+    assert actions.encode(sight, Command(ability_id=3665, unit_tags=own), 1) is not None
+    assert actions.encode(sight, Command(ability_id=3665, unit_tags=[5]), 1) is None
+    assert actions.encode(sight, Command(ability_id=1, unit_tags=own, target_unit_tag=5), 1) is None
+    assert actions.encode(sight, Command(ability_id=1, unit_tags=own), 1) is None
+    assert actions.encode(sight, Command(ability_id=10**6, unit_tags=own), 1) is None
+
+
+def test_a_block_stands_for_its_middle(sighted):
+    sight = sighted(cell=4)[0]
+    place, own = {"x": 41.2, "y": 99.9}, sight.shown.tags[:1].tolist()
+    move = Command(ability_id=16, unit_tags=own, target_world_space_pos=place)
+    action = actions.encode(sight, move, 1)
+    assert action[actions.LOCATION] == 24 * 38 + 10
+    assert actions.decode(sight, action)["target_world_space_pos"] == {"x": 42.5, "y": 98.5}
+
+
+def test_decisions_of_a_replay_by_hand():
+    turns = schedule([(10, "a"), (40, "b"), (40, "c"), (300, "d")], 0, 500)
+    waits = [(0, None), (167, None), (295, None), (426, None), (500, None)]
+    assert turns == sorted([*waits, (8, "a"), (38, "b"), (39, "c"), (298, "d")])
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_decisions_are_within_a_delay_of_each_other_and_lose_no_command(seed):
+    rng = np.random.default_rng(seed)
+    loops = rng.choice([0, 1, 2, 128, 129, 400], rng.integers(30)).cumsum().tolist()
+    end = max(loops, default=0) + 40
+    turns = schedule([(loop, k) for k, loop in enumerate(loops)], 0, end)
+    gaps = np.diff([turn.loop for turn in turns])
+    assert (turns[0].loop, turns[-1].loop) == (0, end) and gaps.min() >= 1 and gaps.max() <= 128
+    assert [turn.command for turn in turns if turn.command is not None] == [*range(len(loops))]

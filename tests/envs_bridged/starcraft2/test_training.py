@@ -1,0 +1,206 @@
+"""The framework's commands, through the stand-in. They test plumbing, not play."""
+
+import json
+import threading
+import time
+
+import jax
+import numpy as np
+import optax
+import psutil
+import pytest
+from s2clientprotocol.raw_pb2 import ActionRawUnitCommand as Command
+
+import rtsjax
+from envs_bridged.starcraft2 import actions
+from rtsjax import evaluate, imitate, play, train
+from rtsjax.config import imitate_config, train_config
+from rtsjax.learn import losses
+from rtsjax.learn.targets import Batch
+from rtsjax.nets.network import Network
+from rtsjax.store.metrics import read_metrics
+
+SMALL = ("env=starcraft2", "model=distar_tiny", "env.entities=24", "env.cell=16", "devices=1")
+SHORT = ("algo.games=1", "algo.rollout=8", "algo.sequence=8", "algo.minibatches=1")
+
+
+def dropping(game, command, arguments, after=10):
+    """Run a command, and have the game drop its connection once, after so many steps."""
+    over = threading.Event()
+
+    def strike():
+        while not over.is_set():
+            if (
+                sum(file.read_text().count('"step"') for file in (game.root / "log").iterdir())
+                > after
+            ):
+                return (game.root / "drop").touch()
+            time.sleep(0.01)
+
+    threading.Thread(target=strike, daemon=True).start()
+    try:
+        assert command.main(arguments) == 0
+    finally:
+        over.set()
+    assert not (game.root / "drop").exists()
+    assert not any(map(psutil.pid_exists, game.pids()))
+
+
+def learned(run, updates):
+    rows = read_metrics(run)
+    assert len(rows) == updates and sum(row["engine_restarts"] for row in rows) == 1
+    assert all(np.isfinite(row["loss"]) for row in rows) and rows[-1]["grad_norm"] > 0
+    assert len({row["param_norm"] for row in rows}) > 2
+    assert sum(row["games"] for row in rows) > 1 and rows[-1]["orders"] > 0
+    return rows
+
+
+@pytest.fixture(scope="module")
+def clone(tmp_path_factory):
+    return tmp_path_factory.mktemp("clone") / "run"
+
+
+@pytest.fixture
+def cloned(game, clone, capture_dir):
+    if not clone.exists():
+        data = ",".join(map(str, sorted(capture_dir.glob("*.SC2Replay"))))
+        arguments = [*SMALL, *SHORT, "algo.accumulation=1", f"data=[{data}]", "workers=1"]
+        dropping(game, imitate, [*arguments, f"run_dir={clone}", "total_steps=240"], after=1)
+    return clone
+
+
+def test_imitation_learns_and_outlasts_a_dropped_connection(cloned):
+    rows, data = read_metrics(cloned), json.loads((cloned / "data.json").read_text())
+    assert rows[-1]["loss/cloning"] < rows[0]["loss/cloning"] - 1
+    assert (len(data["games"]), data["moves"], data["inexpressible"], data["skipped"]) == (
+        2,
+        10,
+        2,
+        [],
+    )
+    goal = next(iter(json.loads((cloned / "goals.json").read_text())["goals"].values()))
+    assert goal == {
+        **{"order": ["Barracks"], "built": ["Barracks"], "places": [[6, 4]]},
+        **{"steps": 16, "situation": "kairosjunction/TvT"},  # Its last observation is at loop 350.
+    }
+
+
+@pytest.mark.parametrize("algo", ["ppo", "impala"])
+def test_it_trains_against_the_ai_and_outlasts_a_dropped_connection(game, tmp_path, algo):
+    arguments = [*SMALL, f"algo={algo}", *SHORT, "env.opponents=[easy,hard]", "total_steps=64"]
+    dropping(game, train, [*arguments, f"run_dir={tmp_path}"])
+    assert learned(tmp_path, 8)[-1]["lag"] == (algo == "impala")
+
+
+def test_a_league_starts_from_the_clone_with_its_tables_and_goals(game, cloned, tmp_path):
+    arguments = [*SMALL, "league=distar", *SHORT, f"init={cloned}", f"teacher={cloned}"]
+    arguments += ["league.league_exploiters=0", "league.phase_updates=3", "algo.critic_warmup=1"]
+    arguments += ["env.races=[terran]", f"goals.file={cloned / 'goals.json'}", "goals.blank=0"]
+    arguments += ["env.maps=[AncientCisternAIE,KairosJunctionLE]"]  # The first is of another patch.
+    dropping(game, train, [*arguments, "total_steps=96", f"run_dir={tmp_path}"], after=30)
+    rows = learned(tmp_path, 12)
+    assert {row["league/learner"] for row in rows} == {0, 1} and "loss/upgo" in rows[0]
+    assert sum(row["builds_on_goal"] for row in rows) > 0 and "teacher_kl/units" in rows[0]
+    assert any("server_ports" in each for each in game.requests("join_game"))
+    assert (
+        rtsjax.load(tmp_path).config["env"]["tables"] == rtsjax.load(cloned).config["env"]["tables"]
+    )
+
+
+def test_it_is_evaluated_with_replays_and_plays_a_human(game, cloned, tmp_path, capsys):
+    arguments = ["env=starcraft2", f"agents=[{cloned},very_hard]", "games=2"]
+    assert evaluate.main([*arguments, f"replays={tmp_path}", f"out={tmp_path / 'a.json'}"]) == 0
+    assert json.loads((tmp_path / "a.json").read_text())["results"][0]["wins"] == 2
+    assert (tmp_path / "game_0001.SC2Replay").read_text().endswith("by loop 400")
+
+    out, arguments = tmp_path / "live.SC2Replay", ["env=starcraft2", f"agent={cloned}"]
+    steps = len(game.requests("step"))
+    assert play.main([*arguments, "env.lobby.serve=true", "env.lobby.race=zerg", f"out={out}"]) == 0
+    assert "Victory for the agent" in capsys.readouterr().out and out.exists()
+    assert game.requests("create_game")[-1]["realtime"] and len(game.requests("step")) == steps
+    assert [*map(game.requests("join_game")[-1].get, ("player_name", "race"))] == ["Human", "Zerg"]
+    assert play.main([*arguments, "server=127.0.0.1:1", "slot=1"]) == 2
+    assert play.main([*arguments, "server=127.0.0.1:1"]) == 2
+    assert "no use for slot" in (said := capsys.readouterr().err) and "Name the opponent" in said
+
+
+def test_it_keeps_the_contract(game):
+    env = rtsjax.make(
+        "starcraft2", entities=16, cell=16, engines={"workers": 1, "own_process": False}
+    )
+    env.spec = type(env.spec)(**vars(env.spec) | {"bots": ("random", "very_easy")})
+    rtsjax.check_env(env, games=2)
+
+
+def test_the_presets_hold_di_stars_settings(monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")  # That scale is not for engines.
+    config = train_config(["env=starcraft2", "league=distar", "teacher=a"])[0]
+    algo, model = config.algo, config.model
+    assert (algo.games, algo.rollout, algo.gamma, algo.upgo, algo.value_weight) == (4, 16, 1, 1, 10)
+    assert (algo.learning_rate.start, algo.teacher.kl.start, algo.critic_warmup) == (
+        1e-5,
+        0.002,
+        4000,
+    )
+    assert (model.encoder, model.depth, model.core, model.secrets) == (
+        "transformer",
+        3,
+        "lstm",
+        True,
+    )
+    assert [*imitate_config(["env=starcraft2", "data=a"])[0].algo.cloning.values()] == [
+        30,
+        9,
+        1,
+        4,
+        4,
+        8,
+    ]
+
+
+def test_the_six_heads_memorise_demonstrations(capture, catalogue, sighted, optimised):
+    """Eight observations of one map, told apart by the command before."""
+    config, env = imitate_config([*SMALL, "data=a"])
+    spec, rng = rtsjax.make("starcraft2", tables=catalogue.tables).spec, np.random.default_rng(0)
+    (sight, view), views, shown = sighted(entities=24, cell=8), [], []
+    for number, ability in enumerate([524, 319, 23, 16, 295, 3665, 321, 1]):
+        tags, aims = sight.shown.tags, {"target_unit_tag": int(rng.choice(sight.shown.tags[13:]))}
+        if ability in (319, 16, 321):
+            aims = {"target_world_space_pos": {"x": 28 + 4 * number, "y": 140 - 3 * number}}
+        chosen = rng.choice(tags[:13], 1 + number % 4, replace=False).tolist()
+        fields = {"unit_tags": chosen, "queue_command": number % 3 == 0}
+        command = Command(ability_id=ability, **fields, **({} if ability in (524, 3665) else aims))
+        views.append(view)
+        shown.append(actions.encode(sight, command, int(rng.integers(1, 129))))
+        actions.remember(sight, shown[-1])
+        view = sight.look(capture("observation").observation)
+    frame = {name: np.stack([each[name] for each in views])[:, None] for name in view}
+    frame |= {"seated": np.ones((8, 1, 1), bool), "acts": np.ones((8, 1, 1), bool)}
+    frame |= {"candidates": np.tile(np.arange(1, 25)[:, None], (8, 1, 1, 1))}
+    frame |= {"pairs": np.zeros((8, 1, 24, 1, 0), "f")}
+    env.spec = spec
+    seen, action = (
+        env.observe(frame, np.ones(8, bool))._replace(first=np.ones((8, 1), bool)),
+        np.stack(shown)[:, None, None],
+    )
+
+    network, none = (
+        Network(config.model, "float32", spec.heads, spec.rewards),
+        np.zeros((8, 1), "f"),
+    )
+    seen, action = jax.device_put((seen, action))
+    batch = Batch(seen, action, None, none == 0, None, none, none, None)
+    adam, params = optax.adam(5e-3), network.initial_params(0, seen)
+
+    def loss(params):
+        decision = network.score(params, seen, action)
+        return losses.loss(config.algo, decision, batch, losses.count(batch), 0, spec.heads)[0]
+
+    def descend(_, state):
+        updates, moments = adam.update(jax.grad(loss)(state[0]), state[1])
+        return optax.apply_updates(state[0], updates), moments
+
+    params = jax.jit(lambda p: jax.lax.fori_loop(0, 600, descend, (p, adam.init(p)))[0])(params)
+    greedy = jax.jit(network.act)(params, seen, jax.random.split(jax.random.key(0), 8), 0.0)
+    np.testing.assert_array_equal(greedy.action, action)
+    assert all(used.any() for used in greedy.used.values()) and len(greedy.used) == 6
