@@ -93,6 +93,9 @@ class Bridged(Env):
         }
         return Link(answers[:, 0], answers[:, 1].astype(jnp.int32)), frame
 
+    def at_once(self, usual: int) -> int:
+        return min(usual, (self.engines.own_process and self.engines.workers) or usual)
+
     def select(self, batch: int) -> None:
         self._pools.batch = batch
 

@@ -22,8 +22,14 @@ from .engine import Engines
 from .worker import DONE, Games, Job
 
 # Leads a worker's process group, and kills all of it once our end of its input closes. That
-# happens however we end, and needs nothing from a worker that may be frozen.
-REAPER = ["/bin/sh", "-c", "trap '' HUP INT TERM; read _; kill -KILL 0"]
+# happens however we end, and needs nothing from a worker that may be frozen. It first removes
+# any folders that are added to its arguments.
+REAPER = [
+    "/bin/sh",
+    "-c",
+    "trap '' HUP INT TERM; read _; ${1+rm -rf --} \"$@\"; kill -KILL 0",
+    "sh",
+]
 QUOTED = 3000  # Bytes, from the end of a worker's output.
 OUTPUT_LIMIT = 2**20
 GRACE = 5.0  # Seconds for `Engine.close`.

@@ -151,7 +151,7 @@ class Sources:
     def _play_inside(
         self, cache: Cache, names: list[str], agents: list[Any], todo: dict[str, Fixture]
     ) -> None:
-        keys, size = [*todo], tournament.BATCH
+        keys, size = [*todo], self._env.at_once(tournament.BATCH)
         env = self._env.seating(max(len(fixture.seats) for fixture in todo.values()))
         arena = Arena(env, devices.mesh(None, size), size, translate=isinstance(agents[0], str))
         with env, tqdm(total=len(keys), unit="game", disable=None, leave=False) as bar:

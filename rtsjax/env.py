@@ -271,6 +271,10 @@ class Env(ABC):
         """The env for a match of so many agents. One whose seats are costly makes room here."""
         return self
 
+    def at_once(self, usual: int) -> int:
+        """How many games a match plays at a time."""
+        return usual
+
     def moves(self, state: Tree) -> Tree:
         """What every seat did in the step that led to `state`, in the game's own terms."""
         return None

@@ -73,7 +73,7 @@ class OpenRA(EngineEnv):
         if not self.engines.own_process or self.engines.workers == 0:
             raise UserError(
                 "A process holds one world of OpenRA. Leave out env.engines.own_process and "
-                "env.engines.workers."
+                "env.engines.workers=0."
             )
         if self.lobby.used:
             if self.wealth:

@@ -45,17 +45,22 @@ def encode(sight: Sight, command: Any, delay: int) -> np.ndarray | None:
     aim, action = aims[command.WhichOneof("target")], idle(sight, delay)
     places = {tag: place for place, tag in enumerate(sight.shown.tags.tolist()) if tag}
     chosen = [places[tag] for tag in dict.fromkeys(command.unit_tags) if tag in places]
-    action[TYPE] = sight.catalogue.place.get((command.ability_id, aim), 0)
-    action[QUEUED] = command.queue_command
-    action[UNITS][chosen] = np.arange(1, len(chosen) + 1).clip(max=PICKS + 1)
+    known, point = sight.catalogue.place, command.target_world_space_pos
+    x, y = point.x, point.y
     if aim == "unit":
         if command.target_unit_tag not in places:
             return None
-        action[TARGET] = 2 + places[command.target_unit_tag]
-    elif aim == "point":
-        point, grid = command.target_world_space_pos, sight.sizes.grid
-        block = [int(value // sight.sizes.cell) for value in (point.y, point.x)]
-        action[LOCATION] = np.ravel_multi_index(block, grid, mode="clip")
+        x, y = sight.shown.places[target := places[command.target_unit_tag]]
+        if (command.ability_id, aim) in known:
+            action[TARGET] = 2 + target
+        else:  # A spell for the ground, cast at a unit.
+            aim = "point"
+    action[TYPE] = known.get((command.ability_id, aim), 0)
+    action[QUEUED] = command.queue_command
+    action[UNITS][chosen] = np.arange(1, len(chosen) + 1).clip(max=PICKS + 1)
+    if aim == "point":
+        block = [int(value // sight.sizes.cell) for value in (y, x)]
+        action[LOCATION] = np.ravel_multi_index(block, sight.sizes.grid, mode="clip")
     return action if action[TYPE] and chosen else None
 
 

@@ -26,6 +26,7 @@ HALLS = ("CommandCenter", "Hatchery", "Nexus")  # In the order of the races.
 LETTERS = "?TZP"  # By the protocol's number of a race. The first is for one that is not known.
 ZERGLINGS = 8  # No more are counted, or they would fill a build order.
 ANYWHERE = "*"
+COSMETIC = re.compile(r"Spray|Reward|GameHeart|Skin|GhostAlternate")  # Among the upgrades.
 
 
 class Ledger:
@@ -56,4 +57,4 @@ def situation(area: str, race: int, rival: int) -> str:
 
 def map_key(name: str) -> str:
     """The same for a map's title, `[ESL] Kairos Junction LE`, and its file's name."""
-    return re.sub(r"[\W_]", "", re.sub(r"\[.*?\]|(LE|AIE|TE)$", "", name.strip())).lower()
+    return re.sub(r"[\W_]", "", re.sub(r"\[.*?\]|^\(\d\)|(LE|AIE|TE)$", "", name.strip())).lower()

@@ -19,11 +19,11 @@ from .install import Version
 
 LOOPBACK = "127.0.0.1"
 MAX_BYTES = 2**27  # Of a response.
-OVER = "Game has already ended"  # Said to a step or an action, though the status was `in_game`.
+OVER = "game has already ended"  # Said to a step or an action, though the status was `in_game`.
 
 
 class Lost(EngineError):
-    """The game has died, hangs, or has dropped the connection."""
+    """The game does not start, has died, hangs, or has dropped the connection."""
 
 
 def protocol() -> ModuleType:
@@ -31,42 +31,47 @@ def protocol() -> ModuleType:
 
 
 class Client:
-    """Each `send` is followed by one `receive`. Any failure is an `EngineError`."""
+    """Each `send` is followed by one `answers`. Any failure is an `EngineError`."""
 
     def __init__(self, link: Any, timeout: float, stack: contextlib.ExitStack) -> None:
-        self._link, self._timeout, self._stack = link, timeout, stack
+        self._link, self.timeout, self._stack = link, timeout, stack
         self._failure = require("websockets.exceptions", "starcraft2").WebSocketException
-        self._number, self._asked, self.status = 0, "", "unknown"
+        self._number, self.asked, self.status = 0, "", "unknown"
         self.ask("ping")
 
     def ask(self, name: str, **fields: Any) -> Any:
         self.send(name, **fields)
-        return self.receive()
+        return answers([self])[0]
 
     def send(self, name: str, **fields: Any) -> None:
-        self._number, self._asked = self._number + 1, name
+        self._number, self.asked = self._number + 1, name
+        request = protocol().Request(id=self._number, **{name: fields})
         try:
-            self._link.send(
-                protocol().Request(id=self._number, **{name: fields}).SerializeToString()
-            )
+            self._link.send(request.SerializeToString())
         except (OSError, self._failure) as error:
             raise Lost(f"StarCraft II was gone before {name}: {error}.") from None
 
-    def receive(self, others: Sequence["Client"] = ()) -> Any:
-        """The response's payload. It is None if the game ended before a step or an action.
+    def poll(self) -> list[Any]:
+        """A list of the response's payload, or soon an empty one."""
+        try:
+            response = protocol().Response.FromString(self._link.recv(0.05))
+        except TimeoutError:
+            return []
+        except (OSError, self._failure) as error:
+            raise Lost(f"StarCraft II was gone during {self.asked}: {error}.") from None
+        late = response.HasField("id") and response.id != self._number  # As after Ctrl-C.
+        return [] if late else [self._payload(response)]
 
-        `others` are those that the game may be waiting for.
-        """
-        name, response = self._asked, protocol().Response()
-        response.ParseFromString(self._wait(others))
-        if not response.HasField("status") or (
-            response.HasField("id") and response.id != self._number
-        ):
-            raise EngineError(f"StarCraft II's answer to {name} has no status, or another's id.")
-        self.status = protocol().Status.Name(response.status)
+    def close(self) -> None:
+        """A game that was launched here ends. Any other keeps running."""
+        self._stack.close()
+
+    def _payload(self, response: Any) -> Any:
+        name, known = self.asked, response.HasField("status")
+        self.status = protocol().Status.Name(response.status) if known else "unknown"
         if not response.HasField(name):  # Beside a payload, `error` holds only warnings.
             said = " ".join(response.error)
-            if name in ("step", "action") and OVER in said:
+            if name in ("step", "action", "leave_game") and OVER in said.lower():
                 self.status = "ended"
                 return None
             raise EngineError(f"StarCraft II refused {name} while {self.status}: {said}")
@@ -77,22 +82,19 @@ class Client:
             raise EngineError(f"StarCraft II refused {name}: {cause}")
         return payload
 
-    def close(self) -> None:
-        """A game that was launched here ends. Any other keeps running."""
-        self._stack.close()
 
-    def _wait(self, others: Sequence["Client"]) -> bytes:
-        deadline, name = time.monotonic() + self._timeout, self._asked
-        while time.monotonic() < deadline:
-            try:
-                return self._link.recv(0.2)
-            except TimeoutError:
-                if any(other._link.close_code for other in others):
-                    raise Lost(f"Of two games, the opponent's was gone during {name}.") from None
-            except (OSError, self._failure) as error:
-                raise Lost(f"StarCraft II was gone during {name}: {error}.") from None
-        limit = f"{self._timeout:g} s (env.engines.timeout)"
-        raise Lost(f"StarCraft II did not answer {name} in {limit}.")
+def answers(clients: Sequence[Client]) -> list[Any]:
+    """Each one's payload, or None if its game had ended.
+
+    They are heard in turn, since a game waits for ever for an opponent that has failed.
+    """
+    found: list[list[Any]] = [[] for _ in clients]
+    deadline = time.monotonic() + (limit := clients[0].timeout)
+    while not all(found := [own or each.poll() for own, each in zip(found, clients, strict=True)]):
+        if time.monotonic() > deadline:
+            name = clients[0].asked
+            raise Lost(f"StarCraft II did not answer {name} in {limit:g} s (env.engines.timeout).")
+    return [own[0] for own in found]
 
 
 def connect(
@@ -110,9 +112,7 @@ def connect(
                 output.seek(max(output.seek(0, os.SEEK_END) - QUOTED, 0))
                 late = f"took no connection at {' or '.join(servers)} in {timeout:g} s"
                 said = output.read().decode(errors="replace") or "A game takes one at a time."
-                raise EngineError(
-                    f"StarCraft II {'ended as it started' if ended else late}. {said}"
-                )
+                raise Lost(f"StarCraft II {'ended as it started' if ended else late}. {said}")
             time.sleep(0.1)
         client = Client(link, timeout, stack)
         if game:
@@ -122,9 +122,15 @@ def connect(
 
 
 def free_ports(count: int) -> list[int]:
+    """For both TCP and UDP, over which two games talk."""
+    ports: list[int] = []
     with contextlib.ExitStack() as stack:
-        held = [stack.enter_context(socket.create_server((LOOPBACK, 0))) for _ in range(count)]
-        return [each.getsockname()[1] for each in held]
+        while len(ports) < count:
+            address = stack.enter_context(socket.create_server((LOOPBACK, 0))).getsockname()
+            with contextlib.suppress(OSError), socket.socket(type=socket.SOCK_DGRAM) as other:
+                other.bind(address)
+                ports.append(address[1])
+    return ports
 
 
 def _open(server: str, stack: contextlib.ExitStack) -> Any:
@@ -151,7 +157,7 @@ def _launch(
     if sys.platform != "linux":
         command += ["-displayMode", str(int(human))]
     libraries = filter(None, (os.environ.get("LD_LIBRARY_PATH"), str(root / "Libs")))
-    reaper = subprocess.Popen(REAPER, stdin=subprocess.PIPE, process_group=0)
+    reaper = subprocess.Popen([*REAPER, scratch], stdin=subprocess.PIPE, process_group=0)
     stack.callback(reaper.communicate)
     game = subprocess.Popen(
         [*map(str, command)],

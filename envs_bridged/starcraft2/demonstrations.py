@@ -22,6 +22,7 @@ from .tables import Catalogue
 
 LEAD = 2  # Loops from the observation that a command answers to the loop that runs it.
 PARTICIPANT = 1  # The built-in AI leaves no commands.
+NEUTRAL = 3
 
 
 class Turn(NamedTuple):
@@ -76,10 +77,13 @@ def _watch(env: StarCraft2, playback: replays.Playback, entry: Any) -> tuple[int
     sizes = Sizes(env.entities, env.cell, planes.shape(game.infos[0].start_raw, env.cell))
     sight = Sight(catalogue, sizes, game.infos[0], player, game.seen[0])
     turns = schedule(commands, game.loop, end)
+    sites: dict[int, tuple[float, float]] = {}  # Of neutral units, by every tag that they have had.
     for turn in turns[:-1]:
         if turn.loop > game.loop:
             game.advance(turn.loop)
         seen.append(zlib.compress(game.seen[0].SerializeToString(), 1))
+        neutral = (unit for unit in game.seen[0].raw_data.units if unit.alliance == NEUTRAL)
+        sites |= {unit.tag: (unit.pos.x, unit.pos.y) for unit in neutral if unit.tag not in sites}
     agent = seat(sight, playback.info.map_name, env.spec.situations)
     verdict = entry.player_result
     score = outcome(protocol().Result.Name(verdict.result) if verdict.HasField("result") else None)
@@ -87,21 +91,30 @@ def _watch(env: StarCraft2, playback: replays.Playback, entry: Any) -> tuple[int
     def steps() -> Iterator[dict[str, Any]]:
         for (turn, after), packed in zip(pairwise(turns), seen, strict=True):
             step = agent.look(protocol().Observation.FromString(zlib.decompress(packed)))
-            delay, moved, final = (
-                after.loop - turn.loop,
-                turn.command is not None,
-                after is turns[-1],
+            delay, moved = after.loop - turn.loop, turn.command is not None
+            found = (
+                actions.encode(sight, _retag(sight, turn.command, sites), delay) if moved else None
             )
-            action = actions.encode(sight, turn.command, delay) if moved else None
-            lacking = moved and action is None
-            actions.remember(
-                sight, action := actions.idle(sight, delay) if action is None else action
+            lacking, action = (
+                moved and found is None,
+                actions.idle(sight, delay) if found is None else found,
             )
+            actions.remember(sight, action)
             step |= {"acts": np.array([not lacking]), "action": action[None] * (not lacking)}
-            step |= {"moves": np.int32(moved), "lacking": np.int32(lacking), "final": final}
-            yield step | {"score": np.float32(score), "elapsed": np.float32(delay / LOOPS_A_SECOND)}
+            step |= {"moves": np.int32(moved), "lacking": np.int32(lacking)}
+            step |= {"final": after is turns[-1], "score": np.float32(score)}
+            yield step | {"elapsed": np.float32(delay / LOOPS_A_SECOND)}
 
     return len(seen), steps()
+
+
+def _retag(sight: Sight, command: Any, sites: dict[int, tuple[float, float]]) -> Any:
+    """Minerals and geysers have another tag under the fog than in sight."""
+    shown, tag = sight.shown, command.target_unit_tag
+    if tag in sites and tag not in shown.tags:
+        for twin in shown.tags[(shown.sides == 2) & (shown.places == sites[tag]).all(axis=1)]:
+            command.target_unit_tag = int(twin)
+    return command
 
 
 def _shown(step: dict[str, Any], live: np.ndarray, first: bool, done: bool) -> Shown:

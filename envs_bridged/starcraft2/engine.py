@@ -202,8 +202,8 @@ def attend(
 ) -> Client:
     """A client that is free for a new game, whatever an earlier user of it left behind."""
     found = client.connect(servers, timeout, version, human)
-    if found.status in ("in_game", "ended"):
-        with contextlib.suppress(EngineError):  # There is nothing to leave after a replay.
+    if found.status != "launched":
+        with contextlib.suppress(EngineError):  # If it matters, the next request says so.
             found.ask("leave_game")
     return found
 

@@ -1,6 +1,5 @@
 """StarCraft II behind the env contract: its settings, spec and frames."""
 
-import logging
 import re
 import tempfile
 from collections.abc import Mapping
@@ -49,7 +48,7 @@ class Lobby:
 
 @dataclass(eq=False)
 class StarCraft2(EngineEnv):
-    engines: Engines = field(default_factory=partial(Engines, own_process=True, timeout=180.0))
+    engines: Engines = field(default_factory=partial(Engines, 4, own_process=True, timeout=360.0))
     maps: list[str] = field(default_factory=lambda: ["KairosJunctionLE"])  # Each game draws one,
     opponents: list[str] = field(default_factory=lambda: [POLICY])  # and one of these bots,
     races: list[str] = field(default_factory=lambda: [*RACES])  # and one for each agent,
@@ -118,9 +117,8 @@ class StarCraft2(EngineEnv):
     def sizes(self) -> sight.Sizes:
         """The grid has room for the largest map."""
         shapes = [planes.shape(info.start_raw, self.cell) for info, _ in self._surveys]
-        if missing := Catalogue(self.settle({})["tables"], self._surveys[0][1]).missing():
-            note = "This game lacks %d of the policy's units and commands, such as %s."
-            logging.getLogger("rtsjax").warning(note, len(missing), ", ".join(missing[:3]))
+        for _, data in self._surveys:  # For its warnings, which nobody would see in a worker.
+            Catalogue(self.settle({})["tables"], data)
         return sight.Sizes(self.entities, self.cell, tuple(np.max(shapes, axis=0).tolist()))
 
     @cached_property
@@ -145,6 +143,11 @@ class StarCraft2(EngineEnv):
 
     def seating(self, players: int) -> "StarCraft2":
         return self if players == self.spec.players else replace(self, opponents=[POLICY])
+
+    def at_once(self, usual: int) -> int:
+        return super().at_once(
+            min(usual, max(len(self.lobby.servers) // 2, 1) if self.lobby.servers else usual)
+        )
 
     def opening(self, settings: Settings, seed: jax.Array) -> dict[str, jax.Array]:
         if self.lobby.serve:

@@ -43,12 +43,21 @@ def program(version: Version | None = None) -> Path:
 
 
 def find_map(name: str) -> Path:
-    """A file, or one anywhere under Maps/ by its name, in any case."""
+    """A file, or a path under Maps/, or else the last map of that name there, in any case."""
     if (path := Path(name).expanduser()).suffix.lower() == MAP.lower() and path.is_file():
         return path.resolve()
-    wanted = re.split(r"[/\\]", name)[-1].lower().removesuffix(MAP.lower())
-    maps = sorted(root().glob(f"[Mm]aps/**/*{MAP}"))
-    if found := next((path for path in maps if path.stem.lower() == wanted), None):
+    wanted = name.replace("\\", "/").lower().removesuffix(MAP.lower())
+    maps = {map_path(path): path for path in sorted(root().glob(f"[Mm]aps/**/*{MAP}"))}
+    known = {re.sub(r"^\(\d\)", "", path.stem.lower()): path for path in maps.values()}
+    known |= {path.stem.lower(): path for path in maps.values()}
+    known |= {place.lower().removesuffix(MAP.lower()): path for place, path in maps.items()}
+    if found := known.get(wanted) or known.get(wanted.rpartition("/")[2]):
         return found
-    some = ", ".join(path.stem for path in maps[:8]) or "none"
+    some = ", ".join(path.stem for path in [*maps.values()][:8]) or "none"
     raise UserError(f"There is no map {name!r} in Maps/ of SC2PATH={root()}. It has: {some}.")
+
+
+def map_path(path: Path) -> str:
+    """What a replay is to call a map. The game looks for that in Maps/."""
+    inside = os.environ.get("SC2PATH") and root() in path.parents[1:]
+    return "/".join(path.relative_to(root()).parts[1:]) if inside else path.name

@@ -54,11 +54,17 @@ def play_live(env: Any, agent: "Policy | str", config: "Play") -> None:
                 frame = engine.step({"action": action})
             result = engine.match.results.get(engine.match.ids[0], "Left")
             print(f"{result} for the agent, at loop {engine.match.loop:,}.")
-        finally:
-            if out:
-                with drafting(out, "out") as draft:
-                    shutil.copyfile(engine.save_replay(), draft)
-                print(f"The replay is {out}.")
+        except KeyboardInterrupt:
+            _save(engine, out)
+            raise
+        _save(engine, out)
+
+
+def _save(engine: Any, out: Any) -> None:
+    if out:
+        with drafting(out, "out") as draft:
+            shutil.copyfile(engine.save_replay(), draft)
+        print(f"The replay is {out}.")
 
 
 def _compile(env: Any, agent: "Policy | str", config: "Play") -> Any:

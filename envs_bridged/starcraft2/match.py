@@ -6,7 +6,8 @@ from typing import Any
 
 from rtsjax.errors import EngineError
 
-from .client import Client, free_ports, protocol
+from . import install
+from .client import Client, answers, free_ports, protocol
 
 LOOPS_A_SECOND = 22.4
 MAX_LOOPS = 524_000  # The game's clock ends at 2**19.
@@ -58,6 +59,12 @@ class Match:
 
     def observe(self, loop: int) -> list[Any]:
         responses = everyone(self.clients, "observation", game_loop=loop * self.realtime)
+        if self.over and not any(response.player_result for response in responses):
+            for response, again in zip(
+                responses, everyone(self.clients, "observation"), strict=True
+            ):
+                response.player_result.extend(again.player_result)  # It can come one look late.
+                response.actions.extend(again.actions)
         for player, response in enumerate(responses):
             for each in response.player_result:
                 self.results[each.player_id] = protocol().Result.Name(each.result)
@@ -74,7 +81,7 @@ def everyone(clients: Sequence[Client], name: str, **fields: Any) -> list[Any]:
     """A step is answered only once every participant has asked for it."""
     for client in clients:
         client.send(name, **fields)
-    return [client.receive(clients) for client in clients]
+    return answers(clients)
 
 
 def join(
@@ -89,7 +96,7 @@ def join(
     """Create a game, and return the clients' player ids. A lone one meets the AI at `level`."""
     numbers = [1 + (*RACES, "random").index(race) for race in races]
     seats: list[dict[str, Any]] = [{"type": "Participant"} for _ in clients]
-    local, ports = {"map_path": area.name, "map_data": area.read_bytes()}, {}
+    local, ports = {"map_path": install.map_path(area), "map_data": area.read_bytes()}, {}
     if level:
         seats.append(
             {"type": "Computer", "race": numbers[1], "difficulty": 1 + LEVELS.index(level)}
@@ -105,4 +112,4 @@ def join(
     clients[0].ask("create_game", local_map=local, **setup)
     for client, race, name in zip(clients, numbers, names, strict=False):  # It blocks, like a step.
         client.send("join_game", race=race, options=OPTIONS, player_name=name, **ports)
-    return [client.receive(clients).player_id for client in clients]
+    return [each.player_id for each in answers(clients)]

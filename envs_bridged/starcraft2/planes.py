@@ -1,4 +1,4 @@
-"""The grid of an observation. Rows are the world's y and columns its x, with no flip."""
+"""The grid of an observation. Rows are the world's y and columns its x."""
 
 from typing import Any
 
@@ -25,6 +25,11 @@ def unpack(image: Any) -> np.ndarray:
     return values.reshape(image.size.y, image.size.x)
 
 
+def _row_order(flags: Any) -> int:
+    """Old builds send a byte for each flag, and the rows of every layer from the top down."""
+    return 1 if flags.bits_per_pixel == 1 else -1
+
+
 def shape(start: Any, cell: int) -> tuple[int, int]:
     """Of the grid for a `StartRaw`."""
     return -(-start.map_size.y // cell), -(-start.map_size.x // cell)
@@ -40,19 +45,21 @@ class Planes:
         playable[area.p0.y : area.p1.y, area.p0.x : area.p1.x] = True
         self._put(self._base, "map", np.ones_like(playable))
         self._put(self._base, "playable", playable)
-        self._put(self._base, "pathable", unpack(start.pathing_grid) > 0)
-        self._put(self._base, "placeable", unpack(start.placement_grid) > 0)
-        self._put(self._base, "height", unpack(start.terrain_height))
+        rows = _row_order(start.pathing_grid)  # Those builds also mark what is blocked instead.
+        self._put(self._base, "pathable", (unpack(start.pathing_grid)[::rows] > 0) ^ (rows < 0))
+        self._put(self._base, "placeable", unpack(start.placement_grid)[::rows] > 0)
+        self._put(self._base, "height", unpack(start.terrain_height)[::rows])
         for point in start.start_locations:
             self._disc(self._base[..., COLUMN["rival_start"]], point, 3)
         self.playable = self._base[..., COLUMN["playable"]] > 0
 
     def draw(self, raw: Any, places: np.ndarray, sides: np.ndarray) -> np.ndarray:
         """`places` [units, 2] are x and y, and `sides` are 0 for own, 1 enemy or 2 neutral."""
-        grid, visibility = self._base.copy(), unpack(raw.map_state.visibility)
+        grid, rows = self._base.copy(), _row_order(raw.map_state.creep)
+        visibility = unpack(raw.map_state.visibility)[::rows]
         self._put(grid, "explored", visibility > 0)
         self._put(grid, "visible", visibility == 2)
-        self._put(grid, "creep", unpack(raw.map_state.creep) > 0)
+        self._put(grid, "creep", unpack(raw.map_state.creep)[::rows] > 0)
         x, y = (places // self._cell).astype(int).clip(0, np.array(grid.shape[1::-1]) - 1).T
         grid[y, x, COLUMN["own"] + sides] = 255
         for source in raw.player.power_sources:

@@ -56,7 +56,9 @@ class Playback:
     def __init__(self, client: Client, replay: Replay) -> None:
         self.client, self.info = client, client.ask("replay_info", replay_data=replay.data)
         self._source = {"replay_data": replay.data}
-        if self.info.local_map_path:  # Otherwise, the game looks in its Battle.net cache.
+        if self.info.local_map_path.lower().endswith(
+            ".sc2map"
+        ):  # Otherwise, the game looks in its Battle.net cache.
             self._source["map_data"] = install.find_map(self.info.local_map_path).read_bytes()
         self.players = [p for p in self.info.player_info if p.player_info.type != 3]  # Observers.
 
@@ -71,6 +73,8 @@ class Playback:
         while not game.over and game.loop < end:
             for action in game.advance(min(game.loop + STRIDE, end))[0].actions:
                 if action.action_raw.HasField("unit_command"):
+                    if not action.HasField("game_loop"):
+                        raise UserError("Its build does not tell when a command was given.")
                     command = type(action.action_raw.unit_command)()  # Lets go of the response.
                     command.CopyFrom(action.action_raw.unit_command)
                     found.append((action.game_loop, command))

@@ -3,15 +3,24 @@
 A run stores its names. Each game finds them anew in its own data, since a patch may renumber them.
 """
 
+import logging
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from .builds import COSMETIC
+
 Tables = Mapping[str, Sequence[str]]
 KEYS = ("units", "commands", "upgrades", "buffs", "effects")
 SCENERY = re.compile(r"(?i)Bridge|_Door|Pickup|LoadoutSpray|Preview|Test")
+JOKES = ("Cheer", "Dance")  # Buttons, which the game counts as forms of Stop.
+RENAMED = {"MorphZerglingToBaneling": "MorphToBaneling"}  # Links that a patch has replaced.
+# These name a place in a queue or a hold, which a raw command cannot. The nearest stand for them.
+NEAREST = {"CancelSlot": "CancelLast", "TransportUnloadUnit": "TransportUnloadAll"}
+NEAREST["GeneralUnloadUnit"] = "TransportUnloadAll"
 # By `AbilityData.target`, what a command may aim at. An ability makes one command for each.
 AIMS = {1: ("",), 2: ("point",), 3: ("unit",), 4: ("point", "unit"), 5: ("", "point")}
 STRUCTURE = 8  # Among a unit's attributes, which count from 1.
@@ -44,7 +53,9 @@ def derive(data: Any) -> dict[str, list[str]]:
     tables = {
         "units": [name for name in units if not SCENERY.search(name)],
         "commands": [name for name, _, _ in _commands(data)],
-        "upgrades": [each.name for each in data.upgrades if each.mineral_cost],
+        "upgrades": [
+            each.name for each in data.upgrades if each.name and not COSMETIC.search(each.name)
+        ],
         "buffs": [each.name for each in data.buffs if each.name],
         "effects": [each.name for each in data.effects if each.name],
     }
@@ -58,9 +69,11 @@ def aim(command: str) -> str:
 def _commands(data: Any) -> Iterator[tuple[str, Any, str]]:
     """Specific abilities, such as one unit's attack, give way to the general ones."""
     for each in data.abilities:
-        name = f"{each.button_name}@{each.link_name}.{each.link_index}"
+        link = RENAMED.get(each.link_name, each.link_name)
+        name = f"{each.button_name}@{link}.{each.link_index}"
         usable = each.available and each.button_name and not each.remaps_to_ability_id
-        for kind in AIMS[each.target] if usable and not SCENERY.search(each.link_name) else ():
+        idle = SCENERY.search(link) or link in NEAREST or each.button_name in JOKES
+        for kind in AIMS[each.target] if usable and not idle else ():
             yield name + f":{kind}" * bool(kind), each, kind
 
 
@@ -86,10 +99,16 @@ class Catalogue:
         places = {(c.ability, c.aim): place for place, c in enumerate(self.commands) if c}
         self.place: dict[tuple[int, str], int] = {}  # By ability, general or not, and aim.
         self.order = np.zeros(2 + max(a.ability_id for a in data.abilities), np.int32)
-        for each in data.abilities:
+        links = {a.link_name: a.ability_id for a in data.abilities}
+        nearest = {links.get(link): links.get(other) for link, other in NEAREST.items()}
+        for each in (a for a in data.abilities if a.button_name not in JOKES):
+            general = each.remaps_to_ability_id or each.ability_id
             for kind in ("unit", "point", ""):
-                if place := places.get((each.remaps_to_ability_id or each.ability_id, kind)):
+                if place := places.get((nearest.get(general) or general, kind)):
                     self.place[each.ability_id, kind] = self.order[each.ability_id] = place
+        if missing := self.missing():
+            some = ", ".join(missing[:3])
+            _warn(f"This game lacks {len(missing)} of the run's units and commands: {some}.")
 
     def missing(self) -> list[str]:
         """The units and commands of the tables that this game does not have."""
@@ -97,6 +116,11 @@ class Catalogue:
         commands = zip(self.tables["commands"][1:], self.commands[1:], strict=True)
         lacking = [name for place, name in enumerate(units) if place not in kinds]
         return lacking + [name for name, command in commands if not command]
+
+
+@cache
+def _warn(text: str) -> None:
+    logging.getLogger("rtsjax").warning(text)
 
 
 def _lookup(table: Sequence[str], names: Mapping[int, str]) -> np.ndarray:

@@ -23,9 +23,9 @@ from rtsjax import cli
 from rtsjax.errors import UserError, require
 
 from . import builds, replays
+from .builds import COSMETIC
 from .match import LOOPS_A_SECOND
 
-COSMETIC = re.compile(r"Spray|Reward|GameHeart|Skin|GhostAlternate")
 UNIT_EVENTS = ("UnitInitEvent", "UnitBornEvent", "UnitTypeChangeEvent")
 
 
@@ -40,7 +40,7 @@ def ledgers(replay: Any) -> dict[int, tuple[int, builds.Ledger]]:
     events = [each for each in replay.tracker_events if each.name in UNIT_EVENTS]
     halls = {e.control_pid: e for e in events if not e.frame and e.unit_type_name in builds.HALLS}
     if len(halls) != 2:
-        raise UserError("it is not a game of two players")
+        raise UserError("it is not a game of two players" if events else "it has no tracker events")
     starts = [hall.location for hall in halls.values()]
     own = {p: builds.Ledger(*starts[::way]) for p, way in zip(halls, (1, -1), strict=True)}
     born: dict[int, Any] = {}

@@ -87,10 +87,11 @@ def play(
             yield from zip(outside, results, strict=True)
     if not inside:
         return
-    arena = Arena(pursued, devices.mesh(None, BATCH), BATCH)
+    size = env.at_once(BATCH)
+    arena = Arena(pursued, devices.mesh(None, size), size)
     seated: Any = agents  # The files among them have no seat in these games.
-    for first in range(0, len(inside), BATCH):
-        numbers = inside[first : first + BATCH]
+    for first in range(0, len(inside), size):
+        numbers = inside[first : first + size]
         batch = [fixtures[number] for number in numbers]
         results = arena.play(seated, batch, temperature=temperature, record=bool(replays))
         for number, (seed, seats), result in zip(numbers, batch, results, strict=True):

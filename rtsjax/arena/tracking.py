@@ -21,7 +21,7 @@ class Tracker:
     def __init__(self, env: Env, network: Network, mesh: Mesh, config: Eval, seed: int) -> None:
         self._network, self._config, self._seed = network, config, seed
         # A copy, so that it has engines of its own and the training games go on.
-        self._arena = Arena(dataclasses.replace(env.seating(2)), mesh, config.games)  # type: ignore[type-var]
+        self._arena = Arena(dataclasses.replace(env.seating(2)), mesh, env.at_once(config.games))  # type: ignore[type-var]
 
     def play(self, params: Tree, last_best: Tree, update: int, replays: Path) -> dict[str, float]:
         """Win rates by opponent, at the smallest table. A draw is half a win.

@@ -42,7 +42,7 @@ class Refusal(Exception):
 
 
 def replay_commands(units, player):
-    """By loop: an SCV, a depot and a move at once, a long wait, and a lost target."""
+    """By loop: an SCV, a depot and a move at once, a long wait, a rally, and a lost target."""
     (hall,), workers = ([u.tag for u in units if u.unit_type == kind] for kind in (18, 45))
     commands = [
         (10, {"ability_id": 524, "unit_tags": [hall]}),
@@ -60,6 +60,10 @@ def replay_commands(units, player):
         ),
         (300, {"ability_id": 23, "unit_tags": workers[:2], "target_unit_tag": 12345}),
     ]
+    mine = next(u.tag for u in units if u.mineral_contents)  # By the tag that it will have later.
+    commands.insert(
+        3, (170, {"ability_id": 1, "unit_tags": [hall], "target_unit_tag": mine + 2**36})
+    )
     return commands if player == 1 else commands[:1]
 
 
@@ -77,7 +81,9 @@ class Game:
         try:
             if name in ("step", "action") and self.status == "in_game" and self.loop >= LOOPS:
                 self.status = "ended"
-                raise Refusal("Game has already ended")
+                raise Refusal(
+                    f"{'G' if name == 'step' else 'Not supported if g'}ame has already ended"
+                )
             if self.status not in STATES.get(name, [self.status]):
                 raise Refusal(f"Not supported in {self.status}")
             if self.peer and name in ("create_game", "start_replay"):
@@ -184,7 +190,9 @@ class Game:
             loop, command = self.script.pop(0)
             response.actions.add(game_loop=loop, action_raw={"camera_move": {}})
             response.actions.add(game_loop=loop, action_raw={"unit_command": command})
-        if self.loop >= LOOPS:
+        if self.loop >= LOOPS and self.status == "in_game":  # The result comes one look late.
+            self.status = "ended"
+        elif self.loop >= LOOPS:
             result = 3 if self.given == self.theirs else 1 + (self.given < self.theirs)
             response.player_result.add(player_id=self.player, result=result)
             response.player_result.add(player_id=3 - self.player, result=(0, 2, 1, 3)[result])
@@ -202,7 +210,10 @@ class Game:
             {"player_info": {"player_id": k, "type": "Participant"}, "player_result": {"result": k}}
             for k in (1, 2)
         ]
-        local = {"map_name": "Kairos Junction LE", "local_map_path": "C:\\KairosJunctionLE.SC2Map"}
+        local = {
+            "map_name": "Kairos Junction LE",
+            "local_map_path": "Ladder\\KairosJunctionLE.SC2Map",
+        }
         return {"player_info": players, "game_duration_loops": LOOPS, **local}
 
     def start_replay(self, request):
@@ -226,6 +237,8 @@ class Game:
             hall = next(unit for unit in own if unit.unit_type == 18)
             place = point(hall.pos.x + 6, hall.pos.y - 4)
             own.append(state.raw_data.units.add(tag=2**40 + 1, unit_type=21, pos=place))
+        for unit in state.raw_data.units if self.loop > 200 else ():
+            unit.tag += 2**36 * bool(unit.mineral_contents)
         for unit in own:
             unit.owner = self.player
         return state

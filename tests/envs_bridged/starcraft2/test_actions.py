@@ -16,6 +16,8 @@ def test_every_ability_of_the_real_table_comes_back(capture, sighted, name):
     tags, (height, width) = sight.shown.tags, sight.sizes.grid
     for ability in data.abilities:
         general = data.abilities[ability.remaps_to_ability_id or ability.ability_id]
+        if general.link_name in tables.NEAREST or ability.button_name in tables.JOKES:
+            continue
         real = ability.available and general.available and general.button_name
         for aim in AIMS[general.target]:
             chosen = rng.choice(tags, rng.integers(1, 66), replace=False).tolist()
@@ -70,6 +72,20 @@ def test_what_is_not_shown_cannot_be_expressed(sighted):
     assert actions.encode(sight, Command(ability_id=1, unit_tags=own, target_unit_tag=5), 1) is None
     assert actions.encode(sight, Command(ability_id=1, unit_tags=own), 1) is None
     assert actions.encode(sight, Command(ability_id=10**6, unit_tags=own), 1) is None
+
+
+def test_what_cannot_be_sent_becomes_the_nearest_command(sighted):
+    sight = sighted()[0]
+    own, hall = sight.shown.tags[:1].tolist(), sight.shown.field("unit_type").tolist().index(18)
+
+    def nearest(ability, **target):
+        action = actions.encode(sight, Command(ability_id=ability, unit_tags=own, **target), 1)
+        return action is not None and actions.decode(sight, action)
+
+    assert [nearest(slot)["ability_id"] for slot in (305, 3672, 410)] == [3671, 3671, 3664]
+    assert not nearest(6)  # A cheer.
+    fungal = nearest(74, target_unit_tag=int(sight.shown.tags[hall]))
+    assert fungal["target_world_space_pos"] == {"x": 31.5, "y": 140.5}
 
 
 def test_a_block_stands_for_its_middle(sighted):

@@ -109,6 +109,9 @@ def test_a_running_game(capture, catalogue, sighted):
     assert counted(scalar["count/Probe"], 2) == 14 and scalar["race/protoss"] == 1
     assert state.raw_data.map_state.creep.bits_per_pixel == 8 and plane["creep"].shape == (184, 184)
     assert plane["powered"][39, 132] and plane["powered"][39, 137] and not plane["powered"][39, 139]
+    assert (plane["visible"][plane["own"] > 0] == 255).all()  # This build's rows go from the top.
+    assert not plane["visible"][::-1][plane["own"] > 0].any()
+    assert plane["pathable"].all() and not plane["placeable"].any()  # Its 0 is for open ground.
     layers = state.feature_layer_data.renders
     assert layers.unit_type.bits_per_pixel == 32 and planes.unpack(layers.unit_type).shape == (
         128,
@@ -188,6 +191,11 @@ def test_stored_names_find_their_ids_in_another_patch(capture, catalogue):
     assert patched.commands[names["commands"].index("Attack@GeneralAttack.0:unit")].ability == 3794
     assert patched.missing() == ["Marauder", "ChronoBoostEnergyCost@ChronoBoostEnergyCost.0:unit"]
     assert not catalogue.missing()
+
+
+def test_the_captured_patches_differ_by_one_research(capture, catalogue):
+    later = tables.Catalogue(catalogue.tables, capture("data", "AncientCisternAIE"))
+    assert later.missing() == ["ResearchGhostEnergyUpgrade@GhostAcademyResearch.1"]
 
 
 @pytest.mark.parametrize("name", ["KairosJunctionLE", "AncientCisternAIE"])

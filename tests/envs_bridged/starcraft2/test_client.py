@@ -2,6 +2,7 @@
 
 import subprocess
 from contextlib import ExitStack, closing
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -88,6 +89,7 @@ def test_the_newest_build_is_launched_on_loopback_and_ends_with_its_client(game)
         "127.0.0.1",
         None,
     )
+    assert not Path(launch["tempDir"]).exists()
     assert game.requests("quit") and not any(map(psutil.pid_exists, game.pids()))
     with pytest.raises(UserError, match=r"needs build 5 of the game, .* only 9999, 86383, 90000"):
         install.program(install.Version(5))
@@ -131,6 +133,7 @@ def test_errors_are_play_and_the_stub_keeps_the_last_frame(game, playing):
     assert not before["terminated"] and last["terminated"]
     assert (last["reward"].item(), last["place"].item()) == (1, 1)
     np.testing.assert_array_equal(last["entities"], before["entities"])
+    assert last["elapsed"] == pytest.approx([76 / 22.4])
 
     begin(engine)
     engine.match.clients[0].ask("step", count=LOOPS)  # It ends, and nobody has looked.
@@ -192,17 +195,32 @@ def test_a_game_is_cut_off_and_random_keeps_to_the_protocol(game, playing):
 def test_a_failure_is_an_engine_error(game, playing, fault, message):
     begin(engine := playing(opponents=["easy"]))
     (game.root / fault).touch()
-    engine.clients[0]._timeout = 0.3
+    engine.clients[0].timeout = 0.3
     with pytest.raises(EngineError, match=message):
         step(engine, order(engine, 1))
 
 
-def test_nobody_waits_for_an_opponent_that_is_gone(game, playing):
+def test_nobody_waits_for_an_opponent_that_has_failed(game, playing):
     begin(engine := playing())
-    engine.clients[0].send("step", count=1)  # It is not answered until the other has asked too.
-    engine.clients[1]._link.close()
-    with pytest.raises(EngineError, match="opponent's was gone during step"):
-        engine.clients[0].receive(engine.clients)
+    host, guest = engine.clients
+    host.send("ping")  # Its answer is not taken for that of the next request.
+    assert host.ask("game_info").map_name == "Kairos Junction LE"
+    host.send("step", count=1)  # It is not answered until the other has asked too.
+    guest.send("join_game")
+    with pytest.raises(EngineError, match="refused join_game while in_game"):
+        client.answers([host, guest])
+    psutil.Process(min(game.pids())).kill()
+
+
+def test_a_map_is_found_by_its_path_or_its_name(tmp_path, monkeypatch):
+    monkeypatch.setenv("SC2PATH", str(tmp_path))
+    for name in ("2018/(2)Acid", "2018/Kairos", "2019/Kairos"):
+        (path := tmp_path / "Maps" / f"{name}.SC2Map").parent.mkdir(parents=True, exist_ok=True)
+        path.touch()
+    found = [
+        install.map_path(install.find_map(name)) for name in ("acid", "2018\\Kairos", "Kairos")
+    ]
+    assert found == ["2018/(2)Acid.SC2Map", "2018/Kairos.SC2Map", "2019/Kairos.SC2Map"]
 
 
 def test_running_games_are_shared_out_and_left_running(game):
@@ -232,21 +250,21 @@ def test_a_replay_is_decoded_in_its_own_build(game, capture_dir, catalogue, caps
 
     shown = np.array([each.action[0, 0] for each in steps])
     buttons = [catalogue.tables["commands"][kind].partition("@")[0] for kind in shown[:, 0]]
-    assert buttons == ["none", "SCV", "SupplyDepot", "Move", "none", "none", "none"]
-    delays = [8, 30, 1, 128, 128, 3]  # The last command's target is not in sight.
+    assert buttons == ["none", "SCV", "SupplyDepot", "Move", "none", "Smart", "none", "none"]
+    delays = [8, 30, 1, 128, 1, 128, 2]  # The last command's target is not in sight.
     assert (shown[:-1, actions.DELAY] + 1).tolist() == delays
     assert [each.outcome.elapsed[0] * 22.4 for each in steps[:-1]] == pytest.approx(delays)
     assert shown[2:4, actions.LOCATION].tolist() == [130 * 152 + 36, 99 * 152 + 60]
     ranks = shown[3, actions.UNITS]
     assert ranks[ranks > 0].tolist() == [*range(11, 0, -1)]
-    assert [each.observation.acts[0, 0] for each in steps] == [*[True] * 6, False]
-    assert sum(each.moves for each in steps).tolist() == [4, 1]
+    assert [each.observation.acts[0, 0] for each in steps] == [*[True] * 7, False]
+    assert sum(each.moves for each in steps).tolist() == [5, 1]
     assert sum(each.inexpressible for each in steps).tolist() == [1, 0]
-    assert sum(each.outcome.valid * 1 for each in steps).tolist() == [7, 5]
+    assert sum(each.outcome.valid * 1 for each in steps).tolist() == [8, 4]
     assert sum(each.outcome.reward for each in steps).ravel().tolist() == [1, -1]
-    assert [each.outcome.done for each in steps] == [*[False] * 6, True]
+    assert [each.outcome.done for each in steps] == [*[False] * 7, True]
 
     assert replay.main(["verify", str(capture_dir / REPLAY)]) == 0
-    assert "4 commands of player 1" in capsys.readouterr().out
+    assert "5 commands of player 1" in capsys.readouterr().out
     assert replay.main(["view", str(capture_dir / REPLAY)]) == 2
     assert "in the game itself" in capsys.readouterr().err

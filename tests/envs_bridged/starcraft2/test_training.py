@@ -74,7 +74,7 @@ def test_imitation_learns_and_outlasts_a_dropped_connection(cloned):
     assert rows[-1]["loss/cloning"] < rows[0]["loss/cloning"] - 1
     assert (len(data["games"]), data["moves"], data["inexpressible"], data["skipped"]) == (
         2,
-        10,
+        12,
         2,
         [],
     )

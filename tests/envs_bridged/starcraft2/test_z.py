@@ -39,8 +39,24 @@ def test_places_are_from_home_towards_the_rival(capture_dir):
     assert z.extract(capture_dir / BERLINGRAD)[1]["places"][0] == [3, -10]
 
 
+def test_the_race_is_not_read_from_its_name_and_a_failing_reader_is_named(capture_dir, monkeypatch):
+    replay = sc2reader.load_replay(str(capture_dir / BERLINGRAD), load_level=3, engine=None)
+    for player in replay.players:
+        player.play_race = player.pick_race = "Зерги"
+    monkeypatch.setattr(sc2reader, "load_replay", lambda *_, **__: replay)
+    assert z.extract(capture_dir / BERLINGRAD)[1]["situation"] == "berlingrad/ZvZ"
+    monkeypatch.setattr(sc2reader, "load_replay", lambda *_, **__: [][0])
+    with pytest.raises(UserError, match=r"berlingrad.* sc2reader fails with IndexError"):
+        z.extract(capture_dir / BERLINGRAD)
+
+
 def test_a_map_has_one_key():
-    names = ("[ESL] Kairos Junction LE", "KairosJunctionLE", "KairosJunctionAIE", "kairos_junction")
+    names = (
+        "[ESL] Kairos Junction LE",
+        "KairosJunctionLE",
+        "KairosJunctionAIE",
+        "(2)kairos_junction",
+    )
     assert set(map(builds.map_key, names)) == {"kairosjunction"}
 
 
