@@ -12,20 +12,21 @@ import json
 import sys
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from envs_bridged.openra.game import TICKS_A_MINUTE
-from envs_bridged.openra.rewards import CREDITS, NAMES
+from envs_bridged.openra.rewards import CREDITS, NAMES, Rewards
 from rtsjax import cli, devices
 from rtsjax.arena import tournament
 from rtsjax.arena.match import Arena, Fixture
 from rtsjax.config import build, parse, take_group
 from rtsjax.env import Shown
-from rtsjax.store.outputs import drafting
+from rtsjax.errors import check
+from rtsjax.store.outputs import drafting, refuse_existing
 
 
 @dataclass
@@ -72,6 +73,10 @@ def _measure(arguments: list[str]) -> None:
     overrides = take_group(values, "env")
     options = build(Options, values)
     env: Any
+    check("games", options.games, 1)
+    if options.out:
+        refuse_existing(Path(options.out), "out")
+    overrides |= {"opponents": options.opponents, "rewards": asdict(Rewards())}  # They are read.
     env, agents = tournament.gather("openra", overrides, options.agents)
     rows = []
     with env:

@@ -89,7 +89,9 @@ def _load(found: install.Install) -> Catalogue:
         draft = Path(f"{path}.{os.getpid()}")
         draft.write_text(runtime.apart(describe, found.mod))
         draft.replace(path)
-    return Catalogue.parse(path.read_text())
+    if not (rules := Catalogue.parse(path.read_text())).queues:
+        raise UserError(f"env.mod={found.mod} has no production queues that belong to the player.")
+    return rules
 
 
 def describe(mod: str) -> str:

@@ -100,7 +100,7 @@ def _dotnet() -> Path:
     places += [Path(sys.prefix, "lib", "dotnet"), Path.home() / ".dotnet"]
     for place in map(Path, filter(None, places)):
         if _newest(place, "sdk/*/Roslyn/bincore/csc.dll"):
-            return place
+            return place.resolve()
     raise EngineError(
         "OpenRA's bridge needs the .NET 8 SDK, and there is none under DOTNET_ROOT or on the PATH. "
         "Install it, as with `conda install -c conda-forge dotnet-sdk=8`, and set DOTNET_ROOT."

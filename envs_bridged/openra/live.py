@@ -1,7 +1,9 @@
 """An agent in one game of a lobby. The engine runs in this process, so that it can be heard."""
 
 import contextlib
-from collections.abc import Callable
+import os
+import uuid
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -37,13 +39,9 @@ def play_live(env: Any, agent: "Policy | str", config: "Play") -> None:
         decide = _compile(env, agent, empty_sight(engine.sizes(level.grid.shape)), config)
     end = config.ticks or 2**31 - 1
     start = level._asdict() | {"grid": level.grid.shape, "bots": [bot], "ticks": end}
-    with contextlib.closing(engine.open(start, replay)) as game:
+    with _recording(replay) as draft, contextlib.closing(engine.open(start, draft)) as game:
         print(f"The game has started on {game.map.name}.", flush=True)
-        try:
-            print(_play(engine, engine.begin(game, start), decide, end))
-        finally:
-            if replay:
-                print(f"The replay is {replay}.")
+        print(_play(engine, engine.begin(game, start), decide, end))
     peers, final = game.client.Peers, f"The last hash is {game.match.SyncHash & 0xFFFFFFFF:08x}."
     game.check_sync()
     others = f"{peers} other client{'s' * (peers > 1)}"
@@ -79,6 +77,21 @@ def replay_path(out: str | None) -> str | None:
     if (path := Path(out).expanduser().absolute()).suffix != ".orarep":
         raise UserError(f"out must end in .orarep, as in out=game.orarep, not {out!r}.")
     return str(*new_files(path.parent, [path.name], "out"))
+
+
+@contextlib.contextmanager
+def _recording(replay: str | None) -> Iterator[str | None]:
+    """Where the engine is to record, since it overwrites. That file is kept however play ends."""
+    if not replay:
+        yield None
+        return
+    path = Path(replay)
+    draft = path.with_name(f"{path.stem}-{uuid.uuid4().hex[:8]}{path.suffix}")
+    try:
+        yield str(draft)
+    finally:
+        if draft.exists():
+            print(f"The replay is {draft if os.path.lexists(path) else draft.rename(path)}.")
 
 
 def _stand_by(frame: Record) -> tuple[Any, str]:

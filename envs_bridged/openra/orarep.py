@@ -4,14 +4,13 @@ A file is a stream of packets, each after its client and its length, and then a 
 engine's YAML. A packet begins with its frame, and holds orders or a hash of the world.
 """
 
-import gzip
 import re
 import struct
-import zlib
 from pathlib import Path
 from typing import NamedTuple
 
 from rtsjax.errors import UserError
+from rtsjax.files import read_bytes
 
 SUFFIX = ".orarep"
 MAX_BYTES = 64 * 2**20  # After unpacking.
@@ -19,7 +18,7 @@ MAX_TICKS = 1_000_000
 VERSION = 1  # Of the summary.
 SUMMARY, END = -1, -2  # The markers around it.
 SYNC, SYNC_BYTES = 0x65, 17  # A hash's packet.
-OPENING = re.compile(rb"(?s).{8}\0{4}\xff.(SyncInfo|Handshake)")
+OPENING = re.compile(rb"(?s).{8}\0{4}[\xfe\xff].(SyncInfo|Handshake)")
 PAIR = struct.Struct("<ii")
 
 
@@ -39,17 +38,15 @@ def recognises(path: Path) -> bool:
     if path.name.lower().removesuffix(".gz").endswith(SUFFIX):
         return True
     try:
-        return bool(OPENING.match(_unpacked(path, 64)))
+        return bool(OPENING.match(read_bytes(path, 64)))
     except UserError:
         return False
 
 
 def read(path: Path) -> Recording:
-    data = _unpacked(path, MAX_BYTES + 1)
+    data = read_bytes(path, MAX_BYTES + 1)
     if len(data) > MAX_BYTES:
         raise UserError(f"{path} is too large: the limit is {MAX_BYTES >> 20} MiB unpacked.")
-    if not data:
-        raise UserError(f"{path} is empty. Download or copy it again.")
     if not OPENING.match(data):
         raise UserError(f"{path} is not an OpenRA replay: it does not begin with a lobby.")
     hashes, start = _packets(path, data)
@@ -65,19 +62,6 @@ def read(path: Path) -> Recording:
         raise UserError(f"{path} lasts {ticks:,} ticks, and the limit is {MAX_TICKS:,}.")
     outcomes = re.findall(r"(?m)^\tOutcome: (\w+)$", text)
     return Recording._make((path, data, *names, ticks, outcomes, hashes))
-
-
-def _unpacked(path: Path, size: int) -> bytes:
-    try:
-        with path.open("rb") as file:
-            packed = file.peek(2)[:2] == b"\x1f\x8b"
-            return (gzip.GzipFile(fileobj=file) if packed else file).read(size)
-    except EOFError:
-        raise _cut_off(path) from None
-    except (gzip.BadGzipFile, zlib.error) as error:
-        raise UserError(f"{path} is a damaged gzip file: {error}.") from None
-    except OSError as error:
-        raise UserError(f"Cannot read {path}: {error.strerror}.") from None
 
 
 def _packets(path: Path, data: bytes) -> tuple[dict[int, bytes], int]:

@@ -15,8 +15,8 @@ public static class Catalogue
 {
     static Ruleset Rules => Game.ModData.DefaultRules;
 
-    internal static readonly string[] Queues = Rules.Actors.Values
-        .SelectMany(actor => actor.TraitInfos<ProductionQueueInfo>()).Select(queue => queue.Type)
+    internal static readonly string[] Queues = Rules.Actors[SystemActors.Player]
+        .TraitInfos<ProductionQueueInfo>().Select(queue => queue.Type)
         .Distinct().Order(StringComparer.Ordinal).ToArray();
 
     internal static readonly ActorInfo[] Kinds = Rules.Actors.Values

@@ -26,6 +26,7 @@ sealed class Chart
     readonly CPos[] starts;
     readonly CVec[] spiral;
     int explored;
+    CPos? found;
 
     struct Sums
     {
@@ -95,6 +96,10 @@ sealed class Chart
         level = (byte)Math.Min(level + amount, 255);
     }
 
+    /// <summary>The first enemy building that is seen tells which start is the rival's.</summary>
+    public void FindRival(WPos building) =>
+        found ??= starts.OrderBy(cell => (map.CenterOfCell(cell) - building).LengthSquared).First();
+
     public void Write()
     {
         var (now, area) = (player.World.WorldTick, o.Block * o.Block);
@@ -125,7 +130,7 @@ sealed class Chart
         foreach (var start in starts)
             o.Grid[BlockOf(start)][(int)Plane.Starts] = 255;
 
-        var rival = starts.FirstOrDefault(cell => sums[BlockOf(cell)].Seen == null, starts[^1]);
+        var rival = found ?? starts.FirstOrDefault(cell => sums[BlockOf(cell)].Seen == null, starts[^1]);
         (o[Scalar.RivalX], o[Scalar.RivalY]) = (rival.X - map.Bounds.Left, rival.Y - map.Bounds.Top);
         o[Scalar.HomeX] = player.HomeLocation.X - map.Bounds.Left;
         o[Scalar.HomeY] = player.HomeLocation.Y - map.Bounds.Top;

@@ -12,6 +12,7 @@ sealed class Roster(Match match, Seat seat)
 {
     const int CostPerLevel = 20;  // Of the grid's planes of units.
     const int PerBuilding = 85;
+    const int Active = 1000;  // Whatever moves or shoots matters so many credits more.
 
     /// <summary>Exactly one of `Unit` and `Memory` is set.</summary>
     public readonly record struct Entry(uint Id, int Importance, bool Own, Unit Unit, FrozenActor Memory)
@@ -21,6 +22,7 @@ sealed class Roster(Match match, Seat seat)
 
     readonly List<Entry> entries = new();
     readonly HashSet<WeaponInfo> weapons = new();
+    readonly Dictionary<uint, int> lastHealth = new();  // The engine keeps that of the first sight.
     readonly FrozenActorLayer frozen = seat.Player.PlayerActor.TraitOrDefault<FrozenActorLayer>();
 
     /// <summary>All that the player owned at the last sight, even past the capacity.</summary>
@@ -74,9 +76,8 @@ sealed class Roster(Match match, Seat seat)
             if (!own && (!actor.CanBeViewedByPlayer(player) || actor.EffectiveOwner?.Disguised == true))
                 continue;
 
-            // Whatever moves or shoots matters more than a building of the same price.
             var active = unit.Moves || unit.Weapons.Length > 0;
-            entries.Add(new(actor.ActorID, unit.Cost + (active ? 1000 : 0), own, unit, null));
+            entries.Add(new(actor.ActorID, unit.Cost + (active ? Active : 0), own, unit, null));
             var plane = unit.Moves ? (own ? Plane.OwnUnits : Plane.EnemyUnits)
                 : own ? Plane.OwnBuildings : Plane.EnemyBuildings;
             seat.Chart.Add(actor.CenterPosition, plane, unit.Moves ? 1 + unit.Cost / CostPerLevel : PerBuilding);
@@ -84,6 +85,11 @@ sealed class Roster(Match match, Seat seat)
             {
                 Owned.Add(unit);
                 seat.Out.Stock[unit.Kind][(int)Stock.Owned]++;
+            }
+            else if (!unit.Moves)
+            {
+                lastHealth[actor.ActorID] = unit.Health.HP;
+                seat.Chart.FindRival(actor.CenterPosition);
             }
         }
 
@@ -94,7 +100,8 @@ sealed class Roster(Match match, Seat seat)
         {
             if (memory.Shrouded || memory.Hidden || !Hostile(memory.Owner) || memory.HP <= 0)
                 continue;
-            entries.Add(new(memory.ID, Catalogue.CostOf(memory.Info), false, null, memory));
+            var bonus = memory.Info.HasTraitInfo<AttackBaseInfo>() ? Active : 0;
+            entries.Add(new(memory.ID, Catalogue.CostOf(memory.Info) + bonus, false, null, memory));
             seat.Chart.Add(memory.CenterPosition, Plane.EnemyBuildings, PerBuilding);
         }
     }
@@ -132,7 +139,7 @@ sealed class Roster(Match match, Seat seat)
         }
         else
         {
-            var health = (float)memory.HP / memory.Info.TraitInfo<IHealthInfo>().MaxHP;
+            var health = (float)lastHealth.GetValueOrDefault(entry.Id, memory.HP) / memory.Info.TraitInfo<IHealthInfo>().MaxHP;
             var kind = Catalogue.KindOf(memory.Info.Name);
             Describe(entity, Side.Enemy, entry.Id, kind, memory.CenterPosition, health)[(int)Entity.Remembered] = 1;
         }

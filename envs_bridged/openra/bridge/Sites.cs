@@ -10,6 +10,7 @@ namespace RtsJax;
 sealed class Sites(Seat seat)
 {
     readonly World world = seat.Player.World;
+    readonly IResourceLayer ore = seat.Player.World.WorldActor.TraitOrDefault<IResourceLayer>();
     readonly Dictionary<int, CPos> corners = new();
     readonly CellLayer<bool> near = new(seat.Player.World.Map);
     readonly SortedSet<int> blocks = new();
@@ -37,7 +38,7 @@ sealed class Sites(Seat seat)
             var (corner, close) = (cell - middle, false);
             foreach (var tile in tiles)
                 close |= near.Contains(corner + tile) && near[corner + tile];
-            return close && world.CanPlaceBuilding(corner, actor, building, null)
+            return close && Array.TrueForAll(tiles, tile => SeemsFree(corner + tile, actor, building))
                 && (!bounded || building.FindBaseProvider(world, seat.Player, corner) != null);
         }
 
@@ -50,6 +51,17 @@ sealed class Sites(Seat seat)
         }
 
         return corners.Count > 0;
+    }
+
+    /// <summary>As `CanPlaceBuilding` judges a cell, but it tells nothing of what is hidden.</summary>
+    bool SeemsFree(CPos cell, ActorInfo actor, BuildingInfo building)
+    {
+        if (!world.Map.Contains(cell) || !seat.Player.Shroud.IsVisible(cell))
+            return false;
+
+        var hidden = world.ActorMap.GetActorsAt(cell).FirstOrDefault(a => !a.CanBeViewedByPlayer(seat.Player));
+        return (building.AllowPlacementOnResources || ore?.GetResource(cell).Type == null)
+            && world.IsCellBuildable(cell, actor, building, hidden);
     }
 
     /// <summary>

@@ -11,9 +11,9 @@ from envs_bridged.openra.layout import Entity, Scalar, Sight, Sizes, Verb
 class Scene:
     """England against Russia. Cells are the engine's, and the sight is the first seat's."""
 
-    def __init__(self, entities=64, cell=1, bots=("", ""), seed=1, **options):
+    def __init__(self, entities=64, cell=1, bots=("", ""), seed=1, area="singles", **options):
         self.rules = rules = catalogue.load("ra")
-        area = rules.maps[rules.map("singles")]
+        area = rules.maps[rules.map(area)]
         grid = -(-area.height // cell), -(-area.width // cell)
         self.sizes = Sizes(entities, len(rules.kinds), len(rules.queues), *grid, cell)
         setup = Setup(area, seed, bots, ["england", "russia"], {"crates": "False"} | options)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import rtsjax
-from benchmarks import throughput
+from benchmarks import openra_strength, throughput
 from rtsjax import evaluate, imitate, train
 from rtsjax.adapters import gymnasium_env
 from rtsjax.store.metrics import read_metrics
@@ -28,10 +28,36 @@ def test_a_run_with_a_goal_changes_stage_and_is_evaluated(tmp_path):
     assert not any(row["engine_restarts"] or row["games_lost"] for row in rows)
 
     keys = [f"agents=[{run},normal]", "games=2", "env.minutes=0.1", f"out={out}"]
+    keys.append(f"replays={tmp_path / 'games'}")
     assert evaluate.main(["env=openra", *keys]) == 0
     report = json.loads(out.read_text())
     assert [(each["games"], each["errors"]) for each in report["results"]] == [(2, 0)] * 2
     assert report["stats"]["games_lost"] == 0 < report["stats"]["orders"]
+
+    keys = [
+        f"data={tmp_path / 'games'}",
+        "workers=1",
+        "env.maps=[singles,ore-lord]",
+        "total_steps=16",
+    ]
+    assert imitate.main([*SMALL, *TINY, *keys, f"run_dir={tmp_path / 'clone'}"]) == 0
+    assert json.loads((tmp_path / "clone" / "data.json").read_text())["moves"] > 0
+
+
+def test_a_league_plays_in_macro_mode(tmp_path):
+    keys = ["league=pfsp", "league.league_exploiters=0", "league.bots=[naval]", "env.macro=true"]
+    keys += ["env.opponents=[policy]", "env.minutes=0.1", "total_steps=64", f"run_dir={tmp_path}"]
+    assert train.main([*SMALL, *TINY, *keys]) == 0
+    rows = read_metrics(tmp_path)
+    assert sum(row["games"] for row in rows) > 2 and not any(row["games_lost"] for row in rows)
+
+
+def test_strength_is_measured_against_the_opponent_that_is_named(tmp_path):
+    keys = ["games=1", "at_once=1", "env.minutes=0.5", f"out={tmp_path / 'out'}"]
+    assert openra_strength.main([*keys, "opponents=[nromal]"]) == 2
+    assert openra_strength.main([*keys, "opponents=[naval]"]) == 0
+    (row,) = json.loads((tmp_path / "out").read_text())
+    assert (row["draws"], row["minutes"]) == (1, 0.5) and row["assets_final"] > 2500
 
 
 @pytest.mark.parametrize("teacher", ["scripted", "normal"])

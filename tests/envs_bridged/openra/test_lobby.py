@@ -14,6 +14,7 @@ import rtsjax
 from envs_bridged.openfront import live as openfront
 from envs_bridged.openra import live
 from envs_bridged.openra.lobby import Lobby
+from envs_bridged.openra.replays import verify_replay
 from rtsjax import play, train
 from rtsjax.adapters import gymnasium_env
 from rtsjax.errors import UserError
@@ -143,7 +144,8 @@ def test_two_clients_stay_in_sync_for_5000_ticks(host, guest, tmp_path):
         assert int(army) > 0 and int(obeyed) > 20
     assert last_hash(reports[0]) == last_hash(reports[1])
     assert b"Name: Bo" in (tmp_path / "a.orarep").read_bytes()
-    assert b"FinalGameTick: 5000" in (tmp_path / "b.orarep").read_bytes()
+    for name in "ab":
+        assert "hashes match over 5,000 ticks" in verify_replay(tmp_path / f"{name}.orarep")
 
 
 def test_one_extra_random_number_is_a_desync_for_both(host, guest, tmp_path):

@@ -108,9 +108,13 @@ def test_scripted_beats_passive_and_its_actions_alone_make_the_same_game(macro):
     assert engine.game.match.SyncHash == last
 
 
-@pytest.mark.parametrize("part", ["fuzz", "observe", "memory"])
-def test_the_benchmarks_run(part, tmp_path):
-    small = ["actions=300", "actors=20", "resets=2", "steps=5", f"out={tmp_path / 'out.json'}"]
-    assert benchmark.main([part, *small]) == 0
-    report = json.loads((tmp_path / "out.json").read_text())
-    assert report.get("not obeyed", 0) < 0.1 and report.get("sites", 1) > 0
+def measured(folder, *keys):
+    assert benchmark.main([*keys, f"out={folder / keys[0]}"]) == 0
+    return json.loads((folder / keys[0]).read_text())
+
+
+def test_random_actions_are_obeyed_and_the_benchmarks_run(tmp_path):
+    report = measured(tmp_path, "fuzz", "actions=2000")
+    assert report["not obeyed"] < 0.02 and not report["exceptions"]
+    assert measured(tmp_path, "observe", "actors=20")["sites"] > 0
+    assert len(measured(tmp_path, "memory", "resets=2", "steps=5")["resident"]) == 2

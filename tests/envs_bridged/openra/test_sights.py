@@ -24,6 +24,10 @@ def rows(scene, side, remembered=False):
     return {int(row[Entity.id]): row for row in entities[chosen]}
 
 
+def seen(cell, scene):
+    return scene.player.Shroud.IsVisible(cell)
+
+
 def assert_same_but_for_secrets(before, after):
     after.scalars[SECRETS] = before.scalars[SECRETS]
     np.testing.assert_equal(after._asdict(), before._asdict())
@@ -88,12 +92,15 @@ def test_what_happens_under_the_fog_changes_only_the_critics_scalars():
         doomed, harmed = (scene.add("powr", far, seat=1) for _ in range(2))
         walker = scene.add("harv", far, seat=1)
         scout.Dispose()
-        scene.ready("powr")
+        scene.add("powr")
+        scene.ready("brik")  # Walls may stand far out, where there is fog.
         assert len(rows(scene, Side.enemy, remembered=True)) == 2 and scene.entity(walker) is None
         if meddles:
             hurt(harmed, 20_000), hurt(doomed, 10**6), walker.Dispose()
             for name in ("3tnk", "tsla", "e1"):
                 world.add(scene.game, 1, name, far)
+            fogged = (c for c in world.sites(scene.game, "truk", scene.home) if not seen(c, scene))
+            world.add(scene.game, 1, "truk", next(fogged))
             ore = world.trait(scene.world.WorldActor, "IResourceLayer")
             for cell in scene.world.Map.FindTilesInCircle(scene.rival.HomeLocation, 20):
                 ore.ClearResources(cell)
@@ -107,17 +114,43 @@ def test_what_happens_under_the_fog_changes_only_the_critics_scalars():
     assert scene.sight.entities[scene.entity(harmed), Entity.health] <= 0.5
 
 
-def test_a_cloaked_enemy_in_plain_sight_is_not_shown():
+def test_a_building_is_remembered_as_it_was_last_seen():
     scene = Scene(cell=4)
-    scene.add("powr")
-    thief = scene.add("thf", scene.out(4), seat=1)
-    scene.wait(300)
+    scout = scene.add("truk", far := scene.out(30))
+    hurt(plant := scene.add("powr", far, seat=1), 30_000)
+    scene.wait(2), scout.Dispose(), scene.wait(30)
+    assert rows(scene, Side.enemy, remembered=True)[plant.ActorID][Entity.health] == 0.25
+
+
+def test_an_enemy_building_tells_which_start_is_the_rivals():
+    scene = Scene(cell=4, area="doubles")
+    scene.add("truk", theirs := scene.rival.HomeLocation), scene.add("powr", seat=1)
+    marked = scene.wait(2).scalars[[Scalar.rival_x, Scalar.rival_y]]
+    assert marked.tolist() == [theirs.X - scene.bounds.Left, theirs.Y - scene.bounds.Top]
+
+
+def test_a_cloaked_enemy_in_plain_sight_is_not_shown():
+    scene = Scene()
+    scene.add("fact"), scene.add("powr"), scene.ready("powr")
+    sites = layout.allowed(scene.sight, "cell", Verb.place).copy()
+    thief = scene.add("thf", scene.cell(np.flatnonzero(sites)[sites.sum() // 2]), seat=1)
+    assert (layout.allowed(scene.sight, "cell", Verb.place) != sites).any()  # Until it is cloaked.
+    np.testing.assert_equal(layout.allowed(scene.wait(300), "cell", Verb.place), sites)
     assert scene.player.Shroud.IsVisible(thief.Location) and not rows(scene, Side.enemy)
     assert not scene.sight.grid[..., Plane.enemy_units].any()
 
 
+def test_a_disguised_spy_is_not_shown():
+    scene = Scene(cell=4)
+    spy, model = scene.add("spy", scene.out(3), seat=1), scene.add("medi")
+    assert scene.entity(spy)
+    order = world.net("Order")("Disguise", spy, world.net("Target").FromActor(model), False)
+    spy.ResolveOrder(order)
+    assert not scene.wait(2).grid[..., Plane.enemy_units].any() and not scene.entity(spy)
+
+
 @pytest.mark.parametrize("edge", [None, (-1, 0), (0, -1), (0, 1)])
-def test_the_placement_mask_is_the_engines_on_every_cell(edge):
+def test_the_placement_mask_is_the_engines_on_every_cell_in_sight(edge):
     scene = Scene(startingcash="100000")
     world_, land = scene.world, np.flatnonzero(scene.sight.grid[..., Plane.reachable])
     near = edge and scene.cell(land[np.dot(edge, np.divmod(land, scene.sizes.columns)).argmax()])
@@ -132,6 +165,7 @@ def test_the_placement_mask_is_the_engines_on_every_cell(edge):
         truth = [
             fits(world_, site, rules, building, None)
             and building.IsCloseEnoughToBase(world_, scene.player, rules, site)
+            and all(seen(tile, scene) for tile in building.Tiles(site))
             for cell in map(scene.cell, range(len(mask)))
             for site in [at(cell.X - size.X // 2, cell.Y - size.Y // 2)]
         ]
