@@ -33,11 +33,11 @@ WORKED += ("orders", "order_progress", "last_selected", "last_target")
 PERIODS = np.array([4, 16, 64], np.float32)  # Of waves over x and y, which tell neighbours apart.
 WORKED += tuple(f"{f}_{axis}_{p:g}" for f in ("sin", "cos") for axis in "xy" for p in PERIODS)
 CODED = ("order", "next_order", "buff")  # Places in long tables, as two digits of a one-hot each.
-BASE = 24
+BASE, SNAPSHOT = 24, 2
 
 
 class Units(NamedTuple):
-    """One's own come first and then the enemy's, so that a limit drops neutral ones."""
+    """One's own, the enemy's, and last the neutral ones under the fog, which a limit drops."""
 
     tags: np.ndarray  # uint64. They stay on the host, where nothing narrows them.
     sides: np.ndarray
@@ -72,7 +72,7 @@ def read(catalogue: Catalogue, units: Sequence[Any], player: int) -> Units:
     doing[:, 4] = catalogue.buff.take(buffs, mode="clip")
     tags = np.fromiter([unit.tag for unit in units], np.uint64)
     parts = tags, sides, kinds, places, numbers, doing
-    order = sides.argsort(kind="stable")
+    order = (2 * sides + (numbers[:, 3] == SNAPSHOT)).argsort(kind="stable")
     return Units(*(part[order] for part in parts))
 
 
