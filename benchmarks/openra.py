@@ -33,9 +33,9 @@ from envs_bridged.openra.engine import Skirmish
 from envs_bridged.openra.env import OpenRA
 from envs_bridged.openra.layout import Entity, Side, Stock, Verb
 from rtsjax import cli
-from rtsjax.config import train_config
 from rtsjax.env import Tree, training_settings
 from rtsjax.errors import UserError, check, check_choice
+from rtsjax.runs import train_config
 from rtsjax.store.outputs import drafting
 
 from . import bridged

@@ -24,9 +24,9 @@ import numpy as np
 
 from envs_bridged.callback import Bridged
 from rtsjax import cli
-from rtsjax.config import Train, train_config
 from rtsjax.env import Env
 from rtsjax.errors import UserError, check
+from rtsjax.runs import Train, train_config
 from rtsjax.trainer import Trainer
 
 from .options import split

@@ -13,7 +13,6 @@ import jax.numpy as jnp
 import numpy as np
 
 from . import devices, goals, policy, prior
-from .config import Imitate
 from .demonstrations import Sources
 from .devices import AXIS, BY_STEP, SHARED
 from .env import Env, Tree
@@ -24,6 +23,7 @@ from .learn.targets import Batch
 from .learn.windows import Windows, imitated, largest
 from .loop import Loop, Row
 from .nets.network import Network
+from .runs import Imitate
 from .store.dataset import FORMAT_VERSION, Game, digest
 from .store.run import write_atomically
 

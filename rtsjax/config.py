@@ -1,238 +1,25 @@
 """From `key=value` arguments to checked, typed configs."""
 
-import dataclasses
 import difflib
 import json
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from importlib import resources
 from pathlib import Path
 from typing import Any, TypeVar
 
 import hydra
-import jax
 import yaml
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 from omegaconf import OmegaConf
 from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBaseException
 
-from .arena.league import Rules
 from .env import Env
-from .errors import UserError, check, check_choice
-from .goals import Goals
-from .hosts import Distributed
-from .learn.config import Algo, Teacher
-from .nets.encoders import Model
-from .nets.weights import Lora
-from .store.run import has_checkpoint, read_config
+from .errors import UserError, check_choice
 
 Schema = TypeVar("Schema")
-Kind = TypeVar("Kind", bound="PolicyRun")
-GROUPS = ("env", "algo", "model", "scale", "curriculum", "league")
 PATHS = ("run_dir", "run", "init", "teacher", "autoencoder", "data", "cache", "out", "replays")
-
-
-@dataclass
-class Scale:
-    total_steps: int = 1_000_000  # The length of a run that names neither steps nor minutes.
-    auto: bool = True  # An env's file turns it off if the host's cores limit its games.
-
-
-@dataclass
-class Levels:
-    """The pool that games start from. The host replaces its oldest levels between updates."""
-
-    pool: int = 128
-    renew: int = 1
-    every_updates: int = 1
-
-
-@dataclass
-class Stage:
-    env: dict[str, Any] = field(default_factory=dict)  # Keys of the env config that it changes.
-    learning_rate: float | None = None  # In place of algo.learning_rate.start.
-    opponent: str | None = None  # A bot that holds every seat but the first.
-
-
-@dataclass
-class Curriculum:
-    stages: list[Stage] = field(default_factory=list)
-    threshold: float = 0.5  # A win rate above this clears a stage,
-    window: int = 40  # over so many of its latest games.
-    rehearsal: float = 0.25  # This part of the games plays earlier stages' levels, uncounted.
-    start: int = 0  # The first stage.
-
-    def __post_init__(self) -> None:
-        check("curriculum.threshold", self.threshold, 0, 1)
-        check("curriculum.window", self.window, 1, 100_000)
-        check("curriculum.rehearsal", self.rehearsal, 0, 1)
-        check("curriculum.start", self.start, 0, max(len(self.stages) - 1, 0))
-        for number, stage in enumerate(self.stages):
-            check(f"curriculum.stages.{number}.learning_rate", stage.learning_rate or 0, 0)
-
-
-@dataclass
-class Checkpoint:
-    every_updates: int = 100
-    keep: int = 2  # The latest ones. The best is kept as well.
-
-
-@dataclass
-class Eval:
-    every_updates: int = 100  # And at the end. Each evaluation also saves a checkpoint.
-    games: int = 32  # Against each bot and against the last-best policy. 0 turns it off.
-    bots: list[str] | None = None  # By default, all of the env's but `random`.
-    replays: int = 2  # Games against the last of those bots that each evaluation saves.
-
-
-@dataclass
-class Log:
-    tensorboard: bool = False
-    wandb: bool = False
-    wandb_project: str = "rtsjax"
-
-
-@dataclass
-class Run:
-    """The keys of every command that trains."""
-
-    run_dir: str = ""
-    seed: int = 0
-    devices: int | None = None
-    total_steps: int | None = None
-    max_minutes: float | None = None
-    checkpoint: Checkpoint = field(default_factory=Checkpoint)
-    log: Log = field(default_factory=Log)
-
-    def __post_init__(self) -> None:
-        check("seed", self.seed, 0, 2**31 - 1)
-        if self.total_steps is not None:
-            check("total_steps", self.total_steps, 1)
-        if self.max_minutes is not None:
-            check("max_minutes", self.max_minutes, 1e-6)
-        check("checkpoint.every_updates", self.checkpoint.every_updates, 1)
-        check("checkpoint.keep", self.checkpoint.keep, 2)
-
-
-@dataclass
-class PolicyRun(Run):
-    """And of those whose result is a policy."""
-
-    env: dict[str, Any] = field(default_factory=dict)  # `name`, and the fields of its class.
-    algo: Algo = field(default_factory=Algo)
-    model: Model = field(default_factory=Model)
-    init: str | None = None  # A policy whose weights a new run starts from,
-    init_heads: bool = True  # with its action heads,
-    init_optimizer: bool = False  # and with its optimiser's moments.
-    autoencoder: str | None = None  # A run of `rtsjax.pretrain`, whose encoder a new run takes.
-    lora: Lora = field(default_factory=Lora)
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        needs = {
-            "lora.rank": self.lora.rank,
-            "init_heads=false": not self.init_heads,
-            "init_optimizer=true": self.init_optimizer,
-        }
-        for key, given in needs.items():
-            if given and not self.init:
-                raise UserError(f"{key} needs a policy to start from. Add init=POLICY.")
-        if self.model.values == "each" and self.algo.reward == "win":
-            raise UserError("algo.reward=win has one component: leave out model.values=each.")
-
-
-@dataclass
-class Train(PolicyRun):
-    scale: Scale = field(default_factory=Scale)
-    curriculum: Curriculum = field(default_factory=Curriculum)
-    teacher: str | None = None  # A policy, or `last_best`.
-    goals: Goals = field(default_factory=Goals)
-    league: Rules = field(default_factory=Rules)
-    levels: Levels = field(default_factory=Levels)
-    eval: Eval = field(default_factory=Eval)
-    distributed: Distributed = field(default_factory=Distributed)
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check("scale.total_steps", self.scale.total_steps, 1)
-        check("levels.pool", self.levels.pool, 2, 100_000)
-        check("levels.renew", self.levels.renew, 0, self.levels.pool)
-        check("levels.every_updates", self.levels.every_updates, 1)
-        check("eval.every_updates", self.eval.every_updates, 1)
-        check("eval.games", self.eval.games, 0, 100_000)
-        check("eval.replays", self.eval.replays, 0)
-        share, goals = self.algo.last_best.opponent_share, self.goals
-        pursues, teaching = goals.file or goals.only, self.algo.teacher
-        idle = {
-            "algo.teacher.* need teacher=POLICY": not self.teacher and teaching != Teacher(),
-            "algo.cloning.* need rtsjax.imitate": self.algo.cloning,
-            "league.* need league=pfsp": not self.league.mains and self.league != Rules(),
-            "goals.* need goals.file or goals.only": not pursues and goals != Goals(),
-            "goals.* need algo.reward=shaped, or goals.order=0 goals.built=0": (
-                pursues and self.algo.reward == "win" and (goals.order or goals.built)
-            ),
-        }
-        if lack := next((text for text, holds in idle.items() if holds), None):
-            raise UserError(f"The keys {lack}.")
-        if (self.teacher == "last_best" or share) and not self.eval.games:
-            raise UserError("last_best needs eval.games above 0, or it is never replaced.")
-        if self.league.mains and (share or self.teacher == "last_best" or self.curriculum.stages):
-            key = "curriculum" if self.curriculum.stages else "the keys that name last_best"
-            raise UserError(f"A league keeps its own past and opponents. Leave out {key}.")
-        if len(self.curriculum.stages) > 1 and self.rehearsing == self.algo.games:
-            raise UserError("curriculum.rehearsal leaves none of algo.games on stage. Lower it.")
-
-    @property
-    def rehearsing(self) -> int:
-        """How many of the games, in each stage after the first."""
-        return round(self.curriculum.rehearsal * self.algo.games)
-
-
-@dataclass
-class HeldOut:
-    """Games that are not learned from. The checkpoint with the lowest loss on them is the best."""
-
-    share: float = 0.1  # Above 0, it is at least one game, if that leaves another.
-    every_updates: int = 10  # And at the end.
-    batches: int = 2  # At most so many are scored, the same ones each time.
-
-
-@dataclass
-class Live:
-    """The games of an agent in `data`."""
-
-    games: int = 128
-    players: list[int] | None = None  # Taken in turn. By default, all that the env has.
-    opponents: list[str] = field(default_factory=list)  # Likewise. By default, it plays itself.
-
-
-# Where cloning differs from `Algo` and from an env's file.
-CLONING = {"entropy": {"start": 0, "end": 0}, "value_weight": 0.05, "win_weight": 0.01}
-
-
-@dataclass
-class Imitate(PolicyRun):
-    data: list[str] = field(default_factory=list)
-    cache: str | None = None  # By default, in the run folder.
-    workers: int | None = None  # By default, one for each core.
-    winners_only: bool = False
-    held_out: HeldOut = field(default_factory=HeldOut)
-    live: Live = field(default_factory=Live)
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if not (self.data and all(isinstance(name, str) and name for name in self.data)):
-            raise UserError("Name what to imitate with data=PATH or data=AGENT, or a list of them.")
-        check("workers", 1 if self.workers is None else self.workers, 1, 1024)
-        check("held_out.share", self.held_out.share, 0, 0.9)
-        check("held_out.every_updates", self.held_out.every_updates, 1)
-        check("held_out.batches", self.held_out.batches, 1)
-        check("live.games", self.live.games, 1, 1_000_000)
-        for key in ("target_kl", "upgo", "critic_warmup", "lag"):
-            if getattr(self.algo, key):
-                raise UserError(f"algo.{key} is for rtsjax.train. Leave it out when cloning.")
 
 
 def parse(arguments: Sequence[str]) -> dict[str, Any]:
@@ -338,57 +125,3 @@ def make_env(name: str, values: Mapping[str, Any], base: Mapping[str, Any] | Non
     config = compose({"env": name})["env"]
     schema = hydra.utils.get_class(config.pop("_target_"))
     return build(schema, values, OmegaConf.merge(config, dict(base or {})), prefix="env.")
-
-
-def run_config(
-    schema: type[Kind], values: dict[str, Any], usual: Mapping[str, Any]
-) -> tuple[Kind, Env]:
-    """The groups' files, then what is `usual` for the command, then `values`."""
-    values, keys = dict(values), {each.name for each in dataclasses.fields(schema)}
-    choices = {g: values.pop(g) for g in GROUPS if g in values and g in {*keys, "scale"}}
-    automatic = choices.setdefault("scale", "auto") == "auto"
-    files = compose(choices | {"scale": "cpu"} if automatic else choices)
-    if automatic and files["scale"].get("auto", True) and jax.default_backend() != "cpu":
-        files = compose(choices | {"scale": jax.default_backend()})
-    base: Any = OmegaConf.to_container(OmegaConf.merge(files, dict(usual)))
-    cloning = base.pop("imitate", {})  # What an env's file changes for that command.
-    if schema is Imitate:
-        base = OmegaConf.to_container(OmegaConf.merge(base, cloning))
-    if schema is not Train:  # The files also hold keys that only reinforcement learning has.
-        base = {key: value for key, value in base.items() if key in keys}
-    if not values.get("teacher", base.get("teacher")):  # A file may say how to follow one, if any.
-        base.get("algo", {}).pop("teacher", None)
-    env = make_env(choices["env"], take_group(values, "env"))
-    base["env"] = {"name": choices["env"], **dataclasses.asdict(env)}  # type: ignore[call-overload]
-    if isinstance(values.get("init"), str) and values["init"] and "model" not in choices:
-        run = Path(str(values.get("run_dir", base["run_dir"]))).expanduser()
-        base["model"] = _inherited_model(values["init"], run)
-    config = build(schema, values, base)
-    if not config.run_dir:
-        raise UserError("run_dir must name a folder.")
-    return config, env
-
-
-def imitate_config(arguments: Sequence[str]) -> tuple[Imitate, Env]:
-    values = parse(arguments)
-    if "data" in values and not isinstance(values["data"], list):
-        values["data"] = [values["data"]]
-    usual = {"run_dir": f"runs/{values.get('env')}_clone", "algo": CLONING}
-    return run_config(Imitate, values, usual)
-
-
-def train_config(arguments: Sequence[str]) -> tuple[Train, Env]:
-    values = parse(arguments)
-    config, env = run_config(Train, values, {"run_dir": f"runs/{values.get('env')}"})
-    given = take_group(values, "env")
-    for bot in config.eval.bots or ():
-        check_choice("each of eval.bots", bot, env.spec.bots)
-    for stage in config.curriculum.stages:  # The command line wins.
-        stage.env = {k: v for k, v in flatten(stage.env).items() if k not in flatten(given)}
-    return config, env
-
-
-def _inherited_model(init: str, run: Path) -> dict[str, Any]:
-    from .policy import load  # Late, because it imports this module.
-
-    return (read_config(run) if has_checkpoint(run) else load(init).config)["model"]

@@ -21,10 +21,11 @@ from tqdm import tqdm
 from . import devices
 from .arena import tournament
 from .arena.match import Arena, Fixture, Weights
-from .config import Imitate, make_env
+from .config import make_env
 from .env import Env, ImitationTools, Shown, kaggle_tools, tools_of
 from .errors import UserError, check_choice
 from .policy import Policy
+from .runs import Imitate
 from .store.checkpoints import find_checkpoint
 from .store.dataset import Cache, Game, Writer, digest, is_cache
 

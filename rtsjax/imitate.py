@@ -28,7 +28,7 @@ from . import cli
 def _imitate(arguments: list[str]) -> int:
     import yaml
 
-    from .config import imitate_config
+    from .runs import imitate_config
 
     config, env = imitate_config([argument for argument in arguments if argument != "--cfg"])
     if "--cfg" in arguments:

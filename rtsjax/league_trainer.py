@@ -11,7 +11,6 @@ import numpy as np
 
 from . import prior
 from .arena.league import BOT, LEARNERS, START, League, Member
-from .config import Train
 from .env import Env, Tree
 from .errors import UserError, check, check_choice
 from .learn.learner import State
@@ -21,6 +20,7 @@ from .loop import Row
 from .nets.network import Network
 from .nets.weights import by_name
 from .policy import Policy, load
+from .runs import Train
 from .store import curves
 from .store.run import write_atomically
 from .trainer import Trainer

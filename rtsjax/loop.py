@@ -20,9 +20,10 @@ from jax.sharding import Mesh
 from tqdm import tqdm
 
 from . import hosts
-from .config import Run, flatten
+from .config import flatten
 from .env import Tree
 from .errors import UserError
+from .runs import Run
 from .store import curves
 from .store.checkpoints import Checkpoints
 from .store.metrics import Metrics, check_extras, read_metrics

@@ -12,7 +12,6 @@ import optax
 from jax import lax
 
 from . import devices
-from .config import Checkpoint, Run
 from .env import Env, Spec, Tree
 from .errors import UserError, check
 from .learn import reconstruction
@@ -20,6 +19,7 @@ from .learn.config import Algo, Schedule
 from .learn.optimizer import optimizer, scheduled
 from .learn.reconstruction import NETWORK
 from .loop import Loop, Row
+from .runs import Checkpoint, Run
 from .store import snapshots
 from .store.autoencoders import describe
 from .tiles import BLOCK, FIRST, SLOTS

@@ -8,12 +8,12 @@ import jax
 import numpy as np
 
 from . import hosts
-from .config import PolicyRun
 from .env import Env, Spec, Tree, observation_shapes
 from .errors import UserError, check_choice
 from .nets import autoencoder, weights
 from .nets.network import Network
 from .policy import Policy, describe, load
+from .runs import PolicyRun
 from .store import autoencoders
 from .store.checkpoints import Checkpoints, find_checkpoint, read_item, restore_item
 from .store.run import has_checkpoint, read_config, writing

@@ -7,7 +7,7 @@
     view              write one HTML page that needs no network
     env=NAME          by default, the env that recognises the files
     agent=POLICY      also show this policy's win estimate and choices at each turn
-    out=PATH          by default replay.html; for OpenFront, a name that ends in .webm gets a video
+    out=PATH          by default replay.html; in a game that has videos, NAME.webm gets one
 
 A folder stands for the replays in it, gzipped or not. See docs/replays.md.
 """

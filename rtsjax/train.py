@@ -39,8 +39,9 @@ def _train(arguments: list[str]) -> int:
     import yaml
 
     from . import hosts
-    from .config import build, parse, take_group, train_config
+    from .config import build, parse, take_group
     from .env import KaggleTools, ViewTools
+    from .runs import train_config
 
     if "--cfg" in arguments:
         config, _ = train_config([argument for argument in arguments if argument != "--cfg"])

@@ -15,7 +15,6 @@ from tqdm import tqdm
 from . import devices, goals, hosts, policy, prior
 from .arena import tracking
 from .arena.curriculum import Course, Standing
-from .config import Train
 from .env import Env, Tree
 from .errors import check_choice
 from .learn.learner import Learner, State
@@ -23,6 +22,7 @@ from .learn.rollout import Cast, Others
 from .loop import Loop, Row
 from .nets.network import Network
 from .pursuit import pursuing
+from .runs import Train
 from .store.run import writing
 
 GOALS = "goals.json"  # A run's copy of `goals.file`.

@@ -126,11 +126,12 @@ def eager_policy(tmp_path_factory) -> Path:
     import jax
     import numpy as np
 
-    from rtsjax import config, policy
+    from rtsjax import policy
     from rtsjax.env import observation_shapes
+    from rtsjax.runs import train_config
     from rtsjax.store.formats import write_orbax
 
-    train, env = config.train_config(["env=orbitwars", "env.episode_steps=60", "model.core=lstm"])
+    train, env = train_config(["env=orbitwars", "env.episode_steps=60", "model.core=lstm"])
     blank = policy.Policy("eager", None, env.spec, dataclasses.asdict(train))
     view = observation_shapes(env)
     normal = np.random.default_rng(0).standard_normal

@@ -8,11 +8,12 @@ import shows
 from toy_runs import figures
 
 import rtsjax
-from rtsjax import config, goals, imitate, prior
+from rtsjax import goals, imitate, prior
 from rtsjax.cloner import Cloner
 from rtsjax.demonstrations import Sources
 from rtsjax.errors import UserError
 from rtsjax.learn.windows import Windows, largest
+from rtsjax.runs import imitate_config, train_config
 from rtsjax.store.checkpoints import find_checkpoint
 from rtsjax.store.dataset import MARKER
 from rtsjax.trainer import Trainer
@@ -23,7 +24,7 @@ BOT = ["env=marksman", "data=idle", "live.games=10", "algo.learning_rate.start=0
 
 
 def collect(cache, *arguments):
-    settings, env = config.imitate_config([*SMALL, "workers=1", *arguments])
+    settings, env = imitate_config([*SMALL, "workers=1", *arguments])
     sources = Sources(settings, env)
     games = sorted(sources.collect(cache), key=lambda game: game.source)
     terms = largest(games, env.spec), env.spec, settings.algo, settings.winners_only
@@ -57,7 +58,7 @@ def test_a_bot_is_cloned_and_the_run_resumes_exactly(tmp_path, capsys):
     assert figures(parts) == figures(whole)
 
     arguments = ["env=marksman", f"init={whole}", "init_optimizer=true", f"run_dir={tmp_path}/rl"]
-    settings, env = config.train_config(arguments)
+    settings, env = train_config(arguments)
     trainer = Trainer(settings, env)
     jax.tree.map(np.testing.assert_array_equal, trainer.initial, rtsjax.load(whole).params)
     moments = prior.initial_moments(settings, trainer.state_shapes().opt_state)
@@ -121,7 +122,7 @@ def test_winners_only_drops_the_others_and_the_reward_can_be_the_win(tmp_path, r
 
 def test_held_out_games_are_not_learned_from(tmp_path, replays):
     keys = ["env=field", f"data={replays}", f"cache={tmp_path / 'cache'}", "workers=1", *SMALL]
-    cloner = Cloner(*config.imitate_config([*keys, "model.core=transformer", "model.values=each"]))
+    cloner = Cloner(*imitate_config([*keys, "model.core=transformer", "model.values=each"]))
     cloner.prepare()
     widths = []
     for windows in (cloner.training, cloner.held_out):

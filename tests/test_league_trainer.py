@@ -13,7 +13,6 @@ from toy_runs import SMALL, STEPS, figures, interrupt, run, saved
 
 import rtsjax
 from rtsjax import goals, prior, train
-from rtsjax.config import train_config
 from rtsjax.env import observation_shapes
 from rtsjax.league_trainer import LeagueTrainer
 from rtsjax.learn import rivals
@@ -22,6 +21,7 @@ from rtsjax.nets import weights
 from rtsjax.nets.encoders import Model
 from rtsjax.nets.network import Network
 from rtsjax.policy import Policy
+from rtsjax.runs import train_config
 from rtsjax.store.checkpoints import read_meta
 from rtsjax.store.formats import write_orbax
 from rtsjax.store.metrics import read_metrics

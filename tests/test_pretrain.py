@@ -12,10 +12,10 @@ import toy_runs
 
 import rtsjax
 from rtsjax import pretrain, prior, train
-from rtsjax.config import train_config
 from rtsjax.env import observation_shapes
 from rtsjax.errors import UserError
 from rtsjax.nets.network import Network
+from rtsjax.runs import train_config
 from rtsjax.store import snapshots
 from rtsjax.store.checkpoints import find_checkpoint, read_item
 from rtsjax.store.metrics import read_metrics

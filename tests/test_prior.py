@@ -10,8 +10,8 @@ from toy_runs import SMALL, STEPS, figures, run
 
 import rtsjax
 from rtsjax import evaluate
-from rtsjax.config import train_config
 from rtsjax.nets.weights import by_name
+from rtsjax.runs import train_config
 from rtsjax.trainer import Trainer
 
 pytestmark = pytest.mark.usefixtures("toy_configs")

@@ -1,12 +1,10 @@
 """GameRecords as one HTML page that needs no network."""
 
-import base64
-import gzip
-import json
 from collections.abc import Sequence
-from importlib import resources
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from envs_bridged import pages
 
 from .reel import reels
 
@@ -15,8 +13,4 @@ if TYPE_CHECKING:
 
 
 def view_replays(paths: Sequence[Path], policy: "Policy | None" = None) -> str:
-    """In base64, no name can end the element that it is stored in."""
-    text = json.dumps(list(reels(paths, policy)), separators=(",", ":"))
-    packed = base64.b64encode(gzip.compress(text.encode(), mtime=0)).decode()
-    page = resources.files(__package__).joinpath("viewer.html").read_text(encoding="utf-8")
-    return page.replace("<!-- reels -->", packed)
+    return pages.fill(__package__, list(reels(paths, policy)))

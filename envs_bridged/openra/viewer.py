@@ -1,13 +1,11 @@
 """Replays as one HTML page that needs no network and none of the game's art."""
 
-import base64
-import gzip
 import json
 from collections.abc import Sequence
-from importlib import resources
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from envs_bridged import pages
 from rtsjax.errors import UserError
 
 from . import replays, runtime
@@ -35,11 +33,7 @@ def view_replays(paths: Sequence[Path], policy: "Policy | None" = None) -> str:
 
 
 def page(reels: list[dict[str, Any]]) -> str:
-    """In base64, no name can end the element that it is stored in."""
-    text = json.dumps(reels, separators=(",", ":"))
-    packed = base64.b64encode(gzip.compress(text.encode(), mtime=0)).decode()
-    blank = resources.files(__package__).joinpath("viewer.html").read_text(encoding="utf-8")
-    return blank.replace("<!-- reels -->", packed)
+    return pages.fill(__package__, reels)
 
 
 def _reels(games: Sequence[tuple[Recording, Map]]) -> list[dict[str, Any]]:

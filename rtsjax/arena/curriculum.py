@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from rtsjax.config import Stage, Train, make_env
+from rtsjax.config import make_env
 from rtsjax.env import Env, stack_levels
 from rtsjax.errors import UserError, check_choice
 from rtsjax.learn.config import Algo
 from rtsjax.learn.levels import LevelPool
 from rtsjax.learn.rollout import Lesson
 from rtsjax.policy import Policy
+from rtsjax.runs import Stage, Train
 
 
 @dataclass

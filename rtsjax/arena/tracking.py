@@ -7,9 +7,9 @@ import jax
 import numpy as np
 from jax.sharding import Mesh
 
-from rtsjax.config import Eval
 from rtsjax.env import Env, Tree
 from rtsjax.nets.network import Network
+from rtsjax.runs import Eval
 
 from .match import Agent, Arena, Fixture, Result, Weights
 from .schedule import fixtures

@@ -7,10 +7,10 @@ from toy_runs import SMALL, STEPS, figures, run, saved
 import rtsjax
 from rtsjax import devices
 from rtsjax.arena.curriculum import Course, Standing
-from rtsjax.config import train_config
 from rtsjax.env import Outcome
 from rtsjax.learn import rollout
 from rtsjax.learn.rollout import Others
+from rtsjax.runs import train_config
 from rtsjax.store.checkpoints import read_item
 from rtsjax.trainer import Trainer
 

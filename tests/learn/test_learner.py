@@ -9,7 +9,6 @@ from jax.flatten_util import ravel_pytree
 from toy import Recall, Toy
 
 from rtsjax import devices
-from rtsjax.config import train_config
 from rtsjax.env import stack_levels
 from rtsjax.learn import targets
 from rtsjax.learn.config import Algo, LastBest, Schedule
@@ -18,6 +17,7 @@ from rtsjax.learn.levels import LevelPool
 from rtsjax.learn.rollout import Cast, Others
 from rtsjax.nets.encoders import Model
 from rtsjax.nets.network import Network
+from rtsjax.runs import train_config
 
 LEVELS = stack_levels([Toy().level(0)])
 

@@ -9,12 +9,13 @@ from toy import Toy
 from toy_runs import SMALL, STEPS, figures, saved
 
 import rtsjax
-from rtsjax import config, evaluate, export, prior, train
+from rtsjax import evaluate, export, prior, train
 from rtsjax.arena import agreement
 from rtsjax.env import observation_shapes
 from rtsjax.nets.weights import Lora, adapt, by_name, fold, split
 from rtsjax.policy import Policy
 from rtsjax.portable.quantize import FORMATS, roundtrip
+from rtsjax.runs import train_config
 from rtsjax.store import formats
 
 pytestmark = pytest.mark.usefixtures("toy_configs", "traced_once")
@@ -30,7 +31,7 @@ def folder(tmp_path_factory, request):
     folder = tmp_path_factory.mktemp("lora")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("RTSJAX_CONFIGS", str(request.config.rootpath / "tests" / "toy"))
-        settings, env = config.train_config([*TOY, "model.depth=1"])
+        settings, env = train_config([*TOY, "model.depth=1"])
         blank = Policy("base", None, env.spec, dataclasses.asdict(settings))
         params = blank.network.initial_params(7, observation_shapes(env))
         formats.write_orbax(folder / "base", dataclasses.replace(blank, stored=params))
@@ -68,7 +69,7 @@ def chance_to_hit(policy, scene):
 
 def first_weights(folder, *keys):
     arguments = [*TOY, f"init={folder / 'base'}", f"run_dir={folder / 'new'}", *keys]
-    settings, env = config.train_config(arguments)
+    settings, env = train_config(arguments)
     return prior.initial_params(settings, env, rtsjax.load(folder / "base").network)
 
 
@@ -179,7 +180,7 @@ def test_an_export_is_an_ordinary_policy_with_the_adapter_folded_in(exported, tu
     copy = rtsjax.load(path := exported("copy", f"quantize={bits}"))
     np.testing.assert_equal(copy.stored, tuned.params)  # Its base is in nf4 already.
     assert copy.config == tuned.config | {"lora": dataclasses.asdict(Lora())}
-    settings, env = config.train_config([*TOY, f"init={path}", f"run_dir={path}_next"])
+    settings, env = train_config([*TOY, f"init={path}", f"run_dir={path}_next"])
     np.testing.assert_equal(prior.initial_params(settings, env, copy.network), tuned.params)
 
 

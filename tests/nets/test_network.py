@@ -3,10 +3,10 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from rtsjax.config import train_config
 from rtsjax.env import Head, Observation, observation_shapes
 from rtsjax.nets.encoders import Model
 from rtsjax.nets.network import Network
+from rtsjax.runs import train_config
 
 HEADS = (Head("target", "pointer"), Head("size", "choice", ("all", "half"), follows="target"))
 

@@ -96,11 +96,12 @@ def untrained(tmp_path_factory):
 
     import jax
 
-    from rtsjax import config, policy
+    from rtsjax import policy
     from rtsjax.env import observation_shapes
+    from rtsjax.runs import train_config
     from rtsjax.store.formats import write_orbax
 
-    train, env = config.train_config(["env=openfront", "model.core=lstm"])
+    train, env = train_config(["env=openfront", "model.core=lstm"])
     blank = policy.Policy("untrained", None, env.spec, dataclasses.asdict(train))
     view = observation_shapes(env)
     noise = np.zeros((*view.acts.shape, len(env.spec.heads)), np.float32)

@@ -14,8 +14,8 @@ from envs_bridged.engine import Engine, Engines
 from envs_bridged.openfront.env import OpenFrontEngine
 from envs_native.openfront.scene import ORDER, Orders, Scene
 from rtsjax import evaluate, replay, train
-from rtsjax.config import train_config
 from rtsjax.env import Settings, stack_levels
+from rtsjax.runs import train_config
 from rtsjax.store.metrics import read_metrics
 
 TRACE = Path(__file__).with_name("game.npz")

@@ -15,8 +15,8 @@ from envs_bridged.openra.env import OpenRA
 from envs_bridged.openra.game import Game
 from envs_bridged.openra.layout import Doing, Entity, Result, Scalar, Side, Sight, Sizes, Verb
 from envs_bridged.openra.rewards import Rewards
-from rtsjax.config import train_config
 from rtsjax.env import stack_levels, training_settings
+from rtsjax.runs import train_config
 
 from .recorder import CELL, ENTITIES
 from .scene import legal

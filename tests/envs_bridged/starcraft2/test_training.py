@@ -14,10 +14,10 @@ from s2clientprotocol.raw_pb2 import ActionRawUnitCommand as Command
 import rtsjax
 from envs_bridged.starcraft2 import actions
 from rtsjax import evaluate, imitate, play, train
-from rtsjax.config import imitate_config, train_config
 from rtsjax.learn import losses
 from rtsjax.learn.targets import Batch
 from rtsjax.nets.network import Network
+from rtsjax.runs import imitate_config, train_config
 from rtsjax.store.metrics import read_metrics
 
 SMALL = ("env=starcraft2", "model=distar_tiny", "env.entities=24", "env.cell=16", "devices=1")

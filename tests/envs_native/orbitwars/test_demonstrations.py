@@ -7,9 +7,9 @@ from envs_native.orbitwars.constants import BODIES
 from envs_native.orbitwars.env import OrbitWars, State
 from envs_native.orbitwars.episodes import read_episode
 from envs_native.orbitwars.rules import Orders
-from rtsjax import config
 from rtsjax.demonstrations import Sources
 from rtsjax.learn.windows import Windows, largest
+from rtsjax.runs import imitate_config
 
 ENV = OrbitWars()
 
@@ -61,7 +61,7 @@ def test_an_agent_file_is_imitated_and_only_in_a_shared_views_own_seat(tmp_path)
         "    return [[p[0], 0.0, 1] for p in obs.planets if p[1] == obs.player] * 2\n"
     )
     live = ["live.games=1", "live.players=[2]", "live.opponents=[random]", "env.episode_steps=4"]
-    settings, env = config.imitate_config(["env=orbitwars", f"data={agent}", *live])
+    settings, env = imitate_config(["env=orbitwars", f"data={agent}", *live])
     [game] = Sources(settings, env).collect(tmp_path / "cache")
     assert game.moves == [6, 0, 0, 0]
     assert game.inexpressible[0] >= 3  # The second launch of each turn.
