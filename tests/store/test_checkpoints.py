@@ -210,3 +210,56 @@ def test_a_failed_save_is_quiet_and_leaves_a_checkpoint_for_other_devices(run):
     weights = read_item(find_checkpoint(run), "params")["w"]
     assert type(weights) is np.ndarray
     np.testing.assert_array_equal(weights, expected)
+
+
+# Before each change to the disk, it copies what a kill would leave. Then the disk turns read-only.
+STAGES = """
+import contextlib, itertools, os, pathlib, shutil, sys, threading
+import numpy as np
+from rtsjax.errors import UserError
+from rtsjax.store.checkpoints import Checkpoints
+
+run, copies = map(pathlib.Path, sys.argv[1:])
+numbers, lock, local, frozen = itertools.count(), threading.Lock(), threading.local(), False
+
+def watch(event, arguments):
+    writes = event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)
+    changes = writes or event in ("os.rename", "os.mkdir", "os.remove", "os.rmdir")
+    if not changes or getattr(local, "copying", False) or "__pycache__" in str(arguments[0]):
+        return
+    if frozen:
+        raise OSError(30, "Read-only file system")
+    with lock, contextlib.suppress(shutil.Error):  # A draft's files come and go meanwhile.
+        local.copying = True
+        try:
+            shutil.copytree(run, copies / f"{next(numbers):03}")
+        finally:
+            local.copying = False
+
+with Checkpoints(run, keep=2) as checkpoints:
+    sys.addaudithook(watch)
+    checkpoints.save(11, {"params": {"dense": {"w": np.arange(8, dtype="f") + 11}}}, {}, None)
+try:
+    with Checkpoints(run, keep=2) as checkpoints:
+        frozen = True
+        checkpoints.save(12, {"params": {"dense": {"w": np.zeros(8, "f")}}}, {}, None)
+except UserError as error:
+    print(error)
+"""
+
+
+def test_a_kill_at_any_stage_of_a_save_or_a_read_only_disk_loses_no_checkpoint(run, tmp_path):
+    command = [sys.executable, "-c", STAGES, run, tmp_path / "copies"]
+    said = subprocess.check_output(command, cwd=Path(__file__).parents[2], text=True, timeout=120)
+    assert "Cannot save a checkpoint" in said and "Read-only" in said
+    assert names(run) == ["10", "11"]
+    stages = set()
+    for copy in sorted((tmp_path / "copies").iterdir()):
+        whole = [name for name in names(copy) if name.isdecimal()]
+        assert whole in (["10", "9"], ["10", "11", "9"], ["10", "11"])
+        assert all(read_meta(copy / "checkpoints" / name) for name in whole)
+        if tuple(names(copy)) not in stages:
+            stages.add(tuple(names(copy)))
+            update, restored, _ = restore(copy)
+            assert update == max(map(int, whole)) == restored["params"]["dense"]["w"][0]
+    assert len(stages) >= 5  # Before, two drafts, published, and pruning.
