@@ -253,7 +253,10 @@ class Env(ABC):
         """Advance every game. `action` is int32 [B, V, S, columns]: see `Head`."""
 
     def level(self, seed: int) -> Tree:
-        """Make, on the host, the NumPy arrays that one game starts from, such as its map."""
+        """Make, on the host, the NumPy arrays that one game starts from, such as its map.
+
+        Their shapes may not depend on the seed.
+        """
         return np.int32(seed % 2**31)
 
     def bot_names(self) -> tuple[str, ...]:

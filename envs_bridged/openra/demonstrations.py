@@ -33,8 +33,8 @@ def demonstrate(env: "OpenRA", path: Path) -> Iterator["Shown"]:
         raise UserError(f"{path} is a game of the mod {recording.mod!r}, not of env.mod={env.mod}.")
     if len(recording.outcomes) != 2:
         raise UserError(f"{path} has {len(recording.outcomes)} players. Only two can be imitated.")
-    env, maps = env.seating(2), [env.catalogue.maps[env.catalogue.map(name)] for name in env.maps]
-    room = -(-np.max([(each.height, each.width) for each in maps], axis=0) // env.cell)
+    env = env.seating(2)
+    room = np.array(env.room())
     if (room * env.cell < (area.height, area.width)).any():
         raise UserError(f"{path} is on a larger map than any of env.maps. Add {area.name} to them.")
 

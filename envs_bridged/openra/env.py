@@ -123,16 +123,19 @@ class OpenRA(EngineEnv):
     def level(self, seed: int) -> Level:
         rng = np.random.default_rng(seed)
         number, rival = self.catalogue.map(rng.choice(self.maps)), rng.choice(self.opponents)
-        area, bots = self.catalogue.maps[number], self.spec.bots
+        bots, ticks = self.spec.bots, round(self.minutes * TICKS_A_MINUTE)
         opponent = bots.index(rival) if rival in bots and not self.lobby.used else NOBODY
-        if self.lobby.used and not self.lobby.serve:  # Room for any map that the host may have.
-            widths, heights = zip(*((m.width, m.height) for m in self.catalogue.maps), strict=True)
-            area = area._replace(width=max(widths), height=max(heights))
-        ticks = round(self.minutes * TICKS_A_MINUTE)
-        grid = np.zeros((-(-area.height // self.cell), -(-area.width // self.cell)), bool)
+        grid = np.zeros(self.room(), bool)
         return Level._make(
             [*map(np.int32, (seed % 2**31, number, opponent, ticks, self.wealth)), grid]
         )
+
+    def room(self) -> tuple[int, int]:
+        """The grid for the largest of its maps, or as a guest for any that the host may have."""
+        maps, guest = self.catalogue.maps, self.lobby.used and not self.lobby.serve
+        maps = maps if guest else [maps[self.catalogue.map(name)] for name in self.maps]
+        height, width = np.max([(each.height, each.width) for each in maps], axis=0).tolist()
+        return -(-height // self.cell), -(-width // self.cell)
 
     def opening(self, settings: Settings, seed: jax.Array) -> dict[str, jax.Array]:
         if self.lobby.used and len(seed) * devices.place()[1] > 1:
@@ -146,7 +149,7 @@ class OpenRA(EngineEnv):
         return start | {"seed": jnp.where(drawn, seed, start["seed"])}
 
     def frame(self) -> dict[str, Field]:
-        return self._fields(self.level(0).grid.shape)
+        return self._fields(self.room())
 
     def fields(self, settings: Settings) -> dict[str, Field]:
         return self._fields(settings.levels.grid.shape[1:])

@@ -15,6 +15,7 @@ from envs_bridged.openra.env import OpenRA
 from envs_bridged.openra.game import Game
 from envs_bridged.openra.layout import Doing, Entity, Result, Scalar, Side, Sight, Sizes, Verb
 from envs_bridged.openra.rewards import Rewards
+from rtsjax.arena.curriculum import Course
 from rtsjax.env import stack_levels, training_settings
 from rtsjax.runs import train_config
 
@@ -219,3 +220,13 @@ def test_the_curriculum_goes_from_an_economy_to_the_bots_and_more_maps():
     assert {"rush", "normal", "turtle"} <= {*stages[-1]["opponents"]}
     env = OpenRA(**stages[-1])
     assert len({int(env.level(seed).map) for seed in range(60)}) == len(stages[-1]["maps"]) > 1
+
+
+def test_every_stage_fills_its_pool_of_levels():
+    course = Course(*train_config(["env=openra"]))
+    for stage in range(len(course.stages)):
+        course.standing.stage = stage
+        levels = (pool := course.pool()).after(0)
+        maps = [course.env.catalogue.maps[number] for number in pool.after(64).map]
+        largest = np.max([(each.height, each.width) for each in maps], axis=0)
+        assert (largest <= np.multiply(levels.grid.shape[1:], course.env.cell)).all()
