@@ -67,9 +67,7 @@ class Sight:
         others = (each.race_requested for each in info.player_info if each.player_id != player)
         self.rival = next((race for race in others if 1 <= race <= len(RACES)), 0)
 
-        begun = units.read(
-            catalogue, first.raw_data.units, player
-        )  # The starts leave out one's own.
+        begun = units.read(catalogue, first.raw_data, player)  # The starts leave out one's own.
         halls = np.isin(np.take(tables["units"], begun.kinds), builds.HALLS) & (begun.sides == 0)
         self.home = begun.places[halls][0] if halls.any() else self._extent / 2
         away = next(((point.x, point.y) for point in start.start_locations), self._extent / 2)
@@ -83,7 +81,7 @@ class Sight:
     def look(self, observation: Any) -> dict[str, Any]:
         """Its `secrets` are those that the opponent's critic may read."""
         catalogue, raw, limit = self.catalogue, observation.raw_data, self.sizes.entities
-        every = units.read(catalogue, raw.units, self.player)
+        every = units.read(catalogue, raw, self.player)
         self.shown = shown = units.Units(*(part[:limit] for part in every))
         real = (every.sides == 0) & (every.field("display_type") == 1)
         upgrades = catalogue.upgrade.take(np.fromiter(raw.player.upgrade_ids, int), mode="clip")

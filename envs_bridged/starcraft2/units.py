@@ -1,13 +1,11 @@
 """The entities of an observation, from the protocol's units."""
 
 from collections.abc import Sequence
-from itertools import chain, starmap
-from operator import attrgetter
-from struct import Struct
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from .columns import Columns
 from .planes import ENEMY
 from .tables import STATS, Catalogue, Tables
 
@@ -20,6 +18,8 @@ SCALES = {  # Fields that are features as they are, but for this factor.
     **{"assigned_harvesters": 1 / 16, "mineral_contents": 1 / 1800, "vespene_contents": 1 / 2250},
 }
 WORDS = ("unit_type", "owner", "alliance", "display_type", "cloak", "health_max")
+NUMBERS = (*WORDS, *SCALES, "pos.x", "pos.y")
+DOING = ("orders.ability_id", "orders.progress", "buff_ids")
 WORKED: tuple[str, ...] = (
     "x",
     "y",
@@ -57,36 +57,22 @@ def names(tables: Tables) -> tuple[str, ...]:
     return (*SCALES, *WORKED, *(f"is/{name}" for name in STATS), *one_hots)
 
 
-def read(catalogue: Catalogue, units: Sequence[Any], player: int) -> Units:
-    """Each field costs a call for each unit, so none is read twice or without need."""
-    units = [*units]
-    numbers, places = _floats(units, *WORDS, *SCALES), _floats([u.pos for u in units], "x", "y")
+def read(catalogue: Catalogue, raw: Any, player: int) -> Units:
+    """From an `ObservationRaw`."""
+    columns = Columns(raw, (*NUMBERS, *DOING, "tag"))
+    table = columns.read(*NUMBERS)[0].astype(np.float32).T
+    numbers, places = table[:, :-2], table[:, -2:]
     # An unset alliance reads as one's own, so it is the owner that tells.
     sides = np.where(numbers[:, 1] == player, 0, np.where(numbers[:, 2] == ENEMY, 1, 2))
     kinds = catalogue.kind.take(numbers[:, 0].astype(int), mode="clip")
-    own, doing = np.flatnonzero(sides == 0).tolist(), np.zeros((len(units), 5), np.float32)
-    rows = (_orders(units[number].orders) for number in own)  # Nobody else's are told.
-    doing[own, :4] = np.fromiter(chain.from_iterable(rows), np.float32).reshape(-1, 4)
-    doing[:, 2:4] = catalogue.order.take(doing[:, 2:4].astype(int), mode="clip")
-    buffs = np.fromiter([each[0] if (each := unit.buff_ids) else 0 for unit in units], int)
-    doing[:, 4] = catalogue.buff.take(buffs, mode="clip")
-    tags = np.fromiter([unit.tag for unit in units], np.uint64)
-    parts = tags, sides, kinds, places, numbers, doing
+    (ability, progress, buff), counts = columns.read(*DOING)
+    abilities = np.array([ability, columns.read(DOING[0], nth=1)[0][0]], int)
+    orders = catalogue.order.take(abilities, mode="clip")
+    buffs = catalogue.buff.take(buff.astype(int), mode="clip")
+    doing = np.array([counts[0], progress, *orders, buffs], np.float32).T
+    parts = columns.read("tag")[0][0].view(np.uint64), sides, kinds, places, numbers, doing
     order = (2 * sides + (numbers[:, 3] == SNAPSHOT)).argsort(kind="stable")
     return Units(*(part[order] for part in parts))
-
-
-def _floats(messages: Sequence[Any], *fields: str) -> np.ndarray:
-    """[messages, fields]. Packing them is faster than NumPy's own conversion."""
-    rows = starmap(Struct(f"{len(fields)}f").pack, map(attrgetter(*fields), messages))
-    return np.frombuffer(b"".join(rows), np.float32).reshape(-1, len(fields))
-
-
-def _orders(orders: Any) -> tuple[float, ...]:
-    if not (count := len(orders)):
-        return 0, 0, 0, 0
-    first = orders[0]
-    return count, first.progress, first.ability_id, orders[1].ability_id if count > 1 else 0
 
 
 def describe(
@@ -108,6 +94,7 @@ def describe(
     out[:, : dense.shape[1]] = dense
     high, low = np.divmod(doing[:, 2:].astype(int), BASE)
     digits = np.stack([high % BASE, low], axis=-1).reshape(len(out), 2 * len(CODED))
-    hot = np.column_stack([units.sides, field("display_type").astype(int) - 1, units.kinds, digits])
+    display = field("display_type").astype(int).clip(1, len(DISPLAYS)) - 1
+    hot = np.column_stack([units.sides, display, units.kinds, digits])
     widths = [len(SIDES), len(DISPLAYS), len(catalogue.tables["units"])] + [BASE] * digits.shape[1]
     np.put_along_axis(out, hot + np.cumsum([dense.shape[1], *widths[:-1]]), 1, axis=1)
