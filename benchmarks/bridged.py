@@ -87,7 +87,7 @@ class Traffic:
         self, games: int, device_count: int | None, names: Sequence[str] = ("rules", "env", "idle")
     ) -> dict[str, Job]:
         """`rules` is the bridge alone, and `idle` is its callback with no work for engines."""
-        pick = np.resize(range(self.games), games)
+        pick, self._batch = np.resize(range(self.games), games), games
         calls, actions, keys = jax.tree.map(
             lambda leaf: leaf[:, pick], (self.calls, self.actions, self.keys)
         )
@@ -121,14 +121,14 @@ class Traffic:
         return {name: compiled(*programs[name], steps) for name in names}
 
     def findings(self, jobs: dict[str, Job]) -> dict[str, Any]:
-        """Takes the `idle` jobs out, as they make no steps."""
-        idle = {name: jobs.pop(name) for name in list(jobs) if name.startswith("idle")}["idle"]
+        """Takes the `idle` job out, as it makes no steps."""
+        idle = jobs.pop("idle")
         bridge, alone = (
             jobs[name].steps / getattr(jobs[name], self.CLOCK) for name in ("rules", "baseline")
         )
         figures = {
             "of the bare loop's speed": bridge / alone,
-            "microseconds a callback": 1e6 * idle.wall / (idle.steps / self.games),
+            "microseconds a callback": 1e6 * idle.wall / (idle.steps / self._batch),
         }
         return {"bridge": figures}
 

@@ -28,10 +28,10 @@ from typing import Any
 import numpy as np
 
 from envs_native.orbitwars.bot_process import THREAD_LIMITS, locate
+from envs_native.orbitwars.constants import FAILED, OFFLINE
 from rtsjax import cli
 from rtsjax.errors import UserError, check, check_choice, require
 
-FAILED = ("ERROR", "INVALID", "TIMEOUT")
 FATES = ("target", "another planet", "sun", "edge")
 
 
@@ -142,10 +142,8 @@ def _ladder(arguments: list[str]) -> int:
     config = build(Ladder, parse(arguments))
     if not find_spec("kaggle_environments"):
         require("kaggle_environments", "kaggle")
-    for name, value in (
-        dict.fromkeys(THREAD_LIMITS, "1")
-        | {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "PYTHONHASHSEED": "0"}
-    ).items():
+    defaults = dict.fromkeys(THREAD_LIMITS, "1") | OFFLINE | {"PYTHONHASHSEED": "0"}
+    for name, value in defaults.items():
         os.environ.setdefault(name, value)
     results, fates, seconds, failed = Counter[str](), Counter[str](), [], 0
     with tempfile.TemporaryDirectory() as scratch:

@@ -14,7 +14,7 @@ import numpy as np
 from envs_bridged.openfront import node, records
 from envs_bridged.openfront.env import DEFAULT_MAP
 from envs_bridged.openfront.simulation import Setup, Simulation, seat_clients, start_info
-from envs_native.openfront import actions, bots, maps, rules, view
+from envs_native.openfront import actions, bots, maps, rules, staging
 from envs_native.openfront.env import OpenFront
 from envs_native.openfront.scene import Orders
 from rtsjax import devices
@@ -43,7 +43,7 @@ class Traffic:
         env = self.env
 
         def decide(board: rules.Board, terrain: maps.Terrain, key: jax.Array) -> Orders:
-            return bots.scripted(view.scene(board, terrain, env.seats, env.units), terrain, key)
+            return bots.scripted(staging.scene(board, terrain, env.seats, env.units), terrain, key)
 
         def play(terrain: maps.Terrain, keys: jax.Array) -> Tree:
             def turn(board: rules.Board, key: jax.Array) -> tuple:

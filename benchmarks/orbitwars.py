@@ -1,20 +1,21 @@
 """Mid-game Orbit Wars traffic, played again by Kaggle's interpreter, our rules and our env."""
 
 import copy
-import os
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from envs_bridged.orbitwars.engine import kaggle_environments
 from envs_native.orbitwars import rules
 from envs_native.orbitwars.constants import PLANETS
 from envs_native.orbitwars.env import OrbitWars, State
+from envs_native.orbitwars.episodes import kaggle_configuration
 from rtsjax import devices
 from rtsjax.devices import BY_GAME, BY_STEP, SHARED
 from rtsjax.env import Observation, Settings, stack_levels
-from rtsjax.errors import UserError, require
+from rtsjax.errors import UserError
 
 from .timing import Job, compiled
 
@@ -27,9 +28,9 @@ class Traffic:
     def __init__(self, env: OrbitWars, games: int) -> None:
         if env.angle_bins or env.episode_steps <= OPENING + TURNS + 1:
             raise UserError("The benchmark needs env.angle_bins=0 and env.episode_steps over 111.")
-        os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
-        self.env, self.kaggle = env, require("kaggle_environments", "kaggle")
-        self.players = np.where(np.arange(games) % 4 == 3, 4, 2).astype(np.int32)
+        self.env, self.kaggle = env, kaggle_environments()
+        crowded = np.diff(np.floor(np.arange(games + 1) * env.four_player_share)) > 0
+        self.players = np.where(crowded, 4, 2).astype(np.int32)
         levels = jax.device_put(stack_levels([env.level(seed) for seed in range(games)]))
         numbers = jnp.arange(games, dtype=jnp.int32)
         self.settings = Settings(levels, numbers, jnp.asarray(self.players), numbers * 0 + 1)
@@ -126,7 +127,7 @@ class Traffic:
 
 class _Interpreted:
     def __init__(self, kaggle: Any, env: OrbitWars, seed: Any, players: Any, orders: Any) -> None:
-        config = {"shipSpeed": env.ship_speed, "cometSpeed": env.comet_speed, "seed": int(seed)}
+        config = kaggle_configuration(env.rules) | {"seed": int(seed)}
         self.engine = kaggle.make("orbit_wars", configuration=config)
         self.state = self.engine.reset(int(players))
         planets = len(self.state[0].observation.planets)

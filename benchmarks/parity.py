@@ -4,31 +4,26 @@ python -m benchmarks.parity [games=200] [seed=0] [precision=float64|float32|both
 """
 
 import math
-import os
 import random
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, cast
+from typing import Any
 
 import jax
 import numpy as np
-from omegaconf import OmegaConf
-from omegaconf.errors import OmegaConfBaseException
 from tqdm import tqdm
 
-from envs_native.orbitwars.constants import CENTRE, ORBIT_LIMIT
+from envs_bridged.orbitwars.engine import kaggle_environments
+from envs_native.orbitwars.constants import CENTRE, ORBIT_LIMIT, SETTINGS
 from envs_native.orbitwars.kaggle import Game, Moves
-from rtsjax.errors import UserError, check, check_choice, require
+from rtsjax import cli
+from rtsjax.config import build, parse
+from rtsjax.errors import check, check_choice
 
 # How far real numbers may be off. Integers must be equal in either precision.
 TOLERANCE = {"float64": 1e-6, "float32": math.inf}
 REAL_COLUMNS = [2, 3, 4]  # x, y, and a planet's radius or a fleet's angle
-KAGGLE_KEYS = {
-    "episode_steps": "episodeSteps",
-    "ship_speed": "shipSpeed",
-    "comet_speed": "cometSpeed",
-}
 
 
 @dataclass
@@ -36,6 +31,10 @@ class Config:
     games: int = 200
     seed: int = 0
     precision: str = "both"
+
+    def __post_init__(self) -> None:
+        check("games", self.games, 1)
+        check_choice("precision", self.precision, [*TOLERANCE, "both"])
 
 
 @dataclass
@@ -59,10 +58,8 @@ class Reference:
     """Kaggle's interpreter, without the copying and validation that `env.step` adds."""
 
     def __init__(self, seed: int, players: int = 2, **options: float) -> None:
-        os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
-        configuration = {KAGGLE_KEYS[name]: value for name, value in options.items()}
-        kaggle = require("kaggle_environments", "kaggle")
-        self.env = kaggle.make("orbit_wars", {"seed": seed, **configuration})
+        configuration = {SETTINGS[name][0]: value for name, value in options.items()}
+        self.env = kaggle_environments().make("orbit_wars", {"seed": seed, **configuration})
         self.state = self.env.state if players == len(self.env.state) else self.env.reset(players)
 
     def step(self, moves: Sequence[Moves | None]) -> None:
@@ -197,20 +194,8 @@ def schedule(games: int, seed: int) -> list[Match]:
     ]
 
 
-def parse(arguments: list[str]) -> Config:
-    try:
-        merged = OmegaConf.merge(OmegaConf.structured(Config), OmegaConf.from_dotlist(arguments))
-        config = cast(Config, OmegaConf.to_object(merged))
-    except OmegaConfBaseException as error:
-        reason = str(error).splitlines()[0]
-        raise UserError(f"{reason}. The keys are games, seed and precision.") from error
-    check("games", config.games, 1)
-    check_choice("precision", config.precision, [*TOLERANCE, "both"])
-    return config
-
-
-def main(arguments: list[str]) -> int:
-    config = parse(arguments)
+def _parity(arguments: list[str]) -> int:
+    config = build(Config, parse(arguments))
     precisions = [name for name in TOLERANCE if config.precision in (name, "both")]
     results = []
     for match in tqdm(schedule(config.games, config.seed), unit="game", disable=None):
@@ -233,8 +218,9 @@ def main(arguments: list[str]) -> int:
     return int(any("float64" in result.mismatches for result in results))
 
 
+def main(arguments: Sequence[str]) -> int:
+    return cli.run(_parity, __doc__, arguments)
+
+
 if __name__ == "__main__":
-    try:
-        sys.exit(main(sys.argv[1:]))
-    except UserError as error:
-        sys.exit(str(error))
+    sys.exit(main(sys.argv[1:]))

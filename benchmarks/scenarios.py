@@ -22,8 +22,9 @@ import numpy as np
 from envs_bridged.openfront import node
 from envs_bridged.openfront.simulation import Setup, Simulation, seat_clients, start_info
 from envs_native.openfront import land, maps, rules
+from envs_native.openfront.land import by_block
 from envs_native.openfront.scene import BLOCK, CELL, ORDER, Orders
-from envs_native.openfront.tribes import DISC, by_block
+from envs_native.openfront.tribes import DISC
 from rtsjax import cli
 from rtsjax.config import build, parse
 from rtsjax.store.outputs import drafting

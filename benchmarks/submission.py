@@ -21,6 +21,7 @@ from envs_native.orbitwars import bot_worker, episodes, inference
 from envs_native.orbitwars.bot_process import locate
 from envs_native.orbitwars.observation import read
 from envs_native.orbitwars.submission import write_submission
+from envs_native.orbitwars.verify import resimulate
 from rtsjax import cli
 from rtsjax.config import build, parse
 from rtsjax.errors import UserError, check
@@ -56,7 +57,7 @@ def compare(
 ) -> Comparison:
     """Take `positions` evenly from the steps of `games`, from each seat in turn."""
     env: Any = policy.make_env(overrides=dataclasses.asdict(games[0].rules))
-    rules = {"episodeSteps": env.episode_steps, "shipSpeed": env.ship_speed}
+    rules = episodes.kaggle_configuration(env.rules)
     places = [(n, step) for n, game in enumerate(games) for step in range(len(game.steps) - 1)]
     chosen = {places[index] for index in np.linspace(0, len(places) - 1, positions).astype(int)}
     with tempfile.TemporaryDirectory() as scratch:
@@ -80,7 +81,7 @@ def compare(
     memories = [inference.blank_memory(policy.network)] * env.spec.players
     with jax.enable_x64(True):
         for number, episode in enumerate(games):
-            for step, game in enumerate(episodes.resimulate(episode)):
+            for step, game in enumerate(resimulate(episode)):
                 if (number, step) not in chosen:
                     continue
                 seen = episode.steps[step][len(milliseconds) % game.players]["observation"]

@@ -1,8 +1,9 @@
 """Time the rules, the env and training against the game's own engine, in one run.
 
-    python -m benchmarks.throughput env=orbitwars [out=FILE.json] [seconds=8] [batches=[16,256]]
+    python -m benchmarks.throughput env=orbitwars [out=FILE.json] [seconds=8] [games=64]
 
-Other keys are those of `rtsjax.train`. See docs/performance.md for the method.
+`train_only=true` leaves out the rules and the env. Other keys are those of `rtsjax.train`.
+See docs/performance.md for the method.
 """
 
 import dataclasses
@@ -15,7 +16,7 @@ import sys
 import time
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -27,10 +28,14 @@ from rtsjax import cli
 from rtsjax.env import Env
 from rtsjax.errors import UserError, check
 from rtsjax.runs import Train, train_config
+from rtsjax.store.outputs import drafting, new_files
 from rtsjax.trainer import Trainer
 
 from .options import split
 from .timing import Job
+
+PARTS = ("rules", "env", "train")
+RECORDED = 64  # A larger batch repeats so many games.
 
 
 @dataclass
@@ -38,7 +43,7 @@ class Options:
     out: str | None = None
     seconds: float = 8.0  # Of timing, for each figure.
     games: int = 64  # The batch for `rules` and `env`.
-    batches: list[int] = field(default_factory=lambda: [16, 256])  # More of them, for scaling.
+    train_only: bool = False
     cached: bool = False  # Reuse compiled programs, so that compile times mean nothing.
     warm_updates: int = 4  # Training is timed once the games have left their openings.
 
@@ -69,33 +74,32 @@ def measure(options: Options, config: Train, env: Env) -> dict[str, Any]:
     if not (found := next(filter(importlib.util.find_spec, modules), None)):
         raise UserError(f"There is no benchmark for env={config.env['name']}.")
     game = importlib.import_module(found)
-    trainer, traffic = Trainer(config, env), game.Traffic(env, options.games)
+    trainer, traffic = Trainer(config, env), game.Traffic(env, min(options.games, RECORDED))
     with env, closing(traffic), closing(trainer.learner):
         train, generating = training(trainer, options.warm_updates)
-        train_memory = _peak_megabytes()
+        jobs, memory = {"train": train}, {"train": _peak_megabytes()}
         traffic.record()
-        jobs = {
-            name: job for name, job in [("baseline", traffic.baseline()), ("train", train)] if job
-        }
-        jobs |= traffic.jobs(options.games, config.devices)
-        for games in options.batches:
-            jobs |= {f"{k}@{games}": job for k, job in traffic.jobs(games, config.devices).items()}
+        if baseline := traffic.baseline():
+            jobs["baseline"] = baseline
+        if not options.train_only:
+            jobs |= traffic.jobs(options.games, config.devices)
         for _ in range(8):  # In turns, so that a change in the machine's speed touches all alike.
             for job in jobs.values():
                 job.work(options.seconds / 8)
-        report: dict[str, Any] = {"scaling": {}, **traffic.findings(jobs)}
+        report: dict[str, Any] = {} if options.train_only else traffic.findings(jobs)
 
-    baseline = jobs["baseline"].steps / jobs["baseline"].cpu if "baseline" in jobs else None
     for name, job in jobs.items():
-        (report["scaling"] if "@" in name else report)[name] = {
+        report[name] = {
             "steps_per_second": job.steps / job.wall,
             "steps_per_cpu_second": job.steps / job.cpu,
-            "times_baseline": baseline and job.steps / job.cpu / baseline,
+            "times_baseline": baseline and job.steps / job.cpu / (baseline.steps / baseline.cpu),
             "compile_seconds": job.compile_seconds,
         }
     report["train"]["level_share"] = sum(generating) / train.wall
+    if stats := jax.local_devices()[0].memory_stats():  # An accelerator's own memory.
+        memory["device"] = stats.get("peak_bytes_in_use", 0) >> 20
     return report | {
-        "peak_megabytes": {"train": train_memory, "all": _peak_megabytes()},
+        "peak_megabytes": memory | {"all": _peak_megabytes()},
         "options": dataclasses.asdict(options),
         "machine": f"{os.cpu_count()} cores of {platform.machine()}, "
         f"{jax.devices()[0].device_kind}, jax {jax.__version__}",
@@ -109,8 +113,7 @@ def _peak_megabytes() -> int:
 
 def show(report: dict[str, Any]) -> None:
     print(f"{'':12}{'steps/s':>12}{'per CPU-s':>12}{'x baseline':>12}{'compile s':>12}")
-    rows = {name: report[name] for name in ("baseline", "rules", "env", "train") if name in report}
-    for name, row in (rows | report["scaling"]).items():
+    for name, row in ((name, report[name]) for name in ("baseline", *PARTS) if name in report):
         print(
             f"{name:12}{row['steps_per_second']:12,.0f}{row['steps_per_cpu_second']:12,.0f}"
             f"{row['times_baseline'] or np.nan:12.2f}{row['compile_seconds']:12.1f}"
@@ -119,29 +122,28 @@ def show(report: dict[str, Any]) -> None:
         figures = (f"{np.round(value, 2)} {name}" for name, value in report[part].items())
         print(f"{part.title()}: {', '.join(figures)}")
     print(f"Making levels: {report['train']['level_share']:.1%} of training time")
-    memory = report["peak_megabytes"]
-    print(f"Peak host memory: {memory['train']:,} MB after training, {memory['all']:,} MB in all")
+    print("Peak MB:", ", ".join(f"{k} {size:,}" for k, size in report["peak_megabytes"].items()))
     print(report["machine"])
 
 
 def _throughput(arguments: list[str]) -> None:
     options, rest = split(Options, arguments)
     check("seconds", options.seconds, 0.01)
-    if options.out and (Path(options.out).exists() or not Path(options.out).parent.is_dir()):
-        raise UserError(f"out={options.out} must be a new file in a folder that exists.")
+    if options.out:
+        new_files(Path(options.out).parent, [Path(options.out).name], "out")
     chosen = any(argument.startswith("curriculum") for argument in rest)
     config, env = train_config(rest + ["curriculum=none"] * (not chosen))
     if isinstance(env, Bridged) and env.engines.own_process:  # Each game costs several processes.
-        options = split(Options, arguments, games=4, batches=[])[0]
-    for games in (options.games, *options.batches):
-        check("a batch", games, 1 if isinstance(env, Bridged) else 4)
-    if any(games % (config.devices or 1) for games in (options.games, *options.batches)):
-        raise UserError(f"games= and batches= must be multiples of devices={config.devices}.")
+        options = split(Options, arguments, games=4)[0]
+    check("games", options.games, 1 if isinstance(env, Bridged) else 4)
+    if options.games % (config.devices or 1):
+        raise UserError(f"games= must be a multiple of devices={config.devices}.")
     jax.config.update("jax_enable_compilation_cache", options.cached)
     report = measure(options, config, env)
     show(report)
     if options.out:
-        Path(options.out).write_text(json.dumps(report, indent=2) + "\n")
+        with drafting(Path(options.out), "out") as draft:
+            draft.write_text(json.dumps(report, indent=2) + "\n")
 
 
 def main(arguments: Sequence[str]) -> int:

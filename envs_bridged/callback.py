@@ -21,8 +21,8 @@ from rtsjax.env import Env, Observation, Outcome
 from rtsjax.errors import EngineError
 
 from .engine import Engine, Engines, Field
+from .memory import IDLE, RESET, STEP, WORD, Layout, record_type
 from .pool import HEAD, Pool
-from .records import IDLE, RESET, STEP, WORD, Layout, record_type
 from .worker import Job
 
 Arrays = Mapping[str, jax.Array]

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 from rtsjax.errors import check
 
 Record = Mapping[str, Any]  # Numbers and NumPy arrays, by name.
+STATS = "stats/"  # How the names of a frame's `Outcome.stats` begin,
+MASK = "mask/"  # and those of its `Observation.masks`.
 
 
 class Engine(ABC):

@@ -1,5 +1,6 @@
 """A whole env around an engine that works out its own features and rewards."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -9,12 +10,17 @@ import numpy as np
 
 from rtsjax.arrays import choose
 from rtsjax.env import Observation, Outcome, Settings
+from rtsjax.errors import UserError
 
 from .callback import Arrays, Bridged, Link, blank, cut_off
-from .engine import Field
+from .engine import MASK, STATS, Field
 
-STATS = "stats/"  # How the names of a frame's `Outcome.stats` begin,
-MASK = "mask/"  # and those of its `Observation.masks`.
+POLICY = "policy"  # Among `env.opponents`.
+
+
+def check_opponents(opponents: Sequence[str]) -> None:
+    if POLICY in opponents and len(opponents) > 1:
+        raise UserError("env.opponents=[policy] opens a second seat, and goes with no other.")
 
 
 class State(NamedTuple):

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from .engine import Engines
+from .memory import IDLE, STEP, WORD, words
 from .process import Failure, Inline, Process
-from .records import IDLE, STEP, WORD, words
 from .worker import Job
 
 HEAD = 2  # Words before each frame of an answer: the game's stamp, and the workers replaced.

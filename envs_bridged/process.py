@@ -30,7 +30,7 @@ REAPER = [
     "trap '' HUP INT TERM; read _; ${1+rm -rf --} \"$@\"; kill -KILL 0",
     "sh",
 ]
-QUOTED = 3000  # Bytes, from the end of a worker's output.
+QUOTED = 3000  # Bytes, from the end of a child's output.
 OUTPUT_LIMIT = 2**20
 GRACE = 5.0  # Seconds for `Engine.close`.
 
@@ -85,7 +85,7 @@ class Process:
                 stdin=given,
                 stdout=self._output,
                 stderr=self._output,
-                env=_environment(),
+                env=environment(),
                 pass_fds=shared,
                 process_group=reaper.pid,
             )
@@ -129,21 +129,17 @@ class Process:
 
     def _trim(self) -> None:
         if os.fstat(self._output.fileno()).st_size > OUTPUT_LIMIT:
-            tail = self._tail()
+            kept = tail(self._output)
             self._output.seek(0)  # The worker shares this position.
             self._output.truncate()
-            self._output.write(tail)
-
-    def _tail(self) -> bytes:
-        size = os.fstat(self._output.fileno()).st_size
-        return os.pread(self._output.fileno(), QUOTED, max(size - QUOTED, 0))
+            self._output.write(kept)
 
     def _failure(self, cause: str) -> Failure:
         with contextlib.suppress(subprocess.TimeoutExpired):
             if (status := self._process.wait(0.5)) and not cause:
                 ending = signal.strsignal(-status) if status < 0 else f"exit status {status}"
                 cause = f"Its process ended: {ending}."
-        output = self._tail().decode(errors="replace").partition("\nExtension modules:")[0]
+        output = tail(self._output).decode(errors="replace").partition("\nExtension modules:")[0]
         return Failure(f"{output.strip()}\n{cause}".strip() or "Its process ended.")
 
 
@@ -153,7 +149,13 @@ def _nameless() -> IO[bytes]:
     return tempfile.TemporaryFile(buffering=0)
 
 
-def _environment() -> dict[str, str]:
+def tail(output: IO[bytes]) -> bytes:
+    """The end of a file that a child writes to. Its position, which they share, stays."""
+    size = os.fstat(output.fileno()).st_size
+    return os.pread(output.fileno(), QUOTED, max(size - QUOTED, 0))
+
+
+def environment() -> dict[str, str]:
     """A worker has one core and no accelerator, and finds the modules that we find."""
     paths = os.pathsep.join(path or os.curdir for path in sys.path)
     return {"OMP_NUM_THREADS": "1", **os.environ, "JAX_PLATFORMS": "cpu", "PYTHONPATH": paths}

@@ -17,9 +17,8 @@ import numpy as np
 
 from rtsjax.errors import UserError
 
-from . import records
 from .engine import Engine, Field
-from .records import IDLE, RESET, Layout
+from .memory import IDLE, RESET, Layout, verify, write
 
 DONE = b"."
 
@@ -54,10 +53,10 @@ class Games:
             given = {name: column[row] for name, column in (start if resets else orders).items()}
             frame = engine.reset(given) if resets else engine.step(given)
             with np.errstate(all="raise", under="ignore"):  # Such as NaN for an integer.
-                records.write(self._columns, row, frame, job.fields)
+                write(self._columns, row, frame, job.fields)
             block["calls"] += 1
         for name, field in job.fields.items():
-            records.verify(name, self._columns[name][slice(None) if asked.all() else asked], field)
+            verify(name, self._columns[name][slice(None) if asked.all() else asked], field)
 
     def close(self) -> None:
         while self._engines:

@@ -5,6 +5,7 @@ Each function here is several times faster than its plain spelling.
 """
 
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -54,16 +55,15 @@ def pick(table: jax.Array, index: jax.Array) -> jax.Array:
 
 def interleave(columns: Sequence[jax.Array]) -> jax.Array:
     """`jnp.stack(columns, axis=-1)`, as float32."""
-
-    def select(*columns: jax.Array) -> jax.Array:
-        index, stacked = jnp.arange(len(columns)), columns[0][..., None]
-        for number, column in enumerate(columns[1:], 1):
-            stacked = jnp.where(index == number, column[..., None], stacked)
-        return stacked
-
     columns = [column.astype(jnp.float32) for column in columns]
-    # Tiny columns are cheaper to recompute than to compile one by one.
-    return _apart(select, *columns) if columns[0].size > 8 else select(*columns)
+    if columns[0].size <= 8:  # Tiny columns are cheaper to recompute than to compile one by one.
+        return jnp.stack(columns, axis=-1)
+    return jnp.moveaxis(barrier(jnp.stack(barrier(columns))), 0, -1)
+
+
+def running(rows: Sequence[jax.Array], direction: int = 1) -> jax.Array:
+    """`jnp.cumsum` over a few rows, or with -1, from the last row back."""
+    return jnp.stack(barrier([*itertools.accumulate(rows[::direction])])[::direction])
 
 
 def fold(operation: Callable[[jax.Array, jax.Array], jax.Array], rows: jax.Array) -> jax.Array:

@@ -1,8 +1,13 @@
 """What every command shares: help, set-up, and mistakes reported without a traceback."""
 
+import dataclasses
 import logging
+import re
+import shlex
 import sys
 from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
 
 from .errors import UserError
 
@@ -40,3 +45,25 @@ def run(command: Callable[[list[str]], int | None], usage: str, arguments: Seque
     finally:
         log.removeHandler(handler)
         log.propagate = True
+
+
+def print_config(configure: Callable[[list[str]], tuple[Any, Any]], arguments: list[str]) -> int:
+    """What `--cfg` does."""
+    import yaml
+
+    config, _ = configure([argument for argument in arguments if argument != "--cfg"])
+    print(yaml.safe_dump(dataclasses.asdict(config), sort_keys=False), end="")
+    return 0
+
+
+def suggest(headline: str, *commands: list[str]) -> None:
+    """Print commands that can be pasted into a shell."""
+    print(headline, "Next:")
+    for name, *arguments in commands:
+        print(" ", shlex.join([sys.executable, "-m", f"rtsjax.{name}", *arguments]))
+
+
+def paths_and_keys(arguments: Sequence[str]) -> tuple[list[Path], list[str]]:
+    """A file's name may hold an equals sign."""
+    keys = [text for text in arguments if re.match(r"\+*[\w.]+=", text) and not Path(text).exists()]
+    return [Path(text).expanduser() for text in arguments if text not in keys], keys

@@ -24,16 +24,17 @@ from .learn.windows import Windows, imitated, largest
 from .loop import Loop, Row
 from .nets.network import Network
 from .runs import Imitate
-from .store.dataset import FORMAT_VERSION, Game, digest
-from .store.run import write_atomically
+from .store.dataset import Game, digest
+from .store.outputs import write_atomically
 
 State = dict[str, Tree]  # The items `params` and `optimizer`.
 USUAL_STEPS = 1_000_000
+FORMAT_VERSION = 1  # Of data.json.
 
 
 class Cloner(Loop):
     # A checkpoint names its games, so `data` may be any name for the same ones.
-    FREE = (*Loop.FREE, *prior.FIRST_ONLY, "data", "cache", "workers")
+    FREE = (*Loop.FREE, *prior.FIRST_ONLY, "data", "cache", "workers", "held_out.every_updates")
     config: Imitate
 
     def __init__(self, config: Imitate, env: Env) -> None:

@@ -3,6 +3,8 @@
 import difflib
 import json
 import os
+import pkgutil
+import re
 from collections.abc import Mapping, Sequence
 from importlib import resources
 from pathlib import Path
@@ -19,7 +21,11 @@ from .env import Env
 from .errors import UserError, check_choice
 
 Schema = TypeVar("Schema")
-PATHS = ("run_dir", "run", "init", "teacher", "autoencoder", "data", "cache", "out", "replays")
+# Their values stay text, even if they look like numbers: a folder may be called 1.10.
+TEXT = re.compile(
+    r"run_dir|run|init|teacher|autoencoder|data|cache|out|(env\.)?replays|fallback|agent|game|name"
+    r"|goals\.file|env\.map_dir|adapters\..*"
+)
 
 
 def parse(arguments: Sequence[str]) -> dict[str, Any]:
@@ -37,8 +43,8 @@ def parse(arguments: Sequence[str]) -> dict[str, Any]:
             values[key] = [item.strip() for item in text[1:-1].split(",")] if listed else text
         if isinstance(values[key], float) and values[key].is_integer():
             values[key] = int(values[key])  # So that total_steps=1e6 works.
-        if key in PATHS and isinstance(values[key], int | float):
-            values[key] = text  # A folder named 1e3 or 1.10 keeps its name.
+        if TEXT.fullmatch(key) and isinstance(values[key], int | float):
+            values[key] = text
     return values
 
 
@@ -97,8 +103,7 @@ def _own_folders() -> list[Path]:
 
 def compose(choices: Mapping[str, Any]) -> dict[str, Any]:
     """What the chosen file of each config group says."""
-    if "env" not in choices:
-        raise UserError(f"Name a game with env=NAME, one of: {', '.join(options('env'))}.")
+    env_name(choices)
     for group, name in choices.items():
         check_choice(group, name, options(group))
     folders = json.dumps([f"file://{folder}" for folder in _own_folders()], ensure_ascii=False)
@@ -109,6 +114,13 @@ def compose(choices: Mapping[str, Any]) -> dict[str, Any]:
     except (HydraException, yaml.YAMLError, ValueError) as error:
         raise UserError(f"Cannot read the config: {' '.join(str(error).split())}") from None
     return OmegaConf.to_container(composed)  # type: ignore[return-value]
+
+
+def env_name(values: Mapping[str, Any]) -> str:
+    if "env" not in values:
+        raise UserError(f"Name a game with env=NAME, one of: {', '.join(options('env'))}.")
+    check_choice("env", values["env"], options("env"))
+    return values["env"]
 
 
 def take_group(values: dict[str, Any], group: str) -> dict[str, Any]:
@@ -123,5 +135,11 @@ def make_env(name: str, values: Mapping[str, Any], base: Mapping[str, Any] | Non
     Only the installed config names the class. A stored file never chooses what is imported.
     """
     config = compose({"env": name})["env"]
-    schema = hydra.utils.get_class(config.pop("_target_"))
+    try:
+        schema = pkgutil.resolve_name(target := config.pop("_target_", ""))
+    except (ImportError, AttributeError, ValueError) as error:
+        raise UserError(
+            f"Cannot import {target!r}, the _target_ of env={name}: {error}. "
+            "Correct it, or put its folder on PYTHONPATH."
+        ) from None
     return build(schema, values, OmegaConf.merge(config, dict(base or {})), prefix="env.")

@@ -22,12 +22,15 @@ from . import devices
 from .arena import tournament
 from .arena.match import Arena, Fixture, Weights
 from .config import make_env
-from .env import Env, ImitationTools, Shown, kaggle_tools, tools_of
+from .env import Env, Shown
 from .errors import UserError, check_choice
+from .evaluate import OVERAGE_SECONDS, TURN_SECONDS
+from .files import checksum, walk
 from .policy import Policy
 from .runs import Imitate
 from .store.checkpoints import find_checkpoint
 from .store.dataset import Cache, Game, Writer, digest, is_cache
+from .tools import ImitationTools, kaggle_tools, tools_of
 
 AGENT_FILES = (".py", ".tar.gz", ".tgz")
 PLAY_OUT = 8  # One game in so many goes on after it is decided.
@@ -44,6 +47,7 @@ class Sources:
         self._caches: list[Path] = []
         self._agents: dict[str, Policy | Path | str] = {}
         self.skipped: list[str] = []
+        run = Path(config.run_dir).expanduser().resolve()
         for name in config.data:
             path = Path(name).expanduser()
             if name not in env.spec.bots and is_cache(path):
@@ -51,7 +55,7 @@ class Sources:
             elif name in env.spec.bots or _is_agent(path) or not path.exists():
                 self._agents[name] = self._find("data", name)
             else:
-                self._replays += _files(path, Path(config.run_dir).expanduser().resolve())
+                self._replays += walk(path, lambda inner: inner.resolve() == run or is_cache(inner))
         self._rivals = {name: self._find("live.opponents", name) for name in config.live.opponents}
         files = [a for a in (self._agents | self._rivals).values() if isinstance(a, Path)]
         tools = tools_of(env, "Cloning from files") if self._replays or files else None
@@ -94,9 +98,9 @@ class Sources:
         paths: dict[str, Path] = {}
         for path in self._replays:
             try:
-                paths.setdefault(cache.key(_checksum(path)), path)
-            except OSError as error:
-                self._skip(f"Cannot read {path}: {error.strerror}.")
+                paths.setdefault(cache.key(checksum(path)), path)
+            except UserError as error:
+                self._skip(str(error))
         self._decode(cache, [(key, path, None) for key, path in paths.items()])
         return [*paths]
 
@@ -138,27 +142,27 @@ class Sources:
             )
             fixture = Fixture(int(rng.integers(2**31)), tuple(seats.tolist()))
             fixtures[cache.key(marks[0], fixture.seed, [marks[k] for k in seats])] = fixture
-        todo = {key: fixture for key, fixture in fixtures.items() if not cache.find(key)}
+        missing = {key: fixture for key, fixture in fixtures.items() if not cache.find(key)}
         agents: list[Any] = [
             Weights(agent.network, agent.params) if isinstance(agent, Policy) else agent
             for agent in cast.values()
         ]
-        if todo:
-            print(f"Playing {len(todo)} games of {name} into {cache.folder}...", flush=True)
+        if missing:
+            print(f"Playing {len(missing)} games of {name} into {cache.folder}...", flush=True)
             outside = any(isinstance(agent, Path) for agent in agents)
-            (self._play_outside if outside else self._play_inside)(cache, [*cast], agents, todo)
+            (self._play_outside if outside else self._play_inside)(cache, [*cast], agents, missing)
         return [*fixtures]
 
     def _play_inside(
-        self, cache: Cache, names: list[str], agents: list[Any], todo: dict[str, Fixture]
+        self, cache: Cache, names: list[str], agents: list[Any], missing: dict[str, Fixture]
     ) -> None:
-        keys, size = [*todo], self._env.at_once(tournament.BATCH)
-        env = self._env.seating(max(len(fixture.seats) for fixture in todo.values()))
+        keys, size = [*missing], self._env.at_once(tournament.BATCH)
+        env = self._env.seating(max(len(fixture.seats) for fixture in missing.values()))
         arena = Arena(env, devices.mesh(None, size), size, translate=isinstance(agents[0], str))
         with env, tqdm(total=len(keys), unit="game", disable=None, leave=False) as bar:
             for some in (keys[first : first + size] for first in range(0, len(keys), size)):
                 with ExitStack() as stack:
-                    fixtures = [todo[key] for key in some]
+                    fixtures = [missing[key] for key in some]
                     labels = [f"{names[0]} with seed {fixture.seed}" for fixture in fixtures]
                     writers = [
                         stack.enter_context(Writer(cache, *each))
@@ -180,32 +184,32 @@ class Sources:
                 bar.update(len(some))
 
     def _play_outside(
-        self, cache: Cache, names: list[str], agents: list[Any], todo: dict[str, Fixture]
+        self, cache: Cache, names: list[str], agents: list[Any], missing: dict[str, Fixture]
     ) -> None:
         """Agent files leave replays, which wait in the cache until they are decoded."""
-        paths = {key: cache.folder / f"{key}.replay.json" for key in todo}
+        paths = {key: cache.folder / f"{key}.replay.json" for key in missing}
         keys = [key for key, path in paths.items() if not path.exists()]
         results: Any = kaggle_tools(self._env, "An agent file").play_outside(
             self._env,
             agents,
-            [todo[key] for key in keys],
+            [missing[key] for key in keys],
             names=names,
             replays=[paths[key] for key in keys],
             temperature=1.0,
-            turn_seconds=1.0,
-            overage_seconds=60.0,
+            turn_seconds=TURN_SECONDS,
+            overage_seconds=OVERAGE_SECONDS,
         )
         with closing(results):
             bar = tqdm(results, total=len(keys), unit="game", disable=None, leave=False)
             for key, result in zip(keys, bar, strict=True):
                 if result.faults:  # An agent that has failed only looks as if it were holding.
                     paths.pop(key).unlink()
-                    fault, fixture = result.faults[0], todo[key]
+                    fault, fixture = result.faults[0], missing[key]
                     self._skip(
                         f"{names[fixture.seats[fault.seat]]} had status {fault.status} in the "
                         f"game with seed {fixture.seed}: {fault.text}"
                     )
-        self._decode(cache, [(key, path, _seats(todo[key])) for key, path in paths.items()])
+        self._decode(cache, [(key, path, _seats(missing[key])) for key, path in paths.items()])
         for path in paths.values():
             path.unlink()
 
@@ -223,31 +227,11 @@ def _is_agent(path: Path) -> bool:
         return False
 
 
-def _files(path: Path, run: Path | None = None) -> list[Path]:
-    """A file, or all those under a folder that are not hidden, in a cache or in the `run`."""
-    if not path.is_dir():
-        return [path]
-    found: list[Path] = []
-    for entry in sorted(path.iterdir()):
-        if entry.name.startswith((".", "__")) or entry.resolve() == run:
-            continue
-        if entry.is_file() or not entry.exists():
-            found.append(entry)
-        elif entry.is_dir() and not (entry.is_symlink() or is_cache(entry)):
-            found += _files(entry, run)
-    return found
-
-
-def _checksum(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
 def _fingerprint(agent: Policy | Path | str) -> str:
     if isinstance(agent, Policy):
         leaves = (np.asarray(leaf).tobytes() for leaf in jax.tree.leaves(agent.params))
         return digest([agent.config["model"], [hashlib.sha256(x).hexdigest() for x in leaves]])
-    return digest([*map(_checksum, _files(agent))]) if isinstance(agent, Path) else agent
+    return digest([*map(checksum, walk(agent))]) if isinstance(agent, Path) else agent
 
 
 _worker: dict[str, Env] = {}

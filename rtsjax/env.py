@@ -12,19 +12,9 @@ Options come before slots in the arrays, so that a softmax runs across whole vec
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import (
-    TYPE_CHECKING,
-    Any,
-    ClassVar,
-    Literal,
-    NamedTuple,
-    Protocol,
-    Self,
-    runtime_checkable,
-)
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -33,12 +23,11 @@ import numpy as np
 from .errors import UserError
 
 if TYPE_CHECKING:
-    from .arena.agreement import Agreement
-    from .arena.match import Agent, Fixture, Result
-    from .play import Play
-    from .policy import Policy
+    from .tools import Tools
 
 Tree = Any
+# Keys of an env's config that are about the machine, not the game. A resume may change them.
+LOCAL_KEYS = ("engines", "lobby", "replays", "map_dir")
 
 
 @dataclass(frozen=True)
@@ -116,7 +105,7 @@ class Spec:
     pair_features: tuple[str, ...]
     heads: tuple[Head, ...]
     rewards: tuple[str, ...]
-    bots: tuple[str, ...] = ()
+    bots: tuple[str, ...] = ()  # The last is the yardstick that commands suggest and save games of.
     player_counts: tuple[int, ...] = (2,)
     grid_features: tuple[str, ...] = ()
     crop_features: tuple[str, ...] = ()
@@ -124,6 +113,11 @@ class Spec:
     builds: tuple[str, ...] = ()  # What `Outcome.built` counts from 1. Goals are made of these.
     situations: tuple[str, ...] = ()  # What `Observation.situation` counts. A goal may name some.
     tile_structures: tuple[str, ...] = ()  # What `Observation.tiles` counts from 1, if it is given.
+
+    @property
+    def opponents(self) -> list[str]:
+        """The bots that are worth playing against."""
+        return [bot for bot in self.bots if bot != "random"]
 
 
 class Observation(NamedTuple):
@@ -163,7 +157,8 @@ class Outcome(NamedTuple):
     place: jax.Array  # int32 [B, P]: 1 for a leader, counting a game's own AIs; final if terminated
     truncated: jax.Array  # bool [B]: cut off from outside; the future still has value
     done: jax.Array  # bool [B]: the game is over, for either reason
-    stats: dict[str, jax.Array]  # int32 [B]: counts of events, to be summed and logged
+    # int32 [B]: counts of events, to be summed and logged. `evaluate` warns of any `*_overflow`.
+    stats: dict[str, jax.Array]
     built: jax.Array | None = None  # int32 [B, P]: 1 + the place in `spec.builds` of a build, or 0
     built_at: jax.Array | None = None  # float32 [B, P, 2]: its x and y, if a goal should hold them
     # float32 [B, P]: how long the step took, in the unit that `algo.gamma` is for. By default, 1.
@@ -241,7 +236,7 @@ class Env(ABC):
     """
 
     spec: Spec
-    WITHOUT_TOOLS: ClassVar[str] = "An env provides them with `tools()`: see `rtsjax.env.Tools`."
+    WITHOUT_TOOLS: ClassVar[str] = "An env provides them with `tools()`: see `rtsjax.tools.Tools`."
 
     @abstractmethod
     def reset(self, keys: jax.Array, settings: Settings) -> tuple[Tree, Observation]: ...
@@ -314,101 +309,8 @@ class Env(ABC):
         self.close()
 
 
-class Tools(Protocol):
-    """What only a game knows: its replay format. A module fits."""
-
-    EVALUATION: Mapping[str, Any]  # Env settings that replace the shortcuts of training.
-    SUFFIX: str  # Of a replay's file name.
-
-    def save_replay(
-        self, env: Env, path: Path, seed: int, names: Sequence[str], moves: Tree
-    ) -> None:
-        """Write a game, given each seat's name and `Env.moves` of each step."""
-
-    def recognises(self, path: Path) -> bool:
-        """Whether a file is meant as one of this game's replays, sound or not. Needs no engine."""
-
-    def verify_replay(self, path: Path) -> str:
-        """Play a replay again and sum it up, or raise a `UserError` at the first difference."""
-
-
-@runtime_checkable
-class ViewTools(Protocol):
-    """What `Tools` may add, for `rtsjax.replay view`."""
-
-    def view_replays(self, paths: Sequence[Path], policy: "Policy | None" = None) -> str:
-        """One HTML page."""
-
-
-@runtime_checkable
-class KaggleTools(Protocol):
-    """And for a competition, whose agents are files."""
-
-    def play_outside(
-        self,
-        env: Env,
-        agents: Sequence["Agent | Path"],
-        fixtures: Sequence["Fixture"],
-        *,
-        names: Sequence[str],
-        replays: Sequence[Path] | None,
-        temperature: float,
-        turn_seconds: float,
-        overage_seconds: float,
-    ) -> Iterator["Result"]:
-        """Play games in which some agents are files, saving each to its path in `replays`."""
-
-    def write_submission(
-        self,
-        path: Path,
-        policy: "Policy",
-        *,
-        adapters: Mapping[int, "Policy"],
-        fallback: "Policy | None",
-        quantize: str | None,
-        temperature: float,
-    ) -> dict[int, "Agreement"]:
-        """Write an entry for the game's competition, and try it out. Keys are player counts."""
-
-
-@runtime_checkable
-class FilmTools(Protocol):
-    """And for videos."""
-
-    def film_replays(
-        self, paths: Sequence[Path], policy: "Policy | None", out: Path, comment: str
-    ) -> None:
-        """Write one WebM file, with `comment` among the tags at its start."""
-
-
-@runtime_checkable
-class ImitationTools(Protocol):
-    """And for cloning from replays."""
-
-    def demonstrate(self, env: Env, path: Path) -> Iterator[Shown]:
-        """The steps of a replay, as `env` would show them. A `UserError` names a bad file."""
-
-
-@runtime_checkable
-class LiveTools(Protocol):
-    """And for `rtsjax.play`."""
-
-    def play_live(self, env: Env, agent: "Policy | str", config: "Play") -> None:
-        """Play one game on a server, and print how it goes. A string names a built-in bot."""
-
-
-def tools_of(env: Env, wanted: str) -> Tools:
-    if not (tools := env.tools()):
-        raise UserError(
-            f"{wanted} needs tools that {env.spec.game} does not have. {env.WITHOUT_TOOLS}"
-        )
-    return tools
-
-
-def kaggle_tools(env: Env, wanted: str) -> KaggleTools:
-    if not isinstance(tools := env.tools(), KaggleTools):
-        raise UserError(f"{wanted} is for a Kaggle competition, and {env.spec.game} has none.")
-    return tools
+def of_the_game(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in settings.items() if key not in LOCAL_KEYS}
 
 
 def stack_levels(levels: list[Tree]) -> Tree:

@@ -21,7 +21,7 @@ def require(module: str, extra: str) -> ModuleType:
     except ImportError as error:
         raise UserError(
             f"{module} is not installed. It comes with the `{extra}` extra: "
-            f"run `pip install '.[{extra}]'` in the rtsjax checkout."
+            f"run `pip install 'rtsjax[{extra}]'`."
         ) from error
 
 
@@ -35,3 +35,8 @@ def check(key: str, value: float, lowest: float, highest: float = math.inf) -> N
 def check_choice(key: str, value: object, choices: Collection[object]) -> None:
     if value not in choices:
         raise UserError(f"{key} must be one of {', '.join(map(str, choices))}, not {value!r}.")
+
+
+def one_line(error: Exception) -> str:
+    """Another library's error text, short enough to quote in a message."""
+    return " ".join(str(error).split())[:400].rstrip(".")

@@ -7,7 +7,7 @@
     games=N           in all
     players=N         seats per game; with two agents, the second fills all but one
     seed=N            the same seed gives the same result
-    temperature=T     how policies sample, 1 by default; greedy=true is temperature=0
+    temperature=T     how policies sample, 1 by default; 0 is greedy
     out=FILE.json     the results
     replays=DIR       one file per game
     turn_seconds=1 overage_seconds=60      the time that an agent file has
@@ -29,6 +29,9 @@ from typing import Any
 from . import cli
 from .errors import UserError, check, check_choice
 
+FORMAT_VERSION = 1  # Of the results.
+TURN_SECONDS, OVERAGE_SECONDS = 1.0, 60.0  # Kaggle's.
+
 
 @dataclass
 class Evaluate:
@@ -37,20 +40,15 @@ class Evaluate:
     games: int = 100
     players: int | None = None
     seed: int = 0
-    temperature: float | None = None
-    greedy: bool = False
+    temperature: float = 1.0
     out: str | None = None
     replays: str | None = None
-    turn_seconds: float = 1.0
-    overage_seconds: float = 60.0
+    turn_seconds: float = TURN_SECONDS
+    overage_seconds: float = OVERAGE_SECONDS
 
     def __post_init__(self) -> None:
         if len(self.agents) < 2 or not all(isinstance(agent, str) for agent in self.agents):
             raise UserError("Name two or more agents, as in agents=[runs/a,random].")
-        if self.greedy and self.temperature:
-            raise UserError("greedy=true means temperature=0. Give only one of the two.")
-        if self.temperature is None:
-            self.temperature = 0.0 if self.greedy else 1.0
         check("games", self.games, 1, 1_000_000)
         check("players", 2 if self.players is None else self.players, 2)
         check("seed", self.seed, 0, 2**31 - 1)
@@ -64,13 +62,13 @@ def _evaluate(arguments: list[str]) -> None:
     from tqdm import tqdm
 
     from .arena import schedule, tournament
-    from .config import build, compose, parse, take_group
-    from .env import tools_of
+    from .config import build, env_name, parse, take_group
     from .goals import Goals
     from .store.outputs import drafting, new_files
+    from .tools import tools_of
 
     values = parse(arguments)
-    compose({key: values[key] for key in values.keys() & {"env"}})  # Lists the games if need be.
+    env_name(values)
     overrides = take_group(values, "env")
     goals = build(Goals, take_group(values, "goals"), {"blank": 0}, "goals.")
     if not isinstance(values.get("agents", []), list):
@@ -106,7 +104,7 @@ def _evaluate(arguments: list[str]) -> None:
                 logging.getLogger("rtsjax").warning(warning, name, count)
         if out:
             settings = {k: v for k, v in asdict(config).items() if k not in ("out", "replays")}
-            settings["goals"] = asdict(goals)
+            settings |= {"goals": asdict(goals), "format_version": FORMAT_VERSION}
             out.write_text(json.dumps(settings | {"env_overrides": overrides} | report, indent=1))
 
 

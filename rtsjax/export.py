@@ -62,16 +62,16 @@ def _write(config: Export, path: Path) -> str:
     """Make the export at `path`, and say how well it agrees with the original."""
     import jax
 
+    from . import exports
     from .arena import agreement
     from .policy import load
-    from .store import formats
 
     policy, bits = load(config.run), config.quantize or "fp32"
-    formats.check_weights(policy, bits)
+    exports.check_weights(policy, bits)
     if config.format == "stablehlo":
-        formats.write_stablehlo(path, policy, bits)
-        return str(agreement.measure(policy, formats.read_stablehlo(path)))
-    formats.write_orbax(path, policy, bits)
+        exports.write_stablehlo(path, policy, bits)
+        return str(agreement.measure(policy, exports.read_stablehlo(path)))
+    exports.write_orbax(path, policy, bits)
     copy = load(path)
     if jax.tree.all(jax.tree.map(lambda a, b: (a == b).all(), policy.params, copy.params)):
         return "100%, since the weights are identical"
@@ -80,9 +80,9 @@ def _write(config: Export, path: Path) -> str:
 
 def _submit(config: Export, path: Path) -> dict[str, object]:
     """Likewise for a submission, which may have an original for each number of players."""
-    from .env import kaggle_tools
+    from . import exports
     from .policy import load
-    from .store import formats
+    from .tools import kaggle_tools
 
     policy = load(config.run)
     tools = kaggle_tools(policy.make_env(), "format=kaggle")
@@ -92,7 +92,7 @@ def _submit(config: Export, path: Path) -> dict[str, object]:
     fallback = load(config.fallback) if config.fallback else None
     for each in filter(None, (policy, fallback, *adapters.values())):
         each.check_fits(policy.spec)
-        formats.check_weights(each, config.quantize or "fp32")
+        exports.check_weights(each, config.quantize or "fp32")
     measured = tools.write_submission(
         path,
         policy,

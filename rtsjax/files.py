@@ -1,15 +1,18 @@
 """Files, read as people save them. Engines' code imports this, so it must not import JAX."""
 
 import gzip
+import hashlib
 import json
 import re
 import zlib
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from .errors import UserError
 
 CUT_OFF = "is cut off: it ends too early. Download or copy it again."
+MAX_BYTES = 2**30  # Of any one file of data. Each format has a limit of its own below this.
 
 
 def read_bytes(path: Path, count: int) -> bytes:
@@ -27,6 +30,31 @@ def read_bytes(path: Path, count: int) -> bytes:
     if not raw:
         raise UserError(f"{path} is empty. Download or copy it again.")
     return raw
+
+
+def read_whole(path: Path, max_bytes: int) -> bytes:
+    if len(raw := read_bytes(path, max_bytes + 1)) > max_bytes:
+        raise UserError(
+            f"{path} is too large to read: the limit is {max_bytes >> 20} MiB unpacked."
+        )
+    return raw
+
+
+def looks_like(path: Path, suffix: str, opening: re.Pattern[bytes]) -> bool:
+    """Whether a binary file is named like a format, or begins like it. It may be gzipped."""
+    if path.name.lower().removesuffix(".gz").endswith(suffix.lower()):
+        return True
+    try:
+        return bool(opening.match(read_bytes(path, 64)))
+    except UserError:
+        return False
+
+
+def mentions(path: Path, *keys: str) -> bool:
+    """Whether a file has one of these JSON keys near its start. It is not parsed."""
+    raw = read_bytes(path, 2**20)
+    text = raw.decode(json.detect_encoding(raw), "ignore")
+    return any(f'"{key}"' in text for key in keys)
 
 
 def read_json(path: Path, max_bytes: int, max_values: int) -> Any:
@@ -50,4 +78,43 @@ def read_json(path: Path, max_bytes: int, max_values: int) -> Any:
             raise cut_off from None
         raise UserError(f"{path} is not text in UTF-8 or UTF-16: {error}.") from None
     except (RecursionError, ValueError):
-        raise UserError(f"{path} is not a replay: its JSON is too deep or too long.") from None
+        raise UserError(f"{path} cannot be read: its JSON is too deep or too long.") from None
+
+
+def check_version(path: Path, data: Any, supported: int, kind: str) -> None:
+    """Refuse parsed `data` unless it is stamped by this release or an earlier one."""
+    if not (isinstance(data, dict) and isinstance(data.get("format_version"), int)):
+        raise UserError(f"{path} is not {kind}: it has no format_version. Name another.")
+    refuse_newer(path, data["format_version"], supported)
+
+
+def refuse_newer(path: Path, version: int, supported: int) -> None:
+    if version > supported:
+        raise UserError(
+            f"{path} has format_version {version}, but this rtsjax reads up to {supported}. "
+            "Upgrade rtsjax."
+        )
+
+
+def checksum(path: Path) -> str:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise UserError(f"{path} is too large to read: the limit is {MAX_BYTES >> 20} MiB.")
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def walk(path: Path, skip: Callable[[Path], bool] = lambda folder: False) -> Iterator[Path]:
+    """A file, or all those under a folder that are not hidden. A broken link counts as a file."""
+    if not path.is_dir():
+        yield path
+        return
+    for entry in sorted(path.iterdir()):
+        if entry.name.startswith((".", "__")):
+            continue
+        if entry.is_file() or not entry.exists():
+            yield entry
+        elif entry.is_dir() and not (entry.is_symlink() or skip(entry)):
+            yield from walk(entry, skip)

@@ -12,8 +12,8 @@ import numpy as np
 
 from .env import Spec
 from .errors import UserError, check, check_choice
-from .files import read_json
-from .store.run import refuse_newer, write_atomically
+from .files import check_version, read_json
+from .store.outputs import write_atomically
 
 FORMAT_VERSION = 1
 LENGTH = 20  # Of a build order, at most.
@@ -73,9 +73,7 @@ def read(config: Goals, spec: Spec) -> dict[str, Goal]:
         return goals
     path = Path(config.file).expanduser()
     data = read_json(path, MAX_BYTES, MAX_VALUES)
-    if not (isinstance(data, dict) and isinstance(data.get("format_version"), int)):
-        raise UserError(f"{path} is not a file of goals: it has no format_version.")
-    refuse_newer(path, data["format_version"], FORMAT_VERSION)
+    check_version(path, data, FORMAT_VERSION, "a file of goals")
     if data.get("game") != spec.game:
         raise UserError(f"{path} holds goals for {data.get('game')!r:.40}, not for {spec.game}.")
     if not (isinstance(data.get("goals"), dict) and data["goals"]):

@@ -17,7 +17,6 @@
 Add --cfg to print every key with its value instead. See docs/imitation.md.
 """
 
-import dataclasses
 import shlex
 import sys
 from collections.abc import Sequence
@@ -26,14 +25,11 @@ from . import cli
 
 
 def _imitate(arguments: list[str]) -> int:
-    import yaml
-
     from .runs import imitate_config
 
-    config, env = imitate_config([argument for argument in arguments if argument != "--cfg"])
     if "--cfg" in arguments:
-        print(yaml.safe_dump(dataclasses.asdict(config), sort_keys=False), end="")
-        return 0
+        return cli.print_config(imitate_config, arguments)
+    config, env = imitate_config(arguments)
 
     from .cloner import Cloner  # After the config, whose mistakes should not wait for this.
     from .prior import settle
@@ -42,19 +38,15 @@ def _imitate(arguments: list[str]) -> int:
     cloner = Cloner(config, env)
     if (paused := cloner.run()) is not None:
         return paused
-    run, name = shlex.quote(config.run_dir), config.env["name"]
     if best := cloner.best:
         rates = [f"{key[9:]} {rate:.1%}" for key, rate in best.items() if key[:9] == "accuracy/"]
         print(f"Held-out accuracy of the best checkpoint ({best['update']}): {', '.join(rates)}.")
-    python = f"{shlex.quote(sys.executable)} -m rtsjax"
-    opponent = env.spec.bots[-1] if env.spec.bots else config.run_dir
-    agents = shlex.quote(f"agents=[{config.run_dir},{opponent}]")
-    settings = shlex.join(["env=" + name, *(key for key in arguments if key.startswith("env."))])
-    print(
-        f"{run} is finished. Next:",
-        f"  {python}.evaluate env={name} {agents} games=100",
-        f"  {python}.train {settings} init={run} teacher={run}",
-        sep="\n",
+    run, name = config.run_dir, f"env={config.env['name']}"
+    settings = [key for key in arguments if key.startswith("env.")]
+    cli.suggest(
+        f"{shlex.quote(run)} is finished.",
+        ["evaluate", name, f"agents=[{run},{(run, *env.spec.bots)[-1]}]", "games=100"],
+        ["train", name, *settings, f"init={run}", f"teacher={run}"],
     )
     return 0
 

@@ -22,7 +22,7 @@ from .nets.weights import by_name
 from .policy import Policy, load
 from .runs import Train
 from .store import curves
-from .store.run import write_atomically
+from .store.outputs import write_atomically
 from .trainer import Trainer
 
 FORMAT_VERSION = 1  # Of league.json.
@@ -51,7 +51,7 @@ class LeagueTrainer(Trainer):
                 "Raise the env's number of seats."
             )
         check(f"With algo.lag={config.algo.lag}, league.loaded", rules.loaded, config.algo.lag + 2)
-        bots = [bot for bot in spec.bots if bot != "random"] if rules.bots is None else rules.bots
+        bots = spec.opponents if rules.bots is None else rules.bots
         for bot in bots:
             check_choice("each of league.bots", bot, spec.bots)
         self._seeds = {f"seed_{number}": path for number, path in enumerate(rules.seeds)}

@@ -21,7 +21,7 @@ from tqdm import tqdm
 
 from . import hosts
 from .config import flatten
-from .env import Tree
+from .env import LOCAL_KEYS, Tree, of_the_game
 from .errors import UserError
 from .runs import Run
 from .store import curves
@@ -48,7 +48,8 @@ class Loop(ABC):
     # The keys that may change when a run is resumed.
     FREE: ClassVar[tuple[str, ...]] = (
         *("run_dir", "devices", "total_steps", "max_minutes", "checkpoint", "log"),
-        *("distributed", "env.engines"),
+        "distributed",
+        *(f"env.{key}" for key in LOCAL_KEYS),
     )
 
     def __init__(self, config: Run, mesh: Mesh, steps_per_update: int, usual_steps: int) -> None:
@@ -153,8 +154,7 @@ class Loop(ABC):
 
     def _open_folder(self, stack: ExitStack) -> None:
         stored = dataclasses.asdict(self.config)
-        own = flatten({key: stored[key] for key in stored.keys() - {"distributed"}})
-        own = {key: value for key, value in own.items() if not key.startswith("env.engines.")}
+        own = flatten(stored | {"distributed": None, "env": of_the_game(stored["env"])})
         everyone = hosts.gather(own)
         if keys := sorted(
             key for key in own if any(o.get(key) != everyone[0].get(key) for o in everyone)

@@ -62,15 +62,12 @@ class Play:
 
 def _play(arguments: list[str]) -> None:
     from .arena.tournament import find
-    from .config import build, compose, make_env, parse, take_group
-    from .env import LiveTools
+    from .config import build, env_name, make_env, parse, take_group
     from .policy import Policy
+    from .tools import LiveTools
 
     values = parse(arguments)
-    compose({key: values[key] for key in values.keys() & {"env"}})  # Lists the games if need be.
-    for key, _, text in (argument.lstrip("+").partition("=") for argument in arguments):
-        if key in ("agent", "game", "name") and not isinstance(values[key], str):
-            values[key] = text  # An id such as 1234e567 is no number.
+    env_name(values)
     overrides = take_group(values, "env")
     config = build(Play, values)
     env = make_env(config.env, overrides)

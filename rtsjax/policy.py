@@ -59,7 +59,8 @@ class Policy:
         """The env that it was trained on, or another that fits, with its run's settings."""
         settings = dict(self.config["env"])
         own = settings.pop("name")
-        settings.pop("lobby", None)  # Where it once trained has no say in what is contacted now.
+        for key in ("lobby", "replays"):  # Its run has no say in what is contacted or written now.
+            settings.pop(key, None)
         if name not in (None, own):  # A game and its real engine share most of their keys.
             other: Any = make_env(name, {})
             keys = vars(other) if other.spec.game == self.spec.game else ()

@@ -12,7 +12,7 @@ To train:
     run_dir=DIR       by default runs/<env>_autoencoder; the same command resumes it
     total_steps=N     the length of the run, in crops
     max_minutes=M     its length if given alone; with total_steps, when to pause
-    eval.games=N      the games that are held out
+    held_out.games=N  the games that are held out
     devices=N  checkpoint.every_updates=N  log.tensorboard=true  log.wandb=true
 
 With run=RUN, that run is scored on the whole maps of games that no run trains on, or of `data`.
@@ -35,55 +35,40 @@ from .errors import UserError
 
 if TYPE_CHECKING:
     from .env import Env
-    from .pretrainer import Pretrain, Scoring
+    from .pretrain_config import Scoring
 
 
-def configure(arguments: Sequence[str]) -> tuple["Pretrain | Scoring", "Env"]:
-    from .config import build, compose, make_env, parse, take_group
-    from .pretrainer import Pretrain, Scoring
-    from .tiles import SnapshotTools
-
-    values = parse(arguments)
-    compose({key: values[key] for key in values.keys() & {"env"}})  # Lists the games if need be.
-    name, given = values.pop("env"), take_group(values, "env")
-    if not isinstance(plain := make_env(name, {}), SnapshotTools):
-        raise UserError(f"env={name} gives no snapshots of a map. See docs/autoencoder.md.")
-    env: Any = make_env(name, given | {"tiles": True}, plain.PRETRAINING)
-    base: dict[str, Any] = {"env": {"name": name, **dataclasses.asdict(env)}}
-    if "run" in values:
-        return build(Scoring, values, base), env
-    return build(Pretrain, values, base | {"run_dir": f"runs/{name}_autoencoder"}), env
+FORMAT_VERSION = 1  # Of the scores.
 
 
 def _pretrain(arguments: list[str]) -> int:
-    import yaml
+    from .pretrain_config import Scoring, configure
 
-    from .pretrainer import Pretrainer, Scoring
-
-    config, env = configure([argument for argument in arguments if argument != "--cfg"])
     if "--cfg" in arguments:
-        print(yaml.safe_dump(dataclasses.asdict(config), sort_keys=False), end="")
-        return 0
+        return cli.print_config(configure, arguments)
+    config, env = configure(arguments)
     if isinstance(config, Scoring):
         return _score(config, env)
+
+    from .pretrainer import Pretrainer  # After the config, whose mistakes should not wait for it.
+
     trainer = Pretrainer(config, env)
     if (paused := trainer.run()) is not None:
         return paused
-    run = shlex.quote(config.run_dir)
-    python, name = f"{shlex.quote(sys.executable)} -m rtsjax", config.env["name"]
-    print(
-        _table({"held out, at the end": trainer.rates}),
-        f"{run} is finished. A larger total_steps continues it. Next:",
-        f"  {python}.pretrain env={name} run={run}",
-        f"  {python}.train env={name} env.tiles=true autoencoder={run} 'algo.freeze=[autoencoder]'",
-        sep="\n",
+    run, name = config.run_dir, f"env={config.env['name']}"
+    print(_table({"held out, at the end": trainer.rates}))
+    cli.suggest(
+        f"{shlex.quote(run)} is finished. A larger total_steps continues it.",
+        ["pretrain", name, f"run={run}"],
+        ["train", name, "env.tiles=true", f"autoencoder={run}", "algo.freeze=[autoencoder]"],
     )
     return 0
 
 
 def _score(config: "Scoring", env: "Env") -> int:
     from .learn.reconstruction import rates
-    from .pretrainer import SCORING, score
+    from .pretrain_config import SCORING
+    from .pretrainer import score
     from .store import autoencoders
     from .store.outputs import drafting
 
@@ -103,7 +88,8 @@ def _score(config: "Scoring", env: "Env") -> int:
         }
         print(_table(results))
         if out:
-            out.write_text(json.dumps(dataclasses.asdict(config) | {"results": results}, indent=1))
+            report = {"format_version": FORMAT_VERSION, **dataclasses.asdict(config)}
+            out.write_text(json.dumps(report | {"results": results}, indent=1))
     return 0
 
 

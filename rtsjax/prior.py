@@ -16,8 +16,9 @@ from .policy import Policy, describe, load
 from .runs import PolicyRun
 from .store import autoencoders
 from .store.checkpoints import Checkpoints, find_checkpoint, read_item, restore_item
-from .store.run import has_checkpoint, read_config, writing
-from .tiles import SnapshotTools
+from .store.outputs import writing
+from .store.run import has_checkpoint, read_config
+from .tiles import FootageEnv
 
 POLICIES = "policies"  # In a run folder.
 FIRST_ONLY = ("init", "init_heads", "init_optimizer", "autoencoder")  # Keys that a resume ignores.
@@ -61,7 +62,7 @@ def initial_params(config: PolicyRun, env: Env, network: Network) -> Tree:
 
 def _encoder(run: str, env: Env) -> Tree:
     if not env.spec.tile_structures:
-        way = "Add env.tiles=true." if isinstance(env, SnapshotTools) else "Leave the key out."
+        way = "Add env.tiles=true." if isinstance(env, FootageEnv) else "Leave the key out."
         raise UserError(f"autoencoder= needs the map's tiles, which this env does not show. {way}")
     return autoencoders.load("autoencoder", run, env.spec)[autoencoder.NAME]
 

@@ -25,7 +25,7 @@ from . import cli
 from .errors import UserError, check_choice
 
 if TYPE_CHECKING:
-    from .env import Tools
+    from .tools import Tools
 
 STAMP = "Written by rtsjax.replay, which may overwrite it."
 PAGE_STAMP = f"<!-- {STAMP} -->"
@@ -50,8 +50,7 @@ def _replay(arguments: list[str]) -> int:
         raise UserError("Name a command, verify or view, and then the replays. See --help.")
     command, *rest = arguments
     check_choice("The command", command, ("verify", "view"))
-    keys = [text for text in rest if re.match(r"\+*[\w.]+=", text) and not Path(text).exists()]
-    paths = [Path(text).expanduser() for text in rest if text not in keys]
+    paths, keys = cli.paths_and_keys(rest)
     if not paths:
         raise UserError(f"Name the replay files or folders to {command}. See --help.")
     if command == "verify":
@@ -80,9 +79,9 @@ def _verify(paths: list[Path], config: Verify) -> int:
 
 
 def _view(paths: list[Path], config: View) -> int:
-    from .env import FilmTools, ViewTools
     from .policy import load
-    from .store.run import write_atomically
+    from .store.outputs import write_atomically
+    from .tools import FilmTools, ViewTools
 
     readers, out = _readers(config.env), Path(config.out).expanduser()
     files = [file for path in paths for file in _files(path, readers)]

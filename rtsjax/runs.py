@@ -21,13 +21,13 @@ from .nets.weights import Lora
 from .store.run import has_checkpoint, read_config
 
 Kind = TypeVar("Kind", bound="PolicyRun")
+LAST_BEST = "last_best"  # As a teacher or an opponent.
 GROUPS = ("env", "algo", "model", "scale", "curriculum", "league")
 
 
 @dataclass
 class Scale:
     total_steps: int = 1_000_000  # The length of a run that names neither steps nor minutes.
-    auto: bool = True  # An env's file turns it off if the host's cores limit its games.
 
 
 @dataclass
@@ -97,6 +97,8 @@ class Run:
     log: Log = field(default_factory=Log)
 
     def __post_init__(self) -> None:
+        if not self.run_dir:
+            raise UserError("run_dir must name a folder.")
         check("seed", self.seed, 0, 2**31 - 1)
         if self.total_steps is not None:
             check("total_steps", self.total_steps, 1)
@@ -166,9 +168,9 @@ class Train(PolicyRun):
         }
         if lack := next((text for text, holds in idle.items() if holds), None):
             raise UserError(f"The keys {lack}.")
-        if (self.teacher == "last_best" or share) and not self.eval.games:
+        if (self.teacher == LAST_BEST or share) and not self.eval.games:
             raise UserError("last_best needs eval.games above 0, or it is never replaced.")
-        if self.league.mains and (share or self.teacher == "last_best" or self.curriculum.stages):
+        if self.league.mains and (share or self.teacher == LAST_BEST or self.curriculum.stages):
             key = "curriculum" if self.curriculum.stages else "the keys that name last_best"
             raise UserError(f"A league keeps its own past and opponents. Leave out {key}.")
         if len(self.curriculum.stages) > 1 and self.rehearsing == self.algo.games:
@@ -233,8 +235,10 @@ def run_config(
     choices = {g: values.pop(g) for g in GROUPS if g in values and g in {*keys, "scale"}}
     automatic = choices.setdefault("scale", "auto") == "auto"
     files = compose(choices | {"scale": "cpu"} if automatic else choices)
+    # An env's file turns `auto` off if its settings are tuned for any device.
     if automatic and files["scale"].get("auto", True) and jax.default_backend() != "cpu":
         files = compose(choices | {"scale": jax.default_backend()})
+    files["scale"].pop("auto", None)
     base: Any = OmegaConf.to_container(OmegaConf.merge(files, dict(usual)))
     cloning = base.pop("imitate", {})  # What an env's file changes for that command.
     if schema is Imitate:
@@ -248,10 +252,7 @@ def run_config(
     if isinstance(values.get("init"), str) and values["init"] and "model" not in choices:
         run = Path(str(values.get("run_dir", base["run_dir"]))).expanduser()
         base["model"] = _inherited_model(values["init"], run)
-    config = build(schema, values, base)
-    if not config.run_dir:
-        raise UserError("run_dir must name a folder.")
-    return config, env
+    return build(schema, values, base), env
 
 
 def imitate_config(arguments: Sequence[str]) -> tuple[Imitate, Env]:
@@ -268,8 +269,11 @@ def train_config(arguments: Sequence[str]) -> tuple[Train, Env]:
     given = take_group(values, "env")
     for bot in config.eval.bots or ():
         check_choice("each of eval.bots", bot, env.spec.bots)
+    own_stages = any(key.startswith("curriculum.stages") for key in values)
     for stage in config.curriculum.stages:  # The command line wins.
         stage.env = {k: v for k, v in flatten(stage.env).items() if k not in flatten(given)}
+        if "algo.learning_rate.start" in values and not own_stages:
+            stage.learning_rate = None
     return config, env
 
 

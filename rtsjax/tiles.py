@@ -27,7 +27,7 @@ class Footage(NamedTuple):
 
 
 @runtime_checkable
-class SnapshotTools(Protocol):
+class FootageEnv(Protocol):
     """What an env may add, for `rtsjax.pretrain`. With its key `tiles`, it shows them in play."""
 
     PRETRAINING: ClassVar[Mapping[str, Any]]  # Its settings, where the user gives no others.
@@ -37,7 +37,7 @@ class SnapshotTools(Protocol):
 
 
 @runtime_checkable
-class ReplaySnapshotTools(Protocol):
+class ReplayFootageEnv(Protocol):
     """And for its `data`."""
 
     def replay_footage(self, path: Path, count: int) -> Footage:

@@ -27,7 +27,6 @@ Add --cfg to print every key with its value instead of training. See docs/traini
 docs/recipes.md.
 """
 
-import dataclasses
 import shlex
 import sys
 from collections.abc import Sequence
@@ -36,17 +35,13 @@ from . import cli
 
 
 def _train(arguments: list[str]) -> int:
-    import yaml
-
     from . import hosts
     from .config import build, parse, take_group
-    from .env import KaggleTools, ViewTools
     from .runs import train_config
+    from .tools import KaggleTools, ViewTools
 
     if "--cfg" in arguments:
-        config, _ = train_config([argument for argument in arguments if argument != "--cfg"])
-        print(yaml.safe_dump(dataclasses.asdict(config), sort_keys=False), end="")
-        return 0
+        return cli.print_config(train_config, arguments)
 
     group = take_group(parse(arguments), "distributed")
     with hosts.joined(build(hosts.Distributed, group, prefix="distributed.")):
@@ -61,24 +56,20 @@ def _train(arguments: list[str]) -> int:
         trainer = (LeagueTrainer if config.league.mains else Trainer)(config, env)
         if (paused := trainer.run()) is not None:
             return paused
-    run, progress = shlex.quote(config.run_dir), trainer.progress
-    python, name = f"{shlex.quote(sys.executable)} -m rtsjax", config.env["name"]
-    opponent = env.spec.bots[-1] if env.spec.bots else config.run_dir
-    agents = shlex.quote(f"agents=[{config.run_dir},{opponent}]")
-    commands = [f"evaluate env={name} {agents} games=100"]
-    if tools := env.tools():
-        commands[0] += " replays=games"
+    run, tools, name = config.run_dir, env.tools(), f"env={config.env['name']}"
+    agents = f"agents=[{run},{(run, *env.spec.bots)[-1]}]"
+    commands = [["evaluate", name, agents, "games=100", *["replays=games"] * bool(tools)]]
     if tools and isinstance(tools, ViewTools):
-        commands.append(f"replay view games/game_0000{tools.SUFFIX} agent={run} out=game.html")
+        game = f"games/game_0000{tools.SUFFIX}"
+        commands.append(["replay", "view", game, f"agent={run}", "out=game.html"])
     if isinstance(tools, KaggleTools):
-        commands.append(f"export run={run} format=kaggle out=submission.tar.gz")
+        commands.append(["export", f"run={run}", "format=kaggle", "out=submission.tar.gz"])
     else:
-        commands.append(f"export run={run} format=orbax out=policy")
-    print(
-        f"{run} is finished, after {progress.update * trainer.steps_per_update:,} steps. "
-        "A larger total_steps continues it. Next:",
-        *(f"  {python}.{command}" for command in commands),
-        sep="\n",
+        commands.append(["export", f"run={run}", "format=orbax", "out=policy"])
+    steps = f"{trainer.progress.update * trainer.steps_per_update:,} steps"
+    cli.suggest(
+        f"{shlex.quote(run)} is finished, after {steps}. A larger total_steps continues it.",
+        *commands,
     )
     return 0
 

@@ -22,8 +22,8 @@ from .learn.rollout import Cast, Others
 from .loop import Loop, Row
 from .nets.network import Network
 from .pursuit import pursuing
-from .runs import Train
-from .store.run import writing
+from .runs import LAST_BEST, Train
+from .store.outputs import writing
 
 GOALS = "goals.json"  # A run's copy of `goals.file`.
 
@@ -72,7 +72,7 @@ class Trainer(Loop):
 
     def recruit(self) -> tuple[Cast, Others]:
         """The networks that play beside the learner's, and the weights to compile them for."""
-        if (path := self.config.teacher) in (None, tracking.LAST_BEST):
+        if (path := self.config.teacher) in (None, LAST_BEST):
             return Cast(path and self.network), Others()  # type: ignore[arg-type]
         teacher = self.borrowed["teacher"] = prior.borrow(self.config, "teacher", path, self.spec)
         network = teacher.network.clone(dtype=self.config.algo.precision)
@@ -190,7 +190,7 @@ class Trainer(Loop):
             lambda: self.tracker.play(state.params, state.last_best, update, replays)
         )
         score = tracking.merit(rates, record.ladder)
-        if (rate := rates[tracking.LAST_BEST]) >= self.config.algo.last_best.threshold:
+        if (rate := rates[LAST_BEST]) >= self.config.algo.last_best.threshold:
             record.promotions += 1
             record.ladder += rate - 0.5
             state = state._replace(last_best=state.params)

@@ -128,8 +128,8 @@ def eager_policy(tmp_path_factory) -> Path:
 
     from rtsjax import policy
     from rtsjax.env import observation_shapes
+    from rtsjax.exports import write_orbax
     from rtsjax.runs import train_config
-    from rtsjax.store.formats import write_orbax
 
     train, env = train_config(["env=orbitwars", "env.episode_steps=60", "model.core=lstm"])
     blank = policy.Policy("eager", None, env.spec, dataclasses.asdict(train))
@@ -159,7 +159,7 @@ def patient_policy(eager_policy) -> Path:
     import numpy as np
 
     import rtsjax
-    from rtsjax.store.formats import write_orbax
+    from rtsjax.exports import write_orbax
 
     policy = rtsjax.load(eager_policy)
     params = jax.tree.map(np.zeros_like, policy.params)
@@ -185,7 +185,7 @@ def idle_policy(eager_policy) -> Path:
     import jax
 
     import rtsjax
-    from rtsjax.store.formats import write_orbax
+    from rtsjax.exports import write_orbax
 
     policy = rtsjax.load(eager_policy)
     params = jax.tree.map_with_path(

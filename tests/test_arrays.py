@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from rtsjax.arrays import barrier, fold, interleave, pick
+from rtsjax.arrays import barrier, fold, interleave, pick, running
 
 
 @pytest.fixture(params=["eager", "jit"])
@@ -38,6 +38,17 @@ def test_interleave_stacks_mixed_columns_as_float32(run):
     columns = [jnp.array([True, False]), jnp.array([3, -4]), jnp.array([jnp.inf, 0.5])]
     expected = np.float32([[1, 3, np.inf], [0, -4, 0.5]])
     np.testing.assert_array_equal(run(interleave)(columns), expected, strict=True)
+
+
+def test_interleave_lays_out_large_columns_alike(run):
+    columns = np.arange(60).reshape(3, 4, 5)
+    np.testing.assert_array_equal(run(interleave)([*columns]), np.stack(columns, axis=-1))
+
+
+def test_running_sums_go_either_way():
+    rows = [*jnp.array([[1, 10], [2, 20], [4, 40]])]
+    assert running(rows).tolist() == [[1, 10], [3, 30], [7, 70]]
+    assert running(rows, -1).tolist() == [[7, 70], [6, 60], [4, 40]]
 
 
 def test_interleave_gives_one_column_an_axis(run):

@@ -49,6 +49,10 @@ def test_a_layer_imports_none_above_it_and_no_command(depth):
     assert not reaching(LAYERS[depth], *above)
 
 
+def test_the_store_knows_no_network():
+    assert not reaching("rtsjax.store", "rtsjax.learn", "rtsjax.arena", "rtsjax.policy")
+
+
 def test_the_framework_neither_imports_a_game_nor_names_one():
     assert not reaching("rtsjax", "envs_native", "envs_bridged", "benchmarks")
     names = re.compile("(?i)orbit ?wars|openfront|openra|starcraft")

@@ -14,6 +14,7 @@ from toy_runs import SMALL, STEPS, figures, interrupt, run, saved
 import rtsjax
 from rtsjax import goals, prior, train
 from rtsjax.env import observation_shapes
+from rtsjax.exports import write_orbax
 from rtsjax.league_trainer import LeagueTrainer
 from rtsjax.learn import rivals
 from rtsjax.learn.rivals import SELF, Bank, Lineup
@@ -23,7 +24,6 @@ from rtsjax.nets.network import Network
 from rtsjax.policy import Policy
 from rtsjax.runs import train_config
 from rtsjax.store.checkpoints import read_meta
-from rtsjax.store.formats import write_orbax
 from rtsjax.store.metrics import read_metrics
 
 pytestmark = pytest.mark.usefixtures("toy_configs", "traced_once")

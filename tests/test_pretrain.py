@@ -22,7 +22,7 @@ from rtsjax.store.metrics import read_metrics
 from rtsjax.tiles import Footage
 
 SMALL = [
-    *("env=mapped", "games=4", "snapshots=8", "eval.games=1", "pool=20000", "devices=2"),
+    *("env=mapped", "games=4", "snapshots=8", "held_out.games=1", "pool=20000", "devices=2"),
     *("algo.batch=128", "algo.gradient_steps=50", "total_steps=64000"),
 ]
 POLICY = [*toy_runs.SMALL, "env=mapped", "devices=1", "total_steps=384"]

@@ -11,6 +11,8 @@ algo:
   gamma: 0.98
   learning_rate: {start: 2e-3}
   entropy: {start: 0.005, end: 0.001}
+scale:
+  auto: false
 levels:
   pool: 32
 eval:

@@ -60,8 +60,7 @@ class Advisor:
     def _ask(self, kinds: np.ndarray) -> tuple[Advice, Any]:
         memory = self._before
         if memory is None:  # Always an array, so that one compilation serves.
-            seats = _Seats(np.empty((1, len(kinds), 1)))
-            memory = self.policy.network.blank_memory(seats)  # type: ignore[arg-type]
+            memory = self.policy.network.memory_for((1, len(kinds), 1))
         entropy = np.array([self._seed, self._decisions], np.uint32)
         seen = self._scene, self._terrain, self._chart
         given = self.policy.params, *seen, kinds, entropy, memory
@@ -98,9 +97,3 @@ class Advisor:
             chances["cell"].reshape(scene.sites.shape),
         )
         return advice, decision.memory
-
-
-class _Seats(NamedTuple):
-    """As much of a view as a blank memory needs."""
-
-    seated: np.ndarray

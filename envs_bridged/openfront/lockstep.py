@@ -2,14 +2,14 @@
 
 from collections import deque
 
-from .server import Link
+from .server import Connection
 from .simulation import Json, Simulation
 
 BATCH = 100  # Turns played between two looks at the socket.
 
 
 class Lockstep:
-    def __init__(self, link: Link, game: Simulation, missed: list[Json]) -> None:
+    def __init__(self, link: Connection, game: Simulation, missed: list[Json]) -> None:
         self.link, self.game, self.turn = link, game, 0
         self._waiting: deque[list[Json]] = deque()
         for turn in missed:

@@ -13,6 +13,7 @@ import threading
 from pathlib import Path
 from typing import IO, Any
 
+from envs_bridged.process import tail
 from envs_native.openfront import scene
 from rtsjax.errors import EngineError
 
@@ -21,7 +22,6 @@ FINGERPRINT = "257a25771c804d86e5422ade8b34b72c827d0e77f28e9313d931afd89dc0ca36"
 OLDEST_NODE = 20
 PACKAGES = ("esbuild", "zod")
 WORKER = Path(__file__).with_name("worker") / "main.mjs"
-QUOTED = 2000  # Bytes, from the end of Node's error output.
 
 _LENGTHS = struct.Struct("<II")  # Of a frame's JSON, and of the raw bytes after it.
 _SHARED = ("CELL", "BLOCK", "CROP", "HUMAN", "BOT", "NATION", "FREE", "OWN", "FOREIGN", "ALLIED")
@@ -146,8 +146,7 @@ class Node:
         with contextlib.suppress(subprocess.TimeoutExpired):
             self.process.wait(1)
         self._end()
-        self._errors.seek(0)
-        output = self._errors.read()[-QUOTED:].decode(errors="replace")
+        output = tail(self._errors).decode(errors="replace")
         return EngineError(f"Node ended with status {self.process.returncode}.\n{output}".strip())
 
 

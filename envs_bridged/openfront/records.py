@@ -9,7 +9,8 @@ from typing import Any
 
 from envs_bridged.engine import Record
 from rtsjax.errors import EngineError, UserError
-from rtsjax.files import read_json
+from rtsjax.files import mentions, read_json
+from rtsjax.store.outputs import drafting
 
 from . import node
 from .engine import Match
@@ -31,13 +32,10 @@ def record(match: Match, start: Record, orders: Sequence[Record], names: Sequenc
         return game.record()
 
 
-def write(path: Path, record: Json) -> None:
-    """As a new file."""
-    try:
-        with path.open("x", encoding="utf-8") as file:
-            file.write(json.dumps(record, separators=(",", ":")))
-    except FileExistsError:
-        raise UserError(f"{path} already exists. Remove it, or choose another name.") from None
+def write(path: Path, record: Json, key: str = "out") -> None:
+    """As a new file, which the user named with `key`."""
+    with drafting(path, key) as draft:
+        draft.write_text(json.dumps(record, separators=(",", ":")), "utf-8")
 
 
 def read(path: Path) -> Json:
@@ -71,8 +69,7 @@ def turns(record: Json) -> list[list[Json]]:
 
 
 def recognises(path: Path) -> bool:
-    data = read_json(Path(path), MAX_BYTES, MAX_VALUES)
-    return isinstance(data, dict) and bool(data.keys() & {"gitCommit", "turns"})
+    return mentions(Path(path), "gameID", "gitCommit")
 
 
 def seating(record: Json, seats: int) -> list[str]:

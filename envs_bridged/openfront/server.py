@@ -71,7 +71,7 @@ class Server:
             return dict(self._request("GET", f"/api/game/{game}")["gameConfig"])
 
     @contextlib.contextmanager
-    def join(self, game: str, name: str) -> Iterator["Link"]:
+    def join(self, game: str, name: str) -> Iterator["Connection"]:
         failure = require("websockets.exceptions", "openfront").WebSocketException
         with contextlib.ExitStack() as stack:
             try:
@@ -81,7 +81,7 @@ class Server:
                 sizes = {"max_size": MAX_BYTES, "max_queue": None}
                 waits = {"open_timeout": ANSWER_SECONDS, "close_timeout": 2}
                 opening = self._client.connect(self.url, sock=plain, **sizes, **waits)
-                link = Link(self, stack.enter_context(opening))
+                link = Connection(self, stack.enter_context(opening))
             except (OSError, ValueError, failure) as error:
                 raise UserError(f"Cannot open a websocket to {self.url}: {error}.") from None
             who = {"token": self._token, "username": username(name), "clanTag": None}
@@ -125,7 +125,7 @@ class Server:
             return json.loads(data)
 
 
-class Link:
+class Connection:
     """A place in a lobby, and then in its game. What ends either raises a `UserError`."""
 
     def __init__(self, server: Server, websocket: Any) -> None:

@@ -1,4 +1,4 @@
-"""What the framework's commands may ask of OpenFront's engine: see `rtsjax.env.Tools`."""
+"""What the framework's commands may ask of OpenFront's engine: see `rtsjax.tools.Tools`."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -21,7 +21,7 @@ def save_replay(env: Any, path: Path, seed: int, names: Sequence[str], moves: An
     start = {key: steps[0] for key, steps in moves["start"].items()}
     given = moves["orders"]
     orders = [dict(zip(given, step, strict=True)) for step in zip(*given.values(), strict=True)]
-    records.write(path, records.record(env.engine(), start, orders, names))
+    records.write(path, records.record(env.engine(), start, orders, names), "replays")
 
 
 def verify_replay(path: Path) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from envs_bridged.engine import Engine, Record
+from envs_bridged.engine import STATS, Engine, Record
 
 from . import runtime, teacher
 from .controls import Controls, random_action
@@ -49,10 +49,10 @@ class Skirmish(Engine):
         catalogue = self.controls.catalogue
         bots = ["" if driver in (None, *OURS) else driver for driver in self._drivers(start)]
         area, seed = catalogue.maps[start["map"]], start["seed"]
-        lobby = Setup(area, seed, bots, self.factions, self.options, **setup)  # type: ignore[arg-type]
+        wanted = Setup(area, seed, bots, self.factions, self.options, **setup)  # type: ignore[arg-type]
         if self.lobby:
-            return LobbyGame(self.lobby, catalogue, lobby, self.sizes(start["grid"]), replay)
-        return Game.local(catalogue.mod, lobby, self.sizes(start["grid"]), replay)
+            return LobbyGame(self.lobby, catalogue, wanted, self.sizes(start["grid"]), replay)
+        return Game.local(catalogue.mod, wanted, self.sizes(start["grid"]), replay)
 
     def sizes(self, grid: Sequence[int]) -> Sizes:
         catalogue, (rows, columns) = self.controls.catalogue, grid
@@ -110,7 +110,7 @@ class Skirmish(Engine):
         scalars = np.stack([sight.scalars for sight in self.offered[: self.seats]])
         scores = [*map(self.rewards.score, scalars, self._results())]
         ours = [driver in (None, *OURS) for driver in self.drivers[: self.seats]]
-        counts = {f"stats/{name}": scalars[ours, column].sum() for name, column in COUNTS.items()}
+        counts = {STATS + name: scalars[ours, column].sum() for name, column in COUNTS.items()}
         return counts | {"reward": np.array(scores)}
 
     def _frame(self, meant: np.ndarray | None) -> Record:
@@ -119,7 +119,7 @@ class Skirmish(Engine):
         return {
             **sights._asdict(),
             **{name: total - before[name] for name, total in self._totals.items()},
-            "stats/entities_dropped": sights.scalars[:, Scalar.dropped].sum(),
+            STATS + "entities_dropped": sights.scalars[:, Scalar.dropped].sum(),
             "terminated": results != Result.open,
             "place": 1 + (results != Result.won),
             "truncated": sights.scalars[0, Scalar.tick] >= self._limit or self.game.deserted,

@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from envs_bridged.callback import Arrays
-from envs_bridged.engine import Engines, Field
-from envs_bridged.env import EngineEnv
+from envs_bridged.engine import STATS, Engines, Field
+from envs_bridged.env import POLICY, EngineEnv, check_opponents
 from rtsjax import devices
 from rtsjax.env import Observation, Settings, Spec
 from rtsjax.errors import UserError, check, check_choice
@@ -23,7 +23,7 @@ from .layout import Sight, empty_sight
 from .lobby import Lobby
 from .rewards import Rewards
 
-POLICY, ALONE = "policy", "none"
+ALONE = "none"
 
 
 class Level(NamedTuple):
@@ -68,8 +68,7 @@ class OpenRA(EngineEnv):
         check("The number of env.opponents", len(self.opponents), 1)
         if len(self.factions) != 2:
             raise UserError("env.factions must name two, as in env.factions=[russia,Random].")
-        if POLICY in self.opponents and len(self.opponents) > 1:
-            raise UserError("env.opponents=[policy] opens a second seat, and goes with no other.")
+        check_opponents(self.opponents)
         if not self.engines.own_process or self.engines.workers == 0:
             raise UserError(
                 "A process holds one world of OpenRA. Leave out env.engines.own_process and "
@@ -169,7 +168,7 @@ class OpenRA(EngineEnv):
         columns = 4 + (0 if self.macro else self.entities)
         return {
             **{name: Field((seats, *x.shape), x.dtype) for name, x in sight._asdict().items()},
-            **{f"stats/{name}": Field((), np.int32) for name in (*COUNTS, "entities_dropped")},
+            **{STATS + name: Field((), np.int32) for name in (*COUNTS, "entities_dropped")},
             **self.verdict(places=2),
             "built": Field((seats,), np.int32),
             "meant": Field((seats, 1, columns), np.int32, default=0),

@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rtsjax.errors import UserError
-from rtsjax.files import read_bytes
+from rtsjax.files import looks_like, read_whole
 
 SUFFIX = ".orarep"
 MAX_BYTES = 64 * 2**20  # After unpacking.
 MAX_TICKS = 1_000_000
+TICKS_A_HASH = 3
 VERSION = 1  # Of the summary.
 SUMMARY, END = -1, -2  # The markers around it.
 SYNC, SYNC_BYTES = 0x65, 17  # A hash's packet.
@@ -35,18 +36,11 @@ class Recording(NamedTuple):
 
 
 def recognises(path: Path) -> bool:
-    if path.name.lower().removesuffix(".gz").endswith(SUFFIX):
-        return True
-    try:
-        return bool(OPENING.match(read_bytes(path, 64)))
-    except UserError:
-        return False
+    return looks_like(path, SUFFIX, OPENING)
 
 
 def read(path: Path) -> Recording:
-    data = read_bytes(path, MAX_BYTES + 1)
-    if len(data) > MAX_BYTES:
-        raise UserError(f"{path} is too large: the limit is {MAX_BYTES >> 20} MiB unpacked.")
+    data = read_whole(path, MAX_BYTES)
     if not OPENING.match(data):
         raise UserError(f"{path} is not an OpenRA replay: it does not begin with a lobby.")
     hashes, start = _packets(path, data)
@@ -77,6 +71,8 @@ def _packets(path: Path, data: bytes) -> tuple[dict[int, bytes], int]:
         packet, at = data[at + PAIR.size : at + PAIR.size + size], at + PAIR.size + size
         if len(packet) == SYNC_BYTES and packet[4] == SYNC:
             hashes.setdefault(int.from_bytes(packet[:4], "little"), packet)
+            if (len(hashes) - 1) * TICKS_A_HASH > MAX_TICKS:  # The summary may not say.
+                raise UserError(f"{path} lasts longer than the limit of {MAX_TICKS:,} ticks.")
     raise _cut_off(path)
 
 

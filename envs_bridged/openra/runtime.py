@@ -9,6 +9,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any, TypeVar
 
+from envs_bridged.process import environment
 from rtsjax.errors import EngineError, UserError, require
 
 from . import install
@@ -38,12 +39,11 @@ def bridge(mod: str) -> Any:
 
 def apart(function: Callable[..., Answer], *arguments: Any) -> Answer:
     """Call a module's function in a process of its own, so that this one stays free of .NET."""
-    paths = os.pathsep.join(path or os.curdir for path in sys.path)
     done = subprocess.run(
         [sys.executable, "-P", "-m", __name__],
         input=pickle.dumps((function, arguments)),
         capture_output=True,
-        env=os.environ | {"PYTHONPATH": paths},
+        env=environment(),
     )
     if done.returncode:
         said = done.stderr.decode(errors="replace").strip()[-2000:]

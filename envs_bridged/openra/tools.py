@@ -1,4 +1,4 @@
-"""What the framework's commands may ask of OpenRA: see `rtsjax.env.Tools`."""
+"""What the framework's commands may ask of OpenRA: see `rtsjax.tools.Tools`."""
 
 from typing import Any
 

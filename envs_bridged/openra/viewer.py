@@ -10,14 +10,13 @@ from rtsjax.errors import UserError
 
 from . import replays, runtime
 from .catalogue import Map
-from .orarep import Recording
+from .orarep import TICKS_A_HASH, Recording
 
 if TYPE_CHECKING:
     from rtsjax.policy import Policy
 
 FRAMES = 600  # The most of one game, and
 STRIDE = 25  # the fewest ticks between two.
-TICKS_A_HASH = 3
 
 
 def view_replays(paths: Sequence[Path], policy: "Policy | None" = None) -> str:
@@ -29,11 +28,7 @@ def view_replays(paths: Sequence[Path], policy: "Policy | None" = None) -> str:
             raise UserError(
                 f"{paths[0]} and {recording.path} are of different mods. View them separately."
             )
-    return page(runtime.apart(_reels, games))
-
-
-def page(reels: list[dict[str, Any]]) -> str:
-    return pages.fill(__package__, reels)
+    return pages.fill(__package__, runtime.apart(_reels, games))
 
 
 def _reels(games: Sequence[tuple[Recording, Map]]) -> list[dict[str, Any]]:

@@ -2,13 +2,19 @@
 
 import os
 from dataclasses import dataclass
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from envs_bridged.engine import Engine, Record
-from envs_native.orbitwars.constants import SEATS
+from envs_native.orbitwars.constants import OFFLINE, SEATS
 from envs_native.orbitwars.observation import read
 from rtsjax.errors import require
+
+
+def kaggle_environments() -> ModuleType:
+    for name, value in OFFLINE.items():
+        os.environ.setdefault(name, value)
+    return require("kaggle_environments", "kaggle")
 
 
 @dataclass
@@ -17,9 +23,7 @@ class Interpreter(Engine):
     fleet_capacity: int
 
     def start(self) -> None:
-        # Kaggle's other games import litellm, which would download a price list.
-        os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
-        require("kaggle_environments", "kaggle")
+        kaggle_environments()
         self._game = require("kaggle_environments.envs.orbit_wars.orbit_wars", "kaggle")
 
     def reset(self, start: Record) -> Record:

@@ -12,6 +12,7 @@ from envs_bridged.engine import Field
 from envs_native.orbitwars import flight, inference, rules
 from envs_native.orbitwars.constants import BODIES, COMET_PATH, PLANETS, SEATS
 from envs_native.orbitwars.env import Draw, OrbitWars, State, no_orders, opening
+from envs_native.orbitwars.episodes import kaggle_configuration
 from envs_native.orbitwars.observation import Position
 from envs_native.orbitwars.rules import Board, Orders
 from rtsjax.env import Observation, Outcome, Settings
@@ -24,8 +25,7 @@ class OrbitWarsKaggle(Bridged, OrbitWars):
     """A state's `hidden` part is its `Link`."""
 
     def engine(self) -> Interpreter:
-        speeds = {"shipSpeed": self.ship_speed, "cometSpeed": self.comet_speed}
-        return Interpreter({"episodeSteps": self.episode_steps, **speeds}, self.fleet_capacity)
+        return Interpreter(kaggle_configuration(self.rules), self.fleet_capacity)
 
     def frame(self) -> dict[str, Field]:
         def counts(*shape: int, low: int = 0, high: int | None = None) -> Field:
@@ -82,7 +82,7 @@ class OrbitWarsKaggle(Bridged, OrbitWars):
         }
         place = jax.vmap(rules.places)(boards)
         place = jnp.where(frame["won"], 1, jnp.maximum(place, 1 + frame["over"][:, None]))
-        after, outcome = jax.vmap(self._judge)(state, boards, frame["over"], place, stats)
+        after, outcome = jax.vmap(self.judge)(state, boards, frame["over"], place, stats)
         after, fresh = after._replace(hidden=link, orders=orders), opening(boards, link, draw)
         after = jax.tree.map(partial(jax.vmap(jnp.where), state.done), fresh, after)
         observation, outcome = cut_off(link, self.observe(boards), outcome)
@@ -93,5 +93,5 @@ class OrbitWarsKaggle(Bridged, OrbitWars):
     ) -> tuple[Link, Board, dict[str, jax.Array]]:
         start = {"seed": jnp.asarray(settings.levels)[draw.level], "players": draw.players}
         moves = {name: column[:, 0] for name, column in orders._asdict().items()}
-        link, frame = self.exchange(link, restart, start, moves)
+        link, frame = self.exchange(link, restart, start, moves, None, settings.idle)
         return link, inference.rebuild(Position(*map(frame.get, Position._fields))), frame

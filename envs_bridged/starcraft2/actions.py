@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from envs_bridged.engine import MASK
+
 from .sight import Last, Sight
 
 DELAYS = 128  # Option k waits k + 1 loops.
@@ -75,7 +77,7 @@ def at_random(sight: Sight, frame: dict[str, Any], rng: np.random.Generator) -> 
     """Uniform among the allowed options of each head, with one unit."""
 
     def draw(head: str) -> int:
-        return rng.choice(np.flatnonzero(frame[f"mask/{head}"]))
+        return rng.choice(np.flatnonzero(frame[MASK + head]))
 
     action = idle(sight, 1 + int(rng.integers(DELAYS)))
     if command := sight.catalogue.commands[kind := draw("type")]:

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from types import ModuleType
 from typing import Any
 
-from envs_bridged.process import QUOTED, REAPER
+from envs_bridged.process import REAPER, tail
 from rtsjax.errors import EngineError, require
 
 from . import install
@@ -109,9 +109,8 @@ def connect(
         deadline = time.monotonic() + timeout
         while not (link := next(filter(None, (_open(each, stack) for each in servers)), None)):
             if (ended := game and game.poll() is not None) or time.monotonic() > deadline:
-                output.seek(max(output.seek(0, os.SEEK_END) - QUOTED, 0))
                 late = f"took no connection at {' or '.join(servers)} in {timeout:g} s"
-                said = output.read().decode(errors="replace") or "A game takes one at a time."
+                said = tail(output).decode(errors="replace") or "A game takes one at a time."
                 raise Lost(f"StarCraft II {'ended as it started' if ended else late}. {said}")
             time.sleep(0.1)
         client = Client(link, timeout, stack)
@@ -119,6 +118,17 @@ def connect(
             stack.callback(_quit, link, game)
         client._stack = stack.pop_all()
         return client
+
+
+def attend(
+    servers: Sequence[str], timeout: float, version: Version | None = None, human: bool = False
+) -> Client:
+    """A client that is free for a new game, whatever an earlier user of it left behind."""
+    found = connect(servers, timeout, version, human)
+    if found.status != "launched":
+        with contextlib.suppress(EngineError):  # If it matters, the next request says so.
+            found.ask("leave_game")
+    return found
 
 
 def free_ports(count: int) -> list[int]:

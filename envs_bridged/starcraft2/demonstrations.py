@@ -8,16 +8,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from envs_bridged.env import MASK
+from envs_bridged.engine import MASK
 from rtsjax.env import Observation, Outcome, Shown
 from rtsjax.errors import UserError
 
 from . import actions, match, planes, replays
 from .client import Lost, protocol
-from .engine import outcome, seat
 from .env import StarCraft2
-from .match import LOOPS_A_SECOND
-from .sight import Sight, Sizes
+from .match import LOOPS_A_SECOND, outcome
+from .sight import Sight, Sizes, seat
 from .tables import Catalogue
 
 LEAD = 2  # Loops from the observation that a command answers to the loop that runs it.
@@ -118,7 +117,7 @@ def _retag(sight: Sight, command: Any, sites: dict[int, tuple[float, float]]) ->
 
 
 def _shown(step: dict[str, Any], live: np.ndarray, first: bool, done: bool) -> Shown:
-    views, count = step["mask/units"].shape[0], step["mask/units"].shape[2]
+    views, _, count = step[MASK + "units"].shape[:3]
     step |= {
         "first": np.full(views, first),
         "seated": live[:, None],

@@ -1,6 +1,5 @@
 """StarCraft II as one of the pool's engines. A step lasts until either agent's delay is over."""
 
-import contextlib
 import time
 import uuid
 from collections import deque
@@ -11,51 +10,20 @@ from typing import Any
 
 import numpy as np
 
-from envs_bridged.engine import Engine, Record
-from rtsjax.errors import EngineError, UserError
+from envs_bridged.engine import STATS, Engine, Record
+from rtsjax.errors import UserError
 
-from . import actions, builds, client, install, match
-from .client import Client
-from .match import LEVELS, LOOPS_A_SECOND, Match
-from .sight import Sight, Sizes
+from . import actions, match
+from .client import Client, attend
+from .install import SUFFIX
+from .match import LEVELS, LOOPS_A_SECOND, Match, outcome
+from .sight import Seat, Sight, Sizes, seat
 from .tables import Catalogue, Tables
 
 BOTS = ("random", *LEVELS)
 HUMAN = "human"
 RELAUNCH = 10  # Games, after which its processes are renewed. They grow with each.
 SPOOLED = 16
-SUFFIX = ".SC2Replay"
-NO_BUILD = "", np.zeros(2), 0
-
-
-@dataclass
-class Seat:
-    """An agent's side of a game."""
-
-    sight: Sight
-    situation: int
-    due: int = 0  # The loop of its next decision.
-    reported: int = 0  # Of its builds. A step has room for one, so the rest wait.
-    view: dict[str, Any] = field(default_factory=dict)
-
-    def look(self, observation: Any) -> dict[str, Any]:
-        waiting, self.view = observation.game_loop < self.due, self.sight.look(observation)
-        known = (*builds.UNITS, *self.sight.catalogue.tables["upgrades"][1:])
-        name, place, _ = next(iter(self.sight.ledger.builds[self.reported :]), NO_BUILD)
-        self.reported += bool(name)
-        return self.view | {
-            "acts": np.array([not waiting]),
-            "waiting": np.bool_(waiting),
-            "situation": np.array([self.situation], np.int32),
-            "built": np.int32(1 + known.index(name) if name else 0),
-            "built_at": place.astype(np.float32),
-        }
-
-
-def seat(sight: Sight, title: str, situations: Sequence[str]) -> Seat:
-    areas = builds.map_key(title), builds.ANYWHERE
-    names = (builds.situation(area, sight.race, sight.rival) for area in areas)
-    return Seat(sight, situations.index(next(name for name in names if name in situations)))
 
 
 @dataclass
@@ -76,9 +44,9 @@ class Ladder(Engine):
     servers: Sequence[str]
     timeout: float
     realtime: bool = False
+    clients: list[Client] = field(default_factory=list, init=False)
 
     def start(self) -> None:
-        self.clients: list[Client] = []
         self._games, self._saved = 0, deque[Path]()
         self._catalogues: dict[Path, Catalogue] = {}
         self._connect(1)
@@ -180,11 +148,11 @@ class Ladder(Engine):
         frame = {name: np.stack([views[place][name] for place in places]) for name in views[0]}
         frame["present"][:, 0] = True
         frame["secrets"] = np.stack([views[1 - place]["secrets"] for place in places])
-        frame |= {name: x.sum() for name, x in frame.items() if name.startswith("stats/")}
+        frame |= {name: x.sum() for name, x in frame.items() if name.startswith(STATS)}
         score = outcome(game.results.get(agent.sight.player))
         scores = np.array([score if place == first else -score for place in places])
         return frame | {
-            **{f"stats/{name}": count for name, count in counts.items()},
+            **{STATS + name: count for name, count in counts.items()},
             "reward": scores[:, None],
             "terminated": np.full(self.seats, bool(game.results)),
             "place": 1 + (scores < 1),
@@ -192,24 +160,6 @@ class Ladder(Engine):
             "elapsed": np.full(self.seats, (game.loop - before) / LOOPS_A_SECOND),
             "meant": np.stack([meant.get(p, actions.idle(agent.sight)) for p in places])[:, None],
         }
-
-
-def attend(
-    servers: Sequence[str],
-    timeout: float,
-    version: install.Version | None = None,
-    human: bool = False,
-) -> Client:
-    """A client that is free for a new game, whatever an earlier user of it left behind."""
-    found = client.connect(servers, timeout, version, human)
-    if found.status != "launched":
-        with contextlib.suppress(EngineError):  # If it matters, the next request says so.
-            found.ask("leave_game")
-    return found
-
-
-def outcome(result: str | None) -> int:
-    return (result == "Victory") - (result == "Defeat")
 
 
 def replay_name(start: Record) -> str:

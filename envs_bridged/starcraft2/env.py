@@ -13,20 +13,20 @@ from typing import Any
 import jax
 import numpy as np
 
-from envs_bridged.engine import Engines, Field
-from envs_bridged.env import MASK, EngineEnv
+from envs_bridged.engine import MASK, STATS, Engines, Field
+from envs_bridged.env import POLICY, EngineEnv, check_opponents
 from rtsjax.env import Head, Settings, Spec
 from rtsjax.errors import UserError, check, check_choice
 from rtsjax.store.outputs import new_files
 
 from . import builds, install, match, planes, sight, tables, units
 from .actions import DELAYS, PICKS
-from .engine import BOTS, HUMAN, Ladder, attend
+from .client import attend
+from .engine import BOTS, HUMAN, Ladder
 from .match import LEVELS, LOOPS_A_SECOND, MAX_LOOPS, RACES
 from .tables import Catalogue
 
 GAME, VERSION = "starcraft2", 1
-POLICY = "policy"
 COUNTS = ("orders", "orders_failed", "entities_dropped", "units_unknown")
 
 
@@ -69,8 +69,7 @@ class StarCraft2(EngineEnv):
             check(f"The number of env.{key}", len(names := getattr(self, key)), 1)
             for name in names:
                 check_choice(f"each of env.{key}", name, choices)
-        if POLICY in self.opponents and len(self.opponents) > 1:
-            raise UserError("env.opponents=[policy] opens a second seat, and goes with no other.")
+        check_opponents(self.opponents)
         if self.tables and not all(self.tables.get(key) for key in tables.KEYS):
             raise UserError("env.tables is filled in by a run. Leave it out.")
         self.CANDIDATES, self.ENTITIES = self.entities, 1 + self.entities  # type: ignore[misc]
@@ -99,7 +98,8 @@ class StarCraft2(EngineEnv):
             following("target", "pointer", "unit"),
             following("location", "cell", "point"),
         )
-        areas = dict.fromkeys([*(builds.map_key(Path(name).stem) for name in self.maps), "*"])
+        named = (builds.map_key(Path(name).stem) for name in self.maps)
+        areas = dict.fromkeys([*named, builds.ANYWHERE])
         situations = product(areas, range(1, 1 + len(RACES)), range(1 + len(RACES)))
         return Spec(
             *(GAME, VERSION, seats, seats, units.names(names), sight.seat_names(names), ()),
@@ -175,7 +175,7 @@ class StarCraft2(EngineEnv):
             **usual,
             **self.verdict(places=2),
             **{name: Field((spec.players, *shape), kind) for name, (shape, kind) in own.items()},
-            **{f"stats/{name}": Field((), np.int32, default=0) for name in COUNTS},
+            **{STATS + name: Field((), np.int32, default=0) for name in COUNTS},
         }
 
     def tools(self) -> Any:

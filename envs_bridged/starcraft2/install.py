@@ -10,6 +10,7 @@ from rtsjax.errors import EngineError, UserError
 
 PROGRAM = "SC2.app/Contents/MacOS/SC2" if sys.platform == "darwin" else "SC2_x64"
 MAP = ".SC2Map"
+SUFFIX = ".SC2Replay"
 WANTED = "the folder that holds StarCraft II's Versions/ and Maps/"
 
 

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 import jax
 import numpy as np
 
+from envs_bridged.env import POLICY
 from rtsjax.errors import UserError, check_choice
 from rtsjax.store.outputs import drafting, new_files
 
-from .engine import SUFFIX
-from .env import POLICY
+from .install import SUFFIX
 from .match import LEVELS, LOOPS_A_SECOND
 
 if TYPE_CHECKING:

@@ -77,6 +77,10 @@ class Match:
         return responses
 
 
+def outcome(result: str | None) -> int:
+    return (result == "Victory") - (result == "Defeat")
+
+
 def everyone(clients: Sequence[Client], name: str, **fields: Any) -> list[Any]:
     """A step is answered only once every participant has asked for it."""
     for client in clients:

@@ -1,24 +1,31 @@
 """Replay files: what they say of themselves, and their playback in the game."""
 
+import bz2
 import io
 import json
 import re
+import struct
+import zlib
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from rtsjax.errors import UserError, require
-from rtsjax.files import read_bytes
+from rtsjax.files import looks_like, read_whole
 
 from . import install
-from .client import Client
-from .engine import SUFFIX, attend
-from .install import Version
+from .client import Client, attend
+from .install import SUFFIX, Version
 from .match import MAX_LOOPS, OPTIONS, Match
 
 MAX_BYTES = 64 * 2**20  # Of the file, and of what it unpacks to.
+MAX_MEMBERS = 4096  # Of its archive. A replay has a few dozen at most.
 OPENING = re.compile(rb"(?s)MPQ\x1b.{1,32}StarCraft II replay")
+# How a packed sector begins: the archive's code for the method, and then the stream's own header.
+BZIP2, ZLIB = re.compile(rb"\x10BZh"), re.compile(rb"\x02[\x08\x18\x28\x38\x48\x58\x68\x78]")
+OBSERVER = 3  # The protocol's type of player.
 STRIDE = 50  # Loops between two looks at a replay whose commands are being gathered.
 
 
@@ -28,28 +35,52 @@ class Replay(NamedTuple):
 
 
 def recognises(path: Path) -> bool:
-    with suppress(UserError):
-        named = path.name.lower().removesuffix(".gz").endswith(SUFFIX.lower())
-        return named or bool(OPENING.match(read_bytes(path, 64)))
-    return False
+    return looks_like(path, SUFFIX, OPENING)
 
 
 def read(path: Path) -> Replay:
-    data, mpyq = read_bytes(path, MAX_BYTES + 1), require("mpyq", "starcraft2")
+    data, mpyq = read_whole(path, MAX_BYTES), require("mpyq", "starcraft2")
     if not OPENING.match(data):
         raise UserError(f"{path} is not a StarCraft II replay.")
-    too_large = UserError(f"{path} is too large: the limit is {MAX_BYTES >> 20} MiB unpacked.")
-    if len(data) > MAX_BYTES:
-        raise too_large
     try:
-        archive = mpyq.MPQArchive(io.BytesIO(data), listfile=False)
-        if sum(block.size for block in archive.block_table) <= MAX_BYTES:
-            about = json.loads(archive.read_file("replay.gamemetadata.json"))
-            build, patch = int(about["BaseBuild"].removeprefix("Base")), about.get("DataVersion")
-            return Replay(data, Version(build, patch and re.fullmatch(r"\w{32}", patch)[0]))  # type: ignore[index]
+        header = int.from_bytes(data[8:12], "little")
+        if max(struct.unpack_from("<II", data, header + 24)) <= MAX_MEMBERS:  # Its tables' lengths.
+            archive = mpyq.MPQArchive(io.BytesIO(data), listfile=False)
+            if all(total <= MAX_BYTES for total in accumulate(_sizes(mpyq, archive, data))):
+                return Replay(data, _version(archive))
     except Exception:  # The archive's reader has no exception of its own.
         raise UserError(f"{path} is damaged or cut off. Download or copy it again.") from None
-    raise too_large
+    raise UserError(
+        f"{path} is too large to read: the limit is {MAX_BYTES >> 20} MiB unpacked "
+        f"and {MAX_MEMBERS:,} members."
+    )
+
+
+def _sizes(mpyq: Any, archive: Any, data: bytes) -> Iterator[int]:
+    """Of each sector, unpacked as far as the limit. mpyq would go on, whatever size is declared."""
+    if (declared := sum(block.size for block in archive.block_table)) > MAX_BYTES:
+        yield declared
+    for block in archive.block_table:
+        if not (block.flags & mpyq.MPQ_FILE_EXISTS and block.archived_size):
+            continue
+        stored = memoryview(data)[archive.header["offset"] + block.offset :][: block.archived_size]
+        edges: tuple[int, ...] = (0, len(stored))
+        if not block.flags & mpyq.MPQ_FILE_SINGLE_UNIT:
+            count = 2 + block.size // (512 << archive.header["sector_size_shift"])
+            edges = struct.unpack_from(f"<{count}I", stored)
+        for sector in (stored[start:end] for start, end in pairwise(edges)):
+            unpacked = b""
+            if BZIP2.match(sector):
+                unpacked = bz2.BZ2File(io.BytesIO(sector[1:])).read(MAX_BYTES + 1)
+            elif ZLIB.match(sector):
+                unpacked = zlib.decompressobj().decompress(sector[1:], MAX_BYTES + 1)
+            yield max(len(sector), len(unpacked))
+
+
+def _version(archive: Any) -> Version:
+    about = json.loads(archive.read_file("replay.gamemetadata.json"))
+    build, patch = int(about["BaseBuild"].removeprefix("Base")), about.get("DataVersion")
+    return Version(build, patch and re.fullmatch(r"\w{32}", patch)[0])  # type: ignore[index]
 
 
 class Playback:
@@ -60,7 +91,7 @@ class Playback:
             ".sc2map"
         ):  # Otherwise, the game looks in its Battle.net cache.
             self._source["map_data"] = install.find_map(self.info.local_map_path).read_bytes()
-        self.players = [p for p in self.info.player_info if p.player_info.type != 3]  # Observers.
+        self.players = [p for p in self.info.player_info if p.player_info.type != OBSERVER]
 
     def start(self, player: int) -> Match:
         self.client.ask("start_replay", observed_player_id=player, options=OPTIONS, **self._source)

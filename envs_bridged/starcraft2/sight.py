@@ -1,9 +1,13 @@
 """What one player knows during one game, as the entries of a frame."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from envs_bridged.engine import MASK, STATS
 
 from . import builds, planes, units
 from .match import LOOPS_A_SECOND, RACES
@@ -20,6 +24,7 @@ COMMON: tuple[str, ...] = (
 COMMON += ("idle_worker_count", "army_count", "warp_gate_count", "larva_count")
 MOMENT = ("time", "log_time", "home_x", "home_y", "last_delay", "last_queued", "last_failed")
 SECTORS = 8  # A critic sees the opponent's units counted in so many sectors along each side.
+NO_BUILD = "", np.zeros(2), 0
 _common = attrgetter(*COMMON)
 
 
@@ -108,12 +113,12 @@ class Sight:
             "seats": np.concatenate([own, *self._moment(observation)], dtype=np.float32)[None],
             "secrets": np.concatenate([own, np.log1p(spread) / 2], dtype=np.float32)[None],
             "grid": self.planes.draw(raw, every.places, every.sides),
-            "mask/type": commands[:, None],
-            "mask/units": takers[None, :, None],
-            "mask/target": targets[None, :, None],
-            "mask/location": self.planes.playable.reshape(1, -1, 1),
-            "stats/entities_dropped": len(every.tags) - count,
-            "stats/units_unknown": np.count_nonzero((every.kinds == 0) & (every.sides < 2)),
+            MASK + "type": commands[:, None],
+            MASK + "units": takers[None, :, None],
+            MASK + "target": targets[None, :, None],
+            MASK + "location": self.planes.playable.reshape(1, -1, 1),
+            STATS + "entities_dropped": len(every.tags) - count,
+            STATS + "units_unknown": np.count_nonzero((every.kinds == 0) & (every.sides < 2)),
         }
 
     def _note(self, loop: int, every: units.Units, real: np.ndarray, upgrades: np.ndarray) -> None:
@@ -145,6 +150,36 @@ class Sight:
             self._seen,
             _one_hot(last.command, len(self._usable)),
         )
+
+
+@dataclass
+class Seat:
+    """An agent's side of a game."""
+
+    sight: Sight
+    situation: int
+    due: int = 0  # The loop of its next decision.
+    reported: int = 0  # Of its builds. A step has room for one, so the rest wait.
+    view: dict[str, Any] = field(default_factory=dict)
+
+    def look(self, observation: Any) -> dict[str, Any]:
+        waiting, self.view = observation.game_loop < self.due, self.sight.look(observation)
+        known = (*builds.UNITS, *self.sight.catalogue.tables["upgrades"][1:])
+        name, place, _ = next(iter(self.sight.ledger.builds[self.reported :]), NO_BUILD)
+        self.reported += bool(name)
+        return self.view | {
+            "acts": np.array([not waiting]),
+            "waiting": np.bool_(waiting),
+            "situation": np.array([self.situation], np.int32),
+            "built": np.int32(1 + known.index(name) if name else 0),
+            "built_at": place.astype(np.float32),
+        }
+
+
+def seat(sight: Sight, title: str, situations: Sequence[str]) -> Seat:
+    areas = builds.map_key(title), builds.ANYWHERE
+    names = (builds.situation(area, sight.race, sight.rival) for area in areas)
+    return Seat(sight, situations.index(next(name for name in names if name in situations)))
 
 
 def _one_hot(index: int, count: int) -> np.ndarray:

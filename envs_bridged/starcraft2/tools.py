@@ -1,4 +1,4 @@
-"""What the framework's commands may ask of StarCraft II: see `rtsjax.env.Tools`."""
+"""What the framework's commands may ask of StarCraft II: see `rtsjax.tools.Tools`."""
 
 import shutil
 from collections.abc import Sequence
@@ -9,8 +9,9 @@ from rtsjax.errors import UserError
 from rtsjax.store.outputs import drafting
 
 from .demonstrations import demonstrate
-from .engine import SUFFIX, replay_name
+from .engine import replay_name
 from .env import StarCraft2
+from .install import SUFFIX
 from .live import play_live
 from .match import LOOPS_A_SECOND
 from .replays import playing, recognises

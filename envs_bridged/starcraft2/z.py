@@ -11,7 +11,6 @@ Train on them with goals.file=FILE.json. An unreadable replay is named and skipp
 
 import hashlib
 import io
-import re
 import sys
 from collections import Counter
 from collections.abc import Sequence
@@ -21,6 +20,7 @@ from typing import Any
 
 from rtsjax import cli
 from rtsjax.errors import UserError, require
+from rtsjax.files import walk
 
 from . import builds, replays
 from .builds import COSMETIC
@@ -78,11 +78,7 @@ def extract(path: Path, anywhere: bool = False) -> tuple[str, dict[str, Any]]:
 
 
 def _files(path: Path) -> list[Path]:
-    if not path.is_dir():
-        return [path]
-    return [
-        each for each in sorted(path.rglob("[!.]*")) if each.is_file() and replays.recognises(each)
-    ]
+    return [*filter(replays.recognises, walk(path))] if path.is_dir() else [path]
 
 
 def _z(arguments: list[str]) -> None:
@@ -92,11 +88,9 @@ def _z(arguments: list[str]) -> None:
 
     from .env import GAME
 
-    keys = [text for text in arguments if re.match(r"[\w.]+=", text) and not Path(text).exists()]
+    named, keys = cli.paths_and_keys(arguments)
     options, entries = build(Options, parse(keys)), {}
-    paths = [
-        file for text in arguments if text not in keys for file in _files(Path(text).expanduser())
-    ]
+    paths = [file for path in named for file in _files(path)]
     if not (paths and options.out):
         raise UserError("Name some replays or a folder of them, and out=FILE.json. See --help.")
     require("sc2reader", "starcraft2")

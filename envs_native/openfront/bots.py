@@ -4,9 +4,9 @@ import jax
 import jax.numpy as jnp
 
 from .actions import flags
+from .land import by_block
 from .maps import Terrain
 from .scene import BLOCK, ORDER, SITES, Orders, Scene
-from .tribes import by_block
 
 
 def scripted(scene: Scene, terrain: Terrain, key: jax.Array) -> Orders:

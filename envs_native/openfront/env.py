@@ -16,7 +16,7 @@ from rtsjax.arrays import choose
 from rtsjax.errors import UserError, check
 from rtsjax.tiles import Footage
 
-from . import footage, maps, rules, view
+from . import footage, maps, rules, staging
 from .game import NAME_BYTES, TICKS_A_MINUTE, Game, Level, Start
 from .rules import Board
 from .scene import Orders, Scene
@@ -79,8 +79,8 @@ class OpenFront(Game):
                 return choose(restart, begin(), board)
 
             board = jax.lax.cond(jnp.any(restart | hidden.spawning), opening, lambda b: b, board)
-        show = partial(view.scene, seats=self.seats, units=self.units)
-        chart = jax.vmap(view.chart)(board, terrain) if self.tiles else None
+        show = partial(staging.scene, seats=self.seats, units=self.units)
+        chart = jax.vmap(staging.chart)(board, terrain) if self.tiles else None
         return board, jax.vmap(show)(board, terrain), chart
 
     def generate_footage(self, seed: int, count: int) -> Footage:

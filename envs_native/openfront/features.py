@@ -9,6 +9,7 @@ from rtsjax import tiles as slots
 from rtsjax.env import Observation
 
 from . import actions
+from .land import by_block
 from .maps import Terrain
 from .scene import (
     ALLIED,
@@ -22,7 +23,6 @@ from .scene import (
     UNITS,
     Scene,
 )
-from .tribes import by_block
 
 Named = dict[str, Any]
 

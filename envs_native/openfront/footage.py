@@ -9,7 +9,7 @@ import numpy as np
 
 from rtsjax.tiles import moments
 
-from . import bots, rules, view
+from . import bots, rules, staging
 from .game import TICKS_A_MINUTE, Game
 from .maps import Terrain
 from .rules import Board
@@ -45,8 +45,8 @@ def _run(
         return rules.step(board, terrain, orders, keys[1], ticks, rules.LONGEST * TICKS_A_MINUTE)
 
     board = jax.lax.fori_loop(*steps, step, board)
-    return board, view.chart(board, terrain)
+    return board, staging.chart(board, terrain)
 
 
 def _orders(board: Board, terrain: Terrain, key: jax.Array, seats: int) -> Orders:
-    return bots.scripted(view.scene(board, terrain, seats, 1), terrain, key)
+    return bots.scripted(staging.scene(board, terrain, seats, 1), terrain, key)

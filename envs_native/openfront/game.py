@@ -15,7 +15,7 @@ from rtsjax.arrays import choose
 from rtsjax.env import Env, Observation, Outcome, Settings, Spec
 from rtsjax.errors import UserError, check, check_choice
 
-from . import actions, bots, features, maps, rules, standings, view
+from . import actions, bots, features, maps, rules, staging, standings
 from .maps import Terrain
 from .scene import BUILDS, ORDERS, STRUCTURES, Orders, Scene
 from .standings import Rewards
@@ -200,7 +200,7 @@ def _feature_names() -> dict[str, Any]:
 
     def trace(terrain: Terrain) -> None:
         board = rules.start(jax.random.key(0), terrain, jnp.ones(1, bool), 0, 1)
-        scene = view.scene(board, terrain, 1, 1)
+        scene = staging.scene(board, terrain, 1, 1)
         names.update(features.observe(scene, terrain, jnp.int32(0), 1, 1)[1])
 
     jax.eval_shape(trace, maps.coarsen(np.full((8, 8), maps.LAND, np.uint8)))

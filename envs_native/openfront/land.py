@@ -15,6 +15,7 @@ from rtsjax.arrays import barrier, choose, pick
 
 from . import formulas
 from .maps import Terrain
+from .scene import BLOCK, CELL
 
 # The engine queues a front's tiles, and a front is as fast as their wait is short. These are
 # fitted to its games: see docs/openfront.md.
@@ -43,6 +44,12 @@ class Fronts(NamedTuple):
     height: jax.Array  # Means over what it takes: of the terrain's class,
     toll: jax.Array  # and of `formulas.resistance`.
     drag: jax.Array
+
+
+def by_block(cells: jax.Array) -> jax.Array:
+    """Sums over the cells of each block."""
+    side = BLOCK // CELL
+    return sum(cells[i::side, j::side].astype(jnp.int32) for i in range(side) for j in range(side))  # type: ignore[return-value]
 
 
 def around(values: jax.Array) -> list[jax.Array]:

@@ -66,7 +66,7 @@ def start(key: jax.Array, terrain: Terrain, humans: jax.Array, bots: int, capaci
 
 def spawn_sites(board: Board, terrain: Terrain) -> jax.Array:
     """The blocks where most of a spawn disc is free land."""
-    return 2 * tribes.by_block(terrain.disc * (board.land.owner == 0)) > tribes.DISC
+    return 2 * land.by_block(terrain.disc * (board.land.owner == 0)) > tribes.DISC
 
 
 def spawn(board: Board, terrain: Terrain, orders: Orders) -> Board:

@@ -6,8 +6,9 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from .land import by_block
 from .maps import Terrain
-from .scene import BLOCK, CELL
+from .scene import BLOCK
 
 DISC, APART = 52, 30  # A bot needs a whole spawn disc, so far from the others along the axes.
 
@@ -29,12 +30,6 @@ def habits(key: jax.Array, count: int) -> Habits:
     shares = (jnp.array([[50], [30], [10]], jnp.float32) + jnp.floor(10 * draw[2:])) / 100
     phase, (trigger, reserve, expand) = (period * draw[1]).astype(jnp.int32), shares
     return Habits(period, phase, trigger, reserve, expand, jnp.ones(count, bool))
-
-
-def by_block(cells: jax.Array) -> jax.Array:
-    """Sums over the cells of each block."""
-    side = BLOCK // CELL
-    return sum(cells[i::side, j::side].astype(jnp.int32) for i in range(side) for j in range(side))  # type: ignore[return-value]
 
 
 def spawns(key: jax.Array, terrain: Terrain, bots: int) -> jax.Array:

@@ -1,6 +1,8 @@
 """The intercept solver: when and at what angle a fleet meets a moving body."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from functools import reduce
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -10,10 +12,13 @@ from envs_native import sparse
 from rtsjax.arrays import barrier, fold, pick
 
 from . import flight
-from .constants import BODIES, LAUNCH_GAP, SUN_RADIUS
-from .rules import HORIZON, Board, Orders, Rules
+from .constants import BODIES, LAUNCH_GAP
+from .flight import Window
+from .rules import HORIZON, Board, Orders, Rules, windows
 
 NEVER = HORIZON + 1
+
+Tables = TypeVar("Tables")
 
 
 class Routes(NamedTuple):
@@ -32,11 +37,11 @@ class _Track(NamedTuple):
     radius: jax.Array  # Far below zero once a target has gone, so that nothing reaches it.
 
 
-def _track(board: Board) -> _Track:
-    steps = board.step + jnp.arange(1 + HORIZON, dtype=jnp.int32)
+def _track(sky: Window, bodies: Any = flight.ALL) -> _Track:
+    turns = slice(1 + HORIZON)
     # A hair less than the radius, so that rounding cannot turn a touch into a miss.
-    radius = jnp.where(flight.present(board.sky, steps), board.sky.radius - 0.01, -1e4)
-    return barrier(_Track(*flight.positions(board.sky, steps), radius))
+    radius = jnp.where(sky.present(turns, bodies), sky.radius[bodies] - 0.01, -1e4)
+    return barrier(_Track(*sky.positions(turns, bodies), radius))
 
 
 def _first_touch(
@@ -53,7 +58,8 @@ def _first_touch(
 
 def routes(rules: Rules, board: Board, count: int) -> Routes:
     """The `count` quickest routes from each body. `launch` checks the chosen ones exactly."""
-    track, radius, bodies = _track(board), board.sky.radius, jnp.arange(BODIES, dtype=jnp.int32)
+    track, radius = _track(flight.window(board.sky, board.step)), board.sky.radius
+    bodies = jnp.arange(BODIES, dtype=jnp.int32)
     x, y, height = track.x[0], track.y[0], radius + LAUNCH_GAP
     pace = flight.speed(board.ships, rules.ship_speed)
     turns = _first_touch(x, y, height, pace, _Track(*(part[..., None] for part in track)))
@@ -64,7 +70,9 @@ def routes(rules: Rules, board: Board, count: int) -> Routes:
     rank = barrier(turns << 22 | apart.astype(jnp.int32) << 6 | bodies[:, None])
 
     def next_best(previous: jax.Array, _: None) -> tuple[jax.Array, jax.Array]:
-        return (fold(jnp.minimum, jnp.where(rank > previous, rank, 2**30)),) * 2
+        # Without a sign, the gap to a rank that is already taken is huge.
+        gaps = [(rank[body] - previous - 1).astype(jnp.uint32) for body in range(BODIES)]
+        return (previous + 1 + reduce(jnp.minimum, gaps).astype(jnp.int32),) * 2
 
     best = lax.scan(next_best, jnp.zeros_like(bodies), length=count)[1]
     target, turns, reached = best & 63, jnp.minimum(best >> 22, HORIZON), best >> 22 < NEVER
@@ -78,23 +86,20 @@ def routes(rules: Rules, board: Board, count: int) -> Routes:
     # from its own meeting point.
     aligned = ux * dx[:, None] + uy * dy[:, None] > shadow[:, None]
     hidden = fold(jnp.logical_or, aligned & (distance[:, None] < distance))
-    burnt = flight.closest(x, y, x + dx - size * ux, y + dy - size * uy) < SUN_RADIUS**2
+    burnt = flight.burns((x, y), (x + dx - size * ux, y + dy - size * uy))
     away_x, away_y = ux * (height + pace) + x - track.x[1], uy * (height + pace) + y - track.y[1]
-    run_over = flight.closest(ux * height, uy * height, away_x, away_y) <= radius**2
+    run_over = flight.passes((ux * height, uy * height), (away_x, away_y), radius)
     return barrier(Routes(target, turns, reached & ~(hidden | burnt | run_over)))
 
 
-def intercept(rules: Rules, board: Board, target: jax.Array, ships: jax.Array) -> jax.Array:
-    """The angle from each body [BODIES] at which `ships` meet its `target`."""
-    track = _track(board)
-    x, y, height = track.x[0], track.y[0], board.sky.radius + LAUNCH_GAP
-    pace = flight.speed(ships, rules.ship_speed)
-    rows = jnp.arange(1 + HORIZON, dtype=jnp.int32)[:, None] * BODIES
-    track = _Track(*(pick(part, rows + target) for part in track))
+def intercept(sky: Window, source: jax.Array, target: jax.Array, pace: jax.Array) -> jax.Array:
+    """The angles at which fleets of one game meet their targets."""
+    x, y = (part[0] for part in sky.positions(slice(1), source))
+    track, height = _track(sky, target), sky.radius[source] + LAUNCH_GAP
     turns = barrier(jnp.minimum(_first_touch(x, y, height, pace, track), HORIZON))
 
     def offset(k: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
-        index = k * BODIES + jnp.arange(BODIES, dtype=jnp.int32)
+        index = k * len(k) + jnp.arange(len(k), dtype=jnp.int32)
         dx, dy = pick(track.x, index) - x, pick(track.y, index) - y
         return dx, dy, jnp.sqrt(dx * dx + dy * dy) - height - pace * k
 
@@ -104,6 +109,20 @@ def intercept(rules: Rules, board: Board, target: jax.Array, ships: jax.Array) -
     return jnp.arctan2(y0 + when * (y1 - y0), x0 + when * (x1 - x0))
 
 
+def _end(sky: Window, body: jax.Array, angle: jax.Array, pace: jax.Array) -> jax.Array:
+    return flight.fate(sky, flight.depart(sky, body, angle, pace), sky.step)[0]
+
+
+def destinations(rules: Rules, boards: Board, angle: jax.Array, ships: jax.Array) -> jax.Array:
+    """How the flight from each body [B, BODIES] would end."""
+
+    def one(sky: Window, *fleet: jax.Array) -> jax.Array:
+        body, angle, ships = fleet
+        return _end(sky, body, angle, flight.speed(ships, rules.ship_speed))
+
+    return _for_launches(one, boards, ships, jnp.zeros_like(ships), angle)
+
+
 def launch(
     rules: Rules, boards: Board, target: jax.Array, ships: jax.Array
 ) -> tuple[Orders, jax.Array]:
@@ -111,16 +130,28 @@ def launch(
 
     Also returns the number called off in each game.
     """
-    angle = jax.vmap(lambda *game: intercept(rules, *game))(boards, target, ships)
-    pace = flight.speed(ships, rules.ship_speed)
-    courses = jax.vmap(flight.depart)(boards.sky, boards.step, angle, pace)
 
-    def check(arrives: jax.Array, game: jax.Array, body: jax.Array) -> jax.Array:
-        course = jax.tree.map(lambda leaf: leaf[game, body], courses)
-        end, _ = flight.fates(boards.sky, boards.step, game, course, boards.step[game])
-        return arrives.at[game, body].set(end == target[game, body])
+    def one(sky: Window, *fleet: jax.Array) -> tuple[jax.Array, jax.Array]:
+        body, target, ships = fleet
+        pace = flight.speed(ships, rules.ship_speed)
+        angle = intercept(sky, body[None], target[None], pace[None])[0]
+        return angle, ships * (_end(sky, body, angle, pace) == target)
 
-    wanted = ships > 0
-    arrives = sparse.for_each(wanted, check, wanted, sparse.chunk_size(len(ships)))
-    orders = Orders(boards.owner[:, None], angle[:, None], (arrives * ships)[:, None])
-    return orders, (wanted & ~arrives).sum(axis=1, dtype=jnp.int32)
+    angle, sent = _for_launches(one, boards, ships, (jnp.zeros(ships.shape), ships), target)
+    orders = Orders(boards.owner[:, None], angle[:, None], sent[:, None])
+    return orders, (sent < ships).sum(axis=1, dtype=jnp.int32)
+
+
+def _for_launches(
+    function: Callable[..., Tables], boards: Board, ships: jax.Array, out: Tables, aim: jax.Array
+) -> Tables:
+    """Write `function(sky, body, aim, ships)` into `out` [B, BODIES], where ships leave."""
+    skies = windows(boards)
+
+    def some(out: Tables, found: sparse.Entries) -> Tables:
+        game, body, _ = found
+        fleets = body, aim[game, body], ships[game, body]
+        results = flight.per_fleet(function, skies, game, *fleets)
+        return jax.tree.map(lambda table, new: table.at[game, body].set(new), out, results)
+
+    return sparse.for_each(ships > 0, some, out)

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import math
 import os
 import select
 import signal
@@ -17,6 +16,8 @@ from pathlib import Path
 from typing import Any
 
 from rtsjax.errors import UserError
+
+from .constants import MAX_MOVES, OFFLINE
 
 WORKER = Path(__file__).with_name("bot_worker.py")
 START_SECONDS = 120.0  # For Python itself to start, which is not the bot's time.
@@ -58,7 +59,7 @@ class BotProcess:
     def __init__(self, file: Path, seed: int, overage: float, stop: threading.Event) -> None:
         self._file, self._overage, self._stop, self._started = file, overage, stop, False
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
-        defaults = dict.fromkeys(THREAD_LIMITS, "1") | {"LITELLM_LOCAL_MODEL_COST_MAP": "True"}
+        defaults = dict.fromkeys(THREAD_LIMITS, "1") | OFFLINE
         self._process: Any = subprocess.Popen(
             [sys.executable, "-P", WORKER, file, str(seed)],
             stdin=subprocess.PIPE,
@@ -124,9 +125,11 @@ def _checked(moves: Any) -> list[list[Any]]:
         return (
             isinstance(move, list)
             and len(move) == 3
-            and all(isinstance(x, int | float) and abs(x) < math.inf for x in move)
+            and all(isinstance(x, int | float) and abs(x) <= 1e308 for x in move)
         )
 
+    if isinstance(moves, list) and len(moves) > MAX_MOVES:
+        raise Failure("INVALID", f"made {len(moves):,} moves, and the limit is {MAX_MOVES:,}")
     if moves is not None and not (isinstance(moves, list) and all(map(is_move, moves))):
         raise Failure("INVALID", f"expected a list of [planet, angle, ships], not {moves!s:.200}")
     return moves or []

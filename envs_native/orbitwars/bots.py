@@ -61,7 +61,8 @@ def scripted(rules: Rules, board: Board, key: jax.Array) -> tuple[jax.Array, jax
     spare = jnp.where(future.owner == board.owner, future.ships, 0).min(axis=0)
     free = (spare >= board.ships) | (future.owner[2] != board.owner) | leaving
     sent = ((attacks | moves) & free) * board.ships
-    return aim.intercept(rules, board, choice, sent), sent
+    pace = flight.speed(sent, rules.ship_speed)
+    return aim.intercept(flight.window(board.sky, board.step), bodies, choice, pace), sent
 
 
 BOTS: dict[str, Bot] = {"random": random, "starter": starter, "scripted": scripted}

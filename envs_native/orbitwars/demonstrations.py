@@ -15,8 +15,9 @@ from rtsjax.env import Shown
 from . import flight, rules
 from .constants import BODIES, SEATS
 from .env import Draw, OrbitWars, opening
-from .episodes import read_episode, resimulate
+from .episodes import read_episode
 from .rules import Board, Orders, Rules
+from .verify import resimulate
 
 
 def demonstrate(env: OrbitWars, path: Path) -> Iterator[Shown]:
@@ -66,7 +67,7 @@ def _launches(boards: Board, actions: list[Any]) -> tuple[Orders, np.ndarray, np
 @jax.jit(static_argnums=0)
 def _show(env: OrbitWars, before: Board, after: Board, orders: Orders) -> tuple:
     zero = jnp.zeros(1, jnp.int32)
-    state = opening(before, None, Draw(zero, before.players, play_out=zero == 0))
+    state = opening(before, None, Draw(zero, zero, play_out=zero == 0))
     over = jax.vmap(lambda board: rules.over(env.rules, board))(after)
-    _, outcome = jax.vmap(env._judge)(state, after, over, jax.vmap(rules.places)(after), {})
+    _, outcome = jax.vmap(env.judge)(state, after, over, jax.vmap(rules.places)(after), {})
     return env.observe(before), env.translate(state, state._replace(orders=orders)), outcome

@@ -8,13 +8,12 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from envs_native import sparse
 from rtsjax.env import Env, Head, Observation, Outcome, Settings, Spec
 from rtsjax.errors import check
 
-from . import aim, features, flight, maps, rules
+from . import aim, features, maps, rules
 from .bots import BOTS
-from .constants import BODIES, SEATS
+from .constants import BODIES, SEATS, SETTINGS
 from .rules import Board, Orders, Rules
 
 # Most random launches waste ships, so a policy that starts from those learns never to launch.
@@ -80,9 +79,8 @@ class OrbitWars(Env):
     cut: Cut = field(default_factory=Cut)
 
     def __post_init__(self) -> None:
-        check("env.episode_steps", self.episode_steps, 2, 100_000)
-        check("env.ship_speed", self.ship_speed, 0.1, 100)
-        check("env.comet_speed", self.comet_speed, 0.5, 100)
+        for key, (_, lowest, highest) in SETTINGS.items():
+            check(f"env.{key}", getattr(self, key), lowest, highest)
         check("env.fleet_capacity", self.fleet_capacity, 1, 65_536)
         check("env.four_player_share", self.four_player_share, 0, 1)
         check("env.targets", self.targets, 1, BODIES - 1)
@@ -144,7 +142,7 @@ class OrbitWars(Env):
             jax.vmap(partial(rules.over, self.rules))(board),
             jax.vmap(rules.places)(board),
         )
-        after, outcome = jax.vmap(self._judge)(state, board, over, place, stats)
+        after, outcome = jax.vmap(self.judge)(state, board, over, place, stats)
         after = after._replace(orders=orders._replace(ships=(events.row >= 0) * orders.ships))
 
         def restart(after: State, done: jax.Array = state.done) -> State:
@@ -164,7 +162,7 @@ class OrbitWars(Env):
             bins = jnp.round(angle * (self.angle_bins / (2 * jnp.pi))).astype(jnp.int32)
             choice = 1 + bins % self.angle_bins
         else:
-            end = self._destinations(boards, angle, ships)
+            end = aim.destinations(self.rules, boards, angle, ships)
             choice = jnp.where(end < BODIES, 1 + end, -1)
         sent = jnp.ceil(boards.ships[..., None] * jnp.array(self.shares))
         columns = [choice, abs(sent - ships[..., None]).argmin(axis=-1)][: len(self.spec.heads)]
@@ -197,18 +195,6 @@ class OrbitWars(Env):
         angle = choice.astype(float) * (2 * jnp.pi / self.angle_bins)
         orders = Orders(boards.owner[:, None], angle[:, None], ships[:, None])
         return orders, jnp.zeros_like(boards.step)
-
-    def _destinations(self, boards: Board, angle: jax.Array, ships: jax.Array) -> jax.Array:
-        """How the flight from each body [B, BODIES] would end."""
-        pace = flight.speed(ships, self.ship_speed)
-        courses = jax.vmap(flight.depart)(boards.sky, boards.step, angle, pace)
-
-        def fly(ends: jax.Array, game: jax.Array, body: jax.Array) -> jax.Array:
-            course = jax.tree.map(lambda leaf: leaf[game, body], courses)
-            end, _ = flight.fates(boards.sky, boards.step, game, course, boards.step[game])
-            return ends.at[game, body].set(end)
-
-        return sparse.for_each(ships > 0, fly, 0 * ships, sparse.chunk_size(len(ships)))
 
     def _all_orders(
         self, boards: Board, action: jax.Array, keys: jax.Array, settings: Settings
@@ -247,7 +233,7 @@ class OrbitWars(Env):
         boards = jax.vmap(rules.start, (0, 0, None))(chosen, draw.players, self.fleet_capacity)
         return opening(boards, chosen.comets, draw)
 
-    def _judge(
+    def judge(
         self, before: State, board: Board, over: jax.Array, place: jax.Array, stats: dict[str, Any]
     ) -> tuple[State, Outcome]:
         """One game's turn, given whether the rules ended it and how they rank its players."""

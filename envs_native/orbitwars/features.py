@@ -9,12 +9,11 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from rtsjax.arrays import barrier, fold, interleave, pick
+from rtsjax.arrays import barrier, fold, interleave, pick, running
 from rtsjax.env import Observation
 
 from . import aim, flight, rules
 from .constants import BODIES, CENTRE, COMET_PATH, SEATS
-from .flight import FLYING
 from .forecast import Forecast, forecast
 from .rules import HORIZON, Board, Rules
 
@@ -26,18 +25,17 @@ class Survey(NamedTuple):
 
     future: Forecast
     routes: aim.Routes  # Only those of owned bodies with ships are clear.
-    reach: jax.Array  # float32 [SEATS, BODIES, 1 + HORIZON]: garrisons that could be there by then
+    reach: jax.Array  # int32 [1 + HORIZON, SEATS, BODIES]: garrisons that could be there by then
     distance: jax.Array  # float [BODIES, BODIES]
 
 
 def survey(config: Rules, board: Board, targets: int) -> Survey:
     target, turns, clear = aim.routes(config, board, targets)
     clear &= (board.owner >= 0) & (board.ships > 0)
-    cell = (jnp.maximum(board.owner, 0) * BODIES + target) * (1 + HORIZON) + turns
-    sent = jnp.zeros(SEATS * BODIES * (1 + HORIZON), jnp.float32)
-    sent = sent.at[cell].add((clear * board.ships).astype(jnp.float32), mode="promise_in_bounds")
-    by_then = jnp.tri(1 + HORIZON, dtype=jnp.float32).T
-    reach = jnp.matmul(sent.reshape(SEATS, BODIES, -1), by_then, precision="highest")
+    cell = (turns * SEATS + jnp.maximum(board.owner, 0)) * BODIES + target
+    sent = jnp.zeros((1 + HORIZON) * SEATS * BODIES, jnp.int32)
+    sent = sent.at[cell].add(clear * board.ships, mode="promise_in_bounds")
+    reach = running([*sent.reshape(-1, SEATS, BODIES)])
     x, y = barrier(flight.positions(board.sky, board.step))
     distance = jnp.sqrt((x - x[:, None]) ** 2 + (y - y[:, None]) ** 2)
     return Survey(forecast(board), aim.Routes(target, turns, clear), reach, distance)
@@ -96,7 +94,7 @@ def _bodies(config: Rules, board: Board, view: Survey) -> Features:
     held = future.owner == owner
     spare = fold(jnp.minimum, jnp.where(held, future.ships, 0))
     falls = fold(jnp.minimum, jnp.where(held, aim.NEVER, jnp.arange(1 + HORIZON)[:, None]))
-    friends, foes = sides(list(future.landed[-1, :, :BODIES]), owner)
+    friends, foes = sides(list(future.coming[0]), owner)
 
     # Rows are the neighbours, as they will be once the fleets in flight have landed.
     others = flight.present(board.sky, board.step)[:, None] & ~jnp.eye(BODIES, dtype=bool)
@@ -130,7 +128,7 @@ def _bodies(config: Rules, board: Board, view: Survey) -> Features:
         "all_spare": spare >= ships,
     }
     for k in (4, 8, 14):
-        support, threat = sides(list(view.reach[..., k]), owner)
+        support, threat = sides(list(view.reach[k]), owner)
         features[f"threat_{k}"] = _size(threat)
         features[f"support_{k}"] = _size(support)
         features[f"safety_{k}"] = _edge(held[k] * future.ships[k], threat)
@@ -186,25 +184,17 @@ class Landing(NamedTuple):
 def landing(board: Board, view: Survey) -> Landing:
     (target, turns, _), future = view.routes, view.future
 
-    def by_side(table: jax.Array, cell: jax.Array, stride: int) -> tuple[jax.Array, jax.Array]:
-        seats = jnp.arange(SEATS, dtype=jnp.int32)[:, None, None]
-        return sides(list(pick(table, cell + stride * seats)), board.owner)
+    def by_side(table: jax.Array, when: jax.Array) -> tuple[jax.Array, jax.Array]:
+        own = pick(table, (when * SEATS + jnp.maximum(board.owner, 0)) * BODIES + target)
+        return own, pick(fold(jnp.add, table.swapaxes(0, 1)), when * BODIES + target) - own
 
-    def landed(when: jax.Array | int) -> tuple[jax.Array, jax.Array]:
-        return by_side(future.landed, when * SEATS * FLYING + target, FLYING)
-
-    def reach(when: jax.Array) -> tuple[jax.Array, jax.Array]:
-        return by_side(view.reach, target * (1 + HORIZON) + when, BODIES * (1 + HORIZON))
-
-    (friends, foes), (friends_first, foes_first) = landed(HORIZON), landed(turns)
     return barrier(
         Landing(
             pick(future.owner, turns * BODIES + target),
             pick(future.ships, turns * BODIES + target),
-            friends - friends_first,
-            foes - foes_first,
-            *reach(turns - 1),
-            counter=reach(jnp.minimum(turns + 5, HORIZON))[1],
+            *by_side(future.coming, turns),
+            *by_side(view.reach, turns - 1),
+            counter=by_side(view.reach, jnp.minimum(turns + 5, HORIZON))[1],
         )
     )
 

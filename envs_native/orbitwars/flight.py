@@ -1,11 +1,12 @@
 """Geometry: where bodies will be, and how a fleet's flight ends. The sun is the origin."""
 
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 
-from rtsjax.arrays import barrier
+from rtsjax.arrays import barrier, pick
 
 from .constants import BODIES, CENTRE, LAUNCH_GAP, PLANETS, SUN_RADIUS
 
@@ -13,6 +14,11 @@ WINDOW = 24  # Turns of a flight that are worked out at a time.
 
 # A flight ends on a body, in the sun or off the edge, or it outlasts the window.
 SUN, EDGE, FLYING = BODIES, BODIES + 1, BODIES + 2
+ENDS = FLYING + 1
+ALL = slice(None)
+
+Point = tuple[jax.Array, jax.Array]
+Result = TypeVar("Result")
 
 
 class Sky(NamedTuple):
@@ -37,6 +43,33 @@ class Course(NamedTuple):
     vy: jax.Array
 
 
+class Window(NamedTuple):
+    """The sky of the `WINDOW` turns from `step`, in few arrays, as each fleet takes a copy."""
+
+    step: jax.Array
+    bodies: jax.Array  # float [4, BODIES]: the sky's x, y, radius and orbits
+    motion: jax.Array  # float [5, 1 + WINDOW]: `_motion`, and 1 while the comets are there
+
+    def positions(self, turns: slice, bodies: Any = ALL) -> tuple[jax.Array, jax.Array]:
+        """x and y, [turns, bodies], counting turns from `step`."""
+        x, y, _, orbits = self.bodies[:, bodies]
+        return _place(x, y, orbits > 0, is_comet()[bodies], self.motion[:4, turns])
+
+    def present(self, turns: slice, bodies: Any = ALL) -> jax.Array:
+        comets = self.motion[4, turns, None] > 0
+        return (self.radius[bodies] > 0) & (~is_comet()[bodies] | comets)
+
+    @property
+    def radius(self) -> jax.Array:
+        return self.bodies[2]
+
+
+def window(sky: Sky, step: jax.Array) -> Window:
+    steps = step + jnp.arange(1 + WINDOW, dtype=jnp.int32)
+    motion = jnp.stack([*_motion(sky, steps), present(sky, steps)[:, -1]])
+    return barrier(Window(step, jnp.stack([sky.x, sky.y, sky.radius, sky.orbits]), motion))
+
+
 def is_comet() -> jax.Array:
     return jnp.arange(BODIES) >= PLANETS
 
@@ -49,11 +82,24 @@ def present(sky: Sky, steps: jax.Array) -> jax.Array:
 
 def positions(sky: Sky, steps: jax.Array) -> tuple[jax.Array, jax.Array]:
     """x and y, [..., BODIES], at the given steps. A comet rests at the end of its path."""
-    angle = sky.spin * jnp.maximum(steps - 1, 0)[..., None]  # Nothing moves in the first turn.
-    comet = sky.comet_path[jnp.clip(steps - sky.comet_start, 0, sky.comet_length - 1)]
-    real = jnp.where(is_comet(), comet[..., :1], jnp.where(sky.orbits, jnp.cos(angle), 1))
-    imaginary = jnp.where(is_comet(), comet[..., 1:], jnp.where(sky.orbits, jnp.sin(angle), 0))
-    return sky.x * real - sky.y * imaginary, sky.x * imaginary + sky.y * real
+    return _place(sky.x, sky.y, sky.orbits, is_comet(), _motion(sky, steps))
+
+
+def _motion(sky: Sky, steps: jax.Array) -> tuple[jax.Array, ...]:
+    """The complex numbers that multiply an orbiting planet's place, and a comet's."""
+    angle = sky.spin * jnp.maximum(steps - 1, 0)  # Nothing moves in the first turn.
+    age = jnp.clip(steps - sky.comet_start, 0, jnp.maximum(sky.comet_length - 1, 0))
+    comet = pick(sky.comet_path, 2 * age), pick(sky.comet_path, 2 * age + 1)
+    return barrier((jnp.cos(angle), jnp.sin(angle), *comet))
+
+
+def _place(
+    x: jax.Array, y: jax.Array, orbits: jax.Array, comet: jax.Array, motion: Iterable[jax.Array]
+) -> tuple[jax.Array, jax.Array]:
+    cos, sin, comet_x, comet_y = (part[..., None] for part in motion)
+    real = jnp.where(comet, comet_x, jnp.where(orbits, cos, 1))
+    imaginary = jnp.where(comet, comet_y, jnp.where(orbits, sin, 0))
+    return x * real - y * imaginary, x * imaginary + y * real
 
 
 def speed(ships: jax.Array, top: float) -> jax.Array:
@@ -61,54 +107,52 @@ def speed(ships: jax.Array, top: float) -> jax.Array:
     return jnp.minimum(1 + (top - 1) * size * jnp.sqrt(size), top)
 
 
-def depart(sky: Sky, step: jax.Array, angle: jax.Array, pace: jax.Array) -> Course:
-    """The course of a fleet from each body. `angle` and `pace` are [..., BODIES]."""
-    x, y = positions(sky, step)
-    cos, sin, height = jnp.cos(angle), jnp.sin(angle), sky.radius + LAUNCH_GAP
-    return Course(x + cos * height, y + sin * height, cos * pace, sin * pace)
+def depart(sky: Window, body: jax.Array, angle: jax.Array, pace: jax.Array) -> Course:
+    """The course of one fleet that leaves `body`."""
+    x, y = (part[0, 0] for part in sky.positions(slice(1), body[None]))
+    cos, sin, height = jnp.cos(angle), jnp.sin(angle), sky.radius[body] + LAUNCH_GAP
+    return barrier(Course(x + cos * height, y + sin * height, cos * pace, sin * pace))
 
 
-def closest(x0: jax.Array, y0: jax.Array, x1: jax.Array, y1: jax.Array) -> jax.Array:
-    """The squared distance from the origin to the segment between two points."""
+def passes(start: Point, end: Point, radius: Any, within: Callable = jnp.less_equal) -> jax.Array:
+    """Whether a segment comes within `radius` of the origin. XLA would not fuse a division."""
+    (x0, y0), (x1, y1), limit = start, end, radius * radius
     dx, dy = x1 - x0, y1 - y0
-    along = jnp.clip(-(x0 * dx + y0 * dy) / jnp.maximum(dx * dx + dy * dy, 1e-12), 0, 1)
-    return (x0 + along * dx) ** 2 + (y0 + along * dy) ** 2
+    length, along, across = dx * dx + dy * dy, -(x0 * dx + y0 * dy), x0 * dy - y0 * dx
+    between = (along > 0) & (along < length) & within(across * across, limit * length)
+    return between | within(x0 * x0 + y0 * y0, limit) | within(x1 * x1 + y1 * y1, limit)
 
 
-def fate(sky: Sky, step: jax.Array, course: Course, born: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """Follow one fleet through the `WINDOW` turns from `step`.
+def burns(start: Point, end: Point) -> jax.Array:
+    return passes(start, end, SUN_RADIUS, jnp.less)
+
+
+def fate(sky: Window, course: Course, born: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Follow one fleet through the window.
 
     Returns how its flight ends and in which turn, or FLYING and the last turn looked at.
     Within a turn, the first body in list order counts, then the edge, then the sun.
     """
-    turns = step + jnp.arange(WINDOW, dtype=jnp.int32)
-
-    # From each body to the fleet, at the start of each turn and at the end of the last.
-    steps = step + jnp.arange(WINDOW + 1, dtype=jnp.int32)
-    x, y = course.x + (steps - born) * course.vx, course.y + (steps - born) * course.vy
-    body_x, body_y = positions(sky, steps)
-    dx, dy = barrier((x[:, None] - body_x, y[:, None] - body_y))
+    ages, before, after = sky.step - born + jnp.arange(1 + WINDOW), slice(-1), slice(1, None)
+    x, y = barrier((course.x + ages * course.vx, course.y + ages * course.vy))
+    x0, y0, x1, y1 = x[before, None], y[before, None], x[after, None], y[after, None]
+    (bx0, by0), (bx1, by1) = sky.positions(before), sky.positions(after)
     # Kaggle takes a body left of the board for one that has not been placed yet.
-    solid = present(sky, turns) & (body_x[:-1] >= -CENTRE)
-    hit = solid & (closest(dx[:-1], dy[:-1], dx[1:], dy[1:]) <= sky.radius**2)
-    body = (
-        jnp.where(hit, jnp.arange(BODIES, dtype=jnp.float32), FLYING).min(axis=1).astype(jnp.int32)
-    )
-    x0, y0, x1, y1 = x[:-1], y[:-1], x[1:], y[1:]
-    on_board = (jnp.abs(x1) <= CENTRE) & (jnp.abs(y1) <= CENTRE)
-    lost = jnp.where(
-        on_board, jnp.where(closest(x0, y0, x1, y1) < SUN_RADIUS**2, SUN, FLYING), EDGE
-    )
-    end = jnp.minimum(body, lost.astype(jnp.int32))
-    last = jnp.where(end < FLYING, turns, turns[-1]).min()
-    return end[last - step], last
+    solid = sky.present(before) & (bx0 >= -CENTRE)
+    hit = solid & passes((x0 - bx0, y0 - by0), (x1 - bx1, y1 - by1), sky.radius)
+    # One number orders the events by turn and then by end. XLA reduces floats fastest.
+    turns, never = ENDS * jnp.arange(WINDOW, dtype=jnp.float32)[:, None], ENDS * WINDOW - 1
+    landing = jnp.where(hit, turns + jnp.arange(BODIES, dtype=jnp.float32), never).min()
+    burnt = jnp.where(burns((x0, y0), (x1, y1)), turns + SUN, never)
+    lost = jnp.where((abs(x1) <= CENTRE) & (abs(y1) <= CENTRE), burnt, turns + EDGE).min()
+    turn, end = jnp.divmod(jnp.minimum(landing, lost).astype(jnp.int32), ENDS)
+    return end, sky.step + turn
 
 
-def fates(
-    skies: Sky, steps: jax.Array, game: jax.Array, course: Course, born: jax.Array
-) -> tuple[jax.Array, jax.Array]:
-    """`fate` for many fleets, each in its `game` of a batch."""
-    alone = len(steps) == 1  # Then the bodies are placed once, and not for every fleet.
-    sky, step = jax.tree.map(lambda leaf: leaf[0 if alone else game], (skies, steps))
-    axis = None if alone else 0
-    return jax.vmap(fate, (axis, axis, 0, 0))(sky, step, course, born)
+def per_fleet(
+    function: Callable[..., Result], skies: Window, game: jax.Array, *fleets: Any
+) -> Result:
+    """Map `function(sky, ...)` over fleets, each in its `game` of a batch."""
+    alone = len(skies.step) == 1  # Then the bodies are placed once, and not for every fleet.
+    sky = jax.tree.map(lambda leaf: leaf[0 if alone else game], skies)
+    return jax.vmap(function, (None if alone else 0, *[0] * len(fleets)))(sky, *fleets)

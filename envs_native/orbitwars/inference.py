@@ -1,7 +1,6 @@
 """From what Kaggle tells a player to its launches: the function that a submission traces."""
 
 import copy
-from types import SimpleNamespace
 from typing import NamedTuple
 
 import jax
@@ -34,7 +33,7 @@ class Choice(NamedTuple):
 def rebuild(positions: Position, chunk: int | None = None) -> Board:
     """A batch of boards, whose calendars are booked as the rules would have booked them."""
     boards = jax.vmap(_board)(positions)
-    return rules.settle(boards, boards.fleets.until >= 0, chunk)
+    return rules.settle(boards, rules.windows(boards), boards.fleets.until >= 0, chunk)
 
 
 def _board(position: Position) -> Board:
@@ -72,8 +71,7 @@ def _board(position: Position) -> Board:
 
 def blank_memory(network: Network) -> np.ndarray:
     """What one game starts from. Passing None instead would cost a second compilation."""
-    view: Tree = SimpleNamespace(seated=np.zeros((1, 1, SEATS)))
-    memory = network.blank_memory(view)
+    memory = network.memory_for((1, 1, SEATS))
     return np.zeros((1, 0), np.float32) if memory is None else np.asarray(memory)
 
 

@@ -22,7 +22,7 @@ from . import flight
 from .bot_process import BotProcess, Failure, locate
 from .bots import BOTS
 from .env import OrbitWars
-from .episodes import write_episode
+from .episodes import kaggle_configuration, write_episode
 from .inference import blank_memory
 from .kaggle import Game, Moves
 from .rules import Board
@@ -42,15 +42,7 @@ class Host:
     ) -> None:
         self.env, self.stop = env, threading.Event()
         self._temperature, self._overage = np.float32(temperature), overage_seconds
-        self.configuration = {
-            "episodeSteps": env.episode_steps,
-            "actTimeout": turn_seconds,
-            "agentTimeout": 2,
-            "runTimeout": 1200,
-            "shipSpeed": env.ship_speed,
-            "cometSpeed": env.comet_speed,
-            "seed": None,
-        }
+        self.configuration = kaggle_configuration(env.rules) | {"actTimeout": turn_seconds}
         with ExitStack() as stack:
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
             self._agents = [

@@ -6,18 +6,17 @@ comets appear, and when they fly for longer than the window that was searched.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 
 from envs_native import sparse
-from rtsjax.arrays import barrier
 
 from . import flight
 from .constants import BODIES, COMET_PATH, COMET_STEPS, SEATS
-from .flight import FLYING, WINDOW, Course, Sky
+from .flight import FLYING, WINDOW, Course, Sky, Window
 from .maps import QUARTERS, Comets, Map
 
 HORIZON = 20  # The calendar is complete for this many turns ahead.
@@ -45,7 +44,6 @@ class Board(NamedTuple):
     """One game, as every player can see it."""
 
     step: jax.Array  # int32
-    players: jax.Array  # int32: 2 or 4
     sky: Sky
     owner: jax.Array  # int32 [BODIES]: -1 if neutral or absent
     ships: jax.Array  # int32 [BODIES]
@@ -79,7 +77,6 @@ def start(level: Map, players: jax.Array, capacity: int) -> Board:
     zero = jnp.int32(0)
     return Board(
         step=zero,
-        players=jnp.asarray(players, jnp.int32),
         sky=Sky(
             x=jnp.append(level.offset[:, 0], QUARTERS.real),
             y=jnp.append(level.offset[:, 1], QUARTERS.imag),
@@ -107,12 +104,16 @@ def no_fleets(capacity: int) -> Fleets:
 def step(rules: Rules, boards: Board, comets: Comets, orders: Orders) -> tuple[Board, Events]:
     """Play one turn of a batch of games. `comets` are the spawns that players cannot see yet."""
     boards, spawned = jax.vmap(_spawn)(boards, comets)
-    boards, row, overflow = jax.vmap(lambda *game: _launch(rules, *game))(boards, orders)
-    fleets, now = boards.fleets, boards.step[:, None]
+    fleets, now, skies = boards.fleets, boards.step[:, None], windows(boards)
     unsure = (fleets.end == FLYING) & (fleets.until < now + HORIZON)
-    boards = settle(boards, (fleets.until >= now) & (unsure | spawned[:, None]))
+    boards = settle(boards, skies, (fleets.until >= now) & (unsure | spawned[:, None]))
+    boards, row, overflow = _launch(rules, boards, skies, orders)
     boards, captures, lost = jax.vmap(_advance)(boards)
     return boards, Events(row, overflow, captures, lost[:, 0], lost[:, 1])
+
+
+def windows(boards: Board) -> Window:
+    return jax.vmap(flight.window)(boards.sky, boards.step)
 
 
 def _spawn(board: Board, comets: Comets) -> tuple[Board, jax.Array]:
@@ -127,60 +128,68 @@ def _spawn(board: Board, comets: Comets) -> tuple[Board, jax.Array]:
     return board._replace(sky=sky, ships=ships), spawned
 
 
-def _launch(rules: Rules, board: Board, orders: Orders) -> tuple[Board, jax.Array, jax.Array]:
+def _legal(board: Board, orders: Orders) -> jax.Array:
     def withdraw(garrison: jax.Array, ships: jax.Array) -> tuple[jax.Array, jax.Array]:
         legal = (ships > 0) & (ships <= garrison)  # An overdraw is ignored, not clamped.
         return garrison - legal * ships, legal
 
     owned = (orders.player == board.owner) & (board.owner >= 0)
-    _, legal = lax.scan(withdraw, board.ships, owned * orders.ships)
-    fleets, capacity = board.fleets, len(board.fleets.until)
-    rank = jnp.cumsum(legal.ravel(), dtype=jnp.int32) - 1
-    row = sparse.nth_true(fleets.until < board.step, rank).reshape(legal.shape)
-    launched = legal & (row < capacity)
-    row = jnp.where(launched, row, capacity)
-
-    pace = flight.speed(orders.ships, rules.ship_speed)
-    course = barrier(flight.depart(board.sky, board.step, orders.angle, pace))
-    cargo = jnp.stack(jnp.broadcast_arrays(board.owner, orders.ships, board.step), axis=-1)
-    sent = (launched * orders.ships).sum(axis=0, dtype=jnp.int32)
-    board = board._replace(
-        ships=board.ships - sent,
-        flying=board.flying + by_seat(sent, board.owner),
-        fleets=Fleets(
-            fleets.course.at[row].set(jnp.stack(course, axis=-1)),
-            fleets.cargo.at[row].set(cargo),
-            fleets.end.at[row].set(FLYING),
-            fleets.until.at[row].set(board.step),
-        ),
-    )
-    return board, jnp.where(launched, row, -1), (legal & ~launched).sum(dtype=jnp.int32)
+    return lax.scan(withdraw, board.ships, owned * orders.ships)[1]
 
 
-def settle(boards: Board, which: jax.Array, chunk: int | None = None) -> Board:
-    """Work out the fate of the fleets in `which` [B, capacity], and rebook their arrivals."""
+def _launch(
+    rules: Rules, boards: Board, skies: Window, orders: Orders
+) -> tuple[Board, jax.Array, jax.Array]:
+    legal, (games, capacity) = jax.vmap(_legal)(boards, orders), boards.fleets.until.shape
+    free = sparse.pack(boards.fleets.until < boards.step[:, None])
+
+    def send(carry: tuple[Any, ...], found: sparse.Entries) -> tuple[Any, ...]:
+        (fleets, arrivals, garrisons, flying, rows), (game, cell, rank) = carry, found
+        owner, angle, ships = (part.reshape(games, -1)[game, cell] for part in orders)
+        body, now, row = cell % BODIES, boards.step[game], sparse.nth_true(free, game, rank)
+        pace = flight.speed(ships, rules.ship_speed)
+        course = flight.per_fleet(flight.depart, skies, game, body, angle, pace)
+        end, until = flight.per_fleet(flight.fate, skies, game, course, now)
+        new = Fleets(jnp.stack(course, axis=1), jnp.stack([owner, ships, now], axis=1), end, until)
+        game = jnp.where(row < capacity, game, games)  # With the table full, nothing is written.
+        return (
+            jax.tree.map(lambda table, new: table.at[game, row].set(new), fleets, new),
+            _book(arrivals, game, owner, end, until, ships),
+            garrisons.at[game, body].add(-ships),
+            flying.at[game, owner].add(ships),
+            rows.at[game, cell].set(row),
+        )
+
+    wanted = legal.reshape(games, -1)
+    carry: tuple[Any, ...] = boards.fleets, boards.arrivals, boards.ships, boards.flying
+    carry += (jnp.full(wanted.shape, -1, jnp.int32),)
+    fleets, arrivals, ships, flying, rows = sparse.for_each(wanted, send, carry)
+    boards = boards._replace(fleets=fleets, arrivals=arrivals, ships=ships, flying=flying)
+    return boards, rows.reshape(legal.shape), (wanted & (rows < 0)).sum(axis=1, dtype=jnp.int32)
+
+
+def settle(boards: Board, skies: Window, which: jax.Array, chunk: int | None = None) -> Board:
+    """Work out the fate of the fleets in `which` [B, capacity] again, and rebook their arrivals."""
     fleets = boards.fleets
 
-    def rebook(carry: tuple[jax.Array, ...], game: jax.Array, row: jax.Array) -> tuple:
-        ends, untils, arrivals = carry
-        old = (
-            game,
-            fleets.until[game, row] % WINDOW,
-            fleets.cargo[game, row, 0],
-            fleets.end[game, row],
-        )
-        owner, ships, born = fleets.cargo[game, row].T
+    def rebook(carry: tuple[jax.Array, ...], found: sparse.Entries) -> tuple[jax.Array, ...]:
+        (ends, untils, arrivals), (game, row, _) = carry, found
         course = Course(*fleets.course[game, row].T)
-        end, until = flight.fates(boards.sky, boards.step, game, course, born)
-        # FLYING lies past the calendar's last column, so it books nothing.
-        arrivals = arrivals.at[old].add(-ships)
-        arrivals = arrivals.at[game, until % WINDOW, owner, end].add(ships)
+        owner, ships, born = fleets.cargo[game, row].T
+        end, until = flight.per_fleet(flight.fate, skies, game, course, born)
+        arrivals = _book(arrivals, game, owner, ends[game, row], untils[game, row], -ships)
+        arrivals = _book(arrivals, game, owner, end, until, ships)
         return ends.at[game, row].set(end), untils.at[game, row].set(until), arrivals
 
     carry: tuple[jax.Array, ...] = (fleets.end, fleets.until, boards.arrivals)
-    chunk = chunk or sparse.chunk_size(len(which))
     end, until, arrivals = sparse.for_each(which, rebook, carry, chunk)
     return boards._replace(fleets=fleets._replace(end=end, until=until), arrivals=arrivals)
+
+
+def _book(arrivals: jax.Array, *fleets: jax.Array) -> jax.Array:
+    """FLYING lies past the calendar's last column, so it books nothing."""
+    game, owner, end, until, ships = fleets
+    return arrivals.at[game, until % WINDOW, owner, end].add(ships)
 
 
 def _advance(board: Board) -> tuple[Board, jax.Array, jax.Array]:

@@ -18,12 +18,12 @@ from rtsjax import portable
 from rtsjax.arena.agreement import Agreement, compare
 from rtsjax.arena.match import Fixture
 from rtsjax.errors import UserError
+from rtsjax.exports import check_adapter, named_weights, versions
 from rtsjax.nets.network import Network
 from rtsjax.nets.weights import split
 from rtsjax.policy import Policy
 from rtsjax.portable.quantize import save_weights
 from rtsjax.portable.trace import trace
-from rtsjax.store.formats import check_adapter, named_weights, versions
 
 from . import inference, observation
 from .constants import BODIES

@@ -1,13 +1,14 @@
-"""What the framework's commands may ask of Orbit Wars: see `rtsjax.env.Tools`."""
+"""What the framework's commands may ask of Orbit Wars: see `rtsjax.tools.Tools`."""
 
 from pathlib import Path
 
-from rtsjax.files import read_json
+from rtsjax.files import mentions
 
 from .demonstrations import demonstrate
-from .episodes import MAX_BYTES, MAX_VALUES, save_replay, verify_replay
+from .episodes import GAME, save_replay
 from .outside import play_outside
 from .submission import write_submission
+from .verify import verify_replay
 from .viewer import view_replays
 
 # Several times the fleets that policies or bots keep in flight, so that no launch is dropped.
@@ -28,5 +29,4 @@ __all__ = [
 
 
 def recognises(path: Path) -> bool:
-    data = read_json(path, MAX_BYTES, MAX_VALUES)
-    return isinstance(data, dict) and bool(data.keys() & {"name", "steps"})
+    return mentions(path, GAME, "configuration", "steps")

@@ -15,8 +15,9 @@ import jax
 import numpy as np
 from tqdm import tqdm
 
-from .episodes import Episode, read_episode, resimulate, result
+from .episodes import Episode, read_episode, result
 from .rules import Board, Rules
+from .verify import resimulate
 
 if TYPE_CHECKING:
     from rtsjax.policy import Policy
@@ -89,7 +90,7 @@ def _judge(policy: "Policy", rules: Rules) -> Judge:
     def judge(boards: Board, memory: Any) -> dict[str, jax.Array]:
         view = observe(boards)
         if memory is None:
-            memory = policy.network.blank_memory(view._replace(seated=view.seated[0]))
+            memory = policy.network.memory_for(view.seated.shape[1:])
         return rate(policy.params, view, memory)
 
     return judge

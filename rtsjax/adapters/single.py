@@ -5,9 +5,10 @@ from typing import Any
 
 import gymnasium
 
-from rtsjax.env import Spec
+from rtsjax.arena.tournament import find
+from rtsjax.env import Env
 from rtsjax.errors import UserError, check_choice
-from rtsjax.policy import Policy, load
+from rtsjax.policy import Policy
 
 from . import observations, spaces
 from .table import Table
@@ -31,7 +32,7 @@ class OneSeat(gymnasium.Env):
                 f"opponents must be one for all other seats, or a list of {len(others)}, "
                 f"not of {len(opponents)}."
             )
-        drivers = {opponent: _find(opponent, table.spec) for opponent in dict.fromkeys(opponents)}
+        drivers = {opponent: _find(opponent, table.env) for opponent in dict.fromkeys(opponents)}
         for player, opponent in zip(others, opponents, strict=True):
             table.seat(player, drivers[opponent])
         self._table, self._seat = table, seat
@@ -53,16 +54,12 @@ class OneSeat(gymnasium.Env):
         self._table.close()
 
 
-def _find(opponent: Any, spec: Spec) -> Policy | str:
+def _find(opponent: Any, env: Env) -> Policy | str:
     if opponent is None:
-        if not spec.bots:
-            raise UserError(f"{spec.game} has no built-in bot. Give a policy as opponents.")
-        return spec.bots[0]
-    if isinstance(opponent, Policy) or opponent in spec.bots:
-        return opponent
-    name = str(opponent)
-    if not name or not (Path(name).expanduser().exists() or name.startswith("pretrained:")):
-        raise UserError(
-            f"opponents: {name!r} is neither a policy nor a built-in bot ({', '.join(spec.bots)})."
-        )
-    return load(name)
+        if not env.spec.bots:
+            raise UserError(f"{env.spec.game} has no built-in bot. Give a policy as opponents.")
+        return env.spec.bots[0]
+    agent = opponent if isinstance(opponent, Policy) else find(str(opponent), env, "opponents")
+    if isinstance(agent, Path):
+        raise UserError(f"opponents: {agent} is an agent file. Name a policy or a built-in bot.")
+    return agent

@@ -44,7 +44,7 @@ class Rules:
     phase_updates: int = 50  # A learner's own updates from one snapshot to the next, at most.
     threshold: float = 0.7  # It may come early, after win rates above this against all that count.
     min_games: int = 30  # A win rate counts as a half until it rests on so many games.
-    reset_to: str = "prior"  # Where exploiters go back to: the start, or a `main`'s last snapshot.
+    reset_to: str = START  # Where exploiters go back to: the start, or a `main`'s last snapshot.
     reset_chance: float = 0.25  # A league exploiter's. A main exploiter always goes back.
     loaded: int = 16  # The opponents of one architecture that a learner's games can have at once.
     max_snapshots: int = 100  # Past this, the one with the lowest Elo retires.
@@ -56,7 +56,7 @@ class Rules:
             check(f"league.{key}", getattr(self, key), 0, 1)
         for key in ("main_weighting", "exploiter_weighting", "catch_up_weighting"):
             check_choice(f"league.{key}", getattr(self, key), WEIGHTINGS)
-        check_choice("league.reset_to", self.reset_to, ("prior", MAIN))
+        check_choice("league.reset_to", self.reset_to, (START, MAIN))
         check("league.phase_updates", self.phase_updates, 1)
         check("league.min_games", self.min_games, 1)
         check("league.loaded", self.loaded, 2, 1024)

@@ -10,11 +10,13 @@ import jax
 
 from rtsjax import devices
 from rtsjax.config import make_env
-from rtsjax.env import Env, kaggle_tools, tools_of
+from rtsjax.env import Env
 from rtsjax.errors import UserError
 from rtsjax.goals import Goals, read
 from rtsjax.policy import Policy, load
 from rtsjax.pursuit import pursuing
+from rtsjax.store.checkpoints import PRETRAINED
+from rtsjax.tools import kaggle_tools, tools_of
 
 from . import ratings
 from .match import Agent, Arena, Fixture, Result, Weights
@@ -48,7 +50,7 @@ def find(name: str, env: Env, key: str = "agents") -> Policy | Path | str:
     if path.is_file() or (path / "main.py").is_file():
         kaggle_tools(env, f"The agent file {name}")
         return path
-    if not name or not (path.exists() or name.startswith("pretrained:")):
+    if not name or not (path.exists() or name.startswith(PRETRAINED)):
         raise UserError(
             f"{key}: {name!r} is neither a file, a folder nor a built-in bot "
             f"({', '.join(env.bot_names())})."

@@ -9,12 +9,10 @@ from jax.sharding import Mesh
 
 from rtsjax.env import Env, Tree
 from rtsjax.nets.network import Network
-from rtsjax.runs import Eval
+from rtsjax.runs import LAST_BEST, Eval
 
 from .match import Agent, Arena, Fixture, Result, Weights
 from .schedule import fixtures
-
-LAST_BEST = "last_best"
 
 
 class Tracker:
@@ -29,7 +27,7 @@ class Tracker:
         Games end once they are decided, but for those against the last bot that go to `replays`.
         """
         config, env, tools = self._config, self._arena.env, self._arena.env.tools()
-        bots = [b for b in env.spec.bots if b != "random"] if config.bots is None else config.bots
+        bots = env.spec.opponents if config.bots is None else config.bots
         learner, past = (Weights(self._network, p) for p in jax.device_get((params, last_best)))
         opponents: dict[str, Agent] = {**{bot: bot for bot in bots}, LAST_BEST: past}
         seed, rates = self._seed * 2**32 + update, {}

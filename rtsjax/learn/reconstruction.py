@@ -2,16 +2,23 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
+from jax import lax
 from numpy.lib.stride_tricks import sliding_window_view
 
+from rtsjax.devices import AXIS
 from rtsjax.env import Tree
 from rtsjax.nets.autoencoder import Autoencoder, Blocks, combine, separate
 from rtsjax.nets.encoders import Model
 from rtsjax.tiles import BLOCK, FIRST, OWN, PLAYERS, SLOTS, VOID, borders, coasts
+
+from .config import Algo, Schedule
+from .optimizer import optimizer, scheduled
 
 NETWORK = Autoencoder(Model(), "float32")
 WINDOW = 2 * BLOCK - 1  # It holds every crop that contains its middle tile.
@@ -122,4 +129,31 @@ def rates(counts: Counter, structures: Sequence[str]) -> dict[str, float]:
         name: sum(counts[key, "right"] for key in keys) / total
         for name, (keys, whole) in fractions.items()
         if (total := sum(counts[key, whole] for key in keys))
+    }
+
+
+class State(NamedTuple):
+    params: Tree
+    optimizer: Tree
+
+
+def descend(state: State, crops: jax.Array, fraction: jax.Array, rate: Schedule) -> tuple:
+    """A gradient step for each row of `crops`, on one device's share of them."""
+    learning_rate = scheduled(rate, fraction)
+
+    def loss(params: Tree, tiles: jax.Array) -> tuple[jax.Array, dict[str, jax.Array]]:
+        terms = losses(NETWORK.apply({"params": params}, tiles), tiles)  # type: ignore[arg-type]
+        return sum(terms.values()), {f"loss/{name}": term for name, term in terms.items()}  # type: ignore[return-value]
+
+    def step(state: State, tiles: jax.Array) -> tuple[State, dict[str, jax.Array]]:
+        found = jax.value_and_grad(loss, has_aux=True)(state.params, tiles)
+        (total, terms), grads = lax.pmean(found, AXIS)
+        updates, moments = optimizer(Algo(), learning_rate).update(grads, *state[::-1])
+        return State(optax.apply_updates(state.params, updates), moments), terms | {"loss": total}
+
+    state, rows = lax.scan(step, state, crops)
+    row = {name: values.mean() for name, values in rows.items()}
+    return state, row | {
+        "learning_rate": learning_rate,
+        "param_norm": optax.tree.norm(state.params),
     }

@@ -143,10 +143,14 @@ class Network(Layer):
     @nn.nowrap
     def blank_memory(self, view: Observation) -> jax.Array | None:
         """What a policy starts with, or None if it has no core. `view` may be just shapes."""
+        return self.memory_for(view.seated.shape)
+
+    @nn.nowrap
+    def memory_for(self, seats: tuple[int, ...]) -> jax.Array | None:
+        """The same, from the shape of `Observation.seated`."""
         if not self.recurrent:
             return None
-        size = CORES[self.model.core].size(self.model)
-        return jnp.zeros((*view.seated.shape, size), jnp.float32)
+        return jnp.zeros((*seats, CORES[self.model.core].size(self.model)), jnp.float32)
 
     @nn.nowrap
     def initial_params(self, seed: int, view: Observation) -> Tree:

@@ -22,12 +22,18 @@ import numpy as np
 import orbax.checkpoint as ocp
 
 from rtsjax import hosts
-from rtsjax.errors import UserError
-from rtsjax.store.run import CHECKPOINTS, one_line, refuse_newer, writing
+from rtsjax.errors import UserError, one_line
+from rtsjax.files import refuse_newer
+from rtsjax.store.run import CHECKPOINTS
+
+from .outputs import writing
 
 PyTree = Any
 
 FORMAT_VERSION = 1
+PRETRAINED = "pretrained:"  # How the name of a policy that comes with rtsjax begins.
+_SHIPPED = Path(__file__).parents[1] / "pretrained"
+_MAX_JSON_BYTES = 64 * 2**20
 _CHECKSUMS = "checksums.json"
 _TEMPORARY = ".tmp"
 
@@ -44,11 +50,6 @@ class Checkpoints:
     """Saves in the background, keeping the latest `keep` checkpoints and the best one."""
 
     def __init__(self, run: Path, keep: int) -> None:
-        if keep < 2:
-            raise UserError(
-                f"checkpoint.keep is {keep}. Set it to 2 or more, so that a damaged checkpoint "
-                "has one to fall back on."
-            )
         self._folder = run.absolute() / CHECKPOINTS
         if jax.process_index() == 0:
             with writing(self._folder):
@@ -95,11 +96,11 @@ class Checkpoints:
                 self._orbax.save(draft, args=ocp.args.Composite(**args), force=True)
 
     def restore(
-        self, targets: dict[str, PyTree] | Callable[[dict], dict[str, PyTree]]
+        self, targets: Callable[[dict], dict[str, PyTree]]
     ) -> tuple[int, dict[str, PyTree], dict] | None:
         """The newest intact checkpoint as (update, items, meta), or None if none was saved.
 
-        `targets` gives the items' shapes, and may be a function of the meta.
+        `targets` gives the items' shapes, from the meta.
         """
         with self._saving():
             self._orbax.wait_until_finished()
@@ -110,7 +111,7 @@ class Checkpoints:
             except DamagedCheckpoint as error:
                 damaged[checkpoint] = str(error.__cause__)
                 continue
-            shapes = targets(meta) if callable(targets) else targets
+            shapes = targets(meta)
             items = {name: restore_item(checkpoint, name, tree) for name, tree in shapes.items()}
             ocp.multihost.sync_global_processes("rtsjax:restored")
             if damaged and jax.process_index() == 0:
@@ -142,6 +143,11 @@ class Checkpoints:
 
 def find_checkpoint(path: Path) -> Path:
     """A run folder's best checkpoint, else its latest. A checkpoint stands for itself."""
+    if str(path).startswith(PRETRAINED):
+        shipped = {f"{PRETRAINED}{each.name}": each for each in sorted(_SHIPPED.glob("*/"))}
+        if str(path) not in shipped:
+            raise UserError(f"There is no {path}. This release has {', '.join(shipped) or 'none'}.")
+        path = shipped[str(path)]
     path = path.expanduser().absolute()
     try:
         if (path / _CHECKSUMS).exists() or (path / "meta" / "metadata").exists():
@@ -262,14 +268,18 @@ def _reading(checkpoint: Path) -> Iterator[None]:
 
 def _verify(checkpoint: Path, prefix: str = "") -> None:
     for name, checksum in _read_json(checkpoint, _CHECKSUMS).items():
+        if Path(name).is_absolute() or ".." in Path(name).parts:
+            raise ValueError(f"{_CHECKSUMS} names a file outside it")
         if name.startswith(prefix) and _checksum(checkpoint / name) != checksum:
             raise ValueError(f"{name} fails its checksum")
 
 
 def _read_json(checkpoint: Path, name: str) -> dict:
+    if (checkpoint / name).stat().st_size > _MAX_JSON_BYTES:
+        raise ValueError(f"{name} is past the limit of {_MAX_JSON_BYTES >> 20} MiB")
     try:
         value = json.loads((checkpoint / name).read_bytes())
-    except ValueError:
+    except (ValueError, RecursionError):
         value = None
     if not value or not isinstance(value, dict):
         raise ValueError(f"{name} is garbled")

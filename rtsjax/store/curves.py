@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .run import write_atomically
+from .outputs import write_atomically
 
 Points = Sequence[tuple[float, float]]
 

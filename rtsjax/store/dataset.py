@@ -5,7 +5,6 @@ of one NumPy row, or nothing if nobody in that view is playing. A record for eac
 with its rewards and durations. The JSON file is written last, and marks the game as whole.
 """
 
-import dataclasses
 import hashlib
 import json
 import uuid
@@ -19,15 +18,17 @@ import numpy as np
 from array_record.python.array_record_module import ArrayRecordReader, ArrayRecordWriter
 
 from rtsjax import goals
-from rtsjax.env import Shown, Spec
-from rtsjax.errors import UserError
-from rtsjax.files import read_json
+from rtsjax.env import Shown, Spec, of_the_game
+from rtsjax.errors import UserError, one_line
+from rtsjax.files import check_version, read_json
 
-from .run import one_line, refuse_newer, write_atomically, writing
+from .outputs import write_atomically, writing
 
 FORMAT_VERSION = 1
 MARKER, INDEX, SHARD = "rtsjax-cache.json", ".game.json", ".array_record"
 MAX_BYTES, MAX_VALUES = 16 * 2**20, 1_000_000  # Of a JSON file.
+MAX_STEPS, MAX_ROW_BYTES = 1_000_000, 64 * 2**20
+LIMITS = f"{MAX_STEPS:,} steps of {MAX_ROW_BYTES >> 20} MiB each"
 READING = "readahead_buffer_size:0,max_parallelism:1"
 MASK = "masks/"  # How the names of those fields begin.
 
@@ -61,6 +62,12 @@ class Game:
     def dtype(self) -> np.dtype:
         return np.dtype([(name, kind, tuple(shape)) for name, kind, shape in self.fields])
 
+    @property
+    def in_bounds(self) -> bool:
+        spans = all(0 <= first <= end <= self.steps <= MAX_STEPS for first, end in self.spans)
+        rows = 0 < self.dtype.itemsize <= MAX_ROW_BYTES and not self.dtype.hasobject
+        return spans and rows and isinstance(self.stamp, dict) and "spec" in self.stamp
+
     def read(self, view: int, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
         """A view's rows for these steps, and from `start` on [steps, Q, rewards + 1]: its rewards,
         and last how long each step took."""
@@ -87,13 +94,23 @@ def _record(reader: ArrayRecordReader, number: int) -> bytes:
     return reader.read()
 
 
+def _meaning(spec: Spec) -> list[Any]:
+    """What rows are read by. Anything else may change in a later release, and they stay good."""
+    groups = ("entity", "seat", "pair", "grid", "crop", "secret")
+    return [
+        *(spec.game, spec.version, spec.rewards, spec.builds, spec.situations),
+        *(spec.tile_structures, [getattr(spec, f"{group}_features") for group in groups]),
+        [(h.name, h.kind, h.options, h.follows, h.rows, h.picks) for h in spec.heads],
+    ]
+
+
 class Cache:
     """The games in a folder that were made for one env, with its settings as they are."""
 
     def __init__(self, folder: Path, spec: Spec, settings: Mapping[str, Any]) -> None:
         self.folder, self.spec = folder, spec
-        stamp = {f"env.{key}": value for key, value in settings.items() if key != "engines"}
-        stamp |= {"spec": digest(dataclasses.asdict(spec)), "format_version": FORMAT_VERSION}
+        stamp = {f"env.{key}": value for key, value in of_the_game(settings).items()}
+        stamp |= {"spec": digest(_meaning(spec)), "format_version": FORMAT_VERSION}
         self.stamp = json.loads(json.dumps(stamp))
 
     def create(self) -> None:
@@ -109,12 +126,12 @@ class Cache:
         return digest([self.stamp, *origin])
 
     def find(self, key: str) -> Game | None:
-        """None unless it is whole."""
+        """None unless it is whole, and within the limits."""
         index, shard = (self.folder / f"{key}{suffix}" for suffix in (INDEX, SHARD))
         try:
             game = Game(shard, **read_json(index, MAX_BYTES, MAX_VALUES))
-            return game if shard.stat().st_size == game.size else None
-        except (UserError, TypeError, OSError):
+            return game if shard.stat().st_size == game.size and game.in_bounds else None
+        except (UserError, TypeError, ValueError, OSError):
             return None
 
     def games(self) -> tuple[list[Game], list[str]]:
@@ -122,8 +139,8 @@ class Cache:
         games, problems = [], []
         for index in sorted(self.folder.glob(f"*{INDEX}")):
             if not (game := self.find(index.name.removesuffix(INDEX))):
-                problems.append(f"{index} or its shard is damaged.")
-            elif keys := [key for key, value in self.stamp.items() if game.stamp.get(key) != value]:
+                problems.append(f"{index} or its shard is damaged, or past the limit of {LIMITS}.")
+            elif keys := [key for key, value in game.stamp.items() if self.stamp.get(key) != value]:
                 problems.append(f"{index} is stale: it was made with another {', '.join(keys)}.")
             else:
                 games.append(game)
@@ -133,10 +150,7 @@ class Cache:
 def is_cache(folder: Path) -> bool:
     if not (marker := folder / MARKER).is_file():
         return False
-    data = read_json(marker, MAX_BYTES, MAX_VALUES)
-    if not (isinstance(data, dict) and isinstance(data.get("format_version"), int)):
-        raise UserError(f"{marker} has no format_version. Delete that cache, or name another.")
-    refuse_newer(marker, data["format_version"], FORMAT_VERSION)
+    check_version(marker, read_json(marker, MAX_BYTES, MAX_VALUES), FORMAT_VERSION, "a cache")
     return True
 
 
@@ -167,6 +181,9 @@ class Writer:
         parts = {name: np.asarray(part) for name, part in parts.items() if part is not None}
         fields = [[name, part.dtype.str, part.shape[1:]] for name, part in parts.items()]
         assert fields == (self._fields or fields), "Shapes may not change within a game."
+        row_bytes = sum(part[0].nbytes for part in parts.values())
+        if len(self._history) >= MAX_STEPS or row_bytes > MAX_ROW_BYTES:
+            raise UserError(f"{self._source} is past the limit of {LIMITS}.")
         for view, playing in enumerate(valid.any(axis=-1)):
             self._write(b"".join(p[view].tobytes() for p in parts.values()) if playing else b"")
         if not self._history and "situation" in parts:

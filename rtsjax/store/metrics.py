@@ -13,8 +13,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import Self
 
-from rtsjax.errors import UserError, require
-from rtsjax.store.run import METRICS, one_line, write_atomically, writing
+from rtsjax.errors import UserError, one_line, require
+from rtsjax.store.run import METRICS
+
+from .outputs import write_atomically, writing
 
 Sink = Callable[[dict], None]
 

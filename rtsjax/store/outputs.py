@@ -1,4 +1,4 @@
-"""Files that a command was asked to make: complete or absent, and never written over another."""
+"""Files that are complete or absent. One that the user names is never written over another."""
 
 import os
 import tempfile
@@ -42,3 +42,28 @@ def _scratch(folder: Path, key: str) -> tempfile.TemporaryDirectory:
         raise UserError(
             f"Cannot write in {folder}: {error.strerror}. Choose another {key}=."
         ) from error
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Report the file system's refusals as a `UserError`."""
+    try:
+        yield
+    except OSError as error:
+        raise UserError(
+            f"Cannot write to {path}: {error.strerror or error}. "
+            "Check its permissions and free space, or choose another run_dir."
+        ) from error
+
+
+def write_atomically(file: Path, text: str) -> None:
+    """Replace `file` so that a crash leaves either the old text or the new."""
+    draft = file.with_name(f"{file.name}.tmp")
+    try:
+        with draft.open("w", encoding="utf-8") as stream:
+            stream.write(text)
+            stream.flush()
+            os.fsync(stream.fileno())
+        draft.replace(file)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,6 +1,5 @@
 """The run folder: who may write to it, and which config it was started with."""
 
-import os
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -9,7 +8,10 @@ from typing import Any
 import filelock
 import yaml
 
-from rtsjax.errors import UserError
+from rtsjax.errors import UserError, one_line
+from rtsjax.files import check_version
+
+from .outputs import write_atomically, writing
 
 FORMAT_VERSION = 1
 CONFIG = "config.yaml"
@@ -18,13 +20,15 @@ METRICS = "metrics.jsonl"
 _LOCK = ".rtsjax.lock"
 # What a start that died early, a file manager or a fresh volume leaves in an unused folder.
 _LEFTOVERS = {_LOCK, f"{CONFIG}.tmp", ".DS_Store", "lost+found"}
+# A key that a run did not store is a later release's, but in these groups it is the user's.
+_MAPPINGS = ("algo.cloning", "algo.teacher.heads", "league.goals")
 
 
 @contextmanager
 def open_run(path: Path, config: dict, free: Collection[str]) -> Iterator[Path]:
     """Create or reopen a run folder, lock it and yield its absolute path.
 
-    Once the run has made progress, only the dotted keys or prefixes in `free` may change.
+    Once the run has made progress, only the dotted keys or groups in `free` may change.
     """
     run = path.expanduser().absolute()
     text = yaml.safe_dump({"format_version": FORMAT_VERSION, **config}, sort_keys=False)
@@ -56,56 +60,13 @@ def read_config(run: Path) -> dict:
         raise UserError(
             f"Cannot read {file}: {one_line(error)}. Repair it, or choose another run folder."
         ) from error
-    if not isinstance(config, dict) or not isinstance(config.get("format_version"), int):
-        raise UserError(
-            f"{file} is not the config of an rtsjax run: it has no format_version. "
-            "Repair it, or choose another run folder."
-        )
-    refuse_newer(file, config.pop("format_version"), FORMAT_VERSION)
+    check_version(file, config, FORMAT_VERSION, "the config of an rtsjax run")
+    del config["format_version"]
     return config
 
 
 def has_checkpoint(run: Path) -> bool:
     return any(entry.name.isdecimal() for entry in (run / CHECKPOINTS).glob("*"))
-
-
-def refuse_newer(path: Path, version: int, supported: int) -> None:
-    """Refuse a file written by a later release."""
-    if version > supported:
-        raise UserError(
-            f"{path} has format_version {version}, but this rtsjax reads up to {supported}. "
-            "Upgrade rtsjax."
-        )
-
-
-@contextmanager
-def writing(path: Path) -> Iterator[None]:
-    """Report the file system's refusals as a `UserError`."""
-    try:
-        yield
-    except OSError as error:
-        raise UserError(
-            f"Cannot write to {path}: {error.strerror or error}. "
-            "Check its permissions and free space, or choose another run_dir."
-        ) from error
-
-
-def write_atomically(file: Path, text: str) -> None:
-    """Replace `file` so that a crash leaves either the old text or the new."""
-    draft = file.with_name(f"{file.name}.tmp")
-    try:
-        with draft.open("w", encoding="utf-8") as stream:
-            stream.write(text)
-            stream.flush()
-            os.fsync(stream.fileno())
-        draft.replace(file)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-def one_line(error: Exception) -> str:
-    """Another library's error text, short enough to quote in a message."""
-    return " ".join(str(error).split())[:400].rstrip(".")
 
 
 def _refuse_foreign(run: Path) -> None:
@@ -140,9 +101,9 @@ def _changes(stored: dict, new: dict, free: Collection[str], prefix: str = "") -
     for name, old in stored.items():
         key = f"{prefix}{name}"
         value: Any = new.get(name)
-        if key in free or f"{key}." in free:
+        if key in free:
             continue
-        if isinstance(old, dict) and isinstance(value, dict):
+        if isinstance(old, dict) and isinstance(value, dict) and key not in _MAPPINGS:
             yield from _changes(old, value, free, f"{key}.")
         elif old != value:
             yield f"  {key}: stored {old!r}, now {repr(value) if name in new else 'absent'}\n"

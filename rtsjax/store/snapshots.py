@@ -12,16 +12,15 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from rtsjax.env import Env, Spec
-from rtsjax.errors import UserError
-from rtsjax.tiles import BLOCK, SLOTS, Footage, ReplaySnapshotTools, SnapshotTools
+from rtsjax.env import Env, Spec, of_the_game
+from rtsjax.errors import UserError, one_line
+from rtsjax.files import MAX_BYTES, checksum, refuse_newer, walk
+from rtsjax.tiles import BLOCK, SLOTS, Footage, FootageEnv, ReplayFootageEnv
 
 from .outputs import drafting
-from .run import one_line, refuse_newer
 
 FORMAT_VERSION = 1
 SUFFIX = ".npz"
-MAX_BYTES = 2**30  # Of one game, unpacked.
 MAX_GAMES = 10_000
 
 _log = logging.getLogger("rtsjax")
@@ -67,9 +66,8 @@ def read(path: Path, spec: Spec) -> Footage:
 
 def generated(env: Env, folder: Path, seeds: Iterable[int], count: int) -> list[Path]:
     """The file of each seed's game. Only the games that `folder` lacks are played."""
-    assert isinstance(env, SnapshotTools)
-    settings = dataclasses.asdict(env)  # type: ignore[call-overload]
-    settings.pop("engines", None)
+    assert isinstance(env, FootageEnv)
+    settings = of_the_game(dataclasses.asdict(env))  # type: ignore[call-overload]
     digest = hashlib.sha256(json.dumps([settings, count], sort_keys=True).encode()).hexdigest()
     paths = {seed: folder / f"{digest[:12]}_{seed:010}{SUFFIX}" for seed in seeds}
     for seed in _progress([seed for seed, path in paths.items() if not path.exists()]):
@@ -82,12 +80,10 @@ def listed(env: Env, data: str) -> list[Path]:
     path = Path(data).expanduser()
     if not path.exists():
         raise UserError(f"data={data} does not exist. Name a folder of replays or of snapshots.")
-    found = [path] if path.is_file() else sorted(path.rglob("*"))
-    shown = (f for f in found if not any(p.startswith(".") for p in f.relative_to(path).parts))
-    files = [file for file in shown if file.is_file()]
+    files = [*walk(path)]
     if not 0 < len(files) <= MAX_GAMES:
         raise UserError(f"data={data} must hold 1 to {MAX_GAMES:,} files, not {len(files):,}.")
-    if not isinstance(env, ReplaySnapshotTools) and all(f.suffix != SUFFIX for f in files):
+    if not isinstance(env, ReplayFootageEnv) and all(f.suffix != SUFFIX for f in files):
         raise UserError(
             f"data={data} holds no snapshots, and this env reads no replays. {env.WITHOUT_TOOLS}"
         )
@@ -102,14 +98,17 @@ def gathered(env: Env, folder: Path, files: list[Path], count: int) -> list[Path
     """
     games: dict[str, Path] = {}
     for file in _progress(files):
-        with file.open("rb") as stream:
-            digest = hashlib.file_digest(stream, "sha256").hexdigest()[:16]
+        try:
+            digest = checksum(file)[:16]
+        except UserError as error:
+            _log.warning("Skipping a file. %s", error)
+            continue
         path = file if file.suffix == SUFFIX else folder / f"{digest}_{count}{SUFFIX}"
         if not path.exists():
             env.check()  # A missing engine is no fault of the file's.
         try:
             if not path.exists():
-                if not isinstance(env, ReplaySnapshotTools):
+                if not isinstance(env, ReplayFootageEnv):
                     raise UserError(f"{file} is no snapshot, and this env reads no replays.")
                 write(path, env.replay_footage(file, count), env.spec)
             read(path, env.spec)

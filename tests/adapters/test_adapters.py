@@ -18,9 +18,9 @@ from rtsjax import UserError
 from rtsjax.adapters import gymnasium_env, pettingzoo_env
 from rtsjax.env import observation_shapes
 from rtsjax.errors import EngineError
+from rtsjax.exports import write_orbax
 from rtsjax.nets.encoders import Model
 from rtsjax.policy import Policy
-from rtsjax.store.formats import write_orbax
 
 CHECKOUT = Path(__file__).parents[2]
 PASS = [0, 0]

@@ -17,10 +17,10 @@ from rtsjax.adapters import gymnasium_env, pettingzoo_env
 from rtsjax.adapters.actions import random_options, to_action
 from rtsjax.arena.match import Arena, Fixture
 from rtsjax.env import Head, Observation, Outcome, Shown, training_settings
+from rtsjax.exports import read_stablehlo, write_stablehlo
 from rtsjax.learn.config import Algo
 from rtsjax.learn.windows import Windows, largest
 from rtsjax.store.dataset import Cache, Writer
-from rtsjax.store.formats import read_stablehlo, write_stablehlo
 
 INLINE = Engines(workers=0)
 

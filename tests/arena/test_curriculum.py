@@ -1,6 +1,7 @@
 import jax
 import numpy as np
 import pytest
+import toy_runs
 from toy import Ladder
 from toy_runs import SMALL, STEPS, figures, run, saved
 
@@ -26,6 +27,7 @@ def test_a_lagging_run_climbs_the_stages_and_resumes_bit_for_bit(tmp_path, capsy
     monkeypatch.setattr(Ladder, "close", lambda env: closed.append(env.size))
     arguments = "env=ladder", "algo.lag=1", f"total_steps={5 * STEPS}"
     arguments += "algo.learning_rate.shape=constant", "checkpoint.keep=9"
+    monkeypatch.setattr(toy_runs, "SMALL", [key for key in toy_runs.SMALL if "rate" not in key])
     assert run(whole, *arguments) == 0
     shown, rows = capsys.readouterr(), figures(whole)
     assert "Stage 0 cleared in update 2, winning 100% of 40 games. Starting stage 1." in shown.out
@@ -40,7 +42,7 @@ def test_a_lagging_run_climbs_the_stages_and_resumes_bit_for_bit(tmp_path, capsy
         "rehearsed": [0, 0, 12, 12, 12],
         "first_bots": [0] * 5,
         "other_bots": [0, 0, 48, 48, 48],
-        "learning_rate": pytest.approx([0.02, 0.02, 0.5, 0.5, 0.5]),
+        "learning_rate": pytest.approx([0.003, 0.003, 0.5, 0.5, 0.5]),
         "lag": [0, 1, 1, 1, 1],
     }
     assert {key: [row.get(key) for row in rows] for key in expected} == expected
@@ -112,6 +114,7 @@ def test_an_env_brings_its_curriculum_and_the_command_line_wins():
     assert rtsjax.make("ladder", turns=2) == Ladder(turns=2)
     assert course("curriculum.start=1").env == Ladder(size=2, turns=3)
     assert course("curriculum.start=1", "env.turns=5").env == Ladder(size=2)
+    assert course("curriculum.start=1").algo.learning_rate.start == 0.02  # The stage says 0.5.
     plain = course("curriculum=none")
     assert (plain.env, plain.lesson) == (Ladder(), None)
 

@@ -6,7 +6,7 @@ import pytest
 import rtsjax
 from envs_native.orbitwars.env import OrbitWars
 from rtsjax import evaluate
-from rtsjax.store.formats import write_orbax
+from rtsjax.exports import write_orbax
 
 pytestmark = pytest.mark.usefixtures("compiled_once")
 
@@ -50,7 +50,7 @@ def test_seed_and_temperature_decide_the_result(tmp_path, eager_policy):
     def stats(name, *options):
         return run(tmp_path / name, [eager_policy, "starter"], "games=2", *options)["stats"]
 
-    sampled, greedy = stats("a"), stats("b", "greedy=true")
+    sampled, greedy = stats("a"), stats("b", "temperature=0")
     assert stats("c") == sampled != stats("d", "seed=1")
     assert stats("e", "temperature=0") == greedy != sampled
 
@@ -96,7 +96,6 @@ def test_each_policy_remembers_one_game(tmp_path, patient_policy, idle_policy):
         ("game=3", "Did you mean games?"),
         ("players=3", "players must be one of 2, 4"),
         ("temperature=-1", "temperature must be"),
-        ("greedy=true temperature=2", "only one of the two"),
         ("env.episode_steps=0", "env.episode_steps must be"),
         ("out=taken.json", "taken.json already exists"),
         ("replays=.", "game_0001.json already exists"),

@@ -12,7 +12,7 @@ import pytest
 import rtsjax
 from rtsjax import export
 from rtsjax.arena import agreement
-from rtsjax.store.formats import given_fields, named_weights, write_orbax
+from rtsjax.exports import given_fields, named_weights, write_orbax
 
 ALONE = """
 import sys

@@ -108,7 +108,7 @@ def test_a_learners_results_fade_and_its_snapshots_stay():
     assert subject.points[[-1, bot], [bot, -1]].tolist() == [15, 5]
 
 
-@pytest.mark.parametrize(("reset_to", "origin"), [("prior", "start"), ("main", "main_0-1")])
+@pytest.mark.parametrize(("reset_to", "origin"), [("start", "start"), ("main", "main_0-1")])
 def test_who_is_reset_and_to_what(reset_to, origin):
     subject, rng = league(reset_to=reset_to), np.random.default_rng(0)
     play(subject, "main_0")

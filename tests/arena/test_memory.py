@@ -12,8 +12,8 @@ import rtsjax
 from rtsjax import evaluate, export
 from rtsjax.arena import agreement
 from rtsjax.env import observation_shapes, stack_levels, training_settings
+from rtsjax.exports import given_fields, write_orbax
 from rtsjax.policy import Policy
-from rtsjax.store.formats import given_fields, write_orbax
 
 
 def write_policy(path, core="lstm", sign=1):

@@ -6,7 +6,7 @@ import numpy as np
 
 import rtsjax
 from rtsjax import evaluate, replay, train
-from rtsjax.env import Settings, stack_levels
+from rtsjax.env import Settings, stack_levels, training_settings
 from rtsjax.store.metrics import read_metrics
 
 
@@ -59,6 +59,15 @@ def test_in_float64_both_envs_give_the_same_observations_and_outcomes():
     assert total.stats["launches"] > 500
 
 
+def test_an_idle_game_is_not_played():
+    with rtsjax.make("orbitwars_kaggle", engines={"workers": 0}) as env:
+        settings = training_settings(stack_levels([env.level(0)]), 2)
+        settings = settings._replace(idle=np.array([False, True]))
+        keys = jax.random.split(jax.random.key(0), 2)
+        lost = jax.jit(lambda: env.reset(keys, settings)[0].hidden.lost)()
+    assert lost.tolist() == [False, True]
+
+
 def test_it_keeps_the_contract():
     rtsjax.check_env(rtsjax.make("orbitwars_kaggle", episode_steps=12))
 
@@ -94,5 +103,5 @@ def test_a_missing_engine_is_named_before_anything_is_written(tmp_path, capsys, 
     monkeypatch.syspath_prepend(tmp_path)
     assert train.main(["env=orbitwars_kaggle", f"run_dir={tmp_path / 'run'}"]) == 2
     [line] = capsys.readouterr().err.splitlines()
-    assert "pip install '.[kaggle]'" in line
+    assert "pip install 'rtsjax[kaggle]'" in line
     assert not (tmp_path / "run").exists()

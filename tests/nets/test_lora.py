@@ -9,14 +9,13 @@ from toy import Toy
 from toy_runs import SMALL, STEPS, figures, saved
 
 import rtsjax
-from rtsjax import evaluate, export, prior, train
+from rtsjax import evaluate, export, exports, prior, train
 from rtsjax.arena import agreement
 from rtsjax.env import observation_shapes
 from rtsjax.nets.weights import Lora, adapt, by_name, fold, split
 from rtsjax.policy import Policy
 from rtsjax.portable.quantize import FORMATS, roundtrip
 from rtsjax.runs import train_config
-from rtsjax.store import formats
 
 pytestmark = pytest.mark.usefixtures("toy_configs", "traced_once")
 
@@ -34,7 +33,7 @@ def folder(tmp_path_factory, request):
         settings, env = train_config([*TOY, "model.depth=1"])
         blank = Policy("base", None, env.spec, dataclasses.asdict(settings))
         params = blank.network.initial_params(7, observation_shapes(env))
-        formats.write_orbax(folder / "base", dataclasses.replace(blank, stored=params))
+        exports.write_orbax(folder / "base", dataclasses.replace(blank, stored=params))
         assert tune(folder, "tuned") == 0
     return folder
 
@@ -194,7 +193,7 @@ def test_quantising_rounds_the_base_and_keeps_the_adapter(exported, tuned):
 
 
 def test_stablehlo_has_the_adapter_folded_in(exported, base, tuned, scene):
-    greedy = formats.read_stablehlo(exported("policy.hlo", "format=stablehlo", "quantize=nf4"))
+    greedy = exports.read_stablehlo(exported("policy.hlo", "format=stablehlo", "quantize=nf4"))
     action, _ = greedy(scene[1], None)
     np.testing.assert_array_equal(action, act(tuned, scene).action)
     assert (action != act(base, scene).action).any()
@@ -227,7 +226,7 @@ def test_an_adapter_fits_its_base_whatever_its_critic(base, tuned):
     model, lora = base.config["model"] | {"values": "each"}, dataclasses.asdict(Lora(rank=1))
     settings = tuned.config | {"model": model, "lora": lora}
     other = dataclasses.replace(tuned, stored=stored, config=settings)
-    formats.check_adapter("adapters.2", other, base, "int8")
+    exports.check_adapter("adapters.2", other, base, "int8")
     stored["slot"]["bias"] = stored["slot"]["bias"] + 1e-4
     with pytest.raises(rtsjax.UserError, match="trained over other weights"):
-        formats.check_adapter("adapters.2", other, base, "int8")
+        exports.check_adapter("adapters.2", other, base, "int8")

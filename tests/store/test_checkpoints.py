@@ -31,7 +31,7 @@ def save(run, scores):
 
 def restore(run, like=None):
     with Checkpoints(run, keep=2) as checkpoints:
-        return checkpoints.restore(abstract(like or items(0)))
+        return checkpoints.restore(lambda _: abstract(like or items(0)))
 
 
 def names(run):

@@ -14,8 +14,9 @@ from envs_bridged.openfront.simulation import Setup, Simulation, frame, seat_cli
 from envs_native.openfront import actions, maps
 from envs_native.openfront.game import BOTS
 from envs_native.openfront.scene import BUILDS, ORDER, ORDERS, SITES, Orders, Scene
-from rtsjax.env import ImitationTools, Settings, stack_levels
+from rtsjax.env import Settings, stack_levels
 from rtsjax.errors import UserError
+from rtsjax.tools import ImitationTools
 
 ROWS = {"selfself": 1, "bigbigbi": 2, "smallsma": 3, "tinytiny": 4}
 WIDTH = 160

@@ -133,7 +133,7 @@ def test_a_curriculum_crosses_to_a_larger_map_and_the_policy_plays_itself(checko
 
 @pytest.mark.parametrize("name", ["openfront", "openfront_engine"])
 def test_the_benchmark_times_both_against_the_bare_engine(checkout, name, tmp_path):
-    small = ["env.maps=[onion]", "env.bots=3", "games=4", "batches=[]", "seconds=0.01"]
+    small = ["env.maps=[onion]", "env.bots=3", "games=4", "seconds=0.01"]
     tiny = ["algo.games=2", "algo.rollout=2", "algo.minibatches=1", "warm_updates=1", "cached=true"]
     assert throughput.main([f"env={name}", f"out={tmp_path / 'speed.json'}", *small, *tiny]) == 0
     report = json.loads((tmp_path / "speed.json").read_text())

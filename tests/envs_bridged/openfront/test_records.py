@@ -1,5 +1,6 @@
 import gzip
 import json
+import resource
 
 import pytest
 
@@ -64,6 +65,25 @@ def test_a_large_file_is_refused_with_the_limit(save, monkeypatch):
     monkeypatch.setattr(records, "MAX_BYTES", 2**20)
     with pytest.raises(UserError, match=r"too large .* 1 MiB"):
         records.read(save(SMALL | {"domain": "x" * 2**20}))
+
+
+def test_a_record_is_recognised_without_being_parsed(save, monkeypatch):
+    monkeypatch.setattr(records, "MAX_BYTES", 2**20)
+    assert records.recognises(save(SMALL | {"domain": "x" * 2**20}))
+    assert not records.recognises(save({"name": "orbit_wars", "steps": "x" * 2**20}))
+
+
+def test_a_full_disk_leaves_no_part_of_a_record(tmp_path):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (10, limits[1]))
+    try:
+        with pytest.raises(OSError, match="too large"):
+            records.write(tmp_path / "game.json", SMALL)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert not [*tmp_path.iterdir()]
+    records.write(tmp_path / "game.json", SMALL)
+    assert records.read(tmp_path / "game.json") == SMALL
 
 
 @pytest.fixture

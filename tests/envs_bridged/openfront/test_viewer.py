@@ -18,8 +18,8 @@ from envs_bridged.openfront.advisor import Advisor
 from envs_bridged.openfront.simulation import Setup, start_info
 from envs_native.openfront.scene import UNITS
 from rtsjax import make, replay
-from rtsjax.env import kaggle_tools
 from rtsjax.errors import UserError
+from rtsjax.tools import kaggle_tools
 
 DRIVER = """<script>
 const seen = {errors: []}, read = id => $(id).textContent;

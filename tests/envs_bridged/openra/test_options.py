@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from benchmarks import openra as benchmark
+from benchmarks import openra_checks as benchmark
 from benchmarks import openra_world as world
 from envs_bridged.openra import layout
 from envs_bridged.openra.env import OpenRA

@@ -15,6 +15,7 @@ import numpy as np
 import pytest
 
 import rtsjax
+from envs_bridged import pages
 from envs_bridged.openra import orarep, replays, runtime, teacher, tools, viewer
 from envs_bridged.openra.layout import Entity, Scalar, Side, Verb, action, allowed
 from rtsjax import replay
@@ -221,6 +222,16 @@ def test_a_bad_file_is_refused_without_the_engine(data, monkeypatch, damage, mes
         tools.verify_replay(Path("bad.orarep"))
 
 
+def test_a_game_with_no_stated_end_is_held_to_the_limit_by_its_hashes(data, monkeypatch):
+    ticks = orarep.read(PACKED).ticks
+    Path("open.orarep").write_bytes(restate(data, b"GameTick: %d" % ticks, b"GameTick: 0"))
+    monkeypatch.setattr(orarep, "MAX_TICKS", ticks)
+    assert orarep.read(Path("open.orarep")).ticks == 0
+    monkeypatch.setattr(orarep, "MAX_TICKS", 100)
+    with pytest.raises(UserError, match="lasts longer than the limit of 100 ticks"):
+        orarep.read(Path("open.orarep"))
+
+
 def test_a_folder_is_searched_and_another_mod_or_release_is_named(data, monkeypatch, capsys):
     for file in ("mods/ra/mod.yaml", "OpenRA.Game.dll", "sdk/8.0/Roslyn/bincore/csc.dll"):
         Path(file).parent.mkdir(parents=True, exist_ok=True)
@@ -245,7 +256,8 @@ def test_a_folder_is_searched_and_another_mod_or_release_is_named(data, monkeypa
 @pytest.mark.skipif(not shutil.which("chromium"), reason="There is no chromium on PATH.")
 def test_the_page_plays_in_chromium(tmp_path):
     reel = json.loads(gzip.decompress(REEL.read_bytes()))
-    page, file = viewer.page([reel | {"frames": reel["frames"][:1]}, reel]), tmp_path / "page.html"
+    page = pages.fill(viewer.__package__, [reel | {"frames": reel["frames"][:1]}, reel])
+    file = tmp_path / "page.html"
     assert "markup" not in page and "://" not in page
     file.write_bytes(page.replace("</body>", DRIVER).encode())
     flags = "headless disable-gpu disable-quic no-first-run disable-background-networking"

@@ -1,9 +1,11 @@
 """Features of real captures. The expected values were measured from the files by other code."""
 
+from importlib.util import find_spec
+
 import numpy as np
 import pytest
 
-from benchmarks import starcraft2 as benchmark
+from benchmarks import starcraft2_features as benchmark
 from envs_bridged.starcraft2 import builds, planes, sight, tables, units
 
 # Size, playable area, own base, enemy start, units and snapshots, pathable and placeable, tables.
@@ -226,3 +228,8 @@ def test_builds_count_once_from_home_towards_the_rival(capture, sighted):
 def test_the_benchmark_fills_the_observation(capture_dir, capsys):
     assert benchmark.main([f"data={capture_dir}", "samples=2", "units=300"]) == 0
     assert "Features of 300 units" in capsys.readouterr().out
+
+
+def test_throughput_falls_back_on_the_bridges_traffic():
+    """It would take a module with the env's name to hold a `Traffic`."""
+    assert not find_spec("benchmarks.starcraft2")

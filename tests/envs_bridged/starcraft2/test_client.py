@@ -78,6 +78,10 @@ def test_mistakes_are_named(game, settings, message):
         make("starcraft2", **settings).check()
 
 
+def test_an_engine_that_never_started_can_be_closed(game):
+    make("starcraft2").engine().close()
+
+
 def test_the_newest_build_is_launched_on_loopback_and_ends_with_its_client(game):
     with closing(client.connect([], 30)) as own:
         assert own.status == "launched"

@@ -1,7 +1,13 @@
+import bz2
 import gzip
+import io
 import json
+import struct
+import tracemalloc
+import zlib
 from dataclasses import replace
 
+import mpyq
 import pytest
 import sc2reader
 
@@ -85,6 +91,37 @@ def test_bad_replays_are_named_and_skipped(capture_dir, tmp_path, capsys, catalo
     assert z.main(arguments) == 2 and out.read_text() == written
     assert z.main([str(absent), f"out={tmp_path / 'none.json'}"]) == 2 == z.main([str(folder)])
     assert not (tmp_path / "none.json").exists()
+
+
+@pytest.mark.parametrize(("code", "pack"), [(b"\x02", zlib.compress), (b"\x10", bz2.compress)])
+def test_a_member_larger_than_it_declares_is_refused(
+    capture_dir, tmp_path, monkeypatch, code, pack
+):
+    data, path = bytearray((capture_dir / BERLINGRAD).read_bytes()), tmp_path / "a.SC2Replay"
+    archive = mpyq.MPQArchive(io.BytesIO(data), listfile=False)
+    entry = archive.get_hash_table_entry("replay.game.events")
+    block, member = archive.block_table[entry.block_table_index], code + pack(bytes(2**24))
+    assert len(member) <= block.archived_size
+    start = archive.header["offset"] + block.offset
+    data[start : start + len(member)] = member
+    path.write_bytes(data)
+    monkeypatch.setattr(replays, "MAX_BYTES", 2**20)
+    replays.read(capture_dir / BERLINGRAD)
+    tracemalloc.start()
+    try:
+        with pytest.raises(UserError, match=r"a.SC2Replay is too large .* 1 MiB"):
+            replays.read(path)
+        assert tracemalloc.get_traced_memory()[1] < 2**23
+    finally:
+        tracemalloc.stop()
+
+
+def test_an_archive_with_a_long_table_is_refused(capture_dir, tmp_path):
+    data, path = bytearray((capture_dir / BERLINGRAD).read_bytes()), tmp_path / "a.SC2Replay"
+    struct.pack_into("<I", data, data.index(b"MPQ\x1a") + 24, 4097)
+    path.write_bytes(data + bytes(16 * 4097))
+    with pytest.raises(UserError, match="4,096 members"):
+        replays.read(path)
 
 
 def test_goals_fit_their_map_and_match_up(capture_dir, tmp_path, catalogue):

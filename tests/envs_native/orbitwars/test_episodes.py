@@ -5,11 +5,12 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from envs_native.orbitwars import episodes
+from envs_native.orbitwars import episodes, tools
 from envs_native.orbitwars.constants import BODIES, PLANETS
 from envs_native.orbitwars.env import OrbitWars
-from envs_native.orbitwars.episodes import read_episode, save_replay, verify_replay, write_episode
+from envs_native.orbitwars.episodes import read_episode, save_replay, write_episode
 from envs_native.orbitwars.rules import Orders, Rules
+from envs_native.orbitwars.verify import verify_replay
 from rtsjax.errors import UserError
 
 SHORT = Rules(episode_steps=8, ship_speed=3.0)
@@ -126,7 +127,7 @@ def test_encodings_read_the_same(reference, file, encoding, pack):
         (lambda text: b"", "is empty"),
         (lambda text: b"<html>Sign in</html>", "is not JSON"),
         (lambda text: text[:-1].encode() + b",}", "is not JSON"),
-        (lambda text: b"[" * 100_000, "is not a replay"),
+        (lambda text: b"[" * 100_000, "cannot be read"),
         (lambda text: b"[1]", "is not a Kaggle episode"),
     ],
 )
@@ -143,6 +144,8 @@ def test_a_damaged_file_is_named_with_the_cause(reference, file, damage, cause):
         (["info", "seed"], None, "has no seed"),
         (["info", "rtsjax"], {"format_version": 2}, "has format_version 2"),
         (["configuration", "shipSpeed"], "fast", "shipSpeed must be from"),
+        (["configuration", "episodeSteps"], 1, "episodeSteps must be from 2"),
+        (["steps", 2, 1, "action"], [[0, 0, 1]] * 10_001, "step 2: .* the limit of 10,000"),
         (["steps"], [], "no list of steps"),
         (["steps", 2], [{}], "malformed at step 2"),
         (["steps", 2, 0, "observation", "planets", 0, 2], float("nan"), "malformed at step 2"),
@@ -168,6 +171,13 @@ def test_a_changed_value_is_named(reference, file, where, value, cause):
     with pytest.raises(UserError, match=f"game.json.*{cause}") as caught:
         verify_replay(file)
     assert "rules changed" not in str(caught.value)
+
+
+def test_an_episode_is_recognised_without_being_parsed(reference, file):
+    file.write_text(reference[:5000], "utf-16")
+    assert tools.recognises(file)
+    file.write_text('{"version": "v0.0.2", "turns": [')
+    assert not tools.recognises(file)
 
 
 def test_a_file_that_unpacks_past_the_limit_is_refused_in_bounded_memory(file, monkeypatch):

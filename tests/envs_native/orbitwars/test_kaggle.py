@@ -8,7 +8,6 @@ from benchmarks import parity
 from benchmarks.parity import Match, Reference, difference, play
 from envs_native.orbitwars import maps
 from envs_native.orbitwars.kaggle import Game
-from rtsjax.errors import UserError
 
 pytestmark = pytest.mark.usefixtures("optimised")
 
@@ -130,6 +129,6 @@ def test_the_parity_command_fails_on_a_mismatch(monkeypatch, capsys):
 
 
 @pytest.mark.parametrize("argument", ["games=0", "games=many", "precision=half", "speed=1"])
-def test_the_parity_command_refuses_bad_arguments(argument):
-    with pytest.raises(UserError, match=argument.split("=")[0]):
-        parity.main([argument])
+def test_the_parity_command_refuses_bad_arguments(argument, capsys):
+    assert parity.main([argument]) == 2
+    assert argument.split("=")[0] in capsys.readouterr().err

@@ -64,6 +64,8 @@ def test_a_bot_is_seeded_and_starts_afresh(tmp_path):
         ("def agent(obs): return 'north'", "INVALID", "north"),
         ("def agent(obs): return [[0, 1]]", "INVALID", "[[0, 1]]"),
         ("def agent(obs): return [[0, float('inf'), 1]]", "INVALID", "inf"),
+        ("def agent(obs): return [[0, 10**400, 1]]", "INVALID", "[[0, 1000"),
+        ("def agent(obs): return [[0, 0, 1]] * 10_001", "INVALID", "the limit is 10,000"),
     ],
 )
 def test_failures_carry_the_bots_own_words(tmp_path, source, status, text):

@@ -15,9 +15,9 @@ from envs_native.orbitwars import episodes, observation, submission
 from envs_native.orbitwars.bot_process import locate
 from envs_native.orbitwars.player import Brain, Player, folded_weights
 from rtsjax import export, prior
+from rtsjax.exports import named_weights
 from rtsjax.nets import weights
 from rtsjax.portable.quantize import load_weights, save_weights
-from rtsjax.store.formats import named_weights
 
 LOADER = """
 import json, sys

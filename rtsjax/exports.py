@@ -11,14 +11,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rtsjax.env import Observation, Tree, action_shape, observation_shapes
-from rtsjax.errors import UserError
-from rtsjax.nets import weights
-from rtsjax.policy import Policy, describe
-from rtsjax.portable.quantize import roundtrip
+from .env import Observation, Tree, action_shape, observation_shapes, of_the_game
+from .errors import UserError
+from .nets import weights
+from .policy import Policy, describe
+from .portable.quantize import roundtrip
+from .store.checkpoints import Checkpoints
+from .store.run import CHECKPOINTS
 
-from .checkpoints import Checkpoints
-from .run import CHECKPOINTS
+STABLEHLO_VERSION = 1
 
 
 def versions() -> dict[str, str]:
@@ -86,10 +87,8 @@ def rounded(stored: Tree, quantize: str) -> Tree:
 
 
 def write_orbax(path: Path, policy: Policy, quantize: str = "fp32") -> None:
-    """A checkpoint that holds the weights, the spec and the config, and no training state."""
-    config = policy.config
-    if weights.LORA in policy.stored:  # The export has no adapter left to describe.
-        config = config | {"lora": dataclasses.asdict(weights.Lora())}
+    """A checkpoint that holds the weights, the spec and their settings, and nothing of the run."""
+    config = {"env": of_the_game(policy.config["env"]), "model": policy.config["model"]}
     meta = describe(policy.spec, config) | {"quantize": quantize, "versions": versions()}
     with tempfile.TemporaryDirectory(dir=path.parent) as run:
         with Checkpoints(Path(run), keep=2) as checkpoints:
@@ -113,7 +112,7 @@ def write_stablehlo(path: Path, policy: Policy, quantize: str = "fp32") -> None:
 
     # The artifact has no room for metadata, but it keeps its function's name.
     stamp = f"{policy.spec.game}_v{policy.spec.version}_rtsjax_{versions()['rtsjax']}"
-    act.__name__ = f"{stamp}_jax_{jax.__version__}_{quantize}"
+    act.__name__ = f"{stamp}_jax_{jax.__version__}_{quantize}_format{STABLEHLO_VERSION}"
     one, batch = observation_shapes(env), jax.export.symbolic_shape("games")
     view, memory = jax.tree.map(
         lambda leaf: jax.ShapeDtypeStruct((*batch, *leaf.shape[1:]), leaf.dtype),

@@ -1,6 +1,7 @@
 """Time the features of one StarCraft II observation. It needs captures, and no game.
 
-    python -m benchmarks.starcraft2 data=FOLDER [map=KairosJunctionLE] [units=512] [samples=2000]
+    python -m benchmarks.starcraft2_features data=FOLDER [map=KairosJunctionLE] [units=512] \\
+        [samples=2000]
 
 FOLDER holds MAP.data.pb.xz, MAP.game_info.pb.xz and MAP.observation.pb.xz. The observation is
 filled up to so many units with copies of its workers, half of them the enemy's, and gets 8 effects.
