@@ -29,9 +29,7 @@ def count_visits(mask):
     return sparse.for_each(mask, visit, (jnp.zeros(mask.shape, jnp.int32), 0), chunk=4)
 
 
-@pytest.mark.parametrize(
-    "shape", [(3, 7), (4, 40), (300, 2)]
-)  # 300 rows are bisected.
+@pytest.mark.parametrize("shape", [(3, 7), (4, 40), (300, 2)])  # 300 rows are bisected.
 @pytest.mark.parametrize(("entries", "calls"), [(0, 0), (1, 1), (4, 1), (5, 2), (21, 6)])
 def test_for_each_visits_true_entries_once_and_pays_only_for_them(shape, entries, calls):
     mask = np.random.default_rng(0).permutation(np.prod(shape)).reshape(shape) < entries
