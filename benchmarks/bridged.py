@@ -14,7 +14,7 @@ from envs_bridged.callback import Bridged, Link
 from rtsjax import devices
 from rtsjax.devices import BY_STEP, SHARED
 from rtsjax.env import Observation, Tree, observation_shapes, stack_levels, training_settings
-from rtsjax.nets.encoders import Model
+from rtsjax.nets.config import Model
 from rtsjax.nets.network import Network
 
 from . import bare

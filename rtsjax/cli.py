@@ -4,8 +4,11 @@ import dataclasses
 import logging
 import re
 import shlex
+import signal
 import sys
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -67,3 +70,24 @@ def paths_and_keys(arguments: Sequence[str]) -> tuple[list[Path], list[str]]:
     """A file's name may hold an equals sign."""
     keys = [text for text in arguments if re.match(r"\+*[\w.]+=", text) and not Path(text).exists()]
     return [Path(text).expanduser() for text in arguments if text not in keys], keys
+
+
+@contextmanager
+def deferred_signals() -> Iterator[list[int]]:
+    """Collect the first Ctrl-C or SIGTERM instead of acting on it. A second Ctrl-C acts."""
+    received: list[int] = []
+
+    def note(number: int, _: object) -> None:
+        if number == signal.SIGINT:
+            signal.signal(number, signal.SIG_DFL)
+        received.append(number)
+
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if threading.current_thread() is not threading.main_thread():
+        numbers = []
+    previous = {number: signal.signal(number, note) for number in numbers}
+    try:
+        yield received
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)

@@ -61,7 +61,6 @@ def _evaluate(arguments: list[str]) -> None:
     import jax
     from tqdm import tqdm
 
-    from .arena import schedule, tournament
     from .config import build, env_name, parse, take_group
     from .goals import Goals
     from .store.outputs import drafting, new_files
@@ -74,6 +73,9 @@ def _evaluate(arguments: list[str]) -> None:
     if not isinstance(values.get("agents", []), list):
         raise UserError("agents must be a list in brackets, as in agents=[runs/a,random].")
     config = build(Evaluate, values)
+
+    from .arena import schedule, tournament  # After the config, whose mistakes should not wait.
+
     jax.config.update("jax_platforms", "cpu")
     with ExitStack() as stack, jax.enable_x64(True):
         env, agents = tournament.gather(config.env, overrides, config.agents)

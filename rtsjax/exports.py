@@ -1,6 +1,5 @@
 """A policy as an orbax folder or a StableHLO artifact."""
 
-import dataclasses
 import tempfile
 from collections.abc import Callable
 from importlib import metadata
@@ -57,10 +56,7 @@ def check_adapter(key: str, tuned: Policy, base: Policy, quantize: str) -> None:
             "or one of its checkpoints. An export has its adapter folded in."
         )
     own, bits = weights.by_name(under), tuned.base_format
-    same_model = base.network.model == dataclasses.replace(
-        tuned.network.model, secrets=base.network.model.secrets, values=base.network.model.values
-    )
-    if not same_model or not all(
+    if base.network.model.differences(tuned.network.model) or not all(
         own[name].shape == leaf.shape and np.allclose(own[name], roundtrip(leaf, bits), 1e-6, 1e-7)
         for name, leaf in weights.by_name(base.params).items()
         if name in own and not weights.of_critic(name)

@@ -10,7 +10,8 @@ import jax
 import numpy as np
 
 from . import prior
-from .arena.league import BOT, LEARNERS, START, League, Member
+from .arena.config import LEARNERS, START
+from .arena.league import BOT, League, Member
 from .env import Env, Tree
 from .errors import UserError, check, check_choice
 from .learn.learner import State

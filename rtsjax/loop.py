@@ -3,14 +3,11 @@
 import dataclasses
 import math
 import shlex
-import signal
 import sys
-import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
@@ -19,7 +16,7 @@ import jax
 from jax.sharding import Mesh
 from tqdm import tqdm
 
-from . import hosts
+from . import cli, hosts
 from .config import flatten
 from .env import LOCAL_KEYS, Tree, of_the_game
 from .errors import UserError
@@ -123,7 +120,7 @@ class Loop(ABC):
             stack.enter_context(hosts.watching())  # Before anything waits for a save.
             state = self.start(state)
             # The main thread keeps out of XLA, where it could not handle a signal.
-            with _deferred_signals() as signals, ThreadPoolExecutor(1, "trainer") as thread:
+            with cli.deferred_signals() as signals, ThreadPoolExecutor(1, "trainer") as thread:
                 heard = thread.submit(self._loop, state, signals).result()
                 stack.close()  # The last save finishes while signals are still held back.
         if self.fraction >= 1:
@@ -241,24 +238,3 @@ def _progress_bar(fraction: float) -> tqdm:
         smoothing=0,
         disable=not hosts.leads(),
     )
-
-
-@contextmanager
-def _deferred_signals() -> Iterator[list[int]]:
-    """Collect the first Ctrl-C or SIGTERM instead of acting on it. A second Ctrl-C acts."""
-    received: list[int] = []
-
-    def note(number: int, _: object) -> None:
-        if number == signal.SIGINT:
-            signal.signal(number, signal.SIG_DFL)
-        received.append(number)
-
-    numbers = [signal.SIGINT, signal.SIGTERM]
-    if threading.current_thread() is not threading.main_thread():
-        numbers = []
-    previous = {number: signal.signal(number, note) for number in numbers}
-    try:
-        yield received
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)

@@ -61,9 +61,7 @@ class Play:
 
 
 def _play(arguments: list[str]) -> None:
-    from .arena.tournament import find
     from .config import build, env_name, make_env, parse, take_group
-    from .policy import Policy
     from .tools import LiveTools
 
     values = parse(arguments)
@@ -78,6 +76,10 @@ def _play(arguments: list[str]) -> None:
     if not (config.server or any(key.partition(".")[0] == "lobby" for key in overrides)):
         hosting = ", or host with env.lobby.serve=true" * hasattr(env, "lobby")
         raise UserError(f"Name a server with server=ADDRESS{hosting}. See docs/live.md.")
+
+    from .arena.tournament import find  # After the config, whose mistakes should not wait.
+    from .policy import Policy
+
     agent: Any = find(config.agent, env, "agent")
     if isinstance(agent, Policy):
         env = agent.make_env(config.env, overrides)

@@ -14,7 +14,7 @@ import jax
 from .config import build, make_env
 from .env import Env, Head, Observation, Spec, Tree
 from .errors import UserError
-from .nets.encoders import Model
+from .nets.config import Model
 from .nets.network import Decision, Network
 from .nets.weights import LORA, fold
 from .store.checkpoints import find_checkpoint, read_item, read_meta

@@ -1,6 +1,5 @@
 """What a run takes from earlier ones: its first weights, and policies to learn from or play."""
 
-import dataclasses
 import shutil
 from pathlib import Path
 
@@ -70,10 +69,8 @@ def _encoder(run: str, env: Env) -> Tree:
 def _graft(config: PolicyRun, source: Policy, spec: Spec, network: Network, fresh: Tree) -> Tree:
     """Layers that the source lacks stay fresh, if they are critics or begin by adding nothing."""
     source.check_fits(spec)
-    theirs, asked = (dataclasses.asdict(each.model) for each in (source.network, network))
-    changed = [key for key in theirs.keys() - {"secrets", "values"} if theirs[key] != asked[key]]
-    if changed:
-        keys = " ".join(f"model.{key}={theirs[key]}" for key in sorted(changed))
+    if changed := network.model.differences(theirs := source.network.model):
+        keys = " ".join(f"model.{key}={getattr(theirs, key)}" for key in changed)
         raise UserError(
             f"init={config.init} was trained with {keys}. "
             "Leave out `model` and its keys to take that policy's."

@@ -9,15 +9,14 @@ from typing import Any, TypeVar
 import jax
 from omegaconf import OmegaConf
 
-from .arena.league import Rules
+from .arena.config import Rules
 from .config import build, compose, flatten, make_env, parse, take_group
 from .env import Env
 from .errors import UserError, check, check_choice
 from .goals import Goals
 from .hosts import Distributed
 from .learn.config import Algo, Teacher
-from .nets.encoders import Model
-from .nets.weights import Lora
+from .nets.config import Lora, Model
 from .store.run import has_checkpoint, read_config
 
 Kind = TypeVar("Kind", bound="PolicyRun")

@@ -47,6 +47,8 @@ def test_an_export_holds_no_path_or_address_of_its_run(tmp_path, toy_configs):
         tmp_path / "out", Policy("it", {"w": np.ones(1, "f")}, rtsjax.make("toy").spec, config)
     )
     assert rtsjax.load(tmp_path / "out").config == {"env": {"name": "toy"}, "model": {}}
+    files = [file for file in (tmp_path / "out").rglob("*") if file.is_file()]
+    assert not [file for file in files if str(tmp_path).encode() in file.read_bytes()]
 
 
 def test_an_unknown_pretrained_policy_is_named():

@@ -70,6 +70,15 @@ def test_a_game_imports_no_other_but_its_own_native_form(game):
     assert not reaching(f"{game.parent.name}.{game.name}", *others, *bridges, "benchmarks")
 
 
+@pytest.mark.parametrize("command", ["train", "imitate", "pretrain", "evaluate", "export", "play"])
+def test_a_wrong_key_is_answered_before_the_slow_imports(command):
+    code = f"""
+import sys, rtsjax.{command} as command
+assert command.main(["env=orbitwars", "wrong=1"]) == 2
+assert not {{"flax", "optax", "orbax", "scipy.stats", "grain"}} & sys.modules.keys()"""
+    subprocess.run([sys.executable, "-c", code], cwd=CHECKOUT, check=True)
+
+
 def test_workers_and_help_do_without_jax():
     modules = [
         "envs_bridged.worker",

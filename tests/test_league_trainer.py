@@ -19,7 +19,7 @@ from rtsjax.league_trainer import LeagueTrainer
 from rtsjax.learn import rivals
 from rtsjax.learn.rivals import SELF, Bank, Lineup
 from rtsjax.nets import weights
-from rtsjax.nets.encoders import Model
+from rtsjax.nets.config import Model
 from rtsjax.nets.network import Network
 from rtsjax.policy import Policy
 from rtsjax.runs import train_config

@@ -6,3 +6,4 @@ attention_heads: 16
 expansion: 2.625
 activation: swiglu
 head_width: 128
+remat: true

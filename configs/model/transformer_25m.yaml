@@ -6,3 +6,4 @@ attention_heads: 8
 expansion: 2.625
 activation: swiglu
 head_width: 64
+remat: true

@@ -78,10 +78,18 @@ class OpenFrontEngine(Bridged, Game):
         return state._replace(done=outcome.done), observation, outcome
 
     def play(
-        self, hidden: Link | None, restart: jax.Array, start: Start, orders: Orders, keys: jax.Array
+        self,
+        hidden: Link | None,
+        restart: jax.Array,
+        start: Start,
+        orders: Orders,
+        keys: jax.Array,
+        idle: jax.Array | None,
     ) -> tuple[Link, Scene, jax.Array | None]:
         fields = self._fields(start.level.terrain.land.shape[1:])
-        link, scene = self.exchange(hidden, restart, _opening(start), orders._asdict(), fields)
+        link, scene = self.exchange(
+            hidden, restart, _opening(start), orders._asdict(), fields, idle
+        )
         chart = scene.pop("chart", None)
         return link, Scene(**scene), chart
 

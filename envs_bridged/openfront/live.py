@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from envs_native.openfront.scene import Scene
+from rtsjax.cli import deferred_signals
 from rtsjax.errors import UserError
 from rtsjax.store.outputs import new_files
 
@@ -55,7 +56,10 @@ def play_live(env: Any, agent: "Policy | str", config: "Play") -> None:
             stack.callback(_save, game, out)
         print(f"Game {game_id} has started on {game.info['config']['gameMap']}.", flush=True)
         advisor.begin(game)
-        print(_play(Lockstep(link, game, missed), advisor, config.ticks))
+        with deferred_signals() as signals:  # Node has to finish its answer to give the record.
+            print(_play(Lockstep(link, game, missed), advisor, config.ticks, signals))
+        if signals:
+            raise KeyboardInterrupt
 
 
 def _settings(env: Any, seed: int) -> Json:
@@ -74,10 +78,10 @@ def _rehearse(advisor: Advisor, settings: Json, sizes: Sizes) -> Json:
         return game.info["config"]
 
 
-def _play(lockstep: Lockstep, advisor: Advisor, end: int | None) -> str:
+def _play(lockstep: Lockstep, advisor: Advisor, end: int | None, signals: list[int]) -> str:
     """Returns how it ended."""
     game, pace, due, spawned = lockstep.game, advisor.env.ticks, SPAWN_TURN, False
-    while lockstep.turn != end:
+    while lockstep.turn != end and not signals:
         lockstep.advance(end)
         if lockstep.turn < due or lockstep.turn == end or lockstep.behind() > LAG:
             continue
@@ -99,7 +103,7 @@ def _play(lockstep: Lockstep, advisor: Advisor, end: int | None) -> str:
             return f"We have been eliminated, by turn {turn}."
         if not (alive and scene.spawning):
             _act(lockstep, scene, advisor.advise(scene))
-    return f"Left at turn {end}, with {game.scene().tiles[1]:,} tiles."
+    return f"Left at turn {lockstep.turn}, with {game.scene().tiles[1]:,} tiles."
 
 
 def _act(lockstep: Lockstep, scene: Scene, advice: Advice) -> None:

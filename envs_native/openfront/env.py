@@ -56,6 +56,7 @@ class OpenFront(Game):
         start: Start,
         orders: Orders,
         keys: jax.Array,
+        idle: jax.Array | None,
     ) -> tuple[Board, Scene, jax.Array | None]:
         terrain = start.level.terrain
         capacity = max(self.structures, self.units)

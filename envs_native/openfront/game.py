@@ -77,7 +77,13 @@ class Game(Env):
 
     @abstractmethod
     def play(
-        self, hidden: Any, restart: jax.Array, start: Start, orders: Orders, keys: jax.Array
+        self,
+        hidden: Any,
+        restart: jax.Array,
+        start: Start,
+        orders: Orders,
+        keys: jax.Array,
+        idle: jax.Array | None,
     ) -> tuple[Any, Scene, jax.Array | None]:
         """Begin the games in `restart`, and advance the others. `hidden` is None at first.
 
@@ -109,7 +115,8 @@ class Game(Env):
         start, everyone = self._draw(keys, settings), jnp.ones(len(keys), bool)
         zeros = jnp.zeros((len(keys), self.seats), jnp.int32)
         orders = Orders(*[zeros] * 6, zeros.astype(jnp.float32))  # type: ignore[call-arg]
-        state = State(start, *self.play(None, everyone, start, orders, keys), ~everyone, orders)
+        begun = self.play(None, everyone, start, orders, keys, settings.idle)
+        state = State(start, *begun, ~everyone, orders)
         return state, self.observe(state)
 
     def step(
@@ -118,7 +125,9 @@ class Game(Env):
         keys, own = jax.vmap(jax.random.split, out_axes=1)(keys)
         orders = self._orders(state, action[:, :, 0], own, settings.bots)
         start = choose(state.done, self._draw(keys, settings), state.start)
-        hidden, scene, chart = self.play(state.hidden, state.done, start, orders, keys)
+        hidden, scene, chart = self.play(
+            state.hidden, state.done, start, orders, keys, settings.idle
+        )
         late = (scene.tick >= self.minutes * TICKS_A_MINUTE) & (not self.timer)
         judge = jax.vmap(partial(standings.judge, self.rewards))
         outcome = judge(state.scene, scene, start.humans, ~state.done, late)

@@ -14,7 +14,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from rtsjax.devices import AXIS
 from rtsjax.env import Tree
 from rtsjax.nets.autoencoder import Autoencoder, Blocks, combine, separate
-from rtsjax.nets.encoders import Model
+from rtsjax.nets.config import Model
 from rtsjax.tiles import BLOCK, FIRST, OWN, PLAYERS, SLOTS, VOID, borders, coasts
 
 from .config import Algo, Schedule

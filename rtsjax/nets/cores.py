@@ -10,7 +10,8 @@ import jax.numpy as jnp
 
 from rtsjax.env import Observation
 
-from .encoders import Layer, Model, ownership
+from .config import Model
+from .encoders import Layer, ownership
 
 Flags = tuple[jax.Array, jax.Array | None]  # An observation's `first` and `waiting`.
 

@@ -1,7 +1,8 @@
 """Encoders turn one view's entities and seats into embeddings of the model's width."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import suppress
+from functools import partial
 
 import flax.linen as nn
 import jax
@@ -9,38 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from rtsjax.env import Observation, Tree
-from rtsjax.errors import UserError, check, check_choice
 
-
-@dataclass(frozen=True)
-class Model:
-    """The `model` config."""
-
-    encoder: str = "pooled"
-    core: str = "none"  # Or `lstm` or `transformer`, which give each seat a memory of its game.
-    width: int = 32
-    depth: int = 2
-    expansion: float = 1.0  # The hidden width of a block's MLP, as a multiple of `width`.
-    activation: str = "relu"
-    attention_heads: int = 4
-    head_width: int = 16  # Every source-target pair gets a hidden layer this wide.
-    grid_width: int = 8  # The channels of the ResNet, in a game with a grid,
-    grid_depth: int = 1  # and its residual blocks.
-    history: int = 8  # The steps that a transformer core attends to.
-    values: str = "total"  # One value head for the whole reward, or one for `each` component.
-    secrets: bool = False  # The critic also reads what the game keeps from the policy.
-
-    def __post_init__(self) -> None:
-        check_choice("model.encoder", self.encoder, ENCODERS)
-        check_choice("model.core", self.core, ("none", "lstm", "transformer"))
-        check_choice("model.values", self.values, ("total", "each"))
-        check("model.history", self.history, 1, 1024)
-        check_choice("model.activation", self.activation, ("relu", "gelu", "swiglu"))
-        for key in ("width", "depth", "attention_heads", "head_width", "grid_width", "grid_depth"):
-            check(f"model.{key}", getattr(self, key), 1, 16_384)
-        check("model.expansion", self.expansion, 1, 16)
-        if self.encoder == "transformer" and self.width % self.attention_heads:
-            raise UserError("model.width must be a multiple of model.attention_heads.")
+from .config import Model
 
 
 class Layer(nn.Module):
@@ -128,8 +99,9 @@ class Transformer(Layer):
         own_seat = jnp.eye(owned.shape[-1], dtype=self.dtype) * view.seated[..., None]
         side = jnp.concatenate([owned, own_seat], axis=-2)
         visible = jnp.concatenate([view.present, view.seated], axis=-1)
+        kind = nn.remat(Block) if self.model.remat else Block
         for block in range(self.model.depth):
-            tokens = Block(self.model, self.dtype, name=f"block_{block}")(tokens, side, visible)
+            tokens = kind(self.model, self.dtype, name=f"block_{block}")(tokens, side, visible)
         tokens = self.norm(tokens, "norm")
         return tokens[..., : owned.shape[-2], :], tokens[..., owned.shape[-2] :, :]
 
@@ -146,10 +118,20 @@ class Block(Layer):
         kinship = self.param("kinship", lambda _: jnp.linspace(-2, 2, heads, dtype=jnp.float32))
         bias = kinship[:, None, None] * (side @ side.mT).reshape(-1, 1, count, count)
         mask = visible.reshape(-1, 1, 1, count)
-        mixed = jax.nn.dot_product_attention(query, key, value, bias.astype(self.dtype), mask)
+        mixed = attend(query, key, value, bias.astype(self.dtype), mask)
         scale = self.model.depth**-0.5
         tokens += self.dense(mixed.reshape(tokens.shape), width, "attention_out", scale)
         return tokens + self.mlp(self.norm(tokens, "mlp_norm"), "mlp")
+
+
+def attend(*inputs: jax.Array) -> jax.Array:
+    """cuDNN's fused kernel if it takes these shapes on this GPU, and otherwise what XLA makes."""
+    if jax.default_backend() == "gpu" and inputs[0].dtype == jnp.bfloat16:
+        fused = partial(jax.nn.dot_product_attention, implementation="cudnn")
+        with suppress(RuntimeError, ValueError):  # Some shapes are refused only for the gradient.
+            jax.eval_shape(lambda *inputs: jax.vjp(fused, *inputs)[0], *inputs)
+            return fused(*inputs)
+    return jax.nn.dot_product_attention(*inputs)
 
 
 ENCODERS = {"pooled": Pooled, "transformer": Transformer}

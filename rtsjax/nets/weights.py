@@ -1,7 +1,6 @@
 """Weights by name, such as `encoder/entities/kernel`, and the low-rank adapters among them."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -9,32 +8,14 @@ import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from rtsjax.env import Tree
-from rtsjax.errors import UserError, check, check_choice
+from rtsjax.errors import UserError
 from rtsjax.portable import quantize
 from rtsjax.portable.lora import adapted
 
+from .config import Lora
+
 LORA = "lora"  # Under this key: `scale`, and `a` and `b` under the name of each adapted layer.
 HEAD, CRITIC = "head_", "critic"  # How the names of those layers begin.
-
-
-@dataclass
-class Lora:
-    """The `lora` config (Hu et al., 2021): a layer's matrix W acts as W + scale * a @ b."""
-
-    rank: int = 0  # 0 trains the weights themselves.
-    scale: float = 1.0
-    layers: list[str] = field(default_factory=lambda: ["*"])  # Outside the action heads.
-    heads: list[str] | None = None  # By default, all.
-    quantize: str | None = None  # The base is first rounded as an export in this format is.
-
-    def __post_init__(self) -> None:
-        check("lora.rank", self.rank, 0, 4096)
-        check("lora.scale", self.scale, 1e-6)
-        check_choice("lora.quantize", self.quantize or "fp32", quantize.FORMATS)
-        usual = {"scale": 1, "layers": ["*"], "heads": None, "quantize": None}
-        for key, value in usual.items():
-            if not self.rank and getattr(self, key) != value:
-                raise UserError(f"lora.{key} does nothing without adapters. Add lora.rank=R.")
 
 
 def by_name(params: Tree) -> dict[str, Any]:

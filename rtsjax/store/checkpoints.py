@@ -210,6 +210,8 @@ def _without_empty(tree: PyTree) -> PyTree:
 
 
 def _publish(draft: Path) -> None:
+    for marker in draft.rglob("commit_success.txt"):  # Orbax notes the folder's path in these.
+        marker.write_text("Complete.\n")
     files = sorted(file for file in draft.rglob("*") if file.is_file())
     checksums = {file.relative_to(draft).as_posix(): _checksum(file) for file in files}
     (draft / _CHECKSUMS).write_text(json.dumps(checksums, indent=1))

@@ -19,7 +19,7 @@ from rtsjax.adapters import gymnasium_env, pettingzoo_env
 from rtsjax.env import observation_shapes
 from rtsjax.errors import EngineError
 from rtsjax.exports import write_orbax
-from rtsjax.nets.encoders import Model
+from rtsjax.nets.config import Model
 from rtsjax.policy import Policy
 
 CHECKOUT = Path(__file__).parents[2]

@@ -3,7 +3,8 @@ import json
 import numpy as np
 import pytest
 
-from rtsjax.arena.league import League, Rules, pfsp
+from rtsjax.arena.config import Rules
+from rtsjax.arena.league import League, pfsp
 from rtsjax.errors import UserError
 
 

@@ -15,7 +15,7 @@ from rtsjax.learn.config import Algo, LastBest, Schedule
 from rtsjax.learn.learner import Learner
 from rtsjax.learn.levels import LevelPool
 from rtsjax.learn.rollout import Cast, Others
-from rtsjax.nets.encoders import Model
+from rtsjax.nets.config import Model
 from rtsjax.nets.network import Network
 from rtsjax.runs import train_config
 

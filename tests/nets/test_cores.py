@@ -7,7 +7,7 @@ from rtsjax import devices
 from rtsjax.env import Head, Observation, stack_levels
 from rtsjax.learn.config import Algo, Schedule
 from rtsjax.learn.learner import Learner
-from rtsjax.nets.encoders import Model
+from rtsjax.nets.config import Model
 from rtsjax.nets.network import Network
 from rtsjax.portable.trace import trace
 

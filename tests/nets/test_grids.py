@@ -6,7 +6,7 @@ import pytest
 
 from rtsjax.adapters.actions import random_options, to_action
 from rtsjax.env import Head, Observation, Spec, stack_levels
-from rtsjax.nets.encoders import Model
+from rtsjax.nets.config import Model
 from rtsjax.nets.network import Network
 
 HEADS = (

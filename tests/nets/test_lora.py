@@ -12,7 +12,8 @@ import rtsjax
 from rtsjax import evaluate, export, exports, prior, train
 from rtsjax.arena import agreement
 from rtsjax.env import observation_shapes
-from rtsjax.nets.weights import Lora, adapt, by_name, fold, split
+from rtsjax.nets.config import Lora
+from rtsjax.nets.weights import adapt, by_name, fold, split
 from rtsjax.policy import Policy
 from rtsjax.portable.quantize import FORMATS, roundtrip
 from rtsjax.runs import train_config

@@ -1,10 +1,12 @@
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
 from rtsjax.env import Head, Observation, observation_shapes
-from rtsjax.nets.encoders import Model
+from rtsjax.nets.config import Model
+from rtsjax.nets.encoders import attend
 from rtsjax.nets.network import Network
 from rtsjax.runs import train_config
 
@@ -99,6 +101,45 @@ def test_a_core_scores_a_sequence_as_it_played_it_and_forgets_when_a_game_begins
     afresh = act(params, view[2], keys, memory=network.blank_memory(view[2])).memory
     np.testing.assert_array_equal(afresh[0], played[2].memory[0])
     assert abs(afresh[1] - played[2].memory[1]).max() > 0.01
+
+
+def test_remat_gives_the_same_gradient_and_stores_less():
+    view, found = jax.device_put(views()), {}
+    action = np.zeros((*view.acts.shape, 2), np.int32)
+    for remat in (False, True):
+        model = Model("transformer", width=16, depth=4, expansion=4, remat=remat)
+        network = Network(model, "float32", HEADS)
+
+        def backward(params, network=network):
+            return jax.vjp(lambda p: network.score(p, view, action).value.sum(), params)[1]
+
+        pullback = jax.jit(backward)(network.initial_params(0, view))
+        stored = sum(leaf.size for leaf in jax.tree.leaves(pullback))
+        found[remat] = stored, jax.jit(lambda pullback: pullback(1.0))(pullback)
+    assert found[True][0] < found[False][0] / 4
+    chex.assert_trees_all_close(found[True][1], found[False][1], rtol=1e-3, atol=1e-5)
+
+
+@pytest.mark.parametrize("refuses", [None, "shapes", "gradient"])
+def test_attention_is_fused_where_cudnn_takes_it(monkeypatch, refuses):
+    """With a stand-in for cuDNN, which marks its result."""
+    plain = jax.nn.dot_product_attention
+
+    def refuse(*_):
+        raise NotImplementedError
+
+    marked = jax.custom_vjp(jnp.negative)
+    marked.defvjp(refuse if refuses else lambda x: (-x, None), lambda _, grad: (-grad,))
+
+    def attention(*inputs, implementation=None):
+        kernel = refuse if refuses == "shapes" else marked
+        return kernel(plain(*inputs)) if implementation == "cudnn" else plain(*inputs)
+
+    monkeypatch.setattr(jax.nn, "dot_product_attention", attention)
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    ones = jnp.ones((1, 2, 1, 8), jnp.bfloat16)
+    mixed = attend(ones, ones, ones, jnp.zeros((1, 1, 2, 2), ones.dtype), jnp.ones((1, 2), bool))
+    assert (mixed == (1 if refuses else -1)).all()
 
 
 @pytest.mark.parametrize(

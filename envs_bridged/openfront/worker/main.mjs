@@ -14,6 +14,9 @@ for (const name of Object.keys(console)) {
   if (typeof console[name] === "function") console[name] = () => {};
 }
 
+// Ctrl-C reaches the whole process group. The parent may still want a game's record.
+process.on("SIGINT", () => {});
+
 const games = new Map();
 let opened = 0;
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import signal
 import socket
 import sys
 import threading
@@ -150,6 +151,13 @@ def test_a_client_that_is_behind_catches_up_before_it_acts(run, remote, strip):
     status, said = run([late, "intent", *turns(702, 722)])
     assert status == 0 and "Caught up at turn 700" in said and "Zoë' has won, by turn 722" in said
     assert (len(of_type(remote, "intent")), len(of_type(remote, "hash"))) == (1, 73)
+
+
+def test_ctrl_c_finishes_the_turn_and_saves(run, strip, tmp_path):
+    strip.intents = lambda *_: signal.raise_signal(signal.SIGINT) or []
+    status, said = run(OPENING, out=str(tmp_path / "a.json"))
+    assert status == 130 and "Left at turn 200" in said
+    assert json.loads((tmp_path / "a.json").read_text()) == {"info": {"num_turns": 200}}
 
 
 def test_a_spawn_that_gains_nothing_is_tried_again(run):

@@ -2,6 +2,7 @@ import gzip
 import io
 import json
 import pickle
+import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -234,6 +235,8 @@ def test_node_ends_with_its_last_game_or_its_pipe_and_starts_again(unused):
     with Simulation(unused, info, []) as first:
         worker = node.connect(unused)
         worker.release()
+        worker.process.send_signal(signal.SIGINT)  # Not with Ctrl-C, which is for its parent.
+        assert len(first.play([[]])) == 1
         worker.process.stdin.close()
         assert worker.process.wait(10) == 0
         with pytest.raises(EngineError, match="Node ended"):
