@@ -87,7 +87,8 @@ def marked(observation):
 
 
 def random_policy(env, core="none"):
-    blank = Policy("random", None, env.spec, {"model": dataclasses.asdict(Model(core=core))})
+    config = {"env": {"name": env.spec.game}, "model": dataclasses.asdict(Model(core=core))}
+    blank = Policy("random", None, env.spec, config)
     return replace(blank, stored=blank.network.initial_params(0, observation_shapes(env)))
 
 
@@ -259,7 +260,7 @@ def test_a_bad_action_is_refused_and_changes_nothing():
     [
         ({"players": 3}, "players must be one of 2, not 3"),
         ({"seat": 2}, "seat must be one of 0, 1, not 2"),
-        ({"opponents": "busy"}, r"neither a policy nor a built-in bot \(idle\)"),
+        ({"opponents": "busy"}, r"neither a file, a folder nor a built-in bot \(idle\)"),
         ({"opponents": ["idle", "idle"]}, "a list of 1, not of 2"),
         ({"opponents": Policy("p", None, replace(Toy.spec, game="go"), {})}, "a policy for go"),
     ],

@@ -1,0 +1,45 @@
+"""What each release stored still opens, whole, and means the same."""
+
+import json
+import tarfile
+from pathlib import Path
+
+import pytest
+
+import rtsjax
+from rtsjax import imitate, replay, train
+from rtsjax.store.metrics import read_metrics
+
+from .record import CLONE, RUN, opinion
+
+
+@pytest.fixture(autouse=True, params=["1"])
+def stored(request, tmp_path, monkeypatch):
+    with tarfile.open(Path(__file__).with_name(f"{request.param}.tar.xz")) as tar:
+        tar.extractall(tmp_path, filter="data")
+    monkeypatch.chdir(tmp_path)
+
+
+def test_a_run_and_its_export_decide_as_they_did():
+    then = json.loads(Path("opinion.json").read_text())
+    for name in ("run", "export"):
+        assert opinion(rtsjax.load(name)) == pytest.approx(then, abs=1e-4)
+
+
+def test_a_run_resumes(capsys):
+    before = read_metrics(Path("run"))
+    assert train.main([*RUN, "total_steps=192"]) == 0
+    assert "Resuming run after update 2" in capsys.readouterr().out
+    *earlier, last = read_metrics(Path("run"))
+    assert earlier == before and last["update"] == 3
+
+
+def test_a_dataset_is_learned_from(capsys):
+    assert imitate.main([*CLONE, "data=dataset", "run_dir=clone"]) == 0
+    assert "Skipped" not in capsys.readouterr().err
+    assert read_metrics(Path("clone"))[0]["loss/cloning"] > 0
+
+
+def test_a_replay_verifies(capsys):
+    assert replay.main(["verify", "games"]) == 0
+    assert "all 60 steps match" in capsys.readouterr().out
