@@ -145,7 +145,7 @@ def test_two_clients_stay_in_sync_for_5000_ticks(host, guest, tmp_path):
     assert last_hash(reports[0]) == last_hash(reports[1])
     assert b"Name: Bo" in (tmp_path / "a.orarep").read_bytes()
     for name in "ab":
-        assert "hashes match over 5,000 ticks" in verify_replay(tmp_path / f"{name}.orarep")
+        assert "hashes match over 5000 ticks" in verify_replay(tmp_path / f"{name}.orarep")
 
 
 def test_one_extra_random_number_is_a_desync_for_both(host, guest, tmp_path):
