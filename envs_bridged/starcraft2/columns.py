@@ -32,8 +32,10 @@ class Columns:
         """
         flat = np.concatenate([np.asarray(attrgetter(name)(self._merged)) for name in fields])
         marks = np.flatnonzero(flat == MARK).reshape(len(fields), -1)
-        counts, values = np.diff(marks) - 1, flat.take(marks[:, :-1] + (1 + nth), mode="clip")
-        return np.where(counts > nth, values, [[self._defaults[name]] for name in fields]), counts
+        firsts = marks[:, :-1] + 1
+        counts, values = marks[:, 1:] - firsts, flat.take(firsts + nth, mode="clip")
+        np.copyto(values, [[self._defaults[name]] for name in fields], where=counts <= nth)
+        return values, counts
 
 
 @cache

@@ -1,5 +1,6 @@
 """The grid of an observation. Rows are the world's y and columns its x."""
 
+from math import ceil, floor, sqrt
 from typing import Any
 
 import numpy as np
@@ -60,7 +61,7 @@ class Planes:
         self._put(grid, "explored", visibility > 0)
         self._put(grid, "visible", visibility == 2)
         self._put(grid, "creep", unpack(raw.map_state.creep)[::rows] > 0)
-        x, y = (places // self._cell).astype(int).clip(0, np.array(grid.shape[1::-1]) - 1).T
+        x, y = (places.astype(int) // self._cell).clip(0, np.array(grid.shape[1::-1]) - 1).T
         grid[y, x, COLUMN["own"] + sides] = 255
         for source in raw.player.power_sources:
             self._disc(grid[..., COLUMN["powered"]], source.pos, source.radius)
@@ -79,11 +80,8 @@ class Planes:
 
     def _disc(self, plane: np.ndarray, point: Any, radius: float) -> None:
         """The blocks whose middles are within the radius, and at least the nearest."""
-        x, y, reach = point.x / self._cell, point.y / self._cell, max(radius / self._cell, 0.71)
-        left, top = max(int(x - reach), 0), max(int(y - reach), 0)
-        near = plane[top : int(y + reach) + 1, left : int(x + reach) + 1]
-        down, across = (
-            np.arange(len(near)) + (top + 0.5 - y),
-            np.arange(near.shape[1]) + (left + 0.5 - x),
-        )
-        near[down[:, None] ** 2 + across**2 <= reach**2] = 255
+        x, y = point.x / self._cell - 0.5, point.y / self._cell - 0.5
+        reach = max(radius / self._cell, 0.71)
+        for row in range(max(ceil(y - reach), 0), min(floor(y + reach) + 1, len(plane))):
+            half = sqrt(max(reach**2 - (row - y) ** 2, 0))
+            plane[row, max(ceil(x - half), 0) : max(floor(x + half) + 1, 0)] = 255

@@ -72,7 +72,7 @@ def read(catalogue: Catalogue, raw: Any, player: int) -> Units:
     doing = np.array([counts[0], progress, *orders, buffs], np.float32).T
     parts = columns.read("tag")[0][0].view(np.uint64), sides, kinds, places, numbers, doing
     order = (2 * sides + (numbers[:, 3] == SNAPSHOT)).argsort(kind="stable")
-    return Units(*(part[order] for part in parts))
+    return Units(*(part.take(order, axis=0) for part in parts))
 
 
 def describe(
@@ -97,4 +97,5 @@ def describe(
     display = field("display_type").astype(int).clip(1, len(DISPLAYS)) - 1
     hot = np.column_stack([units.sides, display, units.kinds, digits])
     widths = [len(SIDES), len(DISPLAYS), len(catalogue.tables["units"])] + [BASE] * digits.shape[1]
-    np.put_along_axis(out, hot + np.cumsum([dense.shape[1], *widths[:-1]]), 1, axis=1)
+    hot += np.cumsum([dense.shape[1], *widths[:-1]])
+    out.put(hot + out.shape[1] * np.arange(len(out))[:, None], 1)

@@ -147,6 +147,20 @@ def test_effects_are_drawn_where_they_are(capture, catalogue, sighted):
     assert np.count_nonzero(plane["effect/none"]) == 5
 
 
+@pytest.mark.parametrize("cell", [1, 4])
+def test_a_disc_holds_the_blocks_whose_middles_it_covers(capture, catalogue, sighted, cell):
+    rng, state = np.random.default_rng(cell), capture("observation").observation
+    own, _ = sighted(state, cell=cell)
+    for number in range(200):  # Some lie past the map's edge, and half have middles on their rim.
+        drawn = rng.uniform([-10, -10, 3], [180, 180, 14]).astype(np.float32)
+        x, y, radius = (np.round(2 * drawn) / 2 if number % 2 else drawn).tolist()
+        del state.raw_data.effects[:]
+        state.raw_data.effects.add(effect_id=1, pos=[{"x": x, "y": y}], radius=radius)
+        plane = named(catalogue, own.look(state))[1]["effect/PsiStormPersistent"]
+        down, across = (np.indices(plane.shape) + 0.5) * cell
+        np.testing.assert_array_equal(plane > 0, (across - x) ** 2 + (down - y) ** 2 <= radius**2)
+
+
 def test_blocks_hold_the_most_of_their_cells(sighted, catalogue):
     fine, coarse = (named(catalogue, sighted(cell=cell)[1])[1] for cell in (1, 5))
     for name in ("map", "pathable", "height", "visible", "own", "neutral"):
