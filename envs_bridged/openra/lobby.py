@@ -17,6 +17,7 @@ from .game import Game, Setup
 from .layout import Sizes
 
 HOST, PORT = "127.0.0.1", 1234
+SETTLING = 5  # Seconds. A server gives a newcomer the first empty slot, which it may soon leave.
 PASSWORD = "Set env.lobby.password to the host's."
 REFUSALS = {
     "requires-password": f"wants a password. {PASSWORD}",
@@ -186,12 +187,15 @@ class LobbyGame(Game):
     def _await_start(self, faction: str) -> Map:
         client, lobby, said = self.client, self._lobby, None
         wanted = None if lobby.slot is None else f"Multi{lobby.slot}"
+        settled = time.monotonic() + SETTLING
         for _ in patience(self._end - time.monotonic()):
             connected = client.Connected
             client.Listen()
             if client.Refusal or not (connected or client.Started):
                 raise self._dropped("has closed its lobby.")
-            if client.Inside(wanted):
+            if client.Inside(wanted) and (
+                wanted in (None, *client.OpenSlots) or time.monotonic() > settled
+            ):
                 area, slot = self._map(), self._slot(wanted)
                 if client.Started:
                     return area

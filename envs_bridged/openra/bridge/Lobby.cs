@@ -76,6 +76,9 @@ public sealed class Lobby : IDisposable
         var change = own.Slot != slot ? $"slot {slot}"
             : own.Faction != faction && !Info.Slots[slot].LockFaction ? $"faction {own.Index} {faction}" : null;
 
+        // A host is ready last, or a guest that leaves at once could start the game without itself.
+        ready &= venue == null || Others.All(other => other.Slot == null || other.IsReady);
+
         // A client that is ready can change nothing.
         var state = ready && change == null ? Session.ClientState.Ready : Session.ClientState.NotReady;
         var command = own.State != state ? $"state {state}" : change;

@@ -40,6 +40,27 @@ def advance(game, ticks, plain=lobby.LobbyGame.advance):
 mock.patch.object(lobby.LobbyGame, "advance", advance).start()
 """
 FREEZE = "mock.patch('envs_bridged.openra.live._play', lambda *_: input()).start()"
+SLOW_TO_MOVE = """
+def dawdle(game, faction, plain=lobby.LobbyGame._await_start):
+    import time
+    for count in (1, 2):
+        for _ in lobby.patience(60):
+            game.client.Listen()
+            if game.client.Players == count:
+                break
+        print("Seated in", game.client.Slot, flush=True)
+    time.sleep(1)
+    return plain(game, faction)
+mock.patch.object(lobby.LobbyGame, "_await_start", dawdle).start()
+"""
+OUTDATED = """
+def pause(game, wanted, plain=lobby.LobbyGame._slot):
+    if game.client.Players == 2:
+        mock.patch.stopall()
+        input()
+    return plain(game, wanted)
+mock.patch.object(lobby.LobbyGame, "_slot", pause).start()
+"""
 RELEASE = """
 runtime.bridge("ra")
 import OpenRA
@@ -85,17 +106,23 @@ class Peer:
 
 
 @pytest.fixture(scope="module")
-def peers(openra):
-    alive = {}
+def alive(openra):
+    yield (kept := {})
+    for peer in kept.values():
+        peer.kill()
 
+
+@pytest.fixture
+def peers(alive, request):
     def get(name):
         if name not in alive or alive[name].process.poll() is not None:
             alive[name] = Peer()
         return alive[name]
 
+    failed = request.session.testsfailed
     yield get
-    for peer in alive.values():
-        peer.kill()
+    while alive and request.session.testsfailed > failed:  # Their output would reach the next test.
+        alive.popitem()[1].kill()
 
 
 @pytest.fixture
@@ -146,6 +173,22 @@ def test_two_clients_stay_in_sync_for_5000_ticks(host, guest, tmp_path):
     assert b"Name: Bo" in (tmp_path / "a.orarep").read_bytes()
     for name in "ab":
         assert "hashes match over 5000 ticks" in verify_replay(tmp_path / f"{name}.orarep")
+
+
+def test_a_guest_gets_the_slot_that_the_host_is_about_to_leave(host, guest):
+    server = host("slot=1 ticks=20", SLOW_TO_MOVE)
+    server.until("Seated in Multi0")
+    assert "Waiting in slot 0" in guest("slot=0 ticks=20").ends()
+    assert "Waiting in slot 1" in server.ends()
+
+
+def test_a_guest_that_only_looks_in_does_not_start_the_game(host, guest):
+    server = host("ticks=20", OUTDATED)
+    server.until("Waiting")
+    assert "slot 0 taken" in guest("slot=0").ends(2)
+    print("", file=server.process.stdin, flush=True)  # The host acts on having seen two players.
+    assert "stayed in sync" in guest("ticks=20 wait_seconds=20").ends()
+    server.ends()
 
 
 def test_one_extra_random_number_is_a_desync_for_both(host, guest, tmp_path):
