@@ -42,10 +42,14 @@ def cores() -> int:
 
 
 def _keep_memory() -> None:
-    """Stop glibc from unmapping XLA's scratch space after each call and faulting it back in."""
+    """Stop glibc from unmapping XLA's scratch space after each call and faulting it back in.
+
+    Threads keep arenas of their own: in one that the compiler has fragmented, learning takes twice
+    as long. A pad as large as their heaps keeps those mapped.
+    """
     if platform.libc_ver()[0] == "glibc" and not any(k.startswith("MALLOC_") for k in os.environ):
-        trim_threshold, mmap_max, arena_max = -1, -4, -8
-        for option, value in ((trim_threshold, 2**31 - 1), (mmap_max, 0), (arena_max, 1)):
+        trim_threshold, top_pad, mmap_max = -1, -2, -4
+        for option, value in ((trim_threshold, 2**31 - 1), (top_pad, 2**26), (mmap_max, 0)):
             ctypes.CDLL(None).mallopt(option, value)
 
 
