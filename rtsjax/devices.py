@@ -85,11 +85,14 @@ def spread(
     )
 
 
-def _compiler_options() -> dict[str, str] | None:
+def _compiler_options() -> dict[str, Any] | None:
     """A CPU device is one core: it gains nothing from split kernels, and much from its cache."""
     if jax.default_backend() != "cpu":
         return None
-    options = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+    options = {
+        "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+        "xla_cpu_prefer_vector_width": 512,  # Where the processor has it.
+    }
     if jax.__version_info__ < (0, 13):  # An option that XLA does not know is an error.
         options["xla_cpu_scheduler_type"] = "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"
     return options

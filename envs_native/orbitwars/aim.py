@@ -34,24 +34,28 @@ class _Track(NamedTuple):
 
     x: jax.Array
     y: jax.Array
-    radius: jax.Array  # Far below zero once a target has gone, so that nothing reaches it.
+    far: jax.Array  # (x^2 + y^2 - radius^2) / 2, or once a target has gone, out of all reach
+    radius: jax.Array  # [...]
 
 
 def _track(sky: Window, bodies: Any = flight.ALL) -> _Track:
     turns = slice(1 + HORIZON)
     # A hair less than the radius, so that rounding cannot turn a touch into a miss.
-    radius = jnp.where(sky.present(turns, bodies), sky.radius[bodies] - 0.01, -1e4)
-    return barrier(_Track(*sky.positions(turns, bodies), radius))
+    (x, y), radius = sky.positions(turns, bodies), sky.radius[bodies] - 0.01
+    far = jnp.where(sky.present(turns, bodies), (x * x + y * y - radius * radius) / 2, 1e9)
+    return barrier(_Track(x, y, far, radius))
 
 
 def _first_touch(
     x: jax.Array, y: jax.Array, height: jax.Array, pace: jax.Array, track: _Track
 ) -> jax.Array:
     """The first turn by whose end a fleet from (x, y) can have reached the tracked body."""
+    # |body - start|^2 <= (flown + radius)^2, multiplied out so that a pair costs three products.
+    flown = height + pace * jnp.arange(1 + HORIZON)[:, None]
+    ours, flown = barrier(((flown**2 - x * x - y * y) / 2, flown))
     turns = jnp.int32(NEVER)
     for k in range(HORIZON, 0, -1):
-        reach = height + pace * k + track.radius[k]
-        inside = (track.x[k] - x) ** 2 + (track.y[k] - y) ** 2 <= reach * jnp.abs(reach)
+        inside = ours[k] + track.x[k] * x + track.y[k] * y + track.radius * flown[k] >= track.far[k]
         turns = jnp.where(inside, k, turns)
     return turns
 

@@ -186,7 +186,8 @@ def landing(board: Board, view: Survey) -> Landing:
 
     def by_side(table: jax.Array, when: jax.Array) -> tuple[jax.Array, jax.Array]:
         own = pick(table, (when * SEATS + jnp.maximum(board.owner, 0)) * BODIES + target)
-        return own, pick(fold(jnp.add, table.swapaxes(0, 1)), when * BODIES + target) - own
+        total = barrier(fold(jnp.add, table.swapaxes(0, 1)))
+        return own, pick(total, when * BODIES + target) - own
 
     return barrier(
         Landing(
