@@ -100,6 +100,7 @@ def measure(options: Options, config: Train, env: Env) -> dict[str, Any]:
         memory["device"] = stats.get("peak_bytes_in_use", 0) >> 20
     return report | {
         "peak_megabytes": memory | {"all": _peak_megabytes()},
+        "format_version": 1,
         "options": dataclasses.asdict(options),
         "machine": f"{os.cpu_count()} cores of {platform.machine()}, "
         f"{jax.devices()[0].device_kind}, jax {jax.__version__}",

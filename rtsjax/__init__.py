@@ -21,7 +21,7 @@ def make(name: str, **overrides: Any) -> "Env":
 
 
 def load(policy: str | PathLike[str]) -> "Policy":
-    """A policy from a run folder (its best checkpoint), a checkpoint or an orbax export."""
+    """A run folder's best checkpoint, a checkpoint, an orbax export or `pretrained:NAME`."""
     from .policy import load
 
     return load(policy)

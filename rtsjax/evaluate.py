@@ -2,8 +2,9 @@
 
     python -m rtsjax.evaluate env=NAME agents=[A,B,...] games=N [key=value ...]
 
-    agents=[...]      run folders, checkpoints, orbax exports, built-in bots and Kaggle agent
-                      files (a .py file, a folder with main.py, or a .tar.gz)
+    agents=[...]      run folders, checkpoints, orbax exports, pretrained:orbitwars,
+                      built-in bots and Kaggle agent files
+                      (a .py file, a folder with main.py, or a .tar.gz)
     games=N           in all
     players=N         seats per game; with two agents, the second fills all but one
     seed=N            the same seed gives the same result

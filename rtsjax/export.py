@@ -2,7 +2,7 @@
 
     python -m rtsjax.export run=POLICY format=FORMAT out=PATH [key=value ...]
 
-    run=POLICY        a run folder, a checkpoint or an orbax export
+    run=POLICY        a run folder, a checkpoint, an orbax export or pretrained:orbitwars
     format=orbax      weights, spec and config, for rtsjax.load or plain orbax
     format=stablehlo  a jax.export artifact that runs with JAX alone
     format=kaggle     a submission (.tar.gz) that plays with NumPy alone
@@ -10,7 +10,7 @@
     quantize=NAME     fp16, int8, fp8, fp4, nf5, nf4 or nf3
 
 For format=kaggle only:
-    temperature=T     how the submission samples; 0 is greedy
+    temperature=T     how the submission samples; 0, the default, is greedy
     fallback=POLICY   a smaller policy that takes over when overage time runs low
     adapters.2=RUN    a LoRA run that started from run=, for games of 2 players
     adapters.4=RUN    and of 4. The base weights are stored once

@@ -20,6 +20,7 @@ Add --cfg to print every key with its value instead. See docs/imitation.md.
 import shlex
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 from . import cli
 
@@ -46,7 +47,7 @@ def _imitate(arguments: list[str]) -> int:
     cli.suggest(
         f"{shlex.quote(run)} is finished.",
         ["evaluate", name, f"agents=[{run},{(run, *env.spec.bots)[-1]}]", "games=100"],
-        ["train", name, *settings, f"init={run}", f"teacher={run}"],
+        ["train", name, *settings, f"init={run}", f"teacher={run}", f"run_dir={Path(run)}_tuned"],
     )
     return 0
 

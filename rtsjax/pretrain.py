@@ -56,11 +56,12 @@ def _pretrain(arguments: list[str]) -> int:
     if (paused := trainer.run()) is not None:
         return paused
     run, name = config.run_dir, f"env={config.env['name']}"
+    frozen = "env.tiles=true", f"autoencoder={run}", "algo.freeze=[autoencoder]"
     print(_table({"held out, at the end": trainer.rates}))
     cli.suggest(
         f"{shlex.quote(run)} is finished. A larger total_steps continues it.",
         ["pretrain", name, f"run={run}"],
-        ["train", name, "env.tiles=true", f"autoencoder={run}", "algo.freeze=[autoencoder]"],
+        ["train", name, *frozen, f"run_dir={Path(run)}_policy"],
     )
     return 0
 

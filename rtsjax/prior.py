@@ -1,6 +1,5 @@
 """What a run takes from earlier ones: its first weights, and policies to learn from or play."""
 
-import shutil
 from pathlib import Path
 
 import jax
@@ -15,7 +14,6 @@ from .policy import Policy, describe, load
 from .runs import PolicyRun
 from .store import autoencoders
 from .store.checkpoints import Checkpoints, find_checkpoint, read_item, restore_item
-from .store.outputs import writing
 from .store.run import has_checkpoint, read_config
 from .tiles import FootageEnv
 
@@ -28,9 +26,19 @@ def resumes(config: PolicyRun) -> bool:
 
 
 def settle(config: PolicyRun, env: Env) -> None:
-    """Fix what the env leaves to its engine, as the run began with it or as `init` had it."""
+    """Fix what the env leaves to its engine, as the run began with it or as `init` had it.
+
+    A run that resumes also keeps the record of what it began from.
+    """
     if resumes(config):
         earlier = read_config(Path(config.run_dir).expanduser())
+        for key in ("init", "autoencoder"):
+            if (given := getattr(config, key)) not in (None, earlier.get(key)):
+                raise UserError(
+                    f"{config.run_dir} holds a run that did not begin from {key}={given}. Choose "
+                    "another run_dir to start afresh, or resume it with the command that began it."
+                )
+        vars(config).update({key: earlier[key] for key in FIRST_ONLY if key in earlier})
     else:
         earlier = load(config.init).config if config.init else {}
     config.env |= env.settle(earlier.get("env", {}))
@@ -110,14 +118,10 @@ def borrow(config: PolicyRun, name: str, path: str, spec: Spec) -> Policy:
 
 def keep(run: Path, name: str, policy: Policy) -> None:
     """Store a policy in a run folder, in place of any by that name. Every process calls this."""
-    folder = run / POLICIES / name
-
-    def clear() -> None:
-        with writing(folder):
-            if folder.exists():
-                shutil.rmtree(folder)
-
-    hosts.lead(clear)
-    with Checkpoints(folder, keep=2) as checkpoints:
-        checkpoints.save(0, {"params": policy.stored}, describe(policy.spec, policy.config), None)
+    folder, meta = run / POLICIES / name, describe(policy.spec, policy.config)
+    number = hosts.lead(
+        lambda: 1 + int(find_checkpoint(folder).name) if has_checkpoint(folder) else 0
+    )
+    with Checkpoints(folder, keep=1) as checkpoints:  # The old one goes once this is whole.
+        checkpoints.save(number, {"params": policy.stored}, meta, None)
     hosts.gather(None)  # The first process has published it.

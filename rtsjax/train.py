@@ -7,7 +7,7 @@
     model.core=NAME   lstm or transformer: a memory for each seat
     scale=NAME        cpu, gpu or tpu; by default, the device found
     curriculum=NAME   stages of rising difficulty, or none
-    init=POLICY       start from that policy's weights
+    init=POLICY       start from that policy's weights, such as pretrained:orbitwars
     teacher=POLICY    stay near that policy at first
     league=pfsp       train against a league of snapshots, exploiters and bots
     lora.rank=R       with init, train only low-rank adapters

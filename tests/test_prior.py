@@ -1,5 +1,7 @@
 """What a run can take from a prior, and the critic's extras."""
 
+import dataclasses
+import errno
 import json
 
 import chex
@@ -9,9 +11,10 @@ import pytest
 from toy_runs import SMALL, STEPS, figures, run
 
 import rtsjax
-from rtsjax import evaluate
+from rtsjax import evaluate, prior
 from rtsjax.nets.weights import by_name
 from rtsjax.runs import train_config
+from rtsjax.store import checkpoints
 from rtsjax.trainer import Trainer
 
 pytestmark = pytest.mark.usefixtures("toy_configs")
@@ -95,3 +98,19 @@ def test_goals_are_followed_and_secrets_reach_only_the_critic(tmp_path):
 def test_a_mistake_is_refused(tmp_path, capsys, mistake, message):
     assert run(tmp_path / "run", *mistake.split()) == 2
     assert message in capsys.readouterr().err
+
+
+def test_a_kept_policy_stays_until_its_successor_is_whole(tmp_path, eager_policy, monkeypatch):
+    def full(draft):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    old, folder = rtsjax.load(eager_policy), tmp_path / "policies" / "rival"
+    new = dataclasses.replace(old, stored=jax.tree.map(np.zeros_like, old.stored))
+    prior.keep(tmp_path, "rival", old)
+    with monkeypatch.context() as disk, pytest.raises(rtsjax.UserError, match="No space"):
+        disk.setattr(checkpoints, "_publish", full)
+        prior.keep(tmp_path, "rival", new)
+    chex.assert_trees_all_equal(rtsjax.load(folder).params, old.params)
+    prior.keep(tmp_path, "rival", new)
+    chex.assert_trees_all_equal(rtsjax.load(folder).params, new.params)
+    assert len(list((folder / "checkpoints").iterdir())) == 1

@@ -113,6 +113,10 @@ def test_a_run_starts_from_a_policy_that_fits_and_resumes_without_it(tmp_path, c
         assert train.main([*arguments, f"total_steps={2 * STEPS}"]) == 0
         assert f"format={offered}" in capsys.readouterr().out.splitlines()[-1]
     assert saved(second) == [1, 2]
+    assert train.main([*arguments, "init=other"]) == 2
+    assert "did not begin from init=other" in capsys.readouterr().err
+    assert run(second, "algo.learning_rate.start=0", f"total_steps={STEPS}") == 0
+    assert yaml.safe_load((second / "config.yaml").read_text())["init"] == str(first)
 
 
 def test_minutes_alone_set_the_length_and_the_schedule(tmp_path, capsys):

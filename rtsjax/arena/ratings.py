@@ -13,10 +13,11 @@ from .match import Fixture, Result
 Games = Sequence[tuple[Fixture, Result]]
 
 
-def wilson(wins: int, games: int, z: float = 1.959964) -> tuple[float, float]:
+def wilson(wins: int, games: int) -> tuple[float, float]:
     """The 95% score interval for a win rate."""
     if not games:
         return 0.0, 1.0
+    z = 1.959964
     centre, half = wins + z * z / 2, z * math.sqrt(wins * (games - wins) / games + z * z / 4)
     return max((centre - half) / (games + z * z), 0.0), min((centre + half) / (games + z * z), 1.0)
 

@@ -55,3 +55,11 @@ def test_a_huge_file_is_refused_by_its_size(tmp_path):
         file.truncate(2**40)  # Sparse.
     with pytest.raises(UserError, match="the limit is 1024 MiB"):
         files.checksum(tmp_path / "huge")
+
+
+def test_json_with_too_many_values_is_refused_before_it_is_parsed(tmp_path):
+    (file := tmp_path / "many.json").write_text("[1,2,3]")
+    assert files.read_json(file, 2**20, 3) == [1, 2, 3]
+    file.write_text("[1,2,3,and no JSON")
+    with pytest.raises(UserError, match="1 MiB unpacked and 3 values"):
+        files.read_json(file, 2**20, 3)
