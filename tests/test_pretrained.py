@@ -1,0 +1,32 @@
+"""The policy that comes with rtsjax."""
+
+import json
+from pathlib import Path
+
+import chex
+import pytest
+
+import rtsjax
+from rtsjax import evaluate
+from rtsjax.runs import train_config
+from rtsjax.trainer import Trainer
+
+NAME = "pretrained:orbitwars"
+
+
+def test_it_is_under_two_megabytes():
+    files = (Path(rtsjax.__file__).parent / "pretrained" / "orbitwars").rglob("*")
+    assert 0 < sum(file.stat().st_size for file in files if file.is_file()) < 2_000_000
+
+
+@pytest.mark.usefixtures("optimised")
+def test_it_beats_the_best_built_in_bot(tmp_path):
+    """A change to what a feature means would show here."""
+    out, agents = tmp_path / "out.json", f"agents=[{NAME},scripted]"
+    assert evaluate.main(["env=orbitwars", agents, "games=8", f"out={out}"]) == 0
+    assert json.loads(out.read_text())["results"][0]["wins"] >= 7
+
+
+def test_a_run_can_start_from_it(tmp_path):
+    keys = ["env=orbitwars", f"init={NAME}", f"run_dir={tmp_path}", "levels.pool=2", "devices=1"]
+    chex.assert_trees_all_equal(Trainer(*train_config(keys)).initial, rtsjax.load(NAME).params)
