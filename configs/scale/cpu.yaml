@@ -1,4 +1,4 @@
 # @package _global_
-# About ten minutes on two cores.
+# About four minutes on two cores.
 scale:
   total_steps: 700_000
