@@ -18,10 +18,9 @@ os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.2")
 os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")  # Most programs run only briefly.
 os.environ.setdefault("JAX_TRACEBACK_IN_LOCATIONS_LIMIT", "0")  # They slow down lowering.
 # XLA's older code generator takes under half the time. A flag that XLA does not know is fatal.
-if metadata.version("jaxlib").startswith("0.10."):
-    os.environ.setdefault(
-        "XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
-    )
+WHOLE = "--xla_cpu_parallel_codegen_split_count=1"
+FLAGS = {"0.10": f"{WHOLE} --xla_cpu_use_fusion_emitters=false", "0.12": WHOLE}
+os.environ.setdefault("XLA_FLAGS", FLAGS.get(metadata.version("jaxlib")[:4], ""))
 gc.set_threshold(50_000)  # Tracing makes many objects that last, and each collection visits them.
 
 # These files take longest. They start first, so that the workers finish together.

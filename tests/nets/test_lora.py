@@ -138,7 +138,10 @@ def test_a_lora_run_resumes_bit_for_bit_but_not_with_another_rank(folder, tuned,
     assert saved(folder / "paused") == [1]
     assert tune(folder, "paused", "lora.rank=3") == 2
     assert "lora.rank" in capsys.readouterr().err
-    assert tune(folder, "paused", f"init={folder / 'gone'}") == 0
+    gone = (folder / "base").rename(folder / "gone")
+    status = tune(folder, "paused")
+    gone.rename(folder / "base")
+    assert status == 0
     assert figures(folder / "paused") == figures(folder / "tuned")
     np.testing.assert_equal(rtsjax.load(folder / "paused").stored, tuned.stored)
 
