@@ -35,6 +35,18 @@ def barrier(arrays: Arrays) -> Arrays:
     return _apart(lambda kept: kept, arrays)
 
 
+def blocks(count: int, size: int) -> int:
+    """Into how many blocks of `size` a batch is cut, so that each stays in a CPU's cache."""
+    return count // size if jax.default_backend() == "cpu" and count % size == 0 else 1
+
+
+def map_blocks(function: Callable[[Any], Arrays], batch: Any, size: int) -> Arrays:
+    """`jax.vmap(function)(batch)`, one of its `blocks` at a time."""
+    if blocks(len(jax.tree.leaves(batch)[0]), size) == 1:
+        return jax.vmap(function)(batch)
+    return lax.map(function, batch, batch_size=size)
+
+
 def choose(where: jax.Array, one: Arrays, other: Arrays) -> Arrays:
     """`jnp.where` on two trees whose leaves lead with the axes of `where`."""
 

@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from rtsjax.arrays import barrier, fold, interleave, pick, running
+from rtsjax.arrays import barrier, fold, interleave, map_blocks, pick, running
 
 
 @pytest.fixture(params=["eager", "jit"])
@@ -59,3 +59,9 @@ def test_fold_goes_through_the_rows_in_order():
     rows = jnp.array([[10, 20], [1, 2], [3, 4]])
     assert fold(jnp.subtract, rows).tolist() == [6, 14]
     assert fold(jnp.subtract, rows[:1]).tolist() == [10, 20]
+
+
+def test_a_batch_keeps_its_order_whether_or_not_it_is_cut_into_blocks():
+    for size in (2, 4, 6):
+        sums = map_blocks(lambda pair: pair[0] + pair[1], (jnp.arange(6), 10 * jnp.arange(6)), size)
+        assert sums.tolist() == [0, 11, 22, 33, 44, 55]

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
+from rtsjax.arrays import map_blocks
 from rtsjax.env import Env, Head, Observation, Outcome, Settings, Spec
 from rtsjax.errors import check
 
@@ -182,7 +183,7 @@ class OrbitWars(Env):
             mask = jnp.pad(view.routes.clear, ((1, 0), (0, 0)), constant_values=True)
             return observation._replace(masks={"target": mask})
 
-        return jax.tree.map(lambda leaf: leaf[:, None], jax.vmap(one)(boards))
+        return jax.tree.map(lambda leaf: leaf[:, None], map_blocks(one, boards, 32))
 
     def orders(self, boards: Board, action: jax.Array) -> tuple[Orders, jax.Array]:
         """The launches that an action stands for, and how many had to be called off."""

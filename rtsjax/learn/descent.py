@@ -6,6 +6,7 @@ import optax
 from jax import lax
 from jax.flatten_util import ravel_pytree
 
+from rtsjax.arrays import blocks
 from rtsjax.devices import AXIS
 from rtsjax.env import Tree
 from rtsjax.nets import weights
@@ -94,7 +95,7 @@ def fresh_moments(algo: Algo, params: Tree) -> Tree:
 
 
 def deal(algo: Algo, recurrent: bool, keys: jax.Array) -> jax.Array:
-    """(step, game) pairs, [epochs x minibatches, accumulation, time, sequences, 2]."""
+    """(step, game) pairs, [epochs x minibatches, parts, time, sequences, 2]."""
     length, group = algo.split(recurrent)
 
     def shuffle(key: jax.Array) -> jax.Array:
@@ -103,7 +104,8 @@ def deal(algo: Algo, recurrent: bool, keys: jax.Array) -> jax.Array:
 
     start, member = jnp.divmod(jax.vmap(shuffle, out_axes=2)(keys[::group]), group)
     game = member + jnp.arange(0, len(keys), group)
-    start, game = (part.reshape(len(part), algo.accumulation, 1, -1) for part in (start, game))
+    parts = algo.accumulation * blocks(start[0].size // algo.accumulation, 64)
+    start, game = (part.reshape(len(part), parts, 1, -1) for part in (start, game))
     time = start * length + jnp.arange(length)[:, None]
     return jnp.stack(jnp.broadcast_arrays(time, game), axis=-1)
 
