@@ -265,7 +265,6 @@ def imitate_config(arguments: Sequence[str]) -> tuple[Imitate, Env]:
 def train_config(arguments: Sequence[str]) -> tuple[Train, Env]:
     values = parse(arguments)
     config, env = run_config(Train, values, {"run_dir": f"runs/{values.get('env')}"})
-    config.algo.split(config.model.core != "none")  # Its mistakes should not wait for the network.
     given = take_group(values, "env")
     for bot in config.eval.bots or ():
         check_choice("each of eval.bots", bot, env.spec.bots)

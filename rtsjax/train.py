@@ -35,7 +35,7 @@ from . import cli
 
 
 def _train(arguments: list[str]) -> int:
-    from . import hosts
+    from . import devices, hosts
     from .config import build, parse, take_group
     from .runs import train_config
     from .tools import KaggleTools, ViewTools
@@ -46,6 +46,8 @@ def _train(arguments: list[str]) -> int:
     group = take_group(parse(arguments), "distributed")
     with hosts.joined(build(hosts.Distributed, group, prefix="distributed.")):
         config, env = train_config(arguments)
+        algo, split = config.algo, config.algo.split(config.model.core != "none")
+        algo.check_devices(split, devices.mesh(config.devices, algo.games // split.group).size)
 
         # After the config, whose mistakes should not wait for these.
         from .league_trainer import LeagueTrainer
