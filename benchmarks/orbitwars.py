@@ -13,6 +13,7 @@ from envs_native.orbitwars.constants import PLANETS
 from envs_native.orbitwars.env import OrbitWars, State
 from envs_native.orbitwars.episodes import kaggle_configuration
 from rtsjax import devices
+from rtsjax.arrays import scan_blocks
 from rtsjax.devices import BY_GAME, BY_STEP, SHARED
 from rtsjax.env import Observation, Settings, stack_levels
 from rtsjax.errors import UserError
@@ -93,17 +94,21 @@ class Traffic:
             return jax.lax.scan(turn, start.board, orders)
 
         def whole(start: State, actions: jax.Array, keys: jax.Array, settings: Settings) -> Any:
-            def turn(carry: tuple[State, Observation], action: jax.Array) -> Any:
+            def turn(carry: tuple[State, Observation], inputs: tuple[Any, ...]) -> Any:
+                action, (keys, numbers, *terms) = inputs
                 # Games restart at training's rate, one in 150 steps, but late, so that the
                 # traffic stays that of the mid-game.
                 left = OPENING + TURNS - carry[0].board.step
-                due = (left == 1 + devices.game_numbers(len(keys)) % 30) & (left <= 12)
+                due = (left == 1 + numbers % 30) & (left <= 12)
                 state = carry[0]._replace(done=carry[0].done | due)
-                state, view, outcome = self.env.step(state, action, keys, settings)
+                own = Settings(settings.levels, *terms)
+                state, view, outcome = self.env.step(state, action, keys, own)
                 return (state, view), outcome
 
             view = jax.tree.map(jnp.zeros_like, jax.eval_shape(self.env.observe, start.board))
-            return jax.lax.scan(turn, (start, view), actions)
+            fixed = keys, devices.game_numbers(len(keys)), *settings[1:4]
+            inputs = actions, [jax.lax.broadcast(each, (TURNS,)) for each in fixed]
+            return scan_blocks(turn, (start, view), inputs, self.env.block())
 
         mesh, steps = devices.mesh(device_count, games), games * TURNS
         layout = BY_GAME, BY_STEP, BY_GAME, Settings(SHARED, BY_GAME, BY_GAME, BY_GAME)  # type: ignore[arg-type]

@@ -96,6 +96,9 @@ class Bridged(Env):
     def at_once(self, usual: int) -> int:
         return min(usual, (self.engines.own_process and self.engines.workers) or usual)
 
+    def block(self) -> int | None:
+        return None  # A pool knows its games by their places in the whole batch.
+
     def select(self, batch: int) -> None:
         self._pools.batch = batch
 

@@ -273,6 +273,10 @@ class Env(ABC):
         """How many games a match plays at a time."""
         return usual
 
+    def block(self) -> int | None:
+        """How many games fit a CPU's cache, if a rollout may play a batch in such parts."""
+        return None
+
     def moves(self, state: Tree) -> Tree:
         """What every seat did in the step that led to `state`, in the game's own terms."""
         return None

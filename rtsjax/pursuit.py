@@ -103,6 +103,9 @@ class Pursuit(Env):
     def level(self, seed: int) -> Tree:
         return self._env.level(seed)
 
+    def block(self) -> int | None:
+        return self._env.block()
+
     def moves(self, state: State) -> Tree:
         return self._env.moves(state.game)
 

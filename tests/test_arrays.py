@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from rtsjax.arrays import barrier, fold, interleave, map_blocks, pick, running
+from rtsjax.arrays import barrier, fold, interleave, pick, running, scan_blocks
 
 
 @pytest.fixture(params=["eager", "jit"])
@@ -61,7 +61,12 @@ def test_fold_goes_through_the_rows_in_order():
     assert fold(jnp.subtract, rows[:1]).tolist() == [10, 20]
 
 
-def test_a_batch_keeps_its_order_whether_or_not_it_is_cut_into_blocks():
-    for size in (2, 4, 6):
-        sums = map_blocks(lambda pair: pair[0] + pair[1], (jnp.arange(6), 10 * jnp.arange(6)), size)
-        assert sums.tolist() == [0, 11, 22, 33, 44, 55]
+@pytest.mark.parametrize("size", [None, 1, 2, 3, 4])
+def test_a_scan_keeps_its_order_whether_or_not_it_is_cut_into_blocks(size):
+    def step(total, amount):
+        return total + amount, {"before": jnp.stack([total, -total], axis=1)}
+
+    amounts = jnp.array([[1, 2, 3, 4], [10, 20, 30, 40]])
+    totals, seen = scan_blocks(step, jnp.array([100, 200, 300, 400]), amounts, size)
+    assert totals.tolist() == [111, 222, 333, 444]
+    assert seen["before"][..., 1].tolist() == [[-100, -200, -300, -400], [-101, -202, -303, -404]]

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from rtsjax.arrays import map_blocks
 from rtsjax.env import Env, Head, Observation, Outcome, Settings, Spec
 from rtsjax.errors import check
 
@@ -153,6 +152,9 @@ class OrbitWars(Env):
         state = jax.lax.cond(state.done.any(), restart, lambda after: after, after)
         return state, self.observe(state.board), outcome
 
+    def block(self) -> int | None:
+        return 32
+
     def moves(self, state: State) -> Orders:
         return state.orders
 
@@ -183,7 +185,7 @@ class OrbitWars(Env):
             mask = jnp.pad(view.routes.clear, ((1, 0), (0, 0)), constant_values=True)
             return observation._replace(masks={"target": mask})
 
-        return jax.tree.map(lambda leaf: leaf[:, None], map_blocks(one, boards, 32))
+        return jax.tree.map(lambda leaf: leaf[:, None], jax.vmap(one)(boards))
 
     def orders(self, boards: Board, action: jax.Array) -> tuple[Orders, jax.Array]:
         """The launches that an action stands for, and how many had to be called off."""

@@ -179,8 +179,9 @@ class Learner:
             devices.game_keys(jax.random.fold_in(key, self.algo.games + n), count) for n in (1, 2)
         )
         terms, cast = (self.env.spec, self.algo, self._lesson), self._cast
-        lineup = rollout.lineup_for(*terms, lineup, count)
-        settings = rollout.settings_for(*terms, cast.bots, lineup, levels, level_keys)
+        numbers = devices.game_numbers(count)
+        lineup = rollout.lineup_for(*terms, lineup, numbers)
+        settings = rollout.settings_for(*terms, cast.bots, lineup, levels, level_keys, numbers)
         state, observation = self.env.reset(keys, settings)
         # The first step is played blind and is not learned from. That saves compiling the
         # features a second time.

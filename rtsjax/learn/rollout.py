@@ -6,7 +6,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from rtsjax.arrays import choose
+from rtsjax.arrays import choose, scan_blocks
 from rtsjax.devices import AXIS, BY_GAME, BY_STEP, SHARED, game_keys, game_numbers
 from rtsjax.env import (
     Env,
@@ -93,15 +93,16 @@ class Rollout(NamedTuple):
 LAYOUT = Rollout(BY_STEP, BY_GAME, BY_GAME, SHARED, SHARED)  # type: ignore[arg-type]
 
 
-def lineup_for(spec: Spec, algo: Algo, lesson: Lesson, chosen: Lineup | None, count: int) -> Lineup:
-    """For the next of this device's games: what the host has `chosen`, or else the config's."""
-    numbers = game_numbers(count)
+def lineup_for(
+    spec: Spec, algo: Algo, lesson: Lesson, chosen: Lineup | None, numbers: jax.Array
+) -> Lineup:
+    """For the next games in those places: what the host has `chosen`, or else the config's."""
     if chosen is not None:
         return jax.tree.map(lambda leaf: leaf[numbers], chosen)
     rival = jnp.where(numbers < round(algo.last_best.opponent_share * algo.games), 0, SELF)
     if lesson.opponent is not None:
-        rival = jnp.full(count, bot_code(spec.bots.index(lesson.opponent)))
-    zeros = jnp.zeros(count, jnp.int32)
+        rival = jnp.full_like(numbers, bot_code(spec.bots.index(lesson.opponent)))
+    zeros = jnp.zeros_like(numbers)
     return Lineup(rival.astype(jnp.int32), zeros, zeros - 1, zeros - 1)
 
 
@@ -113,13 +114,14 @@ def settings_for(
     lineup: Lineup,
     levels: Tree,
     keys: jax.Array,
+    numbers: jax.Array,
 ) -> Settings:
-    """For this device's games, given a key for each."""
+    """For some games, given a key for each and their places in the whole batch."""
     bots = bots or lesson.opponent is not None
     settings = lineup.apply(training_settings(levels, len(keys)), spec.players, bots)
     if lesson.rehearsing:
         own, pool = lesson.own_levels, len(jax.tree.leaves(levels)[0])
-        on_stage = game_numbers(len(keys)) < algo.games - lesson.rehearsing
+        on_stage = numbers < algo.games - lesson.rehearsing
         low, high = jnp.where(on_stage, 0, own), jnp.where(on_stage, own, pool)
         draw = jax.vmap(lambda key, low, high: jax.random.randint(key, (), low, high, jnp.int32))
         settings = settings._replace(level=draw(keys, low, high))
@@ -140,15 +142,14 @@ def play(
 ) -> Rollout:
     """`algo.rollout` steps of this device's games."""
     spec, count, banks = env.spec, len(games.age), others.banks
-    coming = lineup_for(spec, algo, lesson, others.lineup, count)
     teaching = players.last_best if others.teacher is None else others.teacher
     if algo.last_best.opponent_share:
         banks = (Bank(jnp.zeros(1, jnp.int32), jax.tree.map(lambda x: x[None], players.last_best)),)
 
-    def step(games: Games, keys: tuple[jax.Array, jax.Array]) -> tuple[Games, Step]:
-        (own_keys, rival_keys, env_keys), level_keys = keys
+    def step(games: Games, inputs: tuple[jax.Array, ...]) -> tuple[Games, Step]:
+        own_keys, rival_keys, env_keys, level_keys, numbers = inputs
         seen, lineup, teacher, teacher_memory = games.observation, games.lineup, None, None
-        settings = settings_for(spec, algo, lesson, cast.bots, lineup, levels, level_keys)
+        settings = settings_for(spec, algo, lesson, cast.bots, lineup, levels, level_keys, numbers)
         decision = network.act(players.params, seen, own_keys, memory=games.memory)
         if cast.teacher:
             teacher = cast.teacher.score(teaching, seen, decision.action, games.teacher_memory)
@@ -158,6 +159,7 @@ def play(
         )
         state, observation, outcome = env.step(games.state, action, env_keys, settings)
         age, done = games.age + outcome.valid.any(axis=1), outcome.done
+        coming = lineup_for(spec, algo, lesson, others.lineup, numbers)
         memories = decision.memory, teacher_memory, rival_memories
         after = Games(state, observation, age * ~done, choose(done, coming, lineup), *memories)
         bouts = (
@@ -171,7 +173,9 @@ def play(
     split = partial(jax.random.split, num=(algo.rollout + 1, 3))
     keys = jax.vmap(split, out_axes=2)(game_keys(key, count))
     level_keys = jax.vmap(partial(jax.random.split, num=algo.rollout), out_axes=1)(keys[0, 1])
-    games, steps = jax.lax.scan(step, games, (keys[1:], level_keys))
+    numbers = jnp.broadcast_to(game_numbers(count), level_keys.shape)
+    inputs = keys[1:, 0], keys[1:, 1], keys[1:, 2], level_keys, numbers
+    games, steps = scan_blocks(step, games, inputs, env.block())
     # Game numbers end below algo.games, so the next key is none of theirs.
     return Rollout(steps, games, keys[0, 0], jax.random.fold_in(key, algo.games), players.updates)
 

@@ -44,8 +44,13 @@ def plain():
     return learner()
 
 
-@pytest.mark.parametrize("other", [{"count": 2}, {"accumulation": 3}], ids=str)
-def test_devices_and_accumulation_do_not_change_the_update(plain, other):
+class InBlocks(Toy):
+    def block(self):
+        return 4
+
+
+@pytest.mark.parametrize("other", [{"count": 2}, {"accumulation": 3}, {"env": InBlocks()}], ids=min)
+def test_devices_accumulation_and_blocks_do_not_change_the_update(plain, other):
     (one, [expected]), (two, [metrics]) = train(plain, 1), train(learner(**other), 1)
     chex.assert_trees_all_equal(*jax.device_get((one.games, two.games)))  # The same batch,
     chex.assert_trees_all_close(metrics, expected, rtol=1e-3, atol=1e-6)  # gradient norm
