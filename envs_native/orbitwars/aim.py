@@ -42,7 +42,7 @@ def _track(sky: Window, bodies: Any = flight.ALL) -> _Track:
     turns = slice(1 + HORIZON)
     # A hair less than the radius, so that rounding cannot turn a touch into a miss.
     (x, y), radius = sky.positions(turns, bodies), sky.radius[bodies] - 0.01
-    far = jnp.where(sky.present(turns, bodies), (x * x + y * y - radius * radius) / 2, 1e9)
+    far = (x * x + y * y - radius * radius) / 2 + sky.absence(turns, bodies)
     return barrier(_Track(x, y, far, radius))
 
 

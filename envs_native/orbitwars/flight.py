@@ -55,9 +55,10 @@ class Window(NamedTuple):
         x, y, _, orbits = self.bodies[:, bodies]
         return _place(x, y, orbits > 0, is_comet()[bodies], self.motion[:4, turns])
 
-    def present(self, turns: slice, bodies: Any = ALL) -> jax.Array:
-        comets = self.motion[4, turns, None] > 0
-        return (self.radius[bodies] > 0) & (~is_comet()[bodies] | comets)
+    def absence(self, turns: slice, bodies: Any = ALL) -> jax.Array:
+        """0 while a body is there, and else a huge number. XLA vectorises a mask less well."""
+        comets = barrier(is_comet()[bodies] * 1e9) * (1 - self.motion[4, turns, None])
+        return jnp.where(self.radius[bodies] > 0, 0, 1e9) + comets
 
     @property
     def radius(self) -> jax.Array:
@@ -136,10 +137,11 @@ def fate(sky: Window, course: Course, born: jax.Array) -> tuple[jax.Array, jax.A
     ages, before, after = sky.step - born + jnp.arange(1 + WINDOW), slice(-1), slice(1, None)
     x, y = barrier((course.x + ages * course.vx, course.y + ages * course.vy))
     x0, y0, x1, y1 = x[before, None], y[before, None], x[after, None], y[after, None]
-    (bx0, by0), (bx1, by1) = sky.positions(before), sky.positions(after)
+    body_x, body_y = sky.positions(ALL)
+    dx, dy = barrier((x[:, None] - body_x, y[:, None] - body_y))
     # Kaggle takes a body left of the board for one that has not been placed yet.
-    solid = sky.present(before) & (bx0 >= -CENTRE)
-    hit = solid & passes((x0 - bx0, y0 - by0), (x1 - bx1, y1 - by1), sky.radius)
+    solid = x0 - dx[before] >= sky.absence(before) - CENTRE
+    hit = solid & passes((dx[before], dy[before]), (dx[after], dy[after]), sky.radius)
     # One number orders the events by turn and then by end. XLA reduces floats fastest.
     turns, never = ENDS * jnp.arange(WINDOW, dtype=jnp.float32)[:, None], ENDS * WINDOW - 1
     landing = jnp.where(hit, turns + jnp.arange(BODIES, dtype=jnp.float32), never).min()
