@@ -3,7 +3,7 @@
 import contextlib
 import os
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,11 +13,11 @@ import jax
 import numpy as np
 
 from envs_bridged.engine import Record
+from envs_bridged.live import Decide, decider, replay_path
 from rtsjax.errors import UserError, check_choice
-from rtsjax.store.outputs import new_files
 
 from .engine import OURS, Skirmish
-from .layout import Result, Scalar, Sight, empty_sight
+from .layout import Result, Scalar, empty_sight
 from .lobby import Lobby
 
 if TYPE_CHECKING:
@@ -25,18 +25,20 @@ if TYPE_CHECKING:
     from rtsjax.policy import Policy
 
 REPORT = 500  # Ticks between two lines.
-Decide = Callable[[Record], tuple[Any, str]]  # The action for a frame, and what to say of it.
 
 
 def play_live(env: Any, agent: "Policy | str", config: "Play") -> None:
-    env, replay = replace(env, lobby=settings(env.lobby, config)), replay_path(config.out)
+    env = replace(env, lobby=settings(env.lobby, config))
+    replay = replay_path(config.out, ".orarep")
     engine, level, bot = env.engine(), env.level(config.seed), -1
     decide: Decide = _stand_by
     if isinstance(agent, str):
         check_choice("A built-in agent in a lobby", agent, OURS)
         bot = engine.bots.index(agent)
     else:
-        decide = _compile(env, agent, empty_sight(engine.sizes(level.grid.shape)), config)
+        sight = empty_sight(engine.sizes(level.grid.shape))
+        blank = {name: array[None] for name, array in sight._asdict().items()}
+        decide = decider(agent, jax.jit(env.observe), blank, config)
     end = config.ticks or 2**31 - 1
     start = level._asdict() | {"grid": level.grid.shape, "bots": [bot], "ticks": end}
     with _recording(replay) as draft, contextlib.closing(engine.open(start, draft)) as game:
@@ -71,21 +73,12 @@ def _split(server: str) -> tuple[str, int]:
     raise UserError(f"server must look like 127.0.0.1:1234, not {server!r}.")
 
 
-def replay_path(out: str | None) -> str | None:
-    if not out:
-        return None
-    if (path := Path(out).expanduser().absolute()).suffix != ".orarep":
-        raise UserError(f"out must end in .orarep, as in out=game.orarep, not {out!r}.")
-    return str(*new_files(path.parent, [path.name], "out"))
-
-
 @contextlib.contextmanager
-def _recording(replay: str | None) -> Iterator[str | None]:
+def _recording(path: Path | None) -> Iterator[str | None]:
     """Where the engine is to record, since it overwrites. That file is kept however play ends."""
-    if not replay:
+    if not path:
         yield None
         return
-    path = Path(replay)
     draft = path.with_name(f"{path.stem}-{uuid.uuid4().hex[:8]}{path.suffix}")
     try:
         yield str(draft)
@@ -97,26 +90,6 @@ def _recording(replay: str | None) -> Iterator[str | None]:
 def _stand_by(frame: Record) -> tuple[Any, str]:
     """The engine drives a bot's seat, whatever the action."""
     return np.zeros((1, 1, 1), np.int32), ""
-
-
-def _compile(env: Any, policy: "Policy", blank: Sight, config: "Play") -> Decide:
-    """Before the lobby, where others would have to wait for it."""
-    observe, key, memory = jax.jit(env.observe), jax.random.key(config.seed), None
-
-    def decide(frame: Record) -> tuple[Any, str]:
-        nonlocal memory
-        tick = frame["scalars"][0, Scalar.tick]
-        view = observe({name: frame[name][None] for name in Sight._fields}, np.array([tick <= 1]))
-        memory = policy.network.blank_memory(view) if memory is None else memory
-        decision = policy.act(view, jax.random.fold_in(key, tick), config.temperature, memory)
-        memory, win = decision.memory, 0.5 + np.tanh(decision.win_logit.item() / 2) / 2
-        return np.asarray(decision.action)[
-            0
-        ], f"  value {decision.value.item():+.2f}  win {win:.0%}"
-
-    for _ in range(2):  # The second has the first one's memory.
-        decide({name: array[None] for name, array in blank._asdict().items()})
-    return decide
 
 
 def _play(engine: Skirmish, frame: Record, decide: Decide, end: int) -> str:

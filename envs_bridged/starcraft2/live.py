@@ -3,15 +3,14 @@
 import shutil
 from contextlib import closing
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import jax
 import numpy as np
 
 from envs_bridged.env import POLICY
+from envs_bridged.live import Decide, decider, replay_path
 from rtsjax.errors import UserError, check_choice
-from rtsjax.store.outputs import drafting, new_files
+from rtsjax.store.outputs import drafting
 
 from .install import SUFFIX
 from .match import LEVELS, LOOPS_A_SECOND
@@ -31,16 +30,11 @@ def play_live(env: Any, agent: "Policy | str", config: "Play") -> None:
         raise UserError(
             "Name the opponent: env.lobby.serve=true for a human, or env.opponents=[easy]."
         )
-    if out := config.out and Path(config.out).expanduser():
-        if out.suffix != SUFFIX:
-            raise UserError(
-                f"out must end in {SUFFIX}, as in out=game{SUFFIX}, not {config.out!r}."
-            )
-        new_files(out.parent, [out.name], "out")
+    out = replay_path(config.out, SUFFIX)
     env = replace(env, lobby=lobby, opponents=[LEVELS[0]] if lobby.serve else env.opponents)
     with closing(engine := replace(env.engine(), realtime=True)):
         engine.loops = config.ticks or engine.loops
-        decide = _compile(env, agent, config)
+        decide = _decider(env, agent, config)
         engine.start()
         start = {"seed": config.seed, "token": 0, "bots": [0 if isinstance(agent, str) else -1]}
         frame, minute = engine.reset(start), 0
@@ -67,26 +61,11 @@ def _save(engine: Any, out: Any) -> None:
         print(f"The replay is {out}.")
 
 
-def _compile(env: Any, agent: "Policy | str", config: "Play") -> Any:
-    """From a frame to its action and what to say of it. The clock does not wait for a compiler."""
-    fields, key, memory = env.frame(), jax.random.key(config.seed), None
+def _decider(env: Any, agent: "Policy | str", config: "Play") -> Decide:
     blank = {
         name: np.full(each.shape, 0 if each.default is None else each.default, each.dtype)
-        for name, each in fields.items()
+        for name, each in env.frame().items()
     }
-
-    def decide(frame: Any) -> tuple[Any, str]:
-        nonlocal key, memory
-        if isinstance(agent, str):
-            return blank["meant"], ""
-        whole = {name: np.asarray(frame.get(name, x), x.dtype)[None] for name, x in blank.items()}
-        view, (key, own) = env.observe(whole, np.array([memory is None])), jax.random.split(key)
-        memory = agent.network.blank_memory(view) if memory is None else memory
-        decision = agent.act(view, own, config.temperature, memory)
-        memory, win = decision.memory, 0.5 + np.tanh(decision.win_logit.item() / 2) / 2
-        return np.asarray(decision.action)[0], f"  win {win:.0%}"
-
-    for _ in range(2):  # The second has the first one's memory.
-        decide(blank)
-    memory = None
-    return decide
+    if isinstance(agent, str):  # The engine drives a bot's seat, whatever the action.
+        return lambda frame: (blank["meant"], "")
+    return decider(agent, env.observe, blank, config)

@@ -341,7 +341,7 @@ def test_a_replay_is_a_new_orarep_file(tmp_path):
     (tmp_path / "a.orarep").touch()
     for name, message in (("a.orarep", "already exists"), ("a.json", "must end in .orarep")):
         with pytest.raises(UserError, match=message):
-            live.replay_path(str(tmp_path / name))
+            live.replay_path(str(tmp_path / name), ".orarep")
 
 
 def test_the_command_refuses_what_a_game_cannot_do(capsys):
