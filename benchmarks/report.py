@@ -32,6 +32,8 @@ from .throughput import PARTS
 
 Result = dict[str, Any] | str  # A report, or why there is none.
 CASES = "cases"  # In the folder.
+# One update of a large model takes a CPU minutes. These keep the default size of a minibatch.
+SHORT = "train_only=true", "algo.rollout=8", "algo.minibatches=4"
 
 
 def _powers() -> list[int]:
@@ -58,7 +60,7 @@ def cases(options: Options) -> dict[str, dict[Any, list[str]]]:
         "games": {n: [env, f"games={n}", f"algo.games={n}"] for n in options.games},
         "devices": {n: [env, f"devices={n}"] for n in options.devices},
         "players": {n: [env, f"env.four_player_share={n // 4}"] for n in options.players},
-        "model": {name: [env, f"model={name}", "train_only=true"] for name in options.models},
+        "model": {name: [env, f"model={name}", *SHORT] for name in options.models},
     }
 
 
