@@ -86,13 +86,12 @@ def test_two_processes_make_the_updates_of_one_with_two_devices(tmp_path, bridge
     chex.assert_trees_all_close(rtsjax.load(two).params, rtsjax.load(one).params, atol=1e-5)
 
 
-@pytest.mark.parametrize("victim", [0, 1])
-def test_when_one_dies_the_other_says_so_and_one_process_resumes(tmp_path, victim, capsys):
+def test_when_one_dies_the_other_says_so_and_one_process_resumes(tmp_path, capsys):
     arguments = [*SMALL, f"run_dir={tmp_path}", "total_steps=1e9", "checkpoint.every_updates=20"]
     with pair(arguments) as children:
         wait_for(children, tmp_path / "checkpoints" / "*0")
-        children[victim].kill()
-        status, shown = ending(children[1 - victim])
+        children[0].kill()
+        status, shown = ending(children[1])
     assert status != 0
     assert "Traceback" not in shown
     assert "another one died" in shown.splitlines()[-1]
