@@ -1,6 +1,5 @@
 """The scripted bot's OpenFront games, played again by the land rules, the env and the engine."""
 
-import dataclasses
 import itertools
 import os
 from contextlib import ExitStack
@@ -12,7 +11,6 @@ import jax.numpy as jnp
 import numpy as np
 
 from envs_bridged.openfront import node, records
-from envs_bridged.openfront.env import DEFAULT_MAP
 from envs_bridged.openfront.simulation import Setup, Simulation, seat_clients, start_info
 from envs_native.openfront import actions, bots, maps, rules, staging
 from envs_native.openfront.env import OpenFront
@@ -28,13 +26,12 @@ ENGINE_GAMES = 4
 
 
 class Traffic:
-    """With an engine at hand, all play on one of its maps. Without, there is no baseline."""
+    """There is a baseline only if an engine can play the same map: `env.maps` must name one."""
 
     def __init__(self, env: OpenFront, games: int) -> None:
-        self._stack, self._real = ExitStack(), bool(os.environ.get("OPENFRONT_DIR"))
+        self._stack, self._real = ExitStack(), len(env.maps) == 1 and "OPENFRONT_DIR" in os.environ
         if self._real:
             self._stack.callback(node.connect(None).release)
-            env = dataclasses.replace(env, maps=env.maps[:1] or [DEFAULT_MAP])
         self.env, self.levels = env, stack_levels([env.level(seed) for seed in range(games)])
         self.keys = jax.random.split(jax.random.key(0), (1 + TURNS, games))
         self._step = partial(rules.step, ticks=env.ticks, limit=10**6)

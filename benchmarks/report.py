@@ -11,6 +11,7 @@ and peak memory. Other keys go to every case. The same command goes on where it 
 """
 
 import json
+import os
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -55,8 +56,11 @@ class Options:
 def cases(options: Options) -> dict[str, dict[Any, list[str]]]:
     """For each table, the keys of each of its rows."""
     env = f"env={options.scaled}"
+    onion = ["env.maps=[onion]"] * ("OPENFRONT_DIR" in os.environ)  # The engine's smallest map.
+    openfront = [*onion, "games=16"]
+    own = {"openfront": openfront, "openfront_engine": openfront, "orbitwars_kaggle": ["games=32"]}
     return {
-        "env": {name: [f"env={name}"] for name in options.envs},
+        "env": {name: [f"env={name}", *own.get(name, [])] for name in options.envs},
         "games": {n: [env, f"games={n}", f"algo.games={n}"] for n in options.games},
         "devices": {n: [env, f"devices={n}"] for n in options.devices},
         "players": {n: [env, f"env.four_player_share={n // 4}"] for n in options.players},
