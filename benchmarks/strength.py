@@ -17,7 +17,7 @@ from pathlib import Path
 from rtsjax import cli, evaluate
 from rtsjax.config import build, parse
 from rtsjax.errors import UserError
-from rtsjax.store.checkpoints import read_meta
+from rtsjax.store.catalog import read_meta
 from rtsjax.store.curves import line_chart
 from rtsjax.store.outputs import drafting
 

@@ -28,7 +28,7 @@ from .evaluate import OVERAGE_SECONDS, TURN_SECONDS
 from .files import checksum, walk
 from .policy import Policy
 from .runs import Imitate
-from .store.checkpoints import find_checkpoint
+from .store.catalog import find_checkpoint
 from .store.dataset import Cache, Game, Writer, digest, is_cache
 from .tools import ImitationTools, kaggle_tools, tools_of
 

@@ -17,7 +17,8 @@ from .errors import UserError
 from .nets.config import Model
 from .nets.network import Decision, Network
 from .nets.weights import LORA, fold
-from .store.checkpoints import find_checkpoint, read_item, read_meta
+from .store.catalog import find_checkpoint, read_meta
+from .store.checkpoints import read_item
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,7 +13,8 @@ from .nets.network import Network
 from .policy import Policy, describe, load
 from .runs import PolicyRun
 from .store import autoencoders
-from .store.checkpoints import Checkpoints, find_checkpoint, read_item, restore_item
+from .store.catalog import find_checkpoint
+from .store.checkpoints import Checkpoints, read_item, restore_item
 from .store.run import has_checkpoint, read_config
 from .tiles import FootageEnv
 

@@ -17,6 +17,7 @@ from .goals import Goals
 from .hosts import Distributed
 from .learn.config import Algo, Teacher
 from .nets.config import Lora, Model
+from .store.catalog import find_checkpoint, read_meta
 from .store.run import has_checkpoint, read_config
 
 Kind = TypeVar("Kind", bound="PolicyRun")
@@ -277,6 +278,7 @@ def train_config(arguments: Sequence[str]) -> tuple[Train, Env]:
 
 
 def _inherited_model(init: str, run: Path) -> dict[str, Any]:
-    from .policy import load  # Late, because a mistake in the config should not wait for it.
-
-    return (read_config(run) if has_checkpoint(run) else load(init).config)["model"]
+    if has_checkpoint(run):
+        return read_config(run)["model"]
+    # What holds no policy has no model, and is refused when its weights are loaded.
+    return read_meta(find_checkpoint(Path(init))).get("config", {}).get("model", {})

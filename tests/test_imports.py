@@ -70,11 +70,19 @@ def test_a_game_imports_no_other_but_its_own_native_form(game):
     assert not reaching(f"{game.parent.name}.{game.name}", *others, *bridges, "benchmarks")
 
 
-@pytest.mark.parametrize("command", ["train", "imitate", "pretrain", "evaluate", "export", "play"])
-def test_a_wrong_key_is_answered_before_the_slow_imports(command):
+@pytest.mark.parametrize(
+    "line",
+    [
+        *(f"{c} wrong=1" for c in ("train", "imitate", "pretrain", "evaluate", "export", "play")),
+        "train init=nowhere run_dir=nowhere",
+        "train init=pretrained:orbitwars run_dir=nowhere wrong=1",
+    ],
+)
+def test_a_wrong_key_is_answered_before_the_slow_imports(line):
+    command, *keys = line.split()
     code = f"""
 import sys, rtsjax.{command} as command
-assert command.main(["env=orbitwars", "wrong=1"]) == 2
+assert command.main(["env=orbitwars", *{keys}]) == 2
 assert not {{"flax", "optax", "orbax", "scipy.stats", "grain"}} & sys.modules.keys()"""
     subprocess.run([sys.executable, "-c", code], cwd=CHECKOUT, check=True)
 

@@ -23,7 +23,7 @@ from rtsjax.nets.config import Model
 from rtsjax.nets.network import Network
 from rtsjax.policy import Policy
 from rtsjax.runs import train_config
-from rtsjax.store.checkpoints import read_meta
+from rtsjax.store.catalog import read_meta
 from rtsjax.store.metrics import read_metrics
 
 pytestmark = pytest.mark.usefixtures("toy_configs", "traced_once")

@@ -17,7 +17,8 @@ from rtsjax.errors import UserError
 from rtsjax.nets.network import Network
 from rtsjax.runs import train_config
 from rtsjax.store import snapshots
-from rtsjax.store.checkpoints import find_checkpoint, read_item
+from rtsjax.store.catalog import find_checkpoint
+from rtsjax.store.checkpoints import read_item
 from rtsjax.store.metrics import read_metrics
 from rtsjax.tiles import Footage
 

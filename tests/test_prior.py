@@ -14,7 +14,8 @@ import rtsjax
 from rtsjax import evaluate, prior
 from rtsjax.nets.weights import by_name
 from rtsjax.runs import train_config
-from rtsjax.store import checkpoints
+from rtsjax.store import catalog
+from rtsjax.store.checkpoints import Checkpoints
 from rtsjax.trainer import Trainer
 
 pytestmark = pytest.mark.usefixtures("toy_configs")
@@ -46,6 +47,14 @@ def test_a_warm_up_moves_only_the_critic_and_a_prior_brings_its_moments(tmp_path
             assert np.array_equal(leaf, by_name(state.params)[name]) != name.startswith("head_")
     assert run(second, f"init={first}", "init_optimizer=true") == 2  # Now `slot` learns too.
     assert "trained the same weights" in capsys.readouterr().err
+
+
+def test_a_checkpoint_without_a_policy_is_refused_as_init(tmp_path, capsys):
+    with Checkpoints(tmp_path / "other", keep=1) as checkpoints:
+        checkpoints.save(0, {"params": {"w": np.ones(2)}}, {"config": {"seed": 0}}, None)
+    assert run(tmp_path / "run", f"init={tmp_path / 'other'}") == 2
+    assert "does not describe an rtsjax policy" in capsys.readouterr().err
+    assert not (tmp_path / "run").exists()
 
 
 def test_goals_are_followed_and_secrets_reach_only_the_critic(tmp_path):
@@ -108,7 +117,7 @@ def test_a_kept_policy_stays_until_its_successor_is_whole(tmp_path, eager_policy
     new = dataclasses.replace(old, stored=jax.tree.map(np.zeros_like, old.stored))
     prior.keep(tmp_path, "rival", old)
     with monkeypatch.context() as disk, pytest.raises(rtsjax.UserError, match="No space"):
-        disk.setattr(checkpoints, "_publish", full)
+        disk.setattr(catalog, "publish", full)
         prior.keep(tmp_path, "rival", new)
     chex.assert_trees_all_equal(rtsjax.load(folder).params, old.params)
     prior.keep(tmp_path, "rival", new)

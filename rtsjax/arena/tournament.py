@@ -15,7 +15,7 @@ from rtsjax.errors import UserError
 from rtsjax.goals import Goals, read
 from rtsjax.policy import Policy, load
 from rtsjax.pursuit import pursuing
-from rtsjax.store.checkpoints import PRETRAINED
+from rtsjax.store.catalog import PRETRAINED
 from rtsjax.tools import kaggle_tools, tools_of
 
 from . import ratings

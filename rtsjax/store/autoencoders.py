@@ -6,7 +6,8 @@ from typing import Any
 from rtsjax.env import Spec, Tree
 from rtsjax.errors import UserError
 
-from .checkpoints import find_checkpoint, read_item, read_meta
+from .catalog import find_checkpoint, read_meta
+from .checkpoints import read_item
 
 
 def describe(spec: Spec) -> dict[str, Any]:

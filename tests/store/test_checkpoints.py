@@ -12,7 +12,8 @@ import orbax.checkpoint as ocp
 import pytest
 
 from rtsjax.errors import UserError
-from rtsjax.store.checkpoints import Checkpoints, find_checkpoint, read_item, read_meta
+from rtsjax.store.catalog import find_checkpoint, read_meta
+from rtsjax.store.checkpoints import Checkpoints, read_item
 
 
 def items(update):

@@ -1,0 +1,149 @@
+"""A run's `checkpoints/<update>/` folders: which there are, which is best, and which are whole.
+
+A folder gets its number only after every file's checksum is recorded, so a numbered folder that
+fails them was damaged later. Nothing here needs Orbax, which is slow to import.
+"""
+
+import hashlib
+import itertools
+import json
+import logging
+import math
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from rtsjax.errors import UserError, one_line
+from rtsjax.files import refuse_newer
+
+from .outputs import writing
+from .run import CHECKPOINTS
+
+FORMAT_VERSION = 1
+PRETRAINED = "pretrained:"  # How the name of a policy that comes with rtsjax begins.
+_SHIPPED = Path(__file__).parents[1] / "pretrained"
+_MAX_JSON_BYTES = 64 * 2**20
+_CHECKSUMS = "checksums.json"
+TEMPORARY = ".tmp"
+
+_log = logging.getLogger("rtsjax")
+
+
+class DamagedCheckpoint(UserError):
+    """A checkpoint's files are not the ones that were saved."""
+
+
+def find_checkpoint(path: Path) -> Path:
+    """A run folder's best checkpoint, else its latest. A checkpoint stands for itself."""
+    if str(path).startswith(PRETRAINED):
+        shipped = {f"{PRETRAINED}{each.name}": each for each in sorted(_SHIPPED.glob("*/"))}
+        if str(path) not in shipped:
+            raise UserError(f"There is no {path}. This release has {', '.join(shipped) or 'none'}.")
+        path = shipped[str(path)]
+    path = path.expanduser().absolute()
+    try:
+        if (path / _CHECKSUMS).exists() or (path / "meta" / "metadata").exists():
+            return path
+        if checkpoints := numbered(path / CHECKPOINTS):
+            return _best(checkpoints) or checkpoints[-1]
+        problem = "holds no checkpoint" if path.exists() else "does not exist"
+    except OSError as error:
+        problem = f"cannot be read ({error.strerror})"
+    raise UserError(
+        f"{path} {problem}. Give a run folder that has saved a checkpoint, "
+        f"or a folder in its {CHECKPOINTS}/."
+    )
+
+
+def read_meta(checkpoint: Path) -> dict:
+    """The JSON saved with a checkpoint, after verifying all of its files."""
+    with reading(checkpoint):
+        meta = _read_json(checkpoint, "meta/metadata")
+        refuse_newer(checkpoint, meta["format_version"], FORMAT_VERSION)
+        _verify(checkpoint)
+    return meta
+
+
+def publish(draft: Path) -> None:
+    for marker in draft.rglob("commit_success.txt"):  # Orbax notes the folder's path in these.
+        marker.write_text("Complete.\n")
+    files = sorted(file for file in draft.rglob("*") if file.is_file())
+    checksums = {file.relative_to(draft).as_posix(): _checksum(file) for file in files}
+    (draft / _CHECKSUMS).write_text(json.dumps(checksums, indent=1))
+    draft.rename(draft.with_suffix(""))
+
+
+def prune(folder: Path, keep: int) -> None:
+    checkpoints = numbered(folder)
+    for old in set(checkpoints[:-keep]) - {_best(checkpoints)}:
+        old.rename(old.with_suffix(TEMPORARY))  # A kill must not leave it half deleted.
+    sweep(folder)
+
+
+def sweep(folder: Path) -> None:
+    for leftover in folder.glob(f"[0-9]*{TEMPORARY}*"):
+        shutil.rmtree(leftover, ignore_errors=True)
+
+
+def numbered(folder: Path) -> list[Path]:
+    found = (path for path in folder.glob("*") if path.name.isdecimal())
+    return sorted(found, key=lambda path: int(path.name))
+
+
+def _best(checkpoints: list[Path]) -> Path | None:
+    """The highest scored of `checkpoints`, which are oldest first; the later one wins a tie."""
+    best, highest = None, -math.inf
+    for checkpoint in checkpoints:
+        try:
+            with reading(checkpoint):
+                _verify(checkpoint, "score/")
+                score = _read_json(checkpoint, "score/metadata")["score"]
+        except DamagedCheckpoint as error:
+            if checkpoint.exists():  # Otherwise a running trainer has just pruned it.
+                _log.warning("Ignoring the score of damaged %s (%s).", checkpoint, error.__cause__)
+            continue
+        if score is not None and score >= highest:
+            best, highest = checkpoint, score
+    return best
+
+
+def set_aside(checkpoint: Path) -> str:
+    names = (checkpoint.with_suffix(f".damaged-{n}") for n in itertools.count(1))
+    with writing(checkpoint.parent):
+        return checkpoint.rename(next(name for name in names if not name.exists())).name
+
+
+@contextmanager
+def reading(checkpoint: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise DamagedCheckpoint(
+            f"Checkpoint {checkpoint} is damaged: {one_line(error)}. Choose another checkpoint."
+        ) from error
+
+
+def _verify(checkpoint: Path, prefix: str = "") -> None:
+    for name, checksum in _read_json(checkpoint, _CHECKSUMS).items():
+        if Path(name).is_absolute() or ".." in Path(name).parts:
+            raise ValueError(f"{_CHECKSUMS} names a file outside it")
+        if name.startswith(prefix) and _checksum(checkpoint / name) != checksum:
+            raise ValueError(f"{name} fails its checksum")
+
+
+def _read_json(checkpoint: Path, name: str) -> dict:
+    if (checkpoint / name).stat().st_size > _MAX_JSON_BYTES:
+        raise ValueError(f"{name} is past the limit of {_MAX_JSON_BYTES >> 20} MiB")
+    try:
+        value = json.loads((checkpoint / name).read_bytes())
+    except (ValueError, RecursionError):
+        value = None
+    if not value or not isinstance(value, dict):
+        raise ValueError(f"{name} is garbled")
+    return value
+
+
+def _checksum(file: Path) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
