@@ -1,6 +1,7 @@
 """What every command shares: help, set-up, and mistakes reported without a traceback."""
 
 import dataclasses
+import gc
 import logging
 import re
 import shlex
@@ -30,9 +31,12 @@ def run(command: Callable[[list[str]], int | None], usage: str, arguments: Seque
     handler.setFormatter(logging.Formatter("warning: %(message)s"))
     log.addHandler(handler)
     log.propagate = False
+    starting = "jax" not in sys.modules
     try:
         from . import devices  # After --help, which should not wait for JAX.
 
+        if starting:  # Searching JAX's modules for garbage would take a quarter of a short command.
+            gc.freeze()
         devices.prepare()
         return command(list(arguments)) or 0
     except (UserError, OSError) as error:
