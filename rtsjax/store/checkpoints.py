@@ -23,12 +23,12 @@ from rtsjax.store.run import CHECKPOINTS
 
 from . import catalog
 from .outputs import writing
+from .quiet import hush_abandoned_writes
 
 PyTree = Any
 
 _log = logging.getLogger("rtsjax")
-# Orbax logs through absl, with a traceback for each failure that it also raises.
-logging.getLogger("absl").setLevel(logging.CRITICAL)
+hush_abandoned_writes()
 
 
 class Checkpoints:

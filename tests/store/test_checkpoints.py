@@ -1,5 +1,4 @@
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -185,7 +184,7 @@ for limit in (10_000, 0):
     resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
     try:
         with Checkpoints(run, keep=2) as checkpoints:
-            checkpoints.save(12, {"params": {"w": w}}, {}, None)
+            checkpoints.save(12, {"params": {f"w{n}": w for n in range(100)}}, {}, None)
     except UserError as error:
         print(error)
 """
@@ -200,9 +199,7 @@ def test_a_failed_save_is_quiet_and_leaves_a_checkpoint_for_other_devices(run):
         text=True,
         timeout=60,
     )
-    # TensorStore prints this by itself if a write ends after Orbax has given up on another.
-    late = r"Traceback.*\n(  .*\n)+RuntimeError: Event loop is closed\n"
-    assert re.sub(late, "", result.stderr) == ""
+    assert result.stderr == ""
     assert result.stdout.count("Cannot save a checkpoint") == 2
     expected = np.random.default_rng(0).random(30_000, np.float32)
     update, restored, _ = restore(run, {"params": {"w": jax.device_put(expected)}})
@@ -211,6 +208,34 @@ def test_a_failed_save_is_quiet_and_leaves_a_checkpoint_for_other_devices(run):
     weights = read_item(find_checkpoint(run), "params")["w"]
     assert type(weights) is np.ndarray
     np.testing.assert_array_equal(weights, expected)
+
+
+OTHER_FAULTS = """
+import asyncio
+import rtsjax.store.checkpoints
+
+class Faulty:
+    def __del__(self):
+        raise RuntimeError("Event loop is closed")
+
+async def forget():
+    asyncio.Future().set_exception(ValueError("forgotten"))
+
+Faulty()
+asyncio.run(forget())
+"""
+
+
+def test_faults_that_are_not_from_a_save_are_still_printed():
+    result = subprocess.run(
+        [sys.executable, "-c", OTHER_FAULTS],
+        cwd=Path(__file__).parents[2],
+        capture_output=True,
+        text=True,
+        timeout=60,
+    )
+    assert "RuntimeError: Event loop is closed" in result.stderr
+    assert "ValueError: forgotten" in result.stderr
 
 
 # Before each change to the disk, it copies what a kill would leave. Then the disk turns read-only.
