@@ -13,10 +13,10 @@ from envs_native.orbitwars.constants import PLANETS
 from envs_native.orbitwars.env import OrbitWars, State
 from envs_native.orbitwars.episodes import kaggle_configuration
 from rtsjax import devices
-from rtsjax.arrays import scan_blocks
 from rtsjax.devices import BY_GAME, BY_STEP, SHARED
 from rtsjax.env import Observation, Settings, stack_levels
 from rtsjax.errors import UserError
+from rtsjax.runtime.ops import scan_blocks
 
 from .timing import Job, compiled
 

@@ -8,9 +8,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rtsjax.arrays import choose
 from rtsjax.env import Observation, Outcome, Settings
 from rtsjax.errors import UserError
+from rtsjax.runtime.ops import choose
 
 from .callback import Arrays, Bridged, Link, blank, cut_off
 from .engine import MASK, STATS, Field

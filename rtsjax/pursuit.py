@@ -9,9 +9,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .arrays import choose
 from .env import Env, Observation, Outcome, Settings, Tree
 from .goals import LENGTH, Goal, Goals, parse
+from .runtime.ops import choose
 
 REWARDS = ("build_order", "built_set")
 

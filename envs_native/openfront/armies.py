@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from rtsjax.arrays import barrier
+from rtsjax.runtime.ops import barrier
 
 from . import formulas
 from .land import CLIMB, Fronts

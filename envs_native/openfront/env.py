@@ -12,8 +12,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rtsjax.arrays import choose
 from rtsjax.errors import UserError, check
+from rtsjax.runtime.ops import choose
 from rtsjax.tiles import Footage
 
 from . import footage, maps, rules, staging

@@ -5,7 +5,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from rtsjax.arrays import barrier
+from rtsjax.runtime.ops import barrier
 
 CITY, POST = 1, 2  # Places in `scene.UNITS`.
 BUILD_TICKS = {CITY: 20, POST: 50}

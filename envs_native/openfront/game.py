@@ -11,9 +11,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rtsjax.arrays import choose
 from rtsjax.env import Env, Observation, Outcome, Settings, Spec
 from rtsjax.errors import UserError, check, check_choice
+from rtsjax.runtime.ops import choose
 
 from . import actions, bots, features, maps, rules, staging, standings
 from .maps import Terrain

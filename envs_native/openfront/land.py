@@ -11,7 +11,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from rtsjax.arrays import barrier, choose, pick
+from rtsjax.runtime.ops import barrier, choose, pick
 
 from . import formulas
 from .maps import Terrain

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from rtsjax.arrays import barrier
+from rtsjax.runtime.ops import barrier
 
 from . import armies, formulas, land, structures, tribes
 from .annexation import annex

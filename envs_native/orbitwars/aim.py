@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from envs_native import sparse
-from rtsjax.arrays import barrier, fold, pick
+from rtsjax.runtime.ops import barrier, fold, pick
 
 from . import flight
 from .constants import BODIES, LAUNCH_GAP

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from rtsjax.arrays import barrier, fold, interleave, pick, running
 from rtsjax.env import Observation
+from rtsjax.runtime.ops import barrier, fold, interleave, pick, running
 
 from . import aim, flight, rules
 from .constants import BODIES, CENTRE, COMET_PATH, SEATS

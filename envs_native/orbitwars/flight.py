@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 import jax
 import jax.numpy as jnp
 
-from rtsjax.arrays import barrier, pick
+from rtsjax.runtime.ops import barrier, pick
 
 from .constants import BODIES, CENTRE, LAUNCH_GAP, PLANETS, SUN_RADIUS
 

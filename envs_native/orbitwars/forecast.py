@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from rtsjax.arrays import barrier, running
+from rtsjax.runtime.ops import barrier, running
 
 from . import rules
 from .constants import BODIES

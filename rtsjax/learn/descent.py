@@ -6,11 +6,11 @@ import optax
 from jax import lax
 from jax.flatten_util import ravel_pytree
 
-from rtsjax.arrays import blocks
 from rtsjax.devices import AXIS
 from rtsjax.env import Tree
 from rtsjax.nets import weights
 from rtsjax.nets.network import Network
+from rtsjax.runtime.ops import blocks
 
 from . import losses
 from .config import Algo

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from rtsjax.arrays import choose, scan_blocks
 from rtsjax.devices import AXIS, BY_GAME, BY_STEP, SHARED, game_keys, game_numbers
 from rtsjax.env import (
     Env,
@@ -20,6 +19,7 @@ from rtsjax.env import (
     training_settings,
 )
 from rtsjax.nets.network import Decision, Network
+from rtsjax.runtime.ops import choose, scan_blocks
 
 from . import rivals
 from .config import Algo

@@ -17,6 +17,11 @@ from jax.experimental.xla_metadata import set_xla_metadata
 Arrays = TypeVar("Arrays")
 
 
+def accelerated() -> bool:
+    """Whether programs are being traced for a GPU or TPU."""
+    return jax.default_backend() != "cpu"
+
+
 def _apart(function: Callable[..., Arrays], *arguments: Any) -> Arrays:
     """Call `function` without fusing it with what makes its arguments or uses its result."""
     if jax.__version_info__ >= (0, 12) or jax.default_backend() != "cpu":

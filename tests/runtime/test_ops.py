@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from rtsjax.arrays import barrier, fold, interleave, pick, running, scan_blocks
+from rtsjax.runtime.ops import barrier, fold, interleave, pick, running, scan_blocks
 
 
 @pytest.fixture(params=["eager", "jit"])
