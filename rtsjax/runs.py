@@ -93,6 +93,8 @@ class Run:
     devices: int | None = None
     total_steps: int | None = None
     max_minutes: float | None = None
+    profile: str | None = None  # A folder for a JAX trace of a few updates.
+    deterministic: bool = False  # Makes a GPU repeat its results, at some cost in speed.
     checkpoint: Checkpoint = field(default_factory=Checkpoint)
     log: Log = field(default_factory=Log)
 
