@@ -8,6 +8,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax.sharding import Mesh
 
 from . import prior
 from .arena.config import LEARNERS, START
@@ -44,7 +45,7 @@ class Bookings:
 class LeagueTrainer(Trainer):
     """The loop's state is the first main's. Snapshots stay on disk until a game needs them."""
 
-    def __init__(self, config: Train, env: Env) -> None:
+    def __init__(self, config: Train, env: Env, mesh: Mesh | None = None) -> None:
         rules, spec = config.league, env.spec
         if min(spec.player_counts) < 2:
             raise UserError(
@@ -60,7 +61,7 @@ class LeagueTrainer(Trainer):
         self._bookings = [Bookings() for _ in self.league.learners]
         self._states: list[State] = []
         self._read = lru_cache(4 * rules.loaded)(self._read_snapshot)
-        super().__init__(config, env)
+        super().__init__(config, env, mesh)
         for goal in rules.goals.values():
             if goal not in self.goals:
                 raise UserError(f"league.goals names {goal!r}. Add it to goals.only or goals.file.")

@@ -10,6 +10,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax.sharding import Mesh
 from tqdm import tqdm
 
 from . import devices, goals, hosts, policy, prior
@@ -48,7 +49,8 @@ class Trainer(Loop):
     learner: Learner
     state_shapes: Callable[[], State]
 
-    def __init__(self, config: Train, env: Env) -> None:
+    def __init__(self, config: Train, env: Env, mesh: Mesh | None = None) -> None:
+        """By default, `mesh` is made of the devices that the config asks for."""
         algo, wanted = config.algo, config.goals
         if wanted.file and prior.resumes(config):  # Games under way know their goals by number.
             wanted = dataclasses.replace(wanted, file=str(Path(config.run_dir, GOALS)))
@@ -56,7 +58,8 @@ class Trainer(Loop):
         pursued = pursuing(env, [*self.goals.values()], config.goals)
         self.spec = spec = pursued.spec
         self.network = network = Network(config.model, algo.precision, spec.heads, spec.rewards)
-        mesh = devices.mesh(config.devices, algo.games // algo.split(network.recurrent).group)
+        if mesh is None:
+            mesh = devices.mesh(config.devices, algo.games // algo.split(network.recurrent).group)
         super().__init__(config, mesh, algo.games * algo.rollout, config.scale.total_steps)
         hosts.connect(mesh)
         hosts.together(env.check)

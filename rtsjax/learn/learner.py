@@ -6,7 +6,7 @@ play which rollout is fixed by its number and not by timing, so such a run is st
 
 import time
 from collections import defaultdict, deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from typing import Any, NamedTuple
@@ -16,6 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from jax.sharding import Mesh
+from jax.stages import Lowered
 
 from rtsjax import devices
 from rtsjax.devices import AXIS, BY_GAME, SHARED
@@ -99,14 +100,17 @@ class Learner:
         """The shapes and shardings of a state."""
         return self._start.eval_shape(*self._start_inputs(0, levels, params), None)
 
+    def lower(self, state: State, levels: Tree, others: Others = NOBODY) -> Iterator[Lowered]:
+        """The actors' program and then the learner's. The arguments may be just shapes."""
+        inputs = state.players, state.key, state.games, levels, others
+        yield self.play.lower(*inputs)
+        played = self.play.eval_shape(*inputs)
+        yield self.learn.lower(state.players, state.opt_state, played, np.float32(0))
+
     def compile(self, state: State, levels: Tree, others: Others = NOBODY) -> Callable[[], None]:
         """Start compiling both programs for an abstract state. Call the result to wait for them."""
         background = ThreadPoolExecutor(2)
-        inputs = state.players, state.key, state.games, levels, others
-        play = background.submit(self.play.lower(*inputs).compile)
-        played = self.play.eval_shape(*inputs)
-        learn = self.learn.lower(state.players, state.opt_state, played, np.float32(0))
-        learn = background.submit(learn.compile)
+        play, learn = (background.submit(p.compile) for p in self.lower(state, levels, others))
 
         def wait() -> None:
             with background:
