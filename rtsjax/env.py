@@ -236,6 +236,7 @@ class Env(ABC):
     """
 
     spec: Spec
+    state_version = 1  # It rises when the state changes, in its fields or in their meaning.
     WITHOUT_TOOLS: ClassVar[str] = "An env provides them with `tools()`: see `rtsjax.tools.Tools`."
 
     @abstractmethod
@@ -253,6 +254,14 @@ class Env(ABC):
         Their shapes may not depend on the seed.
         """
         return np.int32(seed % 2**31)
+
+    def migrate(self, state: Tree, version: int) -> Tree | None:
+        """Bring stored games of an earlier `state_version` to this one. With None, they start anew.
+
+        `state` is nested dicts and lists of NumPy arrays, by the names that the fields had then.
+        Return it under today's names. The caller casts it to today's dtypes.
+        """
+        return None
 
     def bot_names(self) -> tuple[str, ...]:
         """Those of `spec`. An env may know them before it knows the rest."""

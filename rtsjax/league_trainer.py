@@ -87,6 +87,13 @@ class LeagueTrainer(Trainer):
         self._states = [self._enlist(learner, self.initial) for learner in self.league.learners]
         return self._states[0]
 
+    def fill(self, state: State) -> State:
+        for learner, own in zip(self.league.learners, self._states, strict=True):
+            if not own.games:
+                inputs = own, self.levels(0), self._opening(learner), learner.number
+                self._states[learner.number] = self.learner.take_over(*inputs)
+        return self._states[0]
+
     def update(self, state: State, fraction: float, batch: int = 0) -> tuple[State, Row]:
         league, self._states[0] = self.league, state
         learner = self._learner = league.next_up()
@@ -124,16 +131,26 @@ class LeagueTrainer(Trainer):
         items, meta = super().contents(state)
         meta["league"] = self.league.stored() | {"elo": self.league.elo().tolist()}
         meta["bookings"] = [dataclasses.asdict(each) for each in self._bookings]
-        return items | _named(self._states), meta
+        for number, other in enumerate(self._states[1:], start=1):
+            items[f"learner_{number}"] = other._replace(games=None)  # type: ignore[arg-type]
+            items[f"games_{number}"] = other.games
+        return items, meta
 
     def shapes(self, meta: dict[str, Any]) -> dict[str, Tree]:
         self.league.restore(meta["league"])
         self._bookings = [Bookings(**each) for each in meta["bookings"]]
-        return super().shapes(meta) | _named([self.state_shapes()] * len(self._bookings))
+        items = super().shapes(meta)
+        for number in range(1, len(self._bookings)):
+            items[f"learner_{number}"] = None
+            if "games" in items:
+                items[f"games_{number}"] = None
+        return items
 
     def resume(self, items: dict[str, Tree]) -> State:
-        others = (items[f"learner_{number}"] for number in range(1, len(self._bookings)))
-        self._states = [super().resume(items), *others]
+        self._states = [super().resume(items)]
+        for number in range(1, len(self._bookings)):
+            stored, games = items[f"learner_{number}"], items.get(f"games_{number}")
+            self._states.append(self._revive(stored, games, self.state_shapes()))
         return self._states[0]
 
     def headline(self, row: Row) -> list[str]:
@@ -167,10 +184,15 @@ class LeagueTrainer(Trainer):
 
     def _enlist(self, learner: Member, params: Tree) -> State:
         """A learner afresh, in new games."""
+        seed = int(self._rng(learner, 2).integers(2**31))
+        return self.new_state(seed, params, self._opening(learner), learner.number)
+
+    def _opening(self, learner: Member) -> Lineup:
+        """The lineup of a learner whose games all begin now."""
         self._bookings[learner.number] = Bookings()
-        lineup, seed = self._lineup(learner), int(self._rng(learner, 2).integers(2**31))
+        lineup = self._lineup(learner)
         self._bookings[learner.number].playing = _banked(lineup.rival)
-        return self.new_state(seed, params, lineup, learner.number)
+        return lineup
 
     def _lineup(self, learner: Member) -> Lineup:
         """Draw an opponent for each of its games that may begin in the next rollout, and book them.
@@ -236,7 +258,3 @@ def _kind(network: Network, params: Tree) -> tuple[Network, frozenset]:
 
 def _banked(rivals: Any) -> list[int]:
     return np.unique(rivals[rivals > SELF]).tolist()
-
-
-def _named(states: list[State]) -> dict[str, Tree]:
-    return {f"learner_{number}": state for number, state in enumerate(states) if number}

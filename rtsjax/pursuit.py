@@ -74,6 +74,7 @@ class Pursuit(Env):
         blank = parse(env.spec, {"order": []})._replace(steps=np.int32(0))
         self._goals = jax.tree.map(lambda *leaves: np.stack(leaves), *goals, blank)
         self.spec = replace(env.spec, rewards=env.spec.rewards + REWARDS)
+        self.state_version = env.state_version
 
     def reset(self, keys: jax.Array, settings: Settings) -> tuple[State, Observation]:
         keys, own = jax.vmap(jax.random.split, out_axes=1)(keys)
@@ -102,6 +103,10 @@ class Pursuit(Env):
 
     def level(self, seed: int) -> Tree:
         return self._env.level(seed)
+
+    def migrate(self, state: Tree, version: int) -> Tree | None:
+        game = self._env.migrate(state["game"], version)
+        return None if game is None else state | {"game": game}
 
     def block(self) -> int | None:
         return self._env.block()

@@ -1,6 +1,7 @@
 """Reinforcement learning, between two updates: levels, stages and evaluation."""
 
 import dataclasses
+import logging
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -17,14 +18,16 @@ from . import devices, goals, hosts, policy, prior
 from .arena import tracking
 from .arena.curriculum import Course, Standing
 from .env import Env, Tree
-from .errors import check_choice
+from .errors import UserError, check_choice
 from .learn.learner import Learner, State
-from .learn.rollout import Cast, Others
+from .learn.rollout import Cast, Games, Others
 from .loop import Loop, Row
 from .nets.network import Network
 from .pursuit import pursuing
 from .runs import LAST_BEST, Train
+from .store import catalog
 from .store.outputs import writing
+from .store.stored import Misfit, conform
 
 GOALS = "goals.json"  # A run's copy of `goals.file`.
 
@@ -64,6 +67,8 @@ class Trainer(Loop):
         hosts.connect(mesh)
         hosts.together(env.check)
         self.course, self.record = Course(config, env), Record()
+        self._games_lost = 0  # In a resume, until a line of metrics has counted them.
+        self._misfit = ""  # Why.
         self.initial = prior.initial_params(config, pursued, network)
         for name in algo.teacher.heads:
             check_choice("each of algo.teacher.heads", name, [head.name for head in spec.heads])
@@ -94,13 +99,23 @@ class Trainer(Loop):
         """While the update compiles, the pool is filled."""
         wait = self.learner.compile(self.state_shapes(), self.pool.levels, self.others)
         self.levels(0)
-        state = state or self.first_state()
+        state = self.fill(state) if state else self.first_state()
+        if self._games_lost and hosts.leads():
+            logging.getLogger("rtsjax").warning(
+                "The %d games in progress start anew: %s. Everything else carries over.",
+                self._games_lost,
+                self._misfit,
+            )
         wait()
         self._compiled = True
         return state
 
     def first_state(self) -> State:
         return self.new_state(self.config.seed, self.initial)
+
+    def fill(self, state: State) -> State:
+        """With new games, if a checkpoint's could not be taken up."""
+        return state if state.games else self.learner.take_over(state, self.levels(0))
 
     def new_state(self, seed: int, params: Tree, lineup: Tree = None, batch: int = 0) -> State:
         state = self.learner.init(seed, self.levels(0), params, lineup, batch)
@@ -116,6 +131,9 @@ class Trainer(Loop):
         state, values = self.learner.update(state, self.levels, fraction, self.others, batch)
         if not values["games"]:
             del values["game_length"]
+        if self._games_lost:
+            values["games_lost"] = values.get("games_lost", 0) + self._games_lost
+            self._games_lost = 0
         if "results" in values:
             values |= self.course.record(values.pop("results"))
         return state, {"level_seconds": self.pool.seconds - generating, **values}
@@ -132,22 +150,36 @@ class Trainer(Loop):
         return self.pool.after(update // levels.every_updates * levels.renew)
 
     def contents(self, state: State) -> tuple[dict[str, Tree], dict[str, Any]]:
-        """The weights and the moments are items of their own, so that each loads alone."""
+        """The weights, the moments and the games are items apart, so that each loads alone."""
         meta = policy.describe(self.spec, dataclasses.asdict(self.config))
+        meta["format_version"] = catalog.FORMAT_VERSION
+        meta["state_version"] = self.env.state_version
         meta["record"] = dataclasses.asdict(self.record)
         meta["standing"] = dataclasses.asdict(self.course.standing)
-        rest = state._replace(params=None, opt_state=None)
-        return {"params": state.params, "optimizer": state.opt_state, "state": rest}, meta
+        items = {
+            "params": state.params,
+            "optimizer": state.opt_state,
+            "state": state._replace(params=None, opt_state=None, games=None),  # type: ignore[arg-type]
+            "games": state.games,
+        }
+        return items, meta
 
     def shapes(self, meta: dict[str, Any]) -> dict[str, Tree]:
         policy.from_meta(self.config.run_dir, meta, None).check_fits(self.spec)
         self.record = Record(**meta["record"])
+        self._stored_version = meta.get("state_version", 1)
         if self.course.stages:
             self._enter(Standing(**meta["standing"]))
-        return Trainer.contents(self, self.state_shapes())[0]
+        shapes = self.state_shapes()
+        items = {"params": shapes.params, "optimizer": shapes.opt_state, "state": None}
+        if meta["format_version"] > 1:
+            items["games"] = None
+        return items
 
     def resume(self, items: dict[str, Tree]) -> State:
-        return items["state"]._replace(params=items["params"], opt_state=items["optimizer"])
+        rest = self.state_shapes()._replace(params=None, opt_state=None)
+        state = self._revive(items["state"], items.get("games"), rest)
+        return state._replace(params=items["params"], opt_state=items["optimizer"])
 
     def headline(self, row: Row) -> list[str]:
         parts = [f"{rate:.0%} v {name}" for name, rate in self.record.win_rates.items()]
@@ -159,6 +191,36 @@ class Trainer(Loop):
     def close(self) -> None:
         with self.env:
             self.learner.close()
+
+    def _revive(self, stored: Tree, games: Tree, shapes: State) -> State:
+        """A state from its stored parts. It has no games if they cannot be taken up."""
+        games = stored.pop("games", None) or games  # Format 1 kept them inside the state.
+        try:
+            state = conform(stored, shapes._replace(games=None))  # type: ignore[arg-type]
+        except Misfit as error:
+            raise UserError(
+                f"The checkpoint in {self.config.run_dir} does not fit this run: {error}. "
+                "Resume with the config and release that saved it, or choose another run_dir."
+            ) from error
+        try:
+            return state._replace(games=self._migrate(games, shapes.games))
+        except Misfit as error:
+            self._games_lost += self.config.algo.games
+            self._misfit = str(error)
+            return state
+
+    def _migrate(self, stored: Tree, shapes: Games) -> Games:
+        env, version = self.learner.env, self._stored_version
+        if version != env.state_version:
+            older = version < env.state_version
+            state = env.migrate(stored["state"], version) if older else None
+            if state is None:
+                raise Misfit(
+                    f"they have state version {version}, "
+                    f"and {self.spec.game} now has {env.state_version}"
+                )
+            stored = stored | {"state": state}
+        return conform(stored, shapes)
 
     def _enter(self, standing: Standing) -> None:
         """Set up the env, learner and pool of a stage."""

@@ -73,7 +73,7 @@ class Learner:
         self.env, self.network, self.algo, self.mesh = env, network, algo, mesh
         self._lesson, self._graded = lesson or Lesson(), lesson is not None
         self._cast = cast._replace(rivals=(network,)) if algo.last_best.opponent_share else cast
-        self._restart = devices.spread(self._new_games, mesh, (SHARED,) * 2, BY_GAME)
+        self._restart = devices.spread(self._new_games, mesh, (SHARED,) * 3, BY_GAME)
         self._start = devices.spread(self._new_state, mesh, (SHARED,) * 4, LAYOUT)
         play = partial(rollout.play, env, network, algo, self._lesson, self._cast)
         sources = SHARED, SHARED, BY_GAME, SHARED, SHARED
@@ -92,9 +92,11 @@ class Learner:
         inputs = *self._start_inputs(seed, levels, params), lineup
         return self._actors.submit(self._on, batch, self._start, *inputs).result()
 
-    def take_over(self, state: State, levels: Tree) -> State:
-        """Another learner's state, with new games in this one's env."""
-        return state._replace(games=self._restart(state.key, levels))
+    def take_over(self, state: State, levels: Tree, lineup: Tree = None, batch: int = 0) -> State:
+        """A state from another learner or a checkpoint, with new games in this one's env."""
+        inputs = state.key, levels, lineup
+        games = self._actors.submit(self._on, batch, self._restart, *inputs).result()
+        return state._replace(games=games)
 
     def abstract_state(self, levels: Tree, params: Tree = None) -> State:
         """The shapes and shardings of a state."""
@@ -177,7 +179,7 @@ class Learner:
         opt_state, games = fresh_moments(self.algo, params), self._new_games(key, levels, lineup)
         return State(*players, (players,) * self.algo.lag, opt_state, key, games)
 
-    def _new_games(self, key: jax.Array, levels: Tree, lineup: Tree = None) -> Games:
+    def _new_games(self, key: jax.Array, levels: Tree, lineup: Tree) -> Games:
         count = self.algo.games // self.mesh.size
         keys, level_keys = (
             devices.game_keys(jax.random.fold_in(key, self.algo.games + n), count) for n in (1, 2)
@@ -189,7 +191,7 @@ class Learner:
         state, observation = self.env.reset(keys, settings)
         # The first step is played blind and is not learned from. That saves compiling the
         # features a second time.
-        observation = optax.tree.zeros_like(observation)
+        observation = optax.tree.zeros_like(rollout.narrow(observation, self.algo.precision))
         own, teacher, *rivals = (
             each and each.blank_memory(observation)
             for each in (self.network, cast.teacher, *cast.rivals)

@@ -62,7 +62,7 @@ class Games(NamedTuple):
     """The games in progress. Every leaf leads with B."""
 
     state: Tree
-    observation: Observation
+    observation: Observation  # As `narrow` leaves it.
     age: jax.Array  # int32: steps since the game began
     lineup: Lineup
     memory: jax.Array | None  # The learner's, before `observation`,
@@ -128,6 +128,15 @@ def settings_for(
     return settings
 
 
+def narrow(observation: Observation, precision: str) -> Observation:
+    """With its float features in the dtype that the networks compute in."""
+
+    def cast(leaf: jax.Array) -> jax.Array:
+        return leaf.astype(precision) if leaf.dtype == jnp.float32 else leaf
+
+    return jax.tree.map(cast, observation)
+
+
 def play(
     env: Env,
     network: Network,
@@ -158,6 +167,7 @@ def play(
             cast.rivals, banks, lineup, seen, rival_keys, games.rival_memories, decision.action
         )
         state, observation, outcome = env.step(games.state, action, env_keys, settings)
+        observation = narrow(observation, algo.precision)
         age, done = games.age + outcome.valid.any(axis=1), outcome.done
         coming = lineup_for(spec, algo, lesson, others.lineup, numbers)
         memories = decision.memory, teacher_memory, rival_memories

@@ -20,7 +20,8 @@ from rtsjax.files import refuse_newer
 from .outputs import writing
 from .run import CHECKPOINTS
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # The games in progress are items of their own.
+WITHOUT_GAMES = 1  # The format of what holds none, such as an export. Earlier releases open it.
 PRETRAINED = "pretrained:"  # How the name of a policy that comes with rtsjax begins.
 _SHIPPED = Path(__file__).parents[1] / "pretrained"
 _MAX_JSON_BYTES = 64 * 2**20

@@ -70,7 +70,7 @@ class Checkpoints:
         args: dict[str, Any] = {
             name: ocp.args.StandardSave(_without_empty(tree)) for name, tree in items.items()
         }
-        snapshot = json.loads(json.dumps({**meta, "format_version": catalog.FORMAT_VERSION}))
+        snapshot = json.loads(json.dumps({"format_version": catalog.WITHOUT_GAMES, **meta}))
         args["meta"] = ocp.args.JsonSave(snapshot)
         finite = float(score) if score is not None and math.isfinite(score) else None
         args["score"] = ocp.args.JsonSave({"score": finite})
@@ -85,7 +85,8 @@ class Checkpoints:
     ) -> tuple[int, dict[str, PyTree], dict] | None:
         """The newest intact checkpoint as (update, items, meta), or None if none was saved.
 
-        `targets` gives the items' shapes, from the meta.
+        `targets` gives the items' shapes, from the meta. An item without any, None, comes as
+        `read_item` gives it.
         """
         with self._saving():
             self._orbax.wait_until_finished()
@@ -97,7 +98,12 @@ class Checkpoints:
                 damaged[checkpoint] = str(error.__cause__)
                 continue
             shapes = targets(meta)
-            items = {name: restore_item(checkpoint, name, tree) for name, tree in shapes.items()}
+            items = {
+                name: _read(checkpoint, name)
+                if tree is None
+                else restore_item(checkpoint, name, tree)
+                for name, tree in shapes.items()
+            }
             ocp.multihost.sync_global_processes("rtsjax:restored")
             if damaged and jax.process_index() == 0:
                 moves = [
@@ -131,6 +137,10 @@ class Checkpoints:
 def read_item(checkpoint: Path, name: str) -> PyTree:
     """One item as nested dicts of NumPy arrays, whatever devices saved it."""
     catalog.read_meta(checkpoint)
+    return _read(checkpoint, name)
+
+
+def _read(checkpoint: Path, name: str) -> PyTree:
     item = checkpoint.absolute() / name
     if not item.is_dir():
         raise UserError(f"{checkpoint} has no item {name!r}. Choose another checkpoint.")

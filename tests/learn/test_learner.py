@@ -1,4 +1,5 @@
 import threading
+from dataclasses import replace
 from functools import partial
 
 import chex
@@ -9,7 +10,7 @@ from jax.flatten_util import ravel_pytree
 from toy import Recall, Toy
 
 from rtsjax import devices
-from rtsjax.env import stack_levels
+from rtsjax.env import observation_shapes, stack_levels
 from rtsjax.learn import targets
 from rtsjax.learn.config import Algo, LastBest, Schedule
 from rtsjax.learn.learner import Learner
@@ -156,6 +157,32 @@ def test_a_fresh_rollout_has_ratios_of_one_and_a_frozen_opponent_is_left_out():
     # 24 of 32 seats guess for 10 steps, less the blind first one, and hit once in four.
     assert metrics["hits"] == pytest.approx(24 * 9 / 4, rel=0.25)
     assert metrics["reward/hit"] == pytest.approx(metrics["hits"] / (24 * 9) / 5)
+
+
+class Fine(Toy):
+    """Every float feature is there, and is finer than bfloat16."""
+
+    spec = replace(Toy.spec, secret_features=("lead",))
+
+    def _observe(self, state):
+        view = super()._observe(state)
+        seats = view.seats + 0.123
+        fine = {"entities": view.entities + 0.123, "pairs": view.pairs + 0.123, "seats": seats}
+        return view._replace(**fine, secrets=seats[..., 1:], goal=seats)
+
+
+def test_a_rollout_in_bfloat16_stores_16_bits_and_the_network_cannot_tell():
+    env, algo = Fine(), Algo(games=4, rollout=2, minibatches=1, precision="bfloat16")
+    network = Network(Model(width=8, depth=1, secrets=True), "bfloat16", env.spec.heads)
+    subject = Learner(env, network, algo, devices.mesh(1, 4))
+    params = network.initial_params(0, observation_shapes(env))
+    state = subject.init(0, LEVELS, jax.tree.map(lambda leaf: leaf + 0.1, params))
+    played = subject.play(state.players, state.key, state.games, LEVELS, Others())
+    for view in (played.steps.observation, played.games.observation):
+        assert {leaf.dtype.name for leaf in jax.tree.leaves(view)} == {"bfloat16", "bool", "int32"}
+    views = played.games.observation, env._observe(played.games.state)
+    action = played.steps.decision.action[-1]
+    chex.assert_trees_all_equal(*(network.score(state.params, view, action) for view in views))
 
 
 def test_target_kl_stops_the_update():

@@ -154,7 +154,7 @@ def test_nothing_moves_when_all_are_damaged(run):
 def test_a_newer_format_or_another_shape_is_not_damage(run):
     with pytest.raises(UserError, match="does not fit"):
         restore(run, {"params": {"dense": {"w": jnp.zeros(3)}}})
-    (run / "checkpoints/10/meta/metadata").write_text('{"format_version": 2}')
+    (run / "checkpoints/10/meta/metadata").write_text('{"format_version": 3}')
     with pytest.raises(UserError, match="Upgrade"):
         restore(run)
     assert names(run) == ["10", "9"]
