@@ -68,7 +68,7 @@ def compare(
         view = env.observe(boards)
         greedy = policy.act(view, jax.random.key(0), 0, memory)
         theirs = policy.network.score(policy.params, view, exported[None, None], memory)
-        orders, _ = env.orders(boards, greedy.action)
+        orders = env.orders(boards, greedy.action).orders
         gap = 0.0  # By how much the first head that differs prefers its own option.
         for column, head in reversed(list(enumerate(policy.spec.heads))):
             top = jax.lax.top_k(theirs.log_probs[head.name].swapaxes(-1, -2), 2)[0]

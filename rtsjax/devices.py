@@ -15,6 +15,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from .env import Tree
 from .errors import UserError
+from .runtime import ops
 
 AXIS = "games"
 BY_GAME = PartitionSpec(AXIS)
@@ -81,21 +82,8 @@ def spread(
         in_shardings=shardings(mesh, inputs),
         out_shardings=shardings(mesh, outputs),
         donate_argnums=donate,
-        compiler_options=_compiler_options(),
+        compiler_options=ops.compiler_options(),
     )
-
-
-def _compiler_options() -> dict[str, Any] | None:
-    """A CPU device is one core: it gains nothing from split kernels, and much from its cache."""
-    if jax.default_backend() != "cpu":
-        return None
-    options = {
-        "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
-        "xla_cpu_prefer_vector_width": 512,  # Where the processor has it.
-    }
-    if jax.__version_info__ < (0, 13):  # An option that XLA does not know is an error.
-        options["xla_cpu_scheduler_type"] = "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"
-    return options
 
 
 def shardings(mesh: Mesh, layout: Tree) -> Tree:

@@ -92,6 +92,17 @@ class Head:
         return view.acts & (row >= 0), mask
 
 
+class Occupancy(NamedTuple):
+    """What share of its entities is present, and of its slots acts, in nearly every large batch.
+
+    Training then runs the network on that many rows. A fuller batch only takes longer. The env
+    must mask every candidate that is absent, and have no `cell` head.
+    """
+
+    entities: float
+    slots: float
+
+
 @dataclass(frozen=True)
 class Spec:
     """What is fixed about an env. `version` rises when features or actions change meaning."""
@@ -284,6 +295,10 @@ class Env(ABC):
 
     def block(self) -> int | None:
         """How many games fit a CPU's cache, if a rollout may play a batch in such parts."""
+        return None
+
+    def occupancy(self) -> Occupancy | None:
+        """How full its views are, if they are mostly padding."""
         return None
 
     def moves(self, state: Tree) -> Tree:

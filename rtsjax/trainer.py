@@ -60,7 +60,9 @@ class Trainer(Loop):
         self.goals = goals.read(wanted, env.spec)
         pursued = pursuing(env, [*self.goals.values()], config.goals)
         self.spec = spec = pursued.spec
-        self.network = network = Network(config.model, algo.precision, spec.heads, spec.rewards)
+        self.network = network = Network(
+            config.model, algo.precision, spec.heads, spec.rewards, env.occupancy()
+        )
         if mesh is None:
             mesh = devices.mesh(config.devices, algo.games // algo.split(network.recurrent).group)
         super().__init__(config, mesh, algo.games * algo.rollout, config.scale.total_steps)

@@ -70,7 +70,7 @@ class OrbitWarsKaggle(Bridged, OrbitWars):
     def step(
         self, state: State, action: jax.Array, keys: jax.Array, settings: Settings
     ) -> tuple[State, Observation, Outcome]:
-        orders, blocked, keys = self._all_orders(state.board, action, keys, settings)
+        (orders, blocked, _), keys = self._all_orders(state.board, action, keys, settings)
         draw = self._draw(keys, settings, state.level)
         link, boards, frame = self._turn(state.hidden, state.done, draw, orders, settings)
         present = jax.vmap(flight.present)(boards.sky, boards.step)

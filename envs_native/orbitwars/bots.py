@@ -1,9 +1,12 @@
-"""Built-in players. Each gives an angle and a number of ships for every body of one game."""
+"""Built-in players. Each gives an angle and a number of ships for every body [B, BODIES]."""
 
 from collections.abc import Callable
+from functools import partial
 
 import jax
 import jax.numpy as jnp
+
+from rtsjax.runtime import ops, sparse
 
 from . import aim, features, flight
 from .constants import BODIES, ORBIT_LIMIT
@@ -16,25 +19,44 @@ def _half(board: Board) -> jax.Array:
     return jnp.where(board.ships >= 40, board.ships // 2, 0)
 
 
+def _distances(board: Board) -> jax.Array:
+    x, y = ops.barrier(flight.positions(board.sky, board.step))
+    return jnp.sqrt((x - x[:, None]) ** 2 + (y - y[:, None]) ** 2)
+
+
+@partial(jax.vmap, in_axes=(None, 0, 0))
 def random(rules: Rules, board: Board, key: jax.Array) -> tuple[jax.Array, jax.Array]:
     """Kaggle's `random`: half of any garrison of 40 or more, in any direction."""
     return jax.random.uniform(key, (BODIES,), maxval=2 * jnp.pi), _half(board)
 
 
+@partial(jax.vmap, in_axes=(None, 0, 0))
 def starter(rules: Rules, board: Board, key: jax.Array) -> tuple[jax.Array, jax.Array]:
     """Kaggle's `starter`: the same half, at the nearest foreign body outside the orbits."""
     x, y = flight.positions(board.sky, board.step)
     outer = jnp.sqrt(x * x + y * y) + board.sky.radius >= ORBIT_LIMIT  # Far comets count too.
     allowed = outer & flight.present(board.sky, board.step) & (board.owner != board.owner[:, None])
-    distance = jnp.sqrt((x - x[:, None]) ** 2 + (y - y[:, None]) ** 2)
-    target = jnp.where(allowed, distance, jnp.inf).argmin(axis=1)
+    target = jnp.where(allowed, _distances(board), jnp.inf).argmin(axis=1)
     return jnp.arctan2(y[target] - y, x[target] - x), allowed.any(axis=1) * _half(board)
 
 
-def scripted(rules: Rules, board: Board, key: jax.Array) -> tuple[jax.Array, jax.Array]:
+def scripted(rules: Rules, boards: Board, keys: jax.Array) -> tuple[jax.Array, jax.Array]:
     """Takes or saves what pays back soonest, and moves idle ships towards the enemy."""
-    view = features.survey(rules, board, 16)
-    at, (target, turns, clear), future = features.landing(board, view), view.routes, view.future
+    view = features.survey(rules, boards, 16)
+
+    def land(lanes: sparse.Lanes) -> features.Landing:
+        routes = aim.Routes(lanes.read(view.routes.code, axis=2))
+        return features.landing(boards, view, lanes, routes)
+
+    at = sparse.map_where(aim.sources(boards), land, aim.LANES, axis=2)
+    return jax.vmap(partial(_script, rules), (0, features.GAME_AXES, 0))(boards, view, at)
+
+
+def _script(
+    rules: Rules, board: Board, view: features.Survey, at: features.Landing
+) -> tuple[jax.Array, jax.Array]:
+    target, turns, clear = view.routes.target, view.routes.turns, view.routes.clear
+    future = view.future
     seat, ships, production = board.owner, board.ships, board.production[target]
     life, bodies = features.life(rules, board), jnp.arange(BODIES)
 
@@ -51,7 +73,7 @@ def scripted(rules: Rules, board: Board, key: jax.Array) -> tuple[jax.Array, jax
     rivals = (choice == choice[:, None]) & (seat == seat[:, None]) & (best > best[:, None])
     attacks = (best > 0) & ~rivals.any(axis=1)
 
-    front = jnp.where((seat >= 0) & (seat != seat[:, None]), view.distance, 200).min(axis=1)
+    front = jnp.where((seat >= 0) & (seat != seat[:, None]), _distances(board), 200).min(axis=1)
     leaving = life <= 2
     advance = front - front[target] - turns + 200 * leaving
     advance = jnp.where(clear & ours & (fate == seat) & (life[target] > 40), advance, 0)

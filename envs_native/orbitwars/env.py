@@ -8,13 +8,15 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from rtsjax.env import Env, Head, Observation, Outcome, Settings, Spec
+from rtsjax.env import Env, Head, Observation, Occupancy, Outcome, Settings, Spec
 from rtsjax.errors import check
+from rtsjax.runtime import ops, sparse
 
 from . import aim, features, maps, rules
+from .aim import Launches
 from .bots import BOTS
 from .constants import BODIES, SEATS, SETTINGS
-from .rules import Board, Orders, Rules
+from .rules import Board, Fleets, Orders, Rules
 
 # Most random launches waste ships, so a policy that starts from those learns never to launch.
 HINTS = {"falls_short": -3.0, "own_at_last": -1.0, "gain_rate": 1.5, "turns": -1.0}
@@ -128,8 +130,15 @@ class OrbitWars(Env):
     def step(
         self, state: State, action: jax.Array, keys: jax.Array, settings: Settings
     ) -> tuple[State, Observation, Outcome]:
-        orders, blocked, keys = self._all_orders(state.board, action, keys, settings)
-        board, events = rules.step(self.rules, state.board, state.hidden, orders)
+        with jax.named_scope("rules"):
+            state, outcome = self._play(state, action, keys, settings)
+        return state, self.observe(state.board), outcome
+
+    def _play(
+        self, state: State, action: jax.Array, keys: jax.Array, settings: Settings
+    ) -> tuple[State, Outcome]:
+        (orders, blocked, aimed), keys = self._all_orders(state.board, action, keys, settings)
+        board, events = rules.step(self.rules, state.board, state.hidden, orders, aimed)
         stats = {
             "launches": (events.row >= 0).sum(axis=(1, 2), dtype=jnp.int32),
             "blocked_launches": blocked,
@@ -145,15 +154,20 @@ class OrbitWars(Env):
         after, outcome = jax.vmap(self.judge)(state, board, over, place, stats)
         after = after._replace(orders=orders._replace(ships=(events.row >= 0) * orders.ships))
 
-        def restart(after: State, done: jax.Array = state.done) -> State:
-            fresh = self._new_games(keys, settings, after.level)
-            return jax.tree.map(partial(jax.vmap(jnp.where), done), fresh, after)
+        def restart(games: jax.Array) -> State:
+            own = jax.tree.map(lambda leaf: leaf[games], settings._replace(levels=None))
+            fresh = self._new_games(keys[games], own._replace(levels=settings.levels), state.level[games])
+            # Freeing the rows of the table is enough.
+            fleets = Fleets(None, None, None, fresh.board.fleets.until)  # type: ignore[arg-type]
+            return fresh._replace(board=fresh.board._replace(fleets=fleets))
 
-        state = jax.lax.cond(state.done.any(), restart, lambda after: after, after)
-        return state, self.observe(state.board), outcome
+        return sparse.replace_where(state.done, restart, after), outcome
 
     def block(self) -> int | None:
-        return 32
+        return int(__import__("os").environ.get("BLOCK", 32))
+
+    def occupancy(self) -> Occupancy:
+        return Occupancy(entities=0.67, slots=0.5)
 
     def moves(self, state: State) -> Orders:
         return state.orders
@@ -176,19 +190,19 @@ class OrbitWars(Env):
 
         return tools
 
+    @jax.named_scope("features")
     def observe(self, boards: Board) -> Observation:
-        def one(board: Board) -> Observation:
-            view = features.survey(self.rules, board, self.targets)
-            observation, _ = features.observe(self.rules, board, view)
-            if self.angle_bins:
-                return observation._replace(acts=(board.owner >= 0) & (board.ships > 0))
-            mask = jnp.pad(view.routes.clear, ((1, 0), (0, 0)), constant_values=True)
-            return observation._replace(masks={"target": mask})
+        view = features.survey(self.rules, boards, self.targets)
+        observation = features.observe(self.rules, boards, view)
+        if self.angle_bins:
+            observation = observation._replace(acts=aim.sources(boards))
+        else:
+            mask = jnp.pad(view.routes.clear, ((0, 0), (1, 0), (0, 0)), constant_values=True)
+            observation = observation._replace(masks={"target": mask})
+        return jax.tree.map(lambda leaf: leaf[:, None], observation)
 
-        return jax.tree.map(lambda leaf: leaf[:, None], jax.vmap(one)(boards))
-
-    def orders(self, boards: Board, action: jax.Array) -> tuple[Orders, jax.Array]:
-        """The launches that an action stands for, and how many had to be called off."""
+    def orders(self, boards: Board, action: jax.Array) -> Launches:
+        """Those that an action stands for."""
         choice = action[:, 0, :, 0] - 1
         size = action[:, 0, :, -1] if len(self.shares) > 1 else 0
         ships = jnp.ceil(boards.ships * jnp.array(self.shares)[size]).astype(jnp.int32)
@@ -197,26 +211,27 @@ class OrbitWars(Env):
             return aim.launch(self.rules, boards, jnp.maximum(choice, 0), ships)
         angle = choice.astype(float) * (2 * jnp.pi / self.angle_bins)
         orders = Orders(boards.owner[:, None], angle[:, None], ships[:, None])
-        return orders, jnp.zeros_like(boards.step)
+        return Launches(orders, jnp.zeros_like(boards.step), None)
 
     def _all_orders(
         self, boards: Board, action: jax.Array, keys: jax.Array, settings: Settings
-    ) -> tuple[Orders, jax.Array, jax.Array]:
+    ) -> tuple[Launches, jax.Array]:
         """`orders`, with the bots' in their seats. Also returns the keys that are left."""
         if (bots := settings.bots) is None:
-            return *self.orders(boards, action), keys
+            return self.orders(boards, action), keys
         driver = jnp.take_along_axis(bots, jnp.maximum(boards.owner, 0), axis=1)
-        orders, blocked = self.orders(boards, action * (driver < 0)[:, None, :, None])
+        orders, blocked, _ = self.orders(boards, action * (driver < 0)[:, None, :, None])
         keys, bot_keys = jax.vmap(jax.random.split, out_axes=1)(keys)
         angle, ships = orders.angle[:, 0], orders.ships[:, 0]
         for index, bot in enumerate(BOTS.values()):
             moves = jax.lax.cond(
                 (bots == index).any(),
-                partial(jax.vmap(partial(bot, self.rules)), boards, bot_keys),
+                partial(bot, self.rules, boards, bot_keys),
                 partial(tuple, (angle, ships)),
             )
             angle, ships = jax.tree.map(partial(jnp.where, driver == index), moves, (angle, ships))
-        return orders._replace(angle=angle[:, None], ships=ships[:, None]), blocked, keys
+        orders = orders._replace(angle=angle[:, None], ships=ships[:, None])
+        return Launches(orders, blocked, None), keys
 
     def _draw(self, keys: jax.Array, settings: Settings, previous: jax.Array) -> Draw:
         """Each slot's next game, on another level than its `previous` one."""
@@ -268,13 +283,11 @@ class OrbitWars(Env):
 
 @cache
 def _feature_names() -> list[tuple[str, ...]]:
-    """Of entities, seats and pairs. No setting changes them."""
     names: list[tuple[str, ...]] = []
 
     def trace(level: maps.Map) -> None:
         board = rules.start(level, jnp.int32(2), 1)
-        view = features.survey(Rules(), board, 1)
-        names.extend(map(tuple, features.observe(Rules(), board, view)[1]))
+        names.extend(features.names(jax.tree.map(lambda leaf: leaf[None], board)))
 
     jax.eval_shape(trace, maps.generate(0, Rules.comet_speed))
     return names

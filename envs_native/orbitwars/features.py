@@ -4,17 +4,21 @@ All seats share one view, since nothing on the board is hidden. So a body is des
 owner's side, and a pair from the side of its source's owner. Nothing depends on a seat's number.
 """
 
+from collections import OrderedDict
+from functools import partial
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 
 from rtsjax.env import Observation
-from rtsjax.runtime.ops import barrier, fold, interleave, pick, running
+from rtsjax.runtime import ops, sparse
+from rtsjax.runtime.ops import barrier, fold, interleave, pick, running, take
+from rtsjax.runtime.sparse import Every, Lanes
 
 from . import aim, flight, rules
 from .constants import BODIES, CENTRE, COMET_PATH, SEATS
-from .forecast import Forecast, forecast
+from .forecast import Forecast, forecast, owner_and_ships
 from .rules import HORIZON, Board, Rules
 
 Features = dict[str, jax.Array]
@@ -24,46 +28,67 @@ class Survey(NamedTuple):
     """What features and bots work from."""
 
     future: Forecast
-    routes: aim.Routes  # Only those of owned bodies with ships are clear.
-    reach: jax.Array  # int32 [1 + HORIZON, SEATS, BODIES]: garrisons that could be there by then
-    distance: jax.Array  # float [BODIES, BODIES]
+    routes: aim.Routes
+    reach: jax.Array  # int32 [1 + HORIZON, B, BODIES, SEATS]: garrisons that could be there by then
 
 
-def survey(config: Rules, board: Board, targets: int) -> Survey:
-    target, turns, clear = aim.routes(config, board, targets)
-    clear &= (board.owner >= 0) & (board.ships > 0)
-    cell = (turns * SEATS + jnp.maximum(board.owner, 0)) * BODIES + target
-    sent = jnp.zeros((1 + HORIZON) * SEATS * BODIES, jnp.int32)
-    sent = sent.at[cell].add(clear * board.ships, mode="promise_in_bounds")
-    reach = running([*sent.reshape(-1, SEATS, BODIES)])
-    x, y = barrier(flight.positions(board.sky, board.step))
-    distance = jnp.sqrt((x - x[:, None]) ** 2 + (y - y[:, None]) ** 2)
-    return Survey(forecast(board), aim.Routes(target, turns, clear), reach, distance)
+GAME_AXES = Survey(1, 0, 1)  # type: ignore[arg-type]
 
 
-def observe(config: Rules, board: Board, view: Survey) -> tuple[Observation, tuple[Features, ...]]:
-    """One game's observation, without masks, and its entity, seat and pair features by name."""
-    present = flight.present(board.sky, board.step)
-    bodies = _bodies(config, board, view)
-    named = bodies, _seats(config, board, view), _pairs(config, board, view, bodies)
-    masks = present, jnp.ones(SEATS, bool), view.routes.clear
-    entities, seats, pairs = (
-        interleave([jnp.where(mask, value, 0) for value in group.values()])
-        for mask, group in zip(masks, named, strict=True)
-    )
-    observation = Observation(
-        first=board.step == 0,
-        entities=entities,
+def survey(config: Rules, boards: Board, targets: int) -> Survey:
+    routes, games = aim.routes(config, boards, targets), len(boards.step)
+    game = jnp.arange(games, dtype=jnp.int32)[:, None, None]
+    cell = ((routes.turns * games + game) * BODIES + routes.target) * SEATS + boards.owner[:, None]
+    sent = jnp.zeros((1 + HORIZON) * games * SEATS * BODIES, jnp.int32)
+    cell = barrier(jnp.where(routes.clear, cell, sent.size))
+    sent = sent.at[cell].add(boards.ships[:, None], wrap_negative_indices=False)
+    reach = running(sent.reshape(1 + HORIZON, -1)).reshape(-1, games, BODIES, SEATS)
+    return Survey(forecast(boards), routes, reach)
+
+
+def observe(config: Rules, boards: Board, view: Survey) -> Observation:
+    """Without masks, and without the axis of views."""
+    present = jax.vmap(flight.present)(boards.sky, boards.step)
+    bodies, seats = _of_each_game(config, boards, view)
+
+    def pairs(lanes: Lanes) -> jax.Array:
+        routes = aim.Routes(lanes.read(view.routes.code, axis=2))
+        return _table(_pairs(config, boards, view, bodies, lanes, routes), routes.clear)
+
+    acts = view.routes.clear.any(axis=1)
+    return Observation(
+        first=boards.step == 0,
+        entities=_table(bodies, present),
         present=present,
-        owner=board.owner,
-        seats=seats,
-        seated=rules.alive(board),
-        acts=fold(jnp.logical_or, view.routes.clear),
+        owner=boards.owner,
+        seats=_table(seats, True),
+        seated=jax.vmap(rules.alive)(boards),
+        acts=acts,
         candidates=view.routes.target,
-        pairs=pairs,
+        pairs=sparse.map_where(acts, pairs, aim.LANES, axis=2),
         masks={},
     )
-    return observation, named
+
+
+def names(boards: Board) -> tuple[tuple[str, ...], ...]:
+    """Of the entity, seat and pair features. No setting changes them."""
+    view = survey(Rules(), boards, 1)
+    bodies, seats = _of_each_game(Rules(), boards, view)
+    lanes, routes = Every(aim.sources(boards)), aim.Routes(view.routes.code[0])
+    pairs = _pairs(Rules(), boards, view, bodies, lanes, routes)
+    return tuple(bodies), tuple(seats), tuple(pairs)
+
+
+def _of_each_game(config: Rules, boards: Board, view: Survey) -> tuple[Features, Features]:
+    def one(board: Board, view: Survey) -> tuple[Features, Features]:
+        # JAX would sort the keys of a plain dict.
+        return OrderedDict(_bodies(config, board, view)), OrderedDict(_seats(config, board, view))
+
+    return jax.vmap(one, (0, GAME_AXES))(boards, view)
+
+
+def _table(features: Features, mask: jax.Array | bool) -> jax.Array:
+    return interleave([jnp.where(mask, value, 0) for value in features.values()])
 
 
 def _size(ships: jax.Array) -> jax.Array:
@@ -75,10 +100,11 @@ def _edge(ours: jax.Array, theirs: jax.Array) -> jax.Array:
     return (ours - theirs) / (ours + theirs + 4.0)
 
 
-def sides(parts: list[jax.Array], seat: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """Split amounts by seat into the part that is `seat`'s and the rest."""
+def sides(amounts: jax.Array, seat: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Split amounts [..., SEATS] into the part that is `seat`'s and the rest."""
+    parts = jnp.unstack(amounts, axis=-1)
     own = sum(jnp.where(seat == other, part, 0) for other, part in enumerate(parts))
-    return jnp.asarray(own), sum(parts[1:], parts[0]) - own
+    return barrier((jnp.asarray(own), sum(parts[1:], parts[0]) - own))
 
 
 def life(config: Rules, board: Board) -> jax.Array:
@@ -90,21 +116,19 @@ def life(config: Rules, board: Board) -> jax.Array:
 
 def _bodies(config: Rules, board: Board, view: Survey) -> Features:
     future, owner, ships = view.future, board.owner, board.ships
-    x, y = flight.positions(board.sky, board.step)
+    x, y = barrier(flight.positions(board.sky, board.step))
     held = future.owner == owner
-    spare = fold(jnp.minimum, jnp.where(held, future.ships, 0))
-    falls = fold(jnp.minimum, jnp.where(held, aim.NEVER, jnp.arange(1 + HORIZON)[:, None]))
-    friends, foes = sides(list(future.coming[0]), owner)
 
-    # Rows are the neighbours, as they will be once the fleets in flight have landed.
-    others = flight.present(board.sky, board.step)[:, None] & ~jnp.eye(BODIES, dtype=bool)
-    fate = future.owner[-1][:, None]
-    kinds = {
-        "own": others & (fate >= 0) & (fate == owner),
-        "hostile": others & (fate >= 0) & (fate != owner),
-        "neutral": others & (fate < 0),
-    }
-    weight = board.production[:, None] / (1 + (view.distance / 20) ** 4)
+    def while_held(holding: jax.Array) -> jax.Array:
+        holder, garrison = owner_and_ships(holding)
+        return jnp.where(holder == owner, garrison, 0)
+
+    def when_lost(holding: jax.Array, turn: jax.Array) -> jax.Array:
+        return jnp.where(owner_and_ships(holding)[0] == owner, aim.NEVER, turn)
+
+    spare = fold(jnp.minimum, while_held, future.holdings)
+    falls = fold(jnp.minimum, when_lost, future.holdings, jnp.arange(1 + HORIZON)[:, None])
+    friends, foes = sides(future.coming[0], owner)
     features = {
         "neutral": owner < 0,
         "comet": flight.is_comet(),
@@ -128,13 +152,34 @@ def _bodies(config: Rules, board: Board, view: Survey) -> Features:
         "all_spare": spare >= ships,
     }
     for k in (4, 8, 14):
-        support, threat = sides(list(view.reach[k]), owner)
+        support, threat = sides(view.reach[k], owner)
         features[f"threat_{k}"] = _size(threat)
         features[f"support_{k}"] = _size(support)
         features[f"safety_{k}"] = _edge(held[k] * future.ships[k], threat)
-    for kind, mask in kinds.items():
-        features[f"nearest_{kind}"] = jnp.where(mask, view.distance, 75).min(axis=0) / 25 - 1
-        features[f"{kind}_production_near"] = jnp.where(mask, weight, 0).sum(axis=0) / 6
+    return features | _neighbours(board, future.owner[-1], x, y)
+
+
+def _neighbours(board: Board, last_owner: jax.Array, x: jax.Array, y: jax.Array) -> Features:
+    """The other bodies, as they will be held once the fleets in flight have landed."""
+    apart = (x - x[:, None]) ** 2 + (y - y[:, None]) ** 2  # Squared. Rows are the neighbours.
+    apart = barrier(jnp.where(jnp.eye(BODIES, dtype=bool), jnp.inf, apart))
+    weight = barrier(board.production[:, None] / (1 + (apart / 20**2) ** 2))
+    holders = barrier(jnp.where(flight.present(board.sky, board.step), last_owner, -2))[:, None]
+    kinds = {
+        "own": lambda holder: (holder >= 0) & (holder == board.owner),
+        "hostile": lambda holder: (holder >= 0) & (holder != board.owner),
+        "neutral": lambda holder: holder == -1,
+    }
+
+    def among(kind: str, otherwise: float, holder: jax.Array, value: jax.Array) -> jax.Array:
+        return jnp.where(kinds[kind](holder), value, otherwise)
+
+    features = {}
+    for kind in kinds:
+        nearest = fold(jnp.minimum, partial(among, kind, 75.0**2), holders, apart)
+        features[f"nearest_{kind}"] = jnp.minimum(jnp.sqrt(nearest), 75) / 25 - 1
+        production = fold(jnp.add, partial(among, kind, 0.0), holders, weight)
+        features[f"{kind}_production_near"] = production / 6
     return features
 
 
@@ -170,7 +215,7 @@ def share(amount: jax.Array) -> jax.Array:
 
 
 class Landing(NamedTuple):
-    """[K, BODIES]: what a body's whole garrison would find at the end of each route."""
+    """[K, lanes]: what a body's whole garrison would find at the end of each route."""
 
     owner: jax.Array
     garrison: jax.Array
@@ -181,43 +226,44 @@ class Landing(NamedTuple):
     counter: jax.Array  # or a few turns afterwards
 
 
-def landing(board: Board, view: Survey) -> Landing:
-    (target, turns, _), future = view.routes, view.future
+def landing(boards: Board, view: Survey, lanes: Lanes, routes: aim.Routes) -> Landing:
+    target, turns = routes.target, routes.turns
+    seat, games = lanes.read(boards.owner), len(boards.step)
+
+    def cell(when: jax.Array) -> jax.Array:
+        return (when * games + lanes.row) * BODIES + target
 
     def by_side(table: jax.Array, when: jax.Array) -> tuple[jax.Array, jax.Array]:
-        own = pick(table, (when * SEATS + jnp.maximum(board.owner, 0)) * BODIES + target)
-        total = barrier(fold(jnp.add, table.swapaxes(0, 1)))
-        return own, pick(total, when * BODIES + target) - own
+        return sides(take(table.reshape(-1, SEATS), cell(when)), seat)
 
+    held = pick(view.future.holdings, cell(turns))
     return barrier(
         Landing(
-            pick(future.owner, turns * BODIES + target),
-            pick(future.ships, turns * BODIES + target),
-            *by_side(future.coming, turns),
+            *owner_and_ships(held),
+            *by_side(view.future.coming, turns),
             *by_side(view.reach, turns - 1),
             counter=by_side(view.reach, jnp.minimum(turns + 5, HORIZON))[1],
         )
     )
 
 
-def _pairs(config: Rules, board: Board, view: Survey, bodies: Features) -> Features:
-    at, (target, turns, _) = landing(board, view), view.routes
-    seat, ships = board.owner, board.ships
-    production, last = (
-        pick(board.production, target),
-        pick(view.future.owner, HORIZON * BODIES + target),
-    )
+def _pairs(config: Rules, boards: Board, view: Survey, bodies: Features, lanes: Lanes, routes: aim.Routes) -> Features:
+    at = landing(boards, view, lanes, routes)
+    target, turns = lanes.row * BODIES + routes.target, routes.turns
+    front = bodies["nearest_hostile"]
+    seat, ships, own_front = map(lanes.read, (boards.owner, boards.ships, front))
+    production, last = pick(boards.production, target), pick(view.future.owner[-1], target)
+    lives = jax.vmap(partial(life, config))(boards)
     ours = at.owner == seat
     defence = jnp.where(ours, 0, at.garrison)
     captures = ~ours & (ships > defence)
     left = jnp.maximum(ships + jnp.where(ours, at.garrison, -at.garrison), 0)
     keeps = (ours | captures) & (left + at.friends_later + 3 * production >= at.foes_later)
-    useful = jnp.clip(pick(life(config, board), target) - turns, 0, 40) / 40
+    useful = jnp.clip(pick(lives, target) - turns, 0, 40) / 40
     gain = (keeps & (last != seat)) * production * useful
-    front = bodies["nearest_hostile"]
     return {
         "turns": turns / 8 - 1,
-        "own_now": pick(board.owner, target) == seat,
+        "own_now": pick(boards.owner, target) == seat,
         "own_then": ours,
         "hostile_then": ~ours & (at.owner >= 0),
         "own_at_last": last == seat,
@@ -231,5 +277,5 @@ def _pairs(config: Rules, board: Board, view: Survey, bodies: Features) -> Featu
         "beats_rescue": _edge(ships + ours * at.garrison, defence + at.rescue),
         "beats_counter": _edge(left + 5 * production, at.counter),
         "with_support": _edge(ships + at.support, defence + at.foes_later + at.rescue),
-        "towards_front": front - pick(front, target),
+        "towards_front": own_front - pick(front, target),
     }

@@ -1,7 +1,7 @@
 """Geometry: where bodies will be, and how a fleet's flight ends. The sun is the origin."""
 
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,10 +15,10 @@ WINDOW = 24  # Turns of a flight that are worked out at a time.
 # A flight ends on a body, in the sun or off the edge, or it outlasts the window.
 SUN, EDGE, FLYING = BODIES, BODIES + 1, BODIES + 2
 ENDS = FLYING + 1
-ALL = slice(None)
+ALL, COMETS = slice(None), slice(PLANETS, None)
+BEFORE, AFTER = slice(-1), slice(1, None)  # The start and the end of each turn.
 
 Point = tuple[jax.Array, jax.Array]
-Result = TypeVar("Result")
 
 
 class Sky(NamedTuple):
@@ -41,6 +41,12 @@ class Course(NamedTuple):
     y: jax.Array
     vx: jax.Array
     vy: jax.Array
+
+
+class Flight(NamedTuple):
+    course: Course
+    end: jax.Array  # int32: a body, SUN, EDGE or FLYING
+    until: jax.Array  # int32: the turn of that end, or the last turn searched
 
 
 class Window(NamedTuple):
@@ -128,33 +134,54 @@ def burns(start: Point, end: Point) -> jax.Array:
     return passes(start, end, SUN_RADIUS, jnp.less)
 
 
+def fly(sky: Window, body: jax.Array, angle: jax.Array, pace: jax.Array) -> Flight:
+    """One fleet that leaves `body` now."""
+    course = depart(sky, body, angle, pace)
+    return Flight(course, *fate(sky, course, sky.step))
+
+
 def fate(sky: Window, course: Course, born: jax.Array) -> tuple[jax.Array, jax.Array]:
     """Follow one fleet through the window.
 
     Returns how its flight ends and in which turn, or FLYING and the last turn looked at.
     Within a turn, the first body in list order counts, then the edge, then the sun.
     """
-    ages, before, after = sky.step - born + jnp.arange(1 + WINDOW), slice(-1), slice(1, None)
-    x, y = barrier((course.x + ages * course.vx, course.y + ages * course.vy))
-    x0, y0, x1, y1 = x[before, None], y[before, None], x[after, None], y[after, None]
-    body_x, body_y = sky.positions(ALL)
-    dx, dy = barrier((x[:, None] - body_x, y[:, None] - body_y))
+    x, y = _path(sky, course, born)
+    burnt = burns((x[BEFORE], y[BEFORE]), (x[AFTER], y[AFTER]))
+    inside = (abs(x[AFTER]) <= CENTRE) & (abs(y[AFTER]) <= CENTRE)
+    lost = _first(jnp.where(inside, SUN, EDGE), burnt | ~inside)
+    return _ending(sky, jnp.minimum(_landing(sky, x, y, ALL), lost))
+
+
+def fate_with_comets(
+    sky: Window, course: Course, born: jax.Array, end: jax.Array, until: jax.Array
+) -> tuple[jax.Array, jax.Array]:
+    """Revise a fate that was worked out before the comets appeared."""
+    known = ((until - sky.step) * ENDS + end).astype(jnp.float32)
+    return _ending(sky, jnp.minimum(_landing(sky, *_path(sky, course, born), COMETS), known))
+
+
+def _path(sky: Window, course: Course, born: jax.Array) -> Point:
+    """[1 + WINDOW, 1]"""
+    ages = sky.step - born + jnp.arange(1 + WINDOW)[:, None]
+    return barrier((course.x + ages * course.vx, course.y + ages * course.vy))
+
+
+def _landing(sky: Window, x: jax.Array, y: jax.Array, bodies: slice) -> jax.Array:
+    body_x, body_y = sky.positions(ALL, bodies)
+    dx, dy = barrier((x - body_x, y - body_y))
     # Kaggle takes a body left of the board for one that has not been placed yet.
-    solid = x0 - dx[before] >= sky.absence(before) - CENTRE
-    hit = solid & passes((dx[before], dy[before]), (dx[after], dy[after]), sky.radius)
-    # One number orders the events by turn and then by end. XLA reduces floats fastest.
-    turns, never = ENDS * jnp.arange(WINDOW, dtype=jnp.float32)[:, None], ENDS * WINDOW - 1
-    landing = jnp.where(hit, turns + jnp.arange(BODIES, dtype=jnp.float32), never).min()
-    burnt = jnp.where(burns((x0, y0), (x1, y1)), turns + SUN, never)
-    lost = jnp.where((abs(x1) <= CENTRE) & (abs(y1) <= CENTRE), burnt, turns + EDGE).min()
-    turn, end = jnp.divmod(jnp.minimum(landing, lost).astype(jnp.int32), ENDS)
+    solid = x[BEFORE] - dx[BEFORE] >= sky.absence(BEFORE, bodies) - CENTRE
+    hit = passes((dx[BEFORE], dy[BEFORE]), (dx[AFTER], dy[AFTER]), sky.radius[bodies])
+    return _first(jnp.arange(BODIES)[bodies], solid & hit)
+
+
+def _first(end: jax.Array, happens: jax.Array) -> jax.Array:
+    """One number orders events [WINDOW, ...] by turn and then by end. XLA reduces floats fastest."""
+    order = ENDS * jnp.arange(WINDOW, dtype=jnp.float32)[:, None] + end.astype(jnp.float32)
+    return jnp.where(happens, order, ENDS * WINDOW - 1).min()
+
+
+def _ending(sky: Window, order: jax.Array) -> tuple[jax.Array, jax.Array]:
+    turn, end = jnp.divmod(order.astype(jnp.int32), ENDS)
     return end, sky.step + turn
-
-
-def per_fleet(
-    function: Callable[..., Result], skies: Window, game: jax.Array, *fleets: Any
-) -> Result:
-    """Map `function(sky, ...)` over fleets, each in its `game` of a batch."""
-    alone = len(skies.step) == 1  # Then the bodies are placed once, and not for every fleet.
-    sky = jax.tree.map(lambda leaf: leaf[0 if alone else game], skies)
-    return jax.vmap(function, (None if alone else 0, *[0] * len(fleets)))(sky, *fleets)

@@ -4,32 +4,50 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import lax
 
-from rtsjax.runtime.ops import barrier, running
+from rtsjax.runtime.ops import barrier, look_up, running, short_scan
 
 from . import rules
-from .constants import BODIES
-from .flight import WINDOW
+from .constants import BODIES, SEATS
+from .flight import FLYING, WINDOW
 from .rules import HORIZON, Board
 
 
 class Forecast(NamedTuple):
-    owner: jax.Array  # int32 [1 + HORIZON, BODIES]
-    ships: jax.Array  # int32 [1 + HORIZON, BODIES]
-    coming: jax.Array  # int32 [1 + HORIZON, SEATS, BODIES]: ships that land after then
+    holdings: jax.Array  # int32 [1 + HORIZON, B, BODIES]: see `holding`
+    coming: jax.Array  # int32 [1 + HORIZON, B, BODIES, SEATS]: ships that land after then
+
+    @property
+    def owner(self) -> jax.Array:
+        return owner_and_ships(self.holdings)[0]
+
+    @property
+    def ships(self) -> jax.Array:
+        return owner_and_ships(self.holdings)[1]
 
 
-def forecast(board: Board) -> Forecast:
+def holding(owner: jax.Array, ships: jax.Array) -> jax.Array:
+    """Both in one number, which halves the tables and the look-ups."""
+    return ships << 3 | (owner + 1)
+
+
+def owner_and_ships(holding: jax.Array) -> tuple[jax.Array, jax.Array]:
+    return (holding & 7) - 1, holding >> 3
+
+
+def forecast(boards: Board) -> Forecast:
     """A comet is forecast as if it stayed; `flight.present` tells when it has gone."""
-    pages = barrier(board.arrivals[(board.step + jnp.arange(HORIZON)) % WINDOW, :, :BODIES])
-    coming = running([*pages, jnp.zeros_like(pages[0])], -1)
+    turns = boards.step + jnp.arange(HORIZON, dtype=jnp.int32)[:, None]
+    calendars = boards.arrivals.reshape(-1, FLYING * SEATS)
+    first = WINDOW * jnp.arange(len(boards.step), dtype=jnp.int32)
+    pages = barrier(look_up(calendars, first + turns % WINDOW)[..., : BODIES * SEATS])
+    coming = running(jnp.pad(pages, [(0, 1), (0, 0), (0, 0)]), -1)
+    pages, coming = (part.reshape(len(part), -1, BODIES, SEATS) for part in (pages, coming))
 
-    def turn(now: tuple[jax.Array, jax.Array], landing: tuple[jax.Array, jax.Array]) -> tuple:
-        return (rules.fight(*now, board.production, *landing),) * 2
+    def turn(now: jax.Array, landing: jax.Array) -> jax.Array:
+        return holding(
+            *rules.fight(*owner_and_ships(now), boards.production, *owner_and_ships(landing))
+        )
 
-    now = board.owner, board.ships
-    later: tuple[jax.Array, jax.Array]
-    _, later = lax.scan(turn, now, barrier(rules.clash(pages.swapaxes(0, 1))))
-    owner, ships = (jnp.vstack(rows) for rows in zip(now, later, strict=True))
-    return Forecast(owner, ships, coming)
+    landings = barrier(holding(*rules.clash(pages)))
+    return Forecast(short_scan(turn, holding(boards.owner, boards.ships), landings), coming)

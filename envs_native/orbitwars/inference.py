@@ -93,7 +93,7 @@ def decide(
         {"params": params}, view, noise=noise[None, None], temperature=temperature, memory=memory
     )
     own = (position.owner == position.player)[:, None]
-    orders, _ = env.orders(boards, own * decision.action)
+    orders = env.orders(boards, own * decision.action).orders
     action = decision.action[0, 0]
     target = action[:, 0] - 1 if network.heads[0].kind == "pointer" else action[:, 0] * 0 - 1
     angle, ships = orders.angle[0, 0], orders.ships[0, 0]

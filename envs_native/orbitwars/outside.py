@@ -181,15 +181,15 @@ def _act(
 
 @jax.jit(static_argnums=0)
 def _launches(env: OrbitWars, boards: Board, action: jax.Array) -> tuple[jax.Array, ...]:
-    orders, _ = env.orders(boards, action)
+    orders = env.orders(boards, action).orders
     return _ids(boards), boards.owner[0], orders.angle[0, 0], orders.ships[0, 0]
 
 
 @jax.jit(static_argnums=(0, 1))
 def _bot(env: OrbitWars, name: str, boards: Board, key: Any) -> tuple[jax.Array, ...]:
-    board = jax.tree.map(lambda leaf: leaf[0], boards)
-    launches = BOTS[name](env.rules, board, jax.random.wrap_key_data(key, impl="threefry2x32"))
-    return _ids(boards), board.owner, *launches
+    keys = jax.random.wrap_key_data(key[None], impl="threefry2x32")
+    angle, ships = BOTS[name](env.rules, boards, keys)
+    return _ids(boards), boards.owner[0], angle[0], ships[0]
 
 
 def _ids(boards: Board) -> jax.Array:

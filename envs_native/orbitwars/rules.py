@@ -5,18 +5,21 @@ arrivals. A turn then only reads one page of that calendar. Fleets are looked at
 comets appear, and when they fly for longer than the window that was searched.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 
-from envs_native import sparse
+from rtsjax.runtime import ops, sparse
+from rtsjax.runtime.sparse import Lanes
 
 from . import flight
 from .constants import BODIES, COMET_PATH, COMET_STEPS, SEATS
-from .flight import FLYING, WINDOW, Course, Sky, Window
+from .flight import FLYING, WINDOW, Course, Flight, Sky, Window
 from .maps import QUARTERS, Comets, Map
 
 HORIZON = 20  # The calendar is complete for this many turns ahead.
@@ -50,7 +53,7 @@ class Board(NamedTuple):
     production: jax.Array  # int32 [BODIES]
     fleets: Fleets
     flying: jax.Array  # int32 [SEATS]: ships in flight
-    arrivals: jax.Array  # int32 [WINDOW, SEATS, FLYING]: ships by turn % WINDOW, owner and end
+    arrivals: jax.Array  # int32 [WINDOW, FLYING, SEATS]: ships by turn % WINDOW, end and owner
 
 
 class Orders(NamedTuple):
@@ -92,7 +95,7 @@ def start(level: Map, players: jax.Array, capacity: int) -> Board:
         production=jnp.pad(level.production, (0, 4), constant_values=1),
         fleets=no_fleets(capacity),
         flying=jnp.zeros(SEATS, jnp.int32),
-        arrivals=jnp.zeros((WINDOW, SEATS, FLYING), jnp.int32),
+        arrivals=jnp.zeros((WINDOW, FLYING, SEATS), jnp.int32),
     )
 
 
@@ -101,13 +104,22 @@ def no_fleets(capacity: int) -> Fleets:
     return Fleets(jnp.zeros((capacity, 4)), jnp.zeros((capacity, 3), jnp.int32), never + 1, never)
 
 
-def step(rules: Rules, boards: Board, comets: Comets, orders: Orders) -> tuple[Board, Events]:
-    """Play one turn of a batch of games. `comets` are the spawns that players cannot see yet."""
+def step(
+    rules: Rules, boards: Board, comets: Comets, orders: Orders, aimed: Flight | None = None
+) -> tuple[Board, Events]:
+    """Play one turn of a batch of games. `comets` are the spawns that players cannot see yet.
+
+    A caller whose fleets all land within the window of their launch has already followed them. It
+    passes those flights, [B, BODIES], and then no fleet needs another search.
+    """
     boards, spawned = jax.vmap(_spawn)(boards, comets)
-    fleets, now, skies = boards.fleets, boards.step[:, None], windows(boards)
-    unsure = (fleets.end == FLYING) & (fleets.until < now + HORIZON)
-    boards = settle(boards, skies, (fleets.until >= now) & (unsure | spawned[:, None]))
-    boards, row, overflow = _launch(rules, boards, skies, orders)
+    skies, now = windows(boards), boards.step[:, None]
+    if aimed is None:
+        fleets = boards.fleets
+        unsure = (fleets.end == FLYING) & (fleets.until >= now) & (fleets.until < now + HORIZON)
+        boards = settle(boards, skies, unsure)
+    boards, row, overflow = _launch(rules, boards, skies, orders, aimed)
+    boards = _meet_comets(boards, skies, (boards.fleets.until >= now) & spawned[:, None])
     boards, captures, lost = jax.vmap(_advance)(boards)
     return boards, Events(row, overflow, captures, lost[:, 0], lost[:, 1])
 
@@ -138,63 +150,92 @@ def _legal(board: Board, orders: Orders) -> jax.Array:
 
 
 def _launch(
-    rules: Rules, boards: Board, skies: Window, orders: Orders
+    rules: Rules, boards: Board, skies: Window, orders: Orders, aimed: Flight | None
 ) -> tuple[Board, jax.Array, jax.Array]:
     legal, (games, capacity) = jax.vmap(_legal)(boards, orders), boards.fleets.until.shape
     free = sparse.pack(boards.fleets.until < boards.step[:, None])
 
-    def send(carry: tuple[Any, ...], found: sparse.Entries) -> tuple[Any, ...]:
-        (fleets, arrivals, garrisons, flying, rows), (game, cell, rank) = carry, found
-        owner, angle, ships = (part.reshape(games, -1)[game, cell] for part in orders)
-        body, now, row = cell % BODIES, boards.step[game], sparse.nth_true(free, game, rank)
-        pace = flight.speed(ships, rules.ship_speed)
-        course = flight.per_fleet(flight.depart, skies, game, body, angle, pace)
-        end, until = flight.per_fleet(flight.fate, skies, game, course, now)
-        new = Fleets(jnp.stack(course, axis=1), jnp.stack([owner, ships, now], axis=1), end, until)
-        game = jnp.where(row < capacity, game, games)  # With the table full, nothing is written.
+    def send(carry: tuple[Any, ...], lanes: Lanes) -> tuple[Any, ...]:
+        fleets, arrivals, rows = carry
+        owner, angle, ships = (lanes.read(part.reshape(games, -1)) for part in orders)
+        if aimed is None:
+            pace = flight.speed(ships, rules.ship_speed)
+            course, end, until = lanes.map(flight.fly, skies, lanes.column % BODIES, angle, pace)
+        else:
+            course, end, until = jax.tree.map(lanes.read, aimed)
+        cargo = jnp.stack([owner, ships, boards.step[lanes.row]], axis=1)
+        new = Fleets(jnp.stack(course, axis=1), cargo, end, until)
+        row = sparse.nth_true(free, lanes.row, lanes.rank)
+        leaves = lanes.live & (row < capacity)
+        game = jnp.where(leaves, lanes.row, games)  # Past the end, nothing is written.
         return (
             jax.tree.map(lambda table, new: table.at[game, row].set(new), fleets, new),
             _book(arrivals, game, owner, end, until, ships),
-            garrisons.at[game, body].add(-ships),
-            flying.at[game, owner].add(ships),
-            rows.at[game, cell].set(row),
+            lanes.write(rows, jnp.where(leaves, row, -1)),
         )
 
     wanted = legal.reshape(games, -1)
-    carry: tuple[Any, ...] = boards.fleets, boards.arrivals, boards.ships, boards.flying
-    carry += (jnp.full(wanted.shape, -1, jnp.int32),)
-    fleets, arrivals, ships, flying, rows = sparse.for_each(wanted, send, carry)
-    boards = boards._replace(fleets=fleets, arrivals=arrivals, ships=ships, flying=flying)
-    return boards, rows.reshape(legal.shape), (wanted & (rows < 0)).sum(axis=1, dtype=jnp.int32)
+    carry = boards.fleets, boards.arrivals, jnp.full(wanted.shape, -1, jnp.int32)
+    fleets, arrivals, rows = sparse.for_each(wanted, send, carry, 16 if aimed is None else 96)
+    rows = rows.reshape(legal.shape)
+    sent = jnp.where(rows >= 0, orders.ships, 0).sum(axis=1, dtype=jnp.int32)
+    boards = boards._replace(
+        ships=boards.ships - sent,
+        fleets=fleets,
+        flying=boards.flying + jax.vmap(by_seat)(sent, boards.owner),
+        arrivals=arrivals,
+    )
+    return boards, rows, (legal & (rows < 0)).sum(axis=(1, 2), dtype=jnp.int32)
 
 
-def settle(boards: Board, skies: Window, which: jax.Array, chunk: int | None = None) -> Board:
-    """Work out the fate of the fleets in `which` [B, capacity] again, and rebook their arrivals."""
-    fleets = boards.fleets
+def settle(boards: Board, skies: Window, which: jax.Array, lanes: int | None = None) -> Board:
+    """Work out the fate of the fleets in `which` [B, capacity] again."""
 
-    def rebook(carry: tuple[jax.Array, ...], found: sparse.Entries) -> tuple[jax.Array, ...]:
-        (ends, untils, arrivals), (game, row, _) = carry, found
-        course = Course(*fleets.course[game, row].T)
-        owner, ships, born = fleets.cargo[game, row].T
-        end, until = flight.per_fleet(flight.fate, skies, game, course, born)
-        arrivals = _book(arrivals, game, owner, ends[game, row], untils[game, row], -ships)
-        arrivals = _book(arrivals, game, owner, end, until, ships)
-        return ends.at[game, row].set(end), untils.at[game, row].set(until), arrivals
+    def search(sky: Window, course: Course, born: jax.Array, *_: jax.Array) -> tuple:
+        return flight.fate(sky, course, born)
 
-    carry: tuple[jax.Array, ...] = (fleets.end, fleets.until, boards.arrivals)
-    end, until, arrivals = sparse.for_each(which, rebook, carry, chunk)
-    return boards._replace(fleets=fleets._replace(end=end, until=until), arrivals=arrivals)
+    rebook = partial(_rebook, search, boards.fleets, skies)
+    carry = boards.fleets.end, boards.fleets.until, boards.arrivals
+    return _with_fates(boards, *sparse.for_some(which, rebook, carry, lanes or max(16, len(which) // 2)))
+
+
+def _meet_comets(boards: Board, skies: Window, which: jax.Array) -> Board:
+    rebook = partial(_rebook, flight.fate_with_comets, boards.fleets, skies)
+    carry = boards.fleets.end, boards.fleets.until, boards.arrivals
+    return _with_fates(boards, *sparse.for_each(which, rebook, carry))
+
+
+def _with_fates(boards: Board, end: jax.Array, until: jax.Array, arrivals: jax.Array) -> Board:
+    return boards._replace(fleets=boards.fleets._replace(end=end, until=until), arrivals=arrivals)
+
+
+def _rebook(
+    search: Callable[..., tuple], fleets: Fleets, skies: Window, carry: tuple, lanes: Lanes
+) -> tuple:
+    """Give some fleets the fate that `search` finds, and move them in the calendar."""
+    ends, untils, arrivals = carry
+    course = Course(*lanes.read(fleets.course).T)
+    owner, ships, born = lanes.read(fleets.cargo).T
+    before = lanes.read(ends), lanes.read(untils)
+    end, until = lanes.map(search, skies, course, born, *before)
+    game = jnp.where(lanes.live, lanes.row, len(arrivals))
+    arrivals = _book(arrivals, game, owner, *before, -ships)
+    arrivals = _book(arrivals, game, owner, end, until, ships)
+    return lanes.write(ends, end), lanes.write(untils, until), arrivals
 
 
 def _book(arrivals: jax.Array, *fleets: jax.Array) -> jax.Array:
-    """FLYING lies past the calendar's last column, so it books nothing."""
+    """A fleet that is still FLYING, or in a game past the last, books nothing."""
     game, owner, end, until, ships = fleets
-    return arrivals.at[game, until % WINDOW, owner, end].add(ships)
+    cell = ((game * WINDOW + until % WINDOW) * FLYING + end) * SEATS + owner
+    cell = jnp.where(end < FLYING, cell, arrivals.size)
+    booked = arrivals.ravel().at[cell].add(ships, wrap_negative_indices=False)
+    return booked.reshape(arrivals.shape)
 
 
 def _advance(board: Board) -> tuple[Board, jax.Array, jax.Array]:
     page = board.arrivals[board.step % WINDOW]
-    owner, ships = fight(board.owner, board.ships, board.production, *clash(page[:, :BODIES]))
+    owner, ships = fight(board.owner, board.ships, board.production, *clash(page[:BODIES]))
     stays = flight.present(board.sky, board.step + 1)  # An expiring comet takes all with it.
     captures = (stays & (owner != board.owner)).sum(dtype=jnp.int32)
     sky = board.sky._replace(  # Kaggle's observation keeps no trace of past comets, nor does ours.
@@ -207,20 +248,20 @@ def _advance(board: Board) -> tuple[Board, jax.Array, jax.Array]:
         sky=sky,
         owner=jnp.where(stays, owner, -1),
         ships=jnp.where(stays, ships, 0),
-        flying=board.flying - page.sum(axis=1, dtype=jnp.int32),
+        flying=board.flying - page.sum(axis=0, dtype=jnp.int32),
         arrivals=board.arrivals.at[board.step % WINDOW].add(-page),
     )
-    return board, captures, page[:, BODIES:].sum(axis=0, dtype=jnp.int32)
+    return board, captures, page[BODIES:].sum(axis=1, dtype=jnp.int32)
 
 
 def clash(arriving: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """Who is left when fleets [SEATS, ...] meet at a body: the largest, less the second."""
-    first, second = arriving[0], jnp.zeros_like(arriving[0])
-    winner = jnp.zeros_like(first)
-    for seat in range(1, SEATS):
-        winner = jnp.where(arriving[seat] > first, seat, winner)
-        second = jnp.maximum(second, jnp.minimum(first, arriving[seat]))
-        first = jnp.maximum(first, arriving[seat])
+    """Who is left when fleets [..., SEATS] meet at a body: the largest, less the second."""
+    first, *others = jnp.unstack(arriving, axis=-1)
+    second = winner = jnp.zeros_like(first)
+    for seat, ships in enumerate(others, 1):
+        winner = jnp.where(ships > first, seat, winner)
+        second = jnp.maximum(second, jnp.minimum(first, ships))
+        first = jnp.maximum(first, ships)
     return winner, first - second
 
 

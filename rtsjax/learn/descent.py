@@ -10,6 +10,7 @@ from rtsjax.devices import AXIS
 from rtsjax.env import Tree
 from rtsjax.nets import weights
 from rtsjax.nets.network import Network
+from rtsjax.nets.packing import Packed, in_passes, room_for
 from rtsjax.runtime.ops import blocks
 
 from . import losses
@@ -39,28 +40,46 @@ def improve(
     cells, rate = deal(algo, network.recurrent, keys), scheduled(algo.learning_rate, progress)
     counts = jax.vmap(jax.vmap(losses.count))(batch)
 
+    views = batch.observation.first
+    numbers = jnp.arange(views.size, dtype=jnp.int32).reshape(views.shape)
+    room = network.occupancy and room_for(network.occupancy, _take(batch.observation, cells[0, 0]))
+
     @jax.jit  # Traced once, for its shapes and for the loops.
-    def part(params: Tree, cells: jax.Array, counts: losses.Counts) -> tuple[Tree, Metrics]:
-        steps = _take(batch, cells)
+    def part(
+        params: Tree, cells: jax.Array, counts: losses.Counts, sequences: jax.Array
+    ) -> tuple[Tree, Metrics]:
+        steps, layout = _take(batch, cells), None
+        if room:
+            chosen = _take(numbers, cells)
+            included = jnp.broadcast_to(sequences[:, None], chosen.shape)
+            layout = Packed(batch.observation, chosen, included, room)
+            steps = steps._replace(valid=steps.valid & sequences[:, None])
 
         def loss(params: Tree) -> tuple[jax.Array, Metrics]:
             start = _take(memory, cells[0])
             whole = weights.nested(everything | params)
-            decision = network.score(whole, steps.observation, steps.action, start)
-            return losses.loss(algo, decision, steps, counts, progress, network.heads)
+            decision = network.score(whole, steps.observation, steps.action, start, layout)
+            with jax.named_scope("loss"):
+                return losses.loss(algo, decision, steps, counts, progress, network.heads)
 
         return jax.grad(loss, has_aux=True)(params)
 
-    zeros = optax.tree.zeros_like(jax.eval_shape(part, params, cells[0, 0], losses.count(batch)))
-
+    everyone = jnp.ones(cells.shape[-2], bool)
+    zeros = optax.tree.zeros_like(part.eval_shape(params, cells[0, 0], losses.count(batch), everyone))
     flat_zeros, unravel = ravel_pytree(zeros)
 
+    @jax.named_scope("optimiser")
     def descend(carry: tuple) -> tuple:
         done, _, params, opt_state, sums = carry
         total = lax.psum(jax.tree.map(jnp.sum, _take(counts, cells[done])), AXIS)
 
         def add_part(sums: jax.Array, cells: jax.Array) -> tuple[jax.Array, None]:
-            return sums + ravel_pytree(part(params, cells, total))[0], None
+            def add(sums: jax.Array, sequences: jax.Array) -> jax.Array:
+                return sums + ravel_pytree(part(params, cells, total, sequences))[0]
+
+            if not room:
+                return add(sums, everyone), None
+            return in_passes(_take(batch.observation, cells), room, add, sums), None
 
         grads, metrics = unravel(lax.psum(lax.scan(add_part, flat_zeros, cells[done])[0], AXIS))
         metrics["grad_norm"] = _norm(grads)

@@ -7,6 +7,7 @@ import optax
 from rtsjax.env import Tree
 
 from .config import Algo, Schedule
+from .muon import muon
 
 
 def scheduled(schedule: Schedule, progress: jax.Array) -> jax.Array:
@@ -27,8 +28,7 @@ def optimizer(algo: Algo, rate: jax.Array | float = 0.0) -> optax.GradientTransf
     inner = {
         "adam": optax.adam(1.0),
         "adamw": optax.adamw(1.0, weight_decay=algo.weight_decay, mask=_matrices),
-        # With updates of AdamW's size, one learning rate serves the matrices and the vectors.
-        "muon": optax.contrib.muon(1.0, weight_decay=algo.weight_decay, consistent_rms=0.2),
+        "muon": muon(algo.weight_decay),
     }[algo.optimizer]
     chain = optax.chain(optax.clip_by_global_norm(algo.max_grad_norm), inner, optax.scale(rate))
     # Adam ignores shapes, and compiles much faster over one vector.

@@ -3,6 +3,8 @@
 import jax
 import jax.numpy as jnp
 
+from rtsjax.runtime.ops import barrier
+
 # Finite, so that 0 * log 0 is 0 and a slot with no legal option still has gradients.
 FORBIDDEN = -1e9
 
@@ -29,9 +31,9 @@ def log_prob(log_probs: jax.Array, choice: jax.Array) -> jax.Array:
 
 
 def entropy(log_probs: jax.Array) -> jax.Array:
-    return -(jnp.exp(log_probs) * log_probs).sum(axis=-2)
+    return -barrier(jnp.exp(log_probs) * log_probs).sum(axis=-2)
 
 
 def kl(log_p: jax.Array, log_q: jax.Array) -> jax.Array:
     """KL(p || q), for distributions under the same mask."""
-    return (jnp.exp(log_p) * (log_p - log_q)).sum(axis=-2)
+    return barrier(jnp.exp(log_p) * (log_p - log_q)).sum(axis=-2)

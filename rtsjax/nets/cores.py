@@ -11,7 +11,8 @@ import jax.numpy as jnp
 from rtsjax.env import Observation
 
 from .config import Model
-from .encoders import Layer, ownership
+from .encoders import Layer
+from .packing import ownership
 
 Flags = tuple[jax.Array, jax.Array | None]  # An observation's `first` and `waiting`.
 

@@ -12,6 +12,20 @@ import numpy as np
 from rtsjax.env import Observation, Tree
 
 from .config import Model
+from .packing import Layout, ownership
+
+
+class Weights(nn.Module):
+    """A dense layer's matrix and bias."""
+
+    shape: tuple[int, int]
+    deviation: float  # See `draw`.
+
+    @nn.compact
+    def __call__(self) -> tuple[jax.Array, jax.Array]:
+        fill = nn.initializers.constant(self.deviation)
+        kernel = self.param("kernel", fill, self.shape, jnp.float32)
+        return kernel, self.param("bias", nn.initializers.zeros, self.shape[1:], jnp.float32)
 
 
 class Layer(nn.Module):
@@ -21,9 +35,15 @@ class Layer(nn.Module):
     dtype: str
 
     @nn.nowrap
+    def weights(
+        self, inputs: int, width: int, name: str, scale: float = 1.0
+    ) -> tuple[jax.Array, jax.Array]:
+        kernel, bias = Weights((inputs, width), scale * inputs**-0.5, name=name)()
+        return kernel.astype(self.dtype), bias.astype(self.dtype)
+
+    @nn.nowrap
     def dense(self, x: jax.Array, width: int, name: str, scale: float = 1.0) -> jax.Array:
-        init = nn.initializers.constant(scale * x.shape[-1] ** -0.5, jnp.float32)  # See `draw`.
-        return nn.Dense(width, dtype=self.dtype, kernel_init=init, name=name)(x)
+        return affine(x, *self.weights(x.shape[-1], width, name, scale))
 
     @nn.nowrap
     def aside(self, x: jax.Array | None, name: str) -> jax.Array | float:
@@ -45,8 +65,23 @@ class Layer(nn.Module):
         if self.model.activation == "swiglu":
             hidden = nn.silu(hidden) * self.dense(x, width, f"{name}_gate")
         else:
-            hidden = getattr(nn, self.model.activation)(hidden)
+            hidden = {"relu": relu, "gelu": nn.gelu}[self.model.activation](hidden)
         return self.dense(hidden, self.model.width, f"{name}_out", self.model.depth**-0.5)
+
+
+def affine(x: jax.Array, kernel: jax.Array, bias: jax.Array | float = 0) -> jax.Array:
+    # With more axes than two, XLA transposes the activations for the weights' gradient.
+    rows = x.reshape(-1, x.shape[-1]).astype(kernel.dtype)
+    return (rows @ kernel + bias).reshape(*x.shape[:-1], -1)
+
+
+@jax.custom_jvp
+def relu(x: jax.Array) -> jax.Array:
+    """Its gradient reads the result and not `x`, so that `x` need never be written to memory."""
+    return jnp.maximum(x, 0)
+
+
+relu.defjvps(lambda change, result, _: jnp.where(result > 0, change, 0))
 
 
 def draw(deviations: Callable[[], Tree], seed: int) -> Tree:
@@ -62,26 +97,20 @@ def draw(deviations: Callable[[], Tree], seed: int) -> Tree:
     )
 
 
-def ownership(view: Observation, dtype: str) -> jax.Array:
-    """[..., N, Q]: one-hot, and all zero for an entity that nobody owns."""
-    seats = jnp.arange(view.seated.shape[-1])
-    return (view.present[..., None] & (view.owner[..., None] == seats)).astype(dtype)
-
-
 class Pooled(Layer):
     """Entities meet only through sums over each seat's holdings, so cost is linear in N."""
 
     @nn.compact
-    def __call__(self, view: Observation) -> tuple[jax.Array, jax.Array]:
+    def __call__(self, view: Observation, layout: Layout) -> tuple[jax.Array, jax.Array]:
         width, owned = self.model.width, ownership(view, self.dtype)
         others = view.seated[..., None, :] & ~jnp.eye(owned.shape[-1], dtype=bool)
         others = (others / jnp.maximum(others.sum(axis=-1, keepdims=True), 1)).astype(self.dtype)
-        pool = owned.mT / (owned.mT.sum(axis=-1, keepdims=True) + 4)
-        entities = self.dense(view.entities, width, "entities")
+        share = 1 / (owned.sum(axis=-2)[..., None] + 4)
+        entities = self.dense(layout.features, width, "entities")
         seats = self.dense(view.seats, width, "seats") + self.aside(view.goal, "goal")
         for block in range(self.model.depth):
-            entities += self.mlp(entities + owned @ seats, f"entities_{block}")
-            own = jnp.concatenate([seats, pool @ entities], axis=-1)
+            entities += self.mlp(entities + layout.from_owners(seats), f"entities_{block}")
+            own = jnp.concatenate([seats, share * layout.to_owners(entities)], axis=-1)
             context = jnp.concatenate([own, others @ own], axis=-1)
             seats += self.mlp(self.norm(context, f"norm_{block}"), f"seats_{block}")
         return entities, self.norm(seats, "norm")
@@ -91,7 +120,7 @@ class Transformer(Layer):
     """Pre-norm attention over entities and seats, with a learned bias between the same side."""
 
     @nn.compact
-    def __call__(self, view: Observation) -> tuple[jax.Array, jax.Array]:
+    def __call__(self, view: Observation, layout: Layout) -> tuple[jax.Array, jax.Array]:
         width, owned = self.model.width, ownership(view, self.dtype)
         seats = self.dense(view.seats, width, "seats") + self.aside(view.goal, "goal")
         entities = self.dense(view.entities, width, "entities") + owned @ seats
@@ -103,7 +132,7 @@ class Transformer(Layer):
         for block in range(self.model.depth):
             tokens = kind(self.model, self.dtype, name=f"block_{block}")(tokens, side, visible)
         tokens = self.norm(tokens, "norm")
-        return tokens[..., : owned.shape[-2], :], tokens[..., owned.shape[-2] :, :]
+        return layout.pack(tokens[..., : owned.shape[-2], :]), tokens[..., owned.shape[-2] :, :]
 
 
 class Block(Layer):

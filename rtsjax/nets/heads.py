@@ -8,9 +8,10 @@ import jax
 import jax.numpy as jnp
 
 from rtsjax.env import Head, Observation
+from rtsjax.runtime.ops import barrier, take, weigh
 
 from .categorical import one_hot
-from .encoders import Layer
+from .encoders import Layer, affine, relu
 from .picks import Scorer
 
 # Takes logits [..., options, S], or a scorer for a head with `picks`. Returns the option picked in
@@ -24,6 +25,7 @@ class Targets(NamedTuple):
     """The embeddings of what a head may point at."""
 
     entities: jax.Array
+    candidates: jax.Array  # int32 [..., K, S]: their rows among all views' entities
     cells: jax.Array | None
 
 
@@ -35,7 +37,7 @@ class Choice(Layer):
         self, context: jax.Array, targets: Targets, view: Observation, choose: Choose
     ) -> jax.Array:
         options, width = len(self.head.options), context.shape[-1]
-        choice = choose(self.dense(nn.relu(context), options, "logits", QUIET).mT)
+        choice = choose(self.dense(relu(context), options, "logits", QUIET).mT)
         return self.dense(one_hot(choice, options).mT, width, "embedding")
 
 
@@ -50,10 +52,13 @@ class Pointer(Layer):
     ) -> tuple[jax.Array, jax.Array]:
         """Those of the candidates [..., K, S], and each entity's key."""
         width = self.model.head_width
-        keys = self.dense(targets.entities, width, "key")
-        pairs = _rows(keys, view.candidates) + self.dense(_pairs(view), width, "pair")
-        hidden = nn.relu(pairs + self.dense(context, width, "query")[..., None, :, :])
-        scores = self.dense(hidden, 1, "score", QUIET)[..., 0]
+        keys = self.dense(targets.entities, width, "key").reshape(-1, width)
+        kernel, bias = self.weights(_pairs(view).shape[-1], width, "pair")
+        query = self.dense(context, width, "query") + bias
+        pairs = _joined(take(keys, targets.candidates)) + _joined(affine(_pairs(view), kernel))
+        hidden = barrier(relu(pairs + _joined(query)[..., None, :]))
+        kernel, bias = self.weights(width, 1, "score", QUIET)
+        scores = weigh(hidden.reshape(*targets.candidates.shape, width), kernel[:, 0]) + bias
         scores += sum(hint * view.pairs[..., i] for i, hint in enumerate(self.head.hints) if hint)
         return scores, keys
 
@@ -62,13 +67,13 @@ class Pointer(Layer):
         self, context: jax.Array, targets: Targets, view: Observation, choose: Choose
     ) -> jax.Array:
         scores, keys = self.scores(context, targets, view)
-        nothing = self.dense(nn.relu(context), 1, "nothing", QUIET).mT
+        nothing = self.dense(relu(context), 1, "nothing", QUIET).mT
         index = jnp.maximum(choose(jnp.concatenate([nothing, scores], axis=-2)) - 1, 0)
 
         slots, pairs = index.shape[-1], _pairs(view)
         flat = pairs.reshape(*index.shape[:-1], -1, pairs.shape[-1])
-        target = jnp.take_along_axis(view.candidates, index[..., None, :], axis=-2)[..., 0, :]
-        chosen = [_rows(flat, index * slots + jnp.arange(slots)), _rows(keys, target)]
+        target = jnp.where(one_hot(index, pairs.shape[-3]), targets.candidates, 0).sum(axis=-2)
+        chosen = [_rows(flat, index * slots + jnp.arange(slots)), take(keys, target)]
         return self.dense(jnp.concatenate(chosen, axis=-1), context.shape[-1], "embedding")
 
 
@@ -80,7 +85,7 @@ class Subset(Pointer):
         self, context: jax.Array, targets: Targets, view: Observation, choose: Choose
     ) -> jax.Array:
         scores, keys = self.scores(context, targets, view)
-        keys = _rows(keys, view.candidates)
+        keys = take(keys, targets.candidates)
         chosen = choose(self.scorer(context, scores, keys) if self.head.picks else scores)
         summary = jnp.concatenate(_summary(keys, chosen), axis=-1)
         return self.dense(summary, context.shape[-1], "embedding")
@@ -88,7 +93,7 @@ class Subset(Pointer):
     @nn.nowrap
     def scorer(self, context: jax.Array, scores: jax.Array, keys: jax.Array) -> Scorer:
         """What has been picked so far changes the scores of the rest, and of the end token."""
-        width, hidden = keys.shape[-1], nn.relu(context)
+        width, hidden = keys.shape[-1], relu(context)
         start, pace = (self.dense(hidden, width, name) for name in ("start", "pace"))
         traces, wishes = self.dense(keys, width, "trace"), self.dense(keys, width, "wish", QUIET)
         wishes = jnp.concatenate(
@@ -114,7 +119,7 @@ class Cell(Layer):
     ) -> jax.Array:
         assert targets.cells is not None
         cells = targets.cells.reshape(*context.shape[:-2], -1, targets.cells.shape[-1])
-        query = self.dense(nn.relu(context), cells.shape[-1], "query", QUIET)
+        query = self.dense(relu(context), cells.shape[-1], "query", QUIET)
         chosen = _rows(cells, choose(cells @ query.mT))
         return self.dense(chosen, context.shape[-1], "embedding")
 
@@ -126,6 +131,11 @@ def _summary(rows: jax.Array, taken: jax.Array) -> tuple[jax.Array, jax.Array]:
     return (taken * rows).sum(axis=-3) / jnp.maximum(count, 1), jnp.log1p(count)
 
 
+def _joined(rows: jax.Array) -> jax.Array:
+    """[..., S, width] as one long axis, along which a CPU's loops run faster."""
+    return rows.reshape(*rows.shape[:-2], -1)
+
+
 def _pairs(view: Observation) -> jax.Array:
     """A layer needs an input, so a game with no pair features gets one that is always 0."""
     return view.pairs if view.pairs.shape[-1] else view.pairs.sum(axis=-1, keepdims=True)
@@ -135,8 +145,7 @@ def _rows(table: jax.Array, index: jax.Array) -> jax.Array:
     """Look up rows of `table` [*views, N, width] by `index` [*views, ...]."""
     count, width = table.shape[-2:]
     first = jnp.arange(0, table.size // width, count, dtype=jnp.int32)[:, None]
-    flat = (index.reshape(len(first), -1) + first).ravel()
-    rows = table.reshape(-1, width).at[flat].get(mode="clip", wrap_negative_indices=False)
+    rows = take(table.reshape(-1, width), index.reshape(len(first), -1) + first)
     return rows.reshape(*index.shape, width)
 
 

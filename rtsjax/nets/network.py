@@ -1,5 +1,6 @@
 """The one network: an encoder, a core, the spec's heads in order, and a critic."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -7,14 +8,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rtsjax.env import Head, Observation, Tree, action_shape, join_action, split_action
+from rtsjax.env import Head, Observation, Occupancy, Tree, action_shape, join_action, split_action
 from rtsjax.errors import UserError
+from rtsjax.runtime import ops
 
 from . import autoencoder, categorical, picks, subsets
 from .cores import CORES
-from .encoders import ENCODERS, Layer, draw
+from .encoders import ENCODERS, Layer, draw, relu
 from .grids import Crop, ResNet
 from .heads import HEADS, QUIET, Targets
+from .packing import Layout, Packed, Padded, in_passes, room_for
 from .weights import CRITIC, HEAD, fold
 
 
@@ -34,6 +37,7 @@ class Decision(NamedTuple):
 class Network(Layer):
     heads: tuple[Head, ...]
     rewards: tuple[str, ...] = ()
+    occupancy: Occupancy | None = None  # With it, training packs the entities: see `packing`.
 
     @property
     def recurrent(self) -> bool:
@@ -48,6 +52,7 @@ class Network(Layer):
         action: jax.Array | None = None,
         temperature: jax.Array | float = 1.0,
         memory: jax.Array | None = None,
+        layout: Layout | None = None,
     ) -> Decision:
         """Score `action`, or sample one from `noise`: uniform numbers in the action's shape.
 
@@ -64,42 +69,66 @@ class Network(Layer):
         if sights:  # Every seat of the view gets them as further features.
             shared = [sight[..., None, :].repeat(view.seated.shape[-1], -2) for sight in sights]
             view = view._replace(seats=jnp.concatenate([view.seats, *shared], axis=-1))
-        entities, seats = ENCODERS[self.model.encoder](self.model, self.dtype, name="encoder")(view)
+        layout = layout or Padded(view)
+        encoder = ENCODERS[self.model.encoder](self.model, self.dtype, name="encoder")
+        entities, seats = encoder(view, layout)
         if self.recurrent:
             before: Tree = self.blank_memory(view) if memory is None else memory
             core = CORES[self.model.core](self.model, self.dtype, name="core")
-            entities, seats, memory = core(view, entities, seats, before)
-        context = self.dense(
-            entities[..., : view.acts.shape[-1], :], 2 * self.model.head_width, "slot"
-        )
+            entities, seats, memory = core(view, layout.unpack(entities), seats, before)
+            entities = layout.pack(entities)
+        assert noise is not None or action is not None, "Give either noise or an action."
+        with jax.named_scope("heads"):
+            given = split_action(self.heads, view, noise if action is None else action)
+            given = jax.tree.map(layout.pack_slots, given)
+            targets = Targets(entities, layout.candidate_rows, cells)
+            heat = temperature if action is None else None
+            decided = self._decide(layout.slots, targets, given, heat)
+            columns, log_prob, log_probs, used = jax.tree.map(layout.unpack_slots, decided)
+            secrets = view.secrets if self.model.secrets else None
+            value, win_logit, parts = self._judge(seats, secrets)
+        chosen = join_action(self.heads, columns)
+        return Decision(chosen, log_prob, log_probs, used, value, win_logit, memory, parts)
+
+    @nn.nowrap
+    def _decide(
+        self,
+        view: Observation,
+        targets: Targets,
+        given: dict[str, jax.Array],
+        temperature: jax.Array | float | None,
+    ) -> tuple[Tree, ...]:
+        """Each head's part of the action is `given`, or with a temperature, its noise."""
+        slots = targets.entities[..., : view.acts.shape[-1], :]
+        context = self.dense(slots, 2 * self.model.head_width, "slot")
         columns: dict[str, jax.Array] = {}
         log_probs, used, log_prob = {}, {}, jnp.zeros(view.acts.shape, jnp.float32)
-        assert noise is not None or action is not None, "Give either noise or an action."
-        given = split_action(self.heads, view, noise if action is None else action)
 
         def choose(logits: Any) -> jax.Array:
             nonlocal log_prob
             head = self.heads[len(columns)]
             matters, mask = head.allows(view, columns)
-            own, drawn = given[head.name], action is None
+            own = given[head.name]
             if head.prior:
                 prior = np.pad(np.array(head.prior, "f"), (0, logits.shape[-2] - len(head.prior)))
                 logits += prior[:, None]
             if head.picks:
-                heat = temperature if drawn else None
-                ranks, odds, scores = picks.walk(logits, mask, own, head.picks, heat)
+                ranks, odds, scores = picks.walk(logits, mask, own, head.picks, temperature)
                 choice, columns[head.name] = ranks > 0, matters[..., None, :] * ranks
             elif head.kind == "subset":
-                choice = subsets.sample(logits, mask, own, temperature) if drawn else own > 0
+                if temperature is None:
+                    choice = own > 0
+                else:
+                    choice = subsets.sample(logits, mask, own, temperature)
                 scores = subsets.normalise(logits, mask, choice)
                 odds = subsets.log_prob(scores, choice)
                 columns[head.name] = (matters[..., None, :] & choice).astype(jnp.int32)
             else:
                 scores = categorical.normalise(logits, mask)
-                if drawn:
-                    choice = categorical.sample(scores, own, temperature)
-                else:
+                if temperature is None:
                     choice = _option(head, own, view)
+                else:
+                    choice = categorical.sample(scores, own, temperature)
                 odds = categorical.log_prob(scores, choice)
                 columns[head.name] = jnp.where(matters, _column(head, choice, view), 0)
             log_probs[head.name], used[head.name] = scores, matters
@@ -108,12 +137,9 @@ class Network(Layer):
 
         for head in self.heads:
             module = HEADS[head.kind](self.model, self.dtype, head, name=HEAD + head.name)
-            embedding = module(context, Targets(entities, cells), view, choose)
+            embedding = module(context, targets, view, choose)
             context += jnp.where(used[head.name][..., None], embedding, 0)
-
-        value, win_logit, parts = self._judge(seats, view.secrets if self.model.secrets else None)
-        chosen = join_action(self.heads, columns)
-        return Decision(chosen, log_prob, log_probs, used, value, win_logit, memory, parts)
+        return columns, log_prob, log_probs, used
 
     @nn.nowrap
     def _encode(self, tiles: jax.Array | None) -> jax.Array | None:
@@ -128,7 +154,7 @@ class Network(Layer):
     @nn.nowrap
     def _judge(self, seats: jax.Array, secrets: jax.Array | None) -> tuple[Tree, ...]:
         hidden = self.dense(seats, self.model.width, CRITIC)
-        hidden = nn.relu(hidden + self.aside(secrets, f"{CRITIC}_secrets"))
+        hidden = relu(hidden + self.aside(secrets, f"{CRITIC}_secrets"))
 
         def outputs(count: int, name: str) -> tuple[jax.Array, ...]:
             found = self.dense(hidden, count, f"{CRITIC}_{name}", QUIET).astype(jnp.float32)
@@ -175,14 +201,37 @@ class Network(Layer):
         """Sample, with one key per game."""
         shape = action_shape(self.heads, view)[1:]
         noise = jax.vmap(lambda key: jax.random.uniform(key, shape, jnp.float32))(keys)
-        weights = {"params": fold(params)}
-        return self.apply(weights, view, noise=noise, temperature=temperature, memory=memory)  # type: ignore[return-value]
+        inputs = {"noise": noise, "temperature": temperature, "memory": memory}
+        return self._apply(params, view, inputs)
 
     @nn.nowrap
     def score(
-        self, params: Tree, view: Observation, action: jax.Array, memory: jax.Array | None = None
+        self,
+        params: Tree,
+        view: Observation,
+        action: jax.Array,
+        memory: jax.Array | None = None,
+        layout: Layout | None = None,
     ) -> Decision:
-        return self.apply({"params": fold(params)}, view, action=action, memory=memory)  # type: ignore[return-value]
+        inputs = {"action": action, "memory": memory, "layout": layout}
+        return self.apply({"params": fold(params)}, view, **inputs)  # type: ignore[return-value]
+
+    @nn.nowrap
+    def _apply(self, params: Tree, view: Observation, inputs: dict[str, Any]) -> Decision:
+        decide: Any = partial(self.apply, {"params": fold(params)}, view, **inputs)
+        if self.occupancy is None or not ops.loops_are_free():
+            return decide()
+        room = room_for(self.occupancy, view)
+        numbers = np.arange(view.first.size, dtype=np.int32).reshape(view.first.shape)
+
+        @jax.jit  # Traced once, for its shapes and for the loop.
+        def some(games: jax.Array) -> Decision:
+            included = jnp.broadcast_to(games[:, None], numbers.shape)
+            return decide(layout=Packed(view, jnp.asarray(numbers), included, room))
+
+        shapes = some.eval_shape(view.first[:, 0])
+        blank = jax.tree.map(lambda leaf: jnp.zeros(leaf.shape, leaf.dtype), shapes)
+        return in_passes(view, room, lambda rest, games: ops.choose(games, some(games), rest), blank)
 
 
 def _column(head: Head, option: jax.Array, view: Observation) -> jax.Array:

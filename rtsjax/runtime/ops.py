@@ -19,12 +19,36 @@ Arrays = TypeVar("Arrays")
 
 def accelerated() -> bool:
     """Whether programs are being traced for a GPU or TPU."""
-    return jax.default_backend() != "cpu"
+    device: Any = jax.config.jax_default_device or jax.default_backend()  # type: ignore[attr-defined]
+    return getattr(device, "platform", device) != "cpu"
+
+
+def loops_are_free() -> bool:
+    """Whether a loop's length may depend on the data. An accelerator would wait for the host."""
+    return not accelerated()
+
+
+def compiler_options() -> dict[str, Any]:
+    """For the programs of a run. An option that XLA does not know is an error."""
+    if accelerated():
+        # cuBLAS adds a layer's bias, activation and residual as it writes the product.
+        return {"xla_gpu_enable_triton_gemm": False}
+    # A CPU device is one core: it gains nothing from split kernels, and much from its cache.
+    options = {
+        "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+        "xla_cpu_prefer_vector_width": 512,  # Where the processor has it.
+    }
+    if jax.__version_info__ < (0, 13):
+        options["xla_cpu_scheduler_type"] = "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"
+    import os; options |= eval(os.environ.get("XOPT", "{}"))  # DEV
+    return options
 
 
 def _apart(function: Callable[..., Arrays], *arguments: Any) -> Arrays:
     """Call `function` without fusing it with what makes its arguments or uses its result."""
-    if jax.__version_info__ >= (0, 12) or jax.default_backend() != "cpu":
+    if accelerated():
+        return function(*arguments)
+    if jax.__version_info__ >= (0, 12):
         return lax.optimization_barrier(function(*lax.optimization_barrier(arguments)))
 
     def body(*arguments: Any) -> Arrays:
@@ -42,7 +66,7 @@ def barrier(arrays: Arrays) -> Arrays:
 
 def blocks(count: int, size: int | None) -> int:
     """Into how many blocks of `size` a batch is cut, so that each stays in a CPU's cache."""
-    return count // size if size and jax.default_backend() == "cpu" and count % size == 0 else 1
+    return count // size if size and not accelerated() and count % size == 0 else 1
 
 
 def scan_blocks(step: Callable, carry: Arrays, inputs: Any, size: int | None) -> tuple[Arrays, Any]:
@@ -85,28 +109,66 @@ def choose(where: jax.Array, one: Arrays, other: Arrays) -> Arrays:
     return jax.tree.map(select, one, other)
 
 
+def look_up(table: jax.Array, index: jax.Array) -> jax.Array:
+    """`table[index]`, for indices that are known to be in range."""
+    return table.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
 def pick(table: jax.Array, index: jax.Array) -> jax.Array:
-    """`table.ravel()[index]`, for indices that are known to be in range."""
+    """Likewise `table.ravel()[index]`, in a loop of its own."""
+    return take(table.ravel(), index)
 
-    def look_up(table: jax.Array, index: jax.Array) -> jax.Array:
-        return table.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
-    return _apart(look_up, table.ravel(), index)
+def take(table: jax.Array, index: jax.Array) -> jax.Array:
+    """`look_up`, in a loop of its own."""
+    return _apart(look_up, table, index)
 
 
 def interleave(columns: Sequence[jax.Array]) -> jax.Array:
     """`jnp.stack(columns, axis=-1)`, as float32."""
     columns = [column.astype(jnp.float32) for column in columns]
-    if columns[0].size <= 8:  # Tiny columns are cheaper to recompute than to compile one by one.
+    if accelerated() or columns[0].size <= 8:  # Tiny columns are cheaper to recompute than to compile one by one.
         return jnp.stack(columns, axis=-1)
     return jnp.moveaxis(barrier(jnp.stack(barrier(columns))), 0, -1)
 
 
-def running(rows: Sequence[jax.Array], direction: int = 1) -> jax.Array:
+def running(rows: jax.Array, direction: int = 1) -> jax.Array:
     """`jnp.cumsum` over a few rows, or with -1, from the last row back."""
-    return jnp.stack(barrier([*itertools.accumulate(rows[::direction])])[::direction])
+    if accelerated():  # One kernel, which reads the rows from its cache.
+        reached = jnp.tri(len(rows), dtype=bool)[::direction, ::direction]
+        return (jnp.expand_dims(reached, range(2, rows.ndim + 1)) * rows).sum(1, dtype=rows.dtype)
+    return jnp.stack(barrier([*itertools.accumulate([*rows][::direction])])[::direction])
 
 
-def fold(operation: Callable[[jax.Array, jax.Array], jax.Array], rows: jax.Array) -> jax.Array:
-    """Reduce over a short first axis, unrolled, so that it fuses with what makes the rows."""
-    return functools.reduce(operation, [rows[index] for index in range(len(rows))])
+def fold(operation: jnp.ufunc, make: Callable[..., jax.Array], *tables: jax.Array) -> jax.Array:
+    """Reduce the elementwise `make(*tables)` over a short first axis, without storing it."""
+    if accelerated():
+        return operation.reduce(make(*tables), axis=0)
+    return functools.reduce(operation, map(make, *map(jnp.unstack, tables)))
+
+
+def short_scan(step: Callable[..., jax.Array], first: jax.Array, inputs: jax.Array) -> jax.Array:
+    """`first`, and what each `step` makes of it, stacked. Unrolled, it launches fewer kernels."""
+    once = jax.jit(lambda now, given: barrier(step(now, given)))
+    return jnp.stack([*itertools.accumulate(jnp.unstack(inputs), once, initial=first)])
+
+
+def smallest(keys: jax.Array, count: int) -> jax.Array:
+    """[count, rows]: the smallest of each row's distinct, positive int32 `keys`, in order."""
+    if accelerated():
+        return lax.sort(keys, is_stable=False)[:, :count].T
+    columns = barrier(barrier(keys).T)
+
+    def next_key(previous: jax.Array, _: None) -> tuple[jax.Array, jax.Array]:
+        # Without a sign, the gap to a key that is already taken is huge.
+        gap = fold(jnp.minimum, lambda key: (key - previous - 1).astype(jnp.uint32), columns)
+        return (previous + 1 + gap.astype(jnp.int32),) * 2
+
+    return lax.scan(next_key, jnp.zeros(len(keys), jnp.int32), length=count)[1]
+
+
+def weigh(rows: jax.Array, weights: jax.Array) -> jax.Array:
+    """`rows @ weights`, for one vector. On an accelerator it fuses with what makes the rows."""
+    if accelerated():
+        return (rows * weights).sum(axis=-1)
+    return (rows.reshape(-1, len(weights)) @ weights).reshape(rows.shape[:-1])

@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from envs_native import sparse
+from rtsjax.runtime import sparse
 
 
 @jax.jit
