@@ -19,5 +19,5 @@ def lowered(config: Train, env: Env, mesh: Mesh) -> dict[str, Lowered]:
     last = max(len(config.curriculum.stages) - 1, 0)
     config = replace(config, curriculum=replace(config.curriculum, start=last))
     trainer = (LeagueTrainer if config.league.mains else Trainer)(config, env, mesh)
-    programs = trainer.learner.lower(trainer.state_shapes(), trainer.pool.levels, trainer.others)
+    programs = trainer.learner.lower(trainer.state_shapes(), trainer.pool.shapes, trainer.others)
     return dict(zip(("play", "learn"), programs, strict=True))

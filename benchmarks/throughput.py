@@ -14,7 +14,7 @@ import platform
 import resource
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -48,6 +48,21 @@ class Options:
     warm_updates: int = 4  # Training is timed once the games have left their openings.
 
 
+@dataclass
+class Training(Job):
+    """An update begins the next one's rollout. Each turn of work pays for the one that it leaves
+    playing, which would otherwise run during another job's turn."""
+
+    wait: Callable[[], None] = lambda: None
+
+    def work(self, seconds: float) -> None:
+        super().work(seconds)
+        wall, cpu = time.perf_counter(), time.process_time()
+        self.wait()
+        self.wall += time.perf_counter() - wall
+        self.cpu += time.process_time() - cpu
+
+
 def training(trainer: Trainer, warm_updates: int) -> tuple[Job, list[float]]:
     """The trainer's own update, with its levels. Also the time that making those took."""
     began = time.perf_counter()
@@ -62,8 +77,9 @@ def training(trainer: Trainer, warm_updates: int) -> tuple[Job, list[float]]:
 
     for _ in range(warm_updates):
         run()
+    trainer.learner.wait()
     generating.clear()
-    return Job(run, seconds), generating
+    return Training(run, seconds, wait=trainer.learner.wait), generating
 
 
 def measure(options: Options, config: Train, env: Env) -> dict[str, Any]:

@@ -102,6 +102,18 @@ def shardings(mesh: Mesh, layout: Tree) -> Tree:
     return jax.tree.map(lambda spec: NamedSharding(mesh, spec), layout)
 
 
+def share(mesh: Mesh, tree: Tree) -> Tree:
+    """Put arrays that every process has on every device, unless they are there already."""
+    shared = NamedSharding(mesh, SHARED)
+
+    def upload(leaf: Any) -> jax.Array:
+        if isinstance(leaf, jax.Array) and leaf.sharding == shared:
+            return leaf
+        return jax.make_array_from_callback(leaf.shape, shared, lambda _: leaf)
+
+    return jax.tree.map(upload, tree)
+
+
 def place() -> tuple[jax.Array, int]:
     """This device's number, and how many work in this process. Outside `spread`: 0 and 1."""
     if AXIS not in jax.sharding.get_abstract_mesh().manual_axes:

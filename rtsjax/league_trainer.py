@@ -10,7 +10,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh
 
-from . import prior
+from . import devices, prior
 from .arena.config import LEARNERS, START
 from .arena.league import BOT, League, Member
 from .env import Env, Tree
@@ -42,6 +42,14 @@ class Bookings:
         return {*self.playing, *(number for lineup in self.recent for number in lineup)}
 
 
+@dataclass
+class Turn:
+    """An update's learner and opponents. They are drawn before the last one's results are in."""
+
+    learner: int
+    opponents: list[int]  # By number, for the next game in each place of the batch.
+
+
 class LeagueTrainer(Trainer):
     """The loop's state is the first main's. Snapshots stay on disk until a game needs them."""
 
@@ -60,6 +68,8 @@ class LeagueTrainer(Trainer):
         self.league = League(rules, [*dict.fromkeys(bots)], [*self._seeds])
         self._bookings = [Bookings() for _ in self.league.learners]
         self._states: list[State] = []
+        self._turn: Turn | None = None  # The next.
+        self._loaded: dict[int, Tree] = {}  # Snapshots and seeds on the devices, oldest first.
         self._read = lru_cache(4 * rules.loaded)(self._read_snapshot)
         super().__init__(config, env, mesh)
         for goal in rules.goals.values():
@@ -83,6 +93,10 @@ class LeagueTrainer(Trainer):
         lineup = Lineup(*np.zeros((len(Lineup._fields), self.config.algo.games), np.int32))
         return cast, others._replace(banks=self._banks([]), lineup=lineup)
 
+    def upload(self) -> None:
+        super().upload()
+        self._blanks = devices.share(self.mesh, self._blanks)
+
     def first_state(self) -> State:
         self._states = [self._enlist(learner, self.initial) for learner in self.league.learners]
         return self._states[0]
@@ -96,11 +110,10 @@ class LeagueTrainer(Trainer):
 
     def update(self, state: State, fraction: float, batch: int = 0) -> tuple[State, Row]:
         league, self._states[0] = self.league, state
-        learner = self._learner = league.next_up()
+        turn = self._turn or self._draw(league.next_up(), self.progress.update)
+        learner = self._learner = league.members[turn.learner]
         bookings, own = self._bookings[learner.number], learner.number
-        lineup = self._lineup(learner)
-        banks = self._banks([each for each in league.members if each.number in bookings.busy])
-        self.others = self.others._replace(banks=banks, lineup=lineup)
+        self._seat(turn)
         self._states[own], row = super().update(self._states[own], fraction, own)
         bookings.playing = _banked(row.pop("rivals"))
         rival, points = np.moveaxis(row.pop("bouts"), -1, 0)
@@ -110,6 +123,15 @@ class LeagueTrainer(Trainer):
         }
         league.record(learner, results)
         return self._states[0], row
+
+    def follow(self, state: State) -> None:
+        own = self._learner.number
+        self._states[own] = state
+        bookings = self._bookings[own]
+        bookings.playing = sorted(bookings.busy)  # Any of them may be, until the metrics tell.
+        self._turn = self._draw(self.league.next_up(self._learner), self.progress.update + 1)
+        self._seat(self._turn)
+        self.begin_next(self._states[self._turn.learner], self._turn.learner)
 
     def review(self, state: State, row: Row) -> tuple[State, float | None]:
         league, learner = self.league, self._learner
@@ -121,7 +143,7 @@ class LeagueTrainer(Trainer):
         row |= {f"elo/{member.name}": rating for member, rating in ratings}
         if self.fraction >= 1:  # Before a reset can take a learner's last weights away.
             for member in league.learners[1:]:
-                prior.keep(self.folder, member.name, self._policy(self._weights(member)))
+                self._keep(member.name, member)
         if league.ripe(learner):
             self._take_snapshot(learner)
         row |= {"league/learner": learner.number, "league/members": len(league.members)}
@@ -131,6 +153,7 @@ class LeagueTrainer(Trainer):
         items, meta = super().contents(state)
         meta["league"] = self.league.stored() | {"elo": self.league.elo().tolist()}
         meta["bookings"] = [dataclasses.asdict(each) for each in self._bookings]
+        meta["turn"] = self._turn and dataclasses.asdict(self._turn)
         for number, other in enumerate(self._states[1:], start=1):
             items[f"learner_{number}"] = other._replace(games=None)  # type: ignore[arg-type]
             items[f"games_{number}"] = other.games
@@ -139,6 +162,7 @@ class LeagueTrainer(Trainer):
     def shapes(self, meta: dict[str, Any]) -> dict[str, Tree]:
         self.league.restore(meta["league"])
         self._bookings = [Bookings(**each) for each in meta["bookings"]]
+        self._turn = Turn(**meta["turn"]) if meta.get("turn") else None
         items = super().shapes(meta)
         for number in range(1, len(self._bookings)):
             items[f"learner_{number}"] = None
@@ -176,34 +200,44 @@ class LeagueTrainer(Trainer):
 
     def _take_snapshot(self, learner: Member) -> None:
         league, self.save_now = self.league, True
-        prior.keep(self.folder, learner.label, self._policy(self._weights(learner)))
+        self._keep(learner.label, learner)
         league.snapshot(learner)  # Only once it is written, or a checkpoint could name it in vain.
-        if origin := league.reset(learner, self._rng(learner, 1)):
+        if origin := league.reset(learner, self._rng(learner, 1, self.progress.update)):
             self._states[learner.number] = self._enlist(learner, self._weights(origin))
-        league.retire(set().union(*(each.busy for each in self._bookings)))
+        league.retire(self._busy)
+
+    def _keep(self, name: str, learner: Member) -> None:
+        prior.keep(self.folder, name, self._policy(jax.device_get(self._weights(learner))))
+
+    @property
+    def _busy(self) -> set[int]:
+        return set().union(*(each.busy for each in self._bookings))
 
     def _enlist(self, learner: Member, params: Tree) -> State:
         """A learner afresh, in new games."""
-        seed = int(self._rng(learner, 2).integers(2**31))
+        seed = int(self._rng(learner, 2, self.progress.update).integers(2**31))
         return self.new_state(seed, params, self._opening(learner), learner.number)
 
     def _opening(self, learner: Member) -> Lineup:
         """The lineup of a learner whose games all begin now."""
         self._bookings[learner.number] = Bookings()
-        lineup = self._lineup(learner)
+        if self._turn and self._turn.learner == learner.number:
+            self._turn = None  # Its opponents are no longer booked.
+        lineup = self._lineup(self._draw(learner, self.progress.update))
         self._bookings[learner.number].playing = _banked(lineup.rival)
         return lineup
 
-    def _lineup(self, learner: Member) -> Lineup:
+    def _draw(self, learner: Member, update: int) -> Turn:
         """Draw an opponent for each of its games that may begin in the next rollout, and book them.
 
         If the banks have no room for all, a few are drawn first and share the others' chances.
         With no room for those either, the last few stay, until the games of earlier ones end.
         """
         members, bookings = self.league.members, self._bookings[learner.number]
-        room, lag, rng = self.config.league.loaded, self.config.algo.lag, self._rng(learner, 0)
+        room, lag = self.config.league.loaded, self.config.algo.lag
+        rng = self._rng(learner, 0, update)
         chances = self.league.chances(learner)
-        codes = np.array([SELF if each is learner else self._code(each) for each in members])
+        codes = self._codes(learner)
         banked = (codes > SELF) * chances
         if len(bookings.busy | set(codes[banked > 0])) > room:
             few = rng.choice(codes, max(room // (lag + 4), 1), p=banked / banked.sum())
@@ -212,6 +246,24 @@ class LeagueTrainer(Trainer):
             chances += banked.sum() * (codes[:, None] == few).mean(axis=1) - banked
         places = rng.choice(len(members), self.config.algo.games, p=chances.clip(0))
         bookings.recent = [*bookings.recent, _banked(codes[places])][-1 - lag :]
+        return Turn(learner.number, [members[place].number for place in places])
+
+    def _seat(self, turn: Turn) -> None:
+        """Give the actors its lineup, and the weights of all whom its learner may be playing."""
+        busy = self._bookings[turn.learner].busy
+        banks = self._banks([each for each in self.league.members if each.number in busy])
+        self.others = self.others._replace(banks=banks, lineup=self._lineup(turn))
+        needed = self._busy
+        idle = [number for number in self._loaded if number not in needed]
+        excess = max(len(self._loaded) - self.config.league.loaded, 0)
+        for number in idle[:excess]:
+            del self._loaded[number]
+
+    def _lineup(self, turn: Turn) -> Lineup:
+        members = self.league.members
+        learner = members[turn.learner]
+        codes = self._codes(learner)
+        places = np.searchsorted([member.number for member in members], turn.opponents)
         goals = {name: number for number, name in enumerate(self.goals)}
         columns = (
             codes[places],
@@ -227,15 +279,18 @@ class LeagueTrainer(Trainer):
             size = min([*self._bank_of.values()].count(number), room) if number else room
             inside = [each for each in members if self._bank_of.get(each.name, 0) == number]
             spare = size - len(inside)
-            trees = [*map(self._weights, inside), *[blank] * spare]
+            trees = (*map(self._weights, inside), *[blank] * spare)
             rivals = np.array([*(each.number for each in inside), *[SELF] * spare], np.int32)
-            banks.append(Bank(rivals, jax.tree.map(lambda *leaves: np.stack(leaves), *trees)))  # type: ignore[arg-type]
+            banks.append(Bank(rivals, trees))  # type: ignore[arg-type]
         return tuple(banks)
 
     def _weights(self, member: Member) -> Tree:
+        """On the devices."""
         if member.role in LEARNERS:
-            return jax.device_get(self._states[member.number].params)
-        return self._read(member.name)
+            return self._states[member.number].params
+        if member.number not in self._loaded:
+            self._loaded[member.number] = devices.share(self.mesh, self._read(member.name))
+        return self._loaded[member.number]
 
     def _read_snapshot(self, name: str) -> Tree:
         return load(self.folder / prior.POLICIES / name).stored
@@ -246,8 +301,13 @@ class LeagueTrainer(Trainer):
     def _code(self, member: Member) -> int:
         return bot_code(self.spec.bots.index(member.name)) if member.role == BOT else member.number
 
-    def _rng(self, learner: Member, purpose: int) -> np.random.Generator:
-        entropy = self.config.seed, 3, purpose, learner.number, self.progress.update
+    def _codes(self, learner: Member) -> np.ndarray:
+        """Each member as a rival of `learner`."""
+        members = self.league.members
+        return np.array([SELF if each is learner else self._code(each) for each in members])
+
+    def _rng(self, learner: Member, purpose: int, update: int) -> np.random.Generator:
+        entropy = self.config.seed, 3, purpose, learner.number, update
         return np.random.default_rng(entropy)
 
 

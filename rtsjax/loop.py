@@ -54,6 +54,7 @@ class Loop(ABC):
         check_extras(config.log.tensorboard, config.log.wandb)
         self.config, self.mesh, self.steps_per_update = config, mesh, steps_per_update
         self.progress, self.save_now = Progress(), False
+        self.next_began: float | None = None  # Set by an update that also begins the next.
         self.updates: int | None = None  # None when the clock sets the length.
         if config.total_steps or not config.max_minutes:
             self.updates = math.ceil((config.total_steps or usual_steps) / steps_per_update)
@@ -131,7 +132,9 @@ class Loop(ABC):
 
     def train(self, state: Tree) -> tuple[Tree, Row]:
         """Make one update, and return its line of metrics."""
-        progress, began = self.progress, time.monotonic()
+        progress = self.progress
+        began = self.next_began or time.monotonic()
+        self.next_began = None
         # Schedules are read at the middle of the update, so a warm-up does not waste the first.
         fraction = self.fraction + (0.5 / self.updates if self.updates else 0)
         state, values = self.update(state, fraction)

@@ -3,6 +3,7 @@
 import dataclasses
 import logging
 import sys
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache, partial
@@ -97,8 +98,9 @@ class Trainer(Loop):
 
     def start(self, state: State | None = None) -> State:
         """While the update compiles, the pool is filled."""
-        wait = self.learner.compile(self.state_shapes(), self.pool.levels, self.others)
+        wait = self.learner.compile(self.state_shapes(), self.pool.shapes, self.others)
         self.levels(0)
+        self.upload()
         state = self.fill(state) if state else self.first_state()
         if self._games_lost and hosts.leads():
             logging.getLogger("rtsjax").warning(
@@ -109,6 +111,10 @@ class Trainer(Loop):
         wait()
         self._compiled = True
         return state
+
+    def upload(self) -> None:
+        """Put the weights that never change on the devices, to stay."""
+        self.others = self.others._replace(teacher=devices.share(self.mesh, self.others.teacher))
 
     def first_state(self) -> State:
         return self.new_state(self.config.seed, self.initial)
@@ -128,7 +134,14 @@ class Trainer(Loop):
 
     def update(self, state: State, fraction: float, batch: int = 0) -> tuple[State, Row]:
         generating = self.pool.seconds
-        state, values = self.learner.update(state, self.levels, fraction, self.others, batch)
+        self.learner.request(state, self.levels, self.others, batch)
+        if self._overlaps:
+            self.levels(1 + self.config.algo.lag)  # They are made while the actors play.
+        state, values = self.learner.update(
+            state, self.levels, fraction, others=self.others, batch=batch, then=self.follow
+        )
+        if self._overlaps:
+            self.next_began = time.monotonic()
         if not values["games"]:
             del values["game_length"]
         if self._games_lost:
@@ -138,10 +151,33 @@ class Trainer(Loop):
             values |= self.course.record(values.pop("results"))
         return state, {"level_seconds": self.pool.seconds - generating, **values}
 
+    def follow(self, state: State) -> None:
+        """Called with the state that an update will give, while its metrics are still unknown."""
+        self.begin_next(state, batch=0)
+
+    def begin_next(self, state: State, batch: int) -> None:
+        """Dispatch the next update's rollout, so that the devices do not wait for the host."""
+        if self._overlaps:
+            self.learner.request(state, lambda ahead: self.levels(1 + ahead), self.others, batch)
+
+    @property
+    def _overlaps(self) -> bool:
+        """Whether the update under way begins the next. No result depends on it.
+
+        An evaluation may change the weights that play. Several processes must launch their
+        programs in one order, which two threads would not keep.
+        """
+        update = self.progress.update + 1
+        interrupted = update == self.updates or self._evaluates(update)
+        return self.learner.pure and jax.process_count() == 1 and not interrupted
+
+    def _evaluates(self, update: int) -> bool:
+        return bool(self.config.eval.games) and update % self.config.eval.every_updates == 0
+
     def review(self, state: State, row: Row) -> tuple[State, float | None]:
         hosts.together(self.env.check)
-        score, every = None, self.config.eval.every_updates
-        if self.config.eval.games and (self.fraction >= 1 or not self.progress.update % every):
+        score = None
+        if self._evaluates(self.progress.update) or (self.config.eval.games and self.fraction >= 1):
             state, score = self._evaluate(state, row)
         return self._advance(state) if "stage_cleared" in row else state, score
 
@@ -226,10 +262,11 @@ class Trainer(Loop):
         """Set up the env, learner and pool of a stage."""
         course = self.course
         course.standing = standing
-        self.env, self.pool, self._compiled = course.env, course.pool(), False
+        self.env, self.pool, self._compiled = course.env, course.pool(self.mesh), False
+        self.next_began = None
         env = pursuing(self.env, [*self.goals.values()], self.config.goals)
         self.learner = Learner(env, self.network, course.algo, self.mesh, course.lesson, self.cast)
-        shapes = partial(self.learner.abstract_state, self.pool.levels, self.initial)
+        shapes = partial(self.learner.abstract_state, self.pool.shapes, self.initial)
         self.state_shapes = cache(shapes)
 
     def _advance(self, state: State) -> State:

@@ -1,6 +1,7 @@
 import json
 import shutil
 import signal
+from collections import defaultdict
 from dataclasses import asdict, replace
 from xml.etree import ElementTree
 
@@ -17,6 +18,7 @@ from rtsjax.env import observation_shapes
 from rtsjax.exports import write_orbax
 from rtsjax.league_trainer import LeagueTrainer
 from rtsjax.learn import rivals
+from rtsjax.learn.learner import Learner
 from rtsjax.learn.rivals import SELF, Bank, Lineup
 from rtsjax.nets import weights
 from rtsjax.nets.config import Model
@@ -65,20 +67,47 @@ def test_the_leagues_mixture_is_sound_where_self_play_goes_round_in_circles(tmp_
     assert any(cell.text.startswith("main_0 v rock: ") for cell in cells)
 
 
-def test_each_game_is_played_by_its_own_rivals_weights(monkeypatch):
+@pytest.fixture(params=[False, True], ids=["cpu", "accelerator"])
+def either_form(request, monkeypatch):
+    monkeypatch.setattr(rivals, "accelerated", lambda: request.param)
+
+
+def test_each_game_is_played_by_its_own_rivals_weights(either_form):
     env = Hands()
     network = Network(Model(width=8, depth=1), "float32", env.spec.heads)
     params = network.initial_params(0, observation_shapes(env))
-    bank = jax.tree.map(lambda leaf: np.stack([leaf] * 3), params)
-    bank["head_hand"]["logits"]["bias"] = 50 * np.eye(3, dtype="f")
-    lineup = Lineup(np.int32([9, 4, SELF, 7, rivals.bot_code(0), 9, 5]), None, None, None)
-    keys = jax.random.split(jax.random.key(0), 7)
-    view, own = env.reset(keys, None)[1], np.full((7, 2, 1, 1), -1, np.int32)
-    size = sum(leaf.nbytes for leaf in jax.tree.leaves(params))
-    monkeypatch.setattr(rivals, "GATHERED_BYTES", 3 * size)
-    banks = [Bank(np.int32([7, 9, 4]), jax.device_put(bank))]
-    action, _ = rivals.act([network], banks, lineup, view, keys, [None], own)
-    assert action[:, :, 0, 0].T.tolist() == [[-1] * 7, [1, 2, -1, 0, -1, 1, -1]]
+    members = tuple(jax.tree.map(np.copy, params) for _ in range(3))
+    for hand, member in enumerate(members):
+        member["head_hand"]["logits"]["bias"][hand] = 50
+    keys = jax.random.split(jax.random.key(0), 18)
+    view, own = env.reset(keys, None)[1], np.full((18, 2, 1, 1), -1, np.int32)
+
+    @jax.jit
+    def hands(met):
+        banks = [Bank(np.int32([7, 9, 4]), members).stacked()]
+        lineup = Lineup(met, None, None, None)
+        return rivals.act([network], banks, lineup, view, keys, [None], own)[0][:, :, 0, 0].T
+
+    mixed = [9, 4, SELF, 7, rivals.bot_code(0), 9, 5, 4, 4] * 2
+    most_padding = [4, 9, *[7] * 16]  # In groups of three, each rival's last holds one game.
+    for met in (mixed, most_padding, [4] * 18, [SELF] * 18):
+        expected = [{7: 0, 9: 1, 4: 2}.get(rival, -1) for rival in met]
+        assert hands(np.int32(met)).tolist() == [[-1] * 18, expected]
+
+
+def test_a_rival_remembers_its_own_games_only(either_form):
+    env = Hands()
+    network = Network(Model(width=8, depth=1, core="lstm"), "float32", env.spec.heads)
+    members = tuple(network.initial_params(seed, observation_shapes(env)) for seed in (0, 1))
+    keys = jax.random.split(jax.random.key(0), 5)
+    view = env.reset(keys, None)[1]._replace(first=jax.numpy.zeros((5, 2), bool))
+    memory = np.random.default_rng(0).random((5, 2, 1, 16), np.float32)
+    lineup = Lineup(np.int32([3, SELF, 8, 3, 3]), None, None, None)
+    banks, own = [Bank(np.int32([8, 3]), members).stacked()], np.zeros((5, 2, 1, 1), np.int32)
+    _, [after] = rivals.act([network], banks, lineup, view, keys, [jax.device_put(memory)], own)
+    eight, three = (network.act(each, view, keys, memory=memory).memory for each in members)
+    expected = [three[0], memory[1], eight[2], three[3], three[4]]
+    np.testing.assert_allclose(after, expected, atol=1e-5)
 
 
 @pytest.fixture
@@ -110,18 +139,26 @@ def arguments(seed):
 
 def test_a_killed_league_resumes_whole_and_stays_bounded(tmp_path, arguments, seed, monkeypatch):
     whole, killed, seen = tmp_path / "whole", tmp_path / "killed", []
-    update = LeagueTrainer.update
+    update, request, banked = LeagueTrainer.update, Learner.request, defaultdict(list)
+
+    def first_request(self, state, levels, others, batch):
+        if not self._queues[batch]:
+            assert [len(bank.rivals) for bank in others.banks] == [3, 1]
+            banked[batch].append({int(rival) for bank in others.banks for rival in bank.rivals})
+        request(self, state, levels, others, batch)
 
     def watched(self, *inputs):
+        before = [set(each.games.lineup.rival.tolist()) for each in self._states]
         state, row = update(self, *inputs)
-        games, banks = self._states[self._learner.number].games, self.others.banks
-        loaded = {int(rival) for bank in banks for rival in bank.rivals}
-        assert {int(rival) for rival in games.lineup.rival if rival > SELF} <= loaded
-        assert [len(bank.rivals) for bank in banks] == [3, 1]
+        own = self._learner.number
+        games, loaded = self._states[own].games, banked[own][-1 - len(self.learner._queues[own])]
+        met = before[own] | set(games.lineup.rival.tolist())
+        assert {rival for rival in met if rival > SELF} <= loaded
         seen.append((self._learner.name, games.state.trails.goal[:, 0].tolist(), loaded))
         return state, row
 
     monkeypatch.setattr(LeagueTrainer, "update", watched)
+    monkeypatch.setattr(Learner, "request", first_request)
     assert train.main([*arguments, f"run_dir={whole}"]) == 0
     goals = {name: {g for who, each, _ in seen if who == name for g in each} for name, *_ in seen}
     assert (goals["main_exploiter_0"], goals["main_0"]) == ({1}, {0, 1, 2})

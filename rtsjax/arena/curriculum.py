@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from jax.sharding import Mesh
 
 from rtsjax.config import make_env
 from rtsjax.env import Env, stack_levels
@@ -92,11 +93,11 @@ class Course:
             return None
         return Lesson(self._stage.opponent, self._rehearsing, self._config.levels.pool)
 
-    def pool(self) -> LevelPool:
+    def pool(self, mesh: Mesh) -> LevelPool:
         config, earlier = self._config, self._envs[: self.standing.stage]
         each = config.levels.pool * self._rehearsing // (config.algo.games * max(len(earlier), 1))
         rehearsed = earlier * max(each, 1) if self._rehearsing else []
-        return LevelPool(self.env, config.seed, config.levels.pool, rehearsed)
+        return LevelPool(self.env, mesh, config.seed, config.levels.pool, rehearsed)
 
     def record(self, results: np.ndarray) -> dict[str, Any]:
         """Count an update's `rollout.results`, and return the metrics."""

@@ -68,8 +68,11 @@ class League:
         self.members = [Member(**member) for member in stored["members"]]
         self.points, self.joined = np.array(stored["points"]), stored["joined"]
 
-    def next_up(self) -> Member:
-        """The learner that is furthest behind its share of the updates."""
+    def next_up(self, after: Member | None = None) -> Member:
+        """The learner that is furthest behind its share of the updates.
+
+        `after` is one whose update is under way, and not yet recorded.
+        """
         rules, exploiters = self.rules, len(self.learners) - self.rules.mains
 
         def due(member: Member) -> float:
@@ -77,7 +80,7 @@ class League:
                 share = rules.main_share / rules.mains
             else:
                 share = (1 - rules.main_share) / exploiters
-            return (member.updates + 0.5) / share if share else np.inf
+            return (member.updates + (member is after) + 0.5) / share if share else np.inf
 
         return min(self.learners, key=due)
 

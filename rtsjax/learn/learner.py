@@ -22,6 +22,7 @@ from rtsjax import devices
 from rtsjax.devices import AXIS, BY_GAME, SHARED
 from rtsjax.env import Env, Tree, observation_shapes
 from rtsjax.nets.network import Network
+from rtsjax.runtime.ops import accelerated
 
 from . import rollout, targets
 from .config import Algo
@@ -83,6 +84,7 @@ class Learner:
         self._actors = ThreadPoolExecutor(1, "actors")
         self._queues: dict[int, deque[Future[tuple[Rollout, dict]]]] = defaultdict(deque)
         self._idle_since: float | None = None
+        self.pure = False  # Known once lowered: playing calls no engine, so it can be thrown away.
 
     def init(
         self, seed: int, levels: Tree, params: Tree = None, lineup: Tree = None, batch: int = 0
@@ -105,7 +107,9 @@ class Learner:
     def lower(self, state: State, levels: Tree, others: Others = NOBODY) -> Iterator[Lowered]:
         """The actors' program and then the learner's. The arguments may be just shapes."""
         inputs = state.players, state.key, state.games, levels, others
-        yield self.play.lower(*inputs)
+        traced = self.play.trace(*inputs)
+        self.pure = not traced.jaxpr.effects
+        yield traced.lower()
         played = self.play.eval_shape(*inputs)
         yield self.learn.lower(state.players, state.opt_state, played, np.float32(0))
 
@@ -120,6 +124,18 @@ class Learner:
 
         return wait
 
+    def request(
+        self, state: State, levels: Callable[[int], Tree], others: Others = NOBODY, batch: int = 0
+    ) -> None:
+        """Have the actors play the rollouts that the update of `state` queues, if they lack any.
+
+        `levels(n)` is the pool for the rollout that is learned from n updates after that one.
+        """
+        line, queue = (*state.earlier, state.players), self._queues[batch]
+        for ahead in range(len(queue), len(line)):
+            inputs = line[ahead], queue[-1] if queue else None, state, levels(ahead), others
+            queue.append(self._actors.submit(self._act, batch, *inputs))
+
     def update(
         self,
         state: State,
@@ -127,19 +143,20 @@ class Learner:
         progress: float,
         others: Others = NOBODY,
         batch: int = 0,
+        then: Callable[[State], None] = lambda state: None,
     ) -> tuple[State, dict[str, Any]]:
-        """`levels(n)` is the pool for the rollout that is learned from n updates after this one."""
-        line, queue = (*state.earlier, state.players), self._queues[batch]
-        for ahead in range(len(queue), len(line)):
-            inputs = line[ahead], queue[-1] if queue else None, state, levels(ahead), others
-            queue.append(self._actors.submit(self._act, batch, *inputs))
+        """`then` gets the next state once it is dispatched, before the metrics are read."""
+        self.request(state, levels, others, batch)
         began = time.monotonic()
-        played, times = queue.popleft().result()
+        played, times = self._queues[batch].popleft().result()
         ready = time.monotonic()
         (params, last_best, updates), opt_state, metrics = self.learn(
             state.players, state.opt_state, played, np.float32(progress)
         )
-        state = State(params, last_best, updates, line[1:], opt_state, played.key, played.games)
+        earlier = (*state.earlier, state.players)[1:]
+        state = State(params, last_best, updates, earlier, opt_state, played.key, played.games)
+        del played  # The next rollout takes its memory.
+        then(state)
         metrics = {name: x if x.ndim else x.item() for name, x in jax.device_get(metrics).items()}
         times |= {"learner_wait_seconds": ready - began, "learn_seconds": time.monotonic() - ready}
         return state, metrics | times
@@ -148,6 +165,10 @@ class Learner:
         """Drop the queued rollouts, and wait for the one under way."""
         for batch in self._queues:
             self._drop(batch)
+        self.wait()
+
+    def wait(self) -> None:
+        """For the rollouts that have been requested."""
         self._actors.submit(lambda: None).result()
 
     def _drop(self, batch: int) -> None:
@@ -163,6 +184,8 @@ class Learner:
         self, batch: int, players: Players, before: Future | None, state: State, *rest: Tree
     ) -> tuple[Rollout, dict[str, float]]:
         """Go on from the rollout `before`, or else from `state`. Also returns the actors' times."""
+        if not accelerated():  # A CPU would hold this rollout beside the one being learned from.
+            jax.block_until_ready(state.updates)
         began = time.monotonic()
         idle = began - (self._idle_since or began)
         start = before.result()[0] if before else state

@@ -5,7 +5,10 @@ from collections.abc import Sequence
 
 import jax
 import numpy as np
+from jax.sharding import Mesh
 
+from rtsjax import devices
+from rtsjax.devices import SHARED
 from rtsjax.env import Env, Tree, stack_levels
 
 
@@ -14,26 +17,54 @@ class LevelPool:
 
     So a resumed run needs only the count to get the same pool back. It has one more place for
     each env in `rehearsed`, after those of `env`. A place is always filled by the same env.
+    The pool stays on the devices, and only new levels are uploaded.
     """
 
-    def __init__(self, env: Env, seed: int, size: int, rehearsed: Sequence[Env] = ()) -> None:
+    def __init__(
+        self, env: Env, mesh: Mesh, seed: int, size: int, rehearsed: Sequence[Env] = ()
+    ) -> None:
         self._sources = [env] * size + list(rehearsed)
-        self._seed, self._size = seed, len(self._sources)
-        self._made, self.seconds = 0, 0.0  # Spent on making levels.
+        self._mesh = mesh
+        self._seed = seed
+        self._size = len(self._sources)
+        self._held = range(0)  # The numbers of its levels in the sequence.
+        self._levels: Tree = None
+        self._replace = devices.spread(_replace, mesh, SHARED, SHARED)
+        self.seconds = 0.0  # Spent on making levels.
         distinct = {id(source): source for source in self._sources}
-        samples = {key: source.level(0) for key, source in distinct.items()}
-        self.levels = stack_levels([samples[id(source)] for source in self._sources])
+        samples = stack_levels([source.level(0) for source in distinct.values()])
+        self.shapes = jax.tree.map(self._shape, samples)
 
     def after(self, renewals: int) -> Tree:
-        """The pool once so many levels have been replaced. The number may only rise."""
+        """The pool once so many levels have been replaced. Those given earlier stay whole."""
         began = time.monotonic()
-        for number in range(max(self._made, renewals), renewals + self._size):
+        wanted = range(renewals, renewals + self._size)
+        new = {number % self._size: number for number in wanted if number not in self._held}
+        if new:
+            places = sorted(new)
+            levels = devices.share(self._mesh, self._make([new[place] for place in places]))
+            if len(places) < self._size:
+                levels = self._replace(self._levels, np.array(places, np.int32), levels)
+            self._levels = levels
+            self._held = wanted
+        self.seconds += time.monotonic() - began
+        return self._levels
+
+    def _shape(self, samples: np.ndarray) -> jax.ShapeDtypeStruct:
+        dtype = jax.dtypes.canonicalize_dtype(samples.dtype)
+        return jax.ShapeDtypeStruct((self._size, *samples.shape[1:]), dtype)
+
+    def _make(self, numbers: list[int]) -> Tree:
+        """Those levels of the sequence, stacked and padded."""
+        made = jax.tree.map(lambda x: np.zeros((len(numbers), *x.shape[1:]), x.dtype), self.shapes)
+        for row, number in enumerate(numbers):
             # Evaluation seeds are below 2**31, so its maps are never trained on.
             seed = int(np.random.default_rng([self._seed, 0, number]).integers(2**31, 2**62))
-            place = number % self._size
-            level = jax.tree.leaves(self._sources[place].level(seed))
-            for column, value in zip(jax.tree.leaves(self.levels), level, strict=True):
-                column[place, *map(slice, np.shape(value))] = value
-        self._made = renewals + self._size
-        self.seconds += time.monotonic() - began
-        return jax.tree.map(np.copy, self.levels)  # A running update may still read the last one.
+            level = jax.tree.leaves(self._sources[number % self._size].level(seed))
+            for column, value in zip(jax.tree.leaves(made), level, strict=True):
+                column[row, *map(slice, np.shape(value))] = value
+        return made
+
+
+def _replace(pool: Tree, places: jax.Array, levels: Tree) -> Tree:
+    return jax.tree.map(lambda old, new: old.at[places].set(new), pool, levels)

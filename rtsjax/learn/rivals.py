@@ -1,6 +1,12 @@
-"""Who holds the seats after the first, game by game. Their seats are not learned from."""
+"""Who holds the seats after the first, game by game. Their seats are not learned from.
 
-from collections.abc import Sequence
+In each step the games are sorted by rival into contiguous groups of one size, and one set of
+weights plays each group. So any game can meet any rival, and keeps it to the end.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -8,9 +14,11 @@ import jax.numpy as jnp
 
 from rtsjax.env import Observation, Outcome, Settings, Tree, to_slots
 from rtsjax.nets.network import Network
+from rtsjax.runtime.ops import accelerated, choose
 
 SELF = -1  # A rival is the learner itself, a bot (below this) or weights in a bank (above).
-GATHERED_BYTES = 2**28  # Each game reads weights of its own. So much of them at a time.
+# Each rival's last group is padded. More and smaller groups pad less, and read more weights.
+GROUPS_PER_PLACE = 2
 
 
 def bot_code(index: int) -> int:
@@ -43,7 +51,20 @@ class Bank(NamedTuple):
     """Weights of one architecture. The host may refill a place that no game is using."""
 
     rivals: jax.Array  # int32 [K]: who is in each place, or SELF for nobody
-    params: Tree  # [K, ...]
+    params: Tree  # A tuple with each place's weights, so that the host can replace one alone.
+
+    def stacked(self) -> "Bank":
+        """With weights [K, ...], as `act` reads them."""
+        return self._replace(params=jax.tree.map(lambda *leaves: jnp.stack(leaves), *self.params))
+
+
+class Groups(NamedTuple):
+    """G groups of C games. There are enough of them for any lineup."""
+
+    games: jax.Array  # int32 [G, C]: padded with game 0
+    places: jax.Array  # int32 [G]: the place in the bank that plays each
+    used: jax.Array  # int32: only so many hold any games
+    rows: jax.Array  # int32 [B]: where each game is in `games.ravel()`, if its rival is in the bank
 
 
 def act(
@@ -55,41 +76,75 @@ def act(
     memories: Sequence[Tree],
     action: jax.Array,
 ) -> tuple[jax.Array, tuple[Tree, ...]]:
-    """`action`, with the banks' in their seats. Also returns each network's next memory."""
+    """`action`, with the stacked banks' in their seats. Also returns each network's next memory."""
     frozen, after = lineup.frozen(view.seated[0].size), []
     for network, bank, memory in zip(networks, banks, memories, strict=True):
         found = (lineup.rival[:, None] == bank.rivals) & (bank.rivals > SELF)
-        inputs = bank.params, found.argmax(axis=1), view, keys, memory
-        theirs, memory = jax.lax.cond(
-            found.any(),
-            lambda *inputs, network=network: _each_its_own(network, *inputs),
-            lambda *inputs, action=action: (action, inputs[-1]),
-            *inputs,
+        groups = _group(found)
+        play = partial(_play, network, bank.params, view, keys, memory)
+        played = _each_group(play, groups, like=(action, memory))
+        theirs, remembered = _take(
+            jax.tree.map(lambda x: jax.lax.collapse(x, 0, 2), played), groups.rows
         )
-        seats = to_slots(frozen & found.any(axis=1, keepdims=True), view)
+        inside = found.any(axis=1)
+        seats = to_slots(frozen & inside[:, None], view)
         action = jnp.where(seats[..., None], theirs, action)
-        after.append(memory)
+        after.append(choose(inside, remembered, memory))
     return action, tuple(after)
 
 
-def _each_its_own(
-    network: Network, bank: Tree, places: jax.Array, view: Observation, keys: Tree, memory: Tree
+def _group(found: jax.Array) -> Groups:
+    """`found` is bool [B, K]: the game's rival is in that place of the bank."""
+    games, places = found.shape
+    size = math.ceil(games / (places * GROUPS_PER_PLACE))
+    count = (games + min(places, games) * (size - 1)) // size
+    ranks = found.cumsum(axis=0, dtype=jnp.int32)
+    needed = (ranks[-1] + size - 1) // size
+    ends = needed.cumsum()
+    rows = jnp.where(found, (ends - needed) * size + ranks - 1, 0).sum(axis=1)
+    targets = jnp.where(found.any(axis=1), rows, count * size)
+    members = jnp.zeros(count * size, jnp.int32)
+    members = members.at[targets].set(jnp.arange(games, dtype=jnp.int32), mode="drop")
+    return Groups(
+        games=members.reshape(count, size),
+        places=(jnp.arange(count)[:, None] >= ends[:-1]).sum(axis=1),
+        used=ends[-1],
+        rows=rows,
+    )
+
+
+def _each_group(play: Callable[[jax.Array, jax.Array], Tree], groups: Groups, like: Tree) -> Tree:
+    """The results [G, C, ...] of `play(place, games)`, which are `like` some arrays [B, ...].
+
+    An accelerator plays all groups in one pass. A CPU plays those that are used, one by one.
+    """
+    if accelerated():
+        return jax.vmap(play)(groups.places, groups.games)
+
+    def next_group(group: jax.Array, results: Tree) -> Tree:
+        own = play(groups.places[group], groups.games[group])
+        return jax.tree.map(lambda whole, part: whole.at[group].set(part), results, own)
+
+    blank = jax.tree.map(lambda x: jnp.zeros((*groups.games.shape, *x.shape[1:]), x.dtype), like)
+    return jax.lax.fori_loop(0, groups.used, next_group, blank)
+
+
+def _play(
+    network: Network,
+    bank: Tree,
+    view: Observation,
+    keys: jax.Array,
+    memory: Tree,
+    place: jax.Array,
+    games: jax.Array,
 ) -> tuple[jax.Array, Tree]:
-    def play(place: jax.Array | int, view: Observation, keys: Tree, memory: Tree) -> tuple:
-        params = jax.tree.map(lambda leaf: leaf[place], bank)
-        decision = network.act(params, view, keys, memory=memory)
-        return decision.action, decision.memory
+    view, keys, memory = _take((view, keys, memory), games)
+    decision = network.act(_take(bank, place), view, keys, memory=memory)
+    return decision.action, decision.memory
 
-    def one(game: tuple) -> tuple:
-        played = play(game[0], *jax.tree.map(lambda leaf: leaf[None], game[1:]))
-        return jax.tree.map(lambda leaf: leaf[0], played)
 
-    leaves = jax.tree.leaves(bank)
-    if len(leaves[0]) == 1:
-        return play(0, view, keys, memory)
-    size = sum(leaf.size * leaf.dtype.itemsize for leaf in leaves) // len(leaves[0])
-    together = min(max(GATHERED_BYTES // size, 1), len(places))
-    return jax.lax.map(one, (places, view, keys, memory), batch_size=together)
+def _take(tree: Tree, index: jax.Array) -> Tree:
+    return jax.tree.map(lambda leaf: leaf[index], tree)
 
 
 def points(outcome: Outcome) -> jax.Array:

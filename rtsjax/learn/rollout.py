@@ -153,7 +153,8 @@ def play(
     spec, count, banks = env.spec, len(games.age), others.banks
     teaching = players.last_best if others.teacher is None else others.teacher
     if algo.last_best.opponent_share:
-        banks = (Bank(jnp.zeros(1, jnp.int32), jax.tree.map(lambda x: x[None], players.last_best)),)
+        banks = (Bank(jnp.zeros(1, jnp.int32), (players.last_best,)),)
+    banks = tuple(bank.stacked() for bank in banks)
 
     def step(games: Games, inputs: tuple[jax.Array, ...]) -> tuple[Games, Step]:
         own_keys, rival_keys, env_keys, level_keys, numbers = inputs

@@ -104,10 +104,12 @@ def test_a_stage_needs_a_full_window_above_the_threshold():
 def test_the_pool_holds_every_earlier_stage_padded_to_the_largest():
     stages = "curriculum.stages=[{env:{size:1}},{env:{size:3}},{env:{size:2}},{env:{size:9}}]"
     arguments = stages, "curriculum.start=2", "levels.pool=2"
-    pool = course(*arguments).pool()
+    mesh = devices.mesh(2, 2)
+    pool = course(*arguments).pool(mesh)
     for renewals in (0, 3):
         assert pool.after(renewals).tolist() == [[1, 1, 0], [1, 1, 0], [1, 0, 0], [1, 1, 1]]
-    assert course(*arguments, "curriculum.rehearsal=0").pool().after(0).tolist() == [[1, 1]] * 2
+    alone = course(*arguments, "curriculum.rehearsal=0").pool(mesh)
+    assert alone.after(0).tolist() == [[1, 1]] * 2
 
 
 def test_an_env_brings_its_curriculum_and_the_command_line_wins():

@@ -210,11 +210,14 @@ def test_it_learns_to_point_at_the_mark(options):
 
 
 def test_the_pool_is_renewed_and_comes_back_the_same_after_a_resume():
-    pool = LevelPool(Toy(), seed=3, size=4)
-    seen = [pool.after(renewals)["seed"] for renewals in range(7)]
+    mesh = devices.mesh(2, 2)
+    pool = LevelPool(Toy(), mesh, seed=3, size=4)
+    pools = [pool.after(renewals) for renewals in range(7)]
+    seen = [each["seed"].tolist() for each in pools]
     assert [len(set(seeds) - set(seen[0])) for seeds in seen] == [0, 1, 2, 3, 4, 4, 4]
-    np.testing.assert_array_equal(LevelPool(Toy(), 3, 4).after(6)["seed"], seen[6])
-    assert not set(LevelPool(Toy(), 4, 4).after(0)["seed"]) & set(seen[0])
+    assert LevelPool(Toy(), mesh, 3, 4).after(6)["seed"].tolist() == seen[6]
+    assert pool.after(5)["seed"].tolist() == seen[5]
+    assert not set(LevelPool(Toy(), mesh, 4, 4).after(0)["seed"].tolist()) & set(seen[0])
 
 
 @pytest.mark.parametrize(("platform", "scale"), [("cuda", "gpu"), ("tpu", "tpu")])
