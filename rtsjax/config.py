@@ -24,7 +24,7 @@ Schema = TypeVar("Schema")
 # Their values stay text, even if they look like numbers: a folder may be called 1.10.
 TEXT = re.compile(
     r"run_dir|run|init|teacher|autoencoder|data|cache|out|(env\.)?replays|fallback|agent|game|name"
-    r"|goals\.file|env\.map_dir|adapters\..*"
+    r"|profile|goals\.file|env\.map_dir|adapters\..*"
 )
 
 

@@ -2,9 +2,10 @@
 
 import contextlib
 import ctypes
+import math
 import os
 import platform
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +16,18 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from .env import Tree
 from .errors import UserError
+from .runtime.ops import accelerated
 
 AXIS = "games"
 BY_GAME = PartitionSpec(AXIS)
 BY_STEP = PartitionSpec(None, AXIS)  # For arrays [T, B, ...].
 SHARED = PartitionSpec()
+OWN_CGROUPS = Path("/proc/self/cgroup")
+CGROUPS = Path("/sys/fs/cgroup")
+# No atomic sums, whose order varies, and no kernels chosen by timing them.
+DETERMINISTIC = {"xla_gpu_exclude_nondeterministic_ops": True, "xla_gpu_autotune_level": 0}
+
+_deterministic = False
 
 
 def prepare() -> None:
@@ -38,7 +46,33 @@ def prepare() -> None:
 
 
 def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Those that this process may run on, or fewer if a container's quota gives less time."""
+    known = hasattr(os, "sched_getaffinity")
+    allowed = len(os.sched_getaffinity(0)) if known else os.cpu_count() or 1
+    return min([allowed, *(math.ceil(quota) for quota in _quotas())])
+
+
+def _quotas() -> Iterator[float]:
+    """In cores: those of this process's control groups, and of the groups above them."""
+    try:
+        lines = OWN_CGROUPS.read_text().splitlines()
+    except OSError:
+        return
+    for line in lines:
+        _, controllers, path = line.split(":", 2)
+        if not controllers:  # Version 2.
+            mount, files = CGROUPS, ["cpu.max"]
+        elif "cpu" in controllers.split(","):
+            mount, files = CGROUPS / "cpu", ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
+        else:
+            continue
+        own = Path(path.lstrip("/"))
+        for group in (own, *own.parents):  # A container may see its own group as the root.
+            with contextlib.suppress(OSError, ValueError):  # No such group, or a quota of `max`.
+                text = " ".join((mount / group / name).read_text() for name in files)
+                quota, period = map(int, text.split())
+                if quota > 0:
+                    yield quota / period
 
 
 def _keep_memory() -> None:
@@ -85,10 +119,16 @@ def spread(
     )
 
 
+def set_deterministic(wanted: bool) -> None:
+    """Whether what `spread` makes from now on must repeat its results on a GPU."""
+    global _deterministic
+    _deterministic = wanted
+
+
 def _compiler_options() -> dict[str, Any] | None:
     """A CPU device is one core: it gains nothing from split kernels, and much from its cache."""
-    if jax.default_backend() != "cpu":
-        return None
+    if accelerated():
+        return DETERMINISTIC if _deterministic else None
     options = {
         "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
         "xla_cpu_prefer_vector_width": 512,  # Where the processor has it.

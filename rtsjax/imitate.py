@@ -13,6 +13,7 @@
     cache=DIR           where decoded games are kept; by default, run_dir/cache
     workers=N           processes that decode; by default, one for each core
     model=NAME  model.core=lstm|transformer  init=POLICY  lora.rank=R  seed=N  devices=N
+    profile=DIR  deterministic=true
 
 Add --cfg to print every key with its value instead. See docs/imitation.md.
 """

@@ -16,7 +16,7 @@ import jax
 from jax.sharding import Mesh
 from tqdm import tqdm
 
-from . import cli, hosts
+from . import cli, devices, hosts
 from .config import flatten
 from .env import LOCAL_KEYS, Tree, of_the_game
 from .errors import UserError
@@ -24,9 +24,11 @@ from .runs import Run
 from .store import curves
 from .store.checkpoints import Checkpoints
 from .store.metrics import Metrics, check_extras, read_metrics
+from .store.outputs import new_files
 from .store.run import open_run
 
 Row = dict[str, Any]
+PROFILED_UPDATES = 3
 
 
 @dataclass
@@ -45,13 +47,14 @@ class Loop(ABC):
     # The keys that may change when a run is resumed.
     FREE: ClassVar[tuple[str, ...]] = (
         *("run_dir", "devices", "total_steps", "max_minutes", "checkpoint", "log"),
-        "distributed",
+        *("distributed", "profile", "deterministic"),
         *(f"env.{key}" for key in LOCAL_KEYS),
     )
 
     def __init__(self, config: Run, mesh: Mesh, steps_per_update: int, usual_steps: int) -> None:
         """`usual_steps` is the length of a run that names neither steps nor minutes."""
         check_extras(config.log.tensorboard, config.log.wandb)
+        devices.set_deterministic(config.deterministic)
         self.config, self.mesh, self.steps_per_update = config, mesh, steps_per_update
         self.progress, self.save_now = Progress(), False
         self.next_began: float | None = None  # Set by an update that also begins the next.
@@ -115,6 +118,7 @@ class Loop(ABC):
             state = self._restore()
             if self.fraction >= 1:
                 return None
+            hosts.together(self._check_profile)
             hosts.lead(lambda: self._open_metrics(stack))
             print(f"Compiling for {self.mesh.size} x {jax.default_backend()}...", flush=True)
             stack.callback(self.close)
@@ -178,6 +182,19 @@ class Loop(ABC):
         )
         self.metrics = stack.enter_context(metrics)
 
+    def _check_profile(self) -> None:
+        if self.config.profile:
+            new_files(Path(self.config.profile).expanduser(), [], "profile")
+
+    def _start_profile(self, stack: ExitStack) -> None:
+        """The trace is written when `stack` closes."""
+        if not self.config.profile:
+            return
+        options = jax.profiler.ProfileOptions()
+        options.python_tracer_level = 0  # Tracing each Python call would slow the host down.
+        folder = Path(self.config.profile).expanduser()
+        stack.enter_context(jax.profiler.trace(folder, profiler_options=options))
+
     def _restore(self) -> Tree:
         found = self.checkpoints.restore(self.shapes)
         if found is None:
@@ -193,15 +210,20 @@ class Loop(ABC):
         earlier, began = progress.seconds, time.monotonic()
         cpu_origin = time.process_time() - progress.cpu_seconds
         pause = earlier + 60 * (config.max_minutes or math.inf)
-        with _progress_bar(self.fraction) as bar:
+        last_profiled = progress.update + PROFILED_UPDATES
+        with _progress_bar(self.fraction) as bar, ExitStack() as profile:
+            self._start_profile(profile)
             stop = False
             while not stop:
-                state, row = self.train(state)
+                with jax.profiler.StepTraceAnnotation("update", step_num=progress.update + 1):
+                    state, row = self.train(state)
                 clocks = earlier + time.monotonic() - began, time.process_time() - cpu_origin
                 seconds, cpu, received = zip(*hosts.gather([*clocks, signals]), strict=True)
                 row["seconds"] = progress.seconds = seconds[0]
                 row["cpu_seconds"] = progress.cpu_seconds = sum(cpu)
                 heard = [number for numbers in received for number in numbers]
+                if progress.update == last_profiled or self.fraction >= 1:
+                    profile.close()
                 score, failure = None, None
                 try:
                     state, score = self.review(state, row)

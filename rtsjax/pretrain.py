@@ -14,6 +14,7 @@ To train:
     max_minutes=M     its length if given alone; with total_steps, when to pause
     held_out.games=N  the games that are held out
     devices=N  checkpoint.every_updates=N  log.tensorboard=true  log.wandb=true
+    profile=DIR  deterministic=true
 
 With run=RUN, that run is scored on the whole maps of games that no run trains on, or of `data`.
 Add --cfg to print every key with its value instead. See docs/autoencoder.md.

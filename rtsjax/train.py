@@ -18,6 +18,8 @@
     total_steps=N     the length of the run
     max_minutes=M     its length if given alone; with total_steps, when to pause
     checkpoint.every_updates=N
+    profile=DIR       write a JAX trace of the first updates
+    deterministic=true   make a GPU repeat its results
     log.tensorboard=true  log.wandb=true
     env.engines.workers=N   for a game on its real engine; see docs/engines.md
     distributed.coordinator=HOST:PORT distributed.processes=N distributed.rank=K

@@ -119,6 +119,24 @@ def test_a_run_starts_from_a_policy_that_fits_and_resumes_without_it(tmp_path, c
     assert yaml.safe_load((second / "config.yaml").read_text())["init"] == str(first)
 
 
+def traced_updates(folder):
+    [file] = folder.rglob("*.xplane.pb")
+    planes = jax.profiler.ProfileData.from_file(str(file)).planes
+    events = [event for plane in planes for line in plane.lines for event in line.events]
+    assert any("hlo_op" in dict(event.stats) for event in events)
+    return [dict(event.stats)["step_num"] for event in events if event.name == "update"]
+
+
+def test_any_start_can_be_profiled_or_deterministic(tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert run("run", f"total_steps={STEPS}", "profile=1.10") == 0
+    assert traced_updates(tmp_path / "1.10") == [1]
+    assert run("run", f"total_steps={6 * STEPS}", "profile=run/trace", "deterministic=true") == 0
+    assert traced_updates(tmp_path / "run" / "trace") == [2, 3, 4]
+    assert run("run", f"total_steps={7 * STEPS}", "profile=run/config.yaml") == 2
+    assert "Choose another profile=" in capsys.readouterr().err
+
+
 def test_minutes_alone_set_the_length_and_the_schedule(tmp_path, capsys):
     assert run(tmp_path, "max_minutes=0.02") == 0
     rows = read_metrics(tmp_path)
