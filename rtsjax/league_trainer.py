@@ -8,6 +8,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax.sharding import Mesh
 
 from . import prior
 from .arena.config import LEARNERS, START
@@ -44,7 +45,7 @@ class Bookings:
 class LeagueTrainer(Trainer):
     """The loop's state is the first main's. Snapshots stay on disk until a game needs them."""
 
-    def __init__(self, config: Train, env: Env) -> None:
+    def __init__(self, config: Train, env: Env, mesh: Mesh | None = None) -> None:
         rules, spec = config.league, env.spec
         if min(spec.player_counts) < 2:
             raise UserError(
@@ -60,7 +61,7 @@ class LeagueTrainer(Trainer):
         self._bookings = [Bookings() for _ in self.league.learners]
         self._states: list[State] = []
         self._read = lru_cache(4 * rules.loaded)(self._read_snapshot)
-        super().__init__(config, env)
+        super().__init__(config, env, mesh)
         for goal in rules.goals.values():
             if goal not in self.goals:
                 raise UserError(f"league.goals names {goal!r}. Add it to goals.only or goals.file.")
@@ -84,6 +85,13 @@ class LeagueTrainer(Trainer):
 
     def first_state(self) -> State:
         self._states = [self._enlist(learner, self.initial) for learner in self.league.learners]
+        return self._states[0]
+
+    def fill(self, state: State) -> State:
+        for learner, own in zip(self.league.learners, self._states, strict=True):
+            if not own.games:
+                inputs = own, self.levels(0), self._opening(learner), learner.number
+                self._states[learner.number] = self.learner.take_over(*inputs)
         return self._states[0]
 
     def update(self, state: State, fraction: float, batch: int = 0) -> tuple[State, Row]:
@@ -123,16 +131,26 @@ class LeagueTrainer(Trainer):
         items, meta = super().contents(state)
         meta["league"] = self.league.stored() | {"elo": self.league.elo().tolist()}
         meta["bookings"] = [dataclasses.asdict(each) for each in self._bookings]
-        return items | _named(self._states), meta
+        for number, other in enumerate(self._states[1:], start=1):
+            items[f"learner_{number}"] = other._replace(games=None)  # type: ignore[arg-type]
+            items[f"games_{number}"] = other.games
+        return items, meta
 
     def shapes(self, meta: dict[str, Any]) -> dict[str, Tree]:
         self.league.restore(meta["league"])
         self._bookings = [Bookings(**each) for each in meta["bookings"]]
-        return super().shapes(meta) | _named([self.state_shapes()] * len(self._bookings))
+        items = super().shapes(meta)
+        for number in range(1, len(self._bookings)):
+            items[f"learner_{number}"] = None
+            if "games" in items:
+                items[f"games_{number}"] = None
+        return items
 
     def resume(self, items: dict[str, Tree]) -> State:
-        others = (items[f"learner_{number}"] for number in range(1, len(self._bookings)))
-        self._states = [super().resume(items), *others]
+        self._states = [super().resume(items)]
+        for number in range(1, len(self._bookings)):
+            stored, games = items[f"learner_{number}"], items.get(f"games_{number}")
+            self._states.append(self._revive(stored, games, self.state_shapes()))
         return self._states[0]
 
     def headline(self, row: Row) -> list[str]:
@@ -166,10 +184,15 @@ class LeagueTrainer(Trainer):
 
     def _enlist(self, learner: Member, params: Tree) -> State:
         """A learner afresh, in new games."""
+        seed = int(self._rng(learner, 2).integers(2**31))
+        return self.new_state(seed, params, self._opening(learner), learner.number)
+
+    def _opening(self, learner: Member) -> Lineup:
+        """The lineup of a learner whose games all begin now."""
         self._bookings[learner.number] = Bookings()
-        lineup, seed = self._lineup(learner), int(self._rng(learner, 2).integers(2**31))
+        lineup = self._lineup(learner)
         self._bookings[learner.number].playing = _banked(lineup.rival)
-        return self.new_state(seed, params, lineup, learner.number)
+        return lineup
 
     def _lineup(self, learner: Member) -> Lineup:
         """Draw an opponent for each of its games that may begin in the next rollout, and book them.
@@ -235,7 +258,3 @@ def _kind(network: Network, params: Tree) -> tuple[Network, frozenset]:
 
 def _banked(rivals: Any) -> list[int]:
     return np.unique(rivals[rivals > SELF]).tolist()
-
-
-def _named(states: list[State]) -> dict[str, Tree]:
-    return {f"learner_{number}": state for number, state in enumerate(states) if number}

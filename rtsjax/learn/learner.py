@@ -6,7 +6,7 @@ play which rollout is fixed by its number and not by timing, so such a run is st
 
 import time
 from collections import defaultdict, deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from typing import Any, NamedTuple
@@ -16,6 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from jax.sharding import Mesh
+from jax.stages import Lowered
 
 from rtsjax import devices
 from rtsjax.devices import AXIS, BY_GAME, SHARED
@@ -72,7 +73,7 @@ class Learner:
         self.env, self.network, self.algo, self.mesh = env, network, algo, mesh
         self._lesson, self._graded = lesson or Lesson(), lesson is not None
         self._cast = cast._replace(rivals=(network,)) if algo.last_best.opponent_share else cast
-        self._restart = devices.spread(self._new_games, mesh, (SHARED,) * 2, BY_GAME)
+        self._restart = devices.spread(self._new_games, mesh, (SHARED,) * 3, BY_GAME)
         self._start = devices.spread(self._new_state, mesh, (SHARED,) * 4, LAYOUT)
         play = partial(rollout.play, env, network, algo, self._lesson, self._cast)
         sources = SHARED, SHARED, BY_GAME, SHARED, SHARED
@@ -91,22 +92,27 @@ class Learner:
         inputs = *self._start_inputs(seed, levels, params), lineup
         return self._actors.submit(self._on, batch, self._start, *inputs).result()
 
-    def take_over(self, state: State, levels: Tree) -> State:
-        """Another learner's state, with new games in this one's env."""
-        return state._replace(games=self._restart(state.key, levels))
+    def take_over(self, state: State, levels: Tree, lineup: Tree = None, batch: int = 0) -> State:
+        """A state from another learner or a checkpoint, with new games in this one's env."""
+        inputs = state.key, levels, lineup
+        games = self._actors.submit(self._on, batch, self._restart, *inputs).result()
+        return state._replace(games=games)
 
     def abstract_state(self, levels: Tree, params: Tree = None) -> State:
         """The shapes and shardings of a state."""
         return self._start.eval_shape(*self._start_inputs(0, levels, params), None)
 
+    def lower(self, state: State, levels: Tree, others: Others = NOBODY) -> Iterator[Lowered]:
+        """The actors' program and then the learner's. The arguments may be just shapes."""
+        inputs = state.players, state.key, state.games, levels, others
+        yield self.play.lower(*inputs)
+        played = self.play.eval_shape(*inputs)
+        yield self.learn.lower(state.players, state.opt_state, played, np.float32(0))
+
     def compile(self, state: State, levels: Tree, others: Others = NOBODY) -> Callable[[], None]:
         """Start compiling both programs for an abstract state. Call the result to wait for them."""
         background = ThreadPoolExecutor(2)
-        inputs = state.players, state.key, state.games, levels, others
-        play = background.submit(self.play.lower(*inputs).compile)
-        played = self.play.eval_shape(*inputs)
-        learn = self.learn.lower(state.players, state.opt_state, played, np.float32(0))
-        learn = background.submit(learn.compile)
+        play, learn = (background.submit(p.compile) for p in self.lower(state, levels, others))
 
         def wait() -> None:
             with background:
@@ -173,7 +179,7 @@ class Learner:
         opt_state, games = fresh_moments(self.algo, params), self._new_games(key, levels, lineup)
         return State(*players, (players,) * self.algo.lag, opt_state, key, games)
 
-    def _new_games(self, key: jax.Array, levels: Tree, lineup: Tree = None) -> Games:
+    def _new_games(self, key: jax.Array, levels: Tree, lineup: Tree) -> Games:
         count = self.algo.games // self.mesh.size
         keys, level_keys = (
             devices.game_keys(jax.random.fold_in(key, self.algo.games + n), count) for n in (1, 2)
@@ -185,7 +191,7 @@ class Learner:
         state, observation = self.env.reset(keys, settings)
         # The first step is played blind and is not learned from. That saves compiling the
         # features a second time.
-        observation = optax.tree.zeros_like(observation)
+        observation = optax.tree.zeros_like(rollout.narrow(observation, self.algo.precision))
         own, teacher, *rivals = (
             each and each.blank_memory(observation)
             for each in (self.network, cast.teacher, *cast.rivals)
