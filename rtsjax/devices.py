@@ -2,9 +2,10 @@
 
 import contextlib
 import ctypes
+import math
 import os
 import platform
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,10 @@ AXIS = "games"
 BY_GAME = PartitionSpec(AXIS)
 BY_STEP = PartitionSpec(None, AXIS)  # For arrays [T, B, ...].
 SHARED = PartitionSpec()
+OWN_CGROUPS = Path("/proc/self/cgroup")
+CGROUPS = Path("/sys/fs/cgroup")
+
+_deterministic = False
 
 
 def prepare() -> None:
@@ -39,7 +44,33 @@ def prepare() -> None:
 
 
 def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Those that this process may run on, or fewer if a container's quota gives less time."""
+    known = hasattr(os, "sched_getaffinity")
+    allowed = len(os.sched_getaffinity(0)) if known else os.cpu_count() or 1
+    return min([allowed, *(math.ceil(quota) for quota in _quotas())])
+
+
+def _quotas() -> Iterator[float]:
+    """In cores: those of this process's control groups, and of the groups above them."""
+    try:
+        lines = OWN_CGROUPS.read_text().splitlines()
+    except OSError:
+        return
+    for line in lines:
+        _, controllers, path = line.split(":", 2)
+        if not controllers:  # Version 2.
+            mount, files = CGROUPS, ["cpu.max"]
+        elif "cpu" in controllers.split(","):
+            mount, files = CGROUPS / "cpu", ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
+        else:
+            continue
+        own = Path(path.lstrip("/"))
+        for group in (own, *own.parents):  # A container may see its own group as the root.
+            with contextlib.suppress(OSError, ValueError):  # No such group, or a quota of `max`.
+                text = " ".join((mount / group / name).read_text() for name in files)
+                quota, period = map(int, text.split())
+                if quota > 0:
+                    yield quota / period
 
 
 def _keep_memory() -> None:
@@ -82,12 +113,30 @@ def spread(
         in_shardings=shardings(mesh, inputs),
         out_shardings=shardings(mesh, outputs),
         donate_argnums=donate,
-        compiler_options=ops.compiler_options(),
+        compiler_options=ops.compiler_options(_deterministic),
     )
+
+
+def set_deterministic(wanted: bool) -> None:
+    """Whether what `spread` makes from now on must repeat its results on a GPU."""
+    global _deterministic
+    _deterministic = wanted
 
 
 def shardings(mesh: Mesh, layout: Tree) -> Tree:
     return jax.tree.map(lambda spec: NamedSharding(mesh, spec), layout)
+
+
+def share(mesh: Mesh, tree: Tree) -> Tree:
+    """Put arrays that every process has on every device, unless they are there already."""
+    shared = NamedSharding(mesh, SHARED)
+
+    def upload(leaf: Any) -> jax.Array:
+        if isinstance(leaf, jax.Array) and leaf.sharding == shared:
+            return leaf
+        return jax.make_array_from_callback(leaf.shape, shared, lambda _: leaf)
+
+    return jax.tree.map(upload, tree)
 
 
 def place() -> tuple[jax.Array, int]:

@@ -15,6 +15,8 @@ from jax import lax
 from jax.experimental.xla_metadata import set_xla_metadata
 
 Arrays = TypeVar("Arrays")
+# Left alone, a GPU adds in the order that its threads arrive, and picks kernels by timing them.
+REPEATABLE = {"xla_gpu_exclude_nondeterministic_ops": True, "xla_gpu_autotune_level": 0}
 
 
 def accelerated() -> bool:
@@ -28,11 +30,11 @@ def loops_are_free() -> bool:
     return not accelerated()
 
 
-def compiler_options() -> dict[str, Any]:
+def compiler_options(deterministic: bool = False) -> dict[str, Any]:
     """For the programs of a run. An option that XLA does not know is an error."""
     if accelerated():
         # cuBLAS adds a layer's bias, activation and residual as it writes the product.
-        return {"xla_gpu_enable_triton_gemm": False}
+        return {"xla_gpu_enable_triton_gemm": False} | (REPEATABLE if deterministic else {})
     # A CPU device is one core: it gains nothing from split kernels, and much from its cache.
     options = {
         "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
