@@ -158,7 +158,7 @@ class OrbitWars(Env):
             own = jax.tree.map(lambda leaf: leaf[games], settings._replace(levels=None))
             fresh = self._new_games(keys[games], own._replace(levels=settings.levels), state.level[games])
             # Freeing the rows of the table is enough.
-            fleets = Fleets(None, None, None, fresh.board.fleets.until)  # type: ignore[arg-type]
+            fleets = Fleets(*[None] * 5, until=fresh.board.fleets.until)  # type: ignore[arg-type]
             return fresh._replace(board=fresh.board._replace(fleets=fleets))
 
         return sparse.replace_where(state.done, restart, after), outcome
@@ -199,7 +199,7 @@ class OrbitWars(Env):
         else:
             mask = jnp.pad(view.routes.clear, ((0, 0), (1, 0), (0, 0)), constant_values=True)
             observation = observation._replace(masks={"target": mask})
-        return jax.tree.map(lambda leaf: leaf[:, None], observation)
+        return jax.tree.map(lambda leaf: ops.in_rows(leaf[:, None]), observation)
 
     def orders(self, boards: Board, action: jax.Array) -> Launches:
         """Those that an action stands for."""

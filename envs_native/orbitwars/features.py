@@ -102,9 +102,11 @@ def _edge(ours: jax.Array, theirs: jax.Array) -> jax.Array:
 
 def sides(amounts: jax.Array, seat: jax.Array) -> tuple[jax.Array, jax.Array]:
     """Split amounts [..., SEATS] into the part that is `seat`'s and the rest."""
-    parts = jnp.unstack(amounts, axis=-1)
-    own = sum(jnp.where(seat == other, part, 0) for other, part in enumerate(parts))
-    return barrier((jnp.asarray(own), sum(parts[1:], parts[0]) - own))
+    parts = jnp.moveaxis(amounts, -1, 0)
+    seats = jnp.expand_dims(jnp.arange(SEATS), range(1, amounts.ndim))
+    own = fold(jnp.add, lambda part, whose: jnp.where(seat == whose, part, 0), parts, seats)
+    rest = fold(jnp.add, lambda part, whose: jnp.where(seat == whose, 0, part), parts, seats)
+    return barrier((own, rest))
 
 
 def life(config: Rules, board: Board) -> jax.Array:
@@ -164,10 +166,12 @@ def _neighbours(board: Board, last_owner: jax.Array, x: jax.Array, y: jax.Array)
     apart = (x - x[:, None]) ** 2 + (y - y[:, None]) ** 2  # Squared. Rows are the neighbours.
     apart = barrier(jnp.where(jnp.eye(BODIES, dtype=bool), jnp.inf, apart))
     weight = barrier(board.production[:, None] / (1 + (apart / 20**2) ** 2))
-    holders = barrier(jnp.where(flight.present(board.sky, board.step), last_owner, -2))[:, None]
+    holders = jnp.where(flight.present(board.sky, board.step), last_owner, -2)
+    seat = jnp.where(board.owner >= 0, board.owner, SEATS)  # A neutral body has no friends.
+    holders, seat = barrier((holders[:, None], seat))
     kinds = {
-        "own": lambda holder: (holder >= 0) & (holder == board.owner),
-        "hostile": lambda holder: (holder >= 0) & (holder != board.owner),
+        "own": lambda holder: holder == seat,
+        "hostile": lambda holder: (holder >= 0) & (holder != seat),
         "neutral": lambda holder: holder == -1,
     }
 
@@ -176,9 +180,9 @@ def _neighbours(board: Board, last_owner: jax.Array, x: jax.Array, y: jax.Array)
 
     features = {}
     for kind in kinds:
-        nearest = fold(jnp.minimum, partial(among, kind, 75.0**2), holders, apart)
-        features[f"nearest_{kind}"] = jnp.minimum(jnp.sqrt(nearest), 75) / 25 - 1
+        nearest = fold(jnp.minimum, partial(among, kind, jnp.inf), holders, apart)
         production = fold(jnp.add, partial(among, kind, 0.0), holders, weight)
+        features[f"nearest_{kind}"] = jnp.minimum(jnp.sqrt(nearest), 75) / 25 - 1
         features[f"{kind}_production_near"] = production / 6
     return features
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax import lax
 
 from rtsjax.runtime.ops import barrier, pick
 
@@ -146,11 +147,10 @@ def fate(sky: Window, course: Course, born: jax.Array) -> tuple[jax.Array, jax.A
     Returns how its flight ends and in which turn, or FLYING and the last turn looked at.
     Within a turn, the first body in list order counts, then the edge, then the sun.
     """
-    x, y = _path(sky, course, born)
-    burnt = burns((x[BEFORE], y[BEFORE]), (x[AFTER], y[AFTER]))
-    inside = (abs(x[AFTER]) <= CENTRE) & (abs(y[AFTER]) <= CENTRE)
-    lost = _first(jnp.where(inside, SUN, EDGE), burnt | ~inside)
-    return _ending(sky, jnp.minimum(_landing(sky, x, y, ALL), lost))
+    start, end = barrier(_path(sky, course, born, 1))
+    inside = (abs(end[0]) <= CENTRE) & (abs(end[1]) <= CENTRE)
+    lost = _first(jnp.where(inside, SUN, EDGE), burns(start, end) | ~inside)
+    return _ending(sky, jnp.minimum(_landing(sky, course, born, ALL), lost))
 
 
 def fate_with_comets(
@@ -158,22 +158,27 @@ def fate_with_comets(
 ) -> tuple[jax.Array, jax.Array]:
     """Revise a fate that was worked out before the comets appeared."""
     known = ((until - sky.step) * ENDS + end).astype(jnp.float32)
-    return _ending(sky, jnp.minimum(_landing(sky, *_path(sky, course, born), COMETS), known))
+    return _ending(sky, jnp.minimum(_landing(sky, course, born, COMETS), known))
 
 
-def _path(sky: Window, course: Course, born: jax.Array) -> Point:
-    """[1 + WINDOW, 1]"""
-    ages = sky.step - born + jnp.arange(1 + WINDOW)[:, None]
-    return barrier((course.x + ages * course.vx, course.y + ages * course.vy))
+def _path(sky: Window, course: Course, born: jax.Array, copies: int) -> tuple[Point, Point]:
+    """Where a fleet starts and ends each turn, [WINDOW, copies]."""
+
+    def point(age: jax.Array) -> Point:
+        return course.x + age * course.vx, course.y + age * course.vy
+
+    ages = sky.step - born + lax.broadcasted_iota(jnp.int32, (WINDOW, copies), 0)
+    return point(ages), point(ages + 1)
 
 
-def _landing(sky: Window, x: jax.Array, y: jax.Array, bodies: slice) -> jax.Array:
-    body_x, body_y = sky.positions(ALL, bodies)
-    dx, dy = barrier((x - body_x, y - body_y))
+def _landing(sky: Window, course: Course, born: jax.Array, bodies: slice) -> jax.Array:
+    body_x, body_y = barrier(sky.positions(ALL, bodies))
+    start, end = _path(sky, course, born, body_x.shape[1])  # A broadcast one would be stored.
+    start = start[0] - body_x[BEFORE], start[1] - body_y[BEFORE]
+    end = end[0] - body_x[AFTER], end[1] - body_y[AFTER]
     # Kaggle takes a body left of the board for one that has not been placed yet.
-    solid = x[BEFORE] - dx[BEFORE] >= sky.absence(BEFORE, bodies) - CENTRE
-    hit = passes((dx[BEFORE], dy[BEFORE]), (dx[AFTER], dy[AFTER]), sky.radius[bodies])
-    return _first(jnp.arange(BODIES)[bodies], solid & hit)
+    solid = body_x[BEFORE] >= sky.absence(BEFORE, bodies) - CENTRE
+    return _first(jnp.arange(BODIES)[bodies], solid & passes(start, end, sky.radius[bodies]))
 
 
 def _first(end: jax.Array, happens: jax.Array) -> jax.Array:

@@ -61,9 +61,11 @@ def _board(position: Position) -> Board:
         ships=position.ships,
         flying=position.flying,
         fleets=Fleets(
-            course=jnp.stack([x, y, jnp.cos(angle) * pace, jnp.sin(angle) * pace], axis=1),
-            cargo=jnp.stack([owner, ships, now], axis=1),
-            end=jnp.full_like(now, flight.FLYING),
+            course=flight.Course(x, y, jnp.cos(angle) * pace, jnp.sin(angle) * pace),
+            owner=owner.astype(jnp.int8),
+            ships=ships,
+            born=now,
+            end=jnp.full_like(now, flight.FLYING, jnp.int8),
             until=jnp.where(ships > 0, now, -1),
         ),
     )

@@ -144,13 +144,15 @@ class Game:
 
     def _fleets(self) -> list[list[Any]]:
         board, rows = self._seen["board"], self._rows()
-        course, cargo = board.fleets.course[rows], board.fleets.cargo[rows]
-        points = CENTRE + course[:, :2] + (board.step - cargo[:, 2:]) * course[:, 2:]
+        fleets = jax.tree.map(lambda column: column[rows], board.fleets)
+        x, y, vx, vy = fleets.course
+        age = board.step - fleets.born
+        columns = CENTRE + x + age * vx, CENTRE + y + age * vy, fleets.owner, fleets.ships
         launches = [self._launches[row] for row in rows.tolist()]
         return sorted(
             [fleet, owner, x, y, angle, planet, ships]
-            for (fleet, angle, planet), (x, y), (owner, ships, _) in zip(
-                launches, points.tolist(), cargo.tolist(), strict=True
+            for (fleet, angle, planet), x, y, owner, ships in zip(
+                launches, *(column.tolist() for column in columns), strict=True
             )
         )
 

@@ -37,9 +37,11 @@ class Rules:
 class Fleets(NamedTuple):
     """A table of fixed capacity. A row is free once its `until` has passed."""
 
-    course: jax.Array  # float [capacity, 4]: a `Course`
-    cargo: jax.Array  # int32 [capacity, 3]: owner, ships, step of launch
-    end: jax.Array  # int32 [capacity]: a body, SUN, EDGE or FLYING
+    course: Course  # float [capacity]
+    owner: jax.Array  # int8 [capacity]
+    ships: jax.Array  # int32 [capacity]
+    born: jax.Array  # int32 [capacity]: the step of launch
+    end: jax.Array  # int8 [capacity]: a body, SUN, EDGE or FLYING
     until: jax.Array  # int32 [capacity]: the turn of that end, or the last turn searched
 
 
@@ -100,8 +102,8 @@ def start(level: Map, players: jax.Array, capacity: int) -> Board:
 
 
 def no_fleets(capacity: int) -> Fleets:
-    never = jnp.full(capacity, -1, jnp.int32)
-    return Fleets(jnp.zeros((capacity, 4)), jnp.zeros((capacity, 3), jnp.int32), never + 1, never)
+    zeros, small = jnp.zeros(capacity, jnp.int32), jnp.zeros(capacity, jnp.int8)
+    return Fleets(Course(*[jnp.zeros(capacity)] * 4), small, zeros, zeros, small, until=zeros - 1)
 
 
 def step(
@@ -116,10 +118,11 @@ def step(
     skies, now = windows(boards), boards.step[:, None]
     if aimed is None:
         fleets = boards.fleets
-        unsure = (fleets.end == FLYING) & (fleets.until >= now) & (fleets.until < now + HORIZON)
-        boards = settle(boards, skies, unsure)
+        unsure = (fleets.end == FLYING) & (fleets.until < now + HORIZON)
+        boards = settle(boards, skies, (fleets.until >= now) & (unsure | spawned[:, None]))
     boards, row, overflow = _launch(rules, boards, skies, orders, aimed)
-    boards = _meet_comets(boards, skies, (boards.fleets.until >= now) & spawned[:, None])
+    if aimed is not None:
+        boards = _meet_comets(boards, skies, (boards.fleets.until >= now) & spawned[:, None])
     boards, captures, lost = jax.vmap(_advance)(boards)
     return boards, Events(row, overflow, captures, lost[:, 0], lost[:, 1])
 
@@ -163,20 +166,20 @@ def _launch(
             course, end, until = lanes.map(flight.fly, skies, lanes.column % BODIES, angle, pace)
         else:
             course, end, until = jax.tree.map(lanes.read, aimed)
-        cargo = jnp.stack([owner, ships, boards.step[lanes.row]], axis=1)
-        new = Fleets(jnp.stack(course, axis=1), cargo, end, until)
+        new = Fleets(course, owner, ships, boards.step[lanes.row], end, until)
         row = sparse.nth_true(free, lanes.row, lanes.rank)
         leaves = lanes.live & (row < capacity)
         game = jnp.where(leaves, lanes.row, games)  # Past the end, nothing is written.
+        cell = ops.barrier(jnp.where(leaves, game * capacity + row, games * capacity))
         return (
-            jax.tree.map(lambda table, new: table.at[game, row].set(new), fleets, new),
+            jax.tree.map(lambda table, new: ops.put(table, cell, new), fleets, new),
             _book(arrivals, game, owner, end, until, ships),
             lanes.write(rows, jnp.where(leaves, row, -1)),
         )
 
     wanted = legal.reshape(games, -1)
     carry = boards.fleets, boards.arrivals, jnp.full(wanted.shape, -1, jnp.int32)
-    fleets, arrivals, rows = sparse.for_each(wanted, send, carry, 16 if aimed is None else 96)
+    fleets, arrivals, rows = sparse.for_each(wanted, send, carry, int(__import__("os").environ.get("RL", 16)) if aimed is None else 96)
     rows = rows.reshape(legal.shape)
     sent = jnp.where(rows >= 0, orders.ships, 0).sum(axis=1, dtype=jnp.int32)
     boards = boards._replace(
@@ -214,14 +217,13 @@ def _rebook(
 ) -> tuple:
     """Give some fleets the fate that `search` finds, and move them in the calendar."""
     ends, untils, arrivals = carry
-    course = Course(*lanes.read(fleets.course).T)
-    owner, ships, born = lanes.read(fleets.cargo).T
+    course, owner, ships, born = jax.tree.map(lanes.read, fleets[:4])
     before = lanes.read(ends), lanes.read(untils)
     end, until = lanes.map(search, skies, course, born, *before)
     game = jnp.where(lanes.live, lanes.row, len(arrivals))
     arrivals = _book(arrivals, game, owner, *before, -ships)
     arrivals = _book(arrivals, game, owner, end, until, ships)
-    return lanes.write(ends, end), lanes.write(untils, until), arrivals
+    return lanes.write(ends, end.astype(ends.dtype)), lanes.write(untils, until), arrivals
 
 
 def _book(arrivals: jax.Array, *fleets: jax.Array) -> jax.Array:
@@ -234,7 +236,8 @@ def _book(arrivals: jax.Array, *fleets: jax.Array) -> jax.Array:
 
 
 def _advance(board: Board) -> tuple[Board, jax.Array, jax.Array]:
-    page = board.arrivals[board.step % WINDOW]
+    # Read before it is cleared, or the whole calendar would be copied.
+    page, arrivals = ops.apart((board.arrivals[board.step % WINDOW], board.arrivals))
     owner, ships = fight(board.owner, board.ships, board.production, *clash(page[:BODIES]))
     stays = flight.present(board.sky, board.step + 1)  # An expiring comet takes all with it.
     captures = (stays & (owner != board.owner)).sum(dtype=jnp.int32)
@@ -249,7 +252,7 @@ def _advance(board: Board) -> tuple[Board, jax.Array, jax.Array]:
         owner=jnp.where(stays, owner, -1),
         ships=jnp.where(stays, ships, 0),
         flying=board.flying - page.sum(axis=0, dtype=jnp.int32),
-        arrivals=board.arrivals.at[board.step % WINDOW].add(-page),
+        arrivals=arrivals.at[board.step % WINDOW].add(-page),
     )
     return board, captures, page[BODIES:].sum(axis=1, dtype=jnp.int32)
 

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from rtsjax.env import Observation, Tree
+from rtsjax.runtime.ops import barrier
 
 from .config import Model
 from .packing import Layout, ownership
@@ -103,17 +104,22 @@ class Pooled(Layer):
     @nn.compact
     def __call__(self, view: Observation, layout: Layout) -> tuple[jax.Array, jax.Array]:
         width, owned = self.model.width, ownership(view, self.dtype)
-        others = view.seated[..., None, :] & ~jnp.eye(owned.shape[-1], dtype=bool)
-        others = (others / jnp.maximum(others.sum(axis=-1, keepdims=True), 1)).astype(self.dtype)
         share = 1 / (owned.sum(axis=-2)[..., None] + 4)
         entities = self.dense(layout.features, width, "entities")
         seats = self.dense(view.seats, width, "seats") + self.aside(view.goal, "goal")
         for block in range(self.model.depth):
             entities += self.mlp(entities + layout.from_owners(seats), f"entities_{block}")
             own = jnp.concatenate([seats, share * layout.to_owners(entities)], axis=-1)
-            context = jnp.concatenate([own, others @ own], axis=-1)
+            context = jnp.concatenate([own, _mean_of_others(own, view.seated)], axis=-1)
             seats += self.mlp(self.norm(context, f"norm_{block}"), f"seats_{block}")
         return entities, self.norm(seats, "norm")
+
+
+def _mean_of_others(seats: jax.Array, seated: jax.Array) -> jax.Array:
+    weight = seated[..., None].astype(jnp.float32)
+    count = weight.sum(axis=-2, keepdims=True) - weight
+    total = barrier(weight * seats).sum(axis=-2, keepdims=True) - weight * seats
+    return (total / jnp.maximum(count, 1)).astype(seats.dtype)
 
 
 class Transformer(Layer):

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from rtsjax.env import Head, Observation
-from rtsjax.runtime.ops import barrier, take, weigh
+from rtsjax.runtime.ops import apart, barrier, gradient_barrier, take, weigh
 
 from .categorical import one_hot
 from .encoders import Layer, affine, relu
@@ -55,10 +55,10 @@ class Pointer(Layer):
         keys = self.dense(targets.entities, width, "key").reshape(-1, width)
         kernel, bias = self.weights(_pairs(view).shape[-1], width, "pair")
         query = self.dense(context, width, "query") + bias
-        pairs = _joined(take(keys, targets.candidates)) + _joined(affine(_pairs(view), kernel))
-        hidden = barrier(relu(pairs + _joined(query)[..., None, :]))
+        pairs = apart(affine(_pairs(view), kernel)) + take(keys, targets.candidates)
+        hidden = barrier(relu(gradient_barrier(pairs + query[..., None, :, :])))
         kernel, bias = self.weights(width, 1, "score", QUIET)
-        scores = weigh(hidden.reshape(*targets.candidates.shape, width), kernel[:, 0]) + bias
+        scores = weigh(hidden, kernel[:, 0]) + bias
         scores += sum(hint * view.pairs[..., i] for i, hint in enumerate(self.head.hints) if hint)
         return scores, keys
 
@@ -129,11 +129,6 @@ def _summary(rows: jax.Array, taken: jax.Array) -> tuple[jax.Array, jax.Array]:
     taken = taken.astype(rows.dtype)[..., None]
     count = taken.sum(axis=-3)
     return (taken * rows).sum(axis=-3) / jnp.maximum(count, 1), jnp.log1p(count)
-
-
-def _joined(rows: jax.Array) -> jax.Array:
-    """[..., S, width] as one long axis, along which a CPU's loops run faster."""
-    return rows.reshape(*rows.shape[:-2], -1)
 
 
 def _pairs(view: Observation) -> jax.Array:

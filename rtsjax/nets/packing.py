@@ -37,7 +37,9 @@ class Padded:
 
     def from_owners(self, seats: jax.Array) -> jax.Array:
         """Give each entity its owner's row of `seats` [..., Q, width], or zeros."""
-        return ownership(self._view, seats.dtype) @ seats
+        view = self._view
+        first = seats.shape[-2] * _numbers(view.first.shape)[..., None]
+        return _rows_or_zeros(seats, jnp.where(view.present & (view.owner >= 0), first + view.owner, view.seated.size))
 
     def to_owners(self, entities: jax.Array) -> jax.Array:
         """Sum over each seat's entities."""
@@ -102,8 +104,7 @@ class Packed:
         self.candidate_rows = jnp.minimum(pick(self._row, cells), room.entities - 1)
 
     def from_owners(self, seats: jax.Array) -> jax.Array:
-        rows = seats.reshape(-1, seats.shape[-1])
-        return take(jnp.pad(rows, ((0, 1), (0, 0))), self._seat)
+        return _rows_or_zeros(seats, self._seat)
 
     def to_owners(self, entities: jax.Array) -> jax.Array:
         seats = math.prod(self._views) * self._seats
@@ -115,7 +116,7 @@ class Packed:
         return take(entities.reshape(self._row.size, -1), cell)
 
     def unpack(self, entities: jax.Array) -> jax.Array:
-        rows = take(jnp.pad(entities, ((0, 1), (0, 0))), self._row)
+        rows = _rows_or_zeros(entities, self._row)
         return rows.reshape(*self._views, *rows.shape[1:])
 
     def pack_slots(self, values: jax.Array) -> jax.Array:
@@ -148,7 +149,7 @@ def room_for(occupancy: Occupancy, view: Observation) -> Room:
 
     def rows(share: float, mask: jax.Array) -> int:
         wanted = max(math.ceil(share * mask.size), mask.size // sequences)
-        return wanted + -wanted % 8
+        return wanted + -wanted % 2 ** max(wanted.bit_length() - 8, 3)  # Round sizes tile better.
 
     slots = rows(occupancy.slots, view.acts)
     return Room(max(rows(occupancy.entities, view.present), slots), slots)
@@ -173,6 +174,11 @@ def in_passes(
         return fits.sum(dtype=jnp.int32), body(carry, fits & (jnp.arange(sequences) >= first))
 
     return lax.while_loop(lambda now: now[0] < sequences, visit, (jnp.int32(0), carry))[1]
+
+
+def _rows_or_zeros(table: jax.Array, index: jax.Array) -> jax.Array:
+    """One past the last row of the flattened table stands for zeros."""
+    return take(jnp.pad(table.reshape(-1, table.shape[-1]), ((0, 1), (0, 0))), index)
 
 
 def _numbers(shape: Any) -> jax.Array:

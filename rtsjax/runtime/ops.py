@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import jax
 import jax.numpy as jnp
 from jax import lax
+from jax.experimental.layout import Layout, with_layout_constraint
 from jax.experimental.xla_metadata import set_xla_metadata
 
 Arrays = TypeVar("Arrays")
@@ -46,7 +47,7 @@ def compiler_options(deterministic: bool = False) -> dict[str, Any]:
     return options
 
 
-def _apart(function: Callable[..., Arrays], *arguments: Any) -> Arrays:
+def _unfused(function: Callable[..., Arrays], *arguments: Any) -> Arrays:
     """Call `function` without fusing it with what makes its arguments or uses its result."""
     if accelerated():
         return function(*arguments)
@@ -61,9 +62,38 @@ def _apart(function: Callable[..., Arrays], *arguments: Any) -> Arrays:
         return jax.jit(body)(*arguments)
 
 
+@jax.custom_jvp
+def _kept(arrays: Arrays) -> Arrays:
+    return _unfused(lambda kept: kept, arrays)
+
+
+_kept.defjvp(lambda arrays, changes: (_kept(*arrays), *changes))
+
+
 def barrier(arrays: Arrays) -> Arrays:
-    """Compute these once and keep them, instead of fusing their recipe into each consumer."""
-    return _apart(lambda kept: kept, arrays)
+    """On a CPU, compute these once and keep them, instead of fusing their recipe into each user."""
+    return arrays if accelerated() else _kept(arrays)
+
+
+@jax.custom_vjp
+def gradient_barrier(array: jax.Array) -> jax.Array:
+    """The same for an array's gradient."""
+    return array
+
+
+gradient_barrier.defvjp(lambda array: (array, None), lambda _, gradient: (barrier(gradient),))
+
+
+def in_rows(array: jax.Array) -> jax.Array:
+    """Have an accelerator lay it out as its shape says, whatever the layout of what it came from."""
+    if not accelerated():
+        return array
+    return with_layout_constraint(array, Layout(tuple(range(array.ndim))))
+
+
+def apart(arrays: Arrays) -> Arrays:
+    """Keep an accelerator from fusing what makes these with what uses them."""
+    return lax.optimization_barrier(arrays) if accelerated() else arrays
 
 
 def blocks(count: int, size: int | None) -> int:
@@ -123,7 +153,13 @@ def pick(table: jax.Array, index: jax.Array) -> jax.Array:
 
 def take(table: jax.Array, index: jax.Array) -> jax.Array:
     """`look_up`, in a loop of its own."""
-    return _apart(look_up, table, index)
+    return _unfused(look_up, table, index)
+
+
+def put(table: jax.Array, index: jax.Array, values: jax.Array) -> jax.Array:
+    """Set the cells of the flattened table at `index`, as far as that is not past its end."""
+    flat = table.ravel().at[index].set(values.astype(table.dtype), wrap_negative_indices=False)
+    return flat.reshape(table.shape)
 
 
 def interleave(columns: Sequence[jax.Array]) -> jax.Array:
@@ -143,10 +179,14 @@ def running(rows: jax.Array, direction: int = 1) -> jax.Array:
 
 
 def fold(operation: jnp.ufunc, make: Callable[..., jax.Array], *tables: jax.Array) -> jax.Array:
-    """Reduce the elementwise `make(*tables)` over a short first axis, without storing it."""
+    """Reduce the elementwise `make(*tables)` over a short first axis, without storing it.
+
+    No value may be NaN: a CPU's minimum would spend two more instructions on those.
+    """
     if accelerated():
         return operation.reduce(make(*tables), axis=0)
-    return functools.reduce(operation, map(make, *map(jnp.unstack, tables)))
+    step = (lambda a, b: jnp.where(a < b, a, b)) if operation is jnp.minimum else operation
+    return functools.reduce(step, map(make, *map(jnp.unstack, tables)))
 
 
 def short_scan(step: Callable[..., jax.Array], first: jax.Array, inputs: jax.Array) -> jax.Array:
@@ -158,7 +198,7 @@ def short_scan(step: Callable[..., jax.Array], first: jax.Array, inputs: jax.Arr
 def smallest(keys: jax.Array, count: int) -> jax.Array:
     """[count, rows]: the smallest of each row's distinct, positive int32 `keys`, in order."""
     if accelerated():
-        return lax.sort(keys, is_stable=False)[:, :count].T
+        return in_rows(lax.sort(keys, is_stable=False)[:, :count].T)
     columns = barrier(barrier(keys).T)
 
     def next_key(previous: jax.Array, _: None) -> tuple[jax.Array, jax.Array]:

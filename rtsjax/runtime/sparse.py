@@ -204,7 +204,14 @@ def replace_where(mask: jax.Array, make: Callable[[jax.Array], Carry], tree: Car
         return jax.tree.map(one, new, old, is_leaf=lambda leaf: leaf is None)
 
     if not ops.loops_are_free():
-        return merge(partial(choose, mask), make(jnp.arange(len(mask))), tree)
+        rows = jnp.arange(len(mask))
+
+        def select(new: jax.Array, old: jax.Array) -> jax.Array:
+            if old[0].size < 1024:  # This fuses with what makes them, and a scatter would not.
+                return choose(mask, new, old)
+            return old.at[jnp.where(mask, rows, len(mask))].set(new)
+
+        return merge(select, make(rows), tree)
 
     def replace(tree: Carry, one: Lanes) -> Carry:
         def write(new: jax.Array, old: jax.Array) -> jax.Array:
