@@ -11,8 +11,8 @@ from rtsjax.runtime.ops import barrier, fold, pick
 from rtsjax.runtime.sparse import Lanes
 
 from . import flight
-from .constants import BODIES, LAUNCH_GAP
-from .flight import Flight, Window
+from .constants import BODIES, LAUNCH_GAP, PLANETS
+from .flight import WINDOW, Airspace, Flight, Window
 from .rules import HORIZON, Board, Orders, Rules, windows
 
 NEVER = HORIZON + 1
@@ -46,18 +46,16 @@ class Launches(NamedTuple):
 
 
 class _Track(NamedTuple):
-    """Where targets will be, in rows for now and each turn to the horizon."""
+    """Where targets will be, in rows for now and each turn of the window."""
 
     x: Any  # Once a target has gone, it is out of all reach.
     y: Any
     radius: jax.Array
 
 
-def _track(sky: Window, bodies: Any = flight.ALL) -> _Track:
-    turns = slice(1 + HORIZON)
-    x, y = sky.positions(turns, bodies)
+def _track(sky: Window) -> _Track:
     # A hair less than the radius, so that rounding cannot turn a touch into a miss.
-    return barrier(_Track(x + sky.absence(turns, bodies), y, sky.radius[bodies] - 0.01))
+    return barrier(_Track(sky.x + sky.absence, sky.y, sky.radius - 0.01))
 
 
 def _first_touch(
@@ -99,7 +97,7 @@ def _routes(rules: Rules, boards: Board, tracks: _Track, count: int, lanes: Lane
     best = ops.smallest(lanes.map(_ranks, rows, lanes.column, x, y, height, pace), count)
     target, turns, reached = best & 63, jnp.minimum(best >> 22, HORIZON), best >> 22 < NEVER
 
-    meeting = (lanes.row * (1 + HORIZON) + turns) * BODIES + target
+    meeting = (lanes.row * (1 + WINDOW) + turns) * BODIES + target
     dx, dy = pick(tracks.x, meeting) - x, pick(tracks.y, meeting) - y
     size = pick(boards.sky.radius, lanes.row * BODIES + target)
     distance = jnp.where(reached, jnp.sqrt(dx * dx + dy * dy), 1e4)
@@ -114,7 +112,7 @@ def _routes(rules: Rules, boards: Board, tracks: _Track, count: int, lanes: Lane
     hidden = fold(jnp.logical_or, hides, *(part[:, None] for part in (dx, dy, shadow, distance)))
     burnt = flight.burns((x, y), (x + dx - size * ux, y + dy - size * uy))
     away_x, away_y = ux * (height + pace) + x - next_x, uy * (height + pace) + y - next_y
-    run_over = flight.passes((ux * height, uy * height), (away_x, away_y), radius)
+    run_over = flight.passes((ux * height, uy * height), (away_x, away_y), radius**2)
     return (turns - 1) << 7 | (reached & ~(hidden | burnt | run_over)) << 6 | target
 
 
@@ -126,17 +124,23 @@ def _ranks(track: _Track, source: jax.Array, x: jax.Array, y: jax.Array, *fleet:
     return turns << 22 | apart.astype(jnp.int32) << 6 | bodies
 
 
-def intercept(sky: Window, source: jax.Array, target: jax.Array, pace: jax.Array) -> jax.Array:
-    """The angles at which fleets of one game meet their targets."""
-    x, y = (part[0] for part in sky.positions(slice(1), source))
-    track, height = _track(sky, target), sky.radius[source] + LAUNCH_GAP
-    turns = barrier(jnp.minimum(_first_touch(track, x, y, height, pace), HORIZON))
-
-    path_x, path_y = barrier(sky.positions(slice(1 + HORIZON), target))
+def intercept(
+    airspace: Airspace, lanes: Lanes, target: jax.Array, pace: jax.Array
+) -> jax.Array:
+    """The angles at which fleets from the lanes' bodies meet their targets."""
+    sky = airspace.windows
+    x, y, height = airspace.start(lanes, lanes.column)
+    moments = lanes.row * (1 + WINDOW) + jnp.arange(1 + HORIZON)[:, None]
+    cells = moments * BODIES + target
+    radius = pick(sky.radius, lanes.row * BODIES + target)
+    # A target that is a comet may go. No other can.
+    gone = pick(sky.absence[..., -1], moments) * (target >= PLANETS)
+    own = Window(sky.step, pick(sky.x, cells), pick(sky.y, cells), gone, radius)
+    turns = barrier(jnp.minimum(_first_touch(_track(own), x, y, height, pace), HORIZON))
 
     def offset(k: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
-        index = k * len(k) + jnp.arange(len(k), dtype=jnp.int32)
-        dx, dy = pick(path_x, index) - x, pick(path_y, index) - y
+        cell = cells[0] + k * BODIES
+        dx, dy = pick(sky.x, cell) - x, pick(sky.y, cell) - y
         return dx, dy, jnp.sqrt(dx * dx + dy * dy) - height - pace * k
 
     # Aim at where the target's centre is when, during that turn, the fleet has come as far.
@@ -145,32 +149,38 @@ def intercept(sky: Window, source: jax.Array, target: jax.Array, pace: jax.Array
     return jnp.arctan2(y0 + when * (y1 - y0), x0 + when * (x1 - x0))
 
 
-def destinations(rules: Rules, boards: Board, angle: jax.Array, ships: jax.Array) -> jax.Array:
-    """How the flight from each body [B, BODIES] would end."""
-    skies = windows(boards)
+def angles(rules: Rules, boards: Board, target: jax.Array, ships: jax.Array) -> jax.Array:
+    """Of `ships` for `target`, both [B, BODIES], whatever may be in the way."""
+    airspace = Airspace(windows(boards))
 
-    def follow(lanes: Lanes) -> jax.Array:
+    def solve(lanes: Lanes) -> jax.Array:
         pace = flight.speed(lanes.read(ships), rules.ship_speed)
-        return lanes.map(flight.fly, skies, lanes.column, lanes.read(angle), pace).end
+        return intercept(airspace, lanes, lanes.read(target), pace)
 
-    return sparse.map_where(ships > 0, follow, lanes=16)
+    return sparse.map_where(ships > 0, solve, lanes=96)
 
 
-def launch(
-    rules: Rules, boards: Board, target: jax.Array, ships: jax.Array
-) -> Launches:
+def follow(rules: Rules, boards: Board, angle: jax.Array, ships: jax.Array) -> Flight:
+    """The flight from each body [B, BODIES] that `ships` leave."""
+    airspace = Airspace(windows(boards))
+
+    def fly(lanes: Lanes) -> Flight:
+        pace = flight.speed(lanes.read(ships), rules.ship_speed)
+        return airspace.launch(lanes, lanes.column, lanes.read(angle), pace)
+
+    return sparse.map_where(ships > 0, fly, lanes=16)
+
+
+def launch(rules: Rules, boards: Board, target: jax.Array, ships: jax.Array) -> Launches:
     """Aim `ships` at `target`, both [B, BODIES], and call off each fleet that would not arrive."""
-    skies = windows(boards)
+    airspace = Airspace(windows(boards))
 
-    def one(sky: Window, body: jax.Array, target: jax.Array, pace: jax.Array) -> tuple:
-        angle = intercept(sky, body[None], target[None], pace[None])[0]
-        return angle, flight.fly(sky, body, angle, pace)
+    def aim_and_fly(lanes: Lanes) -> tuple[jax.Array, Flight]:
+        pace = barrier(flight.speed(lanes.read(ships), rules.ship_speed))
+        angle = intercept(airspace, lanes, lanes.read(target), pace)
+        return angle, airspace.launch(lanes, lanes.column, angle, pace)
 
-    def follow(lanes: Lanes) -> tuple:
-        pace = flight.speed(lanes.read(ships), rules.ship_speed)
-        return lanes.map(one, skies, lanes.column, lanes.read(target), pace)
-
-    angle, flights = sparse.map_where(ships > 0, follow, lanes=16)
+    angle, flights = sparse.map_where(ships > 0, aim_and_fly, lanes=int(__import__("os").environ.get("RL", 16)))
     sent = ships * (flights.end == target)
     orders = Orders(boards.owner[:, None], angle[:, None], sent[:, None])
     return Launches(orders, (sent < ships).sum(axis=1, dtype=jnp.int32), flights)

@@ -49,12 +49,14 @@ def scripted(rules: Rules, boards: Board, keys: jax.Array) -> tuple[jax.Array, j
         return features.landing(boards, view, lanes, routes)
 
     at = sparse.map_where(aim.sources(boards), land, aim.LANES, axis=2)
-    return jax.vmap(partial(_script, rules), (0, features.GAME_AXES, 0))(boards, view, at)
+    target, ships = jax.vmap(partial(_script, rules), (0, features.GAME_AXES, 0))(boards, view, at)
+    return aim.angles(rules, boards, target, ships), ships
 
 
 def _script(
     rules: Rules, board: Board, view: features.Survey, at: features.Landing
 ) -> tuple[jax.Array, jax.Array]:
+    """Each body's target, and the ships for it."""
     target, turns, clear = view.routes.target, view.routes.turns, view.routes.clear
     future = view.future
     seat, ships, production = board.owner, board.ships, board.production[target]
@@ -82,9 +84,7 @@ def _script(
 
     spare = jnp.where(future.owner == board.owner, future.ships, 0).min(axis=0)
     free = (spare >= board.ships) | (future.owner[2] != board.owner) | leaving
-    sent = ((attacks | moves) & free) * board.ships
-    pace = flight.speed(sent, rules.ship_speed)
-    return aim.intercept(flight.window(board.sky, board.step), bodies, choice, pace), sent
+    return choice, ((attacks | moves) & free) * board.ships
 
 
 BOTS: dict[str, Bot] = {"random": random, "starter": starter, "scripted": scripted}

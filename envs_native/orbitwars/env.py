@@ -179,7 +179,7 @@ class OrbitWars(Env):
             bins = jnp.round(angle * (self.angle_bins / (2 * jnp.pi))).astype(jnp.int32)
             choice = 1 + bins % self.angle_bins
         else:
-            end = aim.destinations(self.rules, boards, angle, ships)
+            end = aim.follow(self.rules, boards, angle, ships).end
             choice = jnp.where(end < BODIES, 1 + end, -1)
         sent = jnp.ceil(boards.ships[..., None] * jnp.array(self.shares))
         columns = [choice, abs(sent - ships[..., None]).argmin(axis=-1)][: len(self.spec.heads)]

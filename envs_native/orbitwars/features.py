@@ -13,12 +13,12 @@ import jax.numpy as jnp
 
 from rtsjax.env import Observation
 from rtsjax.runtime import ops, sparse
-from rtsjax.runtime.ops import barrier, fold, interleave, pick, running, take
+from rtsjax.runtime.ops import barrier, fold, interleave, pick, running
 from rtsjax.runtime.sparse import Every, Lanes
 
 from . import aim, flight, rules
 from .constants import BODIES, CENTRE, COMET_PATH, SEATS
-from .forecast import Forecast, forecast, owner_and_ships
+from .forecast import Forecast, Tally, forecast, owner_and_ships, tally
 from .rules import HORIZON, Board, Rules
 
 Features = dict[str, jax.Array]
@@ -29,7 +29,7 @@ class Survey(NamedTuple):
 
     future: Forecast
     routes: aim.Routes
-    reach: jax.Array  # int32 [1 + HORIZON, B, BODIES, SEATS]: garrisons that could be there by then
+    reach: Tally  # Garrisons that could be there by then
 
 
 GAME_AXES = Survey(1, 0, 1)  # type: ignore[arg-type]
@@ -38,12 +38,13 @@ GAME_AXES = Survey(1, 0, 1)  # type: ignore[arg-type]
 def survey(config: Rules, boards: Board, targets: int) -> Survey:
     routes, games = aim.routes(config, boards, targets), len(boards.step)
     game = jnp.arange(games, dtype=jnp.int32)[:, None, None]
-    cell = ((routes.turns * games + game) * BODIES + routes.target) * SEATS + boards.owner[:, None]
+    seat = game * SEATS + jnp.maximum(boards.owner, 0)[:, None]
+    cell = barrier((routes.turns * games * SEATS + seat) * BODIES + routes.target)
     sent = jnp.zeros((1 + HORIZON) * games * SEATS * BODIES, jnp.int32)
-    cell = barrier(jnp.where(routes.clear, cell, sent.size))
-    sent = sent.at[cell].add(boards.ships[:, None], wrap_negative_indices=False)
-    reach = running(sent.reshape(1 + HORIZON, -1)).reshape(-1, games, BODIES, SEATS)
-    return Survey(forecast(boards), routes, reach)
+    ships = barrier(routes.clear * boards.ships[:, None])
+    sent = sent.at[cell].add(ships, mode="promise_in_bounds", wrap_negative_indices=False)
+    reach = running(sent.reshape(1 + HORIZON, -1)).reshape(-1, games, SEATS, BODIES)
+    return Survey(forecast(boards), routes, tally(reach))
 
 
 def observe(config: Rules, boards: Board, view: Survey) -> Observation:
@@ -101,12 +102,9 @@ def _edge(ours: jax.Array, theirs: jax.Array) -> jax.Array:
 
 
 def sides(amounts: jax.Array, seat: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """Split amounts [..., SEATS] into the part that is `seat`'s and the rest."""
-    parts = jnp.moveaxis(amounts, -1, 0)
-    seats = jnp.expand_dims(jnp.arange(SEATS), range(1, amounts.ndim))
-    own = fold(jnp.add, lambda part, whose: jnp.where(seat == whose, part, 0), parts, seats)
-    rest = fold(jnp.add, lambda part, whose: jnp.where(seat == whose, 0, part), parts, seats)
-    return barrier((own, rest))
+    """Split amounts [SEATS, BODIES] into the part that is `seat`'s and the rest."""
+    own = sum(jnp.where(seat == other, part, 0) for other, part in enumerate(amounts))
+    return jnp.asarray(own), sum(amounts) - own
 
 
 def life(config: Rules, board: Board) -> jax.Array:
@@ -130,7 +128,7 @@ def _bodies(config: Rules, board: Board, view: Survey) -> Features:
 
     spare = fold(jnp.minimum, while_held, future.holdings)
     falls = fold(jnp.minimum, when_lost, future.holdings, jnp.arange(1 + HORIZON)[:, None])
-    friends, foes = sides(future.coming[0], owner)
+    friends, foes = sides(future.coming.by_seat[0, :, :BODIES], owner)
     features = {
         "neutral": owner < 0,
         "comet": flight.is_comet(),
@@ -154,7 +152,7 @@ def _bodies(config: Rules, board: Board, view: Survey) -> Features:
         "all_spare": spare >= ships,
     }
     for k in (4, 8, 14):
-        support, threat = sides(view.reach[k], owner)
+        support, threat = sides(view.reach.by_seat[k], owner)
         features[f"threat_{k}"] = _size(threat)
         features[f"support_{k}"] = _size(support)
         features[f"safety_{k}"] = _edge(held[k] * future.ships[k], threat)
@@ -231,23 +229,22 @@ class Landing(NamedTuple):
 
 
 def landing(boards: Board, view: Survey, lanes: Lanes, routes: aim.Routes) -> Landing:
-    target, turns = routes.target, routes.turns
-    seat, games = lanes.read(boards.owner), len(boards.step)
+    games, turns = len(boards.step), routes.turns
+    seat = jnp.maximum(lanes.read(boards.owner), 0)
 
-    def cell(when: jax.Array) -> jax.Array:
-        return (when * games + lanes.row) * BODIES + target
+    def at(table: jax.Array, when: jax.Array) -> jax.Array:
+        return pick(table, (when * games + lanes.row) * BODIES + routes.target)
 
-    def by_side(table: jax.Array, when: jax.Array) -> tuple[jax.Array, jax.Array]:
-        return sides(take(table.reshape(-1, SEATS), cell(when)), seat)
+    def by_side(table: Tally, when: jax.Array) -> tuple[jax.Array, jax.Array]:
+        line = (when * games + lanes.row) * SEATS + seat
+        own = pick(table.by_seat, line * table.by_seat.shape[-1] + routes.target)
+        return own, at(table.total, when) - own
 
-    held = pick(view.future.holdings, cell(turns))
-    return barrier(
-        Landing(
-            *owner_and_ships(held),
-            *by_side(view.future.coming, turns),
-            *by_side(view.reach, turns - 1),
-            counter=by_side(view.reach, jnp.minimum(turns + 5, HORIZON))[1],
-        )
+    return Landing(
+        *owner_and_ships(at(view.future.holdings, turns)),
+        *by_side(view.future.coming, turns),
+        *by_side(view.reach, turns - 1),
+        counter=by_side(view.reach, jnp.minimum(turns + 5, HORIZON))[1],
     )
 
 

@@ -1,6 +1,6 @@
 """Geometry: where bodies will be, and how a fleet's flight ends. The sun is the origin."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from rtsjax.runtime.ops import barrier, pick
+from rtsjax.runtime.sparse import Lanes
 
 from .constants import BODIES, CENTRE, LAUNCH_GAP, PLANETS, SUN_RADIUS
 
@@ -17,7 +18,6 @@ WINDOW = 24  # Turns of a flight that are worked out at a time.
 SUN, EDGE, FLYING = BODIES, BODIES + 1, BODIES + 2
 ENDS = FLYING + 1
 ALL, COMETS = slice(None), slice(PLANETS, None)
-BEFORE, AFTER = slice(-1), slice(1, None)  # The start and the end of each turn.
 
 Point = tuple[jax.Array, jax.Array]
 
@@ -51,31 +51,31 @@ class Flight(NamedTuple):
 
 
 class Window(NamedTuple):
-    """The sky of the `WINDOW` turns from `step`, in few arrays, as each fleet takes a copy."""
+    """Some of a game's bodies, now and after each of the next `WINDOW` turns."""
 
     step: jax.Array
-    bodies: jax.Array  # float [4, BODIES]: the sky's x, y, radius and orbits
-    motion: jax.Array  # float [5, 1 + WINDOW]: `_motion`, and 1 while the comets are there
-
-    def positions(self, turns: slice, bodies: Any = ALL) -> tuple[jax.Array, jax.Array]:
-        """x and y, [turns, bodies], counting turns from `step`."""
-        x, y, _, orbits = self.bodies[:, bodies]
-        return _place(x, y, orbits > 0, is_comet()[bodies], self.motion[:4, turns])
-
-    def absence(self, turns: slice, bodies: Any = ALL) -> jax.Array:
-        """0 while a body is there, and else a huge number. XLA vectorises a mask less well."""
-        comets = barrier(is_comet()[bodies] * 1e9) * (1 - self.motion[4, turns, None])
-        return jnp.where(self.radius[bodies] > 0, 0, 1e9) + comets
-
-    @property
-    def radius(self) -> jax.Array:
-        return self.bodies[2]
+    x: jax.Array  # float [1 + WINDOW, bodies]
+    y: jax.Array
+    absence: jax.Array  # 0 while a body is there, and else huge. XLA vectorises a mask less well.
+    radius: jax.Array  # float [bodies]
 
 
-def window(sky: Sky, step: jax.Array) -> Window:
+class _Sweep(NamedTuple):
+    """The same turn by turn, [WINDOW, bodies]. Each is read once, so that no fleet copies it."""
+
+    step: jax.Array
+    start: Point
+    end: Point
+    limit: jax.Array  # The squared radius, or -1 where no fleet can land.
+
+
+def window(sky: Sky, step: jax.Array, bodies: slice = ALL) -> Window:
     steps = step + jnp.arange(1 + WINDOW, dtype=jnp.int32)
-    motion = jnp.stack([*_motion(sky, steps), present(sky, steps)[:, -1]])
-    return barrier(Window(step, jnp.stack([sky.x, sky.y, sky.radius, sky.orbits]), motion))
+    gone, comet, padding = barrier(
+        [1e9 * flag for flag in (~present(sky, steps)[:, -1:], is_comet(), sky.radius <= 0)]
+    )
+    absence = gone * comet[bodies] + padding[bodies]
+    return Window(step, *positions(sky, steps, bodies), absence, sky.radius[bodies])
 
 
 def is_comet() -> jax.Array:
@@ -88,25 +88,17 @@ def present(sky: Sky, steps: jax.Array) -> jax.Array:
     return (sky.radius > 0) & (~is_comet() | ((age >= 0) & (age < sky.comet_length)))
 
 
-def positions(sky: Sky, steps: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """x and y, [..., BODIES], at the given steps. A comet rests at the end of its path."""
-    return _place(sky.x, sky.y, sky.orbits, is_comet(), _motion(sky, steps))
-
-
-def _motion(sky: Sky, steps: jax.Array) -> tuple[jax.Array, ...]:
-    """The complex numbers that multiply an orbiting planet's place, and a comet's."""
+def positions(sky: Sky, steps: jax.Array, bodies: slice = ALL) -> Point:
+    """x and y, [..., bodies], at the given steps. A comet rests at the end of its path."""
     angle = sky.spin * jnp.maximum(steps - 1, 0)  # Nothing moves in the first turn.
     age = jnp.clip(steps - sky.comet_start, 0, jnp.maximum(sky.comet_length - 1, 0))
-    comet = pick(sky.comet_path, 2 * age), pick(sky.comet_path, 2 * age + 1)
-    return barrier((jnp.cos(angle), jnp.sin(angle), *comet))
-
-
-def _place(
-    x: jax.Array, y: jax.Array, orbits: jax.Array, comet: jax.Array, motion: Iterable[jax.Array]
-) -> tuple[jax.Array, jax.Array]:
-    cos, sin, comet_x, comet_y = (part[..., None] for part in motion)
-    real = jnp.where(comet, comet_x, jnp.where(orbits, cos, 1))
-    imaginary = jnp.where(comet, comet_y, jnp.where(orbits, sin, 0))
+    # A body's place at the start is multiplied by a complex number.
+    real, imaginary = (pick(sky.comet_path, 2 * age + part)[..., None] for part in (0, 1))
+    if bodies != COMETS:
+        cos, sin = (part[..., None] for part in barrier((jnp.cos(angle), jnp.sin(angle))))
+        real = jnp.where(is_comet(), real, jnp.where(sky.orbits, cos, 1))
+        imaginary = jnp.where(is_comet(), imaginary, jnp.where(sky.orbits, sin, 0))
+    x, y = sky.x[bodies], sky.y[bodies]
     return x * real - y * imaginary, x * imaginary + y * real
 
 
@@ -115,78 +107,95 @@ def speed(ships: jax.Array, top: float) -> jax.Array:
     return jnp.minimum(1 + (top - 1) * size * jnp.sqrt(size), top)
 
 
-def depart(sky: Window, body: jax.Array, angle: jax.Array, pace: jax.Array) -> Course:
-    """The course of one fleet that leaves `body`."""
-    x, y = (part[0, 0] for part in sky.positions(slice(1), body[None]))
-    cos, sin, height = jnp.cos(angle), jnp.sin(angle), sky.radius[body] + LAUNCH_GAP
-    return barrier(Course(x + cos * height, y + sin * height, cos * pace, sin * pace))
-
-
-def passes(start: Point, end: Point, radius: Any, within: Callable = jnp.less_equal) -> jax.Array:
-    """Whether a segment comes within `radius` of the origin. XLA would not fuse a division."""
-    (x0, y0), (x1, y1), limit = start, end, radius * radius
+def passes(start: Point, end: Point, limit: Any, within: Callable = jnp.less_equal) -> jax.Array:
+    """Whether a segment's squared distance from the origin comes within `limit`."""
+    (x0, y0), (x1, y1) = start, end
     dx, dy = x1 - x0, y1 - y0
     length, along, across = dx * dx + dy * dy, -(x0 * dx + y0 * dy), x0 * dy - y0 * dx
+    # XLA would not fuse a division.
     between = (along > 0) & (along < length) & within(across * across, limit * length)
     return between | within(x0 * x0 + y0 * y0, limit) | within(x1 * x1 + y1 * y1, limit)
 
 
 def burns(start: Point, end: Point) -> jax.Array:
-    return passes(start, end, SUN_RADIUS, jnp.less)
+    return passes(start, end, SUN_RADIUS**2, jnp.less)
 
 
-def fly(sky: Window, body: jax.Array, angle: jax.Array, pace: jax.Array) -> Flight:
-    """One fleet that leaves `body` now."""
-    course = depart(sky, body, angle, pace)
-    return Flight(course, *fate(sky, course, sky.step))
+class Airspace:
+    """Follows fleets through the windows of a batch of games. Each fleet has a lane."""
+
+    def __init__(self, windows: Window) -> None:
+        x, y = barrier((windows.x, windows.y))
+        self.windows = windows._replace(x=x, y=y)
+        # Kaggle takes a body left of the board for one that has not been placed yet.
+        solid = x >= windows.absence - CENTRE
+        self._limit = barrier(jnp.where(solid, windows.radius[:, None] ** 2, -1))
+
+    def start(self, lanes: Lanes, body: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
+        """Each `body`'s x and y, and the height above its centre at which a fleet starts."""
+        cell = lanes.row * BODIES + body
+        first = lanes.row * (1 + WINDOW) * BODIES + body
+        x, y = pick(self.windows.x, first), pick(self.windows.y, first)
+        return x, y, pick(self.windows.radius, cell) + LAUNCH_GAP
+
+    def launch(self, lanes: Lanes, body: jax.Array, angle: jax.Array, pace: jax.Array) -> Flight:
+        """Fleets that leave `body` now."""
+        (x, y, height), cos, sin = self.start(lanes, body), jnp.cos(angle), jnp.sin(angle)
+        course = barrier(Course(x + cos * height, y + sin * height, cos * pace, sin * pace))
+        return Flight(course, *self.fate(lanes, course, self.windows.step[lanes.row]))
+
+    def fate(self, lanes: Lanes, course: Course, born: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """How each flight ends and in which turn, or FLYING and the last turn looked at.
+
+        Within a turn, the first body in list order counts, then the edge, then the sun.
+        """
+        loss = lanes.map(_loss, self.windows.step, course, born)
+        return self._ending(lanes, jnp.minimum(self._landing(lanes, course, born), loss))
+
+    def revised(
+        self, lanes: Lanes, course: Course, born: jax.Array, end: jax.Array, until: jax.Array
+    ) -> tuple[jax.Array, jax.Array]:
+        """Likewise, from a fate that was worked out without the bodies of these windows."""
+        known = ((until - self.windows.step[lanes.row]) * ENDS + end).astype(jnp.float32)
+        return self._ending(lanes, jnp.minimum(self._landing(lanes, course, born), known))
+
+    def _landing(self, lanes: Lanes, course: Course, born: jax.Array) -> jax.Array:
+        step, x, y = self.windows[:3]
+        sweep = _Sweep(step, (x[:, :-1], y[:, :-1]), (x[:, 1:], y[:, 1:]), self._limit[:, :-1])
+        return lanes.map(_landing, sweep, course, born)
+
+    def _ending(self, lanes: Lanes, order: jax.Array) -> tuple[jax.Array, jax.Array]:
+        order = order.astype(jnp.int32)
+        return order % ENDS, self.windows.step[lanes.row] + order // ENDS
 
 
-def fate(sky: Window, course: Course, born: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """Follow one fleet through the window.
-
-    Returns how its flight ends and in which turn, or FLYING and the last turn looked at.
-    Within a turn, the first body in list order counts, then the edge, then the sun.
-    """
-    start, end = barrier(_path(sky, course, born, 1))
-    inside = (abs(end[0]) <= CENTRE) & (abs(end[1]) <= CENTRE)
-    lost = _first(jnp.where(inside, SUN, EDGE), burns(start, end) | ~inside)
-    return _ending(sky, jnp.minimum(_landing(sky, course, born, ALL), lost))
-
-
-def fate_with_comets(
-    sky: Window, course: Course, born: jax.Array, end: jax.Array, until: jax.Array
-) -> tuple[jax.Array, jax.Array]:
-    """Revise a fate that was worked out before the comets appeared."""
-    known = ((until - sky.step) * ENDS + end).astype(jnp.float32)
-    return _ending(sky, jnp.minimum(_landing(sky, course, born, COMETS), known))
-
-
-def _path(sky: Window, course: Course, born: jax.Array, copies: int) -> tuple[Point, Point]:
+def _path(step: jax.Array, course: Course, born: jax.Array, copies: int) -> tuple[Point, Point]:
     """Where a fleet starts and ends each turn, [WINDOW, copies]."""
 
     def point(age: jax.Array) -> Point:
         return course.x + age * course.vx, course.y + age * course.vy
 
-    ages = sky.step - born + lax.broadcasted_iota(jnp.int32, (WINDOW, copies), 0)
+    turns = lax.broadcasted_iota(course.x.dtype, (WINDOW, copies), 0)
+    ages = (step - born).astype(turns.dtype) + turns
     return point(ages), point(ages + 1)
 
 
-def _landing(sky: Window, course: Course, born: jax.Array, bodies: slice) -> jax.Array:
-    body_x, body_y = barrier(sky.positions(ALL, bodies))
-    start, end = _path(sky, course, born, body_x.shape[1])  # A broadcast one would be stored.
-    start = start[0] - body_x[BEFORE], start[1] - body_y[BEFORE]
-    end = end[0] - body_x[AFTER], end[1] - body_y[AFTER]
-    # Kaggle takes a body left of the board for one that has not been placed yet.
-    solid = body_x[BEFORE] >= sky.absence(BEFORE, bodies) - CENTRE
-    return _first(jnp.arange(BODIES)[bodies], solid & passes(start, end, sky.radius[bodies]))
+def _landing(sweep: _Sweep, course: Course, born: jax.Array) -> jax.Array:
+    """The sweep's bodies are the last of all."""
+    bodies = sweep.limit.shape[1]
+    (x0, y0), (x1, y1) = _path(sweep.step, course, born, bodies)  # Broadcast, it would be stored.
+    start = x0 - sweep.start[0], y0 - sweep.start[1]
+    end = x1 - sweep.end[0], y1 - sweep.end[1]
+    return _first(jnp.arange(BODIES - bodies, BODIES), passes(start, end, sweep.limit))
+
+
+def _loss(step: jax.Array, course: Course, born: jax.Array) -> jax.Array:
+    start, end = _path(step, course, born, 1)
+    inside = (abs(end[0]) <= CENTRE) & (abs(end[1]) <= CENTRE)
+    return _first(jnp.where(inside, SUN, EDGE), burns(start, end) | ~inside)
 
 
 def _first(end: jax.Array, happens: jax.Array) -> jax.Array:
     """One number orders events [WINDOW, ...] by turn and then by end. XLA reduces floats fastest."""
     order = ENDS * jnp.arange(WINDOW, dtype=jnp.float32)[:, None] + end.astype(jnp.float32)
     return jnp.where(happens, order, ENDS * WINDOW - 1).min()
-
-
-def _ending(sky: Window, order: jax.Array) -> tuple[jax.Array, jax.Array]:
-    turn, end = jnp.divmod(order.astype(jnp.int32), ENDS)
-    return end, sky.step + turn

@@ -1,11 +1,12 @@
 """What the next turns bring if nobody launches again. Row k of an array is k turns from now."""
 
+from functools import reduce
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 
-from rtsjax.runtime.ops import barrier, look_up, running, short_scan
+from rtsjax.runtime.ops import barrier, running, short_scan, take
 
 from . import rules
 from .constants import BODIES, SEATS
@@ -13,9 +14,20 @@ from .flight import FLYING, WINDOW
 from .rules import HORIZON, Board
 
 
+class Tally(NamedTuple):
+    """Ships at each body, turn by turn."""
+
+    by_seat: jax.Array  # int32 [1 + HORIZON, B, SEATS, BODIES or more]
+    total: jax.Array  # int32 [1 + HORIZON, B, BODIES]
+
+
+def tally(by_seat: jax.Array) -> Tally:
+    return Tally(by_seat, barrier(reduce(jnp.add, jnp.unstack(by_seat[..., :BODIES], axis=2))))
+
+
 class Forecast(NamedTuple):
     holdings: jax.Array  # int32 [1 + HORIZON, B, BODIES]: see `holding`
-    coming: jax.Array  # int32 [1 + HORIZON, B, BODIES, SEATS]: ships that land after then
+    coming: Tally  # Ships that land after then
 
     @property
     def owner(self) -> jax.Array:
@@ -38,16 +50,16 @@ def owner_and_ships(holding: jax.Array) -> tuple[jax.Array, jax.Array]:
 def forecast(boards: Board) -> Forecast:
     """A comet is forecast as if it stayed; `flight.present` tells when it has gone."""
     turns = boards.step + jnp.arange(HORIZON, dtype=jnp.int32)[:, None]
-    calendars = boards.arrivals.reshape(-1, FLYING * SEATS)
+    calendars = boards.arrivals.reshape(-1, SEATS * FLYING)
     first = WINDOW * jnp.arange(len(boards.step), dtype=jnp.int32)
-    pages = barrier(look_up(calendars, first + turns % WINDOW)[..., : BODIES * SEATS])
+    pages = take(calendars, first + turns % WINDOW)
     coming = running(jnp.pad(pages, [(0, 1), (0, 0), (0, 0)]), -1)
-    pages, coming = (part.reshape(len(part), -1, BODIES, SEATS) for part in (pages, coming))
+    pages, coming = (part.reshape(*part.shape[:2], SEATS, FLYING) for part in (pages, coming))
 
     def turn(now: jax.Array, landing: jax.Array) -> jax.Array:
         return holding(
             *rules.fight(*owner_and_ships(now), boards.production, *owner_and_ships(landing))
         )
 
-    landings = barrier(holding(*rules.clash(pages)))
-    return Forecast(short_scan(turn, holding(boards.owner, boards.ships), landings), coming)
+    landings = barrier(holding(*rules.clash(pages[..., :BODIES])))
+    return Forecast(short_scan(turn, holding(boards.owner, boards.ships), landings), tally(coming))

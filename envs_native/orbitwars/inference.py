@@ -33,7 +33,7 @@ class Choice(NamedTuple):
 def rebuild(positions: Position, chunk: int | None = None) -> Board:
     """A batch of boards, whose calendars are booked as the rules would have booked them."""
     boards = jax.vmap(_board)(positions)
-    return rules.settle(boards, rules.windows(boards), boards.fleets.until >= 0, chunk)
+    return rules.settle(boards, flight.Airspace(rules.windows(boards)), boards.fleets.until >= 0, chunk)
 
 
 def _board(position: Position) -> Board:

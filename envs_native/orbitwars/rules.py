@@ -19,7 +19,7 @@ from rtsjax.runtime.sparse import Lanes
 
 from . import flight
 from .constants import BODIES, COMET_PATH, COMET_STEPS, SEATS
-from .flight import FLYING, WINDOW, Course, Flight, Sky, Window
+from .flight import FLYING, WINDOW, Airspace, Course, Flight, Sky, Window
 from .maps import QUARTERS, Comets, Map
 
 HORIZON = 20  # The calendar is complete for this many turns ahead.
@@ -55,7 +55,7 @@ class Board(NamedTuple):
     production: jax.Array  # int32 [BODIES]
     fleets: Fleets
     flying: jax.Array  # int32 [SEATS]: ships in flight
-    arrivals: jax.Array  # int32 [WINDOW, FLYING, SEATS]: ships by turn % WINDOW, end and owner
+    arrivals: jax.Array  # int32 [WINDOW, SEATS, FLYING]: ships by turn % WINDOW, owner and end
 
 
 class Orders(NamedTuple):
@@ -97,7 +97,7 @@ def start(level: Map, players: jax.Array, capacity: int) -> Board:
         production=jnp.pad(level.production, (0, 4), constant_values=1),
         fleets=no_fleets(capacity),
         flying=jnp.zeros(SEATS, jnp.int32),
-        arrivals=jnp.zeros((WINDOW, FLYING, SEATS), jnp.int32),
+        arrivals=jnp.zeros((WINDOW, SEATS, FLYING), jnp.int32),
     )
 
 
@@ -115,20 +115,20 @@ def step(
     passes those flights, [B, BODIES], and then no fleet needs another search.
     """
     boards, spawned = jax.vmap(_spawn)(boards, comets)
-    skies, now = windows(boards), boards.step[:, None]
     if aimed is None:
-        fleets = boards.fleets
+        airspace, fleets, now = Airspace(windows(boards)), boards.fleets, boards.step[:, None]
         unsure = (fleets.end == FLYING) & (fleets.until < now + HORIZON)
-        boards = settle(boards, skies, (fleets.until >= now) & (unsure | spawned[:, None]))
-    boards, row, overflow = _launch(rules, boards, skies, orders, aimed)
-    if aimed is not None:
-        boards = _meet_comets(boards, skies, (boards.fleets.until >= now) & spawned[:, None])
+        boards = settle(boards, airspace, (fleets.until >= now) & (unsure | spawned[:, None]))
+        boards, row, overflow = _launch(boards, orders, partial(_follow, rules, airspace), lanes=16)
+    else:
+        boards, row, overflow = _launch(boards, orders, partial(_recall, aimed), lanes=96)
+        boards = _meet_comets(boards, spawned)
     boards, captures, lost = jax.vmap(_advance)(boards)
     return boards, Events(row, overflow, captures, lost[:, 0], lost[:, 1])
 
 
-def windows(boards: Board) -> Window:
-    return jax.vmap(flight.window)(boards.sky, boards.step)
+def windows(boards: Board, bodies: slice = flight.ALL) -> Window:
+    return jax.vmap(partial(flight.window, bodies=bodies))(boards.sky, boards.step)
 
 
 def _spawn(board: Board, comets: Comets) -> tuple[Board, jax.Array]:
@@ -152,8 +152,19 @@ def _legal(board: Board, orders: Orders) -> jax.Array:
     return lax.scan(withdraw, board.ships, owned * orders.ships)[1]
 
 
+def _follow(
+    rules: Rules, airspace: Airspace, lanes: Lanes, angle: jax.Array, ships: jax.Array
+) -> Flight:
+    pace = flight.speed(ships, rules.ship_speed)
+    return airspace.launch(lanes, lanes.column % BODIES, angle, pace)
+
+
+def _recall(flights: Flight, lanes: Lanes, angle: jax.Array, ships: jax.Array) -> Flight:
+    return jax.tree.map(lanes.read, flights)
+
+
 def _launch(
-    rules: Rules, boards: Board, skies: Window, orders: Orders, aimed: Flight | None
+    boards: Board, orders: Orders, fly: Callable[..., Flight], lanes: int
 ) -> tuple[Board, jax.Array, jax.Array]:
     legal, (games, capacity) = jax.vmap(_legal)(boards, orders), boards.fleets.until.shape
     free = sparse.pack(boards.fleets.until < boards.step[:, None])
@@ -161,11 +172,7 @@ def _launch(
     def send(carry: tuple[Any, ...], lanes: Lanes) -> tuple[Any, ...]:
         fleets, arrivals, rows = carry
         owner, angle, ships = (lanes.read(part.reshape(games, -1)) for part in orders)
-        if aimed is None:
-            pace = flight.speed(ships, rules.ship_speed)
-            course, end, until = lanes.map(flight.fly, skies, lanes.column % BODIES, angle, pace)
-        else:
-            course, end, until = jax.tree.map(lanes.read, aimed)
+        course, end, until = fly(lanes, angle, ships)
         new = Fleets(course, owner, ships, boards.step[lanes.row], end, until)
         row = sparse.nth_true(free, lanes.row, lanes.rank)
         leaves = lanes.live & (row < capacity)
@@ -179,7 +186,7 @@ def _launch(
 
     wanted = legal.reshape(games, -1)
     carry = boards.fleets, boards.arrivals, jnp.full(wanted.shape, -1, jnp.int32)
-    fleets, arrivals, rows = sparse.for_each(wanted, send, carry, int(__import__("os").environ.get("RL", 16)) if aimed is None else 96)
+    fleets, arrivals, rows = sparse.for_each(wanted, send, carry, lanes)
     rows = rows.reshape(legal.shape)
     sent = jnp.where(rows >= 0, orders.ships, 0).sum(axis=1, dtype=jnp.int32)
     boards = boards._replace(
@@ -191,45 +198,45 @@ def _launch(
     return boards, rows, (legal & (rows < 0)).sum(axis=(1, 2), dtype=jnp.int32)
 
 
-def settle(boards: Board, skies: Window, which: jax.Array, lanes: int | None = None) -> Board:
+def settle(boards: Board, airspace: Airspace, which: jax.Array, lanes: int | None = None) -> Board:
     """Work out the fate of the fleets in `which` [B, capacity] again."""
 
-    def search(sky: Window, course: Course, born: jax.Array, *_: jax.Array) -> tuple:
-        return flight.fate(sky, course, born)
+    def search(lanes: Lanes, course: Course, born: jax.Array, *_: jax.Array) -> tuple:
+        return airspace.fate(lanes, course, born)
 
-    rebook = partial(_rebook, search, boards.fleets, skies)
-    carry = boards.fleets.end, boards.fleets.until, boards.arrivals
-    return _with_fates(boards, *sparse.for_some(which, rebook, carry, lanes or max(16, len(which) // 2)))
-
-
-def _meet_comets(boards: Board, skies: Window, which: jax.Array) -> Board:
-    rebook = partial(_rebook, flight.fate_with_comets, boards.fleets, skies)
-    carry = boards.fleets.end, boards.fleets.until, boards.arrivals
-    return _with_fates(boards, *sparse.for_each(which, rebook, carry))
+    loop = partial(sparse.for_some, which, lanes=lanes or max(16, len(which) // 2))
+    return _rebook(boards, search, loop)
 
 
-def _with_fates(boards: Board, end: jax.Array, until: jax.Array, arrivals: jax.Array) -> Board:
-    return boards._replace(fleets=boards.fleets._replace(end=end, until=until), arrivals=arrivals)
+def _meet_comets(boards: Board, spawned: jax.Array) -> Board:
+    """New comets may stop the fleets in flight sooner."""
+    which = (boards.fleets.until >= boards.step[:, None]) & spawned[:, None]
+    comets = Airspace(windows(boards, flight.COMETS))
+    return _rebook(boards, comets.revised, partial(sparse.for_each, which))
 
 
-def _rebook(
-    search: Callable[..., tuple], fleets: Fleets, skies: Window, carry: tuple, lanes: Lanes
-) -> tuple:
-    """Give some fleets the fate that `search` finds, and move them in the calendar."""
-    ends, untils, arrivals = carry
-    course, owner, ships, born = jax.tree.map(lanes.read, fleets[:4])
-    before = lanes.read(ends), lanes.read(untils)
-    end, until = lanes.map(search, skies, course, born, *before)
-    game = jnp.where(lanes.live, lanes.row, len(arrivals))
-    arrivals = _book(arrivals, game, owner, *before, -ships)
-    arrivals = _book(arrivals, game, owner, end, until, ships)
-    return lanes.write(ends, end.astype(ends.dtype)), lanes.write(untils, until), arrivals
+def _rebook(boards: Board, search: Callable[..., tuple], loop: Callable[..., tuple]) -> Board:
+    """Give the fleets of a `loop` the fate that `search` finds, and move them in the calendar."""
+    fleets = boards.fleets
+
+    def move(carry: tuple[jax.Array, ...], lanes: Lanes) -> tuple[jax.Array, ...]:
+        ends, untils, arrivals = carry
+        course, owner, ships, born = jax.tree.map(lanes.read, fleets[:4])
+        before = lanes.read(ends), lanes.read(untils)
+        end, until = search(lanes, course, born, *before)
+        game = jnp.where(lanes.live, lanes.row, len(arrivals))
+        arrivals = _book(arrivals, game, owner, *before, -ships)
+        arrivals = _book(arrivals, game, owner, end, until, ships)
+        return lanes.write(ends, end.astype(ends.dtype)), lanes.write(untils, until), arrivals
+
+    end, until, arrivals = loop(move, (fleets.end, fleets.until, boards.arrivals))
+    return boards._replace(fleets=fleets._replace(end=end, until=until), arrivals=arrivals)
 
 
 def _book(arrivals: jax.Array, *fleets: jax.Array) -> jax.Array:
     """A fleet that is still FLYING, or in a game past the last, books nothing."""
     game, owner, end, until, ships = fleets
-    cell = ((game * WINDOW + until % WINDOW) * FLYING + end) * SEATS + owner
+    cell = ((game * WINDOW + until % WINDOW) * SEATS + owner) * FLYING + end
     cell = jnp.where(end < FLYING, cell, arrivals.size)
     booked = arrivals.ravel().at[cell].add(ships, wrap_negative_indices=False)
     return booked.reshape(arrivals.shape)
@@ -238,7 +245,7 @@ def _book(arrivals: jax.Array, *fleets: jax.Array) -> jax.Array:
 def _advance(board: Board) -> tuple[Board, jax.Array, jax.Array]:
     # Read before it is cleared, or the whole calendar would be copied.
     page, arrivals = ops.apart((board.arrivals[board.step % WINDOW], board.arrivals))
-    owner, ships = fight(board.owner, board.ships, board.production, *clash(page[:BODIES]))
+    owner, ships = fight(board.owner, board.ships, board.production, *clash(page[:, :BODIES]))
     stays = flight.present(board.sky, board.step + 1)  # An expiring comet takes all with it.
     captures = (stays & (owner != board.owner)).sum(dtype=jnp.int32)
     sky = board.sky._replace(  # Kaggle's observation keeps no trace of past comets, nor does ours.
@@ -251,15 +258,15 @@ def _advance(board: Board) -> tuple[Board, jax.Array, jax.Array]:
         sky=sky,
         owner=jnp.where(stays, owner, -1),
         ships=jnp.where(stays, ships, 0),
-        flying=board.flying - page.sum(axis=0, dtype=jnp.int32),
+        flying=board.flying - page.sum(axis=1, dtype=jnp.int32),
         arrivals=arrivals.at[board.step % WINDOW].add(-page),
     )
-    return board, captures, page[BODIES:].sum(axis=1, dtype=jnp.int32)
+    return board, captures, page[:, BODIES:].sum(axis=0, dtype=jnp.int32)
 
 
 def clash(arriving: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """Who is left when fleets [..., SEATS] meet at a body: the largest, less the second."""
-    first, *others = jnp.unstack(arriving, axis=-1)
+    """Who is left when fleets [..., SEATS, BODIES] meet at a body: the largest, less the second."""
+    first, *others = jnp.unstack(arriving, axis=-2)
     second = winner = jnp.zeros_like(first)
     for seat, ships in enumerate(others, 1):
         winner = jnp.where(ships > first, seat, winner)

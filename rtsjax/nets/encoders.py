@@ -57,7 +57,7 @@ class Layer(nn.Module):
 
     @nn.nowrap
     def norm(self, x: jax.Array, name: str) -> jax.Array:
-        return nn.RMSNorm(dtype=self.dtype, name=name)(x)
+        return nn.RMSNorm(dtype=self.dtype, name=name)(x.reshape(-1, x.shape[-1])).reshape(x.shape)
 
     @nn.nowrap
     def mlp(self, x: jax.Array, name: str) -> jax.Array:

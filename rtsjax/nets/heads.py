@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from rtsjax.env import Head, Observation
-from rtsjax.runtime.ops import apart, barrier, gradient_barrier, take, weigh
+from rtsjax.runtime.ops import add_to_each, apart, barrier, take, weigh
 
 from .categorical import one_hot
 from .encoders import Layer, affine, relu
@@ -56,7 +56,7 @@ class Pointer(Layer):
         kernel, bias = self.weights(_pairs(view).shape[-1], width, "pair")
         query = self.dense(context, width, "query") + bias
         pairs = apart(affine(_pairs(view), kernel)) + take(keys, targets.candidates)
-        hidden = barrier(relu(gradient_barrier(pairs + query[..., None, :, :])))
+        hidden = barrier(relu(add_to_each(pairs, query)))
         kernel, bias = self.weights(width, 1, "score", QUIET)
         scores = weigh(hidden, kernel[:, 0]) + bias
         scores += sum(hint * view.pairs[..., i] for i, hint in enumerate(self.head.hints) if hint)

@@ -76,12 +76,21 @@ def barrier(arrays: Arrays) -> Arrays:
 
 
 @jax.custom_vjp
-def gradient_barrier(array: jax.Array) -> jax.Array:
-    """The same for an array's gradient."""
-    return array
+def add_to_each(tables: jax.Array, shared: jax.Array) -> jax.Array:
+    """Add `shared` [..., rows, width] to each of `tables` [..., count, rows, width]."""
+    return tables + shared[..., None, :, :]
 
 
-gradient_barrier.defvjp(lambda array: (array, None), lambda _, gradient: (barrier(gradient),))
+def _add_to_each_gradient(_: None, gradient: jax.Array) -> tuple[jax.Array, jax.Array]:
+    if accelerated():
+        return gradient, gradient.sum(axis=-3)
+    gradient = barrier(gradient)  # A CPU takes this sum several times faster as a product.
+    *batch, count, rows, width = gradient.shape
+    total = jnp.ones(count, gradient.dtype) @ gradient.reshape(*batch, count, -1)
+    return gradient, total.reshape(*batch, rows, width)
+
+
+add_to_each.defvjp(lambda *inputs: (add_to_each(*inputs), None), _add_to_each_gradient)
 
 
 def in_rows(array: jax.Array) -> jax.Array:
@@ -175,7 +184,7 @@ def running(rows: jax.Array, direction: int = 1) -> jax.Array:
     if accelerated():  # One kernel, which reads the rows from its cache.
         reached = jnp.tri(len(rows), dtype=bool)[::direction, ::direction]
         return (jnp.expand_dims(reached, range(2, rows.ndim + 1)) * rows).sum(1, dtype=rows.dtype)
-    return jnp.stack(barrier([*itertools.accumulate([*rows][::direction])])[::direction])
+    return jnp.stack(barrier([*itertools.accumulate(jnp.unstack(rows)[::direction])])[::direction])
 
 
 def fold(operation: jnp.ufunc, make: Callable[..., jax.Array], *tables: jax.Array) -> jax.Array:
@@ -201,12 +210,12 @@ def smallest(keys: jax.Array, count: int) -> jax.Array:
         return in_rows(lax.sort(keys, is_stable=False)[:, :count].T)
     columns = barrier(barrier(keys).T)
 
-    def next_key(previous: jax.Array, _: None) -> tuple[jax.Array, jax.Array]:
+    def next_key(previous: jax.Array, _: jax.Array) -> jax.Array:
         # Without a sign, the gap to a key that is already taken is huge.
         gap = fold(jnp.minimum, lambda key: (key - previous - 1).astype(jnp.uint32), columns)
-        return (previous + 1 + gap.astype(jnp.int32),) * 2
+        return previous + 1 + gap.astype(jnp.int32)
 
-    return lax.scan(next_key, jnp.zeros(len(keys), jnp.int32), length=count)[1]
+    return short_scan(next_key, barrier(jnp.zeros(len(keys), jnp.int32)), jnp.arange(count))[1:]
 
 
 def weigh(rows: jax.Array, weights: jax.Array) -> jax.Array:
