@@ -82,7 +82,7 @@ def relu(x: jax.Array) -> jax.Array:
     return jnp.maximum(x, 0)
 
 
-relu.defjvps(lambda change, result, _: jnp.where(result > 0, change, 0))
+relu.defjvps(lambda change, result, _: jnp.where(result == 0, 0, change))  # XLA would turn `>` back.
 
 
 def draw(deviations: Callable[[], Tree], seed: int) -> Tree:
