@@ -12,5 +12,6 @@
 #SBATCH --time=24:00:00
 #SBATCH --signal=TERM@300
 
-# One task for each GPU. SIGTERM, five minutes before the limit, makes them save and stop.
+# One task for each GPU; --gpus-per-task=1 does as well as --gpus-per-node.
+# SIGTERM, five minutes before the limit, makes them save and stop.
 exec srun --cpus-per-task="$SLURM_CPUS_PER_TASK" .venv/bin/python -m rtsjax.train "$@"

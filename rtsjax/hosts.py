@@ -7,7 +7,7 @@ import socket
 import subprocess
 import sys
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -20,6 +20,7 @@ from jax.sharding import Mesh
 
 from . import devices
 from .errors import UserError, check
+from .runtime import ops
 
 Value = TypeVar("Value")
 
@@ -111,16 +112,36 @@ def _initialize(config: Distributed) -> None:
         config.coordinator,
         config.processes,
         config.rank,
+        local_device_ids=None if config.coordinator else task_gpus(os.environ),
         cluster_detection_method="deactivate" if config.coordinator else "slurm",
         coordinator_bind_address=config.coordinator,
         initialization_timeout=config.timeout,
         heartbeat_timeout_seconds=config.heartbeat,
         shutdown_timeout_seconds=60,
     )
-    if jax.default_backend() == "cpu":
+    if not ops.accelerated():
         # Only process 0 would find its programs in the cache, and under jax 0.12 a loaded
         # program deadlocks in its collectives with a newly compiled one.
         jax.config.update("jax_enable_compilation_cache", False)
+
+
+def task_gpus(variables: Mapping[str, str]) -> list[int] | None:
+    """A Slurm task's GPUs, by their places among those that it sees. None leaves it to JAX.
+
+    JAX takes the one at SLURM_LOCALID, which a task that sees only its own GPU does not have.
+    """
+    if variables.get("JAX_LOCAL_DEVICE_IDS"):
+        return None
+    per_task = variables.get("SLURM_GPUS_PER_TASK", "")  # As in 2, or a100:2.
+    share = sum(map(int, re.findall(r"(?:^|[:,])(\d+)(?=,|$)", per_task))) or 1
+    listed = variables.get("CUDA_VISIBLE_DEVICES") or variables.get("ROCR_VISIBLE_DEVICES")
+    if not (listed or per_task):
+        return None
+    visible = len(listed.split(",")) if listed else share
+    if visible <= share:
+        return list(range(visible))
+    first = int(variables["SLURM_LOCALID"]) * share  # The tasks of a node all see its GPUs.
+    return list(range(first, first + share))
 
 
 def _take_leave() -> None:

@@ -16,7 +16,7 @@ from toy_runs import STEPS, figures
 
 import rtsjax
 from benchmarks.soak import workers
-from rtsjax import train
+from rtsjax import hosts, train
 from rtsjax.store.metrics import read_metrics
 
 pytestmark = pytest.mark.usefixtures("toy_configs", "traced_once")
@@ -167,6 +167,44 @@ def test_an_engine_that_fails_in_one_saves_and_stops_both(tmp_path):
             assert status == 2
             assert "Killed" in shown.rpartition("error: ")[2]
     assert (run / "checkpoints" / str(read_metrics(run)[-1]["update"])).is_dir()
+
+
+@pytest.mark.parametrize(
+    ("variables", "gpus"),
+    [
+        ("SLURM_GPUS_PER_TASK=1 CUDA_VISIBLE_DEVICES=3", [0]),
+        ("SLURM_GPUS_PER_TASK=1", [0]),
+        ("SLURM_GPUS_PER_TASK=a100:2 CUDA_VISIBLE_DEVICES=2,3", [0, 1]),
+        ("CUDA_VISIBLE_DEVICES=GPU-1f2e", [0]),  # --gpu-bind=single:1
+        ("ROCR_VISIBLE_DEVICES=1", [0]),
+        ("CUDA_VISIBLE_DEVICES=0,1,2,3", [1]),  # --gpus-per-node=4
+        ("SLURM_GPUS_PER_TASK=2 CUDA_VISIBLE_DEVICES=0,1,2,3", [2, 3]),  # --gpu-bind=none
+        ("CUDA_VISIBLE_DEVICES=0 JAX_LOCAL_DEVICE_IDS=2", None),
+        ("", None),
+    ],
+)
+def test_the_second_task_of_a_node_takes_gpus_that_it_sees(variables, gpus):
+    given = dict(each.split("=") for each in variables.split())
+    assert hosts.task_gpus(given | {"SLURM_LOCALID": "1"}) == gpus
+
+
+SHOW_GPUS = """
+import jax
+from rtsjax import hosts
+
+with hosts.joined(hosts.Distributed()):
+    print("JAX may use GPUs", [jax.config.values["jax_cuda_visible_devices"]])
+"""
+
+
+def test_with_one_gpu_per_task_jax_is_given_that_gpu(monkeypatch):
+    monkeypatch.setenv("SLURM_GPUS_PER_TASK", "1")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
+    monkeypatch.setenv("JAX_PLATFORMS", "cpu")
+    with pair([], slurm=True, program=("-c", SHOW_GPUS)) as children:
+        for status, shown in map(ending, children):
+            assert status == 0
+            assert "JAX may use GPUs ['0']" in shown
 
 
 def test_a_port_in_use_and_a_process_that_never_comes_are_named(tmp_path, capsys):
