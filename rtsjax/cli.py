@@ -3,12 +3,14 @@
 import dataclasses
 import gc
 import logging
+import os
 import re
 import shlex
 import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -19,6 +21,7 @@ OUT_OF_MEMORY = (
     "Out of memory. Use a smaller model or, in training, "
     "fewer algo.games or a larger algo.accumulation."
 )
+PREALLOCATE = "XLA_PYTHON_CLIENT_PREALLOCATE"
 
 
 def run(command: Callable[[list[str]], int | None], usage: str, arguments: Sequence[str]) -> int:
@@ -52,6 +55,43 @@ def run(command: Callable[[list[str]], int | None], usage: str, arguments: Seque
     finally:
         log.removeHandler(handler)
         log.propagate = True
+
+
+def start_jax_sparingly() -> None:
+    """Let JAX take a GPU's memory as it needs it, so that a training run can share the card.
+
+    It has no effect once JAX has been used, or if the user has made the choice.
+    """
+    import jax
+
+    if PREALLOCATE in os.environ:
+        return
+    os.environ[PREALLOCATE] = "false"
+    try:
+        jax.devices()  # The back ends read it as they start.
+    finally:
+        del os.environ[PREALLOCATE]
+
+
+@contextmanager
+def on_cpu() -> Iterator[None]:
+    """Compute on the CPU, in this thread and in those that it starts, until the block is left."""
+    import jax
+
+    start_jax_sparingly()
+    try:
+        cpu = jax.local_devices(backend="cpu")[0]
+    except RuntimeError:
+        raise UserError("This has to run on the CPU. Add cpu to JAX_PLATFORMS.") from None
+    # A new thread does not inherit the context. It sees the setting of the whole process.
+    with ThreadPoolExecutor(1) as thread:
+        usual = thread.submit(getattr, jax.config, "jax_default_device").result()
+    jax.config.update("jax_default_device", cpu)
+    try:
+        with jax.default_device(cpu):
+            yield
+    finally:
+        jax.config.update("jax_default_device", usual)
 
 
 def print_config(configure: Callable[[list[str]], tuple[Any, Any]], arguments: list[str]) -> int:

@@ -7,7 +7,7 @@
                       (a .py file, a folder with main.py, or a .tar.gz)
     games=N           in all
     players=N         seats per game; with two agents, the second fills all but one
-    seed=N            the same seed gives the same result
+    seed=N            on the CPU, the same seed gives the same result
     temperature=T     how policies sample, 1 by default; 0 is greedy
     out=FILE.json     the results
     replays=DIR       one file per game
@@ -15,6 +15,7 @@
     goals.only=[BUILD] goals.file=FILE     strategy goals for the policies; by default, none
     env.KEY=VALUE     by default, the settings of the first policy
 
+Games are played on the device found, or with replays= or an agent file, on the CPU.
 See docs/evaluation.md.
 """
 
@@ -64,6 +65,7 @@ def _evaluate(arguments: list[str]) -> None:
 
     from .config import build, env_name, parse, take_group
     from .goals import Goals
+    from .runtime import ops
     from .store.outputs import drafting, new_files
     from .tools import tools_of
 
@@ -77,8 +79,12 @@ def _evaluate(arguments: list[str]) -> None:
 
     from .arena import schedule, tournament  # After the config, whose mistakes should not wait.
 
-    jax.config.update("jax_platforms", "cpu")
-    with ExitStack() as stack, jax.enable_x64(True):
+    cli.start_jax_sparingly()
+    with ExitStack() as stack:
+        # A replay, and what an agent file is shown, must be what the game's own engine computes.
+        if config.replays or any(map(tournament.is_agent_file, config.agents)):
+            stack.enter_context(cli.on_cpu())
+        stack.enter_context(jax.enable_x64(not ops.accelerated()))
         env, agents = tournament.gather(config.env, overrides, config.agents)
         env = env.seating(2 if config.players is None else config.players)
         stack.enter_context(env)

@@ -109,15 +109,12 @@ def _submit(config: Export, path: Path) -> dict[str, object]:
 
 
 def _export(arguments: list[str]) -> None:
-    import jax
-
     from .config import build, parse
     from .store.outputs import drafting
 
     config = build(Export, parse(arguments))
-    jax.config.update("jax_platforms", "cpu")
     out = Path(config.out).expanduser()
-    with drafting(out, "out") as draft:
+    with cli.on_cpu(), drafting(out, "out") as draft:
         kaggle = config.format == "kaggle"
         agreements = _submit(config, draft) if kaggle else {config.run: _write(config, draft)}
     size = sum(file.stat().st_size for file in (out, *out.rglob("*")) if file.is_file())

@@ -68,6 +68,7 @@ def _play(arguments: list[str]) -> None:
     env_name(values)
     overrides = take_group(values, "env")
     config = build(Play, values)
+    cli.start_jax_sparingly()
     env = make_env(config.env, overrides)
     if not isinstance(tools := env.tools(), LiveTools):
         raise UserError(f"env={config.env} has no live play. docs/live.md names those that do.")

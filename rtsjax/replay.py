@@ -18,6 +18,7 @@ import sys
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -54,8 +55,11 @@ def _replay(arguments: list[str]) -> int:
     if not paths:
         raise UserError(f"Name the replay files or folders to {command}. See --help.")
     if command == "verify":
-        return _verify(paths, build(Verify, parse(keys)))
-    return _view(paths, build(View, parse(keys)))
+        work = partial(_verify, paths, build(Verify, parse(keys)))
+    else:
+        work = partial(_view, paths, build(View, parse(keys)))
+    with cli.on_cpu():  # Where the rules round as the game's own engine does.
+        return work()
 
 
 def _verify(paths: list[Path], config: Verify) -> int:

@@ -6,11 +6,10 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from rtsjax import devices
 from rtsjax.env import Observation, Tree
 from rtsjax.policy import Policy
 
-from .match import Arena, Weights
+from .match import Arena, Weights, local_mesh
 from .schedule import fixtures
 
 GAMES = 4
@@ -48,10 +47,8 @@ def own_positions(policy: Policy) -> list[Observation]:
         seen.append(observation._replace(acts=observation.acts & running[:, None, None]))
 
     schedule = fixtures(2, min(env.spec.player_counts), GAMES, seed=0)
-    arena, sides = (
-        Arena(env, devices.mesh(1, GAMES), GAMES),
-        [Weights(policy.network, policy.params)],
-    )
+    arena = Arena(env, local_mesh(1), GAMES)
+    sides = [Weights(policy.network, policy.params)]
     with env:
         env.check()
         arena.play(sides * 2, schedule, play_out=0, watch=watch)

@@ -25,6 +25,7 @@ from rtsjax.env import (
 )
 from rtsjax.errors import EngineError
 from rtsjax.nets.network import Network
+from rtsjax.runtime import ops
 
 ATTEMPTS = 10
 
@@ -73,6 +74,13 @@ class _Table(NamedTuple):
     steps: jax.Array
     places: jax.Array
     lost: jax.Array  # To a fault of the engine.
+
+
+def local_mesh(games: int) -> Mesh:
+    """As many local devices as share `games` evenly. `jax.default_device` may ask for CPUs."""
+    found = jax.local_devices(backend=None if ops.accelerated() else "cpu")
+    count = max(count for count in range(1, len(found) + 1) if games % count == 0)
+    return Mesh(np.array(found[:count]), (devices.AXIS,))
 
 
 class Arena:
@@ -166,24 +174,28 @@ class Arena:
                 params, seats = self._place(agent.params, SHARED), self._place(seating == index)
                 policies.append((self._actor(agent.network), params, seats))
                 memories.append(self._place(agent.network.blank_memory(table.observation)))
-        while not np.all(table.over):
+        running = ~np.asarray(table.over)
+        while running.any():
             if watch:
-                watch(table.observation, ~np.asarray(table.over))
+                watch(table.observation, running)
             action = idle
             for number, (act, params, seats) in enumerate(policies):
                 action, memories[number] = act(
                     params, np.float32(temperature), table, seats, action, memories[number]
                 )
-            if show:  # Copies, since the step reuses the table's memory.
-                seen, over = jax.tree.map(np.array, (table.observation, table.over))
+            if show:  # A copy, since the step reuses the table's memory.
+                seen = jax.tree.map(np.array, table.observation)
             table, outcome, moves, meant = self._step(table, action, settings)
-            history.append(jax.device_get((outcome.stats, moves if record else None)))
+            kept = outcome.stats, moves if record else None
+            kept, over = jax.device_get((kept, table.over))  # One wait for the device.
+            history.append(kept)
             if show:
                 step = jax.device_get((seen, action if meant is None else meant, outcome))
-                for game in np.flatnonzero(~over).tolist():
+                for game in np.flatnonzero(running).tolist():
                     view, chosen, judged = jax.tree.map(lambda x, k=game: x[k].copy(), step)
                     made = count_moves(view, chosen)
                     show(game, Shown(view, chosen, judged, made, 0 * made))
+            running = ~over
 
         self.env.check()
         stats, moves = jax.tree.map(lambda *steps: np.stack(steps, axis=1), *history)

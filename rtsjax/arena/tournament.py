@@ -8,20 +8,21 @@ from typing import Any
 
 import jax
 
-from rtsjax import devices
 from rtsjax.config import make_env
 from rtsjax.env import Env
 from rtsjax.errors import UserError
 from rtsjax.goals import Goals, read
 from rtsjax.policy import Policy, load
 from rtsjax.pursuit import pursuing
+from rtsjax.runtime import ops
 from rtsjax.store.catalog import PRETRAINED
 from rtsjax.tools import kaggle_tools, tools_of
 
 from . import ratings
-from .match import Agent, Arena, Fixture, Result, Weights
+from .match import Agent, Arena, Fixture, Result, Weights, local_mesh
 
 BATCH = 16  # Games at a time. A batch lasts as long as its longest game.
+ACCELERATOR_BATCH = 128  # There a step of many games takes little longer than a step of few.
 
 
 def gather(
@@ -47,7 +48,7 @@ def find(name: str, env: Env, key: str = "agents") -> Policy | Path | str:
     if name in env.bot_names():
         return name
     path = Path(name).expanduser()
-    if path.is_file() or (path / "main.py").is_file():
+    if is_agent_file(name):
         kaggle_tools(env, f"The agent file {name}")
         return path
     if not name or not (path.exists() or name.startswith(PRETRAINED)):
@@ -56,6 +57,18 @@ def find(name: str, env: Env, key: str = "agents") -> Policy | Path | str:
             f"({', '.join(env.bot_names())})."
         )
     return load(name)
+
+
+def is_agent_file(name: str) -> bool:
+    path = Path(name).expanduser()
+    return path.is_file() or (path / "main.py").is_file()
+
+
+def batch_size(env: Env, games: int) -> int:
+    """How many to play at a time. An accelerator is no reason to start more of a game's engines."""
+    if ops.accelerated() and not hasattr(env, "engines"):
+        return env.at_once(min(games, ACCELERATOR_BATCH))
+    return env.at_once(BATCH)
 
 
 def play(
@@ -89,8 +102,8 @@ def play(
             yield from zip(outside, results, strict=True)
     if not inside:
         return
-    size = env.at_once(BATCH)
-    arena = Arena(pursued, devices.mesh(None, size), size)
+    size = batch_size(env, len(inside))
+    arena = Arena(pursued, local_mesh(size), size)
     seated: Any = agents  # The files among them have no seat in these games.
     for first in range(0, len(inside), size):
         numbers = inside[first : first + size]
