@@ -80,7 +80,8 @@ class LeagueTrainer(Trainer):
         """The first bank is for the learners' own architecture. Seeds may need further ones."""
         cast, others = super().recruit()
         self.borrowed[START] = self._policy(self.initial)
-        kinds = {_kind(self.network, self.initial): 0}
+        own = self.network.clone(occupancy=None)  # A group has too few games to gain by packing.
+        kinds = {_kind(own, self.initial): 0}
         self._blanks, self._bank_of = [self.initial], {}
         for name, path in self._seeds.items():
             seed = self.borrowed[name] = prior.borrow(self.config, name, path, self.spec)
