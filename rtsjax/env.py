@@ -101,6 +101,7 @@ class Occupancy(NamedTuple):
 
     entities: float
     slots: float
+    most: int | None = None  # No view ever has more entities present. Attention skips the rest.
 
 
 @dataclass(frozen=True)

@@ -62,11 +62,12 @@ def _first_touch(
     track: _Track, x: jax.Array, y: jax.Array, height: jax.Array, pace: jax.Array
 ) -> jax.Array:
     """The first turn by whose end a fleet from (x, y) can have reached the tracked body."""
-    turns, start = jnp.int32(NEVER), height + track.radius
-    for k in range(HORIZON, 0, -1):
-        inside = (track.x[k] - x) ** 2 + (track.y[k] - y) ** 2 <= (start + pace * k) ** 2
-        turns = jnp.where(inside, k, turns)
-    return turns
+    start, later = height + track.radius, slice(1, 1 + HORIZON)
+
+    def touches(turn: jax.Array, target_x: jax.Array, target_y: jax.Array) -> jax.Array:
+        return (target_x - x) ** 2 + (target_y - y) ** 2 <= (start + pace * (turn + 1)) ** 2
+
+    return 1 + ops.first_true(touches, track.x[later], track.y[later])
 
 
 def sources(boards: Board) -> jax.Array:

@@ -167,7 +167,7 @@ class OrbitWars(Env):
         return int(__import__("os").environ.get("BLOCK", 32))
 
     def occupancy(self) -> Occupancy:
-        return Occupancy(entities=0.67, slots=0.5)
+        return Occupancy(entities=0.62, slots=0.49, most=maps.MOST_PLANETS + 4)
 
     def moves(self, state: State) -> Orders:
         return state.orders

@@ -1,12 +1,11 @@
 """What the next turns bring if nobody launches again. Row k of an array is k turns from now."""
 
-from functools import reduce
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 
-from rtsjax.runtime.ops import barrier, running, short_scan, take
+from rtsjax.runtime.ops import apart, barrier, fold, running, short_scan, take
 
 from . import rules
 from .constants import BODIES, SEATS
@@ -22,7 +21,9 @@ class Tally(NamedTuple):
 
 
 def tally(by_seat: jax.Array) -> Tally:
-    return Tally(by_seat, barrier(reduce(jnp.add, jnp.unstack(by_seat[..., :BODIES], axis=2))))
+    by_seat = apart(by_seat)
+    total = fold(jnp.add, lambda ships: ships, jnp.moveaxis(by_seat[..., :BODIES], 2, 0))
+    return Tally(by_seat, barrier(total))
 
 
 class Forecast(NamedTuple):

@@ -10,7 +10,7 @@ from rtsjax.devices import AXIS
 from rtsjax.env import Tree
 from rtsjax.nets import weights
 from rtsjax.nets.network import Network
-from rtsjax.nets.packing import Packed, in_passes, room_for
+from rtsjax.nets.packing import Packed, in_passes, numbers, room_for
 from rtsjax.runtime.ops import blocks
 
 from . import losses
@@ -40,8 +40,7 @@ def improve(
     cells, rate = deal(algo, network.recurrent, keys), scheduled(algo.learning_rate, progress)
     counts = jax.vmap(jax.vmap(losses.count))(batch)
 
-    views = batch.observation.first
-    numbers = jnp.arange(views.size, dtype=jnp.int32).reshape(views.shape)
+    views = numbers(batch.observation.first.shape)
     room = network.occupancy and room_for(network.occupancy, _take(batch.observation, cells[0, 0]))
 
     @jax.jit  # Traced once, for its shapes and for the loops.
@@ -50,9 +49,7 @@ def improve(
     ) -> tuple[Tree, Metrics]:
         steps, layout = _take(batch, cells), None
         if room:
-            chosen = _take(numbers, cells)
-            included = jnp.broadcast_to(sequences[:, None], chosen.shape)
-            layout = Packed(batch.observation, chosen, included, room)
+            layout = Packed(batch.observation, _take(views, cells), sequences[:, None], room)
             steps = steps._replace(valid=steps.valid & sequences[:, None])
 
         def loss(params: Tree) -> tuple[jax.Array, Metrics]:

@@ -15,7 +15,7 @@ from rtsjax.env import Tree
 COEFFICIENTS = 3.4445, -4.7750, 2.0315  # Of the Newton-Schulz iteration.
 ITERATIONS = 5
 RMS = 0.2  # With updates of AdamW's size, one learning rate serves the matrices and the vectors.
-GRAIN = 32  # Matrices are padded with zeros to multiples of this, which changes no result.
+GRAIN = 64  # Sides are padded with zeros to multiples of at most this, which changes no result.
 
 
 def muon(weight_decay: float) -> optax.GradientTransformation:
@@ -28,9 +28,10 @@ def muon(weight_decay: float) -> optax.GradientTransformation:
         leaves, layout = jax.tree.flatten(updates)
         weights = jax.tree.leaves(params)
         stacks = defaultdict(list)
-        for index, leaf in enumerate(leaves):
-            if leaf.ndim == 2:
-                stacks[tuple(sorted(side + -side % GRAIN for side in leaf.shape))].append(index)
+        matrices = {index: leaf.shape for index, leaf in enumerate(leaves) if leaf.ndim == 2}
+        grain = min(max(map(min, matrices.values()), default=1), GRAIN)
+        for index, shape in matrices.items():
+            stacks[tuple(sorted(side + -side % grain for side in shape))].append(index)
         for shape, members in stacks.items():
             directions = _together([leaves[index] for index in members], shape)
             for index, direction in zip(members, directions, strict=True):

@@ -30,7 +30,8 @@ def optimizer(algo: Algo, rate: jax.Array | float = 0.0) -> optax.GradientTransf
         "adamw": optax.adamw(1.0, weight_decay=algo.weight_decay, mask=_matrices),
         "muon": muon(algo.weight_decay),
     }[algo.optimizer]
-    chain = optax.chain(optax.clip_by_global_norm(algo.max_grad_norm), inner, optax.scale(rate))
+    clip = optax.flatten(optax.clip_by_global_norm(algo.max_grad_norm))  # One sum, not many.
+    chain = optax.chain(clip, inner, optax.scale(rate))
     # Adam ignores shapes, and compiles much faster over one vector.
     return optax.flatten(chain) if algo.optimizer == "adam" else chain
 

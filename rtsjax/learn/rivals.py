@@ -53,9 +53,10 @@ class Bank(NamedTuple):
     rivals: jax.Array  # int32 [K]: who is in each place, or SELF for nobody
     params: Tree  # A tuple with each place's weights, so that the host can replace one alone.
 
-    def stacked(self) -> "Bank":
+    def stacked(self, network: Network) -> "Bank":
         """With weights [K, ...], as `act` reads them."""
-        return self._replace(params=jax.tree.map(lambda *leaves: jnp.stack(leaves), *self.params))
+        stacks = jax.tree.map(lambda *leaves: jnp.stack(leaves), *self.params)
+        return self._replace(params=jax.vmap(network.ready)(stacks))
 
 
 class Groups(NamedTuple):

@@ -154,13 +154,14 @@ def play(
     teaching = players.last_best if others.teacher is None else others.teacher
     if algo.last_best.opponent_share:
         banks = (Bank(jnp.zeros(1, jnp.int32), (players.last_best,)),)
-    banks = tuple(bank.stacked() for bank in banks)
+    banks = tuple(bank.stacked(own) for bank, own in zip(banks, cast.rivals, strict=True))
+    params, teaching = network.ready(players.params), cast.teacher and cast.teacher.ready(teaching)
 
     def step(games: Games, inputs: tuple[jax.Array, ...]) -> tuple[Games, Step]:
         own_keys, rival_keys, env_keys, level_keys, numbers = inputs
         seen, lineup, teacher, teacher_memory = games.observation, games.lineup, None, None
         settings = settings_for(spec, algo, lesson, cast.bots, lineup, levels, level_keys, numbers)
-        decision = network.act(players.params, seen, own_keys, memory=games.memory)
+        decision = network.act(params, seen, own_keys, memory=games.memory)
         if cast.teacher:
             teacher = cast.teacher.score(teaching, seen, decision.action, games.teacher_memory)
             teacher, teacher_memory = teacher._replace(memory=None, parts=None), teacher.memory

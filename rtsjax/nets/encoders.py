@@ -1,8 +1,7 @@
 """Encoders turn one view's entities and seats into embeddings of the model's width."""
 
 from collections.abc import Callable
-from contextlib import suppress
-from functools import partial
+from typing import NamedTuple
 
 import flax.linen as nn
 import jax
@@ -10,8 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from rtsjax.env import Observation, Tree
-from rtsjax.runtime.ops import barrier
+from rtsjax.runtime.ops import apart, barrier
 
+from . import attention
 from .config import Model
 from .packing import Layout, ownership
 
@@ -29,6 +29,27 @@ class Weights(nn.Module):
         return kernel, self.param("bias", nn.initializers.zeros, self.shape[1:], jnp.float32)
 
 
+class Scale(nn.Module):
+    """An RMS norm's gain."""
+
+    width: int
+
+    @nn.compact
+    def __call__(self) -> jax.Array:
+        return self.param("scale", nn.initializers.ones, (self.width,), jnp.float32)
+
+
+class Normed(NamedTuple):
+    """The output of an RMS norm, whose gain the next layer multiplies into its matrix."""
+
+    unit: jax.Array
+    scale: jax.Array
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.unit.shape
+
+
 class Layer(nn.Module):
     """A module that computes in `dtype`, over float32 weights."""
 
@@ -43,7 +64,7 @@ class Layer(nn.Module):
         return kernel.astype(self.dtype), bias.astype(self.dtype)
 
     @nn.nowrap
-    def dense(self, x: jax.Array, width: int, name: str, scale: float = 1.0) -> jax.Array:
+    def dense(self, x: jax.Array | Normed, width: int, name: str, scale: float = 1.0) -> jax.Array:
         return affine(x, *self.weights(x.shape[-1], width, name, scale))
 
     @nn.nowrap
@@ -56,24 +77,36 @@ class Layer(nn.Module):
         return nn.Dense(self.model.width, False, self.dtype, kernel_init=zeros, name=name)(x)
 
     @nn.nowrap
-    def norm(self, x: jax.Array, name: str) -> jax.Array:
-        return nn.RMSNorm(dtype=self.dtype, name=name)(x.reshape(-1, x.shape[-1])).reshape(x.shape)
+    def normed(self, x: jax.Array, name: str) -> Normed:
+        return Normed(_unit_rms(x).astype(self.dtype), Scale(x.shape[-1], name=name)())
 
     @nn.nowrap
-    def mlp(self, x: jax.Array, name: str) -> jax.Array:
+    def norm(self, x: jax.Array, name: str) -> jax.Array:
+        unit, scale = self.normed(x, name)
+        return (unit * scale).astype(self.dtype)
+
+    @nn.nowrap
+    def mlp(self, x: jax.Array | Normed, name: str) -> jax.Array:
         width = round(self.model.width * self.model.expansion)
         hidden = self.dense(x, width, f"{name}_in")
         if self.model.activation == "swiglu":
             hidden = nn.silu(hidden) * self.dense(x, width, f"{name}_gate")
         else:
-            hidden = {"relu": relu, "gelu": nn.gelu}[self.model.activation](hidden)
+            hidden = {"relu": relu, "gelu": gelu}[self.model.activation](hidden)
         return self.dense(hidden, self.model.width, f"{name}_out", self.model.depth**-0.5)
 
 
-def affine(x: jax.Array, kernel: jax.Array, bias: jax.Array | float = 0) -> jax.Array:
+def affine(x: jax.Array | Normed, kernel: jax.Array, bias: jax.Array | float = 0) -> jax.Array:
+    if isinstance(x, Normed):
+        x, kernel = x.unit, (x.scale[:, None] * kernel).astype(kernel.dtype)
     # With more axes than two, XLA transposes the activations for the weights' gradient.
     rows = x.reshape(-1, x.shape[-1]).astype(kernel.dtype)
     return (rows @ kernel + bias).reshape(*x.shape[:-1], -1)
+
+
+def _unit_rms(x: jax.Array) -> jax.Array:
+    rows = x.reshape(-1, x.shape[-1]).astype(jnp.float32)
+    return (rows * jax.lax.rsqrt((rows * rows).mean(axis=-1, keepdims=True) + 1e-6)).reshape(x.shape)
 
 
 @jax.custom_jvp
@@ -83,6 +116,15 @@ def relu(x: jax.Array) -> jax.Array:
 
 
 relu.defjvps(lambda change, result, _: jnp.where(result == 0, 0, change))  # XLA would turn `>` back.
+
+
+@jax.custom_jvp
+def gelu(x: jax.Array) -> jax.Array:
+    """Its gradient shares no work with it, so that a GPU applies it as it writes the product."""
+    return nn.gelu(x)
+
+
+gelu.defjvps(lambda change, _, x: jax.jvp(nn.gelu, [apart(x)], [change])[1])
 
 
 def draw(deviations: Callable[[], Tree], seed: int) -> Tree:
@@ -111,7 +153,7 @@ class Pooled(Layer):
             entities += self.mlp(entities + layout.from_owners(seats), f"entities_{block}")
             own = jnp.concatenate([seats, share * layout.to_owners(entities)], axis=-1)
             context = jnp.concatenate([own, _mean_of_others(own, view.seated)], axis=-1)
-            seats += self.mlp(self.norm(context, f"norm_{block}"), f"seats_{block}")
+            seats += self.mlp(self.normed(context, f"norm_{block}"), f"seats_{block}")
         return entities, self.norm(seats, "norm")
 
 
@@ -127,46 +169,29 @@ class Transformer(Layer):
 
     @nn.compact
     def __call__(self, view: Observation, layout: Layout) -> tuple[jax.Array, jax.Array]:
-        width, owned = self.model.width, ownership(view, self.dtype)
+        width = self.model.width
         seats = self.dense(view.seats, width, "seats") + self.aside(view.goal, "goal")
-        entities = self.dense(view.entities, width, "entities") + owned @ seats
-        tokens = jnp.concatenate([entities, seats], axis=-2)
-        own_seat = jnp.eye(owned.shape[-1], dtype=self.dtype) * view.seated[..., None]
-        side = jnp.concatenate([owned, own_seat], axis=-2)
-        visible = jnp.concatenate([view.present, view.seated], axis=-1)
+        entities = self.dense(layout.features, width, "entities") + layout.from_owners(seats)
+        tokens = jnp.concatenate([entities.reshape(-1, width), seats.reshape(-1, width)])
+        within = attention.sequences(view, layout.placement, layout.most)
         kind = nn.remat(Block) if self.model.remat else Block
         for block in range(self.model.depth):
-            tokens = kind(self.model, self.dtype, name=f"block_{block}")(tokens, side, visible)
-        tokens = self.norm(tokens, "norm")
-        return layout.pack(tokens[..., : owned.shape[-2], :]), tokens[..., owned.shape[-2] :, :]
+            tokens = kind(self.model, self.dtype, name=f"block_{block}")(tokens, within)
+        own, seated = jnp.split(self.norm(tokens, "norm"), [entities.size // width])
+        return own.reshape(entities.shape), seated.reshape(seats.shape)
 
 
 class Block(Layer):
     @nn.compact
-    def __call__(self, tokens: jax.Array, side: jax.Array, visible: jax.Array) -> jax.Array:
-        heads, (count, width) = self.model.attention_heads, tokens.shape[-2:]
-        x = self.norm(tokens, "attention_norm")
-        query, key, value = (
-            self.dense(x, width, name).reshape(-1, count, heads, width // heads)
-            for name in ("query", "key", "value")
-        )
+    def __call__(self, tokens: jax.Array, within: attention.Sequences) -> jax.Array:
+        heads, width = self.model.attention_heads, tokens.shape[-1]
+        layers = [self.weights(width, width, name) for name in ("query", "key", "value")]
+        kernel, bias = (jnp.concatenate(parts, axis=-1) for parts in zip(*layers, strict=True))
+        inputs = affine(self.normed(tokens, "attention_norm"), kernel, bias)
         kinship = self.param("kinship", lambda _: jnp.linspace(-2, 2, heads, dtype=jnp.float32))
-        bias = kinship[:, None, None] * (side @ side.mT).reshape(-1, 1, count, count)
-        mask = visible.reshape(-1, 1, 1, count)
-        mixed = attend(query, key, value, bias.astype(self.dtype), mask)
-        scale = self.model.depth**-0.5
-        tokens += self.dense(mixed.reshape(tokens.shape), width, "attention_out", scale)
-        return tokens + self.mlp(self.norm(tokens, "mlp_norm"), "mlp")
-
-
-def attend(*inputs: jax.Array) -> jax.Array:
-    """cuDNN's fused kernel if it takes these shapes on this GPU, and otherwise what XLA makes."""
-    if jax.default_backend() == "gpu" and inputs[0].dtype == jnp.bfloat16:
-        fused = partial(jax.nn.dot_product_attention, implementation="cudnn")
-        with suppress(RuntimeError, ValueError):  # Some shapes are refused only for the gradient.
-            jax.eval_shape(lambda *inputs: jax.vjp(fused, *inputs)[0], *inputs)
-            return fused(*inputs)
-    return jax.nn.dot_product_attention(*inputs)
+        mixed = attention.self_attention(inputs, kinship, within)
+        tokens += self.dense(mixed, width, "attention_out", self.model.depth**-0.5)
+        return tokens + self.mlp(self.normed(tokens, "mlp_norm"), "mlp")
 
 
 ENCODERS = {"pooled": Pooled, "transformer": Transformer}

@@ -17,7 +17,7 @@ from .cores import CORES
 from .encoders import ENCODERS, Layer, draw, relu
 from .grids import Crop, ResNet
 from .heads import HEADS, QUIET, Targets
-from .packing import Layout, Packed, Padded, in_passes, room_for
+from .packing import Layout, Packed, Padded, in_passes, numbers, room_for
 from .weights import CRITIC, HEAD, fold
 
 
@@ -69,7 +69,7 @@ class Network(Layer):
         if sights:  # Every seat of the view gets them as further features.
             shared = [sight[..., None, :].repeat(view.seated.shape[-1], -2) for sight in sights]
             view = view._replace(seats=jnp.concatenate([view.seats, *shared], axis=-1))
-        layout = layout or Padded(view)
+        layout = layout or Padded(view, self.occupancy and self.occupancy.most)
         encoder = ENCODERS[self.model.encoder](self.model, self.dtype, name="encoder")
         entities, seats = encoder(view, layout)
         if self.recurrent:
@@ -190,6 +190,15 @@ class Network(Layer):
         return draw(deviations, seed)
 
     @nn.nowrap
+    def ready(self, params: Tree) -> Tree:
+        """Weights for many calls: folded, and with the layers' in the type that they compute in."""
+
+        def cast(path: Any, leaf: jax.Array) -> jax.Array:
+            return leaf.astype(self.dtype) if path[-1].key in ("kernel", "bias") else leaf
+
+        return jax.tree.map_with_path(cast, fold(params))
+
+    @nn.nowrap
     def act(
         self,
         params: Tree,
@@ -222,12 +231,10 @@ class Network(Layer):
         if self.occupancy is None or not ops.loops_are_free():
             return decide()
         room = room_for(self.occupancy, view)
-        numbers = np.arange(view.first.size, dtype=np.int32).reshape(view.first.shape)
 
         @jax.jit  # Traced once, for its shapes and for the loop.
         def some(games: jax.Array) -> Decision:
-            included = jnp.broadcast_to(games[:, None], numbers.shape)
-            return decide(layout=Packed(view, jnp.asarray(numbers), included, room))
+            return decide(layout=Packed(view, numbers(view.first.shape), games[:, None], room))
 
         shapes = some.eval_shape(view.first[:, 0])
         blank = jax.tree.map(lambda leaf: jnp.zeros(leaf.shape, leaf.dtype), shapes)

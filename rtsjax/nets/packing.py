@@ -1,57 +1,72 @@
 """How a batch's entities and slots are laid out for the network: as they come, or packed.
 
-Most of a padded view is often absent or idle. Packing puts the entities that exist into one table
+Much of a padded view is often absent or idle. Packing puts the entities that exist into one table
 for the whole batch, with those that act first, so that the layers pay only for its rows. The table
 has a fixed size. When a batch does not fit, `in_passes` takes it a few games at a time.
 """
 
 import math
-from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 
-from rtsjax.env import Observation, Occupancy, Tree
-from rtsjax.runtime.ops import pick, take
+from rtsjax.env import Observation, Occupancy
+from rtsjax.runtime.ops import barrier, look_up, pick, take
 
 Carry = TypeVar("Carry")
+# A small batch strays from the usual occupancy. Its table gets so much of a view to spare, times
+# the square root of the number of views.
+MARGIN = 0.35
 
 
-def ownership(view: Observation, dtype: str) -> jax.Array:
-    """[..., N, Q]: one-hot, and all zero for an entity that nobody owns."""
-    seats = jnp.arange(view.seated.shape[-1])
-    return (view.present[..., None] & (view.owner[..., None] == seats)).astype(dtype)
+class Placement(NamedTuple):
+    """Which row of a table belongs to which cell of a padded array. -1 stands for none."""
+
+    row: jax.Array  # int32, in the shape of the cells
+    cell: jax.Array  # int32 [rows]: counted through the flattened cells
+
+    def pack(self, cells: jax.Array) -> jax.Array:
+        flat = cells.reshape(self.row.size, *cells.shape[self.row.ndim :])
+        return _moved(flat, self.cell, self.row.ravel())
+
+    def unpack(self, rows: jax.Array) -> jax.Array:
+        """A cell without a row gets zeros."""
+        return _moved(rows, self.row.ravel(), self.cell).reshape(*self.row.shape, *rows.shape[1:])
 
 
 class Padded:
     """Entities [..., N, width] and slots [..., S], as the env gives them."""
 
-    def __init__(self, view: Observation) -> None:
+    def __init__(self, view: Observation, most: int | None = None) -> None:
+        self.most = most  # No view has more entities present.
+        views = numbers(view.first.shape)[..., None]
         self.features = view.entities
         self.slots = view  # What the heads read.
-        first = view.present.shape[-1] * _numbers(view.first.shape)
-        self.candidate_rows = first[..., None, None] + view.candidates
+        self.candidate_rows = view.present.shape[-1] * views[..., None] + view.candidates
+        self.placement = Placement(numbers(view.present.shape), numbers([view.present.size]))
+        self._seat = _seat_rows(view.present, view.owner, views, view.seated.shape[-1])
         self._view = view
 
     def from_owners(self, seats: jax.Array) -> jax.Array:
         """Give each entity its owner's row of `seats` [..., Q, width], or zeros."""
-        view = self._view
-        first = seats.shape[-2] * _numbers(view.first.shape)[..., None]
-        return _rows_or_zeros(seats, jnp.where(view.present & (view.owner >= 0), first + view.owner, view.seated.size))
+        return _rows_or_zeros(seats.reshape(-1, seats.shape[-1]), self._seat)
 
     def to_owners(self, entities: jax.Array) -> jax.Array:
         """Sum over each seat's entities."""
         return ownership(self._view, entities.dtype).mT @ entities
 
     def pack(self, entities: jax.Array) -> jax.Array:
+        """From [..., N, width]."""
         return entities
 
     def unpack(self, entities: jax.Array) -> jax.Array:
         return entities
 
     def pack_slots(self, values: jax.Array) -> jax.Array:
+        """From [..., S]."""
         return values
 
     def unpack_slots(self, values: jax.Array) -> jax.Array:
@@ -63,137 +78,150 @@ class Room(NamedTuple):
 
     entities: int
     slots: int
+    most: int | None  # As in `Occupancy`.
 
 
 class Packed:
-    """Entities [room.entities, width] and slots [room.slots], as if of one large view.
+    """The same for entities [room.entities, width] and slots [room.slots], of one large view.
 
-    It holds the views numbered `chosen`, of those in `source`, as far as they are `included`.
+    It holds the views numbered `chosen` among all of `source`, as far as they are `included`.
     """
 
     def __init__(
         self, source: Observation, chosen: jax.Array, included: jax.Array, room: Room
     ) -> None:
-        axes = source.first.ndim
-        source = jax.tree.map(lambda leaf: leaf.reshape(source.first.size, *leaf.shape[axes:]), source)
-        self._views, chosen, included = chosen.shape, chosen.ravel(), included.reshape(-1, 1)
+        views, axes = source.first.size, source.first.ndim
+        source = jax.tree.map(lambda leaf: leaf.reshape(views, *leaf.shape[axes:]), source)
         entities, slots = source.present.shape[-1], source.acts.shape[-1]
-        acts = jnp.pad(source.acts[chosen] & included, ((0, 0), (0, entities - slots)))
-        others = source.present[chosen] & included & ~acts
-        self._row, entry = _rows(acts, others, room.entities)
-        self._filled = entry < acts.size
-        self._view, self._column = jnp.divmod(jnp.where(self._filled, entry, 0), entities)
-        self._acts = jnp.arange(room.slots) < acts.sum()
-        self._slot_row = jnp.where(acts, self._row, room.slots)[:, :slots]
+        self._seats = (*chosen.shape, source.seated.shape[-1])
+        self._slot_count = slots
+        self.most = room.most
 
-        cell = chosen[self._view] * entities + self._column
-        self.features = take(source.entities.reshape(source.present.size, -1), cell)
-        owner, self._seats = pick(source.owner, cell), source.seated.shape[-1]
-        nobody = len(chosen) * self._seats
-        self._seat = jnp.where(self._filled & (owner >= 0), self._view * self._seats + owner, nobody)
+        acts = jnp.pad(source.acts, ((0, 0), (0, entities - slots)))[chosen] & included[..., None]
+        present = source.present[chosen] & included[..., None]
+        self.placement = _place(acts, present & ~acts, room.entities)
+        row, cell = self.placement
+        view, column = jnp.divmod(jnp.maximum(cell, 0), entities)
+        origin = pick(chosen, view) * entities + column
+        self.features = take(source.entities.reshape(views * entities, -1), origin)
+        self._seat = _seat_rows(cell >= 0, pick(source.owner, origin), view, self._seats[-1])
 
-        views = chosen[self._view[: room.slots]]
-        pairs = source.pairs.reshape(source.candidates.size, source.pairs.shape[-1])
+        acting = jnp.arange(room.slots) < acts.sum()
+        self._view, self._slot = view[: room.slots], jnp.minimum(column[: room.slots], slots - 1)
+        slot_cells = jnp.where(acting, self._view * slots + self._slot, -1)
+        self._slots = Placement(jnp.where(acts, row, -1)[..., :slots], slot_cells)
+        origin = pick(chosen, self._view)
+        pair_cells = self._cells(source.candidates, origin)
         self.slots = source._replace(
-            acts=self._acts,
-            candidates=self._by_slot(source.candidates, views),
-            pairs=take(pairs, self._slot_cells(source.candidates, views)),
-            masks={name: self._by_slot(mask, views) for name, mask in source.masks.items()},
+            acts=acting,
+            candidates=pick(source.candidates, pair_cells),
+            pairs=take(source.pairs.reshape(source.candidates.size, source.pairs.shape[-1]), pair_cells),
+            masks={name: pick(mask, self._cells(mask, origin)) for name, mask in source.masks.items()},
         )
-        cells = self._view[: room.slots] * entities + self.slots.candidates
-        self.candidate_rows = jnp.minimum(pick(self._row, cells), room.entities - 1)
+        self.candidate_rows = jnp.maximum(pick(row, self._view * entities + self.slots.candidates), 0)
 
     def from_owners(self, seats: jax.Array) -> jax.Array:
-        return _rows_or_zeros(seats, self._seat)
+        return _rows_or_zeros(seats.reshape(-1, seats.shape[-1]), self._seat)
 
     def to_owners(self, entities: jax.Array) -> jax.Array:
-        seats = math.prod(self._views) * self._seats
-        sums = jax.ops.segment_sum(entities.astype(jnp.float32), self._seat, seats)
-        return sums.astype(entities.dtype).reshape(*self._views, self._seats, -1)
+        sums = jax.ops.segment_sum(entities.astype(jnp.float32), self._seat, math.prod(self._seats))
+        return sums.astype(entities.dtype).reshape(*self._seats, -1)
 
     def pack(self, entities: jax.Array) -> jax.Array:
-        cell = self._view * self._row.shape[-1] + self._column
-        return take(entities.reshape(self._row.size, -1), cell)
+        return self.placement.pack(entities)
 
     def unpack(self, entities: jax.Array) -> jax.Array:
-        rows = _rows_or_zeros(entities, self._row)
-        return rows.reshape(*self._views, *rows.shape[1:])
+        return self.placement.unpack(entities)
 
     def pack_slots(self, values: jax.Array) -> jax.Array:
-        """From [*views, ..., S] to [..., room.slots]."""
-        values = values.reshape(len(self._row), *values.shape[len(self._views) :])
-        return self._by_slot(values, self._view[: len(self._acts)])
+        values = lax.collapse(values, 0, len(self._seats) - 1)
+        return pick(values, self._cells(values, self._view))
 
     def unpack_slots(self, values: jax.Array) -> jax.Array:
-        """And back, with zeros in the slots that do not act."""
-        rows = take(jnp.pad(values.T, [(0, 1)] + [(0, 0)] * (values.ndim - 1)), self._slot_row)
-        rows = jnp.moveaxis(rows, 1, -1)
-        return rows.reshape(*self._views, *rows.shape[1:])
+        cells = self._slots.unpack(jnp.moveaxis(values, -1, 0))
+        return jnp.moveaxis(cells, len(self._seats) - 1, -1)
 
-    def _by_slot(self, table: jax.Array, views: jax.Array) -> jax.Array:
-        return pick(table, self._slot_cells(table, views))
-
-    def _slot_cells(self, table: jax.Array, views: jax.Array) -> jax.Array:
+    def _cells(self, table: jax.Array, views: jax.Array) -> jax.Array:
         """[..., room.slots]: where the packed slots are in a flattened table [views, ..., S]."""
-        *between, slots = table.shape[1:]
-        lines = views * math.prod(between) + _numbers(between)[..., None]
-        return lines * slots + jnp.minimum(self._column[: len(views)], slots - 1)
+        between = table.shape[1:-1]
+        lines = views * math.prod(between) + numbers(between)[..., None]
+        return lines * self._slot_count + self._slot
 
 
 Layout = Padded | Packed
 
 
+def ownership(view: Observation, dtype: str) -> jax.Array:
+    """[..., N, Q]: one-hot, and all zero for an entity that nobody owns."""
+    seats = jnp.arange(view.seated.shape[-1])
+    return (view.present[..., None] & (view.owner[..., None] == seats)).astype(dtype)
+
+
+def numbers(shape: Sequence[int]) -> jax.Array:
+    return jnp.arange(math.prod(shape), dtype=jnp.int32).reshape(shape)
+
+
 def room_for(occupancy: Occupancy, view: Observation) -> Room:
-    """For a batch [time, sequences, V, ...]. One whole sequence always fits."""
+    """For a batch [..., sequences, V]. One whole sequence always fits."""
     sequences = view.first.shape[-2]
 
     def rows(share: float, mask: jax.Array) -> int:
+        share = min(share + MARGIN / math.sqrt(sequences), 1)
         wanted = max(math.ceil(share * mask.size), mask.size // sequences)
-        return wanted + -wanted % 2 ** max(wanted.bit_length() - 8, 3)  # Round sizes tile better.
+        return wanted + -wanted % 2 ** max(wanted.bit_length() - 9, 3)  # Round sizes tile better.
 
     slots = rows(occupancy.slots, view.acts)
-    return Room(max(rows(occupancy.entities, view.present), slots), slots)
+    return Room(max(rows(occupancy.entities, view.present), slots), slots, occupancy.most)
 
 
 def in_passes(
     view: Observation, room: Room, body: Callable[[Carry, jax.Array], Carry], carry: Carry
 ) -> Carry:
     """Fold `body` over masks of the sequences, each a run of as many as fit the `room`."""
+    sequences = view.first.shape[-2]
 
-    def ends(mask: jax.Array) -> jax.Array:
-        counts = jnp.moveaxis(mask, -3, 0).reshape(mask.shape[-3], -1).sum(axis=1, dtype=jnp.int32)
-        return jnp.cumulative_sum(counts, include_initial=True)
+    def count(mask: jax.Array) -> jax.Array:
+        return jnp.moveaxis(mask, -3, 0).reshape(sequences, -1).sum(axis=1, dtype=jnp.int32)
 
-    entities, slots = ends(view.present), ends(view.acts)
-    sequences = len(slots) - 1
+    counts = jnp.stack([count(view.present), count(view.acts)])
+    ends = jnp.cumsum(counts, axis=1)
 
     def visit(now: tuple[jax.Array, Carry]) -> tuple[jax.Array, Carry]:
         first, carry = now
-        fits = entities[1:] - entities[first] <= room.entities
-        fits &= slots[1:] - slots[first] <= room.slots
+        taken = ends - (ends - counts)[:, first, None]
+        fits = (taken[0] <= room.entities) & (taken[1] <= room.slots)
         return fits.sum(dtype=jnp.int32), body(carry, fits & (jnp.arange(sequences) >= first))
 
     return lax.while_loop(lambda now: now[0] < sequences, visit, (jnp.int32(0), carry))[1]
 
 
-def _rows_or_zeros(table: jax.Array, index: jax.Array) -> jax.Array:
-    """One past the last row of the flattened table stands for zeros."""
-    return take(jnp.pad(table.reshape(-1, table.shape[-1]), ((0, 1), (0, 0))), index)
-
-
-def _numbers(shape: Any) -> jax.Array:
-    return jnp.arange(math.prod(shape), dtype=jnp.int32).reshape(shape)
-
-
-def _rows(first: jax.Array, second: jax.Array, size: int) -> Tree:
-    """Number the true entries of two masks, one after the other.
-
-    Returns each entry's row, or `size`, and each row's entry, or one past the last.
-    """
-    both = jnp.concatenate([first, second]).astype(jnp.int32)
+def _place(first: jax.Array, second: jax.Array, rows: int) -> Placement:
+    """Give the true cells of one mask the first rows, and those of another the next."""
+    both = jnp.stack([first, second]).reshape(-1, first.shape[-1]).astype(jnp.int32)
     within = jnp.cumsum(both, axis=1)
     before = jnp.cumsum(within[:, -1]) - within[:, -1]
-    ahead, behind = jnp.split(before[:, None] + within - 1, 2)
-    row = jnp.where(first, ahead, jnp.where(second, behind, size))
-    entry = jnp.full(size, first.size, jnp.int32).at[row].set(_numbers(row.shape), mode="drop")
-    return row, entry
+    ahead, behind = (before[:, None] + within - 1).reshape(2, *first.shape)
+    row = barrier(jnp.where(first, ahead, jnp.where(second, behind, -1)))
+    cell = jnp.full(rows, -1, jnp.int32).at[row].set(numbers(row.shape), wrap_negative_indices=False)
+    return Placement(row, cell)
+
+
+def _seat_rows(present: jax.Array, owner: jax.Array, view: jax.Array, seats: int) -> jax.Array:
+    return barrier(jnp.where(present & (owner >= 0), view * seats + owner, -1))
+
+
+def _rows_or_zeros(table: jax.Array, index: jax.Array) -> jax.Array:
+    return table.at[index].get(mode="fill", fill_value=0, wrap_negative_indices=False)
+
+
+@jax.custom_vjp
+def _moved(table: jax.Array, index: jax.Array, inverse: jax.Array) -> jax.Array:
+    """No row is taken twice, so the gradient is a look-up too, and not a scatter."""
+    rows = look_up(table, jnp.maximum(index, 0))
+    return barrier(jnp.where(lax.expand_dims(index >= 0, range(1, rows.ndim)), rows, jnp.zeros_like(rows)))
+
+
+_moved.defvjp(
+    lambda table, index, inverse: (_moved(table, index, inverse), (inverse, index)),
+    lambda back, gradient: (_moved(gradient, *back), None, None),
+)

@@ -166,7 +166,7 @@ def take(table: jax.Array, index: jax.Array) -> jax.Array:
 
 
 def put(table: jax.Array, index: jax.Array, values: jax.Array) -> jax.Array:
-    """Set the cells of the flattened table at `index`, as far as that is not past its end."""
+    """Set the cells of the flattened table at `index`, as far as that lies within it."""
     flat = table.ravel().at[index].set(values.astype(table.dtype), wrap_negative_indices=False)
     return flat.reshape(table.shape)
 
@@ -196,6 +196,22 @@ def fold(operation: jnp.ufunc, make: Callable[..., jax.Array], *tables: jax.Arra
         return operation.reduce(make(*tables), axis=0)
     step = (lambda a, b: jnp.where(a < b, a, b)) if operation is jnp.minimum else operation
     return functools.reduce(step, map(make, *map(jnp.unstack, tables)))
+
+
+def first_true(test: Callable[..., jax.Array], *tables: Sequence[jax.Array]) -> jax.Array:
+    """The number of the first row of the tables for which `test(number, *rows)` holds.
+
+    If there is none, it is the number of rows.
+    """
+    count = len(tables[0])
+    if accelerated():
+        stacks = [jnp.stack(table) for table in tables]
+        numbers = lax.broadcasted_iota(jnp.int32, stacks[0].shape, 0)
+        return jnp.where(test(numbers, *stacks), numbers, count).min(axis=0)
+    first = jnp.int32(count)
+    for number in reversed(range(count)):
+        first = jnp.where(test(number, *(table[number] for table in tables)), number, first)
+    return first
 
 
 def short_scan(step: Callable[..., jax.Array], first: jax.Array, inputs: jax.Array) -> jax.Array:
