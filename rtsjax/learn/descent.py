@@ -39,14 +39,14 @@ def improve(
     everything, params = weights.by_name(params), weights.trained(params, algo.freeze)
     cells, rate = deal(algo, network.recurrent, keys), scheduled(algo.learning_rate, progress)
     counts = jax.vmap(jax.vmap(losses.count))(batch)
-
     views = numbers(batch.observation.first.shape)
     room = network.occupancy and room_for(network.occupancy, _take(batch.observation, cells[0, 0]))
 
     @jax.jit  # Traced once, for its shapes and for the loops.
-    def part(
+    def gradient(
         params: Tree, cells: jax.Array, counts: losses.Counts, sequences: jax.Array
     ) -> tuple[Tree, Metrics]:
+        """The share of some of a part's sequences."""
         steps, layout = _take(batch, cells), None
         if room:
             layout = Packed(batch.observation, _take(views, cells), sequences[:, None], room)
@@ -62,45 +62,43 @@ def improve(
         return jax.grad(loss, has_aux=True)(params)
 
     everyone = jnp.ones(cells.shape[-2], bool)
-    zeros = optax.tree.zeros_like(part.eval_shape(params, cells[0, 0], losses.count(batch), everyone))
+    shapes = gradient.eval_shape(params, cells[0, 0], losses.count(batch), everyone)
+    zeros = optax.tree.zeros_like(shapes)
     flat_zeros, unravel = ravel_pytree(zeros)
 
-    @jax.named_scope("optimiser")
     def descend(carry: tuple) -> tuple:
         done, _, params, opt_state, sums = carry
         total = lax.psum(jax.tree.map(jnp.sum, _take(counts, cells[done])), AXIS)
 
         def add_part(sums: jax.Array, cells: jax.Array) -> tuple[jax.Array, None]:
             def add(sums: jax.Array, sequences: jax.Array) -> jax.Array:
-                return sums + ravel_pytree(part(params, cells, total, sequences))[0]
+                return sums + ravel_pytree(gradient(params, cells, total, sequences))[0]
 
             if not room:
                 return add(sums, everyone), None
             return in_passes(_take(batch.observation, cells), room, add, sums), None
 
         grads, metrics = unravel(lax.psum(lax.scan(add_part, flat_zeros, cells[done])[0], AXIS))
-        metrics["grad_norm"] = _norm(grads)
-        updates, stepped = optimizer(algo, rate).update(grads, opt_state, params)
-        if warming is not None:
-            updates = {k: x if weights.of_critic(k) else x * ~warming for k, x in updates.items()}
-        new = optax.apply_updates(params, updates), stepped
+        with jax.named_scope("optimiser"):
+            metrics["grad_norm"] = _norm(grads)
+            updates, stepped = optimizer(algo, rate).update(grads, opt_state, params)
+            if warming is not None:
+                updates = {k: x * (weights.of_critic(k) | ~warming) for k, x in updates.items()}
+            new = optax.apply_updates(params, updates), stepped
         stop = jnp.bool_(False)
         if algo.target_kl is not None:
             stop = (done > 0) & (metrics["kl"] > algo.target_kl)
             new = optax.tree.where(stop, (params, opt_state), new)
         return done + 1, stop, *new, jax.tree.map(jnp.add, sums, metrics)
 
-    done, stop, params, opt_state, sums = lax.while_loop(
-        lambda carry: (carry[0] < len(cells)) & ~carry[1],
-        descend,
-        (
-            jnp.int32(0),
-            jnp.bool_(False),
-            params,
-            opt_state,
-            zeros[1] | {"grad_norm": jnp.float32(0)},
-        ),
-    )
+    def goes_on(carry: tuple) -> jax.Array:
+        """Without `target_kl`, XLA can tell the length, and a GPU need not wait for the host."""
+        done, stop, *_ = carry
+        return done < len(cells) if algo.target_kl is None else (done < len(cells)) & ~stop
+
+    sums = zeros[1] | {"grad_norm": jnp.float32(0)}
+    first = jnp.int32(0), jnp.bool_(False), params, opt_state, sums
+    done, stop, params, opt_state, sums = lax.while_loop(goes_on, descend, first)
     metrics = {name: total / done for name, total in sums.items()}
     metrics |= {"gradient_steps": done - stop, "learning_rate": rate}
     return weights.nested(everything | params), opt_state, metrics | {"param_norm": _norm(params)}
