@@ -120,6 +120,22 @@ def test_an_update_uploads_only_new_levels_and_new_members(tmp_path, monkeypatch
     assert [sum(each) for each in uploads[1:]] == expected
 
 
+def test_a_crowded_lagging_league_has_every_opponent_loaded_in_time(tmp_path, monkeypatch):
+    met = set()
+
+    def play(program, players, key, games, levels, others):
+        wanted = {*games.lineup.rival.tolist(), *others.lineup.rival.tolist()}
+        [bank] = others.banks
+        assert {rival for rival in wanted if rival >= 0} <= set(bank.rivals.tolist())
+        met.update(wanted)
+        return program(players, key, games, levels, others)
+
+    watch(monkeypatch, play)
+    keys = *LEAGUE, "league.phase_updates=2", "league.loaded=3", "algo.lag=1", "env.turns=14"
+    assert run(tmp_path, *keys, "devices=1", "model.depth=1", f"total_steps={24 * STEPS}") == 0
+    assert len({rival for rival in met if rival >= 0}) > 3
+
+
 def test_on_an_accelerator_a_league_adds_one_pass_and_no_branch(tmp_path, monkeypatch):
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
     monkeypatch.chdir(tmp_path)

@@ -51,8 +51,9 @@ def test_a_bot_is_cloned_and_the_run_resumes_exactly(tmp_path, capsys):
     assert last["loss/held_out"] < 0.2
     assert "Accuracy" in (whole / "curves.svg").read_text()
 
-    assert imitate.main([*command, f"run_dir={parts}", "max_minutes=0.000001"]) == 0
-    assert len(figures(parts)) == 1
+    traced = f"profile={tmp_path}/trace", "deterministic=true"
+    assert imitate.main([*command, f"run_dir={parts}", "max_minutes=0.000001", *traced]) == 0
+    assert len(figures(parts)) == len([*tmp_path.rglob("*.xplane.pb")]) == 1
     assert imitate.main([*command, f"run_dir={parts}", f"data={tmp_path / 'cache'}"]) == 0
     assert "Playing" not in capsys.readouterr().out
     assert figures(parts) == figures(whole)

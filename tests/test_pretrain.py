@@ -40,8 +40,9 @@ def configs():
 def run(tmp_path_factory, optimised):
     """Paused after its first update, and resumed with a game that can no longer be played."""
     folder = tmp_path_factory.mktemp("auto encoder")
-    assert pretrain.main([*SMALL, f"run_dir={folder}", "max_minutes=1e-6"]) == 0
-    assert len(read_metrics(folder)) == 1
+    traced = f"profile={folder}/trace", "deterministic=true"
+    assert pretrain.main([*SMALL, f"run_dir={folder}", "max_minutes=1e-6", *traced]) == 0
+    assert len(read_metrics(folder)) == len([*folder.rglob("*.xplane.pb")]) == 1
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(mapped.Mapped, "generate_footage", lambda *_: pytest.fail("Played again."))
         assert pretrain.main([*SMALL, f"run_dir={folder}"]) == 0
