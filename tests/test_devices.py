@@ -48,8 +48,8 @@ def test_deterministic_reaches_the_compiler_of_a_gpu(toy_configs, monkeypatch):
 
     monkeypatch.setattr(jax, "jit", recording)
     repeatable = {"xla_gpu_exclude_nondeterministic_ops": True, "xla_gpu_autotune_level": 0}
-    for key, expected in (("deterministic=true", repeatable), ("deterministic=false", None)):
+    for wanted in (True, False):
         given.clear()
-        Trainer(*train_config([*SMALL, "scale=cpu", key]))
-        assert given and all(options == expected for options in given)
-        assert jit(lambda x: x + 1, compiler_options=expected)(1) == 2  # XLA knows the names.
+        Trainer(*train_config([*SMALL, "scale=cpu", f"deterministic={wanted}"]))
+        assert {repeatable.items() <= options.items() for options in given} == {wanted}
+        assert jit(lambda x: x + 1, compiler_options=given[0])(1) == 2  # XLA knows the names.
