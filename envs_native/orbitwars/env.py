@@ -158,7 +158,7 @@ class OrbitWars(Env):
             own = jax.tree.map(lambda leaf: leaf[games], settings._replace(levels=None))
             fresh = self._new_games(keys[games], own._replace(levels=settings.levels), state.level[games])
             # Freeing the rows of the table is enough.
-            fleets = Fleets(None, None, None, fresh.board.fleets.until)  # type: ignore[arg-type]
+            fleets = Fleets(*[None] * 5, until=fresh.board.fleets.until)  # type: ignore[arg-type]
             return fresh._replace(board=fresh.board._replace(fleets=fleets))
 
         return sparse.replace_where(state.done, restart, after), outcome
@@ -167,7 +167,7 @@ class OrbitWars(Env):
         return int(__import__("os").environ.get("BLOCK", 32))
 
     def occupancy(self) -> Occupancy:
-        return Occupancy(entities=0.67, slots=0.5)
+        return Occupancy(entities=0.62, slots=0.49, most=maps.MOST_PLANETS + 4)
 
     def moves(self, state: State) -> Orders:
         return state.orders
@@ -179,7 +179,7 @@ class OrbitWars(Env):
             bins = jnp.round(angle * (self.angle_bins / (2 * jnp.pi))).astype(jnp.int32)
             choice = 1 + bins % self.angle_bins
         else:
-            end = aim.destinations(self.rules, boards, angle, ships)
+            end = aim.follow(self.rules, boards, angle, ships).end
             choice = jnp.where(end < BODIES, 1 + end, -1)
         sent = jnp.ceil(boards.ships[..., None] * jnp.array(self.shares))
         columns = [choice, abs(sent - ships[..., None]).argmin(axis=-1)][: len(self.spec.heads)]
@@ -199,7 +199,7 @@ class OrbitWars(Env):
         else:
             mask = jnp.pad(view.routes.clear, ((0, 0), (1, 0), (0, 0)), constant_values=True)
             observation = observation._replace(masks={"target": mask})
-        return jax.tree.map(lambda leaf: leaf[:, None], observation)
+        return jax.tree.map(lambda leaf: ops.in_rows(leaf[:, None]), observation)
 
     def orders(self, boards: Board, action: jax.Array) -> Launches:
         """Those that an action stands for."""

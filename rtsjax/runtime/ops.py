@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import jax
 import jax.numpy as jnp
 from jax import lax
+from jax.experimental.layout import Layout, with_layout_constraint
 from jax.experimental.xla_metadata import set_xla_metadata
 
 Arrays = TypeVar("Arrays")
@@ -46,7 +47,7 @@ def compiler_options(deterministic: bool = False) -> dict[str, Any]:
     return options
 
 
-def _apart(function: Callable[..., Arrays], *arguments: Any) -> Arrays:
+def _unfused(function: Callable[..., Arrays], *arguments: Any) -> Arrays:
     """Call `function` without fusing it with what makes its arguments or uses its result."""
     if accelerated():
         return function(*arguments)
@@ -61,9 +62,47 @@ def _apart(function: Callable[..., Arrays], *arguments: Any) -> Arrays:
         return jax.jit(body)(*arguments)
 
 
+@jax.custom_jvp
+def _kept(arrays: Arrays) -> Arrays:
+    return _unfused(lambda kept: kept, arrays)
+
+
+_kept.defjvp(lambda arrays, changes: (_kept(*arrays), *changes))
+
+
 def barrier(arrays: Arrays) -> Arrays:
-    """Compute these once and keep them, instead of fusing their recipe into each consumer."""
-    return _apart(lambda kept: kept, arrays)
+    """On a CPU, compute these once and keep them, instead of fusing their recipe into each user."""
+    return arrays if accelerated() else _kept(arrays)
+
+
+@jax.custom_vjp
+def add_to_each(tables: jax.Array, shared: jax.Array) -> jax.Array:
+    """Add `shared` [..., rows, width] to each of `tables` [..., count, rows, width]."""
+    return tables + shared[..., None, :, :]
+
+
+def _add_to_each_gradient(_: None, gradient: jax.Array) -> tuple[jax.Array, jax.Array]:
+    if accelerated():
+        return gradient, gradient.sum(axis=-3)
+    gradient = barrier(gradient)  # A CPU takes this sum several times faster as a product.
+    *batch, count, rows, width = gradient.shape
+    total = jnp.ones(count, gradient.dtype) @ gradient.reshape(*batch, count, -1)
+    return gradient, total.reshape(*batch, rows, width)
+
+
+add_to_each.defvjp(lambda *inputs: (add_to_each(*inputs), None), _add_to_each_gradient)
+
+
+def in_rows(array: jax.Array) -> jax.Array:
+    """Have an accelerator lay it out as its shape says, whatever the layout of what it came from."""
+    if not accelerated():
+        return array
+    return with_layout_constraint(array, Layout(tuple(range(array.ndim))))
+
+
+def apart(arrays: Arrays) -> Arrays:
+    """Keep an accelerator from fusing what makes these with what uses them."""
+    return lax.optimization_barrier(arrays) if accelerated() else arrays
 
 
 def blocks(count: int, size: int | None) -> int:
@@ -123,7 +162,13 @@ def pick(table: jax.Array, index: jax.Array) -> jax.Array:
 
 def take(table: jax.Array, index: jax.Array) -> jax.Array:
     """`look_up`, in a loop of its own."""
-    return _apart(look_up, table, index)
+    return _unfused(look_up, table, index)
+
+
+def put(table: jax.Array, index: jax.Array, values: jax.Array) -> jax.Array:
+    """Set the cells of the flattened table at `index`, as far as that lies within it."""
+    flat = table.ravel().at[index].set(values.astype(table.dtype), wrap_negative_indices=False)
+    return flat.reshape(table.shape)
 
 
 def interleave(columns: Sequence[jax.Array]) -> jax.Array:
@@ -139,14 +184,34 @@ def running(rows: jax.Array, direction: int = 1) -> jax.Array:
     if accelerated():  # One kernel, which reads the rows from its cache.
         reached = jnp.tri(len(rows), dtype=bool)[::direction, ::direction]
         return (jnp.expand_dims(reached, range(2, rows.ndim + 1)) * rows).sum(1, dtype=rows.dtype)
-    return jnp.stack(barrier([*itertools.accumulate([*rows][::direction])])[::direction])
+    return jnp.stack(barrier([*itertools.accumulate(jnp.unstack(rows)[::direction])])[::direction])
 
 
 def fold(operation: jnp.ufunc, make: Callable[..., jax.Array], *tables: jax.Array) -> jax.Array:
-    """Reduce the elementwise `make(*tables)` over a short first axis, without storing it."""
+    """Reduce the elementwise `make(*tables)` over a short first axis, without storing it.
+
+    No value may be NaN: a CPU's minimum would spend two more instructions on those.
+    """
     if accelerated():
         return operation.reduce(make(*tables), axis=0)
-    return functools.reduce(operation, map(make, *map(jnp.unstack, tables)))
+    step = (lambda a, b: jnp.where(a < b, a, b)) if operation is jnp.minimum else operation
+    return functools.reduce(step, map(make, *map(jnp.unstack, tables)))
+
+
+def first_true(test: Callable[..., jax.Array], *tables: Sequence[jax.Array]) -> jax.Array:
+    """The number of the first row of the tables for which `test(number, *rows)` holds.
+
+    If there is none, it is the number of rows.
+    """
+    count = len(tables[0])
+    if accelerated():
+        stacks = [jnp.stack(table) for table in tables]
+        numbers = lax.broadcasted_iota(jnp.int32, stacks[0].shape, 0)
+        return jnp.where(test(numbers, *stacks), numbers, count).min(axis=0)
+    first = jnp.int32(count)
+    for number in reversed(range(count)):
+        first = jnp.where(test(number, *(table[number] for table in tables)), number, first)
+    return first
 
 
 def short_scan(step: Callable[..., jax.Array], first: jax.Array, inputs: jax.Array) -> jax.Array:
@@ -158,15 +223,15 @@ def short_scan(step: Callable[..., jax.Array], first: jax.Array, inputs: jax.Arr
 def smallest(keys: jax.Array, count: int) -> jax.Array:
     """[count, rows]: the smallest of each row's distinct, positive int32 `keys`, in order."""
     if accelerated():
-        return lax.sort(keys, is_stable=False)[:, :count].T
+        return in_rows(lax.sort(keys, is_stable=False)[:, :count].T)
     columns = barrier(barrier(keys).T)
 
-    def next_key(previous: jax.Array, _: None) -> tuple[jax.Array, jax.Array]:
+    def next_key(previous: jax.Array, _: jax.Array) -> jax.Array:
         # Without a sign, the gap to a key that is already taken is huge.
         gap = fold(jnp.minimum, lambda key: (key - previous - 1).astype(jnp.uint32), columns)
-        return (previous + 1 + gap.astype(jnp.int32),) * 2
+        return previous + 1 + gap.astype(jnp.int32)
 
-    return lax.scan(next_key, jnp.zeros(len(keys), jnp.int32), length=count)[1]
+    return short_scan(next_key, barrier(jnp.zeros(len(keys), jnp.int32)), jnp.arange(count))[1:]
 
 
 def weigh(rows: jax.Array, weights: jax.Array) -> jax.Array:
