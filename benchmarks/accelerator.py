@@ -114,10 +114,8 @@ def show(report: dict[str, Any]) -> None:
         stages = {f"  {name}": row for name, row in report[program]["stages"].items()}
         for name, row in ({program: report[program]} | stages).items():
             peak = f"{row['peak_bytes'] / 1e6:10,.0f}" if "peak_bytes" in row else ""
-            print(
-                f"{name:12}{row['kernels']:10,}{row['waits']:8,}{row['bytes_per_step'] / 1e3:12,.0f}"
-                f"{row['largest_result_bytes'] / 1e6:12,.0f}{peak}"
-            )
+            counts = f"{row['kernels']:10,}{row['waits']:8,}{row['bytes_per_step'] / 1e3:12,.0f}"
+            print(f"{name:12}{counts}{row['largest_result_bytes'] / 1e6:12,.0f}{peak}")
     print(
         f"One update of {report['steps_per_update']:,} steps needs {report['peak_bytes'] / 1e9:.1f}"
         f" GB at most. Compiled for an {report['compiled_for']}, and not run."

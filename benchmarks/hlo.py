@@ -1,7 +1,7 @@
 """Count what a compiled program would do on a GPU, from the text of its scheduled HLO.
 
 A loop whose length depends on the data is counted as one trip, and a conditional as its branch
-that moves the most bytes. Caches are ignored: a kernel reads its inputs and writes its outputs once.
+that moves the most bytes. Caches are ignored: a kernel reads and writes each array once.
 """
 
 import math

@@ -29,7 +29,7 @@ class Traffic:
     def __init__(self, env: OrbitWars, games: int) -> None:
         if env.angle_bins or env.episode_steps <= OPENING + TURNS + 1:
             raise UserError("The benchmark needs env.angle_bins=0 and env.episode_steps over 111.")
-        self.env, self.kaggle = env, kaggle_environments()
+        self.env, self.kaggle = env.without_bots(), kaggle_environments()
         crowded = np.diff(np.floor(np.arange(games + 1) * env.four_player_share)) > 0
         self.players = np.where(crowded, 4, 2).astype(np.int32)
         levels = jax.device_put(stack_levels([env.level(seed) for seed in range(games)]))

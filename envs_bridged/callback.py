@@ -8,7 +8,7 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -19,6 +19,7 @@ from jax.experimental import io_callback
 from rtsjax import devices
 from rtsjax.env import Env, Observation, Outcome
 from rtsjax.errors import EngineError
+from rtsjax.runtime.ops import accelerated
 
 from .engine import Engine, Engines, Field
 from .memory import IDLE, RESET, STEP, WORD, Layout, record_type
@@ -77,7 +78,7 @@ class Bridged(Env):
         columns = [head, command.astype(jnp.uint32)]
         columns += [part[name] for part in (start, orders) for name in sorted(part)]
         request = jnp.concatenate([_to_words(column) for column in columns], axis=1).ravel()
-        pieces = math.ceil(request.size / PIECE) if jax.default_backend() == "cpu" else 1
+        pieces = 1 if accelerated() else math.ceil(request.size / PIECE)
         device, sharing = devices.place()
         shape = jax.ShapeDtypeStruct((games, HEAD + job.layout.frame.itemsize // WORD), jnp.uint32)
         answers = io_callback(
@@ -98,6 +99,9 @@ class Bridged(Env):
 
     def block(self) -> int | None:
         return None  # A pool knows its games by their places in the whole batch.
+
+    def without_bots(self) -> Self:
+        return self  # A copy would not share its engines.
 
     def select(self, batch: int) -> None:
         self._pools.batch = batch

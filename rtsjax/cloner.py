@@ -41,7 +41,9 @@ class Cloner(Loop):
         algo, self.spec = config.algo, env.spec
         for name in algo.cloning:
             check_choice("each of algo.cloning", name, [head.name for head in env.spec.heads])
-        self.network = Network(config.model, algo.precision, env.spec.heads, env.spec.rewards)
+        self.network = Network(
+            config.model, algo.precision, env.spec.heads, env.spec.rewards, env.occupancy()
+        )
         split = algo.split(self.network.recurrent)
         mesh = devices.mesh(config.devices, algo.games // split.group)
         algo.check_devices(split, mesh.size)

@@ -298,6 +298,10 @@ class Env(ABC):
         """How many games fit a CPU's cache, if a rollout may play a batch in such parts."""
         return None
 
+    def without_bots(self) -> "Env":
+        """The env for games in which no bot ever drives a seat, if that one is faster."""
+        return self
+
     def occupancy(self) -> Occupancy | None:
         """How full its views are, if they are mostly padding."""
         return None

@@ -266,7 +266,9 @@ class Trainer(Loop):
         course.standing = standing
         self.env, self.pool, self._compiled = course.env, course.pool(self.mesh), False
         self.next_began = None
-        env = pursuing(self.env, [*self.goals.values()], self.config.goals)
+        bots = self.cast.bots or (course.lesson and course.lesson.opponent)
+        env = self.env if bots else self.env.without_bots()
+        env = pursuing(env, [*self.goals.values()], self.config.goals)
         self.learner = Learner(env, self.network, course.algo, self.mesh, course.lesson, self.cast)
         shapes = partial(self.learner.abstract_state, self.pool.shapes, self.initial)
         self.state_shapes = cache(shapes)

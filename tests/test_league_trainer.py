@@ -67,12 +67,7 @@ def test_the_leagues_mixture_is_sound_where_self_play_goes_round_in_circles(tmp_
     assert any(cell.text.startswith("main_0 v rock: ") for cell in cells)
 
 
-@pytest.fixture(params=[False, True], ids=["cpu", "accelerator"])
-def either_form(request, monkeypatch):
-    monkeypatch.setattr(rivals, "accelerated", lambda: request.param)
-
-
-def test_each_game_is_played_by_its_own_rivals_weights(either_form):
+def test_each_game_is_played_by_its_own_rivals_weights(form):
     env = Hands()
     network = Network(Model(width=8, depth=1), "float32", env.spec.heads)
     params = network.initial_params(0, observation_shapes(env))
@@ -95,7 +90,7 @@ def test_each_game_is_played_by_its_own_rivals_weights(either_form):
         assert hands(np.int32(met)).tolist() == [[-1] * 18, expected]
 
 
-def test_a_rival_remembers_its_own_games_only(either_form):
+def test_a_rival_remembers_its_own_games_only(form):
     env = Hands()
     network = Network(Model(width=8, depth=1, core="lstm"), "float32", env.spec.heads)
     members = tuple(network.initial_params(seed, observation_shapes(env)) for seed in (0, 1))
@@ -103,7 +98,10 @@ def test_a_rival_remembers_its_own_games_only(either_form):
     view = env.reset(keys, None)[1]._replace(first=jax.numpy.zeros((5, 2), bool))
     memory = np.random.default_rng(0).random((5, 2, 1, 16), np.float32)
     lineup = Lineup(np.int32([3, SELF, 8, 3, 3]), None, None, None)
-    banks, own = [Bank(np.int32([8, 3]), members).stacked(network)], np.zeros((5, 2, 1, 1), np.int32)
+    banks, own = (
+        [Bank(np.int32([8, 3]), members).stacked(network)],
+        np.zeros((5, 2, 1, 1), np.int32),
+    )
     _, [after] = rivals.act([network], banks, lineup, view, keys, [jax.device_put(memory)], own)
     eight, three = (network.act(each, view, keys, memory=memory).memory for each in members)
     expected = [three[0], memory[1], eight[2], three[3], three[4]]

@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from rtsjax.runtime import ops, sparse
-from rtsjax.runtime.ops import barrier, fold, pick
-from rtsjax.runtime.sparse import Lanes
+from rtsjax.runtime import ops
+from rtsjax.runtime.ops import Lanes, barrier, fold, pick
 
 from . import flight
 from .constants import BODIES, LAUNCH_GAP, PLANETS
@@ -16,7 +15,7 @@ from .flight import WINDOW, Airspace, Flight, Window
 from .rules import HORIZON, Board, Orders, Rules, windows
 
 NEVER = HORIZON + 1
-LANES = int(__import__("os").environ.get("LANES", 128))  # Sources that a CPU works on at a time.
+LANES = 128  # Sources that a CPU works on at a time.
 
 
 class Routes(NamedTuple):
@@ -82,7 +81,7 @@ def routes(rules: Rules, boards: Board, count: int) -> Routes:
     """
     tracks, able = jax.vmap(_track)(windows(boards)), sources(boards)
     search = partial(_routes, rules, boards, tracks, count)
-    found = sparse.map_where(able, search, LANES, axis=2)
+    found = ops.map_where(able, search, LANES, axis=2)
     return Routes(jnp.where(able[:, None], found, jnp.arange(count, dtype=jnp.int32)[:, None]))
 
 
@@ -125,9 +124,7 @@ def _ranks(track: _Track, source: jax.Array, x: jax.Array, y: jax.Array, *fleet:
     return turns << 22 | apart.astype(jnp.int32) << 6 | bodies
 
 
-def intercept(
-    airspace: Airspace, lanes: Lanes, target: jax.Array, pace: jax.Array
-) -> jax.Array:
+def intercept(airspace: Airspace, lanes: Lanes, target: jax.Array, pace: jax.Array) -> jax.Array:
     """The angles at which fleets from the lanes' bodies meet their targets."""
     sky = airspace.windows
     x, y, height = airspace.start(lanes, lanes.column)
@@ -158,7 +155,7 @@ def angles(rules: Rules, boards: Board, target: jax.Array, ships: jax.Array) -> 
         pace = flight.speed(lanes.read(ships), rules.ship_speed)
         return intercept(airspace, lanes, lanes.read(target), pace)
 
-    return sparse.map_where(ships > 0, solve, lanes=96)
+    return ops.map_where(ships > 0, solve, lanes=96)
 
 
 def follow(rules: Rules, boards: Board, angle: jax.Array, ships: jax.Array) -> Flight:
@@ -169,7 +166,7 @@ def follow(rules: Rules, boards: Board, angle: jax.Array, ships: jax.Array) -> F
         pace = flight.speed(lanes.read(ships), rules.ship_speed)
         return airspace.launch(lanes, lanes.column, lanes.read(angle), pace)
 
-    return sparse.map_where(ships > 0, fly, lanes=16)
+    return ops.map_where(ships > 0, fly, lanes=16)
 
 
 def launch(rules: Rules, boards: Board, target: jax.Array, ships: jax.Array) -> Launches:
@@ -181,7 +178,7 @@ def launch(rules: Rules, boards: Board, target: jax.Array, ships: jax.Array) -> 
         angle = intercept(airspace, lanes, lanes.read(target), pace)
         return angle, airspace.launch(lanes, lanes.column, angle, pace)
 
-    angle, flights = sparse.map_where(ships > 0, aim_and_fly, lanes=int(__import__("os").environ.get("RL", 16)))
+    angle, flights = ops.map_where(ships > 0, aim_and_fly, lanes=16)
     sent = ships * (flights.end == target)
     orders = Orders(boards.owner[:, None], angle[:, None], sent[:, None])
     return Launches(orders, (sent < ships).sum(axis=1, dtype=jnp.int32), flights)

@@ -6,7 +6,7 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 
-from rtsjax.runtime import ops, sparse
+from rtsjax.runtime import ops
 
 from . import aim, features, flight
 from .constants import BODIES, ORBIT_LIMIT
@@ -44,11 +44,11 @@ def scripted(rules: Rules, boards: Board, keys: jax.Array) -> tuple[jax.Array, j
     """Takes or saves what pays back soonest, and moves idle ships towards the enemy."""
     view = features.survey(rules, boards, 16)
 
-    def land(lanes: sparse.Lanes) -> features.Landing:
+    def land(lanes: ops.Lanes) -> features.Landing:
         routes = aim.Routes(lanes.read(view.routes.code, axis=2))
         return features.landing(boards, view, lanes, routes)
 
-    at = sparse.map_where(aim.sources(boards), land, aim.LANES, axis=2)
+    at = ops.map_where(aim.sources(boards), land, aim.LANES, axis=2)
     target, ships = jax.vmap(partial(_script, rules), (0, features.GAME_AXES, 0))(boards, view, at)
     return aim.angles(rules, boards, target, ships), ships
 

@@ -1,5 +1,6 @@
 """Orbit Wars behind the env contract: actions in, rewards and resets out."""
 
+import copy
 import math
 from dataclasses import dataclass, field
 from functools import cache, cached_property, partial
@@ -7,12 +8,13 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
-from rtsjax.env import Env, Head, Observation, Occupancy, Outcome, Settings, Spec
+from rtsjax.env import Env, Head, Observation, Occupancy, Outcome, Settings, Spec, Tree
 from rtsjax.errors import check
-from rtsjax.runtime import ops, sparse
+from rtsjax.runtime import ops
 
-from . import aim, features, maps, rules
+from . import aim, features, flight, maps, rules
 from .aim import Launches
 from .bots import BOTS
 from .constants import BODIES, SEATS, SETTINGS
@@ -69,6 +71,9 @@ class Cut:
 class OrbitWars(Env):
     """The fields are the keys of the `env` config."""
 
+    state_version = 2
+    _botless = False
+
     episode_steps: int = Rules.episode_steps
     ship_speed: float = Rules.ship_speed
     comet_speed: float = Rules.comet_speed
@@ -121,7 +126,9 @@ class OrbitWars(Env):
         )
 
     def level(self, seed: int) -> maps.Map:
-        return maps.generate(seed, self.comet_speed)
+        level = maps.generate(seed, self.comet_speed)
+        assert not level.radius[maps.MOST_PLANETS :].any(), "`occupancy` promises no more."
+        return level
 
     def reset(self, keys: jax.Array, settings: Settings) -> tuple[State, Observation]:
         state = self._new_games(keys, settings, jnp.full(len(keys), -1, jnp.int32))
@@ -137,8 +144,9 @@ class OrbitWars(Env):
     def _play(
         self, state: State, action: jax.Array, keys: jax.Array, settings: Settings
     ) -> tuple[State, Outcome]:
-        (orders, blocked, aimed), keys = self._all_orders(state.board, action, keys, settings)
-        board, events = rules.step(self.rules, state.board, state.hidden, orders, aimed)
+        (orders, blocked, flights), keys = self._all_orders(state.board, action, keys, settings)
+        all_land = self._botless and flights is not None
+        board, events = rules.step(self.rules, state.board, state.hidden, orders, flights, all_land)
         stats = {
             "launches": (events.row >= 0).sum(axis=(1, 2), dtype=jnp.int32),
             "blocked_launches": blocked,
@@ -154,17 +162,35 @@ class OrbitWars(Env):
         after, outcome = jax.vmap(self.judge)(state, board, over, place, stats)
         after = after._replace(orders=orders._replace(ships=(events.row >= 0) * orders.ships))
 
-        def restart(games: jax.Array) -> State:
-            own = jax.tree.map(lambda leaf: leaf[games], settings._replace(levels=None))
-            fresh = self._new_games(keys[games], own._replace(levels=settings.levels), state.level[games])
-            # Freeing the rows of the table is enough.
-            fleets = Fleets(*[None] * 5, until=fresh.board.fleets.until)  # type: ignore[arg-type]
-            return fresh._replace(board=fresh.board._replace(fleets=fleets))
+        restart = partial(self._restart, keys, settings, state.level)
+        return ops.replace_where(state.done, restart, after), outcome
 
-        return sparse.replace_where(state.done, restart, after), outcome
+    def _restart(
+        self, keys: jax.Array, settings: Settings, previous: jax.Array, games: jax.Array
+    ) -> State:
+        """The next state of some `games`, with None in what need not change."""
+        own = jax.tree.map(lambda leaf: leaf[games], settings._replace(levels=None))
+        fresh = self._new_games(keys[games], own._replace(levels=settings.levels), previous[games])
+        unchanged: Any = dict.fromkeys(Fleets._fields)
+        fleets = Fleets(**unchanged)._replace(until=fresh.board.fleets.until)  # Rows are now free.
+        return fresh._replace(board=fresh.board._replace(fleets=fleets))
+
+    def without_bots(self) -> "OrbitWars":
+        """Only a bot's fleet can miss, where planets choose targets."""
+        env = copy.copy(self)
+        env._botless = True
+        return env
+
+    def migrate(self, state: Tree, version: int) -> Tree:
+        """Version 1 kept the fleets' columns in two matrices."""
+        fleets = state["board"]["fleets"]
+        course, cargo = (np.moveaxis(fleets.pop(name), -1, 0) for name in ("course", "cargo"))
+        fleets["course"] = dict(zip(flight.Course._fields, course, strict=True))
+        fleets.update(zip(("owner", "ships", "born"), cargo, strict=True))
+        return state
 
     def block(self) -> int | None:
-        return int(__import__("os").environ.get("BLOCK", 32))
+        return 32
 
     def occupancy(self) -> Occupancy:
         return Occupancy(entities=0.62, slots=0.49, most=maps.MOST_PLANETS + 4)
@@ -199,7 +225,7 @@ class OrbitWars(Env):
         else:
             mask = jnp.pad(view.routes.clear, ((0, 0), (1, 0), (0, 0)), constant_values=True)
             observation = observation._replace(masks={"target": mask})
-        return jax.tree.map(lambda leaf: ops.in_rows(leaf[:, None]), observation)
+        return jax.tree.map(lambda leaf: leaf[:, None], observation)
 
     def orders(self, boards: Board, action: jax.Array) -> Launches:
         """Those that an action stands for."""

@@ -12,9 +12,8 @@ import jax
 import jax.numpy as jnp
 
 from rtsjax.env import Observation
-from rtsjax.runtime import ops, sparse
-from rtsjax.runtime.ops import barrier, fold, interleave, pick, running
-from rtsjax.runtime.sparse import Every, Lanes
+from rtsjax.runtime import ops
+from rtsjax.runtime.ops import Every, Lanes, barrier, fold, interleave, pick, running
 
 from . import aim, flight, rules
 from .constants import BODIES, CENTRE, COMET_PATH, SEATS
@@ -66,7 +65,7 @@ def observe(config: Rules, boards: Board, view: Survey) -> Observation:
         seated=jax.vmap(rules.alive)(boards),
         acts=acts,
         candidates=view.routes.target,
-        pairs=sparse.map_where(acts, pairs, aim.LANES, axis=2),
+        pairs=ops.map_where(acts, pairs, aim.LANES, axis=2),
         masks={},
     )
 
@@ -104,7 +103,7 @@ def _edge(ours: jax.Array, theirs: jax.Array) -> jax.Array:
 def sides(amounts: jax.Array, seat: jax.Array) -> tuple[jax.Array, jax.Array]:
     """Split amounts [SEATS, BODIES] into the part that is `seat`'s and the rest."""
     own = sum(jnp.where(seat == other, part, 0) for other, part in enumerate(amounts))
-    return jnp.asarray(own), sum(amounts) - own
+    return jnp.asarray(own), jnp.asarray(sum(amounts) - own)
 
 
 def life(config: Rules, board: Board) -> jax.Array:
@@ -248,7 +247,9 @@ def landing(boards: Board, view: Survey, lanes: Lanes, routes: aim.Routes) -> La
     )
 
 
-def _pairs(config: Rules, boards: Board, view: Survey, bodies: Features, lanes: Lanes, routes: aim.Routes) -> Features:
+def _pairs(
+    config: Rules, boards: Board, view: Survey, bodies: Features, lanes: Lanes, routes: aim.Routes
+) -> Features:
     at = landing(boards, view, lanes, routes)
     target, turns = lanes.row * BODIES + routes.target, routes.turns
     front = bodies["nearest_hostile"]

@@ -7,8 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from rtsjax.runtime.ops import barrier, pick
-from rtsjax.runtime.sparse import Lanes
+from rtsjax.runtime.ops import Lanes, barrier, pick
 
 from .constants import BODIES, CENTRE, LAUNCH_GAP, PLANETS, SUN_RADIUS
 
@@ -196,6 +195,6 @@ def _loss(step: jax.Array, course: Course, born: jax.Array) -> jax.Array:
 
 
 def _first(end: jax.Array, happens: jax.Array) -> jax.Array:
-    """One number orders events [WINDOW, ...] by turn and then by end. XLA reduces floats fastest."""
+    """One number orders events [WINDOW, ...] by turn and then by end. A float reduces fastest."""
     order = ENDS * jnp.arange(WINDOW, dtype=jnp.float32)[:, None] + end.astype(jnp.float32)
     return jnp.where(happens, order, ENDS * WINDOW - 1).min()

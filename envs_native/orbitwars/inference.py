@@ -30,10 +30,10 @@ class Choice(NamedTuple):
     memory: jax.Array  # [1, 1, SEATS, ...]: for the next turn; empty if the policy has no core
 
 
-def rebuild(positions: Position, chunk: int | None = None) -> Board:
+def rebuild(positions: Position) -> Board:
     """A batch of boards, whose calendars are booked as the rules would have booked them."""
     boards = jax.vmap(_board)(positions)
-    return rules.settle(boards, flight.Airspace(rules.windows(boards)), boards.fleets.until >= 0, chunk)
+    return rules.settle(boards, boards.fleets.until >= 0, CHUNK)
 
 
 def _board(position: Position) -> Board:
@@ -89,7 +89,7 @@ def decide(
     """`noise` is uniform, [BODIES, heads]. The rules are the position's, not the env's."""
     env = copy.copy(env)
     env.rules = Rules(position.episode_steps, position.ship_speed)
-    boards = rebuild(jax.tree.map(lambda leaf: jnp.asarray(leaf)[None], position), CHUNK)
+    boards = rebuild(jax.tree.map(lambda leaf: jnp.asarray(leaf)[None], position))
     view = env.observe(boards)
     decision: Tree = network.apply(
         {"params": params}, view, noise=noise[None, None], temperature=temperature, memory=memory

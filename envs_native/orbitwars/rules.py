@@ -14,8 +14,8 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from rtsjax.runtime import ops, sparse
-from rtsjax.runtime.sparse import Lanes
+from rtsjax.runtime import ops
+from rtsjax.runtime.ops import Lanes
 
 from . import flight
 from .constants import BODIES, COMET_PATH, COMET_STEPS, SEATS
@@ -107,22 +107,31 @@ def no_fleets(capacity: int) -> Fleets:
 
 
 def step(
-    rules: Rules, boards: Board, comets: Comets, orders: Orders, aimed: Flight | None = None
+    rules: Rules,
+    boards: Board,
+    comets: Comets,
+    orders: Orders,
+    flights: Flight | None = None,
+    all_land: bool = False,
 ) -> tuple[Board, Events]:
     """Play one turn of a batch of games. `comets` are the spawns that players cannot see yet.
 
-    A caller whose fleets all land within the window of their launch has already followed them. It
-    passes those flights, [B, BODIES], and then no fleet needs another search.
+    A caller that has already followed the orders passes their `flights` [B, BODIES]. It may promise
+    that `all_land` within the window of their launch, now and in every earlier turn. Then no search
+    is left that an accelerator must wait for.
     """
     boards, spawned = jax.vmap(_spawn)(boards, comets)
-    if aimed is None:
-        airspace, fleets, now = Airspace(windows(boards)), boards.fleets, boards.step[:, None]
-        unsure = (fleets.end == FLYING) & (fleets.until < now + HORIZON)
-        boards = settle(boards, airspace, (fleets.until >= now) & (unsure | spawned[:, None]))
-        boards, row, overflow = _launch(boards, orders, partial(_follow, rules, airspace), lanes=16)
+    if flights is None:
+        fly = partial(_follow, rules, Airspace(windows(boards)))
+        boards, row, overflow = _launch(boards, orders, fly, lanes=16)
     else:
-        boards, row, overflow = _launch(boards, orders, partial(_recall, aimed), lanes=96)
-        boards = _meet_comets(boards, spawned)
+        boards, row, overflow = _launch(boards, orders, partial(_recall, flights), lanes=96)
+    fleets, now = boards.fleets, boards.step[:, None]
+    unsure = (fleets.end == FLYING) & (fleets.until < now + HORIZON)
+    if all_land:
+        boards = _meet_comets(boards, (fleets.until >= now) & spawned[:, None])
+    else:
+        boards = settle(boards, (fleets.until >= now) & (unsure | spawned[:, None]))
     boards, captures, lost = jax.vmap(_advance)(boards)
     return boards, Events(row, overflow, captures, lost[:, 0], lost[:, 1])
 
@@ -167,14 +176,14 @@ def _launch(
     boards: Board, orders: Orders, fly: Callable[..., Flight], lanes: int
 ) -> tuple[Board, jax.Array, jax.Array]:
     legal, (games, capacity) = jax.vmap(_legal)(boards, orders), boards.fleets.until.shape
-    free = sparse.pack(boards.fleets.until < boards.step[:, None])
+    free = ops.to_bits(boards.fleets.until < boards.step[:, None])
 
     def send(carry: tuple[Any, ...], lanes: Lanes) -> tuple[Any, ...]:
         fleets, arrivals, rows = carry
         owner, angle, ships = (lanes.read(part.reshape(games, -1)) for part in orders)
         course, end, until = fly(lanes, angle, ships)
         new = Fleets(course, owner, ships, boards.step[lanes.row], end, until)
-        row = sparse.nth_true(free, lanes.row, lanes.rank)
+        row = ops.nth_true(free, lanes.row, lanes.rank)
         leaves = lanes.live & (row < capacity)
         game = jnp.where(leaves, lanes.row, games)  # Past the end, nothing is written.
         cell = ops.barrier(jnp.where(leaves, game * capacity + row, games * capacity))
@@ -186,7 +195,7 @@ def _launch(
 
     wanted = legal.reshape(games, -1)
     carry = boards.fleets, boards.arrivals, jnp.full(wanted.shape, -1, jnp.int32)
-    fleets, arrivals, rows = sparse.for_each(wanted, send, carry, lanes)
+    fleets, arrivals, rows = ops.for_each(wanted, send, carry, lanes)
     rows = rows.reshape(legal.shape)
     sent = jnp.where(rows >= 0, orders.ships, 0).sum(axis=1, dtype=jnp.int32)
     boards = boards._replace(
@@ -198,21 +207,19 @@ def _launch(
     return boards, rows, (legal & (rows < 0)).sum(axis=(1, 2), dtype=jnp.int32)
 
 
-def settle(boards: Board, airspace: Airspace, which: jax.Array, lanes: int | None = None) -> Board:
+def settle(boards: Board, which: jax.Array, lanes: int = 32) -> Board:
     """Work out the fate of the fleets in `which` [B, capacity] again."""
 
     def search(lanes: Lanes, course: Course, born: jax.Array, *_: jax.Array) -> tuple:
-        return airspace.fate(lanes, course, born)
+        return Airspace(windows(boards)).fate(lanes, course, born)  # Most turns never get here.
 
-    loop = partial(sparse.for_some, which, lanes=lanes or max(16, len(which) // 2))
-    return _rebook(boards, search, loop)
+    return _rebook(boards, search, partial(ops.for_some, which, lanes=max(lanes, len(which))))
 
 
-def _meet_comets(boards: Board, spawned: jax.Array) -> Board:
-    """New comets may stop the fleets in flight sooner."""
-    which = (boards.fleets.until >= boards.step[:, None]) & spawned[:, None]
+def _meet_comets(boards: Board, which: jax.Array) -> Board:
+    """New comets may stop those fleets sooner."""
     comets = Airspace(windows(boards, flight.COMETS))
-    return _rebook(boards, comets.revised, partial(sparse.for_each, which))
+    return _rebook(boards, comets.revised, partial(ops.for_each, which))
 
 
 def _rebook(boards: Board, search: Callable[..., tuple], loop: Callable[..., tuple]) -> Board:

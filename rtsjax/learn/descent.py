@@ -11,7 +11,7 @@ from rtsjax.env import Tree
 from rtsjax.nets import weights
 from rtsjax.nets.network import Network
 from rtsjax.nets.packing import Packed, in_passes, numbers, room_for
-from rtsjax.runtime.ops import blocks
+from rtsjax.runtime.ops import count_blocks
 
 from . import losses
 from .config import Algo
@@ -118,7 +118,7 @@ def deal(algo: Algo, recurrent: bool, keys: jax.Array) -> jax.Array:
 
     start, member = jnp.divmod(jax.vmap(shuffle, out_axes=2)(keys[::group]), group)
     game = member + jnp.arange(0, len(keys), group)
-    parts = algo.accumulation * blocks(start[0].size // algo.accumulation, 64)
+    parts = algo.accumulation * count_blocks(start[0].size // algo.accumulation, 64)
     start, game = (part.reshape(len(part), parts, 1, -1) for part in (start, game))
     time = start * length + jnp.arange(length)[:, None]
     return jnp.stack(jnp.broadcast_arrays(time, game), axis=-1)

@@ -37,7 +37,7 @@ def muon(weight_decay: float) -> optax.GradientTransformation:
             for index, direction in zip(members, directions, strict=True):
                 size = RMS * max(direction.shape) ** 0.5
                 leaves[index] = size * direction - weight_decay * weights[index]
-        return layout.unflatten(leaves), state
+        return jax.tree.unflatten(layout, leaves), state
 
     return optax.GradientTransformation(moments.init, update)  # type: ignore[arg-type]
 

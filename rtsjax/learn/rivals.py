@@ -5,7 +5,7 @@ weights plays each group. So any game can meet any rival, and keeps it to the en
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ import jax.numpy as jnp
 
 from rtsjax.env import Observation, Outcome, Settings, Tree, to_slots
 from rtsjax.nets.network import Network
-from rtsjax.runtime.ops import accelerated, choose
+from rtsjax.runtime.ops import choose, map_first
 
 SELF = -1  # A rival is the learner itself, a bot (below this) or weights in a bank (above).
 # Each rival's last group is padded. More and smaller groups pad less, and read more weights.
@@ -83,7 +83,8 @@ def act(
         found = (lineup.rival[:, None] == bank.rivals) & (bank.rivals > SELF)
         groups = _group(found)
         play = partial(_play, network, bank.params, view, keys, memory)
-        played = _each_group(play, groups, like=(action, memory))
+        like = _take((action, memory), groups.games[0])
+        played = map_first(play, groups.used, like, groups.places, groups.games)
         theirs, remembered = _take(
             jax.tree.map(lambda x: jax.lax.collapse(x, 0, 2), played), groups.rows
         )
@@ -112,22 +113,6 @@ def _group(found: jax.Array) -> Groups:
         used=ends[-1],
         rows=rows,
     )
-
-
-def _each_group(play: Callable[[jax.Array, jax.Array], Tree], groups: Groups, like: Tree) -> Tree:
-    """The results [G, C, ...] of `play(place, games)`, which are `like` some arrays [B, ...].
-
-    An accelerator plays all groups in one pass. A CPU plays those that are used, one by one.
-    """
-    if accelerated():
-        return jax.vmap(play)(groups.places, groups.games)
-
-    def next_group(group: jax.Array, results: Tree) -> Tree:
-        own = play(groups.places[group], groups.games[group])
-        return jax.tree.map(lambda whole, part: whole.at[group].set(part), results, own)
-
-    blank = jax.tree.map(lambda x: jnp.zeros((*groups.games.shape, *x.shape[1:]), x.dtype), like)
-    return jax.lax.fori_loop(0, groups.used, next_group, blank)
 
 
 def _play(

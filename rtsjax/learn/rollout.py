@@ -19,7 +19,7 @@ from rtsjax.env import (
     training_settings,
 )
 from rtsjax.nets.network import Decision, Network
-from rtsjax.runtime.ops import choose, scan_blocks
+from rtsjax.runtime.ops import choose, in_rows, scan_blocks
 
 from . import rivals
 from .config import Algo
@@ -169,7 +169,7 @@ def play(
             cast.rivals, banks, lineup, seen, rival_keys, games.rival_memories, decision.action
         )
         state, observation, outcome = env.step(games.state, action, env_keys, settings)
-        observation = narrow(observation, algo.precision)
+        observation = jax.tree.map(in_rows, narrow(observation, algo.precision))
         age, done = games.age + outcome.valid.any(axis=1), outcome.done
         coming = lineup_for(spec, algo, lesson, others.lineup, numbers)
         memories = decision.memory, teacher_memory, rival_memories

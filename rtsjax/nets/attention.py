@@ -41,9 +41,13 @@ def sequences(view: Observation, entities: Placement, most: int | None) -> Seque
 
     seat = numbers(view.seated.shape)
     row = in_order(len(entities.cell) + seat, entities.row)
-    of_entities = jnp.where(entities.cell >= 0, pick(cell[:, seats:], jnp.maximum(entities.cell, 0)), -1)
+    of_entities = jnp.where(
+        entities.cell >= 0, pick(cell[:, seats:], jnp.maximum(entities.cell, 0)), -1
+    )
     placement = Placement(row, jnp.concatenate([of_entities, cell[:, :seats].ravel()]))
-    side = in_order(jnp.where(view.seated, seat % seats, -1), jnp.where(view.present, view.owner, -1))
+    side = in_order(
+        jnp.where(view.seated, seat % seats, -1), jnp.where(view.present, view.owner, -1)
+    )
     return Sequences(placement, side, in_order(view.seated, view.present) > 0)
 
 

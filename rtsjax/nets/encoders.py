@@ -98,7 +98,7 @@ class Layer(nn.Module):
 
 def affine(x: jax.Array | Normed, kernel: jax.Array, bias: jax.Array | float = 0) -> jax.Array:
     if isinstance(x, Normed):
-        x, kernel = x.unit, (x.scale[:, None] * kernel).astype(kernel.dtype)
+        return affine(x.unit, (x.scale[:, None] * kernel).astype(kernel.dtype), bias)
     # With more axes than two, XLA transposes the activations for the weights' gradient.
     rows = x.reshape(-1, x.shape[-1]).astype(kernel.dtype)
     return (rows @ kernel + bias).reshape(*x.shape[:-1], -1)
@@ -106,7 +106,9 @@ def affine(x: jax.Array | Normed, kernel: jax.Array, bias: jax.Array | float = 0
 
 def _unit_rms(x: jax.Array) -> jax.Array:
     rows = x.reshape(-1, x.shape[-1]).astype(jnp.float32)
-    return (rows * jax.lax.rsqrt((rows * rows).mean(axis=-1, keepdims=True) + 1e-6)).reshape(x.shape)
+    return (rows * jax.lax.rsqrt((rows * rows).mean(axis=-1, keepdims=True) + 1e-6)).reshape(
+        x.shape
+    )
 
 
 @jax.custom_jvp
@@ -115,7 +117,8 @@ def relu(x: jax.Array) -> jax.Array:
     return jnp.maximum(x, 0)
 
 
-relu.defjvps(lambda change, result, _: jnp.where(result == 0, 0, change))  # XLA would turn `>` back.
+# XLA would rewrite `result > 0` as a test of `x`.
+relu.defjvps(lambda change, result, _: jnp.where(result == 0, 0, change))
 
 
 @jax.custom_jvp

@@ -10,14 +10,13 @@ import numpy as np
 
 from rtsjax.env import Head, Observation, Occupancy, Tree, action_shape, join_action, split_action
 from rtsjax.errors import UserError
-from rtsjax.runtime import ops
 
 from . import autoencoder, categorical, picks, subsets
 from .cores import CORES
 from .encoders import ENCODERS, Layer, draw, relu
 from .grids import Crop, ResNet
 from .heads import HEADS, QUIET, Targets
-from .packing import Layout, Packed, Padded, in_passes, numbers, room_for
+from .packing import Layout, Padded, decide_packed
 from .weights import CRITIC, HEAD, fold
 
 
@@ -210,8 +209,9 @@ class Network(Layer):
         """Sample, with one key per game."""
         shape = action_shape(self.heads, view)[1:]
         noise = jax.vmap(lambda key: jax.random.uniform(key, shape, jnp.float32))(keys)
-        inputs = {"noise": noise, "temperature": temperature, "memory": memory}
-        return self._apply(params, view, inputs)
+        inputs: dict[str, Any] = {"noise": noise, "temperature": temperature, "memory": memory}
+        decide: Any = partial(self.apply, {"params": fold(params)}, view, **inputs)
+        return decide_packed(self.occupancy, view, decide) if self.occupancy else decide()
 
     @nn.nowrap
     def score(
@@ -222,23 +222,8 @@ class Network(Layer):
         memory: jax.Array | None = None,
         layout: Layout | None = None,
     ) -> Decision:
-        inputs = {"action": action, "memory": memory, "layout": layout}
-        return self.apply({"params": fold(params)}, view, **inputs)  # type: ignore[return-value]
-
-    @nn.nowrap
-    def _apply(self, params: Tree, view: Observation, inputs: dict[str, Any]) -> Decision:
-        decide: Any = partial(self.apply, {"params": fold(params)}, view, **inputs)
-        if self.occupancy is None or not ops.loops_are_free():
-            return decide()
-        room = room_for(self.occupancy, view)
-
-        @jax.jit  # Traced once, for its shapes and for the loop.
-        def some(games: jax.Array) -> Decision:
-            return decide(layout=Packed(view, numbers(view.first.shape), games[:, None], room))
-
-        shapes = some.eval_shape(view.first[:, 0])
-        blank = jax.tree.map(lambda leaf: jnp.zeros(leaf.shape, leaf.dtype), shapes)
-        return in_passes(view, room, lambda rest, games: ops.choose(games, some(games), rest), blank)
+        weights = {"params": fold(params)}
+        return self.apply(weights, view, action=action, memory=memory, layout=layout)  # type: ignore[return-value]
 
 
 def _column(head: Head, option: jax.Array, view: Observation) -> jax.Array:

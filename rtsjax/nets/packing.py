@@ -12,9 +12,10 @@ from typing import NamedTuple, TypeVar
 import jax
 import jax.numpy as jnp
 from jax import lax
+from jax.typing import DTypeLike
 
 from rtsjax.env import Observation, Occupancy
-from rtsjax.runtime.ops import barrier, look_up, pick, take
+from rtsjax.runtime.ops import accelerated, barrier, choose, look_up, pick, put, take
 
 Carry = TypeVar("Carry")
 # A small batch strays from the usual occupancy. Its table gets so much of a view to spare, times
@@ -115,10 +116,16 @@ class Packed:
         self.slots = source._replace(
             acts=acting,
             candidates=pick(source.candidates, pair_cells),
-            pairs=take(source.pairs.reshape(source.candidates.size, source.pairs.shape[-1]), pair_cells),
-            masks={name: pick(mask, self._cells(mask, origin)) for name, mask in source.masks.items()},
+            pairs=take(
+                source.pairs.reshape(source.candidates.size, source.pairs.shape[-1]), pair_cells
+            ),
+            masks={
+                name: pick(mask, self._cells(mask, origin)) for name, mask in source.masks.items()
+            },
         )
-        self.candidate_rows = jnp.maximum(pick(row, self._view * entities + self.slots.candidates), 0)
+        self.candidate_rows = jnp.maximum(
+            pick(row, self._view * entities + self.slots.candidates), 0
+        )
 
     def from_owners(self, seats: jax.Array) -> jax.Array:
         return _rows_or_zeros(seats.reshape(-1, seats.shape[-1]), self._seat)
@@ -151,7 +158,7 @@ class Packed:
 Layout = Padded | Packed
 
 
-def ownership(view: Observation, dtype: str) -> jax.Array:
+def ownership(view: Observation, dtype: DTypeLike) -> jax.Array:
     """[..., N, Q]: one-hot, and all zero for an entity that nobody owns."""
     seats = jnp.arange(view.seated.shape[-1])
     return (view.present[..., None] & (view.owner[..., None] == seats)).astype(dtype)
@@ -195,6 +202,22 @@ def in_passes(
     return lax.while_loop(lambda now: now[0] < sequences, visit, (jnp.int32(0), carry))[1]
 
 
+def decide_packed(occupancy: Occupancy, view: Observation, decide: Callable[..., Carry]) -> Carry:
+    """`decide(layout=)` for games [B, V], in passes. An accelerator would wait for the host in
+    every step of a rollout, so there it decides for the padded views at once."""
+    if accelerated():
+        return decide()
+    room = room_for(occupancy, view)
+
+    @jax.jit  # Traced once, for its shapes and for the loop.
+    def some(games: jax.Array) -> Carry:
+        return decide(layout=Packed(view, numbers(view.first.shape), games[:, None], room))
+
+    shapes = some.eval_shape(view.first[:, 0])
+    blank = jax.tree.map(lambda leaf: jnp.zeros(leaf.shape, leaf.dtype), shapes)
+    return in_passes(view, room, lambda rest, games: choose(games, some(games), rest), blank)
+
+
 def _place(first: jax.Array, second: jax.Array, rows: int) -> Placement:
     """Give the true cells of one mask the first rows, and those of another the next."""
     both = jnp.stack([first, second]).reshape(-1, first.shape[-1]).astype(jnp.int32)
@@ -202,8 +225,7 @@ def _place(first: jax.Array, second: jax.Array, rows: int) -> Placement:
     before = jnp.cumsum(within[:, -1]) - within[:, -1]
     ahead, behind = (before[:, None] + within - 1).reshape(2, *first.shape)
     row = barrier(jnp.where(first, ahead, jnp.where(second, behind, -1)))
-    cell = jnp.full(rows, -1, jnp.int32).at[row].set(numbers(row.shape), wrap_negative_indices=False)
-    return Placement(row, cell)
+    return Placement(row, put(jnp.full(rows, -1, jnp.int32), row, numbers(row.shape)))
 
 
 def _seat_rows(present: jax.Array, owner: jax.Array, view: jax.Array, seats: int) -> jax.Array:
@@ -218,7 +240,7 @@ def _rows_or_zeros(table: jax.Array, index: jax.Array) -> jax.Array:
 def _moved(table: jax.Array, index: jax.Array, inverse: jax.Array) -> jax.Array:
     """No row is taken twice, so the gradient is a look-up too, and not a scatter."""
     rows = look_up(table, jnp.maximum(index, 0))
-    return barrier(jnp.where(lax.expand_dims(index >= 0, range(1, rows.ndim)), rows, jnp.zeros_like(rows)))
+    return barrier(choose(index >= 0, rows, jnp.zeros_like(rows)))
 
 
 _moved.defvjp(

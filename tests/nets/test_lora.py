@@ -13,7 +13,8 @@ from rtsjax import evaluate, export, exports, prior, train
 from rtsjax.arena import agreement
 from rtsjax.env import observation_shapes
 from rtsjax.nets.config import Lora
-from rtsjax.nets.weights import adapt, by_name, fold, split
+from rtsjax.nets.encoders import Layer, Normed
+from rtsjax.nets.weights import adapt, by_name, fold, nested, split
 from rtsjax.policy import Policy
 from rtsjax.portable.quantize import FORMATS, roundtrip
 from rtsjax.runs import train_config
@@ -92,19 +93,27 @@ def test_training_moves_the_policy_and_no_bit_of_the_quantised_base(base, tuned,
     assert chance_to_hit(base, scene) < 0.3 < 0.7 < chance_to_hit(tuned, scene)
 
 
-def test_folded_and_unfolded_outputs_agree(tuned, scene):
+def test_folded_and_unfolded_outputs_agree(tuned, scene, monkeypatch):
     under, adapter = split(tuned.stored)
     folded, met = act(tuned, scene), set()
 
-    def beside(call, arguments, keywords, context):
-        result, layer = call(*arguments, **keywords), "/".join(context.module.path)
-        if not isinstance(context.module, nn.Dense) or context.method_name != "__call__":
-            return result
-        met.add(f"{layer}/a")
-        return result + 0.5 * ((arguments[0] @ adapter[f"{layer}/a"]) @ adapter[f"{layer}/b"])
+    def beside(layer, x, width, name, scale=1.0):
+        path = "/".join([*layer.path, name])
+        met.add(f"{path}/a")
+        rows = x.unit * x.scale if isinstance(x, Normed) else x
+        extra = 0.5 * ((rows @ adapter[f"{path}/a"]) @ adapter[f"{path}/b"])
+        return dense(layer, x, width, name, scale) + extra
 
-    with nn.intercept_methods(beside):
-        apart = jax.jit(tuned.network.apply)({"params": under}, scene[1], action=folded.action)
+    dense = Layer.dense
+    monkeypatch.setattr(Layer, "dense", nn.nowrap(beside))
+    # The pointer applies these two matrices itself, so they are folded by hand.
+    under = by_name(under)
+    for path in ("head_target/pair", "head_target/score"):
+        met.add(f"{path}/a")
+        under[f"{path}/kernel"] = (
+            under[f"{path}/kernel"] + 0.5 * adapter[f"{path}/a"] @ adapter[f"{path}/b"]
+        )
+    apart = jax.jit(tuned.network.apply)({"params": nested(under)}, scene[1], action=folded.action)
     assert met == {name for name in adapter if name.endswith("/a")}
     for field in ("log_probs", "value", "win_logit"):
         for ours, theirs in zip(

@@ -6,7 +6,6 @@ import pytest
 
 from rtsjax.env import Head, Observation, observation_shapes
 from rtsjax.nets.config import Model
-from rtsjax.nets.encoders import attend
 from rtsjax.nets.network import Network
 from rtsjax.runs import train_config
 
@@ -118,28 +117,6 @@ def test_remat_gives_the_same_gradient_and_stores_less():
         found[remat] = stored, jax.jit(lambda pullback: pullback(1.0))(pullback)
     assert found[True][0] < found[False][0] / 4
     chex.assert_trees_all_close(found[True][1], found[False][1], rtol=1e-3, atol=1e-5)
-
-
-@pytest.mark.parametrize("refuses", [None, "shapes", "gradient"])
-def test_attention_is_fused_where_cudnn_takes_it(monkeypatch, refuses):
-    """With a stand-in for cuDNN, which marks its result."""
-    plain = jax.nn.dot_product_attention
-
-    def refuse(*_):
-        raise NotImplementedError
-
-    marked = jax.custom_vjp(jnp.negative)
-    marked.defvjp(refuse if refuses else lambda x: (-x, None), lambda _, grad: (-grad,))
-
-    def attention(*inputs, implementation=None):
-        kernel = refuse if refuses == "shapes" else marked
-        return kernel(plain(*inputs)) if implementation == "cudnn" else plain(*inputs)
-
-    monkeypatch.setattr(jax.nn, "dot_product_attention", attention)
-    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
-    ones = jnp.ones((1, 2, 1, 8), jnp.bfloat16)
-    mixed = attend(ones, ones, ones, jnp.zeros((1, 1, 2, 2), ones.dtype), jnp.ones((1, 2), bool))
-    assert (mixed == (1 if refuses else -1)).all()
 
 
 @pytest.mark.parametrize(

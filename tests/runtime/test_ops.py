@@ -1,13 +1,15 @@
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from rtsjax.runtime import ops
 from rtsjax.runtime.ops import barrier, fold, interleave, pick, running, scan_blocks
 
 
 @pytest.fixture(params=["eager", "jit"])
-def run(request):
+def run(request, form):
     return jax.jit if request.param == "jit" else lambda function: function
 
 
@@ -45,8 +47,8 @@ def test_interleave_lays_out_large_columns_alike(run):
     np.testing.assert_array_equal(run(interleave)([*columns]), np.stack(columns, axis=-1))
 
 
-def test_running_sums_go_either_way():
-    rows = [*jnp.array([[1, 10], [2, 20], [4, 40]])]
+def test_running_sums_go_either_way(form):
+    rows = jnp.array([[1, 10], [2, 20], [4, 40]])
     assert running(rows).tolist() == [[1, 10], [3, 30], [7, 70]]
     assert running(rows, -1).tolist() == [[7, 70], [6, 60], [4, 40]]
 
@@ -55,14 +57,47 @@ def test_interleave_gives_one_column_an_axis(run):
     assert run(interleave)([jnp.array([1, 2])]).tolist() == [[1], [2]]
 
 
-def test_fold_goes_through_the_rows_in_order():
-    rows = jnp.array([[10, 20], [1, 2], [3, 4]])
-    assert fold(jnp.subtract, rows).tolist() == [6, 14]
-    assert fold(jnp.subtract, rows[:1]).tolist() == [10, 20]
+def test_fold_reduces_what_is_made_of_the_rows(form):
+    rows, gains = jnp.float32([[10, 2], [1, jnp.inf], [3, 4]]), jnp.float32([[1], [5], [1]])
+    assert fold(jnp.minimum, jnp.multiply, rows, gains).tolist() == [3, 2]
+    assert fold(jnp.add, jnp.multiply, rows[::2], gains[:2]).tolist() == [25, 22]
+
+
+def test_first_true_numbers_the_first_row_that_passes(form):
+    rows = [*jnp.array([[0, 9, 0], [5, 9, 0], [5, 0, 2]])]
+    assert ops.first_true(lambda number, row: row > 2 * number, rows).tolist() == [1, 0, 3]
+
+
+def test_short_scan_keeps_every_state(form):
+    assert ops.short_scan(jnp.subtract, jnp.int32(10), jnp.array([1, 2])).tolist() == [10, 9, 7]
+
+
+def test_smallest_is_the_start_of_a_sort(form):
+    keys = np.random.default_rng(0).choice(2**31 - 1, (9, 48), replace=False).astype(np.int32)
+    np.testing.assert_array_equal(ops.smallest(jnp.asarray(keys), 5), np.sort(keys)[:, :5].T)
+
+
+def test_put_drops_what_lies_outside():
+    table = ops.put(jnp.zeros((2, 2), int), jnp.array([3, -1, 4, 0]), jnp.array([7, 8, 9, 6]))
+    assert table.tolist() == [[6, 0], [0, 7]]
+
+
+def test_weigh_and_add_to_each_have_the_plain_values_and_gradients(form):
+    rng = np.random.default_rng(0)
+    inputs = [rng.standard_normal(shape, np.float32) for shape in [(2, 3, 4, 5), (2, 4, 5), (5,)]]
+
+    def tuned(tables, shared, weights):
+        return (ops.weigh(ops.add_to_each(tables, shared), weights) ** 2).sum()
+
+    def plain(tables, shared, weights):
+        return (((tables + shared[:, None]) @ weights) ** 2).sum()
+
+    found, expected = (jax.value_and_grad(f, (0, 1, 2))(*inputs) for f in (tuned, plain))
+    chex.assert_trees_all_close(found, expected, rtol=1e-4, atol=1e-5)
 
 
 @pytest.mark.parametrize("size", [None, 1, 2, 3, 4])
-def test_a_scan_keeps_its_order_whether_or_not_it_is_cut_into_blocks(size):
+def test_a_scan_keeps_its_order_whether_or_not_it_is_cut_into_blocks(form, size):
     def step(total, amount):
         return total + amount, {"before": jnp.stack([total, -total], axis=1)}
 

@@ -9,20 +9,21 @@ from envs_native.orbitwars import aim
 from envs_native.orbitwars.constants import BODIES, PLANETS
 from envs_native.orbitwars.rules import Rules
 
-routes = jax.jit(jax.vmap(lambda board: aim.routes(Rules(), board, 16)))
+routes = jax.jit(lambda boards: aim.routes(Rules(), boards, 16))
 launch = jax.jit(partial(aim.launch, Rules()))
 
 
 def clear_routes(boards, source):
     """The flight time to each target that is not masked."""
-    target, turns, clear = (np.asarray(part)[0, :, source] for part in routes(boards))
+    own = aim.Routes(np.asarray(routes(boards).code)[0, :, source])
+    target, turns, clear = own.target, own.turns, own.clear
     return dict(zip(target[clear].tolist(), turns[clear].tolist(), strict=True))
 
 
 def send(boards, source, target, ships):
     """The angle, and the ships that leave."""
     only = (np.arange(BODIES) == source).astype(np.int32)[None]
-    orders, called_off = jax.device_get(launch(boards, only * target, only * ships))
+    orders, called_off, _ = jax.device_get(launch(boards, only * target, only * ships))
     assert called_off[0] == (orders.ships.sum() == 0)
     return orders.angle[0, 0, source].item(), orders.ships[0, 0, source].item()
 

@@ -11,7 +11,7 @@ from rtsjax.env import stack_levels
 
 def moves_of(bot, ladder):
     """Our moves and Kaggle's observation, for each player in each position."""
-    decide = jax.jit(jax.vmap(lambda board: bot(Rules(), board, jax.random.key(0))))
+    decide = jax.jit(lambda boards: bot(Rules(), boards, jax.random.key(0)[None]))
     for position in ladder:
         with jax.enable_x64(True):
             (angle,), (ships,) = jax.device_get(decide(position.exact))
@@ -47,13 +47,14 @@ def test_scripted_is_far_ahead_of_starter_on_every_map():
     levels = jax.device_put(stack_levels([maps.generate(seed) for seed in range(games)]))
     seat = np.arange(games) % 2  # That of `scripted`.
 
-    def orders(board, seat):
-        moves = (bot(config, board, None) for bot in (bots.scripted, bots.starter))
-        angle, ships = jax.tree.map(lambda a, b: jnp.where(board.owner == seat, a, b), *moves)
-        return rules.Orders(board.owner[None], angle[None], ships[None])
+    keys = jax.random.split(jax.random.key(0), games)
 
     def turn(_, boards):
-        return rules.step(config, boards, levels.comets, jax.vmap(orders)(boards, seat))[0]
+        own = boards.owner == seat[:, None]
+        moves = (bot(config, boards, keys) for bot in (bots.scripted, bots.starter))
+        angle, ships = jax.tree.map(lambda a, b: jnp.where(own, a, b), *moves)
+        orders = rules.Orders(boards.owner[:, None], angle[:, None], ships[:, None])
+        return rules.step(config, boards, levels.comets, orders)[0]
 
     boards = jax.vmap(lambda level: rules.start(level, 2, 128))(levels)
     scores = jax.vmap(rules.scores)(jax.lax.fori_loop(0, 200, turn, boards))

@@ -6,7 +6,7 @@ from envs_native.orbitwars.env import OrbitWars
 from envs_native.orbitwars.forecast import forecast
 
 ENV = OrbitWars()
-foresee = jax.jit(jax.vmap(forecast))
+foresee = jax.jit(forecast)
 observe_batch = jax.jit(ENV.observe)
 
 
@@ -18,7 +18,7 @@ def test_the_forecast_is_what_kaggles_engine_does_when_nobody_launches(ladder):
     captures = 0
     for position in ladder:
         future, reference = jax.device_get(foresee(position.boards)), position.reference()
-        for owner, ships in zip(future.owner[0], future.ships[0], strict=True):
+        for owner, ships in zip(future.owner[:, 0], future.ships[:, 0], strict=True):
             planets = reference.state[0].observation.planets
             bodies = position.bodies[: len(planets)]
             assert owner[bodies].tolist() == [planet[1] for planet in planets]
@@ -26,13 +26,13 @@ def test_the_forecast_is_what_kaggles_engine_does_when_nobody_launches(ladder):
             if reference.env.done:
                 break
             reference.step([[]] * len(position.state))
-        captures += (future.owner[0, 0] != future.owner[0, -1]).sum()
+        captures += (future.owner[0, 0] != future.owner[-1, 0]).sum()
     assert captures > 20
 
 
 def test_only_owned_planets_grow_in_the_forecast(scene):
     boards, _ = scene([(-1, 20, 20, 16), (0, 80, 20, 16)])
-    assert foresee(boards).ships[0, 20, :2].tolist() == [16, 36]
+    assert foresee(boards).ships[20, 0, :2].tolist() == [16, 36]
 
 
 def test_features_are_finite_and_of_a_size_a_network_can_take(ladder, scene):
@@ -50,11 +50,9 @@ def test_features_are_finite_and_of_a_size_a_network_can_take(ladder, scene):
 def test_features_do_not_depend_on_seat_numbers(ladder):
     new, old = np.int32([2, 0, 3, 1, -1]), [1, 3, 0, 2]
     for boards in (position.boards for position in ladder):
-        cargo = boards.fleets.cargo.copy()
-        cargo[..., 0] = new[cargo[..., 0]]
         renamed = boards._replace(
             owner=new[boards.owner],
-            fleets=boards.fleets._replace(cargo=cargo),
+            fleets=boards.fleets._replace(owner=new[boards.fleets.owner]),
             flying=boards.flying[:, old],
             arrivals=boards.arrivals[:, :, old],
         )

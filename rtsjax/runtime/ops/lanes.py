@@ -13,8 +13,8 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from . import ops
-from .ops import barrier, choose, look_up, take
+from .arrays import choose, look_up, take
+from .backend import accelerated, barrier
 
 Carry = TypeVar("Carry")
 
@@ -26,7 +26,7 @@ class Bits(NamedTuple):
     totals: jax.Array  # int32 [rows, words]: the row's true entries, up to the end of the word
 
 
-def pack(mask: jax.Array) -> Bits:
+def to_bits(mask: jax.Array) -> Bits:
     bits = jnp.pad(mask, ((0, 0), (0, -mask.shape[1] % 32))).reshape(len(mask), -1, 32)
     words = (bits.astype(jnp.uint32) << jnp.arange(32, dtype=jnp.uint32)).sum(-1, dtype=jnp.uint32)
     return Bits(words, jnp.cumsum(lax.population_count(words), axis=1, dtype=jnp.int32))
@@ -110,7 +110,9 @@ class Every(NamedTuple):
         return jnp.where(jnp.expand_dims(self.mask, others), values, table)
 
     def map(self, function: Callable[..., Carry], by_row: Any, *by_lane: Any) -> Carry:
-        by_cell = jax.tree.map(lambda leaf: leaf.reshape(*self.mask.shape, *leaf.shape[1:]), by_lane)
+        by_cell = jax.tree.map(
+            lambda leaf: leaf.reshape(*self.mask.shape, *leaf.shape[1:]), by_lane
+        )
         results = jax.vmap(jax.vmap(function, (None, *[0] * len(by_lane))))(by_row, *by_cell)
         return jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), results)
 
@@ -121,7 +123,7 @@ Lanes = Some | Every
 def entries(mask: jax.Array, lanes: int) -> tuple[jax.Array, Callable[[jax.Array], Some]]:
     """How many chunks of `lanes` the true entries fill, and a function that gives one by number."""
     (rows, columns), lanes = mask.shape, min(lanes, mask.size)
-    bits, method = pack(mask), "compare_all" if rows <= 256 else "scan_unrolled"
+    bits, method = to_bits(mask), "compare_all" if rows <= 256 else "scan_unrolled"
     ends = jnp.cumsum(bits.totals[:, -1])
     starts = ends - bits.totals[:, -1]
 
@@ -143,7 +145,7 @@ def for_each(
     A CPU takes so many `lanes` at a time. An accelerator takes every cell at once, which costs it
     less than waiting for the host to learn how many there are.
     """
-    if not ops.loops_are_free():
+    if accelerated():
         return body(carry, Every(mask))
     return for_some(mask, body, carry, lanes)
 
@@ -174,7 +176,7 @@ def map_where(
     def blank(found: Any) -> jax.Array:
         return jnp.zeros(math.prod(shape(found)), found.dtype)  # Flat, it is filled faster.
 
-    if ops.loops_are_free():
+    if not accelerated():
         count, chunk = entries(mask, lanes)
 
         @jax.jit  # Traced once, for its shapes and for the loop.
@@ -203,13 +205,13 @@ def replace_where(mask: jax.Array, make: Callable[[jax.Array], Carry], tree: Car
 
         return jax.tree.map(one, new, old, is_leaf=lambda leaf: leaf is None)
 
-    if not ops.loops_are_free():
+    if accelerated():
         rows = jnp.arange(len(mask))
 
         def select(new: jax.Array, old: jax.Array) -> jax.Array:
             if old[0].size < 1024:  # This fuses with what makes them, and a scatter would not.
                 return choose(mask, new, old)
-            return old.at[jnp.where(mask, rows, len(mask))].set(new)
+            return jnp.asarray(old).at[jnp.where(mask, rows, len(mask))].set(new)
 
         return merge(select, make(rows), tree)
 
@@ -220,3 +222,19 @@ def replace_where(mask: jax.Array, make: Callable[[jax.Array], Carry], tree: Car
         return merge(write, make(one.column), tree)
 
     return for_some(mask[None], replace, tree, lanes=1)
+
+
+def map_first(function: Callable[..., Carry], count: jax.Array, like: Carry, *inputs: Any) -> Carry:
+    """`vmap(function)(*inputs)`, of which only the first `count` results are read.
+
+    A CPU works out only those, one by one. Each is `like` the shapes given.
+    """
+    if accelerated():
+        return jax.vmap(function)(*inputs)
+
+    def next_one(index: jax.Array, results: Carry) -> Carry:
+        own = function(*(each[index] for each in inputs))
+        return jax.tree.map(lambda whole, part: whole.at[index].set(part), results, own)
+
+    blank = jax.tree.map(lambda x: jnp.zeros((len(inputs[0]), *x.shape), x.dtype), like)
+    return lax.fori_loop(0, count, next_one, blank)

@@ -1,0 +1,65 @@
+"""Every operation that has one form for a CPU and another for an accelerator.
+
+Both forms of each give the same result, and the tests run both on a CPU.
+"""
+
+from .arrays import (
+    add_to_each,
+    choose,
+    first_true,
+    fold,
+    interleave,
+    look_up,
+    pick,
+    put,
+    running,
+    short_scan,
+    smallest,
+    take,
+    weigh,
+)
+from .backend import accelerated, apart, barrier, compiler_options, in_rows
+from .blocks import count_blocks, scan_blocks
+from .lanes import (
+    Every,
+    Lanes,
+    for_each,
+    for_some,
+    map_first,
+    map_where,
+    nth_true,
+    replace_where,
+    to_bits,
+)
+
+__all__ = [
+    "Every",
+    "Lanes",
+    "accelerated",
+    "add_to_each",
+    "apart",
+    "barrier",
+    "choose",
+    "compiler_options",
+    "count_blocks",
+    "first_true",
+    "fold",
+    "for_each",
+    "for_some",
+    "in_rows",
+    "interleave",
+    "look_up",
+    "map_first",
+    "map_where",
+    "nth_true",
+    "pick",
+    "put",
+    "replace_where",
+    "running",
+    "scan_blocks",
+    "short_scan",
+    "smallest",
+    "take",
+    "to_bits",
+    "weigh",
+]

@@ -1,0 +1,135 @@
+"""Look-ups, scans and reductions.
+
+A CPU fuses whatever feeds a gather or a concatenation into one scalar loop, and stores what feeds
+a reduction. An accelerator pays for each kernel. Each form here avoids those costs.
+"""
+
+import functools
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from .backend import Arrays, accelerated, barrier, in_rows, unfused
+
+
+def choose(where: jax.Array, one: Arrays, other: Arrays) -> Arrays:
+    """`jnp.where` on two trees whose leaves lead with the axes of `where`."""
+
+    def select(a: jax.Array, b: jax.Array) -> jax.Array:
+        return jnp.where(where.reshape(where.shape + (1,) * (a.ndim - where.ndim)), a, b)
+
+    return jax.tree.map(select, one, other)
+
+
+def look_up(table: jax.Array, index: jax.Array) -> jax.Array:
+    """`table[index]`, for indices that are known to be in range."""
+    return jnp.asarray(table).at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def pick(table: jax.Array, index: jax.Array) -> jax.Array:
+    """Likewise `table.ravel()[index]`, in a loop of its own."""
+    return take(table.ravel(), index)
+
+
+def take(table: jax.Array, index: jax.Array) -> jax.Array:
+    """`look_up`, in a loop of its own."""
+    return unfused(look_up, table, index)
+
+
+def put(table: jax.Array, index: jax.Array, values: jax.Array) -> jax.Array:
+    """Set the cells of the flattened table at `index`, as far as that lies within it."""
+    flat = table.ravel().at[index].set(values.astype(table.dtype), wrap_negative_indices=False)
+    return flat.reshape(table.shape)
+
+
+def interleave(columns: Sequence[jax.Array]) -> jax.Array:
+    """`jnp.stack(columns, axis=-1)`, as float32."""
+    columns = [column.astype(jnp.float32) for column in columns]
+    tiny = columns[0].size <= 8  # Those are cheaper to recompute than to compile one by one.
+    if accelerated() or tiny:
+        return jnp.stack(columns, axis=-1)
+    return jnp.moveaxis(barrier(jnp.stack(barrier(columns))), 0, -1)
+
+
+def running(rows: jax.Array, direction: int = 1) -> jax.Array:
+    """`jnp.cumsum` over a few rows, or with -1, from the last row back."""
+    if accelerated():  # One kernel, which reads the rows from its cache.
+        reached = jnp.tri(len(rows), dtype=bool)[::direction, ::direction]
+        return (jnp.expand_dims(reached, range(2, rows.ndim + 1)) * rows).sum(1, dtype=rows.dtype)
+    return jnp.stack(barrier([*itertools.accumulate(jnp.unstack(rows)[::direction])])[::direction])
+
+
+def fold(operation: Any, make: Callable[..., jax.Array], *tables: jax.Array) -> jax.Array:
+    """Reduce the elementwise `make(*tables)` over a short first axis, with a ufunc.
+
+    No value may be NaN: a CPU's minimum would spend two more instructions on those.
+    """
+    if accelerated():
+        return operation.reduce(make(*tables), axis=0)
+    step = (lambda a, b: jnp.where(a < b, a, b)) if operation is jnp.minimum else operation
+    return functools.reduce(step, map(make, *map(jnp.unstack, tables)))
+
+
+def first_true(test: Callable[..., jax.Array], *tables: Sequence[jax.Array]) -> jax.Array:
+    """The number of the first row of the tables for which `test(number, *rows)` holds.
+
+    If there is none, it is the number of rows.
+    """
+    count = len(tables[0])
+    if accelerated():
+        stacks = [jnp.stack(table) for table in tables]
+        numbers = lax.broadcasted_iota(jnp.int32, stacks[0].shape, 0)
+        return jnp.where(test(numbers, *stacks), numbers, count).min(axis=0)
+    first = jnp.int32(count)
+    for number in reversed(range(count)):
+        first = jnp.where(test(number, *(table[number] for table in tables)), number, first)
+    return first
+
+
+def short_scan(step: Callable[..., jax.Array], first: jax.Array, inputs: jax.Array) -> jax.Array:
+    """`first`, and what each `step` makes of it, stacked. Unrolled, it launches fewer kernels."""
+    once = jax.jit(lambda now, given: barrier(step(now, given)))
+    return jnp.stack([*itertools.accumulate(jnp.unstack(inputs), once, initial=first)])
+
+
+def smallest(keys: jax.Array, count: int) -> jax.Array:
+    """[count, rows]: the smallest of each row's distinct, positive int32 `keys`, in order."""
+    if accelerated():
+        return in_rows(lax.sort(keys, is_stable=False)[:, :count].T)
+    columns = barrier(barrier(keys).T)
+
+    def next_key(previous: jax.Array, _: jax.Array) -> jax.Array:
+        # Without a sign, the gap to a key that is already taken is huge.
+        gap = fold(jnp.minimum, lambda key: (key - previous - 1).astype(jnp.uint32), columns)
+        return previous + 1 + gap.astype(jnp.int32)
+
+    return short_scan(next_key, barrier(jnp.zeros(len(keys), jnp.int32)), jnp.arange(count))[1:]
+
+
+def weigh(rows: jax.Array, weights: jax.Array) -> jax.Array:
+    """`rows @ weights`, for one vector. On an accelerator it fuses with what makes the rows."""
+    if accelerated():
+        return (rows * weights).sum(axis=-1)
+    return (rows.reshape(-1, len(weights)) @ weights).reshape(rows.shape[:-1])
+
+
+@jax.custom_vjp
+def add_to_each(tables: jax.Array, shared: jax.Array) -> jax.Array:
+    """Add `shared` [..., rows, width] to each of `tables` [..., count, rows, width]."""
+    return tables + shared[..., None, :, :]
+
+
+def _add_to_each_gradient(_: None, gradient: jax.Array) -> tuple[jax.Array, jax.Array]:
+    if accelerated():
+        return gradient, gradient.sum(axis=-3)
+    gradient = barrier(gradient)  # A CPU takes this sum several times faster as a product.
+    *batch, count, rows, width = gradient.shape
+    total = jnp.ones(count, gradient.dtype) @ gradient.reshape(*batch, count, -1)
+    return gradient, total.reshape(*batch, rows, width)
+
+
+add_to_each.defvjp(lambda *inputs: (add_to_each(*inputs), None), _add_to_each_gradient)
