@@ -84,7 +84,7 @@ def test_each_game_is_played_by_its_own_rivals_weights(either_form):
 
     @jax.jit
     def hands(met):
-        banks = [Bank(np.int32([7, 9, 4]), members).stacked()]
+        banks = [Bank(np.int32([7, 9, 4]), members).stacked(network)]
         lineup = Lineup(met, None, None, None)
         return rivals.act([network], banks, lineup, view, keys, [None], own)[0][:, :, 0, 0].T
 
@@ -103,7 +103,10 @@ def test_a_rival_remembers_its_own_games_only(either_form):
     view = env.reset(keys, None)[1]._replace(first=jax.numpy.zeros((5, 2), bool))
     memory = np.random.default_rng(0).random((5, 2, 1, 16), np.float32)
     lineup = Lineup(np.int32([3, SELF, 8, 3, 3]), None, None, None)
-    banks, own = [Bank(np.int32([8, 3]), members).stacked()], np.zeros((5, 2, 1, 1), np.int32)
+    banks, own = (
+        [Bank(np.int32([8, 3]), members).stacked(network)],
+        np.zeros((5, 2, 1, 1), np.int32),
+    )
     _, [after] = rivals.act([network], banks, lineup, view, keys, [jax.device_put(memory)], own)
     eight, three = (network.act(each, view, keys, memory=memory).memory for each in members)
     expected = [three[0], memory[1], eight[2], three[3], three[4]]
