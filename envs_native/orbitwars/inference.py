@@ -33,7 +33,8 @@ class Choice(NamedTuple):
 def rebuild(positions: Position) -> Board:
     """A batch of boards, whose calendars are booked as the rules would have booked them."""
     boards = jax.vmap(_board)(positions)
-    return rules.settle(boards, boards.fleets.until >= 0, CHUNK)
+    airspace = flight.Airspace(rules.windows(boards))
+    return rules.settle(boards, airspace, boards.fleets.until >= 0, CHUNK)
 
 
 def _board(position: Position) -> Board:

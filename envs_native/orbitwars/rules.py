@@ -121,9 +121,9 @@ def step(
     is left that an accelerator must wait for.
     """
     boards, spawned = jax.vmap(_spawn)(boards, comets)
+    airspace = Airspace(windows(boards))
     if flights is None:
-        fly = partial(_follow, rules, Airspace(windows(boards)))
-        boards, row, overflow = _launch(boards, orders, fly, lanes=16)
+        boards, row, overflow = _launch(boards, orders, partial(_follow, rules, airspace), lanes=16)
     else:
         boards, row, overflow = _launch(boards, orders, partial(_recall, flights), lanes=96)
     fleets, now = boards.fleets, boards.step[:, None]
@@ -131,7 +131,7 @@ def step(
     if all_land:
         boards = _meet_comets(boards, (fleets.until >= now) & spawned[:, None])
     else:
-        boards = settle(boards, (fleets.until >= now) & (unsure | spawned[:, None]))
+        boards = settle(boards, airspace, (fleets.until >= now) & (unsure | spawned[:, None]))
     boards, captures, lost = jax.vmap(_advance)(boards)
     return boards, Events(row, overflow, captures, lost[:, 0], lost[:, 1])
 
@@ -207,13 +207,13 @@ def _launch(
     return boards, rows, (legal & (rows < 0)).sum(axis=(1, 2), dtype=jnp.int32)
 
 
-def settle(boards: Board, which: jax.Array, lanes: int = 32) -> Board:
+def settle(boards: Board, airspace: Airspace, which: jax.Array, lanes: int = 16) -> Board:
     """Work out the fate of the fleets in `which` [B, capacity] again."""
 
     def search(lanes: Lanes, course: Course, born: jax.Array, *_: jax.Array) -> tuple:
-        return Airspace(windows(boards)).fate(lanes, course, born)  # Most turns never get here.
+        return airspace.fate(lanes, course, born)
 
-    return _rebook(boards, search, partial(ops.for_some, which, lanes=max(lanes, len(which))))
+    return _rebook(boards, search, partial(ops.for_some, which, lanes=max(lanes, len(which) // 2)))
 
 
 def _meet_comets(boards: Board, which: jax.Array) -> Board:

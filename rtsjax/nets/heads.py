@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from rtsjax.env import Head, Observation
-from rtsjax.runtime.ops import add_to_each, apart, barrier, take, weigh
+from rtsjax.runtime.ops import add_to_each, apart, barrier, look_up, take, weigh
 
 from .categorical import one_hot
 from .encoders import Layer, affine, relu
@@ -55,11 +55,13 @@ class Pointer(Layer):
         keys = self.dense(targets.entities, width, "key").reshape(-1, width)
         kernel, bias = self.weights(_pairs(view).shape[-1], width, "pair")
         query = self.dense(context, width, "query") + bias
-        pairs = apart(affine(_pairs(view), kernel)) + take(keys, targets.candidates)
+        pairs = apart(affine(_pairs(view), kernel)) + look_up(keys, targets.candidates)
         hidden = barrier(relu(add_to_each(pairs, query)))
         kernel, bias = self.weights(width, 1, "score", QUIET)
         scores = weigh(hidden, kernel[:, 0]) + bias
-        scores += sum(hint * view.pairs[..., i] for i, hint in enumerate(self.head.hints) if hint)
+        for column, hint in enumerate(self.head.hints):
+            if hint:  # A rollout stores the features in the layers' type.
+                scores += hint * view.pairs[..., column].astype(self.dtype).astype(jnp.float32)
         return scores, keys
 
     @nn.compact

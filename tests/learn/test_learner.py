@@ -120,7 +120,8 @@ def test_only_a_core_remembers_a_cue_that_is_shown_once(core, low, high):
     options = {"games": 128, "epochs": 2, "learning_rate": Schedule(0.008)}
     _, rows = train(learner(env=Recall(), core=core, **options), 40)
     right = [row["right"] / (2 * row["games"]) for row in rows if row["games"]]
-    assert low < np.convolve(right, np.ones(5), "valid").max() / 5 <= high
+    best_five = np.convolve(right, np.ones(5) / 5, "valid").max()
+    assert low < best_five <= high + 1e-6
 
 
 def test_the_key_changes_and_games_and_seats_draw_different_numbers(plain):

@@ -1,4 +1,6 @@
-"""A CPU's forms and an accelerator's play the same games, with or without the promise of no bots."""
+"""A CPU's forms and an accelerator's play the same games, whether bots may join or not."""
+
+from functools import partial
 
 import chex
 import jax
@@ -6,8 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from envs_native.orbitwars.env import OrbitWars
-from envs_native.orbitwars.flight import FLYING, PLANETS
+from envs_native.orbitwars import rules
+from envs_native.orbitwars.env import OrbitWars, no_orders
+from envs_native.orbitwars.flight import FLYING, Airspace, Course
+from envs_native.orbitwars.rules import Fleets
 from rtsjax.env import stack_levels, training_settings
 
 GAMES = 6
@@ -48,13 +52,31 @@ def in_use(state):
     return state._replace(board=state.board._replace(fleets=fleets))
 
 
-def test_the_games_fill_their_tables_meet_comets_and_restart(history):
-    before, _, (after, _, outcome) = history
+def test_the_games_fill_their_tables_and_restart(history):
+    after, _, outcome = history[2]
     assert outcome.stats["fleet_overflow"].sum() > 10
     assert (after.board.step == 0).any(axis=0).all()
-    old, new = before.board.fleets, after.board.fleets
-    stopped = (old.until >= 49) & (old.end < PLANETS) & (new.end >= PLANETS) & (new.end < 48)
-    assert stopped[49].any()
+
+
+def test_new_comets_stop_the_fleets_that_a_whole_search_says(history, form):
+    state = jax.tree.map(lambda leaf: leaf[49], history[0])  # Comets appear in this turn.
+    rng, shape = np.random.default_rng(0), (GAMES, 512)
+    course = Course(*rng.uniform(-45, 45, (2, *shape)), *rng.uniform(-4, 4, (2, *shape)))
+    now, flying = np.full(shape, 49, np.int32), np.full(shape, FLYING, np.int8)
+    fleets = Fleets(course, np.int8(now * 0), now, now, flying, now)
+    boards = state.board._replace(fleets=fleets, arrivals=state.board.arrivals * 0)
+
+    @jax.jit
+    def both_ways(boards):
+        boards = rules.settle(boards, Airspace(rules.windows(boards)), boards.fleets.until > 0)
+        until = jnp.where(boards.fleets.end == FLYING, -1, boards.fleets.until)
+        boards = boards._replace(fleets=boards.fleets._replace(until=until))
+        step = partial(rules.step, ENV.rules, boards, state.hidden, no_orders(GAMES))
+        return boards, step(all_land=True)[0], step(all_land=False)[0]
+
+    before, quick, whole = jax.device_get(both_ways(boards))
+    assert (whole.fleets.end != before.fleets.end).sum() > 10
+    chex.assert_trees_all_equal(quick, whole)
 
 
 def test_each_form_takes_the_same_steps_without_bots(history, form):
@@ -70,7 +92,7 @@ def test_a_bots_long_flight_is_followed_after_the_bot_has_left(scene):
     state = jax.eval_shape(ENV.reset, KEYS[:1], training_settings(SETTINGS.levels, 1))[0]
     state = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), state)
     lone = np.arange(boards.fleets.until.shape[1])[None] == 0
-    course = type(boards.fleets.course)(*(np.float32(value) * lone for value in (-45, -40, 0, 1)))
+    course = Course(*(np.float32(value) * lone for value in (-45, -40, 0, 1)))
     fleets = boards.fleets._replace(
         course=course,
         owner=np.int8(lone * 0),
