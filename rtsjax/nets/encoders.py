@@ -9,11 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from rtsjax.env import Observation, Tree
-from rtsjax.runtime.ops import apart, barrier
+from rtsjax.runtime import ops
+from rtsjax.runtime.ops import apart
 
 from . import attention
 from .config import Model
 from .packing import Layout, ownership
+
+Activation = Callable[[jax.Array], jax.Array]
 
 
 class Weights(nn.Module):
@@ -78,7 +81,8 @@ class Layer(nn.Module):
 
     @nn.nowrap
     def normed(self, x: jax.Array, name: str) -> Normed:
-        return Normed(_unit_rms(x).astype(self.dtype), Scale(x.shape[-1], name=name)())
+        unit = ops.unit_rms(x.reshape(-1, x.shape[-1]).astype(self.dtype)).reshape(x.shape)
+        return Normed(unit, Scale(x.shape[-1], name=name)())
 
     @nn.nowrap
     def norm(self, x: jax.Array, name: str) -> jax.Array:
@@ -88,27 +92,25 @@ class Layer(nn.Module):
     @nn.nowrap
     def mlp(self, x: jax.Array | Normed, name: str) -> jax.Array:
         width = round(self.model.width * self.model.expansion)
-        hidden = self.dense(x, width, f"{name}_in")
+        activation = {"relu": relu, "gelu": gelu, "swiglu": nn.silu}[self.model.activation]
+        hidden = affine(x, *self.weights(x.shape[-1], width, f"{name}_in"), activation)
         if self.model.activation == "swiglu":
-            hidden = nn.silu(hidden) * self.dense(x, width, f"{name}_gate")
-        else:
-            hidden = {"relu": relu, "gelu": gelu}[self.model.activation](hidden)
+            hidden *= self.dense(x, width, f"{name}_gate")
         return self.dense(hidden, self.model.width, f"{name}_out", self.model.depth**-0.5)
 
 
-def affine(x: jax.Array | Normed, kernel: jax.Array, bias: jax.Array | float = 0) -> jax.Array:
+def affine(
+    x: jax.Array | Normed,
+    kernel: jax.Array,
+    bias: jax.Array | None = None,
+    then: Activation = lambda x: x,
+) -> jax.Array:
     if isinstance(x, Normed):
-        return affine(x.unit, (x.scale[:, None] * kernel).astype(kernel.dtype), bias)
+        return affine(x.unit, (x.scale[:, None] * kernel).astype(kernel.dtype), bias, then)
     # With more axes than two, XLA transposes the activations for the weights' gradient.
-    rows = x.reshape(-1, x.shape[-1]).astype(kernel.dtype)
-    return (rows @ kernel + bias).reshape(*x.shape[:-1], -1)
-
-
-def _unit_rms(x: jax.Array) -> jax.Array:
-    rows = x.reshape(-1, x.shape[-1]).astype(jnp.float32)
-    return (rows * jax.lax.rsqrt((rows * rows).mean(axis=-1, keepdims=True) + 1e-6)).reshape(
-        x.shape
-    )
+    rows = ops.project(x.reshape(-1, x.shape[-1]).astype(kernel.dtype), kernel)
+    rows = then(rows) if bias is None else ops.add_bias(rows, bias, then)
+    return rows.reshape(*x.shape[:-1], -1)
 
 
 @jax.custom_jvp
@@ -149,22 +151,17 @@ class Pooled(Layer):
     @nn.compact
     def __call__(self, view: Observation, layout: Layout) -> tuple[jax.Array, jax.Array]:
         width, owned = self.model.width, ownership(view, self.dtype)
+        others = view.seated[..., None, :] & ~jnp.eye(owned.shape[-1], dtype=bool)
+        others = (others / jnp.maximum(others.sum(axis=-1, keepdims=True), 1)).astype(self.dtype)
         share = 1 / (owned.sum(axis=-2)[..., None] + 4)
         entities = self.dense(layout.features, width, "entities")
         seats = self.dense(view.seats, width, "seats") + self.aside(view.goal, "goal")
         for block in range(self.model.depth):
             entities += self.mlp(entities + layout.from_owners(seats), f"entities_{block}")
             own = jnp.concatenate([seats, share * layout.to_owners(entities)], axis=-1)
-            context = jnp.concatenate([own, _mean_of_others(own, view.seated)], axis=-1)
+            context = jnp.concatenate([own, ops.blend(others, own)], axis=-1)
             seats += self.mlp(self.normed(context, f"norm_{block}"), f"seats_{block}")
         return entities, self.norm(seats, "norm")
-
-
-def _mean_of_others(seats: jax.Array, seated: jax.Array) -> jax.Array:
-    weight = seated[..., None].astype(jnp.float32)
-    count = weight.sum(axis=-2, keepdims=True) - weight
-    total = barrier(weight * seats).sum(axis=-2, keepdims=True) - weight * seats
-    return (total / jnp.maximum(count, 1)).astype(seats.dtype)
 
 
 class Transformer(Layer):

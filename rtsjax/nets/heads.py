@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from rtsjax.env import Head, Observation
-from rtsjax.runtime.ops import add_to_each, apart, barrier, look_up, take, weigh
+from rtsjax.runtime.ops import add_to_each, apart, elementwise, take, weigh
 
 from .categorical import one_hot
 from .encoders import Layer, affine, relu
@@ -37,7 +37,7 @@ class Choice(Layer):
         self, context: jax.Array, targets: Targets, view: Observation, choose: Choose
     ) -> jax.Array:
         options, width = len(self.head.options), context.shape[-1]
-        choice = choose(self.dense(relu(context), options, "logits", QUIET).mT)
+        choice = choose(self.dense(elementwise(relu, context), options, "logits", QUIET).mT)
         return self.dense(one_hot(choice, options).mT, width, "embedding")
 
 
@@ -55,8 +55,8 @@ class Pointer(Layer):
         keys = self.dense(targets.entities, width, "key").reshape(-1, width)
         kernel, bias = self.weights(_pairs(view).shape[-1], width, "pair")
         query = self.dense(context, width, "query") + bias
-        pairs = apart(affine(_pairs(view), kernel)) + look_up(keys, targets.candidates)
-        hidden = barrier(relu(add_to_each(pairs, query)))
+        pairs = apart(affine(_pairs(view), kernel))
+        hidden = add_to_each(pairs, take(keys, targets.candidates), query, relu)
         kernel, bias = self.weights(width, 1, "score", QUIET)
         scores = weigh(hidden, kernel[:, 0]) + bias
         for column, hint in enumerate(self.head.hints):
@@ -69,7 +69,7 @@ class Pointer(Layer):
         self, context: jax.Array, targets: Targets, view: Observation, choose: Choose
     ) -> jax.Array:
         scores, keys = self.scores(context, targets, view)
-        nothing = self.dense(relu(context), 1, "nothing", QUIET).mT
+        nothing = self.dense(elementwise(relu, context), 1, "nothing", QUIET).mT
         index = jnp.maximum(choose(jnp.concatenate([nothing, scores], axis=-2)) - 1, 0)
 
         slots, pairs = index.shape[-1], _pairs(view)
@@ -95,7 +95,7 @@ class Subset(Pointer):
     @nn.nowrap
     def scorer(self, context: jax.Array, scores: jax.Array, keys: jax.Array) -> Scorer:
         """What has been picked so far changes the scores of the rest, and of the end token."""
-        width, hidden = keys.shape[-1], relu(context)
+        width, hidden = keys.shape[-1], elementwise(relu, context)
         start, pace = (self.dense(hidden, width, name) for name in ("start", "pace"))
         traces, wishes = self.dense(keys, width, "trace"), self.dense(keys, width, "wish", QUIET)
         wishes = jnp.concatenate(
@@ -121,7 +121,7 @@ class Cell(Layer):
     ) -> jax.Array:
         assert targets.cells is not None
         cells = targets.cells.reshape(*context.shape[:-2], -1, targets.cells.shape[-1])
-        query = self.dense(relu(context), cells.shape[-1], "query", QUIET)
+        query = self.dense(elementwise(relu, context), cells.shape[-1], "query", QUIET)
         chosen = _rows(cells, choose(cells @ query.mT))
         return self.dense(chosen, context.shape[-1], "embedding")
 

@@ -175,7 +175,7 @@ def room_for(occupancy: Occupancy, view: Observation) -> Room:
     def rows(share: float, mask: jax.Array) -> int:
         share = min(share + MARGIN / math.sqrt(sequences), 1)
         wanted = max(math.ceil(share * mask.size), mask.size // sequences)
-        return wanted + -wanted % 2 ** max(wanted.bit_length() - 9, 3)  # Round sizes tile better.
+        return wanted + -wanted % 2 ** max(wanted.bit_length() - 9, 5)  # Round sizes tile better.
 
     slots = rows(occupancy.slots, view.acts)
     return Room(max(rows(occupancy.entities, view.present), slots), slots, occupancy.most)

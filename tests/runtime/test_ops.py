@@ -82,17 +82,35 @@ def test_put_drops_what_lies_outside():
     assert table.tolist() == [[6, 0], [0, 7]]
 
 
-def test_weigh_and_add_to_each_have_the_plain_values_and_gradients(form):
+def test_a_layers_parts_have_the_plain_values_and_gradients(form):
     rng = np.random.default_rng(0)
-    inputs = [rng.standard_normal(shape, np.float32) for shape in [(2, 3, 4, 5), (2, 4, 5), (5,)]]
+    shapes = [(24, 7), (7, 5), (5,), (2, 3, 4, 5), (2, 4, 5)]
+    inputs = [rng.standard_normal(shape, np.float32) for shape in shapes]
 
-    def tuned(tables, shared, weights):
-        return (ops.weigh(ops.add_to_each(tables, shared), weights) ** 2).sum()
+    def tuned(rows, matrix, bias, tables, shared):
+        others = ops.add_bias(ops.project(rows, matrix), bias, jnp.tanh).reshape(tables.shape)
+        hidden = ops.add_to_each(tables, others, shared, jnp.sin)
+        return ops.weigh(ops.elementwise(jnp.multiply, hidden, tables), bias).sum()
 
-    def plain(tables, shared, weights):
-        return (((tables + shared[:, None]) @ weights) ** 2).sum()
+    def plain(rows, matrix, bias, tables, shared):
+        others = jnp.tanh(rows @ matrix + bias).reshape(tables.shape)
+        return ((jnp.sin(tables + others + shared[:, None]) * tables) @ bias).sum()
 
-    found, expected = (jax.value_and_grad(f, (0, 1, 2))(*inputs) for f in (tuned, plain))
+    found, expected = (jax.jit(jax.value_and_grad(f, range(5)))(*inputs) for f in (tuned, plain))
+    chex.assert_trees_all_close(found, expected, rtol=1e-4, atol=1e-4)
+
+
+def test_blend_and_unit_rms_have_the_plain_values_and_gradients(form):
+    shares, rows, weights = np.random.default_rng(0).standard_normal((3, 2, 4, 4), np.float32)
+
+    def tuned(rows):
+        return (ops.unit_rms(ops.blend(shares, rows)) * weights).sum()
+
+    def plain(rows):
+        blended = shares @ rows
+        return (blended / jnp.sqrt((blended**2).mean(-1, keepdims=True) + 1e-6) * weights).sum()
+
+    found, expected = (jax.jit(jax.value_and_grad(f))(rows) for f in (tuned, plain))
     chex.assert_trees_all_close(found, expected, rtol=1e-4, atol=1e-5)
 
 

@@ -4,7 +4,6 @@ Both forms of each give the same result, and the tests run both on a CPU.
 """
 
 from .arrays import (
-    add_to_each,
     choose,
     first_true,
     fold,
@@ -16,7 +15,6 @@ from .arrays import (
     short_scan,
     smallest,
     take,
-    weigh,
 )
 from .backend import accelerated, apart, barrier, compiler_options, in_rows
 from .blocks import count_blocks, scan_blocks
@@ -31,17 +29,21 @@ from .lanes import (
     replace_where,
     to_bits,
 )
+from .layers import add_bias, add_to_each, blend, elementwise, project, unit_rms, weigh
 
 __all__ = [
     "Every",
     "Lanes",
     "accelerated",
+    "add_bias",
     "add_to_each",
     "apart",
     "barrier",
+    "blend",
     "choose",
     "compiler_options",
     "count_blocks",
+    "elementwise",
     "first_true",
     "fold",
     "for_each",
@@ -53,6 +55,7 @@ __all__ = [
     "map_where",
     "nth_true",
     "pick",
+    "project",
     "put",
     "replace_where",
     "running",
@@ -61,5 +64,6 @@ __all__ = [
     "smallest",
     "take",
     "to_bits",
+    "unit_rms",
     "weigh",
 ]

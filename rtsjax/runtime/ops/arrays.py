@@ -108,28 +108,3 @@ def smallest(keys: jax.Array, count: int) -> jax.Array:
         return previous + 1 + gap.astype(jnp.int32)
 
     return short_scan(next_key, barrier(jnp.zeros(len(keys), jnp.int32)), jnp.arange(count))[1:]
-
-
-def weigh(rows: jax.Array, weights: jax.Array) -> jax.Array:
-    """`rows @ weights`, for one vector. On an accelerator it fuses with what makes the rows."""
-    if accelerated():
-        return (rows * weights).sum(axis=-1)
-    return (rows.reshape(-1, len(weights)) @ weights).reshape(rows.shape[:-1])
-
-
-@jax.custom_vjp
-def add_to_each(tables: jax.Array, shared: jax.Array) -> jax.Array:
-    """Add `shared` [..., rows, width] to each of `tables` [..., count, rows, width]."""
-    return tables + shared[..., None, :, :]
-
-
-def _add_to_each_gradient(_: None, gradient: jax.Array) -> tuple[jax.Array, jax.Array]:
-    if accelerated():
-        return gradient, gradient.sum(axis=-3)
-    gradient = barrier(gradient)  # A CPU takes this sum several times faster as a product.
-    *batch, count, rows, width = gradient.shape
-    total = jnp.ones(count, gradient.dtype) @ gradient.reshape(*batch, count, -1)
-    return gradient, total.reshape(*batch, rows, width)
-
-
-add_to_each.defvjp(lambda *inputs: (add_to_each(*inputs), None), _add_to_each_gradient)

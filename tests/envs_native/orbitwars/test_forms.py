@@ -15,7 +15,7 @@ from envs_native.orbitwars.rules import Fleets
 from rtsjax.env import stack_levels, training_settings
 
 GAMES = 6
-ENV = OrbitWars(episode_steps=90, fleet_capacity=40, comet_speed=3)  # Tables fill up.
+ENV = OrbitWars(episode_steps=90, fleet_capacity=40)  # Tables fill up.
 SETTINGS = training_settings(stack_levels([ENV.level(seed) for seed in range(4)]), GAMES)
 KEYS = jax.random.split(jax.random.key(0), GAMES)
 
