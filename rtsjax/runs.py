@@ -10,7 +10,7 @@ import jax
 from omegaconf import OmegaConf
 
 from .arena.config import Rules
-from .config import build, compose, flatten, make_env, parse, take_group
+from .config import build, compose, env_name, flatten, make_env, parse, take_group
 from .env import Env
 from .errors import UserError, check, check_choice
 from .goals import Goals
@@ -23,6 +23,7 @@ from .store.run import has_checkpoint, read_config
 Kind = TypeVar("Kind", bound="PolicyRun")
 LAST_BEST = "last_best"  # As a teacher or an opponent.
 GROUPS = ("env", "algo", "model", "scale", "curriculum", "league")
+ACCELERATORS = ("gpu", "tpu")  # The scales that are named after one.
 
 
 @dataclass
@@ -235,12 +236,8 @@ def run_config(
     """The groups' files, then what is `usual` for the command, then `values`."""
     values, keys = dict(values), {each.name for each in dataclasses.fields(schema)}
     choices = {g: values.pop(g) for g in GROUPS if g in values and g in {*keys, "scale"}}
-    automatic = choices.setdefault("scale", "auto") == "auto"
-    files = compose(choices | {"scale": "cpu"} if automatic else choices)
-    # An env's file turns `auto` off if its settings are tuned for any device.
-    if automatic and files["scale"].get("auto", True) and jax.default_backend() != "cpu":
-        files = compose(choices | {"scale": jax.default_backend()})
-    files["scale"].pop("auto", None)
+    env = make_env(env_name(choices), take_group(values, "env"))
+    files = _scaled_files(choices, env)
     base: Any = OmegaConf.to_container(OmegaConf.merge(files, dict(usual)))
     cloning = base.pop("imitate", {})  # What an env's file changes for that command.
     if schema is Imitate:
@@ -249,12 +246,32 @@ def run_config(
         base = {key: value for key, value in base.items() if key in keys}
     if not values.get("teacher", base.get("teacher")):  # A file may say how to follow one, if any.
         base.get("algo", {}).pop("teacher", None)
-    env = make_env(choices["env"], take_group(values, "env"))
     base["env"] = {"name": choices["env"], **dataclasses.asdict(env)}  # type: ignore[call-overload]
     if isinstance(values.get("init"), str) and values["init"] and "model" not in choices:
         run = Path(str(values.get("run_dir", base["run_dir"]))).expanduser()
         base["model"] = _inherited_model(values["init"], run)
     return build(schema, values, base), env
+
+
+def _scaled_files(choices: dict[str, Any], env: Env) -> dict[str, Any]:
+    """What the chosen files say, at the scale that is named or else at that of the device."""
+    files = compose(choices | {"scale": "cpu"})
+    follows_device = files["scale"].pop("auto", True)
+    own = files.pop("accelerator", None)
+    scale = choices.get("scale", "auto")
+    if scale == "auto":
+        scale = jax.default_backend() if follows_device else "cpu"
+    if scale == "cpu":
+        return files
+    scaled = compose(choices | {"scale": scale})
+    scaled["scale"].pop("auto", None)
+    scaled.pop("accelerator", None)
+    bridged = hasattr(env, "engines")
+    if scale not in ACCELERATORS or not (own or bridged):
+        return scaled
+    # The preset's batch is not for this game: it has one of its own, or each game is an engine.
+    network = {"model": scaled["model"], "algo": {"precision": scaled["algo"]["precision"]}}
+    return OmegaConf.to_container(OmegaConf.merge(files, own or {}, network))  # type: ignore[return-value]
 
 
 def imitate_config(arguments: Sequence[str]) -> tuple[Imitate, Env]:

@@ -1,10 +1,15 @@
+from dataclasses import asdict
+from pathlib import Path
+
+import jax
 import numpy as np
 import pytest
 
 import rtsjax
-from rtsjax.config import compose, parse
+from rtsjax.config import compose, flatten, parse
 from rtsjax.exports import write_orbax
 from rtsjax.policy import Policy
+from rtsjax.runs import imitate_config, train_config
 from rtsjax.store.run import METRICS, open_run
 
 
@@ -54,3 +59,45 @@ def test_an_export_holds_no_path_or_address_of_its_run(tmp_path, toy_configs):
 def test_an_unknown_pretrained_policy_is_named():
     with pytest.raises(rtsjax.UserError, match="There is no pretrained:chess"):
         rtsjax.load("pretrained:chess")
+
+
+BRIDGED = ("openfront_engine", "openra", "orbitwars_kaggle", "starcraft2")
+
+
+@pytest.mark.parametrize("scale", ["gpu", "tpu"])
+@pytest.mark.parametrize("env", BRIDGED)
+def test_an_accelerator_changes_only_the_model_of_a_bridged_game(env, scale):
+    small, large = (
+        flatten(asdict(train_config([f"env={env}", f"scale={name}"])[0])) for name in ("cpu", scale)
+    )
+    assert (large["model.encoder"], large["model.depth"]) == ("transformer", 4)
+    changed = {key: value for key, value in large.items() if value != small[key]}
+    assert {key for key in changed if not key.startswith("model.")} == {"algo.precision"}
+
+
+def test_no_bridged_game_is_left_out_of_that():
+    files = (Path(__file__).parents[1] / "configs" / "env").glob("*.yaml")
+    assert {file.stem for file in files if "envs_bridged" in file.read_text()} == set(BRIDGED)
+
+
+def test_cloning_on_a_gpu_keeps_a_bridged_games_batch():
+    config, _ = imitate_config(["env=openra", "data=scripted", "scale=gpu"])
+    assert (config.algo.games, config.algo.precision) == (64, "bfloat16")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "games", "encoder", "grid_width"),
+    [
+        (["env=openfront"], 1024, "transformer", 32),
+        (["env=openfront", "model=pooled", "algo.games=64"], 64, "pooled", 32),
+        (["env=openfront", "model=distar_small"], 1024, "transformer", 16),
+        (["env=openfront", "scale=cpu"], 32, "pooled", 8),
+        (["env=orbitwars"], 2048, "transformer", 8),
+        (["env=openra"], 8, "pooled", 16),
+    ],
+)
+def test_native_games_follow_the_device(arguments, games, encoder, grid_width, monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    config, _ = train_config(arguments)
+    assert (config.algo.games, config.model.encoder) == (games, encoder)
+    assert config.model.grid_width == grid_width

@@ -11,9 +11,19 @@ algo:
   gamma: 0.98
   learning_rate: {start: 2e-3}
   entropy: {start: 0.005, end: 0.001}
-scale:
-  auto: false
 levels:
   pool: 32
 eval:
   games: 0  # The curriculum's win rate measures the run.
+accelerator:  # With scale=gpu or tpu. The default game fits a card of 24 GB.
+  model: {grid_width: 32, grid_depth: 2}
+  algo:
+    games: 1024
+    minibatches: 16
+    learning_rate: {start: 1e-3, shape: cosine}
+  curriculum:
+    window: 1280  # More than the batch, or the games that end first would clear a stage alone.
+  levels:
+    pool: 128
+  scale:
+    total_steps: 30_000_000
