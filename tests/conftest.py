@@ -203,3 +203,10 @@ def toy_configs(monkeypatch):
     toy = CHECKOUT / "tests" / "toy"
     monkeypatch.setenv("RTSJAX_CONFIGS", str(toy))
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(toy), str(CHECKOUT)]))
+
+
+@pytest.fixture(params=["cpu", "accelerator"])
+def form(request, monkeypatch) -> str:
+    """What is traced in the test takes the forms of that back end, and runs on the CPU."""
+    monkeypatch.setattr("rtsjax.runtime.ops.accelerated", lambda: request.param != "cpu")
+    return request.param

@@ -1,13 +1,20 @@
 """Land that is shut in by other players changes hands for free."""
 
+from functools import reduce
+
 import jax
 import jax.numpy as jnp
 from jax import lax
+
+from rtsjax.runtime.grid_ops import settle
+from rtsjax.runtime.ops import barrier
 
 from .land import Land, around, edges, hand_over, look_up, tally
 from .maps import Terrain
 
 WORD = 32
+STRIDES = (1, 2, 4, 8)  # A flood spreads by each in turn, along the rows and then the columns.
+USUAL_SPREADS = 8  # Nearly every flood has ended after so many.
 
 
 def annex(
@@ -30,31 +37,54 @@ def annex(
     falls = (2 * cells.sum(axis=1) < tiles) | ((borders > 0).sum(axis=1) == 1)
     heir = jnp.where(contact > 0, attacks.T + contact * 1e-6, 0).argmax(axis=1).astype(jnp.int32)
     heir = jnp.where(falls & (heir > 0), heir, jnp.arange(count, dtype=jnp.int32))
-    owner = jnp.where(shut, look_up(heir, owner), owner)
+    heirs = heir.astype(owner.dtype)
+    owner = barrier(jnp.where(shut, look_up(heirs, owner), owner))
     # What the loser holds of the next cells goes with the region.
     orphan = jnp.zeros_like(shut)
     for lost, other in zip(around(owner != land.owner), others, strict=True):
         orphan |= lost & (other == land.rival)
-    rival = jnp.where(orphan & (land.rival != land.owner), look_up(heir, land.rival), land.rival)
-    return hand_over(land, owner, jnp.where(land.taken > 0, rival, owner)), heir
+    rival = jnp.where(orphan & (land.rival != land.owner), look_up(heirs, land.rival), land.rival)
+    return hand_over(land, owner, barrier(jnp.where(land.taken > 0, rival, owner))), heir
 
 
 def flood(seeds: jax.Array, east: jax.Array, south: jax.Array) -> jax.Array:
     """The cells that `seeds` reach, where a cell is joined to the next `east` and `south`."""
-    places, columns = jnp.arange(WORD, dtype=jnp.uint32), seeds.shape[1]
+    # For each stride and axis, the cells that are joined all the way to the one so far ahead.
+    leaps = []
+    for shift, joined in ((_from_east, _pack(east)), (_from_south, _pack(south))):
+        for stride in STRIDES:
+            leaps.append((shift, stride, joined))
+            joined = barrier(joined & shift(joined, stride))
 
-    def pack(mask: jax.Array) -> jax.Array:
-        bits = jnp.pad(mask, ((0, 0), (0, -columns % WORD))).reshape(len(mask), -1, WORD)
-        return (bits.astype(jnp.uint32) << places).sum(axis=-1, dtype=jnp.uint32)
+    def spread(wet: jax.Array) -> jax.Array:
+        for shift, stride, joined in leaps:
+            wet = barrier(wet | shift(wet, stride) & joined | shift(wet & joined, -stride))
+        return wet
 
-    def spread(carry: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
-        wet = carry[0]
-        right, below = around(wet)[:2]
-        out = wet & east
-        more = wet | (wet >> 1 | right << WORD - 1) & east | out << 1 | around(out)[2] >> WORD - 1
-        more |= below & south | around(wet & south)[3]
-        return more, (more != wet).any()
+    return _unpack(settle(spread, _pack(seeds), USUAL_SPREADS))[: len(seeds)]
 
-    east, south = pack(east), pack(south)
-    wet = lax.while_loop(lambda carry: carry[1], spread, (pack(seeds), jnp.bool_(True)))[0]
-    return (wet[..., None] >> places & 1).reshape(len(wet), -1)[:, :columns] > 0
+
+def _pack(cells: jax.Array) -> jax.Array:
+    """uint32 [words, columns]: WORD rows to a word, the first in its lowest bit."""
+    bits = barrier(jnp.pad(barrier(cells), ((0, -len(cells) % WORD), (0, 0))))
+    bits = bits.reshape(-1, WORD, cells.shape[1]).astype(jnp.uint32)
+    return barrier(reduce(jnp.bitwise_or, [bits[:, place] << place for place in range(WORD)]))
+
+
+def _unpack(words: jax.Array) -> jax.Array:
+    places = jnp.arange(WORD, dtype=jnp.uint32)[:, None]
+    return barrier(words[:, None] >> places & 1 > 0).reshape(-1, words.shape[1])
+
+
+def _from_east(words: jax.Array, stride: int) -> jax.Array:
+    """The bit of the cell `stride` to the east of each, or 0."""
+    return lax.pad(words, jnp.uint32(0), [(0, 0, 0), (-stride, stride, 0)])
+
+
+def _from_south(words: jax.Array, stride: int) -> jax.Array:
+    """The bit of the cell `stride` to the south of each, or 0."""
+    step = 1 if stride > 0 else -1
+    next_words = lax.pad(words, jnp.uint32(0), [(-step, step, 0), (0, 0, 0)])
+    if stride > 0:
+        return words >> stride | next_words << WORD - stride
+    return words << -stride | next_words >> WORD + stride

@@ -1,5 +1,6 @@
 """The troops and gold of one game, and what a tick of growth and fighting does to them."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -120,7 +121,13 @@ def fight(armies: Armies, fronts: Fronts, bot: jax.Array, moving: jax.Array | bo
         troops=jnp.maximum(armies.troops - slain, 0),
         conqueror=jnp.where(falls, won.argmax(axis=0).astype(jnp.int32), armies.conqueror),
         attacks=jnp.where(left < 1, 0, left),
-        owed=armies.owed + won,
-        height=jnp.where(moving, fronts.height, armies.height),
-        price=jnp.where(moving, loss, armies.price),
+        owed=_in_one_row(jnp.add, armies.owed, won),
+        height=_in_one_row(jnp.where, moving, fronts.height, armies.height),
+        price=_in_one_row(jnp.where, moving, loss, armies.price),
     )
+
+
+def _in_one_row(function: Callable[..., jax.Array], *tables: jax.Array) -> jax.Array:
+    """An elementwise `function`. The rows of a table are too short for a CPU's vectors."""
+    rows = barrier([table.ravel() for table in barrier(tables)])
+    return barrier(function(*rows)).reshape(tables[0].shape)

@@ -9,15 +9,15 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from rtsjax.errors import UserError, check
-from rtsjax.runtime.ops import choose
+from rtsjax.runtime.grid_ops import replace_rare
 from rtsjax.tiles import Footage
 
 from . import footage, maps, rules, staging
 from .game import NAME_BYTES, TICKS_A_MINUTE, Game, Level, Start
+from .maps import Terrain
 from .rules import Board
 from .scene import Orders, Scene
 
@@ -61,25 +61,18 @@ class OpenFront(Game):
         terrain = start.level.terrain
         capacity = max(self.structures, self.units)
 
-        def begin() -> Board:
-            each = jax.vmap(partial(rules.start, bots=self.bots, capacity=capacity))
-            return each(jax.vmap(jax.random.key)(start.seed), terrain, start.humans)
+        def begin(seed: jax.Array, terrain: Terrain, humans: jax.Array) -> Board:
+            return rules.start(jax.random.key(seed), terrain, humans, self.bots, capacity)
 
         if hidden is None:
-            board = begin()
+            board = jax.vmap(begin)(start.seed, terrain, start.humans)
         else:
             limit = (self.minutes if self.timer else rules.LONGEST) * TICKS_A_MINUTE
             board = jax.vmap(partial(rules.step, ticks=self.ticks, limit=limit))(
                 hidden, terrain, orders, keys
             )
-
-            def opening(board: Board) -> Board:
-                board = choose(
-                    hidden.spawning, jax.vmap(rules.spawn)(hidden, terrain, orders), board
-                )
-                return choose(restart, begin(), board)
-
-            board = jax.lax.cond(jnp.any(restart | hidden.spawning), opening, lambda b: b, board)
+            board = replace_rare(hidden.spawning, board, rules.spawn, hidden, terrain, orders)
+            board = replace_rare(restart, board, begin, start.seed, terrain, start.humans)
         show = partial(staging.scene, seats=self.seats, units=self.units)
         chart = jax.vmap(staging.chart)(board, terrain) if self.tiles else None
         return board, jax.vmap(show)(board, terrain), chart

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 
 from rtsjax import tiles as slots
 from rtsjax.env import Observation
+from rtsjax.runtime.ops import barrier, pick
 
 from . import actions
 from .land import by_block
@@ -45,7 +46,8 @@ def observe(scene: Scene, terrain: Terrain, seat: jax.Array, rivals: int, limit:
         "grid_features": _grid(scene, terrain, seat),
         "crop_features": _crop(scene.crop[seat]),
     }
-    entity, own, pair, grid, crop = (jnp.stack([*each.values()], -1) for each in named.values())
+    entity, own, pair, grid, crop = ([*each.values()] for each in named.values())
+    entity, own, pair = (jnp.stack(columns, -1) for columns in (entity, own, pair))
     present = jnp.concatenate([everyone > 0, scene.unit_kind[seat] > 0])
     playing = (scene.spawning | (scene.tiles[seat + 1] > 0))[None]
     view = Observation(
@@ -59,8 +61,8 @@ def observe(scene: Scene, terrain: Terrain, seat: jax.Array, rivals: int, limit:
         candidates=jnp.arange(len(present), dtype=jnp.int32)[:, None],
         pairs=(pair * present[:, None])[:, None],
         masks=actions.masks(scene, seat, rows),
-        grid=(255 * grid).round().astype(jnp.uint8),
-        crop=255 * crop.astype(jnp.uint8),
+        grid=_image([(255 * share.astype(jnp.float32)).round() for share in barrier(grid)]),
+        crop=_image([255 * mask.astype(jnp.uint8) for mask in crop]),
     )
     return view, {key: tuple(each) for key, each in named.items()}
 
@@ -69,6 +71,11 @@ def tiles(chart: jax.Array, seat: jax.Array) -> jax.Array:
     """A game's tiles, with the seat's own in the slot that is kept for them."""
     slot = (slots.FREE + seat + 1).astype(jnp.uint16)
     return jnp.where(chart % slots.SLOTS == slot, chart - slot + slots.OWN, chart)
+
+
+def _image(planes: list[jax.Array]) -> jax.Array:
+    """uint8 [rows, columns, channels]"""
+    return barrier(jnp.stack(barrier([plane.astype(jnp.uint8) for plane in planes]), -1))
 
 
 def _ratio(one: Any, other: Any, floor: float) -> jax.Array:
@@ -159,7 +166,7 @@ def _grid(scene: Scene, terrain: Terrain, seat: jax.Array) -> Named:
     sides = ("free", rows == 0), ("own", rows == seat + 1), ("allies", allied)
     sides += (("bots", scene.kind == BOT), ("rivals", rows >= 0))  # type: ignore[assignment]
     side = jnp.stack([mask for _, mask in sides]).argmax(axis=0).astype(jnp.uint8)
-    side = side.at[scene.owner].get(mode="clip")
+    side = pick(barrier(side), jnp.minimum(scene.owner, len(side) - 1))
     land = by_block(terrain.land)
     structure = (scene.unit_kind[seat] > 0) & (scene.unit_kind[seat] <= UNITS.index("Port"))
     x, y = scene.unit_place[seat].T[:2] // BLOCK

@@ -10,7 +10,9 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
+from rtsjax.runtime.grid_ops import sum_by
 from rtsjax.runtime.ops import barrier, choose, pick
 
 from . import formulas
@@ -28,8 +30,8 @@ RAGGED = 1.2  # A real front touches so many times the tiles of a smooth one.
 class Land(NamedTuple):
     """[rows, columns]"""
 
-    owner: jax.Array  # int32: a row
-    rival: jax.Array  # int32: who holds the part that is `taken`, or else the owner
+    owner: jax.Array  # A row: int32, or within a step `narrow`
+    rival: jax.Array  # Likewise: who holds the part that is `taken`, or else the owner
     taken: jax.Array  # float32: tiles
 
 
@@ -46,6 +48,16 @@ class Fronts(NamedTuple):
     drag: jax.Array
 
 
+def narrow(land: Land, count: int) -> Land:
+    """With its `count` rows in the fewest unsigned bytes, as the passes over it need them."""
+    dtype = np.min_scalar_type(count - 1)
+    return barrier(Land(land.owner.astype(dtype), land.rival.astype(dtype), land.taken))
+
+
+def widen(land: Land) -> Land:
+    return Land(land.owner.astype(jnp.int32), land.rival.astype(jnp.int32), land.taken)
+
+
 def by_block(cells: jax.Array) -> jax.Array:
     """Sums over the cells of each block."""
     side = BLOCK // CELL
@@ -54,7 +66,7 @@ def by_block(cells: jax.Array) -> jax.Array:
 
 def around(values: jax.Array) -> list[jax.Array]:
     """The value of the cell to the east, south, west and north of each, or 0."""
-    wide = jnp.pad(values, 1)
+    wide = barrier(jnp.pad(barrier(values), 1))
     return [wide[1:-1, 2:], wide[2:, 1:-1], wide[1:-1, :-2], wide[:-2, 1:-1]]
 
 
@@ -67,30 +79,29 @@ def tally(
     count: int, one: jax.Array, other: jax.Array, where: jax.Array, *values: jax.Array
 ) -> tuple[jax.Array, ...]:
     """Sum each of `values` over the cells `where`, into a table [one, other]."""
-    index = jnp.where(where, one * count + other, count**2).ravel()
-    index, columns = barrier((index, [value.astype(jnp.float32).ravel() for value in values]))
-    sums = jnp.zeros((count**2, len(values)), jnp.float32)
-    sums = sums.at[index].add(jnp.stack(columns, -1), mode="drop", wrap_negative_indices=False)
-    return tuple(sums.T.reshape(-1, count, count))
+    index = barrier(jnp.where(where, one.astype(jnp.int32) * count + other, count**2))
+    columns = barrier([value.astype(jnp.float32) for value in values])
+    sums = sum_by(index.ravel(), jnp.stack(columns, -1).reshape(index.size, -1), count**2)
+    return tuple(barrier(sums.T).reshape(-1, count, count))
 
 
 def look_up(table: jax.Array, one: jax.Array, other: jax.Array | int = 0) -> jax.Array:
-    return pick(table, one * (table.size // len(table)) + other)
+    return pick(barrier(table), one.astype(jnp.int32) * (table.size // len(table)) + other)
 
 
 def neighbours(owner: jax.Array, terrain: Terrain) -> tuple[jax.Array, jax.Array]:
-    """The lowest and the highest other player next to each cell, or 0."""
+    """The lowest and the highest other player next to each cell, or 0. `owner` is `narrow`."""
     others = [
         jnp.where((edge > 0) & (other != owner), other, 0)
         for other, edge in zip(around(owner), edges(terrain), strict=True)
     ]
-    lowest = reduce(jnp.minimum, [(other - 1) & 0xFFFF for other in others])
-    return barrier(((lowest + 1) & 0xFFFF, reduce(jnp.maximum, others)))
+    lowest = reduce(jnp.minimum, [other - 1 for other in others]) + 1  # 0 wraps around.
+    return barrier((lowest, reduce(jnp.maximum, others)))
 
 
 def turn(land: Land, terrain: Terrain, where: jax.Array) -> Land:
     """An attack only eats into the owner's part of a cell. Make that the other part."""
-    where &= land.taken > 0
+    where = barrier(where & (land.taken > 0))
     return barrier(choose(where, Land(land.rival, land.owner, terrain.land - land.taken), land))
 
 
@@ -146,33 +157,46 @@ def advance(
     time = look_up(due / jnp.maximum(fronts.weights, 1e-6), fronts.attacker, owner)
     attacker, claim = _spill(land, terrain, fronts, time)
     # A cell has no room for a third player, who gets the owner's part all at once or not at all.
-    third = (taken > 0) & (rival != attacker)
+    third = barrier((taken > 0) & (rival != attacker))
     y, x = jnp.indices(taken.shape, jnp.int32)
     dice = 97 * y + x + salt
     lucky = (dice * 40503 & 0xFFFF) * left < claim * 2**16
     gain = barrier(jnp.where(third, left * lucky, jnp.minimum(claim, left)))
-    moved = gain > 0
-    falls = moved & (gain > left - 1e-3)
+    moved = barrier(gain > 0)
+    falls = barrier(moved & (gain > left - 1e-3))
     after = Land(
         jnp.where(falls, jnp.where(third, rival, attacker), owner),
         jnp.where(moved, attacker, rival),
         jnp.where(falls, third * left, taken + gain),
     )
-    return after, tally(len(due), attacker, owner, moved, gain)[0]
+    return barrier(after), tally(len(due), attacker, owner, moved, gain)[0]
 
 
 def _spill(land: Land, terrain: Terrain, fronts: Fronts, time: jax.Array) -> tuple[jax.Array, ...]:
     """Each cell's attacker and claim, if one that falls early passes on the rest of its `time`."""
     plain = (land.taken == 0) | (land.rival == fronts.attacker)
     spare = barrier(plain * (time - (terrain.land - land.taken) / jnp.maximum(fronts.weight, 1e-6)))
-    best, sides = (0 * time, fronts.attacker, fronts.wait), []
-    offers = zip(*map(around, (spare, fronts.attacker, fronts.wait)), strict=True)
-    for edge, other, offer in zip(edges(terrain), around(land.owner), offers, strict=True):
-        sides.append((edge > 0) & (other == land.owner) & (offer[0] > 0))
-        best = choose(sides[-1] & (offer[0] > best[0]), offer, best)
-    behind = best[1], best[0] * _weight(terrain, best[2], sides)
-    on_front = fronts.attacker != land.owner
-    return barrier(choose(on_front, (fronts.attacker, time * fronts.weight), behind))
+    # A bit for each side on which a cell of the same owner has time to spare.
+    joined = zip(edges(terrain), around(land.owner), around(spare > 0), strict=True)
+    sides = [(edge > 0) & (other == land.owner) & offers for edge, other, offers in joined]
+    bits = sum(side.astype(jnp.uint8) << place for place, side in enumerate(sides))
+    bits = barrier(bits * (fronts.attacker == land.owner)).astype(jnp.int32)
+    sides = [bits >> place & 1 > 0 for place in range(len(sides))]
+    offers = [jnp.where(side, offer, 0) for side, offer in zip(sides, around(spare), strict=True)]
+    most, source = offers[0], jnp.where(sides[0], 0, -1)
+    for place, offer in enumerate(offers[1:], 1):
+        source = jnp.where(offer > most, place, source)
+        most = jnp.where(offer > most, offer, most)
+    source = barrier(source)
+
+    def passed_on(values: jax.Array) -> jax.Array:
+        for place, theirs in enumerate(around(values)):
+            values = jnp.where(source == place, theirs, values)
+        return values
+
+    behind = most * _weight(terrain, passed_on(fronts.wait), sides)
+    claim = jnp.where(fronts.attacker != land.owner, time * fronts.weight, behind)
+    return barrier((passed_on(fronts.attacker), claim))
 
 
 def hand_over(land: Land, owner: jax.Array, rival: jax.Array) -> Land:
@@ -188,14 +212,15 @@ def holdings(land: Land, terrain: Terrain, count: int) -> jax.Array:
 
 def borders(land: Land, terrain: Terrain, count: int) -> jax.Array:
     """[N, N]: the tile edges between two rows."""
-    shared = land.taken > 0
-    total = tally(count, land.owner, land.rival, shared, jnp.sqrt(terrain.land))[0]
+    # The border that runs through a shared cell, and then those on its east and south.
+    kinds = [(land.rival, land.taken > 0, jnp.sqrt(terrain.land))]
     for other, rival, edge in zip(
         around(land.owner), around(land.rival), edges(terrain)[:2], strict=False
     ):
-        # A shared cell has already counted the border that runs through it.
         apart = (edge > 0) & (other != land.owner) & (other != land.rival) & (rival != land.owner)
-        total += tally(count, land.owner, other, apart, edge)[0]
+        kinds.append((other, apart, edge.astype(jnp.float32)))
+    others, where, lengths = (jnp.stack(barrier(part)) for part in zip(*kinds, strict=True))
+    (total,) = tally(count, land.owner, *barrier((others, where, lengths)))
     return total + total.T
 
 

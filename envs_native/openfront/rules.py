@@ -107,10 +107,13 @@ def step(
 ) -> Board:
     """Play `ticks` ticks of a game that ends at tick `limit`. Illegal orders are dropped."""
     board, sent = _obey(_build(board, terrain, orders), orders)
-    board = _reckon(_wage(board, terrain, sent, key, ticks), terrain)
+    board = board._replace(land=land.narrow(board.land, len(board.kind)))
+    board = _reckon(_wage(board, terrain, barrier(sent), key, ticks), terrain)
     tiles = board.armies.tiles
     won = (tiles.max() > WINNING_SHARE * terrain.land.sum(dtype=jnp.int32)) | (board.tick >= limit)
-    return board._replace(winner=won * tiles.argmax().astype(jnp.int32))
+    return board._replace(
+        land=land.widen(board.land), winner=won * tiles.argmax().astype(jnp.int32)
+    )
 
 
 def _wage(board: Board, terrain: Terrain, sent: jax.Array, key: jax.Array, ticks: int) -> Board:
@@ -126,13 +129,14 @@ def _wage(board: Board, terrain: Terrain, sent: jax.Array, key: jax.Array, ticks
 
     def one_pass(number: jax.Array, carry: tuple) -> tuple:
         (held, force, habits), tick = carry, board.tick + PASS * number
-        force = armies.grow(force, room := cap(force, tick), bot, True)
+        room = barrier(cap(force, tick))
+        force = barrier(armies.grow(force, room, bot, True))
         due = bot & force.alive & ((habits.phase - tick) % habits.period < PASS)
         known = force.troops, room, near & (force.conqueror == 0), force.attacks
         habits, theirs = tribes.decide(habits, due, bot, *known, dice)
         older = force.attacks > 0  # The others take their first tiles a tick later.
-        force = armies.launch(force, theirs + (number == 0) * sent)
-        held, fronts = land.survey(held, terrain, armies.waits(force, bot), guards)
+        force = barrier(armies.launch(force, barrier(theirs + (number == 0) * sent)))
+        held, fronts = land.survey(held, terrain, barrier(armies.waits(force, bot)), guards)
         force = armies.recall(force, fronts.frontier, tick + 1)
 
         def one_tick(later: jax.Array, force: Armies) -> Armies:
@@ -215,7 +219,8 @@ def _reckon(board: Board, terrain: Terrain) -> Board:
     heir = jnp.where(force.conqueror > 0, force.conqueror, rows)
     for _ in range(count.bit_length()):  # A conqueror may have fallen too.
         heir = heir[heir]
-    held = land.hand_over(board.land, *(land.look_up(heir, part) for part in board.land[:2]))
+    heirs = heir.astype(board.land.owner.dtype)
+    held = land.hand_over(board.land, *(land.look_up(heirs, part) for part in board.land[:2]))
     held, annexer = annex(held, terrain, force.tiles, board.borders, force.attacks)
     tiles = land.holdings(held, terrain, count)
 

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from rtsjax import tiles
+from rtsjax.runtime.ops import barrier
 
 from . import formulas, land, rules, structures
 from .formulas import CITY
@@ -16,10 +17,8 @@ from .scene import BLOCK, BOT, BUILDS, CELL, CROP, FOREIGN, FREE, ORDER, OWN, SI
 def scene(board: Board, terrain: Terrain, seats: int, units: int) -> Scene:
     force, built, count = board.armies, board.built, len(board.kind)
     own, rows = slice(1, 1 + seats), jnp.arange(1, 1 + seats, dtype=jnp.int32)
-    holder, cities = (
-        land.holder(board.land, terrain),
-        structures.levels(built, count, CITY, board.tick),
-    )
+    holder = barrier(land.holder(board.land, terrain))
+    cities = structures.levels(built, count, CITY, board.tick)
     plays = force.alive[own] & ~board.spawning
     prices = jnp.pad(structures.prices(built, board.bought)[own], ((0, 0), (0, len(BUILDS) - 2)))
     affords = (prices > 0) & (force.gold[own, None] >= prices)
@@ -41,13 +40,13 @@ def scene(board: Board, terrain: Terrain, seats: int, units: int) -> Scene:
     )
     side = BLOCK // CELL
     y, x = BLOCK * jnp.indices(holder[::side, ::side].shape, jnp.int32) + BLOCK // 2
-    middle = holder[side // 2 :: side, side // 2 :: side]
+    middle = barrier(holder[side // 2 :: side, side // 2 :: side])
     sites = _bits(
         {name: bit for bit, name in enumerate(SITES)},
         spawn=board.spawning & rules.spawn_sites(board, terrain),
-        ground=(middle == rows[:, None, None]) & ~structures.crowded(built, x, y),
+        ground=(middle == rows[:, None, None]) & ~barrier(structures.crowded(built, x, y)),
     )
-    return Scene(
+    staged = Scene(
         tick=board.tick,
         spawning=board.spawning,
         winner=board.winner,
@@ -80,6 +79,7 @@ def scene(board: Board, terrain: Terrain, seats: int, units: int) -> Scene:
         unit_troops=jnp.zeros((seats, units), jnp.float32),
         unit_may=_bits(ORDER, upgrade=upgrades),
     )
+    return barrier(staged)
 
 
 def chart(board: Board, terrain: Terrain) -> jax.Array:

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import lax
+
+from rtsjax.runtime.grid_ops import overlay
 
 from . import formulas
 from .formulas import BUILD_TICKS, CITY, POST
@@ -13,6 +14,7 @@ from .scene import CELL
 DELAY = 2  # Ticks from an order to the start of the work.
 SCRAP = 330  # A bot marks what it captures on its next turn, and it is gone 300 ticks later.
 NEVER = 2**30
+ROW_BITS = 16  # Enough for any row of players.
 
 
 class Structures(NamedTuple):
@@ -65,7 +67,7 @@ def found(built: Structures, new: Structures, wanted: jax.Array) -> tuple[Struct
 
 def capture(built: Structures, holder: jax.Array, bot: jax.Array, tick: jax.Array) -> Structures:
     """A city goes with its cell, and a post is destroyed."""
-    owner = holder[built.y // CELL, built.x // CELL]
+    owner = holder[built.y // CELL, built.x // CELL].astype(jnp.int32)
     lost = owner != built.owner
     gone = jnp.where(lost, jnp.where(bot[owner], tick + SCRAP, NEVER), built.gone)
     stands = ~(lost & (built.kind == POST)) & (tick < gone)
@@ -77,13 +79,11 @@ def guards(built: Structures, holders: tuple[jax.Array, jax.Array], tick: jax.Ar
     posts = (built.kind == POST) & (built.ready <= tick)
     y, x = (CELL * jnp.arange(side) + (CELL - 1) / 2 for side in holders[0].shape)
 
-    def cover(carry: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
-        posts, guards = carry
-        post = posts.argmax()
-        near = (y[:, None] - built.y[post]) ** 2 + (
-            x - built.x[post]
-        ) ** 2 <= formulas.POST_RANGE**2
-        own = (holders[0] == built.owner[post]) | (holders[1] == built.owner[post])
-        return posts.at[post].set(False), jnp.where(near & own, built.owner[post], guards)
+    def cover(post: jax.Array) -> jax.Array:
+        owner = built.owner[post]
+        gap = (y[:, None] - built.y[post]) ** 2 + (x - built.x[post]) ** 2
+        own = (holders[0] == owner) | (holders[1] == owner)
+        # Where both holders have a post, the later one counts.
+        return jnp.where(own & (gap <= formulas.POST_RANGE**2), post << ROW_BITS | owner, 0)
 
-    return lax.while_loop(lambda c: c[0].any(), cover, (posts, jnp.zeros_like(holders[0])))[1]
+    return (overlay(cover, posts) & (1 << ROW_BITS) - 1).astype(holders[0].dtype)

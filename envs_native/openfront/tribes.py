@@ -6,6 +6,8 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from rtsjax.runtime.ops import barrier
+
 from .land import by_block
 from .maps import Terrain
 from .scene import BLOCK
@@ -68,4 +70,5 @@ def decide(
     spare = troops - cap * jnp.where(expands, habits.expand, habits.reserve)
     sent = jnp.where(due & (expands | fights) & (spare >= 1), spare, 0)
     habits = habits._replace(looks=jnp.where(due, expands, habits.looks))
-    return habits, sent[:, None] * (rows == jnp.where(expands, 0, victim)[:, None])
+    sent, target = barrier((sent, jnp.where(expands, 0, victim)))
+    return habits, sent[:, None] * (rows == target[:, None])

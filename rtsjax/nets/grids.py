@@ -4,9 +4,24 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from rtsjax.runtime import grid_ops
+from rtsjax.runtime.ops import barrier
+
 from .encoders import Layer
 
 PATCH = 8
+
+
+class Weights(Layer):
+    """The kernel and the bias of a `Layer.dense`, for a caller that applies them itself."""
+
+    @nn.compact
+    def __call__(self, inputs: int, scale: float) -> tuple[jax.Array, jax.Array]:
+        outputs = self.model.grid_width
+        deviation = nn.initializers.constant(scale * inputs**-0.5, jnp.float32)  # See `draw`.
+        kernel = self.param("kernel", deviation, (inputs, outputs), jnp.float32)
+        bias = self.param("bias", nn.initializers.zeros, (outputs,), jnp.float32)
+        return kernel.astype(self.dtype), bias.astype(self.dtype)
 
 
 class ResNet(Layer):
@@ -15,30 +30,30 @@ class ResNet(Layer):
     @nn.compact
     def __call__(self, grid: jax.Array, latent: jax.Array | None) -> tuple[jax.Array, jax.Array]:
         """`latent` is that of each cell's tiles. It adds nothing at first."""
-        inside = grid[..., :1] > 0
-        cells = self.dense(grid.astype(self.dtype) / 255, self.model.grid_width, "stem", 2.0)
+        planes = _planes(grid)
+        inside = barrier((planes[0] > 0).astype(self.dtype))
+        kernel, bias = Weights(self.model, self.dtype, name="stem")(len(planes), 2.0)
+        cells = grid_ops.mix(planes.astype(self.dtype) / 255, kernel) + bias[:, None, None, None]
         if latent is not None:
-            cells += self.dense(latent, self.model.grid_width, "latent", 0.0)
+            cells += _planes(self.dense(latent, self.model.grid_width, "latent", 0.0))
         for block in range(self.model.grid_depth):
             hidden = self.convolve(nn.relu(cells) * inside, f"block_{block}_in", 1.4)
             scale = self.model.grid_depth**-0.5
             cells += self.convolve(nn.relu(hidden) * inside, f"block_{block}_out", scale)
-        cells *= inside
-        mean = nn.relu(cells).sum(axis=(-3, -2)) / jnp.maximum(inside.sum(axis=(-3, -2)), 1)
-        return cells, mean.astype(self.dtype)
+        cells = barrier(cells * inside)
+        area = jnp.maximum(inside.sum(axis=(-2, -1), dtype=jnp.float32), 1)
+        mean = (nn.relu(cells).sum(axis=(-2, -1)) / area).astype(self.dtype)
+        cells = barrier(cells.reshape(len(cells), -1).T)
+        return cells.reshape(*grid.shape[:-1], -1), mean.T.reshape(*grid.shape[:-3], -1)
 
     @nn.nowrap
-    def convolve(self, x: jax.Array, name: str, scale: float) -> jax.Array:
-        """3 x 3, as three matrix products: on a CPU, the gradient of `lax.conv` takes 9 times
-        as long. It also keeps every weight a matrix, as optimisers and exports expect."""
-        rows, columns, width = x.shape[-3:]
-        x = jnp.pad(x, [(0, 0)] * (x.ndim - 3) + [(1, 1), (1, 1), (0, 0)])
-        wide = jnp.concatenate([x[..., k : k + columns, :] for k in range(3)], axis=-1)
-        above, level, below = (
-            self.dense(wide[..., k : k + rows, :, :], width, f"{name}_{k}", scale / 3**0.5)
-            for k in range(3)
-        )
-        return above + level + below
+    def convolve(self, planes: jax.Array, name: str, scale: float) -> jax.Array:
+        """3 x 3. Each row of the kernel is a matrix, as optimisers and exports expect."""
+        width = len(planes)
+        rows = [Weights(self.model, self.dtype, name=f"{name}_{k}") for k in range(3)]
+        kernels, biases = zip(*(row(3 * width, scale / 3**0.5) for row in rows), strict=True)
+        kernel = jnp.stack(kernels).reshape(3, 3, width, width)
+        return grid_ops.convolve(planes, kernel) + sum(biases)[:, None, None, None]
 
 
 class Crop(Layer):
@@ -47,7 +62,14 @@ class Crop(Layer):
     @nn.compact
     def __call__(self, crop: jax.Array) -> jax.Array:
         *lead, rows, columns, _ = crop.shape
-        patches = crop.reshape(*lead, rows // PATCH, PATCH, columns // PATCH, -1).swapaxes(-3, -2)
-        patches = patches.reshape(*patches.shape[:-2], -1).astype(self.dtype) / 255
-        hidden = nn.relu(self.dense(patches, self.model.grid_width, "patches"))
+        patches = crop.reshape(*lead, rows // PATCH, PATCH, columns // PATCH, -1)
+        patches = barrier(patches.swapaxes(-3, -2))
+        patches = barrier(patches.reshape(-1, PATCH * patches.shape[-1]))
+        kernel, bias = Weights(self.model, self.dtype, name="patches")(patches.shape[-1], 1.0)
+        hidden = nn.relu(grid_ops.project(patches.astype(self.dtype) / 255, kernel) + bias)
         return self.dense(hidden.reshape(*lead, -1), self.model.grid_width, "summary", 0.5)
+
+
+def _planes(images: jax.Array) -> jax.Array:
+    """[..., rows, columns, channels] as [channels, images, rows, columns]."""
+    return barrier(jnp.moveaxis(images.reshape(-1, *images.shape[-3:]), -1, 0))

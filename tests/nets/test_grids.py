@@ -7,6 +7,7 @@ import pytest
 from rtsjax.adapters.actions import random_options, to_action
 from rtsjax.env import Head, Observation, Spec, stack_levels
 from rtsjax.nets.config import Model
+from rtsjax.nets.grids import ResNet
 from rtsjax.nets.network import Network
 
 HEADS = (
@@ -80,3 +81,25 @@ def test_levels_of_different_sizes_are_padded_with_zeros():
     levels = stack_levels([(np.ones((1, 2), np.uint8), 5), (np.ones((2, 1), np.uint8), 6)])
     assert levels[0].tolist() == [[[1, 1], [0, 0]], [[1, 0], [1, 0]]]
     assert (levels[0].dtype, levels[1].tolist()) == (np.uint8, [5, 6])
+
+
+def test_the_resnet_reads_each_matrix_as_a_row_of_its_kernel(form):
+    """Stored policies rely on this layout."""
+    resnet, rng = ResNet(Model(grid_width=2), "float32"), np.random.default_rng(0)
+    grid = views(4, 6).grid[0, 0]
+    shapes = jax.eval_shape(resnet.init, jax.random.key(0), grid, None)["params"]
+    params = jax.tree.map(lambda leaf: rng.standard_normal(leaf.shape, np.float32), shapes)
+    inside = grid[..., :1] > 0
+
+    def convolve(cells, name):
+        padded, total = np.pad(cells.clip(0) * inside, [(1, 1), (1, 1), (0, 0)]), 0 * cells
+        for y, x, k in np.ndindex(4, 6, 3):
+            row = params[f"block_0_{name}_{k}"]
+            total[y, x] += padded[y + k, x : x + 3].ravel() @ row["kernel"] + row["bias"]
+        return total
+
+    cells = grid / 255 @ params["stem"]["kernel"] + params["stem"]["bias"]
+    cells = (cells + convolve(convolve(cells, "in"), "out")) * inside
+    embedded, summary = jax.jit(lambda: resnet.apply({"params": params}, grid, None))()
+    np.testing.assert_allclose(embedded, cells, atol=1e-4)
+    np.testing.assert_allclose(summary, cells.clip(0).sum(axis=(0, 1)) / 12, atol=1e-4)

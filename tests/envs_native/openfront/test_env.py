@@ -1,5 +1,6 @@
 import json
 
+import chex
 import jax
 import numpy as np
 import pytest
@@ -60,6 +61,19 @@ def test_only_land_orders_are_offered_and_each_has_its_effect(played):
             assert effect[given].all(), name
     assert offered == LAND_ORDERS
     assert seen == set(effects)
+
+
+def test_an_accelerators_forms_play_the_same_games(played, monkeypatch):
+    monkeypatch.setattr("rtsjax.runtime.ops.accelerated", lambda: True)
+    env, history = played
+    numbers, keys = np.arange(8, dtype=np.int32), jax.random.split(jax.random.key(0), 8)
+    settings = Settings(stack_levels([env.level(seed) for seed in range(8)]), *[numbers] * 3)
+    step, rng = jax.jit(lambda *inputs: env.step(*inputs)), np.random.default_rng(0)
+    assert any(before.done.any() for before, *_ in history)
+    for before, view, after, *_ in history:
+        action = to_action(env.spec, view, random_options(env.spec, view, rng))
+        board = step(before, action, keys, settings)[0].hidden
+        chex.assert_trees_all_close(board, after.hidden, rtol=1e-4, atol=1e-3)
 
 
 def test_the_crop_and_the_grid_show_a_spawn_where_it_is(played):

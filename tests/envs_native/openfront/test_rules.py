@@ -137,14 +137,34 @@ def test_shut_in_land_is_annexed_but_not_a_main_region_with_two_neighbours():
     assert play(position(owner)).armies.tiles[3] == 576
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_the_flood_reaches_what_labelling_joins(seed):
-    rng = np.random.default_rng(seed)
-    ground, seeds = rng.random((12, 70)) < 0.65, rng.random((12, 70)) < 0.02
-    joined = [ground & np.pad(ground, (0, 1))[i : i + 12, j : j + 70] for i, j in ((0, 1), (1, 0))]
-    labels = ndimage.label(ground)[0]
-    expected = np.isin(labels, labels[seeds & ground])
-    assert (jax.jit(annexation.flood)(seeds & ground, *joined) == expected).all()
+def test_the_flood_reaches_what_labelling_joins(form):
+    rng = np.random.default_rng(0)
+    ground, seeds = rng.random((6, 70, 40)) < 0.65, rng.random((6, 70, 40)) < 0.005
+    # The last is one path that winds through every other row, from a seed at its far end.
+    ground[-1], seeds[-1] = np.arange(70)[:, None] % 2 == 0, False
+    ground[-1, 1::4, -1] = ground[-1, 3::4, 0] = seeds[-1, 68, -1] = True
+    wide = np.pad(ground, ((0, 0), (0, 1), (0, 1)))
+    joined = ground & wide[:, :-1, 1:], ground & wide[:, 1:, :-1]
+    flooded = jax.jit(jax.vmap(annexation.flood))(seeds & ground, *joined)
+    for wet, own, sources in zip(flooded, ground, seeds & ground, strict=True):
+        labels = ndimage.label(own)[0]
+        np.testing.assert_array_equal(wet, np.isin(labels, labels[sources]))
+
+
+def test_the_later_post_guards_a_cell_that_two_owners_share(form):
+    # Posts of 2 and 1 in a corner, one of 2 that is not finished, and a city of 2.
+    columns = [2, 2, 2, 1], [2, 1, 2, 2], [0, 0, 80, 80], [0] * 4, [1] * 4, [0, 0, 11, 0], [99] * 4
+    built = structures.Structures(*jnp.array(columns))
+    owner, rival = jnp.array([[1, 2, 2, 3] * 6]), jnp.array([[2, 2, 3, 3] * 6])
+    guards = jax.jit(lambda built: structures.guards(built, (owner, rival), 10))(built)
+    assert guards[0].tolist() == [1, 2, 2, 0] * 2 + [0] * 16  # 30 tiles reach into the eighth cell.
+
+
+def test_rows_above_255_keep_their_land():
+    board = jax.jit(partial(rules.start, bots=300, capacity=4))(KEY, PLAIN, np.ones(3, bool))
+    owner = jnp.asarray(HALVES) * 150
+    board = board._replace(land=land.Land(owner, owner, jnp.zeros(owner.shape, jnp.float32)))
+    assert play(board).armies.tiles[[150, 300]].tolist() == [4608, 4608]
 
 
 def test_cities_cost_more_each_time_and_raise_the_cap_once_built():
