@@ -113,18 +113,22 @@ def fight(armies: Armies, fronts: Fronts, bot: jax.Array, moving: jax.Array | bo
     won = jnp.where(moving, jnp.minimum(jnp.minimum(most, room), armies.attacks / loss + 0.5), 0)
     won, loss = barrier((won, loss))
     lost = won.sum(axis=0)
-    left = armies.attacks - won * loss
     falls = ~free & (lost > 0) & (tiles - lost < DOOMED)
     slain = (lost * jnp.floor(defender_loss)).round().astype(jnp.int32)
     return armies._replace(
         tiles=armies.tiles + won.sum(axis=1) - lost,
         troops=jnp.maximum(armies.troops - slain, 0),
         conqueror=jnp.where(falls, won.argmax(axis=0).astype(jnp.int32), armies.conqueror),
-        attacks=jnp.where(left < 1, 0, left),
+        attacks=_in_one_row(_survivors, armies.attacks, won, loss),
         owed=_in_one_row(jnp.add, armies.owed, won),
         height=_in_one_row(jnp.where, moving, fronts.height, armies.height),
         price=_in_one_row(jnp.where, moving, loss, armies.price),
     )
+
+
+def _survivors(attacks: jax.Array, won: jax.Array, loss: jax.Array) -> jax.Array:
+    left = attacks - won * loss
+    return jnp.where(left < 1, 0, left)
 
 
 def _in_one_row(function: Callable[..., jax.Array], *tables: jax.Array) -> jax.Array:

@@ -21,6 +21,8 @@ from .maps import Terrain
 from .rules import Board
 from .scene import Orders, Scene
 
+CACHED_CELLS = 2**17  # Of all the games that a CPU plays at a time.
+
 
 @dataclass(eq=False)
 class OpenFront(Game):
@@ -48,6 +50,10 @@ class OpenFront(Game):
             return level
         terrain = maps.coarsen(maps.generate(seed, self.side), (maps.bucket(self.side),) * 2)
         return Level(terrain, np.zeros(NAME_BYTES, np.uint8), np.False_)
+
+    def block(self) -> int:
+        games = max(CACHED_CELLS // self.level(0).terrain.land.size, 1)
+        return 1 << games.bit_length() - 1  # A power of 2, which divides the usual batches.
 
     def play(
         self,

@@ -75,7 +75,8 @@ def tiles(chart: jax.Array, seat: jax.Array) -> jax.Array:
 
 def _image(planes: list[jax.Array]) -> jax.Array:
     """uint8 [rows, columns, channels]"""
-    return barrier(jnp.stack(barrier([plane.astype(jnp.uint8) for plane in planes]), -1))
+    stacked = barrier(jnp.stack(barrier([plane.astype(jnp.uint8) for plane in planes])))
+    return barrier(jnp.moveaxis(stacked, 0, -1))
 
 
 def _ratio(one: Any, other: Any, floor: float) -> jax.Array:

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rtsjax.runtime.grid_ops import sum_by
+from rtsjax.runtime.grid_ops import frame, sum_by
 from rtsjax.runtime.ops import barrier, choose, pick
 
 from . import formulas
@@ -66,7 +66,7 @@ def by_block(cells: jax.Array) -> jax.Array:
 
 def around(values: jax.Array) -> list[jax.Array]:
     """The value of the cell to the east, south, west and north of each, or 0."""
-    wide = barrier(jnp.pad(barrier(values), 1))
+    wide = frame(values)
     return [wide[1:-1, 2:], wide[2:, 1:-1], wide[1:-1, :-2], wide[:-2, 1:-1]]
 
 

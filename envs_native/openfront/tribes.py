@@ -64,7 +64,7 @@ def decide(
     expands = habits.looks & near[:, 0]
     open_ = near & (rows > 0) & (bot | (dice < 0.5))  # It passes over a human half the time.
     threat = near * attacks.T
-    chance = open_ * (1 + 2 * dice % 1)
+    chance = barrier(open_ * (1 + (2 * dice - jnp.floor(2 * dice))))
     victim = jnp.where(threat.any(axis=1), threat.argmax(axis=1), chance.argmax(axis=1))
     fights = (victim > 0) & (troops >= habits.trigger * cap)
     spare = troops - cap * jnp.where(expands, habits.expand, habits.reserve)

@@ -14,6 +14,7 @@ from .ops import Arrays, barrier, choose
 
 IMAGES, ROWS, COLUMNS = 1, 2, 3  # Axes of planes, whose first is that of the channels.
 CACHED_VALUES = 2**15
+SHORT_ROW = 48
 
 
 def convolve(planes: jax.Array, kernel: jax.Array) -> jax.Array:
@@ -112,6 +113,18 @@ def _convolve_shifted(by_column: jax.Array, kernel: jax.Array) -> jax.Array:
     matrix = kernel.transpose(1, 2, 0, 3).reshape(len(by_column), -1)
     above, level, below = jnp.split(mix(by_column, matrix), 3)
     return above[:, :, :-2] + level[:, :, 1:-1] + below[:, :, 2:]
+
+
+def frame(values: jax.Array) -> jax.Array:
+    """`jnp.pad(values, 1)` of a matrix, which a CPU vectorises only if the rows are short."""
+    if ops.accelerated():
+        return jnp.pad(values, 1)
+    if values.shape[1] <= SHORT_ROW:
+        return barrier(jnp.pad(barrier(values), 1))
+    for axis in (1, 0):
+        zeros = jnp.zeros_like(lax.slice_in_dim(values, 0, 1, axis=axis))
+        values = barrier(jnp.concatenate(barrier([zeros, values, zeros]), axis))
+    return values
 
 
 def settle(change: Callable[[jax.Array], jax.Array], start: jax.Array, usual: int) -> jax.Array:

@@ -49,6 +49,12 @@ def test_a_projection_has_the_gradients_of_a_product():
     assert of_matrix.tolist() == [[5, 40], [7, 50], [9, 60]]
 
 
+@pytest.mark.parametrize("columns", [3, 200])
+def test_a_frame_of_zeros(form, columns):
+    values = np.arange(1, 1 + 2 * columns, dtype=np.uint16).reshape(2, columns)
+    np.testing.assert_array_equal(grid_ops.frame(values), np.pad(values, 1), strict=True)
+
+
 def test_settling_goes_on_past_the_usual_number_of_changes(form):
     def count_down(start):
         return grid_ops.settle(lambda left: jnp.maximum(left - 1, 2), start, 4)
