@@ -19,7 +19,7 @@ accelerator:  # With scale=gpu or tpu. The default game fits a card of 24 GB.
   model: {grid_width: 32, grid_depth: 2}
   algo:
     games: 1024
-    minibatches: 16
+    minibatches: 32
     learning_rate: {start: 1e-3, shape: cosine}
   curriculum:
     window: 1280  # More than the batch, or the games that end first would clear a stage alone.

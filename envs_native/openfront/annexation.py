@@ -14,7 +14,7 @@ from .maps import Terrain
 
 WORD = 32
 STRIDES = (1, 2, 4, 8)  # A flood spreads by each in turn, along the rows and then the columns.
-USUAL_SPREADS = 8  # Nearly every flood has ended after so many.
+USUAL_SPREADS = 12  # Nearly every flood has ended after so many.
 
 
 def annex(
