@@ -46,8 +46,8 @@ def observe(scene: Scene, terrain: Terrain, seat: jax.Array, rivals: int, limit:
         "grid_features": _grid(scene, terrain, seat),
         "crop_features": _crop(scene.crop[seat]),
     }
-    entity, own, pair, grid, crop = ([*each.values()] for each in named.values())
-    entity, own, pair = (jnp.stack(columns, -1) for columns in (entity, own, pair))
+    *vectors, grid, crop = ([*each.values()] for each in named.values())
+    entity, own, pair = (jnp.stack(columns, -1) for columns in vectors)
     present = jnp.concatenate([everyone > 0, scene.unit_kind[seat] > 0])
     playing = (scene.spawning | (scene.tiles[seat + 1] > 0))[None]
     view = Observation(
@@ -61,6 +61,7 @@ def observe(scene: Scene, terrain: Terrain, seat: jax.Array, rivals: int, limit:
         candidates=jnp.arange(len(present), dtype=jnp.int32)[:, None],
         pairs=(pair * present[:, None])[:, None],
         masks=actions.masks(scene, seat, rows),
+        # Without the barrier, XLA merges the factors, and some halves round the other way.
         grid=_image([(255 * share.astype(jnp.float32)).round() for share in barrier(grid)]),
         crop=_image([255 * mask.astype(jnp.uint8) for mask in crop]),
     )

@@ -53,7 +53,8 @@ class ResNet(Layer):
         rows = [Weights(self.model, self.dtype, name=f"{name}_{k}") for k in range(3)]
         kernels, biases = zip(*(row(3 * width, scale / 3**0.5) for row in rows), strict=True)
         kernel = jnp.stack(kernels).reshape(3, 3, width, width)
-        return grid_ops.convolve(planes, kernel) + sum(biases)[:, None, None, None]
+        bias = biases[0] + biases[1] + biases[2]
+        return grid_ops.convolve(planes, kernel) + bias[:, None, None, None]
 
 
 class Crop(Layer):
