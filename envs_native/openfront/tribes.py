@@ -6,6 +6,8 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from rtsjax.runtime.ops import barrier
+
 from .land import by_block
 from .maps import Terrain
 from .scene import BLOCK
@@ -62,10 +64,11 @@ def decide(
     expands = habits.looks & near[:, 0]
     open_ = near & (rows > 0) & (bot | (dice < 0.5))  # It passes over a human half the time.
     threat = near * attacks.T
-    chance = open_ * (1 + 2 * dice % 1)
+    chance = barrier(open_ * (1 + (2 * dice - jnp.floor(2 * dice))))
     victim = jnp.where(threat.any(axis=1), threat.argmax(axis=1), chance.argmax(axis=1))
     fights = (victim > 0) & (troops >= habits.trigger * cap)
     spare = troops - cap * jnp.where(expands, habits.expand, habits.reserve)
     sent = jnp.where(due & (expands | fights) & (spare >= 1), spare, 0)
     habits = habits._replace(looks=jnp.where(due, expands, habits.looks))
-    return habits, sent[:, None] * (rows == jnp.where(expands, 0, victim)[:, None])
+    sent, target = barrier((sent, jnp.where(expands, 0, victim)))
+    return habits, sent[:, None] * (rows == target[:, None])
