@@ -6,8 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from rtsjax.runtime.grid_ops import settle
-from rtsjax.runtime.ops import barrier
+from rtsjax.runtime.ops import barrier, settle
 
 from .land import Land, around, edges, hand_over, look_up, tally
 from .maps import Terrain

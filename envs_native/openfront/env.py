@@ -12,7 +12,7 @@ import jax
 import numpy as np
 
 from rtsjax.errors import UserError, check
-from rtsjax.runtime.grid_ops import replace_rare
+from rtsjax.runtime.ops import replace_where
 from rtsjax.tiles import Footage
 
 from . import footage, maps, rules, staging
@@ -77,8 +77,11 @@ class OpenFront(Game):
             board = jax.vmap(partial(rules.step, ticks=self.ticks, limit=limit))(
                 hidden, terrain, orders, keys
             )
-            board = replace_rare(hidden.spawning, board, rules.spawn, hidden, terrain, orders)
-            board = replace_rare(restart, board, begin, start.seed, terrain, start.humans)
+            spawn = jax.vmap(rules.spawn)
+            board = replace_where(hidden.spawning, board, spawn, hidden, terrain, orders)
+            board = replace_where(
+                restart, board, jax.vmap(begin), start.seed, terrain, start.humans
+            )
         show = partial(staging.scene, seats=self.seats, units=self.units)
         chart = jax.vmap(staging.chart)(board, terrain) if self.tiles else None
         return board, jax.vmap(show)(board, terrain), chart

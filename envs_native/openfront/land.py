@@ -12,8 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rtsjax.runtime.grid_ops import frame, sum_by
-from rtsjax.runtime.ops import barrier, choose, pick
+from rtsjax.runtime.ops import barrier, choose, frame, pick, sum_by
 
 from . import formulas
 from .maps import Terrain

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from rtsjax.runtime.grid_ops import overlay
+from rtsjax.runtime.ops import overlay
 
 from . import formulas
 from .formulas import BUILD_TICKS, CITY, POST

@@ -162,15 +162,15 @@ class OrbitWars(Env):
         after, outcome = jax.vmap(self.judge)(state, board, over, place, stats)
         after = after._replace(orders=orders._replace(ships=(events.row >= 0) * orders.ships))
 
-        restart = partial(self._restart, keys, settings, state.level)
-        return ops.replace_where(state.done, restart, after), outcome
+        restart = partial(self._restart, settings.levels)
+        inputs = keys, settings._replace(levels=None), state.level
+        return ops.replace_where(state.done, after, restart, *inputs), outcome
 
     def _restart(
-        self, keys: jax.Array, settings: Settings, previous: jax.Array, games: jax.Array
+        self, levels: maps.Map, keys: jax.Array, settings: Settings, previous: jax.Array
     ) -> State:
-        """The next state of some `games`, with None in what need not change."""
-        own = jax.tree.map(lambda leaf: leaf[games], settings._replace(levels=None))
-        fresh = self._new_games(keys[games], own._replace(levels=settings.levels), previous[games])
+        """New games, with None in what need not be written."""
+        fresh = self._new_games(keys, settings._replace(levels=levels), previous)
         unchanged: Any = dict.fromkeys(Fleets._fields)
         fleets = Fleets(**unchanged)._replace(until=fresh.board.fleets.until)  # Rows are now free.
         return fresh._replace(board=fresh.board._replace(fleets=fleets))

@@ -10,16 +10,26 @@ FORBIDDEN = -1e9
 
 
 def normalise(logits: jax.Array, mask: jax.Array) -> jax.Array:
-    return jax.nn.log_softmax(jnp.where(mask, logits.astype(jnp.float32), FORBIDDEN), -2)
+    masked, axis = _without_lone_slot(jnp.where(mask, logits.astype(jnp.float32), FORBIDDEN))
+    log_probs = jax.nn.log_softmax(masked, axis)
+    return log_probs if axis == -2 else barrier(log_probs)[..., None]
 
 
 def sample(log_probs: jax.Array, uniform: jax.Array, temperature: jax.Array | float) -> jax.Array:
     """Invert the distribution at `uniform` [..., slots]. Temperature 0 picks the likeliest."""
-    gap = log_probs - log_probs.max(axis=-2, keepdims=True)
+    log_probs, axis = _without_lone_slot(log_probs)
+    gap = log_probs - log_probs.max(axis, keepdims=True)
     weight = jnp.exp(gap / jnp.maximum(temperature, 1e-9)) * (log_probs > FORBIDDEN / 2)
-    total = jnp.where(weight > 0, jnp.cumsum(weight, axis=-2), -1)
-    point = jnp.where(temperature > 0, uniform, 0)[..., None, :] * total.max(axis=-2, keepdims=True)
-    return (total >= point).argmax(axis=-2).astype(jnp.int32)
+    total = jnp.where(weight > 0, jnp.cumsum(weight, axis), -1)
+    whole = total.max(axis, keepdims=True)
+    point = jnp.where(temperature > 0, uniform, 0)
+    point = whole * (point[..., None, :] if axis == -2 else point)
+    return (total >= point).argmax(axis, keepdims=axis == -1).astype(jnp.int32)
+
+
+def _without_lone_slot(table: jax.Array) -> tuple[jax.Array, int]:
+    """With the axis of its options. A CPU is slow over a last axis of one."""
+    return (barrier(table[..., 0]), -1) if table.shape[-1] == 1 else (table, -2)
 
 
 def one_hot(choice: jax.Array, options: int) -> jax.Array:

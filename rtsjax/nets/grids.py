@@ -4,24 +4,12 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from rtsjax.runtime import grid_ops
+from rtsjax.runtime import ops
 from rtsjax.runtime.ops import barrier
 
-from .encoders import Layer
+from .encoders import Layer, affine, relu
 
 PATCH = 8
-
-
-class Weights(Layer):
-    """The kernel and the bias of a `Layer.dense`, for a caller that applies them itself."""
-
-    @nn.compact
-    def __call__(self, inputs: int, scale: float) -> tuple[jax.Array, jax.Array]:
-        outputs = self.model.grid_width
-        deviation = nn.initializers.constant(scale * inputs**-0.5, jnp.float32)  # See `draw`.
-        kernel = self.param("kernel", deviation, (inputs, outputs), jnp.float32)
-        bias = self.param("bias", nn.initializers.zeros, (outputs,), jnp.float32)
-        return kernel.astype(self.dtype), bias.astype(self.dtype)
 
 
 class ResNet(Layer):
@@ -32,8 +20,8 @@ class ResNet(Layer):
         """`latent` is that of each cell's tiles. It adds nothing at first."""
         planes = _planes(grid)
         inside = barrier((planes[0] > 0).astype(self.dtype))
-        kernel, bias = Weights(self.model, self.dtype, name="stem")(len(planes), 2.0)
-        cells = grid_ops.mix(planes.astype(self.dtype) / 255, kernel) + bias[:, None, None, None]
+        kernel, bias = self.weights(len(planes), self.model.grid_width, "stem", 2.0)
+        cells = ops.mix(planes.astype(self.dtype) / 255, kernel) + bias[:, None, None, None]
         if latent is not None:
             cells += _planes(self.dense(latent, self.model.grid_width, "latent", 0.0))
         for block in range(self.model.grid_depth):
@@ -50,11 +38,11 @@ class ResNet(Layer):
     def convolve(self, planes: jax.Array, name: str, scale: float) -> jax.Array:
         """3 x 3. Each row of the kernel is a matrix, as optimisers and exports expect."""
         width = len(planes)
-        rows = [Weights(self.model, self.dtype, name=f"{name}_{k}") for k in range(3)]
-        kernels, biases = zip(*(row(3 * width, scale / 3**0.5) for row in rows), strict=True)
+        rows = [self.weights(3 * width, width, f"{name}_{k}", scale / 3**0.5) for k in range(3)]
+        kernels, biases = zip(*rows, strict=True)
         kernel = jnp.stack(kernels).reshape(3, 3, width, width)
         bias = biases[0] + biases[1] + biases[2]
-        return grid_ops.convolve(planes, kernel) + bias[:, None, None, None]
+        return ops.convolve(planes, kernel) + bias[:, None, None, None]
 
 
 class Crop(Layer):
@@ -66,8 +54,8 @@ class Crop(Layer):
         patches = crop.reshape(*lead, rows // PATCH, PATCH, columns // PATCH, -1)
         patches = barrier(patches.swapaxes(-3, -2))
         patches = barrier(patches.reshape(-1, PATCH * patches.shape[-1]))
-        kernel, bias = Weights(self.model, self.dtype, name="patches")(patches.shape[-1], 1.0)
-        hidden = nn.relu(grid_ops.project(patches.astype(self.dtype) / 255, kernel) + bias)
+        layer = self.weights(patches.shape[-1], self.model.grid_width, "patches")
+        hidden = affine(patches.astype(self.dtype) / 255, *layer, relu)
         return self.dense(hidden.reshape(*lead, -1), self.model.grid_width, "summary", 0.5)
 
 

@@ -60,7 +60,9 @@ def test_replace_where_writes_only_those_rows_and_leaves(form):
     def make(rows):
         return {"a": jnp.stack([rows, rows + 10], 1), "b": None, "c": rows[:, None].repeat(2000, 1)}
 
-    new = jax.jit(lambda mask: ops.replace_where(mask, make, old))(np.array([True, False, True]))
+    new = jax.jit(lambda mask: ops.replace_where(mask, old, make, jnp.arange(3)))(
+        np.array([True, False, True])
+    )
     assert new["a"].tolist() == [[0, 10], [0, 0], [2, 12]]
     assert not new["b"].any()
     assert new["c"].sum(axis=1).tolist() == [0, 0, 4000]

@@ -17,6 +17,7 @@ from .arrays import choose, look_up, take
 from .backend import accelerated, barrier
 
 Carry = TypeVar("Carry")
+SCATTERED = 1024  # A shorter row is selected instead, which fuses with what makes it.
 
 
 class Bits(NamedTuple):
@@ -196,32 +197,34 @@ def map_where(
     return jax.tree.map(lambda table, found: table.reshape(shape(found)), tables, results)
 
 
-def replace_where(mask: jax.Array, make: Callable[[jax.Array], Carry], tree: Carry) -> Carry:
-    """`tree`, with `make(rows)` in the rows where `mask` holds. It leaves None in what stays."""
+def replace_where(mask: jax.Array, tree: Carry, make: Callable[..., Carry], *inputs: Any) -> Carry:
+    """`choose(mask, make(*inputs), tree)`, where `make` gives None for a leaf that stays.
+
+    Only the chosen rows are written, and a CPU makes no others.
+    """
 
     def merge(write: Callable[[jax.Array, jax.Array], jax.Array], new: Any, old: Any) -> Any:
         def one(new: Any, old: Any) -> Any:
-            return old if new is None else write(new, old)
+            return old if new is None else write(new.astype(old.dtype), jnp.asarray(old))
 
         return jax.tree.map(one, new, old, is_leaf=lambda leaf: leaf is None)
 
+    def select(new: jax.Array, old: jax.Array) -> jax.Array:
+        if old.size < SCATTERED * len(mask):
+            return choose(mask, new, old)
+        return old.at[jnp.where(mask, jnp.arange(len(mask)), len(mask))].set(new)
+
     if accelerated():
-        rows = jnp.arange(len(mask))
+        return merge(select, make(*inputs), tree)
 
-        def select(new: jax.Array, old: jax.Array) -> jax.Array:
-            if old[0].size < 1024:  # This fuses with what makes them, and a scatter would not.
-                return choose(mask, new, old)
-            return jnp.asarray(old).at[jnp.where(mask, rows, len(mask))].set(new)
+    def replace(now: tuple[jax.Array, Carry]) -> tuple[jax.Array, Carry]:
+        left, tree = now
+        row = left.argmax()
+        made = make(*jax.tree.map(lambda leaf: lax.dynamic_slice_in_dim(leaf, row, 1), inputs))
+        write = partial(lax.dynamic_update_slice_in_dim, start_index=row, axis=0)
+        return left.at[row].set(False), merge(lambda new, old: write(old, new), barrier(made), tree)
 
-        return merge(select, make(rows), tree)
-
-    def replace(tree: Carry, one: Lanes) -> Carry:
-        def write(new: jax.Array, old: jax.Array) -> jax.Array:
-            return lax.dynamic_update_slice_in_dim(old, new.astype(old.dtype), one.column[0], 0)
-
-        return merge(write, make(one.column), tree)
-
-    return for_some(mask[None], replace, tree, lanes=1)
+    return lax.while_loop(lambda now: now[0].any(), replace, (jnp.asarray(mask), tree))[1]
 
 
 def map_first(function: Callable[..., Carry], count: jax.Array, like: Carry, *inputs: Any) -> Carry:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import signal
 
-from rtsjax.runtime import grid_ops
+from rtsjax.runtime.ops import grids
 
 
 def correlated(planes, kernel):
@@ -20,7 +20,7 @@ def correlated(planes, kernel):
 
 @pytest.mark.parametrize("cached", [1, 2 * 70, 2**20])  # One image at a time, two, and all six.
 def test_a_convolution_and_its_gradients(form, cached, monkeypatch):
-    monkeypatch.setattr(grid_ops, "CACHED_VALUES", cached)
+    monkeypatch.setattr(grids, "CACHED_VALUES", cached)
     normal = np.random.default_rng(0).standard_normal
     planes, other_planes = normal((2, 2, 6, 5, 7), np.float32)
     kernel, other_kernel = normal((2, 3, 3, 2, 3), np.float32)
@@ -28,7 +28,7 @@ def test_a_convolution_and_its_gradients(form, cached, monkeypatch):
 
     @jax.jit
     def run(planes, kernel):
-        outputs, backward = jax.vjp(grid_ops.convolve, planes, kernel)
+        outputs, backward = jax.vjp(grids.convolve, planes, kernel)
         return outputs, *backward(weights)
 
     outputs, of_planes, of_kernel = run(planes, kernel)
@@ -40,24 +40,15 @@ def test_a_convolution_and_its_gradients(form, cached, monkeypatch):
     assert ("stablehlo.convolution" in run.lower(planes, kernel).as_text()) == (form != "cpu")
 
 
-def test_a_projection_has_the_gradients_of_a_product():
-    rows, matrix = jnp.array([[1.0, 2, 3], [4, 5, 6]]), jnp.array([[1.0, 0], [0, 2], [1, 1]])
-    outputs, backward = jax.vjp(grid_ops.project, rows, matrix)
-    of_rows, of_matrix = backward(jnp.array([[1.0, 0], [1, 10]]))
-    assert outputs.tolist() == [[4, 7], [10, 16]]
-    assert of_rows.tolist() == [[1, 0, 1], [1, 20, 11]]
-    assert of_matrix.tolist() == [[5, 40], [7, 50], [9, 60]]
-
-
 @pytest.mark.parametrize("columns", [3, 200])
 def test_a_frame_of_zeros(form, columns):
     values = np.arange(1, 1 + 2 * columns, dtype=np.uint16).reshape(2, columns)
-    np.testing.assert_array_equal(grid_ops.frame(values), np.pad(values, 1), strict=True)
+    np.testing.assert_array_equal(grids.frame(values), np.pad(values, 1), strict=True)
 
 
 def test_settling_goes_on_past_the_usual_number_of_changes(form):
     def count_down(start):
-        return grid_ops.settle(lambda left: jnp.maximum(left - 1, 2), start, 4)
+        return grids.settle(lambda left: jnp.maximum(left - 1, 2), start, 4)
 
     assert jax.jit(jax.vmap(count_down))(jnp.array([2, 5, 6, 7, 50])).tolist() == [2] * 5
 
@@ -65,25 +56,14 @@ def test_settling_goes_on_past_the_usual_number_of_changes(form):
 def test_an_overlay_has_only_the_wanted_layers(form):
     layers = jnp.array([[1, 5, -1], [9, 9, 9], [3, 2, -2]])
     wanted = jnp.array([[True, False, True], [False] * 3, [True] * 3])
-    overlay = jax.jit(jax.vmap(lambda wanted: grid_ops.overlay(lambda k: layers[k], wanted)))
+    overlay = jax.jit(jax.vmap(lambda wanted: grids.overlay(lambda k: layers[k], wanted)))
     assert overlay(wanted).tolist() == [[3, 5, 0], [0, 0, 0], [9, 9, 9]]
-
-
-@pytest.mark.parametrize(
-    ("where", "expected"), [([0, 0, 0], [1, 2, 3]), ([1, 0, 1], [20, 2, 60])], ids=["none", "two"]
-)
-def test_only_the_chosen_are_replaced(form, where, expected):
-    def replace(where, batch, inputs):
-        return grid_ops.replace_rare(where, batch, lambda x: {"a": 2 * x}, inputs)
-
-    batch = jax.jit(replace)(np.bool_(where), {"a": jnp.array([1, 2, 3])}, jnp.array([10, 20, 30]))
-    assert batch["a"].tolist() == expected
 
 
 def test_a_dropped_row_reaches_no_other_table():
     index, rows = jnp.array([[0, 2, 0], [1, 1, 2]]), jnp.array([[1.0, 10], [2, 20], [4, 40]])
     expected = [[[5, 50], [0, 0]], [[0, 0], [3, 30]]]
-    assert grid_ops.sum_by(index[0], rows, 2).tolist() == expected[0]
-    assert jax.vmap(lambda own: grid_ops.sum_by(own, rows, 2))(index).tolist() == expected
-    by_rows = jax.vmap(lambda own: grid_ops.sum_by(index[0], own, 2))(jnp.stack([rows, -rows]))
+    assert grids.sum_by(index[0], rows, 2).tolist() == expected[0]
+    assert jax.vmap(lambda own: grids.sum_by(own, rows, 2))(index).tolist() == expected
+    by_rows = jax.vmap(lambda own: grids.sum_by(index[0], own, 2))(jnp.stack([rows, -rows]))
     assert by_rows.tolist() == [expected[0], [[-5, -50], [0, 0]]]

@@ -1,16 +1,14 @@
-"""Operations on grids that have one form for a CPU and another for an accelerator."""
+"""Convolutions, floods and sums over the cells of a grid."""
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 from jax.custom_batching import custom_vmap
 
-from . import ops
-from .ops import Arrays, barrier, choose
+from .backend import accelerated, barrier
 
 IMAGES, ROWS, COLUMNS = 1, 2, 3  # Axes of planes, whose first is that of the channels.
 CACHED_VALUES = 2**15
@@ -19,7 +17,7 @@ SHORT_ROW = 48
 
 def convolve(planes: jax.Array, kernel: jax.Array) -> jax.Array:
     """A convolution with zeros past the edges. `kernel` is [3, 3, inputs, outputs]."""
-    if ops.accelerated():
+    if accelerated():
         layouts = "CNHW", "HWIO", "CNHW"
         return lax.conv_general_dilated(planes, kernel, (1, 1), "SAME", dimension_numbers=layouts)
     return _convolve_by_products(barrier(planes), kernel)
@@ -30,20 +28,6 @@ def mix(planes: jax.Array, matrix: jax.Array) -> jax.Array:
     # A CPU has its fastest product only for operands that it need not transpose.
     mixed = barrier(matrix.T) @ planes.reshape(len(planes), -1)
     return barrier(mixed.reshape(-1, *planes.shape[1:]))
-
-
-@jax.custom_vjp
-def project(rows: jax.Array, matrix: jax.Array) -> jax.Array:
-    """`rows @ matrix`, for a narrow result. Its gradient transposes that, and not the rows."""
-    return rows @ matrix
-
-
-def _project_backward(inputs: tuple, gradient: jax.Array) -> tuple[jax.Array, jax.Array]:
-    rows, matrix = inputs
-    return gradient @ matrix.T, barrier(barrier(barrier(gradient).T) @ rows).T
-
-
-project.defvjp(lambda rows, matrix: (rows @ matrix, (rows, matrix)), _project_backward)
 
 
 @jax.custom_vjp
@@ -117,7 +101,7 @@ def _convolve_shifted(by_column: jax.Array, kernel: jax.Array) -> jax.Array:
 
 def frame(values: jax.Array) -> jax.Array:
     """`jnp.pad(values, 1)` of a matrix, which a CPU vectorises only if the rows are short."""
-    if ops.accelerated():
+    if accelerated():
         return jnp.pad(values, 1)
     if values.shape[1] <= SHORT_ROW:
         return barrier(jnp.pad(barrier(values), 1))
@@ -134,18 +118,18 @@ def settle(change: Callable[[jax.Array], jax.Array], start: jax.Array, usual: in
     """
 
     def attempt(values: jax.Array) -> tuple[jax.Array, jax.Array]:
-        if ops.accelerated():
+        if accelerated():
             values = lax.fori_loop(0, usual - 1, lambda _, values: change(values), values)
         changed = change(values)
         return changed, (changed != values).any()
 
-    first = attempt(start) if ops.accelerated() else (start, jnp.bool_(True))
+    first = attempt(start) if accelerated() else (start, jnp.bool_(True))
     return lax.while_loop(lambda carry: carry[1], lambda carry: attempt(carry[0]), first)[0]
 
 
 def overlay(layer: Callable[[jax.Array], jax.Array], wanted: jax.Array) -> jax.Array:
     """The maximum of 0 and of `layer(index)` for each index that is `wanted`."""
-    if ops.accelerated():
+    if accelerated():
         layers = jax.vmap(lambda index: wanted[index] * layer(index))(jnp.arange(len(wanted)))
         return layers.max(axis=0, initial=0)
 
@@ -156,23 +140,6 @@ def overlay(layer: Callable[[jax.Array], jax.Array], wanted: jax.Array) -> jax.A
 
     blank = jnp.zeros_like(jax.eval_shape(layer, wanted.argmax()))
     return lax.while_loop(lambda carry: carry[0].any(), add, (wanted, blank))[1]
-
-
-def replace_rare(
-    where: jax.Array, batch: Arrays, make: Callable[..., Arrays], *inputs: Any
-) -> Arrays:
-    """`choose(where, vmap(make)(*inputs), batch)`. A CPU makes only those that are chosen."""
-    if ops.accelerated():
-        return choose(where, jax.vmap(make)(*inputs), batch)
-
-    def replace(carry: tuple[jax.Array, Arrays]) -> tuple[jax.Array, Arrays]:
-        left, batch = carry
-        index = left.argmax()
-        made = make(*jax.tree.map(lambda leaf: leaf[index], inputs))
-        batch = jax.tree.map(lambda leaf, new: leaf.at[index].set(new), batch, barrier(made))
-        return left.at[index].set(False), batch
-
-    return lax.while_loop(lambda carry: carry[0].any(), replace, (where, batch))[1]
 
 
 def sum_by(index: jax.Array, rows: jax.Array, count: int) -> jax.Array:
