@@ -13,7 +13,7 @@ import jax.numpy as jnp
 
 from rtsjax.env import Observation
 from rtsjax.runtime import ops
-from rtsjax.runtime.ops import Every, Lanes, barrier, fold, interleave, pick, running
+from rtsjax.runtime.ops import Every, Lanes, barrier, fold, fold_twice, interleave, pick, running
 
 from . import aim, flight, rules
 from .constants import BODIES, CENTRE, COMET_PATH, SEATS
@@ -61,7 +61,7 @@ def observe(config: Rules, boards: Board, view: Survey) -> Observation:
         entities=_table(bodies, present),
         present=present,
         owner=boards.owner,
-        seats=_table(seats, True),
+        seats=jax.vmap(partial(_table, mask=True))(seats),
         seated=jax.vmap(rules.alive)(boards),
         acts=acts,
         candidates=view.routes.target,
@@ -71,11 +71,12 @@ def observe(config: Rules, boards: Board, view: Survey) -> Observation:
 
 
 def names(boards: Board) -> tuple[tuple[str, ...], ...]:
-    """Of the entity, seat and pair features. No setting changes them."""
-    view = survey(Rules(), boards, 1)
+    """Of the entity, seat and pair features of one game. No setting changes them."""
+    table = jnp.zeros((1 + HORIZON, 1, SEATS, BODIES), jnp.int32)
+    blank, routes = Tally(table, table[:, :, 0]), aim.Routes(table[:1, :, 0])
+    view = Survey(Forecast(blank.total, blank), routes, blank)
     bodies, seats = _of_each_game(Rules(), boards, view)
-    lanes, routes = Every(aim.sources(boards)), aim.Routes(view.routes.code[0])
-    pairs = _pairs(Rules(), boards, view, bodies, lanes, routes)
+    pairs = _pairs(Rules(), boards, view, bodies, Every(boards.ships > 0), routes)
     return tuple(bodies), tuple(seats), tuple(pairs)
 
 
@@ -125,8 +126,8 @@ def _bodies(config: Rules, board: Board, view: Survey) -> Features:
     def when_lost(holding: jax.Array, turn: jax.Array) -> jax.Array:
         return jnp.where(owner_and_ships(holding)[0] == owner, aim.NEVER, turn)
 
-    spare = fold(jnp.minimum, while_held, future.holdings)
-    falls = fold(jnp.minimum, when_lost, future.holdings, jnp.arange(1 + HORIZON)[:, None])
+    spare = barrier(fold(jnp.minimum, while_held, future.holdings))
+    falls = barrier(fold(jnp.minimum, when_lost, future.holdings, jnp.arange(1 + HORIZON)[:, None]))
     friends, foes = sides(future.coming.by_seat[0, :, :BODIES], owner)
     features = {
         "neutral": owner < 0,
@@ -161,26 +162,23 @@ def _bodies(config: Rules, board: Board, view: Survey) -> Features:
 def _neighbours(board: Board, last_owner: jax.Array, x: jax.Array, y: jax.Array) -> Features:
     """The other bodies, as they will be held once the fleets in flight have landed."""
     apart = (x - x[:, None]) ** 2 + (y - y[:, None]) ** 2  # Squared. Rows are the neighbours.
-    apart = barrier(jnp.where(jnp.eye(BODIES, dtype=bool), jnp.inf, apart))
-    weight = barrier(board.production[:, None] / (1 + (apart / 20**2) ** 2))
-    holders = jnp.where(flight.present(board.sky, board.step), last_owner, -2)
-    seat = jnp.where(board.owner >= 0, board.owner, SEATS)  # A neutral body has no friends.
-    holders, seat = barrier((holders[:, None], seat))
-    kinds = {
-        "own": lambda holder: holder == seat,
-        "hostile": lambda holder: (holder >= 0) & (holder != seat),
-        "neutral": lambda holder: holder == -1,
-    }
+    apart = barrier(jnp.where(jnp.eye(BODIES, dtype=bool), jnp.inf, apart))[:, None]
+    weight = board.production[:, None, None] / (1 + (apart / 20**2) ** 2)
+    # Holders are sets of bits: the lowest for nobody, and then one for each seat.
+    holder = (flight.present(board.sky, board.step) * (1 << last_owner + 1))[:, None, None]
+    own = (1 << board.owner + 1) & ~1
+    kinds = {"own": own, "hostile": ~own & ~1, "neutral": jnp.ones_like(own)}
+    wanted = barrier(jnp.stack([*kinds.values()]))
 
-    def among(kind: str, otherwise: float, holder: jax.Array, value: jax.Array) -> jax.Array:
-        return jnp.where(kinds[kind](holder), value, otherwise)
+    def among(otherwise: float, holder: jax.Array, value: jax.Array) -> jax.Array:
+        return jnp.where(holder & wanted != 0, value, otherwise)
 
+    nearest = fold_twice(jnp.minimum, partial(among, jnp.inf), holder, apart)
+    production = fold_twice(jnp.add, partial(among, 0.0), holder, weight)
     features = {}
-    for kind in kinds:
-        nearest = fold(jnp.minimum, partial(among, kind, jnp.inf), holders, apart)
-        production = fold(jnp.add, partial(among, kind, 0.0), holders, weight)
-        features[f"nearest_{kind}"] = jnp.minimum(jnp.sqrt(nearest), 75) / 25 - 1
-        features[f"{kind}_production_near"] = production / 6
+    for row, kind in enumerate(kinds):
+        features[f"nearest_{kind}"] = jnp.minimum(jnp.sqrt(nearest[row]), 75) / 25 - 1
+        features[f"{kind}_production_near"] = production[row] / 6
     return features
 
 

@@ -6,6 +6,7 @@ a reduction. An accelerator pays for each kernel. Each form here avoids those co
 
 import functools
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -70,8 +71,18 @@ def fold(operation: Any, make: Callable[..., jax.Array], *tables: jax.Array) -> 
     """
     if accelerated():
         return operation.reduce(make(*tables), axis=0)
-    step = (lambda a, b: jnp.where(a < b, a, b)) if operation is jnp.minimum else operation
+    step = (lambda a, b: lax.select(a < b, a, b)) if operation is jnp.minimum else operation
     return functools.reduce(step, map(make, *map(jnp.unstack, tables)))
+
+
+def fold_twice(operation: Any, make: Callable[..., jax.Array], *tables: jax.Array) -> jax.Array:
+    """The same for a longer axis. A CPU folds it in groups, which leaves less code to compile."""
+    if accelerated():
+        return fold(operation, make, *tables)
+    count = len(tables[0])
+    groups = max(size for size in range(1, math.isqrt(count) + 1) if count % size == 0)
+    grouped = barrier([table.reshape(-1, groups, *table.shape[1:]) for table in tables])
+    return barrier(fold(operation, lambda part: part, barrier(fold(operation, make, *grouped))))
 
 
 def first_true(test: Callable[..., jax.Array], *tables: Sequence[jax.Array]) -> jax.Array:

@@ -1,6 +1,7 @@
 """Which kind of device a program is for, and how to steer its compiler."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any, TypeVar
 
 import jax
@@ -40,18 +41,27 @@ def unfused(function: Callable[..., Arrays], *arguments: Any) -> Arrays:
         return function(*arguments)
     if jax.__version_info__ >= (0, 12):
         return lax.optimization_barrier(function(*lax.optimization_barrier(arguments)))
+    with set_xla_metadata(inlineable="false"):  # Older CPU compilers fuse through a barrier.
+        return _as_call(function)(*arguments)
 
+
+@cache
+def _as_call(function: Callable[..., Arrays]) -> Callable[..., Arrays]:
+    @jax.jit  # Traced and lowered once for each shape.
     def body(*arguments: Any) -> Arrays:
         with set_xla_metadata(inlineable="true"):
             return function(*arguments)
 
-    with set_xla_metadata(inlineable="false"):  # Older CPU compilers fuse through a barrier.
-        return jax.jit(body)(*arguments)
+    return body
+
+
+def _same(arrays: Arrays) -> Arrays:
+    return arrays
 
 
 @jax.custom_jvp
 def _kept(arrays: Arrays) -> Arrays:
-    return unfused(lambda kept: kept, arrays)
+    return unfused(_same, arrays)
 
 
 _kept.defjvp(lambda arrays, changes: (_kept(*arrays), *changes))
