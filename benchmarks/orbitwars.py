@@ -1,6 +1,5 @@
 """Mid-game Orbit Wars traffic, played again by Kaggle's interpreter, our rules and our env."""
 
-import copy
 from typing import Any
 
 import jax
@@ -9,15 +8,15 @@ import numpy as np
 
 from envs_bridged.orbitwars.engine import kaggle_environments
 from envs_native.orbitwars import rules
-from envs_native.orbitwars.constants import PLANETS
 from envs_native.orbitwars.env import OrbitWars, State
-from envs_native.orbitwars.episodes import kaggle_configuration
 from rtsjax import devices
 from rtsjax.devices import BY_GAME, BY_STEP, SHARED
 from rtsjax.env import Observation, Settings, stack_levels
 from rtsjax.errors import UserError
 from rtsjax.runtime.ops import scan_blocks
 
+from . import orbitwars_baseline
+from .orbitwars_baseline import InterpretedGame
 from .timing import Job, compiled
 
 OPENING, TURNS = 50, 60  # Kaggle makes comets in turns 49 and 149, so those are not timed.
@@ -29,7 +28,8 @@ class Traffic:
     def __init__(self, env: OrbitWars, games: int) -> None:
         if env.angle_bins or env.episode_steps <= OPENING + TURNS + 1:
             raise UserError("The benchmark needs env.angle_bins=0 and env.episode_steps over 111.")
-        self.env, self.kaggle = env.without_bots(), kaggle_environments()
+        kaggle_environments()  # If it is missing, say so before anything is compiled.
+        self.env = env.without_bots()
         crowded = np.diff(np.floor(np.arange(games + 1) * env.four_player_share)) > 0
         self.players = np.where(crowded, 4, 2).astype(np.int32)
         levels = jax.device_put(stack_levels([env.level(seed) for seed in range(games)]))
@@ -117,41 +117,19 @@ class Traffic:
             "env": compiled(whole, mesh, layout, (start, actions, keys, settings), steps),
         }
 
+    def interpreted(self) -> list[InterpretedGame]:
+        """The games that lasted, in Kaggle's interpreter."""
+        orders = jax.device_get(self.orders)
+        return [
+            InterpretedGame(
+                self.env.rules,
+                seed=game,
+                players=int(self.players[game]),
+                orders=rules.Orders(*(column[:, game] for column in orders)),
+            )
+            for game in self.running.tolist()
+        ]
+
     def baseline(self) -> Job:
-        """Kaggle's `interpreter`, called directly, on the same games and moves."""
-        kaggle, orders = self.kaggle, jax.device_get(self.orders)
-        games = [_Interpreted(kaggle, self.env, g, self.players[g], orders) for g in self.running]
-        queue: list[_Interpreted] = []
-
-        def prepare() -> None:
-            queue.extend(() if queue else games)
-            queue[-1].rewind()
-
-        return Job(lambda: queue.pop().play(OPENING, OPENING + TURNS), prepare=prepare)
-
-
-class _Interpreted:
-    def __init__(self, kaggle: Any, env: OrbitWars, seed: Any, players: Any, orders: Any) -> None:
-        config = kaggle_configuration(env.rules) | {"seed": int(seed)}
-        self.engine = kaggle.make("orbit_wars", configuration=config)
-        self.state = self.engine.reset(int(players))
-        planets = len(self.state[0].observation.planets)
-        self.moves = [[[] for _ in range(players)] for _ in orders.ships]  # type: ignore[var-annotated]
-        for turn, body in np.argwhere(orders.ships[:, seed, 0]).tolist():
-            player, angle, ships = (column[turn, seed, 0, body].item() for column in orders)
-            planet = body if body < PLANETS else body - PLANETS + planets
-            self.moves[turn][player].append([planet, angle, ships])
-        self.play(0, OPENING)
-        self.opened = dict(self.state[0].observation)
-
-    def rewind(self) -> None:
-        for name, value in copy.deepcopy(self.opened).items():
-            setattr(self.state[0].observation, name, value)
-
-    def play(self, first: int, last: int) -> int:
-        for turn in range(first, last):
-            self.state[0].observation.step = turn
-            for seat, moves in zip(self.state, self.moves[turn], strict=True):
-                seat.action, seat.status = moves, "ACTIVE"
-            self.engine.interpreter(self.state, self.engine)
-        return last - first
+        """Kaggle's `interpreter` on the same games and moves, with part of their openings."""
+        return orbitwars_baseline.job(self.interpreted())

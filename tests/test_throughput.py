@@ -2,9 +2,14 @@ import json
 from pathlib import Path
 from types import SimpleNamespace
 
+import jax
+import numpy as np
 import pytest
 
-from benchmarks import report, throughput
+from benchmarks import orbitwars, report, throughput
+from envs_native.orbitwars import rules
+from envs_native.orbitwars.constants import PLANETS
+from envs_native.orbitwars.env import OrbitWars
 
 
 def test_the_report_has_the_promised_figures(tmp_path):
@@ -19,6 +24,27 @@ def test_the_report_has_the_promised_figures(tmp_path):
         assert figures[part]["times_baseline"] == pytest.approx(ratio)
     assert figures["traffic"]["fleets in flight"] > 5
     assert figures["traffic"]["fleet capacity"] == 512
+
+
+def test_the_baseline_ends_in_the_same_planets_as_the_rules(monkeypatch):
+    traffic = orbitwars.Traffic(OrbitWars(), 4)
+    traffic.record()
+
+    def turn(board, orders):
+        return rules.step(traffic.env.rules, board, traffic.start.hidden, orders)[0], None
+
+    orders = jax.tree.map(lambda leaf: leaf[orbitwars.OPENING :], traffic.orders)
+    end = jax.device_get(jax.lax.scan(turn, traffic.start.board, orders)[0])
+    games = traffic.interpreted()
+    assert set(traffic.players[traffic.running]) == {2, 4}
+    # No timed turn may make comets.
+    monkeypatch.delattr("kaggle_environments.envs.orbit_wars.orbit_wars.generate_comet_paths")
+    for number, game in 2 * list(zip(traffic.running, games, strict=True)):
+        game.rewind()
+        assert game.play() == 89  # Turns 20 to 109, without 49.
+        ours = np.stack([end.owner[number], end.ships[number]], axis=1)
+        planets = end.sky.radius[number, :PLANETS] > 0  # The comets have left by now.
+        assert [[row[1], row[5]] for row in game.planets] == ours[:PLANETS][planets].tolist()
 
 
 @pytest.mark.parametrize("key", ["env.angle_bins=8", "env.episode_steps=100", "out=.", "seconds=0"])
