@@ -40,6 +40,7 @@ def run(command: Callable[[list[str]], int | None], usage: str, arguments: Seque
 
         if starting:  # Searching JAX's modules for garbage would take a quarter of a short command.
             gc.freeze()
+            gc.set_threshold(100_000)  # And tracing makes many objects, nearly all of them kept.
         devices.prepare()
         return command(list(arguments)) or 0
     except (UserError, OSError) as error:

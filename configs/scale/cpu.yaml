@@ -1,4 +1,4 @@
 # @package _global_
 # About four minutes on two cores.
 scale:
-  total_steps: 700_000
+  total_steps: 1_500_000

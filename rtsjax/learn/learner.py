@@ -115,7 +115,7 @@ class Learner:
 
     def compile(self, state: State, levels: Tree, others: Others = NOBODY) -> Callable[[], None]:
         """Start compiling both programs for an abstract state. Call the result to wait for them."""
-        background = ThreadPoolExecutor(2)
+        background = ThreadPoolExecutor(1)  # Each takes every core, and together twice the memory.
         play, learn = (background.submit(p.compile) for p in self.lower(state, levels, others))
 
         def wait() -> None:

@@ -1,7 +1,7 @@
 """Encoders turn one view's entities and seats into embeddings of the model's width."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -92,7 +92,7 @@ class Layer(nn.Module):
     @nn.nowrap
     def mlp(self, x: jax.Array | Normed, name: str) -> jax.Array:
         width = round(self.model.width * self.model.expansion)
-        activation = {"relu": relu, "gelu": gelu, "swiglu": nn.silu}[self.model.activation]
+        activation = ACTIVATIONS[self.model.activation]
         hidden = affine(x, *self.weights(x.shape[-1], width, f"{name}_in"), activation)
         if self.model.activation == "swiglu":
             hidden *= self.dense(x, width, f"{name}_gate")
@@ -130,6 +130,9 @@ def gelu(x: jax.Array) -> jax.Array:
 
 
 gelu.defjvps(lambda change, _, x: jax.jvp(nn.gelu, [apart(x)], [change])[1])
+
+
+ACTIVATIONS: dict[str, Any] = {"relu": relu, "gelu": gelu, "swiglu": nn.silu}
 
 
 def draw(deviations: Callable[[], Tree], seed: int) -> Tree:

@@ -72,7 +72,9 @@ def fold(operation: Any, make: Callable[..., jax.Array], *tables: jax.Array) -> 
     if accelerated():
         return operation.reduce(make(*tables), axis=0)
     step = (lambda a, b: lax.select(a < b, a, b)) if operation is jnp.minimum else operation
-    return functools.reduce(step, map(make, *map(jnp.unstack, tables)))
+    first, *rest = zip(*map(jnp.unstack, tables), strict=True)
+    add = jax.jit(lambda total, rows: step(total, make(*rows)), inline=True)  # Traced once.
+    return functools.reduce(add, rest, make(*first))
 
 
 def fold_twice(operation: Any, make: Callable[..., jax.Array], *tables: jax.Array) -> jax.Array:

@@ -222,7 +222,7 @@ def replace_where(mask: jax.Array, tree: Carry, make: Callable[..., Carry], *inp
         row = left.argmax()
         made = make(*jax.tree.map(lambda leaf: lax.dynamic_slice_in_dim(leaf, row, 1), inputs))
         write = partial(lax.dynamic_update_slice_in_dim, start_index=row, axis=0)
-        return left.at[row].set(False), merge(lambda new, old: write(old, new), barrier(made), tree)
+        return left.at[row].set(False), merge(lambda new, old: write(old, new), made, tree)
 
     return lax.while_loop(lambda now: now[0].any(), replace, (jnp.asarray(mask), tree))[1]
 
