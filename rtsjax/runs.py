@@ -28,7 +28,7 @@ ACCELERATORS = ("gpu", "tpu")  # The scales that are named after one.
 
 @dataclass
 class Scale:
-    total_steps: int = 1_000_000  # The length of a run that names neither steps nor minutes.
+    total_steps: int = 700_000  # The length of a run that names neither steps nor minutes.
 
 
 @dataclass

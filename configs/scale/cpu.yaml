@@ -1,4 +1,3 @@
 # @package _global_
-# About four minutes on two cores.
-scale:
-  total_steps: 1_500_000
+# The defaults in rtsjax/runs.py and each env's file are those for a CPU.
+scale: {}
