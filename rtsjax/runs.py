@@ -285,7 +285,10 @@ def imitate_config(arguments: Sequence[str]) -> tuple[Imitate, Env]:
 def train_config(arguments: Sequence[str]) -> tuple[Train, Env]:
     values = parse(arguments)
     config, env = run_config(Train, values, {"run_dir": f"runs/{values.get('env')}"})
-    given = take_group(values, "env")
+    given, run = take_group(values, "env"), Path(config.run_dir).expanduser()
+    if has_checkpoint(run) and not {"scale", "scale.total_steps"} & values.keys():
+        # A preset that has grown since does not lengthen a run that is under way or over.
+        config.scale.total_steps = read_config(run).get("scale", vars(config.scale))["total_steps"]
     for bot in config.eval.bots or ():
         check_choice("each of eval.bots", bot, env.spec.bots)
     own_stages = any(key.startswith("curriculum.stages") for key in values)

@@ -83,8 +83,9 @@ class OpenFront(Game):
                 restart, board, jax.vmap(begin), start.seed, terrain, start.humans
             )
         show = partial(staging.scene, seats=self.seats, units=self.units)
-        chart = jax.vmap(staging.chart)(board, terrain) if self.tiles else None
-        return board, jax.vmap(show)(board, terrain), chart
+        with jax.named_scope("features"):
+            chart = jax.vmap(staging.chart)(board, terrain) if self.tiles else None
+            return board, jax.vmap(show)(board, terrain), chart
 
     def generate_footage(self, seed: int, count: int) -> Footage:
         level = self.level(seed)

@@ -119,6 +119,7 @@ class Game(Env):
         state = State(start, *begun, ~everyone, orders)
         return state, self.observe(state)
 
+    @jax.named_scope("rules")
     def step(
         self, state: State, action: jax.Array, keys: jax.Array, settings: Settings
     ) -> tuple[State, Observation, Outcome]:
@@ -140,6 +141,7 @@ class Game(Env):
         action, legal = jax.vmap(partial(actions.encode, count=self.rivals))(before.scene, orders)
         return jnp.where((legal | (orders.order == 0))[..., None], action, -1)[:, :, None]
 
+    @jax.named_scope("features")
     def observe(self, state: State) -> Observation:
         seen = jax.vmap(self.view)(state.scene, state.start.level.terrain, state.chart)
         seated = jax.vmap(standings.seated)(state.scene, state.start.humans)[..., None]

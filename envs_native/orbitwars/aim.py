@@ -79,18 +79,22 @@ def routes(rules: Rules, boards: Board, count: int) -> Routes:
 
     Other bodies get the first bodies as targets, none of them clear.
     """
-    tracks, able = jax.vmap(_track)(windows(boards)), sources(boards)
-    search = partial(_routes, rules, boards, tracks, count)
+    skies, able = windows(boards), sources(boards)
+    # Not the tracks': a comet that leaves next turn still sweeps to the end of its path.
+    moves = barrier([part[:, turn] for turn in (0, 1) for part in (skies.x, skies.y)])
+    search = partial(_routes, rules, boards, jax.vmap(_track)(skies), moves, count)
     found = ops.map_where(able, search, LANES, axis=2)
     return Routes(jnp.where(able[:, None], found, jnp.arange(count, dtype=jnp.int32)[:, None]))
 
 
-def _routes(rules: Rules, boards: Board, tracks: _Track, count: int, lanes: Lanes) -> jax.Array:
+def _routes(
+    rules: Rules, boards: Board, tracks: _Track, moves: list[jax.Array], count: int, lanes: Lanes
+) -> jax.Array:
     """The codes [K, lanes]."""
-    x, y, next_x, next_y = (lanes.read(part[:, k]) for k in (0, 1) for part in tracks[:2])
+    x, y, next_x, next_y = map(lanes.read, moves)
     radius = lanes.read(boards.sky.radius)
     pace = flight.speed(lanes.read(boards.ships), rules.ship_speed)
-    x, y, next_x, next_y, radius, pace = barrier((x, y, next_x, next_y, radius, pace))
+    pace = barrier(pace)
     height = radius + LAUNCH_GAP
     # Row by row, a lane's look-ups fuse with the search. Whole, each track would be copied.
     rows = _Track(jnp.unstack(tracks.x, axis=1), jnp.unstack(tracks.y, axis=1), tracks.radius)

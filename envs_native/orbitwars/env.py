@@ -22,6 +22,7 @@ from .rules import Board, Fleets, Orders, Rules
 
 # Most random launches waste ships, so a policy that starts from those learns never to launch.
 HINTS = {"falls_short": -3.0, "own_at_last": -1.0, "gain_rate": 1.5, "turns": -1.0}
+SETS_THE_BODIES = "level", "observe"  # A subclass that overrides one may show more than our maps.
 
 
 class State(NamedTuple):
@@ -193,7 +194,8 @@ class OrbitWars(Env):
         return 32
 
     def occupancy(self) -> Occupancy:
-        return Occupancy(entities=0.62, slots=0.49, most=maps.MOST_PLANETS + 4)
+        own = all(getattr(type(self), name) is getattr(OrbitWars, name) for name in SETS_THE_BODIES)
+        return Occupancy(entities=0.62, slots=0.49, most=maps.MOST_PLANETS + 4 if own else None)
 
     def moves(self, state: State) -> Orders:
         return state.orders

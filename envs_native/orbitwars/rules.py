@@ -244,7 +244,7 @@ def _book(arrivals: jax.Array, *fleets: jax.Array) -> jax.Array:
     """A fleet that is still FLYING, or in a game past the last, books nothing."""
     game, owner, end, until, ships = fleets
     cell = ((game * WINDOW + until % WINDOW) * SEATS + owner) * FLYING + end
-    cell = jnp.where(end < FLYING, cell, arrivals.size)
+    cell = jnp.where((end < FLYING) & (game < len(arrivals)), cell, arrivals.size)
     booked = arrivals.ravel().at[cell].add(ships, wrap_negative_indices=False)
     return booked.reshape(arrivals.shape)
 

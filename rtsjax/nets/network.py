@@ -58,16 +58,8 @@ class Network(Layer):
         `memory` is that of the decision before. If `view` has one more leading axis than it,
         that axis is time.
         """
-        cells, sights = None, []
-        if view.grid is not None:
-            latent = self._encode(view.tiles)
-            cells, summary = ResNet(self.model, self.dtype, name="grid")(view.grid, latent)
-            sights.append(summary)
-        if view.crop is not None:
-            sights.append(Crop(self.model, self.dtype, name="crop")(view.crop))
-        if sights:  # Every seat of the view gets them as further features.
-            shared = [sight[..., None, :].repeat(view.seated.shape[-1], -2) for sight in sights]
-            view = view._replace(seats=jnp.concatenate([view.seats, *shared], axis=-1))
+        with jax.named_scope("encoder"):
+            view, cells = self._look(view)
         layout = layout or Padded(view, self.occupancy and self.occupancy.most)
         encoder = ENCODERS[self.model.encoder](self.model, self.dtype, name="encoder")
         entities, seats = encoder(view, layout)
@@ -88,6 +80,21 @@ class Network(Layer):
             value, win_logit, parts = self._judge(seats, secrets)
         chosen = join_action(self.heads, columns)
         return Decision(chosen, log_prob, log_probs, used, value, win_logit, memory, parts)
+
+    @nn.nowrap
+    def _look(self, view: Observation) -> tuple[Observation, jax.Array | None]:
+        """Give every seat the images' summaries as further features. Also returns the cells."""
+        cells, sights = None, []
+        if view.grid is not None:
+            latent = self._encode(view.tiles)
+            cells, summary = ResNet(self.model, self.dtype, name="grid")(view.grid, latent)
+            sights.append(summary)
+        if view.crop is not None:
+            sights.append(Crop(self.model, self.dtype, name="crop")(view.crop))
+        if sights:
+            shared = [sight[..., None, :].repeat(view.seated.shape[-1], -2) for sight in sights]
+            view = view._replace(seats=jnp.concatenate([view.seats, *shared], axis=-1))
+        return view, cells
 
     @nn.nowrap
     def _decide(

@@ -83,3 +83,14 @@ def test_a_route_behind_another_planet_is_masked_and_called_off(scene):
 def test_a_target_beyond_the_horizon_is_masked(scene):
     boards, _ = scene([(0, 10, 10, 1), (-1, 32, 10, 5), (-1, 10, 33, 5)])
     assert clear_routes(boards, 0) == {1: 20}  # 19.9 and 20.9 at speed 1
+
+
+def test_a_comet_can_be_left_in_any_direction_in_its_last_turn(scene):
+    boards, _ = scene([(-1, 10, 20, 5), (-1, 30, 20, 5)], step=50)
+    path = np.zeros_like(boards.sky.comet_path) - 30  # It rests at (20, 20), for one turn.
+    sky = boards.sky._replace(
+        comet_path=path, comet_start=np.int32([50]), comet_length=np.int32([1])
+    )
+    comet = (np.arange(BODIES) == PLANETS)[None].astype(np.int32)
+    boards = boards._replace(sky=sky, owner=comet - 1, ships=1000 * comet)
+    assert clear_routes(boards, PLANETS) == {0: 2, 1: 2}  # 7.9 at speed 6

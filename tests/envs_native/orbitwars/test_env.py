@@ -246,3 +246,11 @@ def test_reset_and_step_give_the_same_types(request, name, x64):
 def test_a_bad_value_is_refused_by_name(options, key):
     with pytest.raises(UserError, match=f"env.{key} must"):
         OrbitWars(**options)
+
+
+def test_only_our_own_maps_promise_a_number_of_bodies():
+    class Crowded(OrbitWars):
+        def level(self, seed):
+            return super().level(seed)
+
+    assert (OrbitWars().occupancy().most, Crowded().occupancy().most) == (44, None)

@@ -186,3 +186,16 @@ def test_a_player_lasts_as_long_as_a_fleet_does(table):
 
 def test_nobody_wins_without_a_ship(table):
     assert 1 not in rules.places(table((-1, 20, 20, 10)).board).tolist()
+
+
+def test_an_order_in_nobodys_name_books_nothing(scene, form):
+    """Bots also give orders for neutral bodies. These would land in the calendar's first page."""
+    boards, comets = scene([(0, 10, 10, 9), (1, 90, 90, 9), (-1, 10, 14, 50)], step=24)
+    ships = np.zeros((1, 1, BODIES), np.int32)
+    ships[..., [0, 2, -1]] = 5
+    orders = Orders(
+        boards.owner[:, None], np.where(np.arange(BODIES), NORTH, EAST) + 0 * ships, ships
+    )
+    after, _ = jax.jit(lambda boards: rules.step(Rules(), boards, comets, orders))(boards)
+    assert after.flying.tolist() == [[5, 0, 0, 0]]
+    assert not after.arrivals[:, :, 1:].any()
