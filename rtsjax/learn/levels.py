@@ -37,7 +37,6 @@ class LevelPool:
 
     def after(self, renewals: int) -> Tree:
         """The pool once so many levels have been replaced. Those given earlier stay whole."""
-        began = time.monotonic()
         wanted = range(renewals, renewals + self._size)
         new = {number % self._size: number for number in wanted if number not in self._held}
         if new:
@@ -47,7 +46,6 @@ class LevelPool:
                 levels = self._replace(self._levels, np.array(places, np.int32), levels)
             self._levels = levels
             self._held = wanted
-        self.seconds += time.monotonic() - began
         return self._levels
 
     def _shape(self, samples: np.ndarray) -> jax.ShapeDtypeStruct:
@@ -56,6 +54,7 @@ class LevelPool:
 
     def _make(self, numbers: list[int]) -> Tree:
         """Those levels of the sequence, stacked and padded."""
+        began = time.monotonic()
         made = jax.tree.map(lambda x: np.zeros((len(numbers), *x.shape[1:]), x.dtype), self.shapes)
         for row, number in enumerate(numbers):
             # Evaluation seeds are below 2**31, so its maps are never trained on.
@@ -63,6 +62,7 @@ class LevelPool:
             level = jax.tree.leaves(self._sources[number % self._size].level(seed))
             for column, value in zip(jax.tree.leaves(made), level, strict=True):
                 column[row, *map(slice, np.shape(value))] = value
+        self.seconds += time.monotonic() - began
         return made
 
 
