@@ -130,7 +130,7 @@ def _play(
 
 
 def _take(tree: Tree, index: jax.Array) -> Tree:
-    return jax.tree.map(lambda leaf: leaf[index], tree)
+    return jax.tree.map(lambda leaf: jnp.asarray(leaf)[index], tree)
 
 
 def points(outcome: Outcome) -> jax.Array:

@@ -14,7 +14,7 @@ from rtsjax.arena import agreement
 from rtsjax.env import observation_shapes
 from rtsjax.nets.config import Lora
 from rtsjax.nets.encoders import Layer, Normed
-from rtsjax.nets.weights import adapt, by_name, fold, nested, split
+from rtsjax.nets.weights import adapt, by_name, fold, split
 from rtsjax.policy import Policy
 from rtsjax.portable.quantize import FORMATS, roundtrip
 from rtsjax.runs import train_config
@@ -97,23 +97,28 @@ def test_folded_and_unfolded_outputs_agree(tuned, scene, monkeypatch):
     under, adapter = split(tuned.stored)
     folded, met = act(tuned, scene), set()
 
-    def beside(layer, x, width, name, scale=1.0):
-        path = "/".join([*layer.path, name])
+    def beside(x, kernel, bias=None, then=lambda x: x):
+        """Apply a layer's adapter on its own."""
+        path = read[id(kernel)][0]
         met.add(f"{path}/a")
         rows = x.unit * x.scale if isinstance(x, Normed) else x
-        extra = 0.5 * ((rows @ adapter[f"{path}/a"]) @ adapter[f"{path}/b"])
-        return dense(layer, x, width, name, scale) + extra
+        product = rows @ kernel + 0.5 * ((rows @ adapter[f"{path}/a"]) @ adapter[f"{path}/b"])
+        return then(product if bias is None else product + bias)
 
-    dense = Layer.dense
-    monkeypatch.setattr(Layer, "dense", nn.nowrap(beside))
-    # The pointer applies these two matrices itself, so they are folded by hand.
-    under = by_name(under)
-    for path in ("head_target/pair", "head_target/score"):
-        met.add(f"{path}/a")
-        under[f"{path}/kernel"] = (
-            under[f"{path}/kernel"] + 0.5 * adapter[f"{path}/a"] @ adapter[f"{path}/b"]
-        )
-    apart = jax.jit(tuned.network.apply)({"params": nested(under)}, scene[1], action=folded.action)
+    def named(layer, inputs, width, name, scale=1.0):
+        kernel, bias = weights(layer, inputs, width, name, scale)
+        path = "/".join([*layer.path, name])
+        if name == "score":  # It is applied as a vector, and so is folded by hand.
+            met.add(f"{path}/a")
+            kernel += 0.5 * adapter[f"{path}/a"] @ adapter[f"{path}/b"]
+        read[id(kernel)] = path, kernel
+        return kernel, bias
+
+    read, weights = {}, Layer.weights
+    monkeypatch.setattr(Layer, "weights", nn.nowrap(named))
+    for module in ("encoders", "heads"):
+        monkeypatch.setattr(f"rtsjax.nets.{module}.affine", beside)
+    apart = jax.jit(tuned.network.apply)({"params": under}, scene[1], action=folded.action)
     assert met == {name for name in adapter if name.endswith("/a")}
     for field in ("log_probs", "value", "win_logit"):
         for ours, theirs in zip(

@@ -15,6 +15,7 @@ from envs_bridged.openra.env import OpenRA
 from envs_bridged.openra.game import Game
 from envs_bridged.openra.layout import Doing, Entity, Result, Scalar, Side, Sight, Sizes, Verb
 from envs_bridged.openra.rewards import Rewards
+from rtsjax import devices
 from rtsjax.arena.curriculum import Course
 from rtsjax.env import stack_levels, training_settings
 from rtsjax.runs import train_config
@@ -226,7 +227,7 @@ def test_every_stage_fills_its_pool_of_levels():
     course = Course(*train_config(["env=openra"]))
     for stage in range(len(course.stages)):
         course.standing.stage = stage
-        levels = (pool := course.pool()).after(0)
+        levels = (pool := course.pool(devices.mesh(1, 1))).after(0)
         maps = [course.env.catalogue.maps[number] for number in pool.after(64).map]
         largest = np.max([(each.height, each.width) for each in maps], axis=0)
         assert (largest <= np.multiply(levels.grid.shape[1:], course.env.cell)).all()
