@@ -195,7 +195,7 @@ class OrbitWars(Env):
 
     def occupancy(self) -> Occupancy:
         own = all(getattr(type(self), name) is getattr(OrbitWars, name) for name in SETS_THE_BODIES)
-        return Occupancy(entities=0.62, slots=0.49, most=maps.MOST_PLANETS + 4 if own else None)
+        return Occupancy(entities=0.62, slots=0.47, most=maps.MOST_PLANETS + 4 if own else None)
 
     def moves(self, state: State) -> Orders:
         return state.orders

@@ -20,7 +20,7 @@ from rtsjax.runtime.ops import accelerated, barrier, choose, look_up, pick, put,
 Carry = TypeVar("Carry")
 # A small batch strays from the usual occupancy. Its table gets so much of a view to spare, times
 # the square root of the number of views.
-MARGIN = 0.35
+MARGIN = 0.22
 
 
 class Placement(NamedTuple):
