@@ -19,6 +19,7 @@ from rtsjax.store.catalog import PRETRAINED
 from rtsjax.tools import kaggle_tools, tools_of
 
 from . import ratings
+from .agent_files import is_agent_file
 from .match import Agent, Arena, Fixture, Result, Weights, local_mesh
 
 BATCH = 16  # Games at a time. A batch lasts as long as its longest game.
@@ -57,11 +58,6 @@ def find(name: str, env: Env, key: str = "agents") -> Policy | Path | str:
             f"({', '.join(env.bot_names())})."
         )
     return load(name)
-
-
-def is_agent_file(name: str) -> bool:
-    path = Path(name).expanduser()
-    return path.is_file() or (path / "main.py").is_file()
 
 
 def batch_size(env: Env, games: int) -> int:
