@@ -17,6 +17,7 @@ from hydra.errors import HydraException
 from omegaconf import OmegaConf
 from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBaseException
 
+from .arguments import argument as argument
 from .env import Env
 from .errors import UserError, check_choice
 
@@ -31,10 +32,10 @@ TEXT = re.compile(
 def parse(arguments: Sequence[str]) -> dict[str, Any]:
     """Hydra-style overrides, as values by dotted key."""
     values: dict[str, Any] = {}
-    for argument in arguments:
-        key, equals, text = argument.lstrip("+").partition("=")
+    for given in arguments:
+        key, equals, text = given.lstrip("+").partition("=")
         if not (key and equals):
-            raise UserError(f"Expected key=value, not {argument!r}. See --help.")
+            raise UserError(f"Expected key=value, not {given!r}. See --help.")
         try:
             override = OverridesParser.create().parse_override(f"key={text}")
             values[key] = text if override.is_sweep_override() else override.value()
