@@ -81,7 +81,7 @@ def _measure(arguments: list[str]) -> None:
     rows = []
     with env:
         arena = Arena(env, devices.mesh(1, options.at_once), options.at_once)
-        for name, agent in zip(options.agents, agents, strict=True):
+        for name, agent in zip(options.agents, map(tournament.seated, agents), strict=True):
             for opponent in options.opponents:
                 env.opponents = [opponent]  # It is part of a level, so the engines stay warm.
                 rows.append({"agent": name, "opponent": opponent} | duel(arena, agent, options))

@@ -108,7 +108,7 @@ def _benchmark(arguments: list[str]) -> int:
     with tempfile.TemporaryDirectory() as scratch:
         archive = Path(options.submission or Path(scratch, "submission.tar.gz"))
         if not options.submission:
-            write_submission(archive, policy, fallback=None, quantize="fp32", temperature=0)
+            write_submission(archive, policy, fallback=None, quantize="fp32")
         found = compare(policy, archive, games, options.positions)
     median, high, most = np.percentile(found.milliseconds, [50, 99, 100])
     print(

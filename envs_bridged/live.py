@@ -28,7 +28,7 @@ def decider(policy: "Policy", observe: Callable, blank: Record, config: "Play") 
         whole = {name: np.asarray(frame.get(name, x), x.dtype)[None] for name, x in blank.items()}
         view = observe(whole, np.array([made == 0]))
         memory = policy.network.blank_memory(view) if memory is None else memory
-        decision = policy.act(view, jax.random.fold_in(key, made), config.temperature, memory)
+        decision = policy.act(view, jax.random.fold_in(key, made), memory=memory)
         memory, made = decision.memory, made + 1
         value, win = decision.value.item(), 0.5 + np.tanh(decision.win_logit.item() / 2) / 2
         return np.asarray(decision.action)[0], f"  value {value:+.2f}  win {win:.0%}"

@@ -5,7 +5,6 @@ import gc
 import logging
 import os
 import re
-import shlex
 import signal
 import sys
 import threading
@@ -22,6 +21,10 @@ OUT_OF_MEMORY = (
     "fewer algo.games or a larger algo.accumulation."
 )
 PREALLOCATE = "XLA_PYTHON_CLIENT_PREALLOCATE"
+
+
+class Terminated(KeyboardInterrupt):
+    """SIGTERM, which cleans up as Ctrl-C does."""
 
 
 def run(command: Callable[[list[str]], int | None], usage: str, arguments: Sequence[str]) -> int:
@@ -42,7 +45,8 @@ def run(command: Callable[[list[str]], int | None], usage: str, arguments: Seque
             gc.freeze()
             gc.set_threshold(100_000)  # And tracing makes many objects, nearly all of them kept.
         devices.prepare()
-        return command(list(arguments)) or 0
+        with _terminable():
+            return command(list(arguments)) or 0
     except (UserError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
@@ -51,11 +55,22 @@ def run(command: Callable[[list[str]], int | None], usage: str, arguments: Seque
             raise
         print(f"error: {OUT_OF_MEMORY}", file=sys.stderr)
         return 2
+    except Terminated:
+        return 128 + signal.SIGTERM
     except KeyboardInterrupt:
-        return 130
+        return 128 + signal.SIGINT
     finally:
         log.removeHandler(handler)
         log.propagate = True
+
+
+@contextmanager
+def _terminable() -> Iterator[None]:
+    def terminate(*_: object) -> None:
+        raise Terminated
+
+    with _handling([signal.SIGTERM], terminate):
+        yield
 
 
 def start_jax_sparingly() -> None:
@@ -104,13 +119,6 @@ def print_config(configure: Callable[[list[str]], tuple[Any, Any]], arguments: l
     return 0
 
 
-def suggest(headline: str, *commands: list[str]) -> None:
-    """Print commands that can be pasted into a shell."""
-    print(headline, "Next:")
-    for name, *arguments in commands:
-        print(" ", shlex.join([sys.executable, "-m", f"rtsjax.{name}", *arguments]))
-
-
 def paths_and_keys(arguments: Sequence[str]) -> tuple[list[Path], list[str]]:
     """A file's name may hold an equals sign."""
     keys = [text for text in arguments if re.match(r"\+*[\w.]+=", text) and not Path(text).exists()]
@@ -127,12 +135,18 @@ def deferred_signals() -> Iterator[list[int]]:
             signal.signal(number, signal.SIG_DFL)
         received.append(number)
 
-    numbers = [signal.SIGINT, signal.SIGTERM]
+    with _handling([signal.SIGINT, signal.SIGTERM], note):
+        yield received
+
+
+@contextmanager
+def _handling(numbers: list[int], handler: Callable[[int, Any], None]) -> Iterator[None]:
+    """Only the main thread can handle signals."""
     if threading.current_thread() is not threading.main_thread():
         numbers = []
-    previous = {number: signal.signal(number, note) for number in numbers}
+    previous = {number: signal.signal(number, handler) for number in numbers}
     try:
-        yield received
+        yield
     finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
+        for number, earlier in previous.items():
+            signal.signal(number, earlier)

@@ -95,8 +95,8 @@ class Cloner(Loop):
         self._stream = iter(batches.to_iter_dataset(grain.ReadOptions(1, prefetch_buffer_size=1)))
         return state
 
-    def update(self, state: State, fraction: float) -> tuple[State, Row]:
-        inputs = next(self._stream), np.uint32(self.progress.update), np.float32(fraction)
+    def update(self, state: State) -> tuple[State, Row]:
+        inputs = next(self._stream), np.uint32(self.progress.update), np.float32(self.position())
         state, metrics = self._learn(state, *inputs)
         row = {name: value.item() for name, value in jax.device_get(metrics).items()}
         return state, _with_accuracy(row, "training_accuracy")
@@ -116,9 +116,9 @@ class Cloner(Loop):
         figures = {name: value for name, value in sums.items() if name.startswith("accuracy/")}
         figures["loss/held_out"] = loss = sums["loss/cloning"] / max(sums["decisions"], 1)
         row |= figures
-        if self.best and loss >= self.best["loss/held_out"]:
-            return state, None
-        self.best = figures | {"update": self.progress.update}
+        if not self.best or loss < self.best["loss/held_out"]:
+            self.best = figures | {"update": self.progress.update}
+            self.save_now = True
         return state, -loss
 
     def headline(self, row: Row) -> list[str]:

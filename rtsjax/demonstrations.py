@@ -20,7 +20,7 @@ from tqdm import tqdm
 
 from . import devices
 from .arena import tournament
-from .arena.match import Arena, Fixture, Weights
+from .arena.match import Arena, Fixture
 from .config import make_env
 from .env import Env, Shown
 from .errors import UserError, check_choice
@@ -88,6 +88,7 @@ class Sources:
         agent = tournament.find(name, self._env, key)
         if isinstance(agent, Policy):
             agent.check_fits(self._env.spec)
+            print(f"{key}: {agent}.")
         return agent
 
     def _skip(self, problem: str) -> None:
@@ -143,10 +144,7 @@ class Sources:
             fixture = Fixture(int(rng.integers(2**31)), tuple(seats.tolist()))
             fixtures[cache.key(marks[0], fixture.seed, [marks[k] for k in seats])] = fixture
         missing = {key: fixture for key, fixture in fixtures.items() if not cache.find(key)}
-        agents: list[Any] = [
-            Weights(agent.network, agent.params) if isinstance(agent, Policy) else agent
-            for agent in cast.values()
-        ]
+        agents: list[Any] = [tournament.seated(agent) for agent in cast.values()]
         if missing:
             print(f"Playing {len(missing)} games of {name} into {cache.folder}...", flush=True)
             outside = any(isinstance(agent, Path) for agent in agents)
@@ -195,7 +193,6 @@ class Sources:
             [missing[key] for key in keys],
             names=names,
             replays=[paths[key] for key in keys],
-            temperature=1.0,
             turn_seconds=TURN_SECONDS,
             overage_seconds=OVERAGE_SECONDS,
         )
@@ -230,7 +227,8 @@ def _is_agent(path: Path) -> bool:
 def _fingerprint(agent: Policy | Path | str) -> str:
     if isinstance(agent, Policy):
         leaves = (np.asarray(leaf).tobytes() for leaf in jax.tree.leaves(agent.params))
-        return digest([agent.config["model"], [hashlib.sha256(x).hexdigest() for x in leaves]])
+        mark = digest([agent.config["model"], [hashlib.sha256(x).hexdigest() for x in leaves]])
+        return mark if agent.temperature == 1 else f"{mark} at {agent.temperature}"
     return digest([*map(checksum, walk(agent))]) if isinstance(agent, Path) else agent
 
 

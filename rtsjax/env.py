@@ -290,6 +290,10 @@ class Env(ABC):
         """The env for a match of so many agents. One whose seats are costly makes room here."""
         return self
 
+    def table_sizes(self) -> dict[int, float]:
+        """The share of each player count in its own mix of games. A run is scored on that mix."""
+        return dict.fromkeys(self.spec.player_counts, 1 / len(self.spec.player_counts))
+
     def at_once(self, usual: int) -> int:
         """How many games a match plays at a time."""
         return usual

@@ -8,9 +8,9 @@
     format=kaggle     a submission (.tar.gz) that plays with NumPy alone
     out=PATH          must not exist yet
     quantize=NAME     fp16, int8, fp8, fp4, nf5, nf4 or nf3
+    temperature=T     how the export samples, by default as the policy does; 0 is greedy
 
 For format=kaggle only:
-    temperature=T     how the submission samples; 0, the default, is greedy
     fallback=POLICY   a smaller policy that takes over when overage time runs low
     adapters.2=RUN    a LoRA run that started from run=, for games of 2 players
     adapters.4=RUN    and of 4. The base weights are stored once
@@ -22,14 +22,16 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from . import cli
 from .errors import UserError, check, check_choice
 from .portable import quantize
 
+if TYPE_CHECKING:
+    from .policy import Policy
+
 FORMATS = ("orbax", "stablehlo", "kaggle")
-TEMPERATURE = 0.0  # A submission's, unless one is given.
 
 
 @dataclass
@@ -53,12 +55,12 @@ class Export:
         if not all(run and isinstance(run, str | int) for run in runs):
             raise UserError("Name each adapter by its players, as adapters.2=RUN adapters.4=RUN.")
         self.adapters = {str(players): str(run) for players, run in self.adapters.items()}
-        for key in ("fallback", "temperature", "adapters"):
+        for key in ("fallback", "adapters"):
             if getattr(self, key) not in (None, {}) and self.format != "kaggle":
                 raise UserError(f"{key}= is only for format=kaggle. Leave it out.")
 
 
-def _write(config: Export, path: Path) -> str:
+def _write(config: Export, policy: "Policy", path: Path) -> list[str]:
     """Make the export at `path`, and say how well it agrees with the original."""
     import jax
 
@@ -66,61 +68,58 @@ def _write(config: Export, path: Path) -> str:
     from .arena import agreement
     from .policy import load
 
-    policy, bits = load(config.run), config.quantize or "fp32"
+    bits = config.quantize or "fp32"
     exports.check_weights(policy, bits)
     if config.format == "stablehlo":
         exports.write_stablehlo(path, policy, bits)
-        return str(agreement.measure(policy, exports.read_stablehlo(path)))
+        return [f"Agreement: {agreement.measure(policy, exports.read_stablehlo(path))}."]
     exports.write_orbax(path, policy, bits)
     copy = load(path)
     if jax.tree.all(jax.tree.map(lambda a, b: (a == b).all(), policy.params, copy.params)):
-        return "100%, since the weights are identical"
-    return str(agreement.measure(policy, agreement.greedy(copy)))
+        return ["Its weights are identical to that checkpoint's."]
+    return [f"Agreement: {agreement.measure(policy, agreement.decider(copy))}."]
 
 
-def _submit(config: Export, path: Path) -> dict[str, object]:
-    """Likewise for a submission, which may have an original for each number of players."""
+def _submit(config: Export, policy: "Policy", path: Path) -> list[str]:
+    """Likewise for a submission, which plays a trial game for each policy that it holds."""
     from . import exports
     from .policy import load
     from .tools import kaggle_tools
 
-    policy = load(config.run)
     tools = kaggle_tools(policy.make_env(), "format=kaggle")
     for players in config.adapters:
         check_choice("N in adapters.N", players, [*map(str, policy.spec.player_counts)])
-    adapters = {int(players): load(run) for players, run in config.adapters.items()}
-    fallback = load(config.fallback) if config.fallback else None
+    adapters = {int(n): load(run).at(config.temperature) for n, run in config.adapters.items()}
+    fallback = load(config.fallback).at(config.temperature) if config.fallback else None
     for each in filter(None, (policy, fallback, *adapters.values())):
         each.check_fits(policy.spec)
         exports.check_weights(each, config.quantize or "fp32")
-    measured = tools.write_submission(
-        path,
-        policy,
-        adapters=adapters,
-        fallback=fallback,
-        quantize=config.quantize,
-        temperature=TEMPERATURE if config.temperature is None else config.temperature,
+    trials = tools.write_submission(
+        path, policy, adapters=adapters, fallback=fallback, quantize=config.quantize
     )
-    games = " in a game of {} players" if adapters else ""
-    return {
-        config.adapters.get(str(players), config.run) + games.format(players): agreement
-        for players, agreement in measured.items()
-    }
+    lines = [f"Adapter for {players} players: {each}." for players, each in adapters.items()]
+    if fallback:
+        lines.append(f"Fallback: {fallback}.")
+    for players, trial in trials.items():
+        lines.append(f"Trial game of {players} players: {trial.ending}.")
+        lines.append(f"Agreement in it: {trial.agreement}.")
+    return lines
 
 
 def _export(arguments: list[str]) -> None:
     from .config import build, parse
+    from .policy import load
     from .store.outputs import drafting
 
     config = build(Export, parse(arguments))
     out = Path(config.out).expanduser()
+    write = _submit if config.format == "kaggle" else _write
     with cli.on_cpu(), drafting(out, "out") as draft:
-        kaggle = config.format == "kaggle"
-        agreements = _submit(config, draft) if kaggle else {config.run: _write(config, draft)}
+        policy = load(config.run).at(config.temperature)
+        findings = write(config, policy, draft)
     size = sum(file.stat().st_size for file in (out, *out.rglob("*")) if file.is_file())
     print(f"Wrote {out}: {size / 2**20:.2f} MiB ({size:,} bytes).")
-    for original, agreement in agreements.items():
-        print(f"Agreement with {original}: {agreement}.")
+    print(f"It holds {policy}.", *findings, sep="\n")
 
 
 def main(arguments: Sequence[str]) -> int:

@@ -29,6 +29,12 @@ def versions() -> dict[str, str]:
     return {"rtsjax": own, "jax": jax.__version__, "numpy": np.__version__}
 
 
+def origin(policy: Policy) -> dict[str, Any]:
+    """Which checkpoint of its run an export holds. No path goes into an export."""
+    saved = None if policy.update is None else f"{CHECKPOINTS}/{policy.update}"
+    return {"checkpoint": saved, "update": policy.update}
+
+
 def named_weights(params: Tree) -> dict[str, np.ndarray]:
     """The leaves by path, in the order of `jax.tree.leaves`."""
     return {
@@ -85,7 +91,9 @@ def rounded(stored: Tree, quantize: str) -> Tree:
 def write_orbax(path: Path, policy: Policy, quantize: str = "fp32") -> None:
     """A checkpoint that holds the weights, the spec and their settings, and nothing of the run."""
     config = {"env": of_the_game(policy.config["env"]), "model": policy.config["model"]}
-    meta = describe(policy.spec, config) | {"quantize": quantize, "versions": versions()}
+    config["temperature"] = policy.temperature
+    meta = describe(policy.spec, config) | origin(policy)
+    meta |= {"quantize": quantize, "versions": versions()}
     with tempfile.TemporaryDirectory(dir=path.parent) as run:
         with Checkpoints(Path(run), keep=2) as checkpoints:
             checkpoints.save(0, {"params": rounded(policy.stored, quantize)}, meta, None)
@@ -108,7 +116,10 @@ def write_stablehlo(path: Path, policy: Policy, quantize: str = "fp32") -> None:
 
     # The artifact has no room for metadata, but it keeps its function's name.
     stamp = f"{policy.spec.game}_v{policy.spec.version}_rtsjax_{versions()['rtsjax']}"
-    act.__name__ = f"{stamp}_jax_{jax.__version__}_{quantize}_format{STABLEHLO_VERSION}"
+    stamp += f"_jax_{jax.__version__}_temperature_{policy.temperature:g}"
+    if policy.update is not None:
+        stamp += f"_checkpoint_{policy.update}"
+    act.__name__ = f"{stamp}_{quantize}_format{STABLEHLO_VERSION}"
     one, batch = observation_shapes(env), jax.export.symbolic_shape("games")
     view, memory = jax.tree.map(
         lambda leaf: jax.ShapeDtypeStruct((*batch, *leaf.shape[1:]), leaf.dtype),
@@ -120,18 +131,15 @@ def write_stablehlo(path: Path, policy: Policy, quantize: str = "fp32") -> None:
     path.write_bytes(exporter(*inputs).serialize())
 
 
-def read_stablehlo(path: Path) -> Callable[[Observation, Tree], tuple[jax.Array, Tree]]:
-    """The artifact as a function: observation and memory to greedy actions and the next memory."""
-    exported: Any = jax.export.deserialize(bytearray(path.read_bytes()))
-    (_, noise, *_), _ = exported.in_tree.unflatten(exported.in_avals)
-    call, columns = jax.jit(exported.call), noise.shape[-1]
+def read_stablehlo(path: Path) -> Callable[..., tuple[jax.Array, Tree]]:
+    """The artifact as an `agreement.Decide`."""
+    call = jax.jit(jax.export.deserialize(bytearray(path.read_bytes())).call)
 
-    def greedy(view: Observation, memory: Tree) -> tuple[jax.Array, Tree]:
-        noise = np.zeros((*view.acts.shape, columns), np.float32)
-        decision = call(given_fields(view), noise, np.float32(0), *jax.tree.leaves(memory))
+    def decide(view: Observation, noise: Any, temperature: Any, memory: Tree) -> tuple:
+        decision = call(given_fields(view), noise, temperature, *jax.tree.leaves(memory))
         return decision["action"], decision["memory"]
 
-    return greedy
+    return decide
 
 
 def given_fields(view: Observation) -> dict[str, Tree]:

@@ -13,7 +13,7 @@
     cache=DIR           where decoded games are kept; by default, run_dir/cache
     workers=N           processes that decode; by default, one for each core
     model=NAME  model.core=lstm|transformer  init=POLICY  lora.rank=R  seed=N  devices=N
-    profile=DIR  deterministic=true
+    temperature=T  profile=DIR  deterministic=true
 
 Add --cfg to print every key with its value instead. See docs/imitation.md.
 """
@@ -21,7 +21,6 @@ Add --cfg to print every key with its value instead. See docs/imitation.md.
 import shlex
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 
 from . import cli
 
@@ -33,7 +32,8 @@ def _imitate(arguments: list[str]) -> int:
         return cli.print_config(imitate_config, arguments)
     config, env = imitate_config(arguments)
 
-    from .cloner import Cloner  # After the config, whose mistakes should not wait for this.
+    from . import env_settings, suggestions  # After the config, whose mistakes should not wait.
+    from .cloner import Cloner
     from .prior import settle
 
     settle(config, env)
@@ -43,12 +43,13 @@ def _imitate(arguments: list[str]) -> int:
     if best := cloner.best:
         rates = [f"{key[9:]} {rate:.1%}" for key, rate in best.items() if key[:9] == "accuracy/"]
         print(f"Held-out accuracy of the best checkpoint ({best['update']}): {', '.join(rates)}.")
-    run, name = config.run_dir, f"env={config.env['name']}"
-    settings = [key for key in arguments if key.startswith("env.")]
-    cli.suggest(
+    run, name = config.run_dir, config.env["name"]
+    tuned = suggestions.beside(run, "tuned")
+    train = suggestions.command("train", env=name, init=run, teacher=run, run_dir=tuned)
+    suggestions.show(
         f"{shlex.quote(run)} is finished.",
-        ["evaluate", name, f"agents=[{run},{(run, *env.spec.bots)[-1]}]", "games=100"],
-        ["train", name, *settings, f"init={run}", f"teacher={run}", f"run_dir={Path(run)}_tuned"],
+        suggestions.evaluate(run, name, env),
+        [*train, *env_settings.changes(name, env)],
     )
     return 0
 

@@ -21,6 +21,7 @@ from .learn.rollout import Cast, Others
 from .loop import Row
 from .nets.network import Network
 from .nets.weights import by_name
+from .pace import Pace
 from .policy import Policy, load
 from .runs import Train
 from .store import curves
@@ -72,6 +73,7 @@ class LeagueTrainer(Trainer):
         self._loaded: dict[int, Tree] = {}  # Snapshots and seeds on the devices, oldest first.
         self._read = lru_cache(4 * rules.loaded)(self._read_snapshot)
         super().__init__(config, env, mesh)
+        self.paces = [Pace() for _ in self.league.learners]
         for goal in rules.goals.values():
             if goal not in self.goals:
                 raise UserError(f"league.goals names {goal!r}. Add it to goals.only or goals.file.")
@@ -109,17 +111,17 @@ class LeagueTrainer(Trainer):
                 self._states[learner.number] = self.learner.take_over(*inputs)
         return self._states[0]
 
-    def update(self, state: State, fraction: float, batch: int = 0) -> tuple[State, Row]:
+    def update(self, state: State, batch: int = 0) -> tuple[State, Row]:
         league, self._states[0] = self.league, state
         turn = self._turn or self._draw(league.next_up(), self.progress.update)
         learner = self._learner = league.members[turn.learner]
         bookings, own = self._bookings[learner.number], learner.number
         self._seat(turn)
-        self._states[own], row = super().update(self._states[own], fraction, own)
+        self._states[own], row = super().update(self._states[own], own)
         bookings.playing = _banked(row.pop("rivals"))
-        rival, points = np.moveaxis(row.pop("bouts"), -1, 0)
+        rival, points = row.pop("bout_rivals"), row.pop("bout_points")
         results = {
-            member.number: (points[(rival == self._code(member)) & (points >= 0)] / 2).tolist()
+            member.number: points[(rival == self._code(member)) & (points >= 0)].tolist()
             for member in league.members
         }
         league.record(learner, results)
@@ -205,6 +207,7 @@ class LeagueTrainer(Trainer):
         league.snapshot(learner)  # Only once it is written, or a checkpoint could name it in vain.
         if origin := league.reset(learner, self._rng(learner, 1, self.progress.update)):
             self._states[learner.number] = self._enlist(learner, self._weights(origin))
+            self.paces[learner.number] = Pace(self.fraction, self.progress.update)
         league.retire(self._busy)
 
     def _keep(self, name: str, learner: Member) -> None:

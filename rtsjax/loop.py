@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NoReturn
 
 import jax
 from jax.sharding import Mesh
@@ -20,12 +20,13 @@ from . import cli, devices, hosts
 from .config import flatten
 from .env import LOCAL_KEYS, Tree, of_the_game
 from .errors import UserError
-from .runs import Run
-from .store import curves
+from .pace import Pace
+from .runs import PolicyRun, Run
+from .store.catalog import as_named, find_checkpoint
 from .store.checkpoints import Checkpoints
-from .store.metrics import Metrics, check_extras, read_metrics
+from .store.metrics import Metrics, check_extras
 from .store.outputs import new_files
-from .store.run import open_run
+from .store.run import CURVES, open_run, without_passwords
 
 Row = dict[str, Any]
 PROFILED_UPDATES = 3
@@ -47,7 +48,7 @@ class Loop(ABC):
     # The keys that may change when a run is resumed.
     FREE: ClassVar[tuple[str, ...]] = (
         *("run_dir", "devices", "total_steps", "max_minutes", "checkpoint", "log"),
-        *("distributed", "profile", "deterministic"),
+        *("distributed", "profile", "deterministic", "given"),
         *(f"env.{key}" for key in LOCAL_KEYS),
     )
 
@@ -58,16 +59,16 @@ class Loop(ABC):
         self.config, self.mesh, self.steps_per_update = config, mesh, steps_per_update
         self.progress, self.save_now = Progress(), False
         self.next_began: float | None = None  # Set by an update that also begins the next.
-        self.updates: int | None = None  # None when the clock sets the length.
-        if config.total_steps or not config.max_minutes:
-            self.updates = math.ceil((config.total_steps or usual_steps) / steps_per_update)
+        self._usual_steps = usual_steps
+        self.updates, self._seconds = self._length(dataclasses.asdict(config))
+        self.paces = [Pace()]  # One for each learner.
 
     @abstractmethod
     def start(self, state: Tree = None) -> Tree:
         """Compile the update, and make a state if none was restored."""
 
     @abstractmethod
-    def update(self, state: Tree, fraction: float) -> tuple[Tree, Row]:
+    def update(self, state: Tree) -> tuple[Tree, Row]:
         """The next state and its metrics, which include `loss` and `param_norm`."""
 
     @abstractmethod
@@ -87,7 +88,7 @@ class Loop(ABC):
         return None
 
     def review(self, state: Tree, row: Row) -> tuple[Tree, float | None]:
-        """Called after each update. With a score, the state is saved and may become the best."""
+        """Called after each update. Saved with a score, the state may become the best."""
         return state, None
 
     def headline(self, row: Row) -> list[str]:
@@ -96,7 +97,7 @@ class Loop(ABC):
 
     def report(self) -> None:
         """Called in the first process at each save."""
-        curves.draw(read_metrics(self.folder), self.folder / "curves.svg")
+        self.metrics.curves.draw(self.folder / CURVES)
 
     def close(self) -> None:
         return None
@@ -106,10 +107,33 @@ class Loop(ABC):
         """The part of the run that is over."""
         if self.updates:
             return self.progress.update / self.updates
-        return self.progress.seconds / (60 * (self.config.max_minutes or 0))
+        return self.progress.seconds / self._seconds
+
+    def position(self, learner: int = 0) -> float:
+        """Where the update under way reads its schedules.
+
+        That is at its middle, so that a warm-up does not waste the first.
+        """
+        middle = self.fraction + (0.5 / self.updates if self.updates else 0)
+        return self.paces[learner].read(middle, self.progress.update)
 
     def run(self) -> int | None:
         """Train until the run ends, or until it pauses: then say so, and return an exit status."""
+        heard = self._run()
+        run = self.config.run_dir
+        if self.fraction < 1:
+            update = self.progress.update
+            print(f"Saved {shlex.quote(run)} at update {update}. The same command resumes it.")
+        if hosts.leads():
+            meaning = as_named(run, find_checkpoint(Path(run)))
+            if isinstance(self.config, PolicyRun):
+                meaning += f", at temperature {self.config.temperature:g}"
+            print(f"{run} stands for {meaning}.")
+        if self.fraction >= 1:
+            return None
+        return 128 + heard[0] if heard else 0
+
+    def _run(self) -> list[int]:
         with ExitStack() as stack:
             self._open_folder(stack)
             keep = self.config.checkpoint.keep
@@ -117,7 +141,7 @@ class Loop(ABC):
             self.prepare()
             state = self._restore()
             if self.fraction >= 1:
-                return None
+                return []
             hosts.together(self._check_profile)
             hosts.lead(lambda: self._open_metrics(stack))
             print(f"Compiling for {self.mesh.size} x {jax.default_backend()}...", flush=True)
@@ -128,20 +152,14 @@ class Loop(ABC):
             with cli.deferred_signals() as signals, ThreadPoolExecutor(1, "trainer") as thread:
                 heard = thread.submit(self._loop, state, signals).result()
                 stack.close()  # The last save finishes while signals are still held back.
-        if self.fraction >= 1:
-            return None
-        run, update = shlex.quote(self.config.run_dir), self.progress.update
-        print(f"Saved {run} at update {update}. The same command resumes it.")
-        return 128 + heard[0] if heard else 0
+        return heard
 
     def train(self, state: Tree) -> tuple[Tree, Row]:
         """Make one update, and return its line of metrics."""
         progress = self.progress
         began = self.next_began or time.monotonic()
         self.next_began = None
-        # Schedules are read at the middle of the update, so a warm-up does not waste the first.
-        fraction = self.fraction + (0.5 / self.updates if self.updates else 0)
-        state, values = self.update(state, fraction)
+        state, values = self.update(state)
         progress.update += 1
         if not math.isfinite(values["loss"] + values["param_norm"]):
             raise UserError(
@@ -156,9 +174,17 @@ class Loop(ABC):
             **values,
         }
 
+    def _length(self, config: dict[str, Any]) -> tuple[int, float]:
+        """In updates or in seconds. The other is 0."""
+        if config["max_minutes"] and not config["total_steps"]:
+            return 0, 60 * config["max_minutes"]
+        usual = config.get("scale", {}).get("total_steps", self._usual_steps)
+        return math.ceil((config["total_steps"] or usual) / self.steps_per_update), 0
+
     def _open_folder(self, stack: ExitStack) -> None:
-        stored = dataclasses.asdict(self.config)
-        own = flatten(stored | {"distributed": None, "env": of_the_game(stored["env"])})
+        stored = without_passwords(dataclasses.asdict(self.config))
+        local = {"distributed": None, "given": None, "env": of_the_game(stored["env"])}
+        own = flatten(stored | local)
         everyone = hosts.gather(own)
         if keys := sorted(
             key for key in own if any(o.get(key) != everyone[0].get(key) for o in everyone)
@@ -178,7 +204,7 @@ class Loop(ABC):
             self.progress.update,
             tensorboard=log.tensorboard,
             wandb_project=log.wandb_project if log.wandb else None,
-            config=dataclasses.asdict(self.config),
+            config=without_passwords(dataclasses.asdict(self.config)),
         )
         self.metrics = stack.enter_context(metrics)
 
@@ -201,8 +227,20 @@ class Loop(ABC):
             return None
         _, items, meta = found
         self.progress = Progress(**meta["progress"])
+        self._resume_schedules(meta)
         print(f"Resuming {self.config.run_dir} after update {self.progress.update}.")
         return self.resume(items)
+
+    def _resume_schedules(self, meta: dict[str, Any]) -> None:
+        progress = self.progress
+        updates, seconds = self._length(meta["config"])
+        if "paces" in meta:
+            self.paces = [Pace(**pace) for pace in meta["paces"]]
+        else:  # It was saved by a release whose schedules all followed the run.
+            last = (progress.update - 0.5) / updates if updates else progress.seconds / seconds
+            self.paces = [Pace(position=min(last, 1)) for _ in self.paces]
+        if (updates, seconds) != (self.updates, self._seconds):
+            self.paces = [pace.stretched(self.fraction, progress.update) for pace in self.paces]
 
     def _loop(self, state: Tree, signals: list[int]) -> list[int]:
         """Returns the signals that any process has received."""
@@ -213,10 +251,10 @@ class Loop(ABC):
         last_profiled = progress.update + PROFILED_UPDATES
         with _progress_bar(self.fraction) as bar, ExitStack() as profile:
             self._start_profile(profile)
-            stop = False
+            stop, score = False, None
             while not stop:
                 with jax.profiler.StepTraceAnnotation("update", step_num=progress.update + 1):
-                    state, row = self.train(state)
+                    state, row = self._train_or_save(state, score)
                 clocks = earlier + time.monotonic() - began, time.process_time() - cpu_origin
                 seconds, cpu, received = zip(*hosts.gather([*clocks, signals]), strict=True)
                 row["seconds"] = progress.seconds = seconds[0]
@@ -224,30 +262,55 @@ class Loop(ABC):
                 heard = [number for numbers in received for number in numbers]
                 if progress.update == last_profiled or self.fraction >= 1:
                     profile.close()
-                score, failure = None, None
-                try:
-                    state, score = self.review(state, row)
-                except UserError as error:  # The weights are sound, so they are saved first.
-                    failure = error
-                if hosts.leads():
-                    self.metrics.write(row)
-                stop = self.fraction >= 1 or bool(heard or failure) or progress.seconds >= pause
-                due = self.save_now or progress.update % config.checkpoint.every_updates == 0
-                if stop or due or score is not None:
+                state, score = self._review_or_save(state, row)
+                stop = self.fraction >= 1 or bool(heard) or progress.seconds >= pause
+                if stop or self.save_now or progress.update % config.checkpoint.every_updates == 0:
                     self._save(state, score)
-                if failure:
-                    raise UserError(
-                        f"{failure}\nSaved {config.run_dir} at update {progress.update}. "
-                        "The same command resumes it."
-                    )
                 words = [f"{row['steps_per_second']:,.0f} steps/s", *self.headline(row)]
                 bar.set_postfix_str(", ".join(words), refresh=False)
                 bar.update(min(self.fraction, 1) - bar.n)
         return heard
 
+    def _train_or_save(self, state: Tree, score: float | None) -> tuple[Tree, Row]:
+        """An update that fails before it has touched the state leaves that sound."""
+        update = self.progress.update
+        try:
+            return self.train(state)
+        except Exception as error:
+            leaves = jax.tree.leaves(self.contents(state)[0])
+            spent = any(isinstance(leaf, jax.Array) and leaf.is_deleted() for leaf in leaves)
+            alone = jax.process_count() == 1  # Other processes may be waiting in the update.
+            if spent or not alone or not 0 < update == self.progress.update:
+                raise
+            self._save_and_raise(state, score, error)
+
+    def _review_or_save(self, state: Tree, row: Row) -> tuple[Tree, float | None]:
+        score = None
+        try:
+            try:
+                with hosts.watching():
+                    state, score = self.review(state, row)
+            finally:
+                hosts.lead(lambda: self.metrics.write(row))
+        except Exception as error:
+            self._save_and_raise(state, score, error)
+        return state, score
+
+    def _save_and_raise(self, state: Tree, score: float | None, error: Exception) -> NoReturn:
+        self._save(state, score)
+        saved = (
+            f"Saved {self.config.run_dir} at update {self.progress.update}. "
+            "The same command resumes it."
+        )
+        if isinstance(error, UserError):
+            raise UserError(f"{error}\n{saved}") from error
+        error.add_note(saved)
+        raise error
+
     def _save(self, state: Tree, score: float | None) -> None:
         (items, meta), self.save_now = self.contents(state), False
         meta["progress"] = dataclasses.asdict(self.progress)
+        meta["paces"] = [dataclasses.asdict(pace) for pace in self.paces]
         self.checkpoints.save(self.progress.update, items, meta, score)
         if hosts.leads():
             self.report()

@@ -12,7 +12,7 @@
     wait_seconds=600  for the game to start
     name=TEXT         what the others see
     ticks=N           leave after so many; otherwise at a win or the agent's defeat
-    temperature=T     how the policy samples, 1 by default; 0 is greedy
+    temperature=T     how the policy samples, by default as its own; 0 is greedy
     seed=N
     out=FILE          save the replay, however the game ends
     env.KEY=VALUE     by default, the settings of the policy
@@ -40,7 +40,7 @@ class Play:
     wait_seconds: float = 600.0
     name: str = "rtsjax"
     ticks: int | None = None
-    temperature: float = 1.0
+    temperature: float | None = None
     seed: int = 0
     out: str | None = None
 
@@ -52,7 +52,7 @@ class Play:
         if self.ticks is not None:
             check("ticks", self.ticks, 1, 2**31 - 1)
         check("wait_seconds", self.wait_seconds, 0, 86_400)
-        check("temperature", self.temperature, 0, 100)
+        check("temperature", self.temperature or 0, 0, 100)
         check("seed", self.seed, 0, 2**31 - 1)
 
     def changed(self, *keys: str) -> dict[str, Any]:
@@ -78,12 +78,16 @@ def _play(arguments: list[str]) -> None:
         hosting = ", or host with env.lobby.serve=true" * hasattr(env, "lobby")
         raise UserError(f"Name a server with server=ADDRESS{hosting}. See docs/live.md.")
 
-    from .arena.tournament import find  # After the config, whose mistakes should not wait.
+    from . import env_settings  # After the config, whose mistakes should not wait.
+    from .arena.tournament import find
     from .policy import Policy
 
     agent: Any = find(config.agent, env, "agent")
     if isinstance(agent, Policy):
+        agent = agent.at(config.temperature)
         env = agent.make_env(config.env, overrides)
+        print(f"{agent.name} plays as {agent}.")
+        env_settings.show(env_settings.changes(config.env, env))
     elif not isinstance(agent, str):
         raise UserError(f"agent={agent} is a file. Name a policy or a built-in bot.")
     tools.play_live(env, agent, config)

@@ -17,8 +17,9 @@ from .errors import UserError
 from .nets.config import Model
 from .nets.network import Decision, Network
 from .nets.weights import LORA, fold
-from .store.catalog import find_checkpoint, read_meta
+from .store.catalog import as_named, find_checkpoint, read_meta
 from .store.checkpoints import read_item
+from .store.run import without_passwords
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +28,29 @@ class Policy:
     stored: Tree  # The weights, with any adapters apart.
     spec: Spec  # Of the env that it was trained on.
     config: dict[str, Any]  # Of its run.
+    checkpoint: str | None = None  # A name that stands for exactly these weights.
+    update: int | None = None  # Of its run, when the weights were saved.
+
+    def __str__(self) -> str:
+        return f"{self.origin}, at temperature {self.temperature:g}"
+
+    @property
+    def origin(self) -> str:
+        """Its checkpoint, and for an export the one that it was made from."""
+        name = self.checkpoint or self.name
+        named = self.update is None or Path(name).name == str(self.update)
+        return name if named else f"{name} (checkpoint {self.update})"
+
+    @property
+    def temperature(self) -> float:
+        """How it samples wherever it plays. At 0 it is greedy."""
+        return self.config.get("temperature", 1.0)
+
+    def at(self, temperature: float | None) -> "Policy":
+        """The same weights at another temperature, if one is given."""
+        if temperature is None:
+            return self
+        return dataclasses.replace(self, config=self.config | {"temperature": temperature})
 
     @cached_property
     def params(self) -> Tree:
@@ -46,14 +70,15 @@ class Policy:
         self,
         observation: Observation,
         key: jax.Array,
-        temperature: float = 1.0,
+        temperature: float | None = None,
         memory: jax.Array | None = None,
     ) -> Decision:
-        """Decide for every seat of a batch of games. Temperature 0 is greedy.
+        """Decide for every seat of a batch of games, by default at its own `temperature`.
 
         Pass each decision's `memory` on to the next. It clears itself when a game begins.
         """
         keys = jax.random.split(key, len(observation.acts))
+        temperature = self.temperature if temperature is None else temperature
         return _act(self.network, self.params, observation, keys, temperature, memory)
 
     def make_env(self, name: str | None = None, overrides: Mapping[str, Any] | None = None) -> Env:
@@ -98,12 +123,16 @@ _act = jax.jit(Network.act, static_argnums=0)
 
 def describe(spec: Spec, config: dict[str, Any]) -> dict[str, Any]:
     """The JSON that is stored beside the weights, from which `load` rebuilds a policy."""
-    return json.loads(json.dumps({"spec": dataclasses.asdict(spec), "config": config}))
+    meta = {"spec": dataclasses.asdict(spec), "config": without_passwords(config)}
+    return json.loads(json.dumps(meta))
 
 
 def load(path: str | PathLike[str]) -> Policy:
     checkpoint = find_checkpoint(Path(path).expanduser())
-    return from_meta(str(path), read_meta(checkpoint), read_item(checkpoint, "params"))
+    meta = read_meta(checkpoint)
+    policy = from_meta(str(path), meta, read_item(checkpoint, "params"))
+    update = meta.get("progress", meta).get("update")
+    return dataclasses.replace(policy, checkpoint=as_named(path, checkpoint), update=update)
 
 
 def from_meta(name: str, meta: dict[str, Any], params: Tree) -> Policy:

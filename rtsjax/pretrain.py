@@ -51,18 +51,20 @@ def _pretrain(arguments: list[str]) -> int:
     if isinstance(config, Scoring):
         return _score(config, env)
 
-    from .pretrainer import Pretrainer  # After the config, whose mistakes should not wait for it.
+    from . import suggestions  # After the config, whose mistakes should not wait.
+    from .pretrainer import Pretrainer
 
     trainer = Pretrainer(config, env)
     if (paused := trainer.run()) is not None:
         return paused
-    run, name = config.run_dir, f"env={config.env['name']}"
-    frozen = "env.tiles=true", f"autoencoder={run}", "algo.freeze=[autoencoder]"
+    run, name = config.run_dir, config.env["name"]
+    policy = suggestions.beside(run, "policy")
+    train = suggestions.command("train", env=name, autoencoder=run, run_dir=policy)
     print(_table({"held out, at the end": trainer.rates}))
-    cli.suggest(
+    suggestions.show(
         f"{shlex.quote(run)} is finished. A larger total_steps continues it.",
-        ["pretrain", name, f"run={run}"],
-        ["train", name, *frozen, f"run_dir={Path(run)}_policy"],
+        suggestions.command("pretrain", env=name, run=run),
+        [*train, "env.tiles=true", "algo.freeze=[autoencoder]"],
     )
     return 0
 
@@ -74,7 +76,8 @@ def _score(config: "Scoring", env: "Env") -> int:
     from .store import autoencoders
     from .store.outputs import drafting
 
-    params = autoencoders.load("run", config.run, env.spec)
+    params, checkpoint = autoencoders.load("run", config.run, env.spec)
+    print(f"Scoring {checkpoint}.")
     with ExitStack() as stack:
         out = config.out and stack.enter_context(drafting(Path(config.out).expanduser(), "out"))
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
@@ -91,6 +94,7 @@ def _score(config: "Scoring", env: "Env") -> int:
         print(_table(results))
         if out:
             report = {"format_version": FORMAT_VERSION, **dataclasses.asdict(config)}
+            report["checkpoint"] = checkpoint
             out.write_text(json.dumps(report | {"results": results}, indent=1))
     return 0
 

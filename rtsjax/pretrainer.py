@@ -66,10 +66,10 @@ class Pretrainer(Loop):
         self._descend = self._descend.lower(state, crops, np.float32(0)).compile()
         return state
 
-    def update(self, state: State, fraction: float) -> tuple[State, Row]:
+    def update(self, state: State) -> tuple[State, Row]:
         rng = np.random.default_rng([self.config.seed, self.progress.update])
         crops = self.crops.draw(self.steps_per_update, rng).reshape(self._batches)
-        state, row = self._descend(state, crops, np.float32(fraction))
+        state, row = self._descend(state, crops, np.float32(self.position()))
         return state, {name: float(value) for name, value in row.items()}
 
     def review(self, state: State, row: Row) -> tuple[State, float | None]:
@@ -79,6 +79,7 @@ class Pretrainer(Loop):
         maps = score(jax.device_get(state.params), self.held_out, spec)
         self.rates = reconstruction.rates(sum(maps.values(), Counter()), spec.tile_structures)
         row |= self.rates
+        self.save_now = True
         return state, self.rates.get("accuracy/border")
 
     def headline(self, row: Row) -> list[str]:

@@ -72,7 +72,9 @@ def _encoder(run: str, env: Env) -> Tree:
     if not env.spec.tile_structures:
         way = "Add env.tiles=true." if isinstance(env, FootageEnv) else "Leave the key out."
         raise UserError(f"autoencoder= needs the map's tiles, which this env does not show. {way}")
-    return autoencoders.load("autoencoder", run, env.spec)[autoencoder.NAME]
+    params, checkpoint = autoencoders.load("autoencoder", run, env.spec)
+    print(f"Taking the map's encoder from {checkpoint}.")
+    return params[autoencoder.NAME]
 
 
 def _graft(config: PolicyRun, source: Policy, spec: Spec, network: Network, fresh: Tree) -> Tree:
@@ -86,6 +88,7 @@ def _graft(config: PolicyRun, source: Policy, spec: Spec, network: Network, fres
         )
     if autoencoder.NAME in source.params and autoencoder.NAME not in fresh:
         raise UserError(f"init={config.init} reads the map's tiles. Add env.tiles=true.")
+    print(f"Starting from {source.origin}.")
     own = weights.by_name(fresh)
     for name, leaf in weights.by_name(source.params).items():
         wanted = config.init_heads or not name.startswith(weights.HEAD)
@@ -114,6 +117,8 @@ def borrow(config: PolicyRun, name: str, path: str, spec: Spec) -> Policy:
     own = Path(config.run_dir).expanduser() / POLICIES / name
     policy = load(own if resumes(config) else path)
     policy.check_fits(spec)
+    if not resumes(config):
+        print(f"The {name} is {policy.origin}.")
     return policy
 
 

@@ -7,6 +7,7 @@
     view              write one HTML page that needs no network
     env=NAME          by default, the env that recognises the files
     agent=POLICY      also show this policy's win estimate and choices at each turn
+    temperature=T     for those choices, by default the policy's own; 0 is greedy
     out=PATH          by default replay.html; in a game that has videos, NAME.webm gets one
 
 A folder stands for the replays in it, gzipped or not. See docs/replays.md.
@@ -23,7 +24,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from . import cli
-from .errors import UserError, check_choice
+from .errors import UserError, check, check_choice
 
 if TYPE_CHECKING:
     from .tools import Tools
@@ -41,7 +42,13 @@ class Verify:
 @dataclass
 class View(Verify):
     agent: str | None = None
+    temperature: float | None = None
     out: str = "replay.html"
+
+    def __post_init__(self) -> None:
+        check("temperature", self.temperature or 0, 0, 100)
+        if self.temperature is not None and not self.agent:
+            raise UserError("temperature= is for a policy. Add agent=POLICY, or leave it out.")
 
 
 def _replay(arguments: list[str]) -> int:
@@ -102,7 +109,7 @@ def _view(paths: list[Path], config: View) -> int:
         raise UserError(f"The game of {files[0]} has no viewer here. Open it in the game itself.")
     if video and not isinstance(tools, FilmTools):
         raise UserError(f"The game of {files[0]} has no videos. Choose an out= that ends in .html.")
-    policy = load(config.agent) if config.agent else None
+    policy = load(config.agent).at(config.temperature) if config.agent else None
     try:
         if video and isinstance(tools, FilmTools):
             out.parent.mkdir(parents=True, exist_ok=True)
@@ -115,6 +122,8 @@ def _view(paths: list[Path], config: View) -> int:
             write_atomically(out, f"{PAGE_STAMP}\n{page}")
     except OSError as error:
         raise UserError(f"Cannot write {out}: {error.strerror}. Choose another out=PATH.") from None
+    if policy:
+        print(f"The choices shown are those of {policy}.")
     print(f"Wrote {out}. Open it in a browser: {out.absolute().as_uri()}")
     return 0
 

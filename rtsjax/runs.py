@@ -123,9 +123,11 @@ class PolicyRun(Run):
     init_optimizer: bool = False  # and with its optimiser's moments.
     autoencoder: str | None = None  # A run of `rtsjax.pretrain`, whose encoder a new run takes.
     lora: Lora = field(default_factory=Lora)
+    temperature: float = 1.0  # How the policy plays wherever it is scored, evaluated or exported.
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        check("temperature", self.temperature, 0, 100)
         needs = {
             "lora.rank": self.lora.rank,
             "init_heads=false": not self.init_heads,

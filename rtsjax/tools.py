@@ -8,7 +8,7 @@ from .env import Env, Shown, Tree
 from .errors import UserError
 
 if TYPE_CHECKING:
-    from .arena.agreement import Agreement
+    from .arena.agreement import Trial
     from .arena.match import Agent, Fixture, Result
     from .play import Play
     from .policy import Policy
@@ -52,7 +52,6 @@ class KaggleTools(Protocol):
         *,
         names: Sequence[str],
         replays: Sequence[Path] | None,
-        temperature: float,
         turn_seconds: float,
         overage_seconds: float,
     ) -> Iterator["Result"]:
@@ -66,8 +65,7 @@ class KaggleTools(Protocol):
         adapters: Mapping[int, "Policy"],
         fallback: "Policy | None",
         quantize: str | None,
-        temperature: float,
-    ) -> dict[int, "Agreement"]:
+    ) -> dict[int, "Trial"]:
         """Write an entry for the game's competition, and try it out. Keys are player counts."""
 
 

@@ -13,7 +13,8 @@
     lora.rank=R       with init, train only low-rank adapters
     autoencoder=RUN   read the map through an encoder from rtsjax.pretrain
     goals.file=FILE   strategy goals, as rtsjax.imitate writes them
-    run_dir=DIR       by default runs/<env>; the same command resumes it
+    run_dir=DIR       by default runs/<env>; it resumes, and keys left out keep their values
+    temperature=T     how the policy plays when it is scored, evaluated and exported; 0 is greedy
     seed=N  devices=N
     total_steps=N     the length of the run
     max_minutes=M     its length if given alone; with total_steps, when to pause
@@ -37,10 +38,9 @@ from . import cli
 
 
 def _train(arguments: list[str]) -> int:
-    from . import devices, hosts
+    from . import devices, hosts, suggestions
     from .config import build, parse, take_group
     from .runs import train_config
-    from .tools import KaggleTools, ViewTools
 
     if "--cfg" in arguments:
         return cli.print_config(train_config, arguments)
@@ -60,20 +60,11 @@ def _train(arguments: list[str]) -> int:
         trainer = (LeagueTrainer if config.league.mains else Trainer)(config, env)
         if (paused := trainer.run()) is not None:
             return paused
-    run, tools, name = config.run_dir, env.tools(), f"env={config.env['name']}"
-    agents = f"agents=[{run},{(run, *env.spec.bots)[-1]}]"
-    commands = [["evaluate", name, agents, "games=100", *["replays=games"] * bool(tools)]]
-    if tools and isinstance(tools, ViewTools):
-        game = f"games/game_0000{tools.SUFFIX}"
-        commands.append(["replay", "view", game, f"agent={run}", "out=game.html"])
-    if isinstance(tools, KaggleTools):
-        commands.append(["export", f"run={run}", "format=kaggle", "out=submission.tar.gz"])
-    else:
-        commands.append(["export", f"run={run}", "format=orbax", "out=policy"])
+    run = config.run_dir
     steps = f"{trainer.progress.update * trainer.steps_per_update:,} steps"
-    cli.suggest(
+    suggestions.show(
         f"{shlex.quote(run)} is finished, after {steps}. A larger total_steps continues it.",
-        *commands,
+        *suggestions.after_training(run, config.env["name"], env),
     )
     return 0
 

@@ -79,7 +79,7 @@ class Trainer(Loop):
         self.cast, self.others = self.recruit()
         self._enter(self.course.standing)
         self._moments = prior.initial_moments(config, self.state_shapes().opt_state)
-        self.tracker = tracking.Tracker(env, network, mesh.local_mesh, config.eval, config.seed)
+        self.tracker = tracking.Tracker(env, network, mesh.local_mesh, config)
 
     def recruit(self) -> tuple[Cast, Others]:
         """The networks that play beside the learner's, and the weights to compile them for."""
@@ -99,7 +99,11 @@ class Trainer(Loop):
                 (self.folder / GOALS).write_bytes(Path(file).expanduser().read_bytes())
 
     def start(self, state: State | None = None) -> State:
-        """While the update compiles, the pool is filled."""
+        """Begin the stage that is due. While the update compiles, the pool is filled."""
+        if state and (following := self.course.next):
+            self.close()
+            self._enter(following)
+            state = state._replace(games=None)  # type: ignore[arg-type]
         wait = self.learner.compile(self.state_shapes(), self.pool.shapes, self.others)
         self.levels(0)
         self.upload()
@@ -132,15 +136,16 @@ class Trainer(Loop):
         return state._replace(opt_state=jax.tree.map(jnp.copy, self._moments))  # It gets donated.
 
     def train(self, state: State) -> tuple[State, Row]:
-        return super().train(state if self._compiled else self.start(state))
+        ready = self._compiled and not self.course.next
+        return super().train(state if ready else self.start(state))
 
-    def update(self, state: State, fraction: float, batch: int = 0) -> tuple[State, Row]:
-        generating = self.pool.seconds
+    def update(self, state: State, batch: int = 0) -> tuple[State, Row]:
+        generating, position = self.pool.seconds, self.position(batch)
         self.learner.request(state, self.levels, self.others, batch)
         if self._overlaps:
             self.levels(1 + self.config.algo.lag)  # They are made while the actors play.
         state, values = self.learner.update(
-            state, self.levels, fraction, others=self.others, batch=batch, then=self.follow
+            state, self.levels, position, others=self.others, batch=batch, then=self.follow
         )
         if self._overlaps:
             self.next_began = time.monotonic()
@@ -177,11 +182,12 @@ class Trainer(Loop):
         return bool(self.config.eval.games) and update % self.config.eval.every_updates == 0
 
     def review(self, state: State, row: Row) -> tuple[State, float | None]:
+        if "stage_cleared" in row:
+            self._announce_stage()
         hosts.together(self.env.check)
-        score = None
         if self._evaluates(self.progress.update) or (self.config.eval.games and self.fraction >= 1):
-            state, score = self._evaluate(state, row)
-        return self._advance(state) if "stage_cleared" in row else state, score
+            return self._evaluate(state, row)
+        return state, None
 
     def levels(self, ahead: int) -> Tree:
         levels, update = self.config.levels, self.progress.update + ahead
@@ -273,8 +279,8 @@ class Trainer(Loop):
         shapes = partial(self.learner.abstract_state, self.pool.shapes, self.initial)
         self.state_shapes = cache(shapes)
 
-    def _advance(self, state: State) -> State:
-        """Announce that the stage is cleared, and begin the next if there is one."""
+    def _announce_stage(self) -> None:
+        """It is saved as cleared. The next one begins with the next update, in any start."""
         standing, following, self.save_now = self.course.standing, self.course.next, True
         if hosts.leads():
             then = f"Starting stage {following.stage}." if following else "It is the last one."
@@ -283,11 +289,6 @@ class Trainer(Loop):
                 f"{standing.win_rate:.0%} of {len(standing.window)} games. {then}"
             )
             sys.stdout.flush()
-        if not following:
-            return state
-        self.close()
-        self._enter(following)
-        return self.learner.take_over(state, self.levels(0))
 
     def _evaluate(self, state: State, row: Row) -> tuple[State, float]:
         """Play the evaluation games, promote the learner if it has earned it, and score it."""
@@ -295,8 +296,9 @@ class Trainer(Loop):
         rates = record.win_rates = hosts.lead(
             lambda: self.tracker.play(state.params, state.last_best, update, replays)
         )
-        score = tracking.merit(rates, record.ladder)
-        if (rate := rates[LAST_BEST]) >= self.config.algo.last_best.threshold:
+        duels, self.save_now = self.tracker.as_duels(rates), True
+        score = tracking.merit(duels, record.ladder)
+        if (rate := duels[LAST_BEST]) >= self.config.algo.last_best.threshold:
             record.promotions += 1
             record.ladder += rate - 0.5
             state = state._replace(last_best=state.params)

@@ -9,6 +9,7 @@ import numpy as np
 
 from envs_native.openfront import actions, maps
 from envs_native.openfront.scene import ORDERS, Orders, Scene
+from rtsjax.nets import categorical
 
 from .simulation import Simulation
 
@@ -35,8 +36,11 @@ class Advice(NamedTuple):
 
 
 class Advisor:
-    def __init__(self, policy: "Policy", env: Any, temperature: float = 0.0, seed: int = 0) -> None:
-        self.policy, self.env, self._temperature, self._seed = policy, env, temperature, seed
+    """Its chances are those at the policy's temperature. With no `seed`, it picks the likeliest."""
+
+    def __init__(self, policy: "Policy", env: Any, seed: int | None = None) -> None:
+        self.policy, self.env, self._seed = policy, env, seed or 0
+        self._temperature = 0.0 if seed is None else policy.temperature
         self._look = jax.jit(self._trace, static_argnums=0)
 
     def begin(self, game: Simulation) -> None:
@@ -84,7 +88,10 @@ class Advisor:
         view = jax.tree.map(lambda x: x[None], view._replace(masks=view.masks | {"order": allowed}))
         key = jax.random.wrap_key_data(entropy[None], impl="threefry2x32")
         decision = self.policy.network.act(params, view, key, self._temperature, memory)
-        chances = {name: jnp.exp(each[0, ..., 0]) for name, each in decision.log_probs.items()}
+        chances = {
+            name: categorical.chances(log_probs, self.policy.temperature)[0, ..., 0]
+            for name, log_probs in decision.log_probs.items()
+        }
         rivals = jax.vmap(actions.rivals, (None, 0, None))(scene, seats, env.rivals)
         rows = jnp.pad(rivals, ((0, 0), (2, 0)))  # The pointer begins with nobody and the seat.
         players = jnp.zeros(scene.may.shape, jnp.float32).at[seats[:, None], rows]

@@ -35,7 +35,7 @@ def play_live(env: Any, agent: "Policy | str", config: "Play") -> None:
     server, out = Server(config.server), config.out and Path(config.out).expanduser()
     if out:
         new_files(out.parent, [out.name], "out")
-    advisor = Advisor(agent, env, config.temperature, config.seed)
+    advisor = Advisor(agent, env, config.seed)
     sizes = Sizes(ROWS, env.units)
     with contextlib.ExitStack() as stack:
         stack.callback(node.connect().release)  # Keeps Node running from the rehearsal on.

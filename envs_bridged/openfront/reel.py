@@ -103,7 +103,7 @@ def _reel(replay: records.Replay, advisor: Advisor | None) -> Json:
         "file": replay.path.name,
         "map": game.info["config"]["gameMap"],
         "result": f"{winner} won" if winner else "nobody has won",
-        "agent": advisor.policy.name if advisor else None,
+        "agent": str(advisor.policy) if advisor else None,
         "shape": terrain.shape,
         "step": step,  # Tiles along a pixel.
         "block": BLOCK,

@@ -9,6 +9,7 @@ from .replays import save_replay, verify_replay
 from .viewer import view_replays
 
 EVALUATION: dict[str, Any] = {}
+SHOWS_POLICY = False  # Its page takes no `agent=`.
 
 __all__ = [
     "SUFFIX",

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import jax
 import jax.numpy as jnp
 
+from rtsjax import scoring
 from rtsjax.env import Outcome
 
 from .scene import HUMAN, Scene
@@ -18,7 +19,7 @@ class Rewards:
     troops: float = 0.5  # The share of all troops.
     economy: float = 0.5  # Structure levels, as n / (n + 8).
     place: float = 0.5  # At the end: from +1 for the first of all players to -1 for the last.
-    win: float = 0.5  # And +1 for the winner.
+    win: float = 0.5  # And +1 for the winner, or a half for a draw.
 
 
 def judge(
@@ -44,7 +45,8 @@ def judge(
     best_ai = jnp.where(late, 1, jnp.where(_ais(scene), places, len(rows)).min())
     place = jnp.where(humans, places[own] + late, best_ai).astype(jnp.int32)
     others = jnp.maximum((scene.kind > 0).sum() - 1 + late, 1)
-    ending = terminated * jnp.stack([1 - 2 * (place - 1) / others, place == 1])
+    points = scoring.against_all(place, valid & humans)
+    ending = terminated * jnp.stack([1 - 2 * (place - 1) / others, points])
     parts = jnp.concatenate([(_strength(scene) - _strength(before))[:, own], ending])
     reward = valid[:, None] * jnp.array([*vars(rewards).values()]) * parts.T
     return Outcome(
@@ -54,7 +56,7 @@ def judge(
         place=place,
         truncated=jnp.bool_(False),
         done=running & over,
-        stats={"seats_won": (terminated & humans & (place == 1)).sum(dtype=jnp.int32)},
+        stats={"seats_won": (terminated & humans & (points == 1)).sum(dtype=jnp.int32)},
     )
 
 

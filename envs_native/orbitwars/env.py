@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from rtsjax import scoring
 from rtsjax.env import Env, Head, Observation, Occupancy, Outcome, Settings, Spec, Tree
 from rtsjax.errors import check
 from rtsjax.runtime import ops
@@ -53,7 +54,7 @@ def opening(boards: Board, hidden: Any, draw: Draw) -> State:
 
 @dataclass
 class Rewards:
-    win: float = 1.0  # Times +1 for a winner and -1 for the others.
+    win: float = 1.0  # Times +1 for a win, 0 for a draw and -1 for a loss.
     production: float = 2.0  # Times the change in the player's share of all players' production.
     ships: float = 0.5  # Times the change in its share of their ships.
 
@@ -190,6 +191,9 @@ class OrbitWars(Env):
         fleets.update(zip(("owner", "ships", "born"), cargo, strict=True))
         return state
 
+    def table_sizes(self) -> dict[int, float]:
+        return {2: 1 - self.four_player_share, 4: self.four_player_share}
+
     def block(self) -> int | None:
         return 32
 
@@ -292,7 +296,7 @@ class OrbitWars(Env):
         terminated = valid & (ended | ~rules.alive(board))
         production, ships = standing - _standing(before.board)
         reward = [
-            self.rewards.win * terminated * jnp.where(place == 1, 1, -1),
+            self.rewards.win * terminated * scoring.signed(scoring.against_all(place, valid)),
             self.rewards.production * production,
             self.rewards.ships * ships,
         ]

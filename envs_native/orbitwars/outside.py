@@ -36,12 +36,11 @@ class Host:
         env: OrbitWars,
         agents: Sequence[Agent | Path],
         *,
-        temperature: float = 1.0,
         turn_seconds: float = 1.0,
         overage_seconds: float = 60.0,
     ) -> None:
         self.env, self.stop = env, threading.Event()
-        self._temperature, self._overage = np.float32(temperature), overage_seconds
+        self._overage = overage_seconds
         self.configuration = kaggle_configuration(env.rules) | {"actTimeout": turn_seconds}
         with ExitStack() as stack:
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
@@ -115,9 +114,7 @@ class Host:
                 launches = _bot(self.env, agent, boards, key)
             else:
                 view = _observe(self.env, boards)
-                action, memories[index] = _act(
-                    *agent, view, key, self._temperature, memories[index]
-                )
+                action, memories[index] = _act(*agent, view, key, memories[index])
                 launches = _launches(self.env, boards, action)
             ids, owner, angle, ships = jax.device_get(launches)
             for seat in (seat for seat, sitter in enumerate(fixture.seats) if sitter == index):
@@ -172,10 +169,10 @@ def _observe(env: OrbitWars, boards: Board) -> Observation:
 
 @jax.jit(static_argnums=0)
 def _act(
-    network: Network, params: Tree, view: Observation, key: Any, temperature: Any, memory: Tree
+    network: Network, params: Tree, temperature: Any, view: Observation, key: Any, memory: Tree
 ) -> tuple[jax.Array, Tree]:
     keys = jax.random.wrap_key_data(key[None], impl="threefry2x32")
-    decision = network.act(params, view, keys, temperature, memory)
+    decision = network.act(params, view, keys, jnp.float32(temperature), memory)
     return decision.action, decision.memory
 
 

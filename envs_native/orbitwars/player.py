@@ -23,21 +23,31 @@ class Brain:
     def __init__(self, folder: Path, name: str) -> None:
         self._program = Program.load(folder / f"{name}.program.npz")
         self._weights = folded_weights(folder, name)
+        plays = json.loads((folder / "manifest.json").read_bytes())["plays"]
+        self._temperatures = {
+            players: plays.get(f"{name}.adapter_{players}", plays[name])["temperature"]
+            for players in PLAYER_COUNTS
+        }
         self._players: dict[int, int] = {}  # How many each seat's game began with.
         self.memories: dict[int, np.ndarray] = {}
 
-    def __call__(self, position: Position, temperature: float) -> list[np.ndarray]:
-        """The fields of `inference.Choice`. A position always draws the same noise."""
+    def __call__(self, position: Position, temperature: float | None = None) -> list[np.ndarray]:
+        """The fields of `inference.Choice`, by default at the policy's own temperature."""
         earlier = self._players.get(position.player, 0) if position.step else 0
         players = self._players[position.player] = max(earlier, int(position.players))
-        seed = zlib.crc32(position.ships.tobytes() + position.radius.tobytes())
-        generator = np.random.default_rng([seed, position.step, position.player])
+        temperature = self._temperatures[players] if temperature is None else temperature
         *_, memory, noise, _ = (each.shape for each in self._program.inputs)
-        inputs = self.memories.get(position.player, np.zeros(memory)), generator.random(noise, "f")
+        inputs = self.memories.get(position.player, np.zeros(memory)), noise_for(position, noise)
         weights = self._weights[players]
         choice = self._program([*weights, *position, *inputs, np.array(temperature)])
         self.memories[position.player] = choice[-1]
         return choice
+
+
+def noise_for(position: Position, shape: tuple[int, ...]) -> np.ndarray:
+    """A position always draws the same."""
+    seed = zlib.crc32(position.ships.tobytes() + position.radius.tobytes())
+    return np.random.default_rng([seed, position.step, position.player]).random(shape, "f")
 
 
 def folded_weights(folder: Path, name: str) -> dict[int, list[np.ndarray]]:
@@ -64,7 +74,6 @@ class Player:
         # Otherwise it gives them back, and faulting them in again takes longer than the sums do.
         np.empty(2**24, np.uint8)
         manifest = json.loads((folder / "manifest.json").read_bytes())
-        self.temperature = manifest["temperature"]
         self.brain = Brain(folder, "policy")
         self.fallback = Brain(folder, "fallback") if "fallback" in manifest else self.brain
         self.targets: dict[int, int] = {}
@@ -75,7 +84,7 @@ class Player:
             self.fallback.memories.pop(position.player, None)
         hurried = field(observation, "remainingOverageTime", LOW_OVERAGE) < LOW_OVERAGE
         brain = self.fallback if hurried else self.brain
-        angle, ships, target, *_ = brain(position, self.temperature)
+        angle, ships, target, *_ = brain(position)
         aimed, ids = np.flatnonzero((ships > 0) & (target >= 0)), position.ids.tolist()
         self.targets = {ids[body]: ids[target[body]] for body in aimed}
         return to_moves(position, angle, ships)

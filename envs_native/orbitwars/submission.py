@@ -15,10 +15,11 @@ import jax
 import numpy as np
 
 from rtsjax import portable
-from rtsjax.arena.agreement import Agreement, compare
+from rtsjax.arena import ratings
+from rtsjax.arena.agreement import Agreement, Trial, compare
 from rtsjax.arena.match import Fixture
 from rtsjax.errors import UserError
-from rtsjax.exports import check_adapter, named_weights, versions
+from rtsjax.exports import check_adapter, named_weights, origin, versions
 from rtsjax.nets.network import Network
 from rtsjax.nets.weights import split
 from rtsjax.policy import Policy
@@ -29,7 +30,7 @@ from . import inference, observation
 from .constants import BODIES
 from .kaggle import Game
 from .outside import Host
-from .player import PLAYER_COUNTS, Brain
+from .player import PLAYER_COUNTS, Brain, noise_for
 
 LIMIT = 100 * 2**20  # Bytes that Kaggle accepts.
 POSITIONS = 100  # At most so many of the trial game's are used to measure agreement.
@@ -58,9 +59,8 @@ def write_submission(
     adapters: Mapping[int, Policy] | None = None,
     fallback: Policy | None,
     quantize: str | None,
-    temperature: float,
-) -> dict[int, Agreement]:
-    """Write the archive and try it out. Returns its agreement by the players in each trial game.
+) -> dict[int, Trial]:
+    """Write the archive and try it out. Returns the trial games by their number of players.
 
     `adapters` are LoRA runs over `policy`, by the number of players that they are for.
     """
@@ -83,9 +83,11 @@ def write_submission(
             program = trace(decide, each.params, example, memory, *_greedy(each))
             program.save(package / f"{name}.program.npz")
         specs = {name: dataclasses.asdict(each.spec) for name, each in policies.items()}
+        plays = policies | {f"policy.adapter_{n}": each for n, each in adapters.items()}
         manifest = {
             **specs,
-            "temperature": temperature,
+            **_identity(policy),
+            "plays": {name: _identity(each) for name, each in plays.items()},
             "quantize": bits,
             "adapters": sorted(adapters),
             "versions": versions(),
@@ -97,9 +99,13 @@ def write_submission(
         games = {players: _trial(env, path, players) for players in counts}
         brain = Brain(package, "policy")
         return {
-            players: _agreement(env, adapters.get(players, policy), brain, positions)
-            for players, positions in games.items()
+            players: Trial(ending, _agreement(env, adapters.get(players, policy), brain, positions))
+            for players, (ending, positions) in games.items()
         }
+
+
+def _identity(policy: Policy) -> dict[str, Any]:
+    return origin(policy) | {"temperature": policy.temperature}
 
 
 def _save(
@@ -161,15 +167,19 @@ def _anonymous(member: tarfile.TarInfo) -> tarfile.TarInfo:
     return member
 
 
-def _trial(env: Any, archive: Path, players: int) -> list[observation.Position]:
-    """The positions of one whole game against `starter`, played in a process of its own."""
+def _trial(env: Any, archive: Path, players: int) -> tuple[str, list[observation.Position]]:
+    """The ending and the positions of a game against `starter`, played in a process of its own."""
     seen: list[dict[str, Any]] = []
+    fixture = Fixture(0, (0, *[1] * (players - 1)))
     with Host(env, [archive, "starter"]) as host:
-        result = host.play(Fixture(0, (0, *[1] * (players - 1))), seen.append)
+        result = host.play(fixture, seen.append)
     if result.faults:
         raise UserError(f"The submission failed its trial game: {result.faults[0].text}")
+    verb = {1: "won", 0.5: "drew", 0: "lost"}[ratings.points(0, fixture, result)]
+    launches = sum(len(moves[0]) for moves in result.moves)
+    ending = f"it {verb} against starter in {result.steps} turns, with {launches:,} launches"
     stride = -(-len(seen) // POSITIONS)
-    return [observation.read(each, host.configuration) for each in seen[::stride]]
+    return ending, [observation.read(each, host.configuration) for each in seen[::stride]]
 
 
 @jax.jit(static_argnums=(0, 1))
@@ -181,11 +191,12 @@ def _original(env: Any, network: Network, *inputs: Any) -> tuple[Any, ...]:
 def _agreement(
     env: Any, policy: Policy, brain: Brain, positions: list[observation.Position]
 ) -> Agreement:
-    params, greedy = jax.device_put(policy.params), _greedy(policy)
+    params, shape = jax.device_put(policy.params), (BODIES, len(policy.spec.heads))
     decided, memory = [], inference.blank_memory(policy.network)
     for position in positions:
-        *decision, memory = _original(env, policy.network, params, position, memory, *greedy)
+        sampling = noise_for(position, shape), np.float32(policy.temperature)
+        *decision, memory = _original(env, policy.network, params, position, memory, *sampling)
         decided.append(decision)
     actions, acts = zip(*decided, strict=True)
-    exported = [inference.Choice(*brain(position, 0)).action for position in positions]  # type: ignore[arg-type]
+    exported = [inference.Choice(*brain(position)).action for position in positions]  # type: ignore[arg-type]
     return compare(np.array(actions), np.array(exported), np.array(acts))

@@ -1,19 +1,23 @@
-"""How often an exported policy decides as the original does."""
+"""How often an exported policy decides as the original does, given the same noise."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import jax
 import numpy as np
 
-from rtsjax.env import Observation, Tree
+from rtsjax.env import Observation, Tree, action_shape
+from rtsjax.nets.network import Network
 from rtsjax.policy import Policy
 
 from .match import Arena, Weights, local_mesh
 from .schedule import fixtures
 
 GAMES = 4
-Greedy = Callable[[Observation, Tree], tuple[jax.Array, Tree]]  # An action, and the next memory.
+FEWEST_MOVES = 30  # A rate over fewer says little.
+# From an observation, noise, a temperature and a memory to an action and the next memory.
+Decide = Callable[[Observation, np.ndarray, np.float32, Tree], tuple[jax.Array, Tree]]
 
 
 class Agreement(NamedTuple):
@@ -25,10 +29,22 @@ class Agreement(NamedTuple):
     active: int  # Decisions in which either policy picks something other than option 0.
 
     def __str__(self) -> str:
-        text = f"{self.same / max(self.decisions, 1):.2%} of {self.decisions:,} greedy decisions"
-        if self.active:
-            text += f", and {self.same_active / self.active:.2%} of the {self.active:,} to act"
-        return text
+        if self.active < FEWEST_MOVES:
+            return (
+                f"not measured, since the policy is nearly idle. It acted in {self.active} of "
+                f"{self.decisions:,} decisions"
+            )
+        return (
+            f"{self.same / self.decisions:.2%} of {self.decisions:,} decisions, "
+            f"and {self.same_active / self.active:.2%} of the {self.active:,} to act"
+        )
+
+
+class Trial(NamedTuple):
+    """A game that an export has played."""
+
+    ending: str
+    agreement: Agreement
 
 
 def compare(original: np.ndarray, exported: np.ndarray, acts: np.ndarray) -> Agreement:
@@ -48,31 +64,38 @@ def own_positions(policy: Policy) -> list[Observation]:
 
     schedule = fixtures(2, min(env.spec.player_counts), GAMES, seed=0)
     arena = Arena(env, local_mesh(1), GAMES)
-    sides = [Weights(policy.network, policy.params)]
+    sides = [Weights(policy.network, policy.params, policy.temperature)]
     with env:
         env.check()
-        arena.play(sides * 2, schedule, play_out=0, watch=watch)
+        list(arena.play(sides * 2, schedule, play_out=0, watch=watch))
     return seen
 
 
-def greedy(policy: Policy) -> Greedy:
-    def decide(view: Observation, memory: Tree) -> tuple[jax.Array, Tree]:
-        decision = policy.act(view, jax.random.key(0), 0, memory)
-        return decision.action, decision.memory
-
-    return decide
+def decider(policy: Policy) -> Decide:
+    return partial(_decide, policy.network, policy.params)
 
 
-def measure(policy: Policy, exported: Greedy) -> Agreement:
-    """Compare `policy` with another way to get greedy actions, on positions from its own play."""
+@jax.jit(static_argnums=0)
+def _decide(
+    network: Network, params: Tree, view: Observation, noise: Tree, temperature: Tree, memory: Tree
+) -> tuple[jax.Array, Tree]:
+    inputs = {"noise": noise, "temperature": temperature, "memory": memory}
+    decision: Tree = network.apply({"params": params}, view, **inputs)
+    return decision.action, decision.memory
+
+
+def measure(policy: Policy, exported: Decide) -> Agreement:
+    """Compare `policy` with its export, at its temperature, on positions from its own play."""
     positions = own_positions(policy)
+    shape = action_shape(policy.spec.heads, positions[0])
 
-    def actions(decide: Greedy) -> np.ndarray:
+    def actions(decide: Decide) -> np.ndarray:
         found, memory = [], policy.network.blank_memory(positions[0])
-        for position in positions:
-            action, memory = decide(position, memory)
+        for seed, position in enumerate(positions):
+            noise = np.random.default_rng(seed).random(shape, np.float32)
+            action, memory = decide(position, noise, np.float32(policy.temperature), memory)
             found.append(action)
         return np.array(found)
 
     acts = np.array([position.acts for position in positions])
-    return compare(actions(greedy(policy)), actions(exported), acts)
+    return compare(actions(decider(policy)), actions(exported), acts)

@@ -23,7 +23,7 @@ class Standing:
 
     stage: int = 0
     games: int = 0  # On-stage games that have ended in it.
-    window: list[int] = field(default_factory=list)  # The last of them: 1 for a win, or 0.
+    window: list[float] = field(default_factory=list)  # The points from the last of them.
     cleared: bool = False
 
     @property
@@ -102,9 +102,9 @@ class Course:
     def record(self, results: np.ndarray) -> dict[str, Any]:
         """Count an update's `rollout.results`, and return the metrics."""
         standing, rules = self.standing, self._config.curriculum
-        wins = (results[results != 0] > 0).astype(int).tolist()
-        standing.games += len(wins)
-        standing.window = (standing.window + wins)[-rules.window :]
+        points = results[results >= 0].tolist()
+        standing.games += len(points)
+        standing.window = (standing.window + points)[-rules.window :]
         row: dict[str, Any] = {"stage": standing.stage, "stage_games": standing.games}
         if standing.window:
             row["stage_win_rate"] = standing.win_rate

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -33,6 +33,7 @@ ATTEMPTS = 10
 class Weights(NamedTuple):
     network: Network
     params: Tree
+    temperature: float
 
 
 Agent = Weights | str  # A string names one of the env's bots.
@@ -102,25 +103,23 @@ class Arena:
         agents: Sequence[Agent],
         fixtures: Sequence[Fixture],
         *,
-        temperature: float = 1.0,
         play_out: float = math.inf,
         record: bool = False,
         watch: Watch | None = None,
-    ) -> list[Result]:
-        """A game depends only on its fixture, not on its place in a batch.
+    ) -> Iterator[tuple[int, Result]]:
+        """Each game's number and result, as it ends. A game depends only on its fixture.
 
         The first `play_out` games are played to their end, and the rest until they are decided.
         A game that its engine loses is played again.
         """
-        results: dict[int, Result] = {}
         queue, losses = list(range(len(fixtures))), Counter[int]()
         while queue:
             some, queue = queue[: self.batch], queue[self.batch :]
             batch, whole = [fixtures[number] for number in some], np.array(some) < play_out
-            played = self._play(agents, batch, temperature, whole, record, watch)
-            for number, result in zip(some, played, strict=True):
+            for game, result in self._play(agents, batch, whole, record=record, watch=watch):
+                number = some[game]
                 if result:
-                    results[number] = result
+                    yield number, result
                     continue
                 queue.append(number)
                 losses[number] += 1
@@ -129,7 +128,6 @@ class Arena:
                         f"The engine lost the game with seed {fixtures[number].seed} {ATTEMPTS} "
                         "times. The warnings above hold its errors."
                     )
-        return [results[number] for number in range(len(fixtures))]
 
     def demonstrate(
         self,
@@ -139,18 +137,19 @@ class Arena:
         show: Show,
     ) -> list[Result | None]:
         """Play at most one batch, once. A game that its engine loses has no result."""
-        return self._play(agents, fixtures, 1.0, np.array(play_out), False, None, show)
+        results = dict(self._play(agents, fixtures, np.array(play_out), show=show))
+        return [results[game] for game in range(len(fixtures))]
 
     def _play(
         self,
         agents: Sequence[Agent],
         wanted: Sequence[Fixture],
-        temperature: float,
         play_out: np.ndarray,
-        record: bool,
-        watch: Watch | None,
+        *,
+        record: bool = False,
+        watch: Watch | None = None,
         show: Show | None = None,
-    ) -> list[Result | None]:
+    ) -> Iterator[tuple[int, Result | None]]:
         """Copies fill up the batch. They are over from the start."""
         spec, games, padded = self.env.spec, self.batch, np.resize(range(len(wanted)), self.batch)
         fixtures = [wanted[number] for number in padded]
@@ -168,49 +167,41 @@ class Arena:
         entropy = [np.random.SeedSequence([f.seed, *f.seats]).generate_state(2) for f in fixtures]
         table = self._start(np.stack(entropy), settings)
         idle = self._place(np.zeros(action_shape(spec.heads, table.observation), np.int32))
-        policies, memories, history = [], [], []
+        policies, memories = [], []
         for index, agent in enumerate(agents):
             if isinstance(agent, Weights) and (seating == index).any():
                 params, seats = self._place(agent.params, SHARED), self._place(seating == index)
-                policies.append((self._actor(agent.network), params, seats))
+                temperature = np.float32(agent.temperature)
+                policies.append((self._actor(agent.network), params, temperature, seats))
                 memories.append(self._place(agent.network.blank_memory(table.observation)))
         running = ~np.asarray(table.over)
+        counts: dict[str, np.ndarray] = {}
+        history = []
         while running.any():
             if watch:
                 watch(table.observation, running)
             action = idle
-            for number, (act, params, seats) in enumerate(policies):
+            for number, (act, params, temperature, seats) in enumerate(policies):
                 action, memories[number] = act(
-                    params, np.float32(temperature), table, seats, action, memories[number]
+                    params, temperature, table, seats, action, memories[number]
                 )
             if show:  # A copy, since the step reuses the table's memory.
                 seen = jax.tree.map(np.array, table.observation)
             table, outcome, moves, meant = self._step(table, action, settings)
-            kept = outcome.stats, moves if record else None
-            kept, over = jax.device_get((kept, table.over))  # One wait for the device.
-            history.append(kept)
+            news = outcome.stats, moves if record else None, table.over
+            stats, moves, over = jax.device_get(news)  # One wait for the device.
+            counts = {name: counts.get(name, 0) + x.astype(np.int64) for name, x in stats.items()}
+            history.append(moves)
             if show:
                 step = jax.device_get((seen, action if meant is None else meant, outcome))
                 for game in np.flatnonzero(running).tolist():
                     view, chosen, judged = jax.tree.map(lambda x, k=game: x[k].copy(), step)
                     made = count_moves(view, chosen)
                     show(game, Shown(view, chosen, judged, made, 0 * made))
+            for game in np.flatnonzero(running & over).tolist():
+                yield game, _result(table, game, len(wanted[game].seats), counts, history)
             running = ~over
-
         self.env.check()
-        stats, moves = jax.tree.map(lambda *steps: np.stack(steps, axis=1), *history)
-        places, steps, lost = jax.device_get((table.places, table.steps, table.lost))
-        return [
-            None
-            if lost[game]
-            else Result(
-                tuple(places[game, : len(fixture.seats)].tolist()),
-                int(steps[game]),
-                {name: int(counts[game, : steps[game]].sum()) for name, counts in stats.items()},
-                jax.tree.map(lambda leaf, game=game: leaf[game, : steps[game]], moves),
-            )
-            for game, fixture in enumerate(wanted)
-        ]
 
     def _place(self, arrays: Tree, layout: Any = BY_GAME) -> Tree:
         return jax.device_put(arrays, devices.shardings(self._mesh, layout))
@@ -245,6 +236,21 @@ class Arena:
             layout = (SHARED, SHARED, *[BY_GAME] * 4)
             self._actors[network] = devices.spread(act, self._mesh, layout, BY_GAME)
         return self._actors[network]
+
+
+def _result(
+    table: _Table, game: int, players: int, counts: dict[str, np.ndarray], history: list[Tree]
+) -> Result | None:
+    """Of a game that has just ended."""
+    places, steps, lost = jax.device_get((table.places, table.steps, table.lost))
+    if lost[game]:
+        return None
+    return Result(
+        places=tuple(places[game, :players].tolist()),
+        steps=int(steps[game]),
+        stats={name: int(count[game]) for name, count in counts.items()},
+        moves=jax.tree.map(lambda *moves: np.stack([each[game] for each in moves]), *history),
+    )
 
 
 def _branch(keys: jax.Array, purpose: int) -> jax.Array:

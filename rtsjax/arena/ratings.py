@@ -8,9 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from rtsjax import scoring
+
 from .match import Fixture, Result
 
 Games = Sequence[tuple[Fixture, Result]]
+OUTCOMES = {1: "wins", 0.5: "draws", 0: "losses"}  # By their points.
 
 
 def wilson(wins: int, games: int) -> tuple[float, float]:
@@ -30,15 +33,18 @@ def places(fixture: Fixture, result: Result) -> dict[int, float]:
     return best | {fixture.seats[fault.seat]: math.inf for fault in result.faults}
 
 
+def points(agent: int, fixture: Fixture, result: Result) -> float:
+    """Against the best of the other agents. Alone, only a first place wins. An error loses."""
+    table = places(fixture, result)
+    own = table.pop(agent)
+    return 0.0 if own == math.inf else scoring.points(own, min(table.values(), default=1.5))
+
+
 def record(agent: int, games: Games) -> dict[str, Any]:
-    """A draw is a first place shared with another agent. A game with an error is also a loss."""
     count: Counter[str] = Counter()
-    for table in (places(*game) for game in games if agent in game[0].seats):
-        own = table.pop(agent)
-        rival = min(table.values(), default=1.5)  # Alone, only a first place wins.
-        lost = own > rival or own == math.inf
-        count.update(["games", "losses" if lost else "draws" if own == rival else "wins"])
-        count["errors"] += own == math.inf
+    for game in (game for game in games if agent in game[0].seats):
+        count.update(["games", OUTCOMES[points(agent, *game)]])
+        count["errors"] += places(*game)[agent] == math.inf
     return {key: count[key] for key in ("games", "wins", "draws", "losses", "errors")} | {
         "win_rate": count["wins"] / max(count["games"], 1),
         "win_rate_interval": list(wilson(count["wins"], count["games"])),
@@ -50,11 +56,11 @@ def elo(agents: int, games: Games) -> list[float]:
 
     Each pair also gets one imagined draw, which keeps an unbeaten agent's rating finite.
     """
-    points = (1 - np.eye(agents)) / 2
+    won = (1 - np.eye(agents)) / 2
     for game in games:
         for (a, own), (b, other) in itertools.permutations(places(*game).items(), 2):
-            points[a, b] += (own < other) + (own == other) / 2
-    return bradley_terry(points).tolist()
+            won[a, b] += scoring.points(own, other)
+    return bradley_terry(won).tolist()
 
 
 def bradley_terry(points: np.ndarray) -> np.ndarray:

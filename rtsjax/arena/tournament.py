@@ -1,7 +1,6 @@
 """Named agents of any kind, brought to one env and played against each other."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -18,7 +17,6 @@ from rtsjax.runtime import ops
 from rtsjax.store.catalog import PRETRAINED
 from rtsjax.tools import kaggle_tools, tools_of
 
-from . import ratings
 from .agent_files import is_agent_file
 from .match import Agent, Arena, Fixture, Result, Weights, local_mesh
 
@@ -28,7 +26,7 @@ ACCELERATOR_BATCH = 128  # There a step of many games takes little longer than a
 
 def gather(
     game: str, overrides: Mapping[str, Any], names: Sequence[str]
-) -> tuple[Env, list[Agent | Path]]:
+) -> tuple[Env, list[Policy | Path | str]]:
     """The env, with the settings of the first policy, and the agent that each name stands for."""
     env = make_env(game, overrides)
     found = {name: find(name, env) for name in dict.fromkeys(names)}
@@ -38,10 +36,14 @@ def gather(
     for policy in policies:
         policy.check_fits(env.spec)
     env.check()
-    return env, [
-        Weights(agent.network, jax.device_put(agent.params)) if isinstance(agent, Policy) else agent
-        for agent in map(found.__getitem__, names)
-    ]
+    return env, [found[name] for name in names]
+
+
+def seated(agent: Policy | Path | str) -> Agent | Path:
+    """As a match takes it."""
+    if not isinstance(agent, Policy):
+        return agent
+    return Weights(agent.network, jax.device_put(agent.params), agent.temperature)
 
 
 def find(name: str, env: Env, key: str = "agents") -> Policy | Path | str:
@@ -74,11 +76,10 @@ def play(
     *,
     names: Sequence[str],
     replays: Sequence[Path] | None,
-    temperature: float,
     goals: Goals | None = None,
     **limits: float,
-) -> Iterator[tuple[int, Result]]:
-    """Each fixture's number and result. Games with no agent file are batched inside jit."""
+) -> Generator[tuple[int, Result], None, None]:
+    """Each fixture's number and result, as it ends. Games with no agent file are batched."""
     files = {index for index, agent in enumerate(agents) if isinstance(agent, Path)}
     outside = [number for number, game in enumerate(fixtures) if files & set(game.seats)]
     inside = sorted(set(range(len(fixtures))) - set(outside))
@@ -91,7 +92,6 @@ def play(
             [fixtures[number] for number in outside],
             names=names,
             replays=replays and [replays[number] for number in outside],
-            temperature=temperature,
             **limits,
         )
         with closing(results):
@@ -100,57 +100,11 @@ def play(
         return
     size = batch_size(env, len(inside))
     arena = Arena(pursued, local_mesh(size), size)
-    seated: Any = agents  # The files among them have no seat in these games.
-    for first in range(0, len(inside), size):
-        numbers = inside[first : first + size]
-        batch = [fixtures[number] for number in numbers]
-        results = arena.play(seated, batch, temperature=temperature, record=bool(replays))
-        for number, (seed, seats), result in zip(numbers, batch, results, strict=True):
-            if replays:
-                table = [names[index] for index in seats]
-                tools_of(env, "replays=").save_replay(
-                    env, replays[number], seed, table, result.moves
-                )
-            yield number, result._replace(moves=None)
-
-
-def report(names: Sequence[str], games: ratings.Games) -> dict[str, Any]:
-    """What the JSON file holds."""
-    results = [{"agent": name} | ratings.record(index, games) for index, name in enumerate(names)]
-    if len(names) > 2:
-        for row, rating in zip(results, ratings.elo(len(names), games), strict=True):
-            row["elo"] = round(rating, 1)  # type: ignore[assignment]
-    stats: Counter[str] = Counter()
-    for _, result in games:
-        stats.update(result.stats)
-    played = [
-        fixture._asdict()
-        | {"places": result.places, "steps": result.steps}
-        | {"errors": [fault._asdict() for fault in result.faults]}
-        for fixture, result in games
-    ]
-    return {"results": results, "stats": dict(stats), "played": played}
-
-
-def summary(report: dict[str, Any]) -> str:
-    """A report as a table, followed by each distinct error and the env's counts."""
-    results, counts = report["results"], ("games", "wins", "draws", "losses", "errors")
-    rows = [["agent", *counts, "win rate (95% interval)", "Elo" * ("elo" in results[0])]]
-    for row in results:
-        rate = "{:.1%} ({:.1%} to {:.1%})".format(row["win_rate"], *row["win_rate_interval"])
-        rating = f"{row['elo']:+.0f}" if "elo" in row else ""
-        rows.append([row["agent"], *(str(row[key]) for key in counts), rate, rating])
-    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    lines = [
-        "  ".join([name.ljust(first), *map(str.rjust, cells, widths)]).rstrip()
-        for name, *cells in rows
-    ]
-    errors: dict[str, list[str]] = {}
-    for number, game in enumerate(report["played"]):
-        for error in game["errors"]:
-            what = f"{results[game['seats'][error['seat']]]['agent']}: {error['status']}"
-            where = f"game {number}, step {error['step']}"
-            errors.setdefault(f"{what}: {error['text']}", []).append(where)
-    lines += [f"{what} [{len(where)}x, first in {where[0]}]" for what, where in errors.items()]
-    stats = ", ".join(f"{name} {count:,}" for name, count in sorted(report["stats"].items()))
-    return "\n".join([*lines, f"In all games: {stats}"])
+    playing: Any = agents  # The files among them have no seat in these games.
+    schedule = [fixtures[number] for number in inside]
+    for place, result in arena.play(playing, schedule, record=bool(replays)):
+        number, (seed, seats) = inside[place], schedule[place]
+        if replays:
+            table = [names[index] for index in seats]
+            tools_of(env, "replays=").save_replay(env, replays[number], seed, table, result.moves)
+        yield number, result._replace(moves=None)

@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 from jax.sharding import Mesh
 from jax.stages import Lowered
 
@@ -212,9 +211,7 @@ class Learner:
         lineup = rollout.lineup_for(*terms, lineup, numbers)
         settings = rollout.settings_for(*terms, cast.bots, lineup, levels, level_keys, numbers)
         state, observation = self.env.reset(keys, settings)
-        # The first step is played blind and is not learned from. That saves compiling the
-        # features a second time.
-        observation = optax.tree.zeros_like(rollout.narrow(observation, self.algo.precision))
+        observation = rollout.narrow(observation, self.algo.precision)
         own, teacher, *rivals = (
             each and each.blank_memory(observation)
             for each in (self.network, cast.teacher, *cast.rivals)
@@ -233,9 +230,10 @@ class Learner:
         params, opt_state, metrics = improve(network, algo, players.params, opt_state, *inputs)
         metrics |= rollout.summarise(self.env.spec, steps)
         if self._graded:
-            metrics["results"] = rollout.results(steps.outcome, self._lesson)
+            metrics["results"] = rollout.results(steps.outcome, steps.points, self._lesson)
         if steps.bouts is not None:
-            metrics["bouts"] = jax.lax.all_gather(steps.bouts, AXIS, axis=1, tiled=True)
+            bouts = jax.lax.all_gather(steps.bouts, AXIS, axis=1, tiled=True)
+            metrics["bout_rivals"], metrics["bout_points"] = bouts
             metrics["rivals"] = jax.lax.all_gather(played.games.lineup.rival, AXIS, tiled=True)
         metrics["lag"] = players.updates - played.updates
         return players._replace(params=params, updates=players.updates + 1), opt_state, metrics

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
+from rtsjax import scoring
 from rtsjax.env import Observation, Outcome, Settings, Tree, to_slots
 from rtsjax.nets.network import Network
 from rtsjax.runtime.ops import choose, map_first
@@ -134,8 +135,6 @@ def _take(tree: Tree, index: jax.Array) -> Tree:
 
 
 def points(outcome: Outcome) -> jax.Array:
-    """int32 [B]: where the first seat's game just ended, 2 if it is ahead of all other seats,
-    1 if level with the best of them and 0 if behind. Elsewhere -1."""
+    """float32 [B]: the first seat's against the others where its game just ended, or else -1."""
     ended = outcome.valid[:, 0] & (outcome.terminated[:, 0] | outcome.truncated)
-    best = jnp.min(outcome.place[:, 1:], axis=1, where=outcome.valid[:, 1:], initial=2**30)
-    return jnp.where(ended, 1 + jnp.sign(best - outcome.place[:, 0]), -1).astype(jnp.int32)
+    return jnp.where(ended, scoring.against_seats(outcome.place, outcome.valid)[:, 0], -1)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
+from rtsjax import scoring
 from rtsjax.devices import AXIS, BY_GAME, BY_STEP, SHARED, game_keys, game_numbers
 from rtsjax.env import (
     Env,
@@ -76,10 +77,10 @@ class Step(NamedTuple):
     decision: Decision
     teacher: Decision | None  # What the teacher thinks of the same action.
     outcome: Outcome  # A rival's seats are not `valid`.
+    points: jax.Array  # float32 [B, P]: what the game is worth to a seat that is `terminated`
     length: jax.Array  # int32 [B]: the game's length if it just ended, or 0
-    bouts: jax.Array | None = (
-        None  # int32 [B, 2]: under the host's lineup, the rival and the points
-    )
+    # Under the host's lineup: each game's rival, int32 [B], and its `rivals.points`.
+    bouts: tuple[jax.Array, jax.Array] | None = None
 
 
 class Rollout(NamedTuple):
@@ -174,13 +175,13 @@ def play(
         coming = lineup_for(spec, algo, lesson, others.lineup, numbers)
         memories = decision.memory, teacher_memory, rival_memories
         after = Games(state, observation, age * ~done, choose(done, coming, lineup), *memories)
-        bouts = (
-            None if others.lineup is None else jnp.stack([lineup.rival, rivals.points(outcome)], -1)
-        )
+        bouts = None if others.lineup is None else (lineup.rival, rivals.points(outcome))
+        points = scoring.against_all(outcome.place, outcome.valid)  # While rivals' seats count.
         own = seen.seated.reshape(outcome.valid.shape) & ~lineup.frozen(spec.players)
         outcome = outcome._replace(valid=outcome.valid & own)
         decision = decision._replace(log_probs={}, memory=None)  # Large, and not learned from.
-        return after, Step(seen, games.memory, decision, teacher, outcome, age * done, bouts)
+        played = Step(seen, games.memory, decision, teacher, outcome, points, age * done, bouts)
+        return after, played
 
     split = partial(jax.random.split, num=(algo.rollout + 1, 3))
     keys = jax.vmap(split, out_axes=2)(game_keys(key, count))
@@ -198,11 +199,14 @@ def mean(values: jax.Array, mask: jax.Array) -> jax.Array:
     return total / jnp.maximum(count, 1)
 
 
-def results(outcome: Outcome, lesson: Lesson) -> jax.Array:
-    """int32 [T, on-stage games of all devices]: 1 where the first seat won, -1 where it lost."""
+def results(outcome: Outcome, points: jax.Array, lesson: Lesson) -> jax.Array:
+    """float32 [T, on-stage games of all devices]: the first seat's points where it ended, or -1.
+
+    A game that is cut off is lost.
+    """
     terminated = outcome.terminated[..., 0]
     ended = outcome.valid[..., 0] & (terminated | outcome.truncated)
-    own = ended * jnp.where(terminated & (outcome.place[..., 0] == 1), jnp.int32(1), -1)
+    own = jnp.where(ended, terminated * points[..., 0], -1)
     every = jax.lax.all_gather(own, AXIS, axis=1, tiled=True)
     return every[:, : every.shape[1] - lesson.rehearsing]
 

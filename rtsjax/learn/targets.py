@@ -6,6 +6,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
+from rtsjax import scoring
 from rtsjax.env import Observation, Tree, to_players
 from rtsjax.nets.network import Decision, Network
 
@@ -50,7 +51,7 @@ def prepare(
 ) -> Batch:
     """Add targets to a rollout, given the learner's `opinions`."""
     outcome, acted = steps.outcome, steps.decision
-    result = (outcome.terminated * jnp.where(outcome.place == 1, 1, -1)).astype(jnp.float32)
+    result = outcome.terminated * scoring.signed(steps.points)
     ratio = jnp.exp(to_players(now.log_prob - acted.log_prob, steps.observation))
     elapsed = 1 if outcome.elapsed is None else outcome.elapsed
 

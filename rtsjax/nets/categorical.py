@@ -15,6 +15,13 @@ def normalise(logits: jax.Array, mask: jax.Array) -> jax.Array:
     return log_probs if axis == -2 else barrier(log_probs)[..., None]
 
 
+def chances(log_probs: jax.Array, temperature: float) -> jax.Array:
+    """Of each option, under `sample`."""
+    if temperature:
+        return jax.nn.softmax(log_probs / temperature, -2, where=log_probs > FORBIDDEN / 2)
+    return one_hot(log_probs.argmax(axis=-2), log_probs.shape[-2]).astype(log_probs.dtype)
+
+
 def sample(log_probs: jax.Array, uniform: jax.Array, temperature: jax.Array | float) -> jax.Array:
     """Invert the distribution at `uniform` [..., slots]. Temperature 0 picks the likeliest."""
     log_probs, axis = _without_lone_slot(log_probs)

@@ -6,7 +6,7 @@ from typing import Any
 from rtsjax.env import Spec, Tree
 from rtsjax.errors import UserError
 
-from .catalog import find_checkpoint, read_meta
+from .catalog import as_named, find_checkpoint, read_meta
 from .checkpoints import read_item
 
 
@@ -15,8 +15,8 @@ def describe(spec: Spec) -> dict[str, Any]:
     return {"autoencoder": {"game": spec.game, "structures": list(spec.tile_structures)}}
 
 
-def load(key: str, run: str, spec: Spec) -> Tree:
-    """Both halves, from the best checkpoint of the run that `key` names."""
+def load(key: str, run: str, spec: Spec) -> tuple[Tree, str]:
+    """Both halves, from the run that `key` names, and the name of their checkpoint."""
     checkpoint = find_checkpoint(Path(run))
     if "autoencoder" not in (meta := read_meta(checkpoint)):
         raise UserError(f"{key}={run} holds no autoencoder. Name a run_dir of rtsjax.pretrain.")
@@ -25,4 +25,4 @@ def load(key: str, run: str, spec: Spec) -> Tree:
             f"{key}={run} was trained on the tiles of {theirs['game']}, with "
             f"{', '.join(theirs['structures'])}. Pretrain one for this env."
         )
-    return read_item(checkpoint, "params")
+    return read_item(checkpoint, "params"), as_named(run, checkpoint)

@@ -8,17 +8,18 @@ import hashlib
 import itertools
 import json
 import logging
-import math
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
+from os import PathLike
 from pathlib import Path
 
 from rtsjax.errors import UserError, one_line
 from rtsjax.files import refuse_newer
 
 from .outputs import writing
-from .run import CHECKPOINTS
+from .run import CHECKPOINTS, METRICS
 
 FORMAT_VERSION = 2  # The games in progress are items of their own.
 WITHOUT_GAMES = 1  # The format of what holds none, such as an export. Earlier releases open it.
@@ -36,7 +37,7 @@ class DamagedCheckpoint(UserError):
 
 
 def find_checkpoint(path: Path) -> Path:
-    """A run folder's best checkpoint, else its latest. A checkpoint stands for itself."""
+    """The checkpoint that a run folder stands for. A checkpoint stands for itself."""
     if str(path).startswith(PRETRAINED):
         shipped = {f"{PRETRAINED}{each.name}": each for each in sorted(_SHIPPED.glob("*/"))}
         if str(path) not in shipped:
@@ -47,7 +48,7 @@ def find_checkpoint(path: Path) -> Path:
         if (path / _CHECKSUMS).exists() or (path / "meta" / "metadata").exists():
             return path
         if checkpoints := numbered(path / CHECKPOINTS):
-            return _best(checkpoints) or checkpoints[-1]
+            return _chosen(checkpoints)
         problem = "holds no checkpoint" if path.exists() else "does not exist"
     except OSError as error:
         problem = f"cannot be read ({error.strerror})"
@@ -55,6 +56,13 @@ def find_checkpoint(path: Path) -> Path:
         f"{path} {problem}. Give a run folder that has saved a checkpoint, "
         f"or a folder in its {CHECKPOINTS}/."
     )
+
+
+def as_named(path: str | PathLike[str], checkpoint: Path) -> str:
+    """The name of the checkpoint that was found at `path`, in the user's own terms."""
+    if checkpoint.parent == Path(path).expanduser().absolute() / CHECKPOINTS:
+        return str(Path(path, CHECKPOINTS, checkpoint.name))
+    return str(path)
 
 
 def read_meta(checkpoint: Path) -> dict:
@@ -77,7 +85,7 @@ def publish(draft: Path) -> None:
 
 def prune(folder: Path, keep: int) -> None:
     checkpoints = numbered(folder)
-    for old in set(checkpoints[:-keep]) - {_best(checkpoints)}:
+    for old in set(checkpoints[:-keep]) - set(_ranked(checkpoints)[:1]):
         old.rename(old.with_suffix(TEMPORARY))  # A kill must not leave it half deleted.
     sweep(folder)
 
@@ -92,21 +100,49 @@ def numbered(folder: Path) -> list[Path]:
     return sorted(found, key=lambda path: int(path.name))
 
 
-def _best(checkpoints: list[Path]) -> Path | None:
-    """The highest scored of `checkpoints`, which are oldest first; the later one wins a tie."""
-    best, highest = None, -math.inf
-    for checkpoint in checkpoints:
-        try:
-            with reading(checkpoint):
-                _verify(checkpoint, "score/")
-                score = _read_json(checkpoint, "score/metadata")["score"]
-        except DamagedCheckpoint as error:
-            if checkpoint.exists():  # Otherwise a running trainer has just pruned it.
-                _log.warning("Ignoring the score of damaged %s (%s).", checkpoint, error.__cause__)
-            continue
-        if score is not None and score >= highest:
-            best, highest = checkpoint, score
-    return best
+def _chosen(checkpoints: list[Path]) -> Path:
+    """Of the intact ones: the latest if it has not been scored, or else the best."""
+    intact = cache(_intact)
+    latest = next(filter(intact, reversed(checkpoints)), None)
+    if latest is None:
+        return checkpoints[-1]  # Reading it says what is wrong.
+    if _score(latest) is None and not _scored_in_metrics(latest):
+        return latest
+    return next(filter(intact, _ranked(checkpoints)), latest)
+
+
+def _ranked(checkpoints: list[Path]) -> list[Path]:
+    """The scored ones of `checkpoints`, best first. The later one wins a tie."""
+    scores = {each: score for each in checkpoints if (score := _score(each)) is not None}
+    return sorted(scores, key=lambda each: (scores[each], int(each.name)), reverse=True)
+
+
+def _score(checkpoint: Path) -> float | None:
+    if not _intact(checkpoint, "score/"):
+        return None
+    with reading(checkpoint):
+        return _read_json(checkpoint, "score/metadata")["score"]
+
+
+def _scored_in_metrics(checkpoint: Path) -> bool:
+    """Imitation runs of format 1 stored only those scores that were the best so far."""
+    metrics = checkpoint.parents[1] / METRICS
+    if not (read_meta(checkpoint).get("best") and metrics.is_file()):
+        return False
+    opening = f'{{"update": {checkpoint.name},'.encode()
+    with metrics.open("rb") as lines:
+        return any(line.startswith(opening) and b'"loss/held_out"' in line for line in lines)
+
+
+def _intact(checkpoint: Path, prefix: str = "") -> bool:
+    try:
+        with reading(checkpoint):
+            _verify(checkpoint, prefix)
+    except DamagedCheckpoint as error:
+        if checkpoint.exists():  # Otherwise a running trainer has just pruned it.
+            _log.warning("Passing over damaged %s (%s).", checkpoint, error.__cause__)
+        return False
+    return True
 
 
 def set_aside(checkpoint: Path) -> str:

@@ -7,6 +7,7 @@ Orbax writes under a temporary name, which `catalog` publishes. The layout is th
 import json
 import logging
 import math
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -72,8 +73,9 @@ class Checkpoints:
         }
         snapshot = json.loads(json.dumps({"format_version": catalog.WITHOUT_GAMES, **meta}))
         args["meta"] = ocp.args.JsonSave(snapshot)
-        finite = float(score) if score is not None and math.isfinite(score) else None
-        args["score"] = ocp.args.JsonSave({"score": finite})
+        if score is not None:
+            score = float(score) if math.isfinite(score) else -sys.float_info.max
+        args["score"] = ocp.args.JsonSave({"score": score})
         with self._saving():
             self._orbax.wait_until_finished()
             if not (self._folder / str(update)).exists():

@@ -29,29 +29,62 @@ OPTIONAL_PANELS = {
     "elo": "Elo over the start",
     "accuracy": "Accuracy",
 }
+TITLES = PANELS | OPTIONAL_PANELS
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555")
 _WIDTH, _HEIGHT = 420, 280
 
 
-def draw(rows: Sequence[Mapping[str, Any]], path: Path) -> None:
-    """Plot the lines of a metrics log against `env_steps`. Any row may lack any key."""
-    keys = sorted(set().union(*rows))
-    groups = {key.partition("/")[0] for key in keys}
-    charts, panels = [], PANELS | {k: title for k, title in OPTIONAL_PANELS.items() if k in groups}
-    for index, (group, title) in enumerate(panels.items()):
-        series = {
-            key.removeprefix(f"{group}/"): [
-                (row["env_steps"], row[key])
-                for row in rows
-                if row.get(key) is not None and row.get("env_steps") is not None
-            ]
-            for key in keys
-            if key.partition("/")[0] == group
-        }
-        chart = line_chart(title, "steps", series, y_range=(0, 1) if "win_rate" in group else None)
-        corner = f"{index % 3 * _WIDTH} {index // 3 * _HEIGHT}"
-        charts.append(f'<g transform="translate({corner})">{chart}</g>')
-    write_atomically(path, _svg(3 * _WIDTH, math.ceil(len(panels) / 3) * _HEIGHT, charts))
+class Line:
+    """The sums of a metric's points, in buckets that widen so that there are never many."""
+
+    def __init__(self) -> None:
+        self._buckets: list[list[float]] = []  # Each has the sums of x and of y, and a count.
+        self._width = 1
+
+    def add(self, x: float, y: float) -> None:
+        if len(self._buckets) == 4 * MOST_POINTS and self._buckets[-1][2] == self._width:
+            self._buckets = np.reshape(self._buckets, (-1, 2, 3)).sum(axis=1).tolist()
+            self._width *= 2
+        if not self._buckets or self._buckets[-1][2] == self._width:
+            self._buckets.append([0.0, 0.0, 0])
+        bucket = self._buckets[-1]
+        bucket[0] += x
+        bucket[1] += y
+        bucket[2] += 1
+
+    @property
+    def points(self) -> Points:
+        return [(x / count, y / count) for x, y, count in self._buckets]
+
+
+class Curves:
+    """A metrics log against `env_steps`. Its size, and the cost of drawing it, are bounded."""
+
+    def __init__(self) -> None:
+        self._panels: dict[str, dict[str, Line]] = {group: {} for group in PANELS}
+
+    def add(self, row: Mapping[str, Any]) -> None:
+        """Any row may lack any key."""
+        steps = row.get("env_steps")
+        for key, value in row.items():
+            group, _, name = key.partition("/")
+            if group in TITLES and _is_number(value) and _is_number(steps):
+                lines = self._panels.setdefault(group, {})
+                lines.setdefault(name or group, Line()).add(steps, value)  # type: ignore[arg-type]
+
+    def draw(self, path: Path) -> None:
+        charts = []
+        for index, group in enumerate(group for group in TITLES if group in self._panels):
+            series = {name: line.points for name, line in sorted(self._panels[group].items())}
+            y_range = (0, 1) if "win_rate" in group else None
+            chart = line_chart(TITLES[group], "steps", series, y_range=y_range)
+            corner = f"{index % 3 * _WIDTH} {index // 3 * _HEIGHT}"
+            charts.append(f'<g transform="translate({corner})">{chart}</g>')
+        write_atomically(path, _svg(3 * _WIDTH, math.ceil(len(charts) / 3) * _HEIGHT, charts))
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and math.isfinite(value)
 
 
 def line_chart(

@@ -16,15 +16,17 @@ from typing import Self
 from rtsjax.errors import UserError, one_line, require
 from rtsjax.store.run import METRICS
 
-from .outputs import write_atomically, writing
+from .curves import Curves
+from .outputs import replacing, write_atomically, writing
 
 Sink = Callable[[dict], None]
+UNDONE = "metrics_undone.jsonl"  # The rows of updates that no checkpoint holds.
 
 _log = logging.getLogger("rtsjax")
 
 
 class Metrics:
-    """The log of a run that continues from `after_update`; rows beyond that are dropped."""
+    """The log of a run that continues from `after_update`. Rows beyond that move to `UNDONE`."""
 
     def __init__(
         self,
@@ -38,15 +40,30 @@ class Metrics:
         run = run.absolute()
         self._file = run / METRICS
         self._sinks: list[Sink] = []
-        kept = [row for row in read_metrics(run) if row["update"] <= after_update]
+        self.curves = Curves()
         with writing(run), ExitStack() as stack:
             if wandb_project:
                 self._sinks.append(stack.enter_context(_wandb(run, wandb_project, config)))
+            stale_from = self._rewind(run, after_update)
             if tensorboard:
-                stale_from = kept[-1]["env_steps"] + 1 if kept else 0
                 self._sinks.append(stack.enter_context(_tensorboard(run, stale_from)))
-            write_atomically(self._file, "".join(f"{json.dumps(row)}\n" for row in kept))
             self._stack = stack.pop_all()
+
+    def _rewind(self, run: Path, update: int) -> int:
+        """Returns the first step that the log no longer has."""
+        steps, undone = 0, []
+        with replacing(self._file) as kept:
+            for row in _rows(run):
+                if row["update"] > update:
+                    undone.append(f"{json.dumps(row)}\n")
+                    continue
+                kept.write(f"{json.dumps(row)}\n")
+                self.curves.add(row)
+                steps = row["env_steps"] + 1
+            if undone:
+                with (run / UNDONE).open("a", encoding="utf-8") as stream:
+                    stream.writelines(undone)
+        return steps
 
     def __enter__(self) -> Self:
         return self
@@ -59,6 +76,7 @@ class Metrics:
         plain = {name: _plain(value) for name, value in row.items()}
         with writing(self._file), self._file.open("a", encoding="utf-8") as stream:
             stream.write(f"{json.dumps(plain)}\n")
+        self.curves.add(plain)
         for sink in self._sinks:
             sink({name: value for name, value in plain.items() if value is not None})
 
@@ -73,24 +91,29 @@ def check_extras(tensorboard: bool, wandb: bool) -> None:
 
 def read_metrics(run: Path) -> list[dict]:
     """Every complete row so far. Safe while a trainer is appending."""
+    return list(_rows(run))
+
+
+def _rows(run: Path) -> Iterator[dict]:
     file = run / METRICS
     try:
-        *lines, _unfinished = file.read_bytes().split(b"\n")
+        lines = file.open("rb")
     except FileNotFoundError:
-        return []
+        return
     except OSError as error:
         raise UserError(f"Cannot read {file}: {error.strerror}. Check the path.") from error
-    rows = []
-    for number, line in enumerate(lines, start=1):
-        try:
-            row = json.loads(line)
-        except ValueError:
-            row = None
-        if isinstance(row, dict) and isinstance(row.get("update"), int | float):
-            rows.append(row)
-        elif line.strip():
-            _log.warning("Skipping damaged line %d of %s.", number, file)
-    return rows
+    with lines:
+        for number, line in enumerate(lines, start=1):
+            if not line.endswith(b"\n"):
+                return
+            try:
+                row = json.loads(line)
+            except ValueError:
+                row = None
+            if isinstance(row, dict) and isinstance(row.get("update"), int | float):
+                yield row
+            elif line.strip():
+                _log.warning("Skipping damaged line %d of %s.", number, file)
 
 
 def _plain(value: float | int) -> float | int | None:
@@ -137,7 +160,13 @@ def _wandb(run: Path, project: str, config: dict) -> Iterator[Sink]:
             dir=run,
             config=config,
             allow_val_change=True,
-            settings=wandb.Settings(console="off", disable_git=True, save_code=False, quiet=True),
+            settings=wandb.Settings(
+                console="off",
+                disable_git=True,
+                save_code=False,
+                quiet=True,
+                x_disable_meta=True,  # It holds the command line, and so any password.
+            ),
         )
     except Exception as error:  # W&B's failures share no base class.
         raise UserError(

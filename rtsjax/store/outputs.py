@@ -1,10 +1,12 @@
 """Files that are complete or absent. One that the user names is never written over another."""
 
+import itertools
 import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TextIO
 
 from rtsjax.errors import UserError
 
@@ -12,6 +14,13 @@ from rtsjax.errors import UserError
 def refuse_existing(path: Path, key: str) -> None:
     if os.path.lexists(path):
         raise UserError(f"{path} already exists. Remove it, or choose another {key}=.")
+
+
+def unused(path: Path) -> Path:
+    """`path`, or if that exists, the first of `NAME_2.EXT`, `NAME_3.EXT`, ... that does not."""
+    stem, dot, suffixes = path.name.partition(".")
+    numbered = (path.with_name(f"{stem}_{n}{dot}{suffixes}") for n in itertools.count(2))
+    return next(each for each in itertools.chain([path], numbered) if not os.path.lexists(each))
 
 
 @contextmanager
@@ -56,14 +65,20 @@ def writing(path: Path) -> Iterator[None]:
         ) from error
 
 
-def write_atomically(file: Path, text: str) -> None:
-    """Replace `file` so that a crash leaves either the old text or the new."""
+@contextmanager
+def replacing(file: Path) -> Iterator[TextIO]:
+    """Write `file` anew, so that a crash leaves either the old text or the new."""
     draft = file.with_name(f"{file.name}.tmp")
     try:
         with draft.open("w", encoding="utf-8") as stream:
-            stream.write(text)
+            yield stream
             stream.flush()
             os.fsync(stream.fileno())
         draft.replace(file)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def write_atomically(file: Path, text: str) -> None:
+    with replacing(file) as stream:
+        stream.write(text)

@@ -17,6 +17,7 @@ FORMAT_VERSION = 1
 CONFIG = "config.yaml"
 CHECKPOINTS = "checkpoints"
 METRICS = "metrics.jsonl"
+CURVES = "curves.svg"  # Drawn at each save.
 _LOCK = ".rtsjax.lock"
 # What a start that died early, a file manager or a fresh volume leaves in an unused folder.
 _LEFTOVERS = {_LOCK, f"{CONFIG}.tmp", ".DS_Store", "lost+found"}
@@ -31,7 +32,8 @@ def open_run(path: Path, config: dict, free: Collection[str]) -> Iterator[Path]:
     Once the run has made progress, only the dotted keys or groups in `free` may change.
     """
     run = path.expanduser().absolute()
-    text = yaml.safe_dump({"format_version": FORMAT_VERSION, **config}, sort_keys=False)
+    stamped = {"format_version": FORMAT_VERSION, **without_passwords(config)}
+    text = yaml.safe_dump(stamped, sort_keys=False)
     with ExitStack() as stack:
         with writing(run):
             _refuse_foreign(run)
@@ -43,11 +45,14 @@ def open_run(path: Path, config: dict, free: Collection[str]) -> Iterator[Path]:
                 raise UserError(
                     f"{run} is in use by another trainer. Stop it, or choose another run_dir."
                 ) from None
-            if _has_progress(run):
+            if has_progress(run):
+                _refuse_lost_checkpoints(run)
                 _refuse_changes(run, yaml.safe_load(text), free)
             write_atomically(run / CONFIG, text)
             (run / CHECKPOINTS).mkdir(exist_ok=True)
             (run / METRICS).touch()
+            if not has_checkpoint(run):
+                (run / CURVES).unlink(missing_ok=True)
         yield run
 
 
@@ -62,7 +67,17 @@ def read_config(run: Path) -> dict:
         ) from error
     check_version(file, config, FORMAT_VERSION, "the config of an rtsjax run")
     del config["format_version"]
-    return config
+    return without_passwords(config)
+
+
+def without_passwords(config: Any) -> Any:
+    """A config as it may be stored, logged or shown."""
+    if isinstance(config, list | tuple):
+        return [without_passwords(item) for item in config]
+    if not isinstance(config, dict):
+        return config
+    kept = (key for key in config if not str(key).endswith("password"))
+    return {key: without_passwords(config[key]) for key in kept}
 
 
 def has_checkpoint(run: Path) -> bool:
@@ -84,16 +99,27 @@ def _refuse_foreign(run: Path) -> None:
         )
 
 
-def _has_progress(run: Path) -> bool:
+def has_progress(run: Path) -> bool:
     logged = (run / METRICS).exists() and (run / METRICS).stat().st_size > 0
     return logged or has_checkpoint(run)
+
+
+def _refuse_lost_checkpoints(run: Path) -> None:
+    """A run that was killed before its first save was complete has lost none, and starts over."""
+    folder = run / CHECKPOINTS
+    never_saved = not (run / CURVES).exists() or any(folder.glob("[0-9]*.tmp*"))
+    if not (has_checkpoint(run) or (folder.is_dir() and never_saved)):
+        raise UserError(
+            f"{run} has been trained, but its checkpoints are missing. Put them back in {folder}, "
+            "or choose another run_dir to start afresh."
+        )
 
 
 def _refuse_changes(run: Path, config: dict, free: Collection[str]) -> None:
     if changes := "".join(_changes(read_config(run), config, free)):
         raise UserError(
             f"{run} was started with a different config:\n{changes}"
-            "Pass the stored values to resume it, or choose another run_dir to start afresh."
+            "Leave those keys out to resume it, or choose another run_dir to start afresh."
         )
 
 

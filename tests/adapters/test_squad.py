@@ -16,7 +16,7 @@ from rtsjax import UserError, devices, imitate
 from rtsjax.adapters import gymnasium_env, pettingzoo_env
 from rtsjax.adapters.actions import random_options, to_action
 from rtsjax.arena.match import Arena, Fixture
-from rtsjax.env import Head, Observation, Outcome, Shown, training_settings
+from rtsjax.env import Head, Observation, Outcome, Shown, action_shape, training_settings
 from rtsjax.exports import read_stablehlo, write_stablehlo
 from rtsjax.learn.config import Algo
 from rtsjax.learn.windows import Windows, largest
@@ -145,13 +145,15 @@ def test_the_bot_is_cloned_and_its_export_plays_perfectly(tmp_path, toy_configs)
     assert figures(tmp_path / "run")[-1]["accuracy/units"] == 1
 
     write_stablehlo(tmp_path / "export", rtsjax.load(tmp_path / "run"))
-    greedy, env = read_stablehlo(tmp_path / "export"), pettingzoo_env(Squad(INLINE))
+    exported, env = read_stablehlo(tmp_path / "export"), pettingzoo_env(Squad(INLINE))
 
     def decide(arrays):
         fields = {name: array[None, None] for name, array in arrays.items() if name != "seat"}
         masks = {head.name: fields.pop(f"masks/{head.name}") for head in Squad.spec.heads}
         seen = Observation(**fields | {"first": fields["first"][0]}, masks=masks)
-        return greedy(jax.tree.map(lambda leaf: leaf.repeat(2, axis=1), seen), None)[0][0, 0, 0]
+        seen = jax.tree.map(lambda leaf: leaf.repeat(2, axis=1), seen)
+        noise = np.zeros(action_shape(Squad.spec.heads, seen), np.float32)
+        return exported(seen, noise, np.float32(0), None)[0][0, 0, 0]
 
     for seed in range(3):
         seen, _ = env.reset(seed=seed)

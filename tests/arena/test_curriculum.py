@@ -6,7 +6,7 @@ from toy import Ladder
 from toy_runs import SMALL, STEPS, figures, run, saved
 
 import rtsjax
-from rtsjax import devices
+from rtsjax import devices, scoring
 from rtsjax.arena.curriculum import Course, Standing
 from rtsjax.env import Outcome
 from rtsjax.learn import rollout
@@ -61,11 +61,11 @@ def test_a_lagging_run_climbs_the_stages_and_resumes_bit_for_bit(tmp_path, capsy
 def test_only_the_first_seats_endings_on_stage_are_results():
     games = [  # Its valid, terminated and place, the game's truncated, and the result.
         (1, 1, 1, 0, 1),
-        (1, 1, 2, 0, -1),
-        (1, 0, 1, 1, -1),  # Cut off while in the lead.
+        (1, 1, 2, 0, 0),
+        (1, 0, 1, 1, 0),  # Cut off while in the lead.
         (1, 1, 1, 1, 1),
-        (1, 0, 1, 0, 0),
-        (0, 0, 1, 1, 0),  # A fault, or cut off after the seat was out.
+        (1, 0, 1, 0, -1),
+        (0, 0, 1, 1, -1),  # A fault, or cut off after the seat was out.
         (1, 1, 1, 0, None),  # Rehearsals.
         (1, 1, 2, 0, None),
     ]
@@ -74,7 +74,8 @@ def test_only_the_first_seats_endings_on_stage_are_results():
     outcome = Outcome(None, *seats, truncated > 0, None, {})
 
     def results(outcome):
-        return rollout.results(outcome, rollout.Lesson(rehearsing=2))
+        points = scoring.against_all(outcome.place, outcome.valid)
+        return rollout.results(outcome, points, rollout.Lesson(rehearsing=2))
 
     spread = devices.spread(results, devices.mesh(2, 8), (devices.BY_STEP,), devices.SHARED)
     assert spread(outcome).tolist() == [[game[4] for game in games[:6]]]
@@ -87,16 +88,16 @@ def test_the_bots_seat_is_outside_the_loss():
     valid = learner.play(
         state.players, state.key, state.games, levels, Others()
     ).steps.outcome.valid
-    assert valid.sum(axis=(0, 1)).tolist() == [8 * 16, 0]  # 12 steps: 3 resets, and a blind one.
+    assert valid.sum(axis=(0, 1)).tolist() == [9 * 16, 0]  # Of 12 steps, 3 are resets.
 
 
 def test_a_stage_needs_a_full_window_above_the_threshold():
     subject = course("curriculum.window=4", "curriculum.threshold=0.75")
-    assert subject.record(np.int32([[0, 0]])) == {"stage": 0, "stage_games": 0}
-    for results, rate in [([[1, 0], [0, 1]], 1), ([[-1, 1]], 0.75), ([[1, 1]], 0.75)]:
-        assert subject.record(np.int32(results))["stage_win_rate"] == rate
+    assert subject.record(np.float32([[-1, -1]])) == {"stage": 0, "stage_games": 0}
+    for results, rate in [([[1, -1], [-1, 1]], 1), ([[0, 1]], 0.75), ([[1, 1]], 0.75)]:
+        assert subject.record(np.float32(results))["stage_win_rate"] == rate
         assert subject.next is None
-    row = subject.record(np.int32([[0, 1]]))
+    row = subject.record(np.float32([[-1, 1]]))
     assert row == {"stage": 0, "stage_games": 7, "stage_win_rate": 1, "stage_cleared": 1}
     assert subject.next == Standing(stage=1)
 

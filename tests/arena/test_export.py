@@ -67,7 +67,7 @@ def test_quantised_export_reports_its_agreement(run, tmp_path, name, lowest, hig
     said = run("format=orbax", f"out={tmp_path / 'small'}", f"quantize={name}")
     size = sum(file.stat().st_size for file in tmp_path.rglob("*") if file.is_file())
     assert f"({size:,} bytes)" in said
-    assert lowest <= float(re.search(r"([\d.]+)% of [\d,]+ greedy", said)[1]) <= highest
+    assert lowest <= float(re.search(r"([\d.]+)% of [\d,]+ decisions", said)[1]) <= highest
 
 
 def test_stablehlo_runs_with_jax_alone_at_any_batch_size(run, tmp_path, eager_policy, positions):
@@ -91,7 +91,6 @@ def test_stablehlo_runs_with_jax_alone_at_any_batch_size(run, tmp_path, eager_po
         ("out=taken/inside", "Cannot write in taken"),
         ("run=nowhere", "nowhere does not exist"),
         ("fallback=taken", "only for format=kaggle"),
-        ("temperature=0", "only for format=kaggle"),
         ("format=kaggle temperature=-1", "temperature must be"),
     ],
 )

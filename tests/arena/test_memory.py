@@ -107,6 +107,6 @@ def test_stablehlo_takes_a_memory_if_the_policy_has_one(tmp_path, capsys, core):
 
 def test_agreement_notices_an_export_that_forgets(remembers):
     policy = rtsjax.load(remembers)
-    greedy = agreement.greedy(policy)
-    found = agreement.measure(policy, lambda view, blank: (greedy(view, blank)[0], blank))
+    decide = agreement.decider(policy)
+    found = agreement.measure(policy, lambda *inputs: (decide(*inputs)[0], inputs[-1]))
     assert 0 < found.same < found.decisions

@@ -200,9 +200,9 @@ def test_the_arena_plays_a_lost_game_again(tmp_path):
     (tmp_path / "segfault").touch()
     with ToyEngine(folder=str(tmp_path)) as env:
         schedule = [Fixture(seed, (0, 0)) for seed in range(4)]
-        results = Arena(env, devices.mesh(2, 4), 4).play(["idle"], schedule)
+        results = dict(Arena(env, devices.mesh(2, 4), 4).play(["idle"], schedule))
     assert not (tmp_path / "segfault").exists()
-    assert [result.steps for result in results] == [5] * 4
+    assert [results[game].steps for game in range(4)] == [5] * 4
 
 
 class Echo(Engine):

@@ -156,9 +156,9 @@ def test_a_fresh_rollout_has_ratios_of_one_and_a_frozen_opponent_is_left_out():
     assert metrics["clipped"] == 0
     assert metrics["teacher_kl/target"] == pytest.approx(np.log(4), abs=0.1)
     assert metrics["loss/teacher_value"] < 1e-9
-    # 24 of 32 seats guess for 10 steps, less the blind first one, and hit once in four.
-    assert metrics["hits"] == pytest.approx(24 * 9 / 4, rel=0.25)
-    assert metrics["reward/hit"] == pytest.approx(metrics["hits"] / (24 * 9) / 5)
+    # 24 of 32 seats guess for 10 steps, and hit once in four.
+    assert metrics["hits"] == pytest.approx(24 * 10 / 4, rel=0.25)
+    assert metrics["reward/hit"] == pytest.approx(metrics["hits"] / (24 * 10) / 5)
 
 
 class Fine(Toy):

@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from rtsjax import devices
+from rtsjax import devices, scoring
 from rtsjax.env import Observation, Outcome
 from rtsjax.learn import returns, rollout, targets
 from rtsjax.learn.config import Algo
@@ -76,7 +76,8 @@ def prepared(algo, value, reward, *, end=None, cut=None, lost=None, ratio=1.0, m
         view = view._replace(owner=0 * yes, seated=yes, acts=yes)
         acted, last = (Decision(None, 0.0 * yes, {}, {}, v, 0 * v) for v in (value[:-1], value[-1]))
         now = acted._replace(log_prob=acted.log_prob + jnp.log(ratio))
-        steps = rollout.Step(view, None, acted, None, outcome, None)
+        points = scoring.against_all(outcome.place, outcome.valid)
+        steps = rollout.Step(view, None, acted, None, outcome, points, None)
         return targets.prepare(algo, ("only",), steps, now, last)
 
     layout = jax.P(None, devices.AXIS)

@@ -211,8 +211,9 @@ def test_quantising_rounds_the_base_and_keeps_the_adapter(exported, tuned):
 
 
 def test_stablehlo_has_the_adapter_folded_in(exported, base, tuned, scene):
-    greedy = exports.read_stablehlo(exported("policy.hlo", "format=stablehlo", "quantize=nf4"))
-    action, _ = greedy(scene[1], None)
+    decide = exports.read_stablehlo(exported("policy.hlo", "format=stablehlo", "quantize=nf4"))
+    noise = np.zeros(act(base, scene).action.shape, np.float32)
+    action, _ = decide(scene[1], noise, np.float32(0), None)
     np.testing.assert_array_equal(action, act(tuned, scene).action)
     assert (action != act(base, scene).action).any()
 

@@ -17,8 +17,8 @@ import numpy as np
 
 from envs_bridged.openra import catalogue
 from envs_native.orbitwars.bot_process import BotProcess, locate
-from rtsjax import imitate, pretrain, train
-from rtsjax.env import Observation
+from rtsjax import imitate, load, pretrain, train
+from rtsjax.env import Observation, action_shape
 from rtsjax.exports import named_weights, read_stablehlo
 from rtsjax.portable.quantize import load_weights
 from rtsjax.store.catalog import numbered
@@ -184,8 +184,13 @@ def decisions(policy, name):
 
 
 def stablehlo_actions():
-    greedy = read_stablehlo(Path("exports/policy.hlo"))
-    return [np.asarray(greedy(view, None)[0])[view.acts].tolist() for view in views("mapped")]
+    decide, heads = read_stablehlo(Path("exports/policy.hlo")), load("exports/fp16").spec.heads
+
+    def greedy(view):
+        noise = np.zeros(action_shape(heads, view), np.float32)
+        return np.asarray(decide(view, noise, np.float32(0), None)[0])
+
+    return [greedy(view)[view.acts].tolist() for view in views("mapped")]
 
 
 def submission_moves():

@@ -21,6 +21,7 @@ from rtsjax.store.metrics import read_metrics
 from . import kinds
 from .kinds import EXPLOITER, FINAL_RATE, FORMATS, GRADIENT_NORM, POLICIES, RUNS
 
+RECORDED_FROM = {"curriculum": "curriculum/checkpoints/2"}  # Its name stood for this then.
 MOMENTUM = {"adam": 0.9, "muon": 0.95}
 SQUARES_DECAY = 0.999  # Of Adam's second moment.
 
@@ -121,7 +122,7 @@ def assert_holds(report, released):
 @pytest.mark.parametrize("name", POLICIES)
 def test_a_policy_decides_as_it_did(name):
     then = read_json("answers.json")
-    policy = rtsjax.load(name)
+    policy = rtsjax.load(RECORDED_FROM.get(name, name))
     assert kinds.sum_of_squares(policy.stored) == pytest.approx(then["weights"][name])
     found = kinds.decisions(policy, POLICIES[name])
     assert found == pytest.approx(then["decisions"][name], rel=1e-4, abs=1e-4)
@@ -194,9 +195,8 @@ def test_a_curriculum_goes_on_in_its_stage_with_its_promotions(copy):
     assert row["promotions"] == 2  # Each evaluation promotes, and the first was stored.
 
 
-def test_a_run_stands_for_its_scored_checkpoint():
-    assert kinds.latest("curriculum").name == "3"
-    assert find_checkpoint(Path("curriculum")).name == "2"
+def test_a_run_stands_for_later_weights_than_those_that_it_scored():
+    assert find_checkpoint(Path("curriculum")).name == "3"
 
 
 def test_an_adapter_goes_on_with_its_own_copy_of_the_teacher(copy):

@@ -105,11 +105,40 @@ def test_inputs_may_be_donated_or_changed_right_after_save(tmp_path):
 
 def test_the_best_outlives_restarts_and_loses_a_tie(tmp_path):
     save(tmp_path, {1: 0.0, 2: -1.0})
-    save(tmp_path, {3: float("nan"), 4: None})
+    save(tmp_path, {3: None, 4: float("nan")})
     assert names(tmp_path) == ["1", "3", "4"]
     assert find_checkpoint(tmp_path).name == "1"
     save(tmp_path, {5: 0.0})
     assert names(tmp_path) == ["4", "5"]
+
+
+def test_later_weights_that_have_no_score_are_not_passed_over(tmp_path):
+    save(tmp_path, {10: 1.0, 18: None})
+    assert find_checkpoint(tmp_path).name == "18"
+    save(tmp_path, {20: 0.5})
+    assert find_checkpoint(tmp_path).name == "10"
+
+
+@pytest.mark.parametrize("part", ["params", "meta", "score"])
+def test_a_damaged_best_or_latest_gives_way_to_the_next(tmp_path, caplog, part):
+    with Checkpoints(tmp_path, keep=9) as checkpoints:
+        for update, score in {1: 0.5, 2: 0.9, 3: 0.1, 4: None}.items():
+            checkpoints.save(update, items(update), {}, score)
+    for damaged, found in [("4", "2"), ("2", "1"), ("1", "3")]:
+        files = (tmp_path / "checkpoints" / damaged / part).rglob("*")
+        flip(max((file for file in files if file.is_file()), key=lambda f: f.stat().st_size))
+        assert find_checkpoint(tmp_path).name == found
+        assert f"checkpoints/{damaged} (" in caplog.text
+
+
+def test_a_clone_that_kept_its_worse_scores_only_in_its_metrics_stands_for_its_best(tmp_path):
+    with Checkpoints(tmp_path, keep=9) as checkpoints:
+        for update, score in {10: -1.0, 20: None}.items():
+            checkpoints.save(update, items(update), {"best": {"update": 10}}, score)
+    (tmp_path / "metrics.jsonl").write_text('{"update": 2, "loss/held_out": 3}\n')
+    assert find_checkpoint(tmp_path).name == "20"
+    (tmp_path / "metrics.jsonl").write_text('{"update": 20, "loss/held_out": 3}\n')
+    assert find_checkpoint(tmp_path).name == "10"
 
 
 def test_saving_an_update_again_changes_nothing(run):

@@ -1,8 +1,17 @@
+import pickle
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 
-from rtsjax.store.curves import draw, line_chart
+from rtsjax.store.curves import Curves, line_chart
+
+
+def draw(rows, path):
+    curves = Curves()
+    for row in rows:
+        curves.add(row)
+    curves.draw(path)
 
 
 def lines(svg):
@@ -41,6 +50,20 @@ def test_a_run_without_updates_gets_empty_panels(tmp_path):
 @pytest.mark.parametrize(("value", "y"), [(0, 236), (5, 54), (-1, 236)])
 def test_a_constant_is_drawn_against_zero(value, y):
     assert lines(line_chart("", "", {"flat": [(0, value)]})) == {"flat": [(56, y)]}
+
+
+def test_a_long_log_is_drawn_whole_from_a_summary_that_does_not_grow(tmp_path):
+    curves, sizes = Curves(), []
+    for step in range(102_400):
+        curves.add({"env_steps": step, "loss": step, "payoff/a/b": 1})
+        if step + 1 in (800, 102_400):
+            sizes.append(len(pickle.dumps(curves)))
+    assert sizes[1] < 1.2 * sizes[0]
+    curves.draw(tmp_path / "curves.svg")
+    line = lines((tmp_path / "curves.svg").read_bytes())["loss"]
+    means = 255.5 + 512 * np.arange(200)  # Both axes end at 150,000.
+    expected = np.transpose([56 + 344 * means / 150_000, 236 - 182 * means / 150_000])
+    np.testing.assert_allclose(line, expected, atol=0.051)
 
 
 def test_a_long_line_is_averaged():

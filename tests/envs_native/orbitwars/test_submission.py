@@ -36,8 +36,9 @@ print(json.dumps([moves(agent, overage) for overage in (60, 60, 1) for agent in 
 def archive(tmp_path_factory, eager_policy):
     path = tmp_path_factory.mktemp("submission") / "plain.tar.gz"
     policy = rtsjax.load(eager_policy)
-    found = submission.write_submission(path, policy, fallback=None, quantize=None, temperature=0)
-    assert found[2].same == found[2].decisions > found[2].active > 0
+    found = submission.write_submission(path, policy, fallback=None, quantize=None)
+    agreement = found[2].agreement
+    assert agreement.same == agreement.decisions > agreement.active > 0
     return path
 
 
@@ -181,7 +182,10 @@ def test_two_archives_load_through_kaggle_without_jax(
 
     report = capsys.readouterr().out
     for players, loaded in folded_weights(manifest.parent, "policy").items():
-        assert f"with {runs[players]} in a game of {players} players: 100.00% of" in report
+        checkpoint = runs[players] / "checkpoints" / "0"
+        assert f"Adapter for {players} players: {checkpoint}, at temperature 0.05." in report
+        trial = rf"Trial game of {players} players: it (won|lost) against starter in \d+ turns, "
+        assert re.search(trial + r"with \d+ launches.\nAgreement in it: 100.00% of", report)
         folded = named_weights(rtsjax.load(runs[players]).params)
         np.testing.assert_equal(loaded, [*folded.values()])
 

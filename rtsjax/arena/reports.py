@@ -1,0 +1,68 @@
+"""What `rtsjax.evaluate` stores and prints of its games."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from rtsjax.policy import Policy
+
+from . import ratings
+from .match import Fixture, Result
+
+
+def report(
+    names: Sequence[str],
+    agents: Sequence[Policy | Path | str],
+    fixtures: Sequence[Fixture],
+    results: Mapping[int, Result],
+) -> dict[str, Any]:
+    """`results` are those of the games that ended, by their numbers."""
+    games = {number: (fixtures[number], results[number]) for number in sorted(results)}
+    rows = [
+        {"agent": name} | _identity(agent) | ratings.record(index, [*games.values()])
+        for index, (name, agent) in enumerate(zip(names, agents, strict=True))
+    ]
+    if len(names) > 2:
+        for row, rating in zip(rows, ratings.elo(len(names), [*games.values()]), strict=True):
+            row["elo"] = round(rating, 1)
+    stats: Counter[str] = Counter()
+    for result in results.values():
+        stats.update(result.stats)
+    played = [
+        {"game": number}
+        | fixture._asdict()
+        | {"places": result.places, "steps": result.steps}
+        | {"errors": [fault._asdict() for fault in result.faults]}
+        for number, (fixture, result) in games.items()
+    ]
+    return {"results": rows, "stats": dict(sorted(stats.items())), "played": played}
+
+
+def _identity(agent: Policy | Path | str) -> dict[str, Any]:
+    """A bot or a file has none of these."""
+    return {key: getattr(agent, key, None) for key in ("checkpoint", "update", "temperature")}
+
+
+def summary(report: dict[str, Any]) -> str:
+    """A report as a table, followed by each distinct error and the env's counts."""
+    results, counts = report["results"], ("games", "wins", "draws", "losses", "errors")
+    rows = [["agent", *counts, "win rate (95% interval)", "Elo" * ("elo" in results[0])]]
+    for row in results:
+        rate = "{:.1%} ({:.1%} to {:.1%})".format(row["win_rate"], *row["win_rate_interval"])
+        rating = f"{row['elo']:+.0f}" if "elo" in row else ""
+        rows.append([row["agent"], *(str(row[key]) for key in counts), rate, rating])
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    lines = [
+        "  ".join([name.ljust(first), *map(str.rjust, cells, widths)]).rstrip()
+        for name, *cells in rows
+    ]
+    errors: dict[str, list[str]] = {}
+    for game in report["played"]:
+        for error in game["errors"]:
+            what = f"{results[game['seats'][error['seat']]]['agent']}: {error['status']}"
+            where = f"game {game['game']}, step {error['step']}"
+            errors.setdefault(f"{what}: {error['text']}", []).append(where)
+    lines += [f"{what} [{len(where)}x, first in {where[0]}]" for what, where in errors.items()]
+    stats = ", ".join(f"{name} {count:,}" for name, count in report["stats"].items())
+    return "\n".join([*lines, f"In all games: {stats}"])

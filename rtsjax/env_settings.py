@@ -1,0 +1,32 @@
+"""An env's settings, as a report stores them and as they differ from its defaults."""
+
+import dataclasses
+import shlex
+from typing import Any
+
+from .config import argument, flatten, make_env
+from .env import Env, of_the_game
+from .store.run import without_passwords
+
+
+def of(env: Env) -> dict[str, Any]:
+    return without_passwords(dataclasses.asdict(env))  # type: ignore[call-overload]
+
+
+def changes(name: str, env: Env) -> list[str]:
+    """The arguments that make the game of `env` out of the one called `name`."""
+    usual = make_env(name, {})
+    usual.settle(of(env))
+    tools = env.tools()
+    for_matches = tools.EVALUATION if tools else {}
+    own, default = (flatten(of_the_game(of(each))) for each in (env, usual))
+    return [
+        argument(f"env.{key}", value)
+        for key, value in own.items()
+        if value != default.get(key) and (key, value) not in for_matches.items()
+    ]
+
+
+def show(changes: list[str]) -> None:
+    if changes:
+        print(f"Settings that differ from the env's defaults: {shlex.join(changes)}", flush=True)
