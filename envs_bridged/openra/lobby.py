@@ -7,11 +7,12 @@ import re
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from rtsjax.errors import UserError, check, check_choice
 
-from . import runtime
+from . import orarep, runtime
 from .catalogue import Catalogue, Map
 from .game import Game, Setup
 from .layout import Sizes
@@ -108,6 +109,8 @@ class LobbyGame(Game):
             venue = self._serve(setup) if lobby.serve else None
             if venue:
                 stack.callback(venue.Dispose)
+            if replay:
+                stack.callback(orarep.hide_password, Path(replay))
             self.client = self._connect(venue, replay)
             stack.callback(self.client.Dispose)
             self.map = self._await_start(setup.factions[0])

@@ -20,6 +20,7 @@ VERSION = 1  # Of the summary.
 SUMMARY, END = -1, -2  # The markers around it.
 SYNC, SYNC_BYTES = 0x65, 17  # A hash's packet.
 OPENING = re.compile(rb"(?s).{8}\0{4}[\xfe\xff].(SyncInfo|Handshake)")
+PASSWORD = re.compile(rb"(?<=\n\tPassword: )[^\r\n]+")  # In our answer to the handshake.
 PAIR = struct.Struct("<ii")
 
 
@@ -37,6 +38,15 @@ class Recording(NamedTuple):
 
 def recognises(path: Path) -> bool:
     return looks_like(path, SUFFIX, OPENING)
+
+
+def hide_password(path: Path) -> None:
+    """The engine records what it sent to the server. Stars keep each packet's length."""
+    if path.is_file():
+        with path.open("r+b") as file:
+            if found := PASSWORD.search(file.read()):
+                file.seek(found.start())
+                file.write(b"*" * len(found[0]))
 
 
 def read(path: Path) -> Recording:

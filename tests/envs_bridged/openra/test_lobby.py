@@ -171,6 +171,7 @@ def test_two_clients_stay_in_sync_for_5000_ticks(host, guest, tmp_path):
         assert int(army) > 0 and int(obeyed) > 20
     assert last_hash(reports[0]) == last_hash(reports[1])
     assert b"Name: Bo" in (tmp_path / "a.orarep").read_bytes()
+    assert all(b"Password: ***" in file.read_bytes() for file in tmp_path.glob("*.orarep"))
     for name in "ab":
         assert "hashes match over 5000 ticks" in verify_replay(tmp_path / f"{name}.orarep")
 
