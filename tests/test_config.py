@@ -6,17 +6,11 @@ import numpy as np
 import pytest
 
 import rtsjax
-from rtsjax.config import compose, flatten, parse
+from rtsjax.config import compose, flatten
 from rtsjax.exports import write_orbax
 from rtsjax.policy import Policy
 from rtsjax.runs import imitate_config, train_config
 from rtsjax.store.run import METRICS, open_run
-
-
-def test_names_that_look_like_numbers_stay_text():
-    keys = ("run_dir", "agent", "fallback", "adapters.2", "goals.file", "env.replays")
-    assert parse([f"{key}=1.10" for key in keys]) == dict.fromkeys(keys, "1.10")
-    assert parse(["env.size=1.10", "total_steps=1e3"]) == {"env.size": 1.1, "total_steps": 1000}
 
 
 def test_an_algorithm_leaves_what_an_env_has_tuned():

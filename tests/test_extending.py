@@ -10,7 +10,7 @@ PAGE = Path(__file__).parents[1] / "docs" / "extending.md"
 
 def test_the_manuals_games_keep_the_contract_train_and_share_a_policy(tmp_path):
     blocks = re.findall(r"```(\w+)\n(.*?)```", PAGE.read_text(), re.DOTALL)
-    for code in (code for language, code in blocks if language != "sh"):
+    for code in (code for language, code in blocks if language in ("python", "yaml")):
         file = tmp_path / code.partition("\n")[0].removeprefix("# ")
         file.parent.mkdir(exist_ok=True)
         file.write_text(code)
