@@ -1,1 +1,1 @@
-"""Hydra config groups, installed as `rtsjax.configs`."""
+"""Config groups, installed as `rtsjax.configs`."""

@@ -15,6 +15,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from .config_scalars import refuse_url
 from .errors import UserError
 
 OUT_OF_MEMORY = (
@@ -114,7 +115,10 @@ def suggest(headline: str, *commands: list[str]) -> None:
 def paths_and_keys(arguments: Sequence[str]) -> tuple[list[Path], list[str]]:
     """A file's name may hold an equals sign."""
     keys = [text for text in arguments if re.match(r"\+*[\w.]+=", text) and not Path(text).exists()]
-    return [Path(text).expanduser() for text in arguments if text not in keys], keys
+    paths = [text for text in arguments if text not in keys]
+    for text in paths:
+        refuse_url("Each file or folder", text)
+    return [Path(text).expanduser() for text in paths], keys
 
 
 @contextmanager

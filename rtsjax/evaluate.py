@@ -63,7 +63,7 @@ def _evaluate(arguments: list[str]) -> None:
     import jax
     from tqdm import tqdm
 
-    from .config import build, env_name, parse, take_group
+    from .config import build, env_name, parse, plain, take_group
     from .goals import Goals
     from .runtime import ops
     from .store.outputs import drafting, new_files
@@ -114,7 +114,8 @@ def _evaluate(arguments: list[str]) -> None:
         if out:
             settings = {k: v for k, v in asdict(config).items() if k not in ("out", "replays")}
             settings |= {"goals": asdict(goals), "format_version": FORMAT_VERSION}
-            out.write_text(json.dumps(settings | {"env_overrides": overrides} | report, indent=1))
+            settings |= {"env_overrides": plain(overrides)}
+            out.write_text(json.dumps(settings | report, indent=1))
 
 
 def main(arguments: Sequence[str]) -> int:

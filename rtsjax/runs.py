@@ -7,10 +7,19 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import jax
-from omegaconf import OmegaConf
 
 from .arena.config import Rules
-from .config import build, compose, env_name, flatten, make_env, parse, take_group
+from .config import (
+    build,
+    compose,
+    env_name,
+    flatten,
+    make_env,
+    merge,
+    parse,
+    refuse_url,
+    take_group,
+)
 from .env import Env
 from .errors import UserError, check, check_choice
 from .goals import Goals
@@ -238,19 +247,19 @@ def run_config(
     choices = {g: values.pop(g) for g in GROUPS if g in values and g in {*keys, "scale"}}
     env = make_env(env_name(choices), take_group(values, "env"))
     files = _scaled_files(choices, env)
-    base: Any = OmegaConf.to_container(OmegaConf.merge(files, dict(usual)))
+    base = merge(usual, files) if schema is Train else merge(files, usual)
     cloning = base.pop("imitate", {})  # What an env's file changes for that command.
     if schema is Imitate:
-        base = OmegaConf.to_container(OmegaConf.merge(base, cloning))
+        base = merge(base, cloning)
     if schema is not Train:  # The files also hold keys that only reinforcement learning has.
         base = {key: value for key, value in base.items() if key in keys}
     if not values.get("teacher", base.get("teacher")):  # A file may say how to follow one, if any.
         base.get("algo", {}).pop("teacher", None)
     base["env"] = {"name": choices["env"], **dataclasses.asdict(env)}  # type: ignore[call-overload]
-    if isinstance(values.get("init"), str) and values["init"] and "model" not in choices:
+    if values.get("init") and "model" not in choices:
         run = Path(str(values.get("run_dir", base["run_dir"]))).expanduser()
-        base["model"] = _inherited_model(values["init"], run)
-    return build(schema, values, base), env
+        base["model"] = _inherited_model(str(values["init"]), run)
+    return build(schema, values, base, env=type(env)), env
 
 
 def _scaled_files(choices: dict[str, Any], env: Env) -> dict[str, Any]:
@@ -271,7 +280,7 @@ def _scaled_files(choices: dict[str, Any], env: Env) -> dict[str, Any]:
         return scaled
     # The preset's batch is not for this game: it has one of its own, or each game is an engine.
     network = {"model": scaled["model"], "algo": {"precision": scaled["algo"]["precision"]}}
-    return OmegaConf.to_container(OmegaConf.merge(files, own or {}, network))  # type: ignore[return-value]
+    return merge(files, own or {}, network)
 
 
 def imitate_config(arguments: Sequence[str]) -> tuple[Imitate, Env]:
@@ -300,6 +309,7 @@ def train_config(arguments: Sequence[str]) -> tuple[Train, Env]:
 
 
 def _inherited_model(init: str, run: Path) -> dict[str, Any]:
+    refuse_url("init", init)
     if has_checkpoint(run):
         return read_config(run)["model"]
     # What holds no policy has no model, and is refused when its weights are loaded.
