@@ -65,7 +65,7 @@ class Evaluate:
 def _evaluate(arguments: list[str]) -> None:
     import jax
 
-    from .config import build, env_name, parse, take_group
+    from .config import build, env_name, parse, plain, take_group
     from .goals import Goals
     from .runtime import ops
     from .store import unfinished
@@ -134,7 +134,7 @@ def _evaluate(arguments: list[str]) -> None:
                 "goals": asdict(goals),
                 "format_version": FORMAT_VERSION,
                 "finished": not stopped,
-                "env_overrides": without_passwords(overrides),
+                "env_overrides": without_passwords(plain(overrides)),
                 "env_settings": env_settings.of(env),
             }
             with drafting(out, "out") as draft:
