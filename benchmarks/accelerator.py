@@ -24,7 +24,7 @@ from jax.stages import Compiled
 from envs_bridged.callback import Bridged
 from rtsjax import cli, devices
 from rtsjax.errors import UserError
-from rtsjax.runs import train_config
+from rtsjax.run_configs import train_config
 from rtsjax.store.outputs import drafting, new_files
 
 from . import hlo

@@ -33,7 +33,7 @@ from envs_bridged.openra.env import OpenRA
 from envs_bridged.openra.layout import Entity, Side, Stock, Verb
 from rtsjax import cli
 from rtsjax.errors import UserError, check, check_choice
-from rtsjax.runs import train_config
+from rtsjax.run_configs import train_config
 from rtsjax.store.outputs import drafting
 
 from . import openra_world as world

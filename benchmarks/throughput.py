@@ -27,7 +27,8 @@ from envs_bridged.callback import Bridged
 from rtsjax import cli
 from rtsjax.env import Env
 from rtsjax.errors import UserError, check
-from rtsjax.runs import Train, train_config
+from rtsjax.run_configs import train_config
+from rtsjax.runs import Train
 from rtsjax.store.outputs import drafting, new_files
 from rtsjax.trainer import Trainer
 

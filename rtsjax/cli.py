@@ -14,7 +14,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from .config_scalars import refuse_url
 from .errors import UserError
 
 OUT_OF_MEMORY = (
@@ -115,13 +114,19 @@ def print_config(configure: Callable[[list[str]], tuple[Any, Any]], arguments: l
     """What `--cfg` does."""
     import yaml
 
+    from .store.run import without_passwords
+
     config, _ = configure([argument for argument in arguments if argument != "--cfg"])
-    print(yaml.safe_dump(dataclasses.asdict(config), sort_keys=False), end="")
+    keys = without_passwords(dataclasses.asdict(config))
+    keys.pop("given", None)
+    print(yaml.safe_dump(keys, sort_keys=False), end="")
     return 0
 
 
 def paths_and_keys(arguments: Sequence[str]) -> tuple[list[Path], list[str]]:
     """A file's name may hold an equals sign."""
+    from .config import refuse_url
+
     keys = [text for text in arguments if re.match(r"\+*[\w.]+=", text) and not Path(text).exists()]
     paths = [text for text in arguments if text not in keys]
     for text in paths:

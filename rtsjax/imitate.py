@@ -26,7 +26,7 @@ from . import cli
 
 
 def _imitate(arguments: list[str]) -> int:
-    from .runs import imitate_config
+    from .run_configs import imitate_config
 
     if "--cfg" in arguments:
         return cli.print_config(imitate_config, arguments)

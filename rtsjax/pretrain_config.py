@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from .config import build, env_name, make_env, parse, take_group
+from .config import build, compose, env_name, make_env, merge, parse, take_group
 from .env import Env
 from .errors import UserError, check
 from .learn.config import Schedule
+from .resuming import Earlier
 from .runs import Checkpoint, Run
 from .store import snapshots
 from .tiles import FootageEnv
@@ -85,12 +86,21 @@ class Scoring(Games):
 
 def configure(arguments: Sequence[str]) -> tuple[Pretrain | Scoring, Env]:
     values = parse(arguments)
-    name, given = env_name(values), take_group(values, "env")
-    del values["env"]
+    named = {"env": values.pop("env")} if "env" in values else {}
+    schema = Scoring if "run" in values else Pretrain
+    run_dir = values.get("run_dir", f"runs/{named.get('env')}_autoencoder")
+    earlier = Earlier() if schema is Scoring else Earlier.of(run_dir, schema, named.get("env"))
+    name = env_name(choices := earlier.choices | named)
     if not isinstance(plain := make_env(name, {}), FootageEnv):
         raise UserError(f"env={name} gives no snapshots of a map. See docs/autoencoder.md.")
-    env: Any = make_env(name, given | {"tiles": True}, plain.PRETRAINING)
-    base: dict[str, Any] = {"env": {"name": name, **dataclasses.asdict(env)}}
-    if "run" in values:
-        return build(Scoring, values, base), env
-    return build(Pretrain, values, base | {"run_dir": f"runs/{name}_autoencoder"}), env
+    base: dict[str, Any] = {"env": merge(compose({"env": name})["env"], plain.PRETRAINING)}
+    if schema is Pretrain:
+        base["run_dir"] = run_dir
+        values["given"] = earlier.given(choices, values)
+    if earlier.config:
+        base = earlier.base(schema, values, base, base)
+    settings = {key: value for key, value in base["env"].items() if key not in ("name", "_target_")}
+    env: Any = make_env(name, take_group(values, "env") | {"tiles": True}, settings)
+    base["env"] = {"name": name, **dataclasses.asdict(env)}
+    config: Any = build(schema, values, base)
+    return config, env

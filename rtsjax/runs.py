@@ -1,38 +1,16 @@
-"""The keys of the commands that train, and how their files and arguments combine."""
+"""The keys of the commands that train."""
 
-import dataclasses
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any, TypeVar
-
-import jax
+from typing import Any
 
 from .arena.config import Rules
-from .config import (
-    build,
-    compose,
-    env_name,
-    flatten,
-    make_env,
-    merge,
-    parse,
-    refuse_url,
-    take_group,
-)
-from .env import Env
-from .errors import UserError, check, check_choice
+from .errors import UserError, check
 from .goals import Goals
 from .hosts import Distributed
 from .learn.config import Algo, Teacher
 from .nets.config import Lora, Model
-from .store.catalog import find_checkpoint, read_meta
-from .store.run import has_checkpoint, read_config
 
-Kind = TypeVar("Kind", bound="PolicyRun")
 LAST_BEST = "last_best"  # As a teacher or an opponent.
-GROUPS = ("env", "algo", "model", "scale", "curriculum", "league")
-ACCELERATORS = ("gpu", "tpu")  # The scales that are named after one.
 
 
 @dataclass
@@ -107,6 +85,8 @@ class Run:
     deterministic: bool = False  # Makes a GPU repeat its results, at some cost in speed.
     checkpoint: Checkpoint = field(default_factory=Checkpoint)
     log: Log = field(default_factory=Log)
+    # A record of the presets and keys that its commands have named. No argument sets it.
+    given: list[str] = field(default_factory=list, compare=False)
 
     def __post_init__(self) -> None:
         if not self.run_dir:
@@ -214,10 +194,6 @@ class Live:
     opponents: list[str] = field(default_factory=list)  # Likewise. By default, it plays itself.
 
 
-# Where cloning differs from `Algo` and from an env's file.
-CLONING = {"entropy": {"start": 0, "end": 0}, "value_weight": 0.05, "win_weight": 0.01}
-
-
 @dataclass
 class Imitate(PolicyRun):
     data: list[str] = field(default_factory=list)
@@ -239,80 +215,3 @@ class Imitate(PolicyRun):
         for key in ("target_kl", "upgo", "critic_warmup", "lag"):
             if getattr(self.algo, key):
                 raise UserError(f"algo.{key} is for rtsjax.train. Leave it out when cloning.")
-
-
-def run_config(
-    schema: type[Kind], values: dict[str, Any], usual: Mapping[str, Any]
-) -> tuple[Kind, Env]:
-    """The groups' files, then what is `usual` for the command, then `values`."""
-    values, keys = dict(values), {each.name for each in dataclasses.fields(schema)}
-    choices = {g: values.pop(g) for g in GROUPS if g in values and g in {*keys, "scale"}}
-    env = make_env(env_name(choices), take_group(values, "env"))
-    files = _scaled_files(choices, env)
-    base = merge(usual, files) if schema is Train else merge(files, usual)
-    cloning = base.pop("imitate", {})  # What an env's file changes for that command.
-    if schema is Imitate:
-        base = merge(base, cloning)
-    if schema is not Train:  # The files also hold keys that only reinforcement learning has.
-        base = {key: value for key, value in base.items() if key in keys}
-    if not values.get("teacher", base.get("teacher")):  # A file may say how to follow one, if any.
-        base.get("algo", {}).pop("teacher", None)
-    base["env"] = {"name": choices["env"], **dataclasses.asdict(env)}  # type: ignore[call-overload]
-    if values.get("init") and "model" not in choices:
-        run = Path(str(values.get("run_dir", base["run_dir"]))).expanduser()
-        base["model"] = _inherited_model(str(values["init"]), run)
-    return build(schema, values, base, env=type(env)), env
-
-
-def _scaled_files(choices: dict[str, Any], env: Env) -> dict[str, Any]:
-    """What the chosen files say, at the scale that is named or else at that of the device."""
-    files = compose(choices | {"scale": "cpu"})
-    follows_device = files["scale"].pop("auto", True)
-    own = files.pop("accelerator", None)
-    scale = choices.get("scale", "auto")
-    if scale == "auto":
-        scale = jax.default_backend() if follows_device else "cpu"
-    if scale == "cpu":
-        return files
-    scaled = compose(choices | {"scale": scale})
-    scaled["scale"].pop("auto", None)
-    scaled.pop("accelerator", None)
-    bridged = hasattr(env, "engines")
-    if scale not in ACCELERATORS or not (own or bridged):
-        return scaled
-    # The preset's batch is not for this game: it has one of its own, or each game is an engine.
-    network = {"model": scaled["model"], "algo": {"precision": scaled["algo"]["precision"]}}
-    return merge(files, own or {}, network)
-
-
-def imitate_config(arguments: Sequence[str]) -> tuple[Imitate, Env]:
-    values = parse(arguments)
-    if "data" in values and not isinstance(values["data"], list):
-        values["data"] = [values["data"]]
-    usual = {"run_dir": f"runs/{values.get('env')}_clone", "algo": CLONING}
-    return run_config(Imitate, values, usual)
-
-
-def train_config(arguments: Sequence[str]) -> tuple[Train, Env]:
-    values = parse(arguments)
-    config, env = run_config(Train, values, {"run_dir": f"runs/{values.get('env')}"})
-    given, run = take_group(values, "env"), Path(config.run_dir).expanduser()
-    if has_checkpoint(run) and not {"scale", "scale.total_steps"} & values.keys():
-        # A preset that has grown since does not lengthen a run that is under way or over.
-        config.scale.total_steps = read_config(run).get("scale", vars(config.scale))["total_steps"]
-    for bot in config.eval.bots or ():
-        check_choice("each of eval.bots", bot, env.spec.bots)
-    own_stages = any(key.startswith("curriculum.stages") for key in values)
-    for stage in config.curriculum.stages:  # The command line wins.
-        stage.env = {k: v for k, v in flatten(stage.env).items() if k not in flatten(given)}
-        if "algo.learning_rate.start" in values and not own_stages:
-            stage.learning_rate = None
-    return config, env
-
-
-def _inherited_model(init: str, run: Path) -> dict[str, Any]:
-    refuse_url("init", init)
-    if has_checkpoint(run):
-        return read_config(run)["model"]
-    # What holds no policy has no model, and is refused when its weights are loaded.
-    return read_meta(find_checkpoint(Path(init))).get("config", {}).get("model", {})

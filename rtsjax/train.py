@@ -40,7 +40,7 @@ from . import cli
 def _train(arguments: list[str]) -> int:
     from . import devices, hosts, suggestions
     from .config import build, parse, take_group
-    from .runs import train_config
+    from .run_configs import train_config
 
     if "--cfg" in arguments:
         return cli.print_config(train_config, arguments)

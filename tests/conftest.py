@@ -128,7 +128,7 @@ def eager_policy(tmp_path_factory) -> Path:
     from rtsjax import policy
     from rtsjax.env import observation_shapes
     from rtsjax.exports import write_orbax
-    from rtsjax.runs import train_config
+    from rtsjax.run_configs import train_config
 
     train, env = train_config(["env=orbitwars", "env.episode_steps=60", "model.core=lstm"])
     blank = policy.Policy("eager", None, env.spec, dataclasses.asdict(train))

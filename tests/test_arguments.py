@@ -6,7 +6,8 @@ import pytest
 
 from rtsjax import UserError, evaluate, export, imitate, play, pretrain, replay, train
 from rtsjax.config import argument, build, parse
-from rtsjax.runs import Train, imitate_config, train_config
+from rtsjax.run_configs import imitate_config, train_config
+from rtsjax.runs import Train
 
 PIECES = [*"ab1/.,:=~ []{}()'\"\\é#", "null", "true", "1.10", "007", "1e3", "${x}", "???", "\n"]
 

@@ -12,7 +12,7 @@ from benchmarks.programs import lowered
 from rtsjax import devices
 from rtsjax.league_trainer import LeagueTrainer
 from rtsjax.learn.learner import Learner
-from rtsjax.runs import train_config
+from rtsjax.run_configs import train_config
 from rtsjax.trainer import Trainer
 
 pytestmark = pytest.mark.usefixtures("toy_configs")

@@ -9,7 +9,7 @@ import rtsjax
 from rtsjax.config import compose, flatten
 from rtsjax.exports import write_orbax
 from rtsjax.policy import Policy
-from rtsjax.runs import imitate_config, train_config
+from rtsjax.run_configs import imitate_config, train_config
 from rtsjax.store.run import METRICS, open_run
 
 
@@ -45,7 +45,11 @@ def test_an_export_holds_no_path_or_address_of_its_run(tmp_path, toy_configs):
     write_orbax(
         tmp_path / "out", Policy("it", {"w": np.ones(1, "f")}, rtsjax.make("toy").spec, config)
     )
-    assert rtsjax.load(tmp_path / "out").config == {"env": {"name": "toy"}, "model": {}}
+    assert rtsjax.load(tmp_path / "out").config == {
+        "env": {"name": "toy"},
+        "model": {},
+        "temperature": 1,
+    }
     files = [file for file in (tmp_path / "out").rglob("*") if file.is_file()]
     assert not [file for file in files if str(tmp_path).encode() in file.read_bytes()]
 
@@ -66,7 +70,7 @@ def test_an_accelerator_changes_only_the_model_of_a_bridged_game(env, scale):
     )
     assert (large["model.encoder"], large["model.depth"]) == ("transformer", 4)
     changed = {key: value for key, value in large.items() if value != small[key]}
-    assert {key for key in changed if not key.startswith("model.")} == {"algo.precision"}
+    assert {key for key in changed if not key.startswith("model.")} == {"algo.precision", "given"}
 
 
 def test_no_bridged_game_is_left_out_of_that():

@@ -12,7 +12,7 @@ import pytest
 import rtsjax
 from rtsjax import UserError
 from rtsjax.config import build, parse
-from rtsjax.runs import imitate_config, train_config
+from rtsjax.run_configs import imitate_config, train_config
 
 GLOBAL = "# @package _global_\n"
 ORBIT_WARS = "envs_native.orbitwars.env.OrbitWars"

@@ -5,7 +5,7 @@ import pytest
 from toy_runs import SMALL
 
 from rtsjax import devices
-from rtsjax.runs import train_config
+from rtsjax.run_configs import train_config
 from rtsjax.trainer import Trainer
 
 VERSION_1 = "5:memory:/job\n4:cpu,cpuacct:/job\n0::/job\n"

@@ -13,7 +13,7 @@ from rtsjax.cloner import Cloner
 from rtsjax.demonstrations import Sources
 from rtsjax.errors import UserError
 from rtsjax.learn.windows import Windows, largest
-from rtsjax.runs import imitate_config, train_config
+from rtsjax.run_configs import imitate_config, train_config
 from rtsjax.store.catalog import find_checkpoint
 from rtsjax.store.dataset import MARKER
 from rtsjax.trainer import Trainer

@@ -24,7 +24,7 @@ from rtsjax.nets import weights
 from rtsjax.nets.config import Model
 from rtsjax.nets.network import Network
 from rtsjax.policy import Policy
-from rtsjax.runs import train_config
+from rtsjax.run_configs import train_config
 from rtsjax.store.catalog import read_meta
 from rtsjax.store.metrics import read_metrics
 

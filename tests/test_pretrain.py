@@ -15,7 +15,7 @@ from rtsjax import pretrain, prior, train
 from rtsjax.env import observation_shapes
 from rtsjax.errors import UserError
 from rtsjax.nets.network import Network
-from rtsjax.runs import train_config
+from rtsjax.run_configs import train_config
 from rtsjax.store import snapshots
 from rtsjax.store.catalog import find_checkpoint
 from rtsjax.store.checkpoints import read_item

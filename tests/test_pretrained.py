@@ -8,7 +8,7 @@ import pytest
 
 import rtsjax
 from rtsjax import evaluate
-from rtsjax.runs import train_config
+from rtsjax.run_configs import train_config
 from rtsjax.trainer import Trainer
 
 NAME = "pretrained:orbitwars"

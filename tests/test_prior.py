@@ -13,7 +13,7 @@ from toy_runs import SMALL, STEPS, figures, run
 import rtsjax
 from rtsjax import evaluate, prior
 from rtsjax.nets.weights import by_name
-from rtsjax.runs import train_config
+from rtsjax.run_configs import train_config
 from rtsjax.store import catalog
 from rtsjax.store.checkpoints import Checkpoints
 from rtsjax.trainer import Trainer

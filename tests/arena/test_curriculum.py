@@ -11,7 +11,7 @@ from rtsjax.arena.curriculum import Course, Standing
 from rtsjax.env import Outcome
 from rtsjax.learn import rollout
 from rtsjax.learn.rollout import Others
-from rtsjax.runs import train_config
+from rtsjax.run_configs import train_config
 from rtsjax.store.checkpoints import read_item
 from rtsjax.trainer import Trainer
 

@@ -18,7 +18,7 @@ from rtsjax.learn.levels import LevelPool
 from rtsjax.learn.rollout import Cast, Others
 from rtsjax.nets.config import Model
 from rtsjax.nets.network import Network
-from rtsjax.runs import train_config
+from rtsjax.run_configs import train_config
 
 LEVELS = stack_levels([Toy().level(0)])
 

@@ -17,7 +17,7 @@ from rtsjax.nets.encoders import Layer, Normed
 from rtsjax.nets.weights import adapt, by_name, fold, split
 from rtsjax.policy import Policy
 from rtsjax.portable.quantize import FORMATS, roundtrip
-from rtsjax.runs import train_config
+from rtsjax.run_configs import train_config
 
 pytestmark = pytest.mark.usefixtures("toy_configs", "traced_once")
 

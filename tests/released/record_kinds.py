@@ -33,7 +33,7 @@ from rtsjax.learn.reconstruction import NETWORK
 from rtsjax.policy import Policy
 from rtsjax.portable.quantize import save_weights
 from rtsjax.pursuit import pursuing
-from rtsjax.runs import train_config
+from rtsjax.run_configs import train_config
 from rtsjax.store.catalog import find_checkpoint, numbered
 
 from ..envs_bridged.openra import recorder

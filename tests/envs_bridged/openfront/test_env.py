@@ -15,7 +15,7 @@ from envs_bridged.openfront.env import OpenFrontEngine
 from envs_native.openfront.scene import ORDER, Orders, Scene
 from rtsjax import evaluate, replay, train
 from rtsjax.env import Settings, stack_levels
-from rtsjax.runs import train_config
+from rtsjax.run_configs import train_config
 from rtsjax.store.metrics import read_metrics
 
 TRACE = Path(__file__).with_name("game.npz")

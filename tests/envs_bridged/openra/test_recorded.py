@@ -18,7 +18,7 @@ from envs_bridged.openra.rewards import Rewards
 from rtsjax import devices
 from rtsjax.arena.curriculum import Course
 from rtsjax.env import stack_levels, training_settings
-from rtsjax.runs import train_config
+from rtsjax.run_configs import train_config
 
 from .recorder import CELL, ENTITIES
 from .scene import legal

@@ -17,7 +17,7 @@ from rtsjax import evaluate, imitate, play, train
 from rtsjax.learn import losses
 from rtsjax.learn.targets import Batch
 from rtsjax.nets.network import Network
-from rtsjax.runs import imitate_config, train_config
+from rtsjax.run_configs import imitate_config, train_config
 from rtsjax.store.metrics import read_metrics
 
 SMALL = ("env=starcraft2", "model=distar_tiny", "env.entities=24", "env.cell=16", "devices=1")

@@ -13,7 +13,7 @@ from rtsjax import evaluate, export, train
 from rtsjax.adapters.actions import random_options, to_action
 from rtsjax.arena.curriculum import Course
 from rtsjax.env import Settings, stack_levels
-from rtsjax.runs import train_config
+from rtsjax.run_configs import train_config
 from rtsjax.store.metrics import read_metrics
 
 SMALL = {"side": 64, "bots": 2, "minutes": 1, "ticks": 40, "rivals": 3, "units": 2, "structures": 4}

@@ -9,7 +9,7 @@ from envs_native.orbitwars.episodes import read_episode
 from envs_native.orbitwars.rules import Orders
 from rtsjax.demonstrations import Sources
 from rtsjax.learn.windows import Windows, largest
-from rtsjax.runs import imitate_config
+from rtsjax.run_configs import imitate_config
 
 ENV = OrbitWars()
 

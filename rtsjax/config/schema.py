@@ -13,9 +13,10 @@ from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, TypeVar
 
-from . import config_scalars as scalars
-from .config_tree import Key, flatten, merge, nested, place_of, plain, renamed
-from .errors import UserError, check_choice
+from rtsjax.errors import UserError, check_choice
+
+from . import scalars
+from .tree import Key, flatten, merge, place_of, plain, renamed, unflatten
 
 Schema = TypeVar("Schema")
 _SCALARS = {bool: scalars.as_switch, int: scalars.as_whole_number, float: scalars.as_number}
@@ -33,12 +34,12 @@ def build(
 
     `env` is the class whose keys the stages of a curriculum change.
     """
-    defaults = _defaults(schema)
-    tree = merge(defaults, base or {}, prefix=prefix)
+    usual = defaults(schema)
+    tree = merge(usual, base or {}, prefix=prefix)
     for key, value in values.items():
         path = [renamed(key, name) for name in re.sub(r"\[(-?\d+)\]", r".\1", key).split(".")]
         tree = _updated(tree, path, value, prefix)
-    known = flatten(defaults, prefix)
+    known = flatten(usual, prefix)
     if env:  # A stage's keys are judged last, since the mistake may be to have stages at all.
         _Reader(known, None).group(schema, tree, prefix)
     return _Reader(known, env).group(schema, tree, prefix)
@@ -64,14 +65,14 @@ def _updated(tree: Any, path: list[str], value: Any, prefix: str) -> Any:
     )
 
 
-def _defaults(schema: Any) -> dict[str, Any]:
-    defaults = {}
+def defaults(schema: Any) -> dict[str, Any]:
+    tree = {}
     for field in dataclasses.fields(schema):
         if field.default_factory is not dataclasses.MISSING and field.init:
-            defaults[field.name] = _as_tree(field.default_factory())
+            tree[field.name] = _as_tree(field.default_factory())
         elif field.default is not dataclasses.MISSING and field.init:
-            defaults[field.name] = _as_tree(field.default)
-    return defaults
+            tree[field.name] = _as_tree(field.default)
+    return tree
 
 
 def _as_tree(value: Any) -> Any:
@@ -184,20 +185,20 @@ class _Reader:
         if isinstance(value, schema):
             return value
         if not isinstance(value, Mapping):
-            inside = flatten(dict.fromkeys(_types(schema)) | _defaults(schema), f"{name}.")
+            inside = flatten(dict.fromkeys(_types(schema)) | defaults(schema), f"{name}.")
             raise UserError(f"{name} is a group. Set one of: {', '.join(inside)}.")
         if not re.search(r"\.\d+$", name):
-            return self.group(schema, merge(_defaults(schema), value), f"{name}.")
+            return self.group(schema, merge(defaults(schema), value), f"{name}.")
         try:
-            return self._stage(schema, merge(_defaults(schema), value))
+            return self._stage(schema, merge(defaults(schema), value))
         except UserError as error:
             raise type(error)(f"In {name}: {error}") from None
 
     def _stage(self, schema: Any, tree: dict[str, Any]) -> Any:
         """An item of a list of groups. Its `env` holds some keys of the env."""
         if self.env and isinstance(tree.get("env"), Mapping):
-            changes = merge(*(_nested(key, value) for key, value in tree["env"].items()))
-            reader = _Reader(flatten(_defaults(self.env), "env."), None)
+            changes = unflatten(tree["env"])
+            reader = _Reader(flatten(defaults(self.env), "env."), None)
             tree["env"] = flatten(reader._fields(self.env, changes, "env.", some=True))
         return _Reader(_types(schema), None).group(schema, tree, "")
 
@@ -231,10 +232,6 @@ class _Reader:
 def _is_later(field: dataclasses.Field, values: Mapping[str, Any]) -> bool:
     """Whether it is set on the instance, since the class does not take it."""
     return not field.init and field.name in values
-
-
-def _nested(key: str, value: Any) -> dict[str, Any]:
-    return nested([renamed(key, name) for name in key.split(".")], value)
 
 
 def _member(kinds: tuple[Any, ...], value: Any) -> Any:

@@ -5,8 +5,9 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from .config_tree import Bare, Bracketed, Key, plain, renamed
-from .errors import UserError
+from rtsjax.errors import UserError
+
+from .tree import Bare, Bracketed, Key, plain, renamed
 
 MAX_DEPTH = 20  # Of brackets.
 # Backslashes are ordinary, as in a Windows path, except just before a quote.

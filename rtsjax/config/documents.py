@@ -6,8 +6,9 @@ from typing import Any
 
 import yaml
 
-from .config_tree import Bare, Key, flatten, merge, nested
-from .errors import UserError
+from rtsjax.errors import UserError
+
+from .tree import Bare, Key, flatten, merge, nested
 
 MAX_BYTES = 2**18
 MAX_VALUES = 100_000  # With each use of an alias counted.

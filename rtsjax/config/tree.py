@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any, Self
 
-from .errors import UserError
+from rtsjax.errors import UserError
 
 _DIGITS = r"[0-9]+(?:_[0-9]+)*"
 NUMBER = re.compile(rf"[-+]?(?:{_DIGITS}(?:\.(?:{_DIGITS})?)?|\.{_DIGITS})(?:[eE][-+]?{_DIGITS})?")
@@ -100,3 +100,8 @@ def flatten(tree: Any, prefix: str = "") -> dict[str, Any]:
         else:
             flat[renamed(key, f"{prefix}{key}")] = value
     return flat
+
+
+def unflatten(flat: Mapping[str, Any]) -> dict[str, Any]:
+    paths = ([renamed(key, name) for name in key.split(".")] for key in flat)
+    return merge(*map(nested, paths, flat.values()))

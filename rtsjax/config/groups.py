@@ -8,11 +8,12 @@ from importlib import resources
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from . import config_yaml
-from .config_scalars import as_switch, refuse_url, shown
-from .config_schema import unknown_key
-from .config_tree import Key, flatten, merge, nested, place_of, plain
-from .errors import UserError, check_choice
+from rtsjax.errors import UserError, check_choice
+
+from . import documents
+from .scalars import as_switch, refuse_url, shown
+from .schema import unknown_key
+from .tree import Key, flatten, merge, nested, place_of, plain
 
 VARIABLE = "RTSJAX_CONFIGS"
 SUFFIXES = (".yaml", ".yml")
@@ -56,7 +57,7 @@ def compose(choices: Mapping[str, Any]) -> dict[str, Any]:
     env_name(choices)
     for group, name in choices.items():
         _check_option(group, name)
-    root, _ = config_yaml.read(_installed() / "train.yaml")
+    root, _ = documents.read(_installed() / "train.yaml")
     usual = plain(merge(*(entry for entry in root["defaults"] if entry != "_self_")))
     chosen = usual | dict(choices)
     for _ in usual:  # A file may choose another group's file, which may do the same.
@@ -138,7 +139,7 @@ def _layers(
     """
     file, *beneath = [file for file in sources(group, name) if file not in chain]
     chain = (*chain, file)
-    tree, header = config_yaml.read(file)
+    tree, header = documents.read(file)
     entries = _take_defaults(tree, file)
     own = _package(group, tree, header) if package is None else package
     for key in tree:
@@ -233,7 +234,7 @@ def _within(package: str, inner: str) -> str:
 
 def _check(layer: _Layer, group: str) -> None:
     """Refuse what no command would look at, since each takes only its own keys from the files."""
-    from .runs import Imitate, Train  # Which are built on this module.
+    from rtsjax.runs import Imitate, Train  # Which are built on this module.
 
     fields = [field for run in (Train, Imitate) for field in dataclasses.fields(run)]
     known = [*(field.name for field in fields), *SECTIONS]

@@ -6,18 +6,20 @@ import traceback
 from collections.abc import Mapping
 from typing import Any
 
+from rtsjax.env import Env
+from rtsjax.errors import UserError
+
 from .arguments import argument, parse, take_group
-from .config_groups import compose, env_name, options, sources
-from .config_scalars import refuse_url
-from .config_schema import build
-from .config_tree import flatten, merge, plain
-from .env import Env
-from .errors import UserError
+from .groups import compose, env_name, options, sources
+from .scalars import refuse_url
+from .schema import build
+from .tree import flatten, merge, plain
 
 __all__ = [
     "argument",
     "build",
     "compose",
+    "env_class",
     "env_name",
     "flatten",
     "make_env",
@@ -36,16 +38,19 @@ def make_env(name: str, values: Mapping[str, Any], base: Mapping[str, Any] | Non
     Only the installed config names the class. A stored file never chooses what is imported.
     """
     config = compose({"env": name}).get("env", {})
-    target = config.pop("_target_", None)
+    config.pop("_target_", None)
+    return build(env_class(name), values, merge(config, base or {}, prefix="env."), prefix="env.")
+
+
+def env_class(name: str) -> Any:
     try:
-        schema = _env_class(target)
+        return _import_class(compose({"env": name}).get("env", {}).get("_target_"))
     except UserError as error:
         file = sources("env", name)[0]
         raise UserError(f"Cannot import the _target_ of env={name}, in {file}: {error}") from error
-    return build(schema, values, merge(config, base or {}, prefix="env."), prefix="env.")
 
 
-def _env_class(target: Any) -> Any:
+def _import_class(target: Any) -> Any:
     advice = "Write `_target_: MODULE.CLASS`, and put the module's folder on PYTHONPATH."
     parts = target.replace(":", ".").split(".") if isinstance(target, str) else []
     if len(parts) < 2 or not all(parts):

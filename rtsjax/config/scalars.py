@@ -7,8 +7,9 @@ import re
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
-from .config_tree import LEADING_ZERO, NOT_FINITE, NUMBER, Bracketed
-from .errors import UserError
+from rtsjax.errors import UserError
+
+from .tree import LEADING_ZERO, NOT_FINITE, NUMBER, Bracketed
 
 # The keys that name a file or a folder, or a list or a mapping of them.
 PATHS = re.compile(
