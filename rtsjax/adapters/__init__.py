@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 
 from rtsjax.errors import require
 
+from . import forks  # noqa: F401
+
 if TYPE_CHECKING:
     from rtsjax.env import Env
     from rtsjax.policy import Policy

@@ -5,10 +5,11 @@ from typing import Any
 
 import gymnasium
 
-from rtsjax.arena.tournament import find
+from rtsjax.arena.agent_files import is_agent_file
 from rtsjax.env import Env
 from rtsjax.errors import UserError, check_choice
 from rtsjax.policy import Policy
+from rtsjax.store.catalog import PRETRAINED
 
 from . import observations, spaces
 from .table import Table
@@ -54,12 +55,21 @@ class OneSeat(gymnasium.Env):
         self._table.close()
 
 
-def _find(opponent: Any, env: Env) -> Policy | str:
+def _find(opponent: Any, env: Env) -> Policy | Path | str:
+    """A policy, a policy's path, or a bot's name."""
     if opponent is None:
         if not env.spec.bots:
             raise UserError(f"{env.spec.game} has no built-in bot. Give a policy as opponents.")
         return env.spec.bots[0]
-    agent = opponent if isinstance(opponent, Policy) else find(str(opponent), env, "opponents")
-    if isinstance(agent, Path):
-        raise UserError(f"opponents: {agent} is an agent file. Name a policy or a built-in bot.")
-    return agent
+    if isinstance(opponent, Policy) or opponent in env.spec.bots:
+        return opponent
+    name = str(opponent)
+    path = Path(name).expanduser()
+    if is_agent_file(name):
+        raise UserError(f"opponents: {path} is an agent file. Name a policy or a built-in bot.")
+    if not (name and (path.exists() or name.startswith(PRETRAINED))):
+        raise UserError(
+            f"opponents: {name!r} is neither a file, a folder nor a built-in bot "
+            f"({', '.join(env.spec.bots)})."
+        )
+    return path

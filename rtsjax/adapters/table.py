@@ -1,7 +1,9 @@
 """One game of an env, played from the host. Both adapters sit at it."""
 
+import itertools
 from collections.abc import Mapping
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
@@ -9,20 +11,16 @@ import numpy as np
 
 from rtsjax.config import make_env
 from rtsjax.devices import draw_keys
-from rtsjax.env import (
-    Env,
-    Observation,
-    Outcome,
-    Settings,
-    action_shape,
-    observation_shapes,
-    stack_levels,
-)
+from rtsjax.env import Env, Observation, Outcome, Settings, action_shape, stack_levels
 from rtsjax.errors import UserError, check_choice
-from rtsjax.policy import Policy
+from rtsjax.policy import Policy, from_meta, load
+from rtsjax.store.catalog import find_checkpoint, read_meta
 
-from . import observations, spaces
+from . import forks, observations, spaces
 from .actions import to_action
+from .programs import programs_of
+
+_batches = itertools.count()  # A bridged env keeps engines for each, so tables can share it.
 
 
 class Turn(NamedTuple):
@@ -36,39 +34,51 @@ class Turn(NamedTuple):
 
 
 class Table:
+    """JAX does not start before `reset`: a vector env makes one of these, and then forks."""
+
     def __init__(self, env: Env | str, players: int | None, form: str) -> None:
-        self.env = make_env(env, {}) if isinstance(env, str) else env
-        self.env = self.env if players is None else self.env.seating(players)
-        self.spec = self.env.spec
-        self.players = self.spec.player_counts[0] if players is None else players
-        check_choice("players", self.players, self.spec.player_counts)
-        self.env.check()
-        self.blank: Observation = jax.tree.map(
-            lambda leaf: np.zeros(leaf.shape[2:], leaf.dtype), observation_shapes(self.env)
-        )
+        with jax.default_device("cpu"):  # Or tracing would start JAX, to ask what device it has.
+            self.env = make_env(env, {}) if isinstance(env, str) else env
+            self.env = self.env if players is None else self.env.seating(players)
+            self.spec = self.env.spec
+            self.players = self.spec.player_counts[0] if players is None else players
+            check_choice("players", self.players, self.spec.player_counts)
+            self.env.check()
+            self._programs = programs_of(self.env)
+        self.blank = self._programs.blank
         self.observation_space = partial(observations.space, form, self.spec, self.blank)
         self.playing: list[int] = []
         self._form = form
         self._observation: Any = None
-        self._reset, self._step = jax.jit(self.env.reset), jax.jit(self.env.step)
+        self._batch = next(_batches)
         self._bots = np.full((1, self.spec.players), -1, np.int32)
         self._policies: dict[Policy, list[int]] = {}
+        self._unread: dict[Path, list[int]] = {}  # Reading a policy's weights starts JAX.
 
-    def seat(self, player: int, driver: Policy | str) -> None:
-        """Hand a seat to a policy, or to the built-in bot of that name."""
+    def seat(self, player: int, driver: Policy | Path | str) -> None:
+        """Hand a seat to a policy, a policy's path, or the built-in bot of that name."""
         if isinstance(driver, str):
             self._bots[0, player] = self.spec.bots.index(driver)
+        elif isinstance(driver, Path):
+            meta = read_meta(find_checkpoint(driver))
+            from_meta(str(driver), meta, params=None).check_fits(self.spec)
+            self._unread.setdefault(driver, []).append(player)
         else:
             driver.check_fits(self.spec)
             self._policies.setdefault(driver, []).append(player)
 
     def reset(self, rng: np.random.Generator) -> None:
         """Begin a whole game. Its level and all of its luck come from `rng`."""
+        forks.refuse_inherited_jax()
+        for path in [*self._unread]:
+            policy = load(path)
+            self._policies[policy] = self._unread.pop(path)
         self._rng, self.playing = rng, []
         levels = stack_levels([self.env.level(int(rng.integers(2**31)))])
         level, players, play_out = np.array([[0], [self.players], [1]], np.int32)
         self._settings = Settings(*jax.device_put((levels, level, players, play_out, self._bots)))
-        self._state, observation = self._reset(self._keys(), self._settings)
+        self.env.select(self._batch)
+        self._state, observation = self._programs.reset(self._keys(), self._settings)
         self._observation = jax.device_get(observation)
         self.env.check()
         self._memories = {
@@ -88,6 +98,7 @@ class Table:
 
     def step(self, actions: Mapping[int, Any]) -> dict[int, Turn]:
         """Play these players' actions, along with the bots' and the policies'."""
+        forks.refuse_inherited_jax()
         if not actions or not set(actions) <= set(self.playing):
             raise UserError("The game is over, or has not begun. Call reset() before step().")
         action = np.zeros(action_shape(self.spec.heads, self._observation), np.int32)
@@ -101,7 +112,9 @@ class Table:
             for player in players:
                 self._fill(action, player, chosen[0, self._place(player)[0]])
 
-        self._state, *results = self._step(self._state, action, self._keys(), self._settings)
+        self.env.select(self._batch)
+        step = self._programs.step
+        self._state, *results = step(self._state, action, self._keys(), self._settings)
         self._observation, outcome = jax.device_get(results)
         outcome = jax.tree.map(lambda leaf: leaf[0], outcome)
         self.playing = [p for p in self.playing if not (outcome.done or outcome.terminated[p])]
@@ -111,7 +124,8 @@ class Table:
 
     def close(self) -> None:
         self.playing = []
-        self.env.close()
+        if not forks.inherited_jax():  # Then any engines are the parent's.
+            self.env.close()
 
     def _turn(self, player: int, outcome: Outcome) -> Turn:
         observation, info = self.observe(player)

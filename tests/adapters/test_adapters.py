@@ -1,5 +1,8 @@
 import dataclasses
+import gc
+import json
 import re
+import subprocess
 import sys
 import warnings
 from dataclasses import dataclass, replace
@@ -8,12 +11,14 @@ from pathlib import Path
 import jax
 import jax.numpy as jnp
 import numpy as np
+import psutil
 import pytest
 from gymnasium.utils.env_checker import check_env, data_equivalence
 from pettingzoo.test import parallel_api_test, parallel_seed_test
-from toy import Toy
+from toy import Toy, ToyEngine
 
 import rtsjax
+from envs_bridged.engine import Engines
 from rtsjax import UserError
 from rtsjax.adapters import gymnasium_env, pettingzoo_env
 from rtsjax.env import observation_shapes
@@ -231,6 +236,89 @@ def test_a_recurrent_opponent_remembers_one_game(monkeypatch):
         env.step(PASS)
     assert given[1] is returned[0] and given[1].any()
     assert not given[0].any() and not given[2].any()
+
+
+def test_a_policy_for_another_game_is_refused_before_it_is_read(tmp_path):
+    policy = random_policy(Toy())
+    write_orbax(tmp_path / "go", replace(policy, spec=replace(Toy.spec, game="go")))
+    with pytest.raises(UserError, match="a policy for go"):
+        gymnasium_env(Toy(), opponents=tmp_path / "go")
+
+
+@pytest.fixture
+def compiled():
+    """Gets an entry for each program that is compiled, or fetched from the cache on disk."""
+    found = []
+
+    def listen(event, seconds, **details):
+        if event.endswith("backend_compile_duration"):
+            found.append(details)
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    yield found
+    jax.monitoring.unregister_event_duration_listener(listen)
+
+
+def length_of_a_game(env):
+    env.reset(seed=0)
+    return next(turn for turn in range(1, 99) if env.step(PASS)[2])
+
+
+def test_only_the_first_adapter_of_a_game_compiles(tmp_path, compiled):
+    write_orbax(path := tmp_path / "policy", random_policy(Toy(), "lstm"))
+    compiled.clear()
+    assert length_of_a_game(gymnasium_env(Toy(turns=7), opponents=path)) == 7
+    assert compiled
+    compiled.clear()
+    gc.collect()
+    for opponent in (path, rtsjax.load(path), "idle"):
+        assert length_of_a_game(gymnasium_env(Toy(turns=7), opponents=opponent, seat=1)) == 7
+    env = pettingzoo_env(Toy(turns=7))
+    env.reset(seed=0)
+    env.step(dict.fromkeys(env.agents, PASS))
+    assert not compiled
+
+
+def test_each_adapter_plays_by_the_settings_that_it_was_given():
+    game = Toy(turns=2)
+    short = gymnasium_env(game)
+    game.turns = 3
+    envs = gymnasium_env(game), short, gymnasium_env(Toy(turns=2))
+    assert [*map(length_of_a_game, envs)] == [3, 2, 2]
+
+
+def test_adapters_share_a_bridged_envs_programs_and_have_their_own_games(tmp_path, compiled):
+    game = ToyEngine(Engines(workers=0), folder=str(tmp_path))
+    first, second = gymnasium_env(game), gymnasium_env(game)
+    first.reset(seed=0)
+    first.step(PASS)
+    compiled.clear()
+    second.reset(seed=1)
+    turns = [5 * env.step(PASS)[0]["seats"][0, 0] for env in (first, second, first, second)]
+    assert turns == pytest.approx([2, 1, 3, 2]) and not compiled
+
+
+def test_the_engines_of_a_forgotten_adapter_end(tmp_path):
+    before = set(psutil.Process().children())
+    env = gymnasium_env(ToyEngine(folder=str(tmp_path)))
+    env.reset(seed=0)
+    engines = set(psutil.Process().children()) - before
+    del env
+    gc.collect()
+    assert engines and not any(engine.is_running() for engine in engines)
+
+
+def test_forked_workers_play_or_say_to_spawn_if_jax_has_started(tmp_path, toy_configs):
+    write_orbax(tmp_path / "policy", random_policy(Toy()))
+    command = [
+        sys.executable,
+        Path(__file__).with_name("forking.py"),
+        tmp_path / "policy",
+        tmp_path,
+    ]
+    before, after = json.loads(subprocess.check_output(command))
+    assert before == [2, 2, ["player_0", "player_1"]]  # Five marks at 0.2, in each of two games.
+    assert all('context="spawn"' in answer for answer in after)
 
 
 def test_a_bad_action_is_refused_and_changes_nothing():

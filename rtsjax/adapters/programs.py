@@ -1,0 +1,62 @@
+"""An env's compiled programs, which all adapters of equal envs share."""
+
+import copy
+import dataclasses
+from collections import deque
+from collections.abc import Hashable
+from typing import Any
+from weakref import WeakValueDictionary
+
+import jax
+import numpy as np
+
+from rtsjax.env import Env, Observation, Tree, stack_levels, training_settings
+
+KEPT = 8  # So many outlive their adapters.
+
+
+class Programs:
+    """Making one runs nothing, so JAX does not start. Each is compiled when it is first called."""
+
+    def __init__(self, env: Env) -> None:
+        env = copy.copy(env)  # The user may give theirs other settings, for another adapter.
+        self.reset = jax.jit(env.reset)
+        self.step = jax.jit(env.step)
+
+        def first_observation(levels: Tree) -> Observation:
+            return env.reset(jax.random.key(0)[None], training_settings(levels, 1))[1]
+
+        shapes = jax.eval_shape(first_observation, stack_levels([env.level(0)]))
+        self.blank: Observation = jax.tree.map(
+            lambda leaf: np.zeros(leaf.shape[2:], leaf.dtype), shapes
+        )
+
+
+_shared: WeakValueDictionary[Hashable, Programs] = WeakValueDictionary()
+_kept: deque[Programs] = deque(maxlen=KEPT)
+
+
+def programs_of(env: Env) -> Programs:
+    """`env` has been checked. A bridged one then holds its engines, and so equals no other."""
+    key = _fingerprint(env)
+    if (programs := _shared.get(key)) is None:
+        programs = _shared[key] = Programs(env)
+        if not hasattr(env, "engines"):  # Those end when nothing refers to them any more.
+            _kept.append(programs)
+    return programs
+
+
+def _fingerprint(value: Any) -> Hashable:
+    """Equal for equal settings. An object that has no value to compare equals only itself."""
+    if isinstance(value, np.ndarray):
+        return value.dtype, value.shape, value.tobytes()
+    if isinstance(value, list | tuple):
+        return type(value), *map(_fingerprint, value)
+    if isinstance(value, dict):
+        return type(value), *map(_fingerprint, value.items())
+    if isinstance(value, Env):
+        return type(value), _fingerprint(sorted(vars(value).items()))
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        fields = [getattr(value, field.name, None) for field in dataclasses.fields(value)]
+        return type(value), _fingerprint(fields)
+    return type(value), value if isinstance(value, Hashable) else id(value)
