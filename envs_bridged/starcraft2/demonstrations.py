@@ -83,7 +83,8 @@ def _watch(env: StarCraft2, playback: replays.Playback, entry: Any) -> tuple[int
         seen.append(zlib.compress(game.seen[0].SerializeToString(), 1))
         neutral = (unit for unit in game.seen[0].raw_data.units if unit.alliance == NEUTRAL)
         sites |= {unit.tag: (unit.pos.x, unit.pos.y) for unit in neutral if unit.tag not in sites}
-    agent = seat(sight, playback.info.map_name, env.spec.situations)
+    area = replays.map_name(playback.info.map_name, playback.info.local_map_path)
+    agent = seat(sight, area, env.spec.situations)
     verdict = entry.player_result
     score = outcome(protocol().Result.Name(verdict.result) if verdict.HasField("result") else None)
 

@@ -2,14 +2,13 @@
 
 import bz2
 import io
-import json
 import re
 import struct
 import zlib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from itertools import accumulate, pairwise
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
 
 from rtsjax.errors import UserError, require
@@ -25,13 +24,21 @@ MAX_MEMBERS = 4096  # Of its archive. A replay has a few dozen at most.
 OPENING = re.compile(rb"(?s)MPQ\x1b.{1,32}StarCraft II replay")
 # How a packed sector begins: the archive's code for the method, and then the stream's own header.
 BZIP2, ZLIB = re.compile(rb"\x10BZh"), re.compile(rb"\x02[\x08\x18\x28\x38\x48\x58\x68\x78]")
+FIRST_PLAYABLE = 55958  # The build of patch 3.16.1, which brought the API.
 OBSERVER = 3  # The protocol's type of player.
 STRIDE = 50  # Loops between two looks at a replay whose commands are being gathered.
 
 
 class Replay(NamedTuple):
     data: bytes
+    archive: Any  # mpyq's
+    release: tuple[int, ...]  # Such as 3, 16, 1 and the number of that release's build.
     version: Version
+    loops: int
+
+    @property
+    def patch(self) -> str:
+        return ".".join(map(str, self.release[:3]))
 
 
 def recognises(path: Path) -> bool:
@@ -40,6 +47,7 @@ def recognises(path: Path) -> bool:
 
 def read(path: Path) -> Replay:
     data, mpyq = read_whole(path, MAX_BYTES), require("mpyq", "starcraft2")
+    decoder = require("sc2reader.decoders", "starcraft2").BitPackedDecoder
     if not OPENING.match(data):
         raise UserError(f"{path} is not a StarCraft II replay.")
     try:
@@ -47,7 +55,8 @@ def read(path: Path) -> Replay:
         if max(struct.unpack_from("<II", data, header + 24)) <= MAX_MEMBERS:  # Its tables' lengths.
             archive = mpyq.MPQArchive(io.BytesIO(data), listfile=False)
             if all(total <= MAX_BYTES for total in accumulate(_sizes(mpyq, archive, data))):
-                return Replay(data, _version(archive))
+                about = decoder(archive.header["user_data_header"]["content"]).read_struct()
+                return _described(data, archive, about)
     except Exception:  # The archive's reader has no exception of its own.
         raise UserError(f"{path} is damaged or cut off. Download or copy it again.") from None
     raise UserError(
@@ -77,10 +86,17 @@ def _sizes(mpyq: Any, archive: Any, data: bytes) -> Iterator[int]:
             yield max(len(sector), len(unpacked))
 
 
-def _version(archive: Any) -> Version:
-    about = json.loads(archive.read_file("replay.gamemetadata.json"))
-    build, patch = int(about["BaseBuild"].removeprefix("Base")), about.get("DataVersion")
-    return Version(build, patch and re.fullmatch(r"\w{32}", patch)[0])  # type: ignore[index]
+def _described(data: bytes, archive: Any, header: dict[int, Any]) -> Replay:
+    """The header is the one part that every patch writes. Its fields have numbers for names."""
+    _, *release, base_build = header[1].values()
+    data_hash = header.get(5, {}).get(1)
+    version = Version(base_build, data_hash.hex() if data_hash else None)
+    return Replay(data, archive, tuple(release), version, loops=header[3])
+
+
+def map_name(title: str, file: str) -> str:
+    """A title is in the player's language, so a local map goes by its file, as an env's does."""
+    return PureWindowsPath(file).stem or title
 
 
 class Playback:
@@ -117,6 +133,8 @@ def playing(path: Path, servers: list[str], timeout: float) -> Iterator[Playback
     """In the build that recorded it. Any error names the file."""
     replay = read(path)
     try:
+        if replay.version.build < FIRST_PLAYABLE:
+            raise UserError(f"It is from patch {replay.patch}. The game's API came with 3.16.1.")
         with closing(attend(servers, timeout, replay.version)) as client:
             yield Playback(client, replay)
     except UserError as error:

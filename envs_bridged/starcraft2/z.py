@@ -6,11 +6,10 @@
     anywhere=true   the goals fit any map, and so hold no places
 
 A goal is the winner's first 20 builds, and all that it built, for its map and match-up.
-Train on them with goals.file=FILE.json. An unreadable replay is named and skipped.
+Train on them with goals.file=FILE.json. A replay that gives none is skipped, with the cause.
 """
 
 import hashlib
-import io
 import sys
 from collections import Counter
 from collections.abc import Sequence
@@ -22,11 +21,8 @@ from rtsjax import cli
 from rtsjax.errors import UserError, require
 from rtsjax.files import walk
 
-from . import builds, replays
-from .builds import COSMETIC
+from . import builds, duels, replays
 from .match import LOOPS_A_SECOND
-
-UNIT_EVENTS = ("UnitInitEvent", "UnitBornEvent", "UnitTypeChangeEvent")
 
 
 @dataclass
@@ -35,46 +31,23 @@ class Options:
     anywhere: bool = False
 
 
-def ledgers(replay: Any) -> dict[int, tuple[int, builds.Ledger]]:
-    """Each player's race and builds. Its first hall tells the race, in any client's language."""
-    events = [each for each in replay.tracker_events if each.name in UNIT_EVENTS]
-    halls = {e.control_pid: e for e in events if not e.frame and e.unit_type_name in builds.HALLS}
-    if len(halls) != 2:
-        raise UserError("it is not a game of two players" if events else "it has no tracker events")
-    starts = [hall.location for hall in halls.values()]
-    own = {p: builds.Ledger(*starts[::way]) for p, way in zip(halls, (1, -1), strict=True)}
-    born: dict[int, Any] = {}
-    for event in replay.tracker_events:
-        if event.name in UNIT_EVENTS:
-            birth, name = born.setdefault(event.unit_id, event), event.unit_type_name
-            if name in builds.UNITS and getattr(birth, "control_pid", None) in own:
-                own[birth.control_pid].note(event.frame, name, event.unit_id, birth.location)
-        elif event.name == "UpgradeCompleteEvent" and not COSMETIC.search(event.upgrade_type_name):
-            own[event.pid].note(event.frame, event.upgrade_type_name)
-    return {p: (1 + builds.HALLS.index(hall.unit_type_name), own[p]) for p, hall in halls.items()}
-
-
 def extract(path: Path, anywhere: bool = False) -> tuple[str, dict[str, Any]]:
     """A name that is the same for a copy of the replay, and the winner's goal."""
     from rtsjax import goals
 
-    data, reader = replays.read(path).data, require("sc2reader", "starcraft2")
+    replay = replays.read(path)
     try:
-        replay = reader.load_replay(io.BytesIO(data), load_level=3, engine=None)
-        players, winners = ledgers(replay), [p.pid for p in replay.players if p.result == "Win"]
-        if len(winners) != 1:
-            raise UserError("it has no winner")
-        (race, ledger), (rival, _) = players.pop(winners[0]), *players.values()
-    except Exception as error:  # The reader has no one exception for a replay that it cannot read.
-        why = error if isinstance(error, UserError) else f"sc2reader fails with {error!r:.200}"
-        raise UserError(f"{path} gives no goal: {why}.") from None
-    if not ledger.builds:
+        duel = duels.read(replay)
+    except UserError as error:
+        raise UserError(f"{path} gives no goal: {error}.") from None
+    if not duel.winner.ledger.builds:
         raise UserError(f"{path} gives no goal: its winner built nothing.")
-    names, places, _ = zip(*ledger.builds, strict=True)
-    area = builds.ANYWHERE if anywhere else builds.map_key(replay.map_name)
-    situation, seconds = builds.situation(area, race, rival), replay.frames / LOOPS_A_SECOND
+    names, places, _ = zip(*duel.winner.ledger.builds, strict=True)
+    area = builds.ANYWHERE if anywhere else builds.map_key(duel.map_name)
+    situation = builds.situation(area, duel.winner.race, duel.loser.race)
+    seconds = duel.loops / LOOPS_A_SECOND
     entry = goals.entry(names, seconds, None if anywhere else places, situation)
-    return f"{situation}/{hashlib.sha256(data).hexdigest()[:12]}", entry
+    return f"{situation}/{hashlib.sha256(replay.data).hexdigest()[:12]}", entry
 
 
 def _files(path: Path) -> list[Path]:

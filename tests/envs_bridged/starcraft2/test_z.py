@@ -6,12 +6,12 @@ import struct
 import tracemalloc
 import zlib
 from dataclasses import replace
+from types import SimpleNamespace
 
 import mpyq
 import pytest
-import sc2reader
 
-from envs_bridged.starcraft2 import builds, replays, z
+from envs_bridged.starcraft2 import builds, duels, replays, tools, z
 from rtsjax import goals, make
 from rtsjax.errors import UserError
 
@@ -28,10 +28,9 @@ ATMOSPHERES, BERLINGRAD = (
     ],
 )
 def test_the_winner_gives_the_goal(capture_dir, name, area, loops, firsts):
-    replay = sc2reader.load_replay(str(capture_dir / name), load_level=3, engine=None)
-    assert replay.frames == loops
-    for player, (building, loop) in enumerate(firsts, 1):
-        race, ledger = z.ledgers(replay)[player]
+    duel = duels.read(replays.read(capture_dir / name))
+    assert duel.loops == loops
+    for (race, ledger), (building, loop) in zip((duel.loser, duel.winner), firsts, strict=True):
         assert (race, ledger.builds[0][0], ledger.builds[0][2]) == (2, building, loop)
     goal = z.extract(capture_dir / name)[1]
     assert goal["order"][0] == firsts[1][0] and goal["situation"] == f"{area}/ZvZ"  # Player 2's.
@@ -45,15 +44,117 @@ def test_places_are_from_home_towards_the_rival(capture_dir):
     assert z.extract(capture_dir / BERLINGRAD)[1]["places"][0] == [3, -10]
 
 
-def test_the_race_is_not_read_from_its_name_and_a_failing_reader_is_named(capture_dir, monkeypatch):
-    replay = sc2reader.load_replay(str(capture_dir / BERLINGRAD), load_level=3, engine=None)
-    for player in replay.players:
-        player.play_race = player.pick_race = "Зерги"
-    monkeypatch.setattr(sc2reader, "load_replay", lambda *_, **__: replay)
-    assert z.extract(capture_dir / BERLINGRAD)[1]["situation"] == "berlingrad/ZvZ"
-    monkeypatch.setattr(sc2reader, "load_replay", lambda *_, **__: [][0])
-    with pytest.raises(UserError, match=r"berlingrad.* sc2reader fails with IndexError"):
-        z.extract(capture_dir / BERLINGRAD)
+@pytest.fixture
+def cases(capture_dir):
+    return capture_dir.parents[1] / "cases"
+
+
+@pytest.mark.parametrize(
+    ("name", "situation", "build"),
+    [("patch_3_0", "cactusvalley/PvP", 38215), ("patch_3_7", "kingsejongstation/TvP", 47185)],
+)
+def test_a_replay_from_before_the_api_gives_a_goal_and_cannot_be_played(
+    cases, catalogue, name, situation, build
+):
+    path, env = cases / f"{name}.SC2Replay", make("starcraft2", tables=catalogue.tables)
+    assert z.extract(path)[1]["situation"] == situation
+    assert replays.read(path).version.build == build
+    for play in (tools.verify_replay, lambda path: next(tools.demonstrate(env, path))):
+        with pytest.raises(UserError, match=rf"from patch 3.{name[-1]}.0. .* API came with 3.16.1"):
+            play(path)
+
+
+def test_a_replay_saved_through_the_api_gives_a_goal_for_its_maps_file(cases):
+    goal = z.extract(cases / "offline.SC2Replay")[1]  # Its title and its races are in Chinese.
+    assert goal["situation"] == "cosmicsapphire/TvZ" and len(goal["order"]) == 15
+    assert goal["order"][:4] == ["Barracks", "CommandCenter", "Refinery", "Marine"]
+
+
+def pack(value):
+    """In the self-describing format of a replay's details and tracker events."""
+
+    def number(value):
+        value, packed = 2 * value, b""
+        while value > 127:
+            value, packed = value >> 7, packed + bytes([128 | value & 127])
+        return packed + bytes([value])
+
+    if isinstance(value, int):
+        return b"\x09" + number(value)
+    if isinstance(value, str):
+        return b"\x02" + number(len(value)) + value.encode()
+    if isinstance(value, list):
+        return b"\x00" + number(len(value)) + b"".join(map(pack, value))
+    return b"\x05" + number(len(value)) + b"".join(number(k) + pack(v) for k, v in value.items())
+
+
+def born(loop, player, name):
+    return loop, 1, dict(enumerate([100 * loop + player, 1, name, player, player, 10 * player, 5]))
+
+
+def upgraded(loop, player, name):
+    return loop, 5, dict(enumerate([player, name, 1]))
+
+
+def melee(first=1, second=2, start=0):
+    halls = [born(start, first, "Hatchery"), born(start, second, "CommandCenter")]
+    return [*halls, born(start + 9, first, "Queen"), born(start + 9, second, "Marine")]
+
+
+@pytest.fixture
+def goal_of(monkeypatch, tmp_path):
+    """Of a game of 448 loops. A result is 1 for a win, 2 a loss, 3 a tie and 0 undecided."""
+
+    def extract(results, events, release=(5, 0, 8, 86383)):
+        players = [{7: 0, 8: result} for result in results]
+        members = {"replay.details": pack({0: players, 1: "Map", 9: ""})}
+        members["replay.tracker.events"] = b"".join(
+            b"\x03\x00" + pack(loop - before[0]) + pack(kind) + pack(fields)
+            for before, (loop, kind, fields) in zip([(0,), *events], events, strict=False)
+        )
+        replay = replays.Replay(b"", SimpleNamespace(read_file=members.get), release, None, 448)
+        monkeypatch.setattr(replays, "read", lambda path: replay)
+        return z.extract(tmp_path / "a.SC2Replay")[1]
+
+    return extract
+
+
+@pytest.mark.parametrize(
+    ("results", "events", "seconds"),
+    [
+        ([2, 1], melee(1, 8), 20),  # The lobby had empty slots between the two.
+        ([2, 1], [*melee(), upgraded(20, 15, "Stimpack")], 20),  # The map's own side has one.
+        ([0, 2, 0, 1], [upgraded(0, 1, "Lobby"), *melee(2, 4, start=224)], 10),  # GameHeart.
+    ],
+)
+def test_the_winner_is_found_whatever_its_number(goal_of, results, events, seconds):
+    goal = goal_of(results, events)
+    assert (goal["situation"], goal["order"], goal["steps"]) == ("map/TvZ", ["Marine"], seconds)
+
+
+@pytest.mark.parametrize(
+    ("results", "events", "cause"),
+    [
+        ([1, 1, 0], [*melee(), upgraded(20, 3, "Amon")], "3 players, .* co-op"),
+        ([1], melee()[:1], "one player"),
+        ([1, 2], [born(0, 1, "Marine")], "arcade"),
+        ([1, 2], [born(0, 1, "Nexus"), born(0, 1, "Nexus")], "arcade"),
+        ([1, 2], [born(3200, 1, "Marine")], "loop 3,200, .* resumed"),
+        ([3, 3], melee(), "it is a draw"),
+        ([0, 0], melee(), "no one winner"),
+        ([1, 2], melee()[:2], "built nothing"),
+        ([1, 2], [], "no tracker events"),
+        ([1, 2], [(0, 99, {})], "damaged, or its patch, 5.0.8, is too new"),
+    ],
+)
+def test_a_replay_without_a_goal_is_told_why(goal_of, results, events, cause):
+    with pytest.raises(UserError, match=f"a.SC2Replay gives no goal: .*{cause}"):
+        goal_of(results, events)
+
+
+def test_a_replay_from_before_tracker_events_is_told_so(goal_of):
+    with pytest.raises(UserError, match=r"patch 1.4.0, and tracker events came with 2.0.8"):
+        goal_of([1, 2], [], release=(1, 4, 0, 19679))
 
 
 def test_a_map_has_one_key():
