@@ -154,6 +154,17 @@ def test_a_goal_is_written_and_read_back(tmp_path, encode):
         ({"goals": {"x": {"order": ["a"] * 21}}}, "from 0 to 20"),
         ({"goals": {"x": {"order": ["a"], "places": [1]}}}, "malformed"),
         ({"goals": {"x": []}}, "malformed"),
+        ({"goals": {"x": {"order": ["a "]}}}, r"'a ' is not a build .* Did you mean 'a'\?"),
+        ({"goals": {"x": {"order": {"a": 3}}}}, "order must be a list"),
+        ({"goals": {"x": {"built": ["a"]}}}, "no order"),
+        ({"goals": {"x": {"order": ["a"], "Step": 9}}}, "Did you mean 'steps'"),
+        ({"goals": {"x": {"order": ["a"], "steps": True}}}, "steps must be a number, not True"),
+        ({"goals": {"x": {"order": ["a"], "situation": ["north"]}}}, "one text"),
+        ({"goals": {"x": {"order": ["a"], "places": [[np.inf, 1]]}}}, "x and y .* not inf"),
+        ({"goals": {"x": {"order": ["a"], "places": [[1e39, 1]]}}}, r"x and y .* not 1e\+39"),
+        ({"goals": {"x": {"order": ["a"], "places": [[None, 1]]}}}, "x and y .* not nan"),
+        ({"goals": {"x": {"order": ["a"], "places": [["n/a", 1]]}}}, "not 'n/a'"),
+        ({"goals": {"x": {"order": [*"abc"], "places": [[1, 2, 3], [4, 5, 6]]}}}, "its 3 builds"),
     ],
 )
 def test_a_bad_file_is_refused(tmp_path, change, message):
@@ -162,3 +173,28 @@ def test_a_bad_file_is_refused(tmp_path, change, message):
     )
     with pytest.raises(UserError, match=message):
         goals.read(Goals(str(path)), SPEC)
+
+
+def test_a_goal_is_read_as_it_was_typed(tmp_path):
+    entry = {"order": [*"abb"], "built": None, "steps": "240.5", "situation": " North/avb "}
+    entry |= {"places": [None, [np.nan, np.nan], ["1.5", 2]], "note": "Mine"}
+    goals.write(path := tmp_path / "goals.json", SPEC.game, {"x": entry})
+    goal = goals.read(Goals(str(path)), Sided.spec)["x"]
+    assert (goal.steps, goal.fits.tolist(), goal.built.tolist()) == (241, [True, False], [True] * 2)
+    np.testing.assert_array_equal(goal.places[:3], [[np.nan] * 2, [np.nan] * 2, [1.5, 2]])
+
+
+def test_no_goal_is_lost_to_another(tmp_path):
+    path, entries = tmp_path / "goals.json", {"a": {"order": ["b"]}, "copy": {"order": ["a"]}}
+    goals.write(path, SPEC.game, entries)
+    with pytest.raises(UserError, match=r"named 'a', as goals.only does"):
+        goals.read(Goals(str(path), only=["a"]), SPEC)
+    path.write_text(path.read_text().replace("copy", "a"))
+    with pytest.raises(UserError, match="has 'a' twice"):
+        goals.read(Goals(str(path)), SPEC)
+
+
+def test_a_file_that_fits_nowhere_is_refused_beside_other_goals(tmp_path):
+    goals.write(path := tmp_path / "a", SPEC.game, {"x": {"order": ["a"], "situation": "south/*"}})
+    with pytest.raises(UserError, match=r"No goal in .* is for a situation"):
+        goals.read(Goals(str(path), only=["a"]), Sided.spec)
