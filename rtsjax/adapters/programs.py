@@ -48,15 +48,16 @@ def programs_of(env: Env) -> Programs:
 
 def _fingerprint(value: Any) -> Hashable:
     """Equal for equal settings. An object that has no value to compare equals only itself."""
+    kind: Any = type(value)
     if isinstance(value, np.ndarray):
         return value.dtype, value.shape, value.tobytes()
     if isinstance(value, list | tuple):
-        return type(value), *map(_fingerprint, value)
+        return kind, *map(_fingerprint, value)
     if isinstance(value, dict):
-        return type(value), *map(_fingerprint, value.items())
+        return kind, *map(_fingerprint, value.items())
     if isinstance(value, Env):
-        return type(value), _fingerprint(sorted(vars(value).items()))
+        return kind, _fingerprint(sorted(vars(value).items()))
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         fields = [getattr(value, field.name, None) for field in dataclasses.fields(value)]
-        return type(value), _fingerprint(fields)
-    return type(value), value if isinstance(value, Hashable) else id(value)
+        return kind, _fingerprint(fields)
+    return kind, value if isinstance(value, Hashable) else id(value)
