@@ -155,7 +155,7 @@ class Ladder(Engine):
             **{STATS + name: count for name, count in counts.items()},
             "reward": scores[:, None],
             "terminated": np.full(self.seats, bool(game.results)),
-            "place": 1 + (scores < 1),
+            "place": 1 + (scores < 0 if self.seats == 2 else scores < 1),  # Two seats can draw.
             "truncated": game.over or game.loop >= self._end,
             "elapsed": np.full(self.seats, (game.loop - before) / LOOPS_A_SECOND),
             "meant": np.stack([meant.get(p, actions.idle(agent.sight)) for p in places])[:, None],

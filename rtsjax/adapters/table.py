@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from rtsjax import scoring
 from rtsjax.config import make_env
 from rtsjax.devices import draw_keys
 from rtsjax.env import Env, Observation, Outcome, Settings, action_shape, stack_levels
@@ -135,6 +136,7 @@ class Table:
         info["fault"] = bool(outcome.fault)
         if terminated:  # Any earlier, it would tell what the view may hide.
             info["place"] = int(outcome.place[player])
+            info["points"] = float(scoring.against_all(outcome.place, outcome.valid)[player])
         truncated = bool(outcome.truncated) and not terminated
         return Turn(observation, sum(rewards, 0.0), terminated, truncated, info)
 

@@ -4,6 +4,7 @@ Orbax writes under a temporary name, which `catalog` publishes. The layout is th
 `CheckpointManager`, whose own retention would trust the files of a damaged checkpoint.
 """
 
+import glob
 import json
 import logging
 import math
@@ -51,7 +52,7 @@ class Checkpoints:
                 catalog.prune(draft.parent, keep)
 
         self._orbax = ocp.AsyncCheckpointer(
-            ocp.CompositeCheckpointHandler(),
+            _handler(self._folder),
             async_options=ocp.options.AsyncOptions(create_directories_asynchronously=False),
             temporary_path_class=Draft,
         )
@@ -134,6 +135,15 @@ class Checkpoints:
                 f"Cannot save a checkpoint in {self._folder}: {one_line(error)}. Earlier ones are "
                 "intact: check permissions and free space, then run the same command to resume."
             ) from error
+
+
+def _handler(folder: Path) -> ocp.CompositeCheckpointHandler:
+    """Orbax finds the parts of a database by a pattern, and loses them under a path like `a[1]`."""
+    arrays = ocp.StandardCheckpointHandler(use_ocdbt=glob.escape(str(folder)) == str(folder))
+    registry = ocp.DefaultCheckpointHandlerRegistry()
+    registry.add(None, ocp.args.StandardSave, arrays)
+    registry.add(None, ocp.args.JsonSave, ocp.JsonCheckpointHandler())
+    return ocp.CompositeCheckpointHandler(handler_registry=registry)
 
 
 def read_item(checkpoint: Path, name: str) -> PyTree:

@@ -144,6 +144,15 @@ def test_three_updates_trace_once():
     assert len(traces) == 1
 
 
+def test_the_first_games_of_a_batch_are_seen_from_their_first_step(plain):
+    state = plain.init(0, LEVELS)
+    for games in (state.games, plain.take_over(state, LEVELS).games):
+        seen = jax.device_get(games.observation)
+        assert seen.first.all() and seen.acts.all()
+        marked = seen.candidates[seen.pairs[..., 0] > 0]
+        np.testing.assert_array_equal(marked, np.ravel(games.state.mark))
+
+
 def test_a_fresh_rollout_has_ratios_of_one_and_a_frozen_opponent_is_left_out():
     last_best = LastBest(opponent_share=0.5)
     taught = learner(minibatches=1, taught=True, last_best=last_best, clip_per="player")

@@ -70,6 +70,13 @@ def test_the_latest_checkpoint_is_restored_and_found(run):
     assert find_checkpoint(run) == find_checkpoint(latest) == latest
 
 
+def test_a_path_that_looks_like_a_pattern_holds_its_checkpoints(run, tmp_path):
+    save(own := tmp_path / "[old] runs", {10: None})
+    for folder in (own, shutil.copytree(run, tmp_path / "copy[2]")):
+        assert restore(folder)[1]["params"]["dense"]["w"][0] == 10
+        assert read_item(find_checkpoint(folder), "params")["dense"]["w"][0] == 10
+
+
 def test_plain_orbax_reads_a_run(run):
     with ocp.CheckpointManager(run / "checkpoints") as manager:
         args = ocp.args.Composite(params=ocp.args.StandardRestore(abstract(items(0)["params"])))

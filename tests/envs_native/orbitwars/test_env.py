@@ -120,6 +120,14 @@ def test_a_cut_without_surrender_is_a_truncation_with_no_result(raw, scene):
     assert not raw.step().valid.any()
 
 
+def test_a_draw_pays_nothing(raw, scene):
+    raw.start().place(scene([(0, 10, 10, 5), (1, 90, 90, 5)], step=58, capacity=2)[0])
+    outcome = raw.step()
+    assert outcome.terminated[0].tolist() == [True, True, False, False]
+    assert outcome.place[0, :2].tolist() == [1, 1]
+    assert not raw.reward(outcome, "win").any()
+
+
 def test_the_rules_ending_wins_over_a_cut_in_the_same_turn(raw, scene):
     raw.start().place(scene(DECIDED, step=57, capacity=2)[0]).step()
     outcome = raw.step()
