@@ -3,23 +3,33 @@
 import contextlib
 import json
 import os
-import select
-import signal
+import queue
 import subprocess
 import sys
-import tarfile
 import tempfile
 import threading
 import time
-import zlib
 from pathlib import Path
 from typing import Any
 
+import psutil
+
 from rtsjax.errors import UserError
 
-from .constants import MAX_MOVES, OFFLINE
+from . import bot_files
+from .bot_worker import kill
+from .constants import OFFLINE
 
-WORKER = Path(__file__).with_name("bot_worker.py")
+# The bot must not find our own folder, or the user's, on its path.
+WORKER = f"""
+import sys, pathlib
+checkout, file, seed, parent = sys.argv[1:]
+del sys.argv[1:]
+sys.path.insert(0, checkout)
+from {__package__}.bot_worker import main
+sys.path.remove(checkout)
+main(pathlib.Path(file), int(seed), int(parent))
+"""
 START_SECONDS = 120.0  # For Python itself to start, which is not the bot's time.
 GRACE_SECONDS = 1.0  # For messages to cross. The worker times the bot itself.
 THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
@@ -34,82 +44,106 @@ class Failure(Exception):
 
 
 def locate(path: Path, scratch: Path) -> Path:
-    """The file to run for a .py file, a folder or an archive, which is unpacked in `scratch`."""
-    if path.suffix == ".py":
-        return path.absolute()
-    folder = path if path.is_dir() else scratch
-    if folder is scratch:
-        try:
-            with tarfile.open(path) as archive:
-                archive.extractall(scratch, filter="data")  # Nothing may land outside it.
-        except (tarfile.TarError, EOFError, OSError, zlib.error) as error:
-            cause = str(error).splitlines()[0].rstrip(":.")
-            raise UserError(
-                f"Cannot unpack {path}: {cause}. An agent file is a .py file, a folder with "
-                "main.py, or a .tar.gz of such a folder's contents."
-            ) from error
-    if not (folder / "main.py").is_file():
-        raise UserError(f"{path} has no main.py at its root, so Kaggle could not play it.")
-    return folder.absolute() / "main.py"
+    """The script of an agent file of any form, once its files have been put in `scratch`."""
+    try:
+        return bot_files.gather(path, scratch.absolute(), str(path))
+    except OSError as error:
+        raise UserError(f"Cannot copy the agent {path}: {error}.") from error
 
 
 class BotProcess:
-    """One bot for one game. `close` ends it, along with any process that it started."""
+    """One bot for one game, in its own copy of what `locate` gathered.
+
+    `close` ends it, along with any process that it started.
+    """
 
     def __init__(self, file: Path, seed: int, overage: float, stop: threading.Event) -> None:
-        self._file, self._overage, self._stop, self._started = file, overage, stop, False
-        self._log = tempfile.TemporaryFile()  # noqa: SIM115
-        defaults = dict.fromkeys(THREAD_LIMITS, "1") | OFFLINE
-        self._process: Any = subprocess.Popen(
-            [sys.executable, "-P", WORKER, file, str(seed)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=self._log,
-            env={**defaults, **os.environ, "PYTHONHASHSEED": str(seed)},
-            start_new_session=True,
-        )
+        self._overage = overage
+        self._stop = stop
+        self._turns = 0
+        self._children: set[psutil.Process] = set()
+        self._requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        self._answers: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        with contextlib.ExitStack() as stack:
+            scratch = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
+            self._scratch = Path(scratch).resolve()
+            self._file = bot_files.install(file, self._scratch)
+            self._log = stack.enter_context(tempfile.TemporaryFile())
+            defaults = dict.fromkeys(THREAD_LIMITS, "1") | OFFLINE
+            arguments = Path(__file__).parents[2], self._file, seed, os.getpid()
+            self._process: Any = subprocess.Popen(
+                [sys.executable, "-P", "-X", "utf8", "-c", WORKER, *map(str, arguments)],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=self._log,
+                env={**defaults, **os.environ, "PYTHONHASHSEED": str(seed)},
+            )
+            self._cleanup = stack.pop_all()
+        threading.Thread(target=self._converse, daemon=True).start()
 
     def act(self, observation: dict[str, Any], configuration: dict[str, Any]) -> list[list[Any]]:
         """The bot's moves. Raises `Failure` if it crashes, runs out of time or talks nonsense."""
-        if not self._started:
-            self._started = self._receive(START_SECONDS) is not None
+        if not self._turns and self._receive(START_SECONDS) is None:
+            raise Failure("TIMEOUT", f"its process did not start in {START_SECONDS:g} s")
         request = [
             observation | {"remainingOverageTime": self._overage},
             configuration | {"__raw_path__": str(self._file)},
         ]
-        with contextlib.suppress(BrokenPipeError):  # Reading tells how it died.
-            self._process.stdin.write(json.dumps(request).encode() + b"\n")
-            self._process.stdin.flush()
+        self._requests.put(json.dumps(request).encode() + b"\n")
         turn = configuration["actTimeout"]
         answer = self._receive(turn + self._overage + GRACE_SECONDS)
+        self._turns += 1
+        if self._turns == 1:  # When a bot starts its helpers.
+            self._note_children()
         if answer is not None and "error" in answer:
-            raise Failure("ERROR", answer["error"])
+            raise self._failure(answer["status"], answer["error"])
         if answer is None or answer["seconds"] > turn + self._overage:
             text = f"took more than its {turn:g} s and the {self._overage:.1f} s of overage left"
             raise Failure("TIMEOUT", text)
         self._overage -= max(answer["seconds"] - turn, 0)
-        return _checked(answer["moves"])
+        return answer["moves"]
 
     def close(self) -> None:
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._process.pid, signal.SIGKILL)
+        self._note_children()
+        kill(self._children)
+        self._process.kill()
         self._process.wait()
-        for stream in (self._process.stdin, self._process.stdout, self._log):
-            with contextlib.suppress(BrokenPipeError):
-                stream.close()
+        self._requests.put(b"")
+        self._cleanup.close()
+
+    def _converse(self) -> None:
+        """Pipes block, so they have a thread to themselves. An empty message ends it."""
+        with contextlib.suppress(OSError), self._process.stdin, self._process.stdout:
+            while answer := self._process.stdout.readline():
+                self._answers.put(answer)
+                if not (request := self._requests.get()):
+                    break
+                self._process.stdin.write(request)
+                self._process.stdin.flush()
+        self._answers.put(b"")
 
     def _receive(self, seconds: float) -> dict[str, Any] | None:
-        line, deadline = b"", time.monotonic() + seconds
-        while not line.endswith(b"\n"):
-            if self._stop.is_set():
-                raise InterruptedError
-            if select.select([self._process.stdout], [], [], 0.1)[0]:
-                if not (chunk := os.read(self._process.stdout.fileno(), 2**16)):
-                    raise self._death()
-                line += chunk
-            elif time.monotonic() > deadline:
-                return None
-        return json.loads(line)
+        deadline = time.monotonic() + seconds
+        while not self._stop.is_set():
+            ended = self._process.poll() is not None  # Its children may hold the pipe open.
+            try:
+                line = self._answers.get(timeout=0.1)
+            except queue.Empty:
+                if ended:
+                    raise self._death() from None
+                if time.monotonic() > deadline:
+                    return None
+                continue
+            if not line.endswith(b"\n"):
+                raise self._death()
+            return json.loads(line)
+        raise InterruptedError
+
+    def _note_children(self) -> None:
+        """Once the bot has crashed, nothing would tell that they were its own."""
+        if self._process.poll() is None:
+            with contextlib.suppress(psutil.Error):
+                self._children.update(psutil.Process(self._process.pid).children(recursive=True))
 
     def _death(self) -> Failure:
         with contextlib.suppress(subprocess.TimeoutExpired):
@@ -117,19 +151,8 @@ class BotProcess:
         self._log.seek(max(self._log.seek(0, os.SEEK_END) - 500, 0))
         last_words = " ".join(self._log.read().decode(errors="replace").split())
         text = f"its process ended with status {self._process.returncode}. {last_words}"
-        return Failure("ERROR", text.strip())
+        return self._failure("ERROR", text.strip())
 
-
-def _checked(moves: Any) -> list[list[Any]]:
-    def is_move(move: Any) -> bool:
-        return (
-            isinstance(move, list)
-            and len(move) == 3
-            and all(isinstance(x, int | float) and abs(x) <= 1e308 for x in move)
-        )
-
-    if isinstance(moves, list) and len(moves) > MAX_MOVES:
-        raise Failure("INVALID", f"made {len(moves):,} moves, and the limit is {MAX_MOVES:,}")
-    if moves is not None and not (isinstance(moves, list) and all(map(is_move, moves))):
-        raise Failure("INVALID", f"expected a list of [planet, angle, ships], not {moves!s:.200}")
-    return moves or []
+    def _failure(self, status: str, text: str) -> Failure:
+        """Paths read as on the ladder, and so the same in every game."""
+        return Failure(status, text.replace(self._scratch.as_posix(), ""))

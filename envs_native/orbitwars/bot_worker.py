@@ -1,11 +1,13 @@
-"""Runs one Kaggle agent file for one game: `python -P bot_worker.py FILE SEED`.
+"""Runs one Kaggle agent file for one game, in the process that `BotProcess` starts.
 
-Requests and answers are lines of JSON. This file imports nothing from rtsjax.
+Requests and answers are lines of JSON. Nothing that this imports needs JAX.
 """
 
-import collections
-import importlib
+import contextlib
+import copy
 import json
+import math
+import numbers
 import os
 import random
 import signal
@@ -13,58 +15,27 @@ import sys
 import threading
 import time
 import traceback
-import types
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import psutil
 
-ENGINE = "kaggle_environments.envs.orbit_wars.orbit_wars"
-
-
-class Record(dict):
-    """A dict whose keys are also attributes."""
-
-    def __init__(self, entries: Any = ()) -> None:
-        super().__init__(entries)
-        self.__dict__ = self
+from . import bot_imports
+from .constants import MAX_MOVES
+from .moves import legal_moves
 
 
-def stand_in_for_engine() -> None:
-    """Serve the records and constants that bots import from Kaggle's engine.
-
-    The real package takes seconds to import and may be absent. Any other name loads it.
-    """
-
-    def from_engine(name: str) -> Any:
-        if name.startswith("__"):
-            raise AttributeError(name)
-        if sys.modules.get(ENGINE) is module:
-            del sys.modules[ENGINE]
-        return getattr(importlib.import_module(ENGINE), name)
-
-    module = sys.modules[ENGINE] = types.ModuleType(ENGINE)
-    vars(module).update(
-        Planet=collections.namedtuple("Planet", "id owner x y radius ships production"),
-        Fleet=collections.namedtuple("Fleet", "id owner x y angle from_planet_id ships"),
-        BOARD_SIZE=100.0,
-        CENTER=50.0,
-        SUN_RADIUS=10.0,
-        ROTATION_RADIUS_LIMIT=50.0,
-        COMET_RADIUS=1.0,
-        COMET_PRODUCTION=1,
-        COMET_SPAWN_STEPS=[50, 150, 250, 350, 450],
-        __getattr__=from_engine,
-    )
+class InvalidAction(Exception):
+    """An answer on which Kaggle's engine raises an exception, or one past our limit."""
 
 
 def load(file: Path) -> Any:
     """As on Kaggle: no `__file__`, the folder importable only now, and the last callable."""
     names: dict[str, Any] = {}
     sys.path.append(str(file.parent))
-    raw = file.read_bytes()  # Python itself reads a UTF-8 mark and CRLF, but not UTF-16.
-    source = raw.decode("utf-16") if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else raw
-    exec(compile(source, file, "exec"), names)
+    exec(compile(file.read_bytes(), file, "exec"), names)
     sys.path.pop()
     for value in reversed(names.values()):
         if callable(value):
@@ -72,46 +43,102 @@ def load(file: Path) -> Any:
     raise ValueError(f"{file.name} defines no function to play with.")
 
 
-def plain(value: Any) -> Any:
-    """NumPy's and torch's numbers for JSON."""
-    return value.tolist() if hasattr(value, "tolist") else repr(value)
+def plain_moves(action: Any, observation: dict[str, Any]) -> list[list[Any]]:
+    """Moves of three numbers that do to the game what `action` does in Kaggle's engine."""
+    if isinstance(action, BaseException):
+        raise action
+    if not isinstance(action, list):  # Even a tuple is no moves, if the engine can copy it.
+        try:
+            copy.deepcopy(action)
+        except TypeError:
+            raise InvalidAction(
+                f"expected a list of moves, not a {type(action).__name__}"
+            ) from None
+        return []
+    if len(action) > MAX_MOVES:
+        raise InvalidAction(f"made {len(action):,} moves, and the limit is {MAX_MOVES:,}")
+    moves = []
+    for move in action:
+        try:
+            if len(move) == 3:
+                source, angle, ships = move
+                moves.append([_number(source), _number(angle), int(ships)])
+        except (TypeError, ValueError, OverflowError, RuntimeError):
+            raise InvalidAction(f"expected [planet, angle, ships], not {move!r:.200}") from None
+    if any(angle is None for _, angle, _ in moves):  # The engine reads only a legal move's angle.
+        for planet, angle, _ in legal_moves(moves, observation["player"], observation["planets"]):
+            if angle is None:
+                raise InvalidAction(f"planet {planet} has no angle to launch at in {action!r:.200}")
+    return [move for move in moves if None not in move]
+
+
+def _number(value: Any) -> float | None:
+    """Python's own form of a number of any library. NaN is one, but infinity and "1" are not."""
+    if isinstance(value, str | bytes):
+        return None
+    try:
+        number = float(value)
+    except (TypeError, ValueError, OverflowError, RuntimeError):
+        return None
+    if math.isinf(number):
+        return None
+    return int(value) if isinstance(value, numbers.Integral) else number
+
+
+def describe(error: BaseException) -> str:
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    cause = f"{type(error).__name__}: {error}"
+    if Path(place.filename).parent != Path(__file__).parent:
+        cause += f" ({Path(place.filename).name}, line {place.lineno})"
+    return cause + bot_imports.hint(error)
 
 
 def follow_parent(parent: int) -> None:
     """End this process, and any that the bot started, if the command is killed."""
-    while os.getppid() == parent:
-        time.sleep(0.5)
-    os.killpg(os.getpid(), signal.SIGKILL)
+    with contextlib.suppress(psutil.NoSuchProcess):
+        command = psutil.Process(parent)
+        while command.is_running() and command.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(0.5)
+    end()
 
 
-def main(file: Path, seed: int) -> None:
+def end() -> None:
+    kill(psutil.Process().children(recursive=True))
+    os._exit(0)
+
+
+def kill(processes: Iterable[psutil.Process]) -> None:
+    for process in processes:
+        with contextlib.suppress(psutil.Error):
+            process.kill()
+
+
+def main(file: Path, seed: int, parent: int) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C stops the command, and is no bot's fault.
     requests, answers = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w")
     for stream in (0, 1):  # The bot's own input and prints must not touch the conversation.
         os.dup2(os.open(os.devnull, os.O_RDWR), stream)
-    threading.Thread(target=follow_parent, args=(os.getppid(),), daemon=True).start()
-    stand_in_for_engine()
+    threading.Thread(target=follow_parent, args=(parent,), daemon=True).start()
+    os.chdir(file.parent)
+    structify = bot_imports.provide_kaggle()
     random.seed(seed)
     np.random.seed(seed)
     print("{}", file=answers, flush=True)
     agent = None
     for line in requests:
-        arguments, began = json.loads(line, object_hook=Record), time.perf_counter()
+        request = json.loads(line)
+        arguments = structify(request)  # A copy, which the bot may change.
+        began = time.perf_counter()
         try:
-            agent = agent or load(file)  # Loading counts as part of the first turn.
+            if agent is None:
+                agent = load(file)  # Loading counts as part of the first turn.
             count = agent.__code__.co_argcount if hasattr(agent, "__code__") else 2
-            moves = agent(*arguments[:count])
+            action = agent(*arguments[:count])
             seconds = time.perf_counter() - began
-            listed = moves is None or isinstance(moves, list)
-            answer = {"moves": moves if listed else repr(moves), "seconds": seconds}
-            text = json.dumps(answer, default=plain)
+            text = json.dumps({"moves": plain_moves(action, request[0]), "seconds": seconds})
+        except InvalidAction as error:
+            text = json.dumps({"status": "INVALID", "error": str(error)})
         except BaseException as error:
-            place = traceback.extract_tb(error.__traceback__)[-1]
-            where = f" ({Path(place.filename).name}, line {place.lineno})"
-            cause = f"{type(error).__name__}: {error}" + where * (place.filename != __file__)
-            text = json.dumps({"error": cause})
+            text = json.dumps({"status": "ERROR", "error": describe(error)})
         print(text, file=answers, flush=True)
-    os.killpg(os.getpid(), signal.SIGKILL)
-
-
-if __name__ == "__main__":
-    main(Path(sys.argv[1]), int(sys.argv[2]))
+    end()

@@ -1,32 +1,78 @@
-import io
+import copy
+import json
+import math
 import os
-import tarfile
+import random
+import subprocess
+import sys
+import tempfile
 import threading
+import time
 from contextlib import closing
+from fractions import Fraction
+from pathlib import Path
+from types import SimpleNamespace
 
+import jax
+import numpy as np
+import psutil
 import pytest
 
+from benchmarks.parity import difference
+from envs_native.orbitwars import bot_imports
 from envs_native.orbitwars.bot_process import BotProcess, Failure, locate
-from rtsjax import UserError
+from envs_native.orbitwars.bot_worker import InvalidAction, plain_moves
+from envs_native.orbitwars.episodes import write_episode
+from envs_native.orbitwars.kaggle import Game
+from envs_native.orbitwars.rules import Rules
+from envs_native.orbitwars.verify import verify_replay
 
-SEEN = {"planets": [[7, 0, 1.0, 2.0, 1.0, 10, 1]], "comets": [{"path_index": 4}]}
+ENGINE = "kaggle_environments.envs.orbit_wars.orbit_wars"
+SEEN = {"player": 0, "planets": [[7, 0, 1.0, 2.0, 1.0, 10, 1]], "comets": [{"path_index": 4}]}
 
 
 def start(folder, source, seed=0, overage=60.0):
     (folder / "main.py").write_text(source)
-    return closing(BotProcess(locate(folder, folder / "unused"), seed, overage, threading.Event()))
+    with tempfile.TemporaryDirectory() as scratch:
+        return closing(BotProcess(locate(folder, Path(scratch)), seed, overage, threading.Event()))
+
+
+def ends(pid):
+    """Whether a process is gone within a few seconds."""
+    for _ in range(100):
+        try:
+            if psutil.Process(pid).status() == psutil.STATUS_ZOMBIE:
+                return True
+        except psutil.NoSuchProcess:
+            return True
+        time.sleep(0.05)
+    return False
+
+
+@pytest.fixture(scope="module")
+def kaggle():
+    return pytest.importorskip("kaggle_environments")
+
+
+@pytest.fixture
+def no_extra(tmp_path_factory, monkeypatch):
+    """A bot's process cannot import Kaggle's package."""
+    folder = tmp_path_factory.mktemp("path")
+    (folder / "kaggle_environments.py").write_text("raise ModuleNotFoundError")
+    monkeypatch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)
 
 
 def test_a_bot_is_loaded_as_on_kaggle(tmp_path):
     (tmp_path / "sibling.py").write_text("SHIPS = 5")
-    source = f"""
-import os, sys, numpy, sibling
+    source = """
+import copy, os, sys, numpy, sibling
 from kaggle_environments.envs.orbit_wars.orbit_wars import Planet
 print("loading")
 def agent(obs): raise AssertionError
 def last(obs, config):
     print("chatter", flush=True), os.write(1, b"more"), os.write(2, b"x" * 200_000)
-    assert "__file__" not in globals() and {str(tmp_path)!r} not in sys.path
+    assert "__file__" not in globals() and os.path.dirname(config.__raw_path__) not in sys.path
+    assert copy.deepcopy(obs).planets == obs.planets
     assert obs.planets is obs["planets"] and config.actTimeout == 1
     return [(Planet(*obs.planets[0]).id, numpy.float32(obs.comets[0].path_index), sibling.SHIPS)]
 """
@@ -61,10 +107,7 @@ def test_a_bot_is_seeded_and_starts_afresh(tmp_path):
         ("x = 1", "ERROR", "defines no function"),
         ("import sys\ndef agent(obs): sys.exit(3)", "ERROR", "SystemExit: 3"),
         ("import os\ndef agent(obs): os.write(2, b'oh'); os._exit(7)", "ERROR", "status 7. oh"),
-        ("def agent(obs): return 'north'", "INVALID", "north"),
-        ("def agent(obs): return [[0, 1]]", "INVALID", "[[0, 1]]"),
-        ("def agent(obs): return [[0, float('inf'), 1]]", "INVALID", "inf"),
-        ("def agent(obs): return [[0, 10**400, 1]]", "INVALID", "[[0, 1000"),
+        ("def agent(obs): return [7, 0.5, 1]", "INVALID", "[planet, angle, ships], not 7"),
         ("def agent(obs): return [[0, 0, 1]] * 10_001", "INVALID", "the limit is 10,000"),
     ],
 )
@@ -84,51 +127,204 @@ def test_slow_turns_use_up_overage(tmp_path):
     assert second <= 59.99
 
 
-def test_a_hanging_bot_times_out_and_leaves_no_process(tmp_path):
-    os.mkfifo(pipe := tmp_path / "pipe")
-    source = f"""
-import os, time
+HELPER = """
+import os, subprocess, sys, time
+helper = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(60)"])
 def agent(obs):
-    if not obs.get("hang"):
-        os.open({str(pipe)!r}, os.O_WRONLY)
-        return [] if os.fork() else time.sleep(1000)
-    time.sleep(1000)
+    if obs.get("crash"):
+        os._exit(1)
+    return time.sleep(60) if obs.get("hang") else [[helper.pid, 0, os.getpid()]]
 """
-    reader = os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)
-    with start(tmp_path, source, overage=0) as bot:
-        bot.act(SEEN, {"actTimeout": 60})
+
+
+@pytest.mark.parametrize(("order", "status"), [("hang", "TIMEOUT"), ("crash", "ERROR")])
+def test_a_failed_bot_leaves_no_process_even_without_posix(tmp_path, monkeypatch, order, status):
+    monkeypatch.delattr("os.killpg", raising=False)
+    monkeypatch.delattr("select.select")
+    with start(tmp_path, HELPER, overage=0) as bot:
+        [[helper, _, own]] = bot.act(SEEN, {"actTimeout": 60})
         with pytest.raises(Failure) as caught:
-            bot.act({"hang": True}, {"actTimeout": 0})
-    assert caught.value.status == "TIMEOUT"
-    os.set_blocking(reader, True)
-    assert os.read(reader, 1) == b""  # The pipe ends once the bot and its child are both gone.
-    os.close(reader)
+            bot.act({order: True}, {"actTimeout": 0})
+    assert caught.value.status == status
+    assert ends(helper) and ends(own)
+
+
+def test_a_hanging_bot_ends_when_the_command_is_killed(tmp_path, tmp_path_factory):
+    (tmp_path / "main.py").write_text(HELPER)
+    code = f"""
+import os, pathlib, threading
+from envs_native.orbitwars.bot_process import BotProcess
+bot = BotProcess(pathlib.Path({str(tmp_path / "main.py")!r}), 0, 0, threading.Event())
+print(bot.act({{}}, {{"actTimeout": 60}}), flush=True)
+threading.Timer(0.1, os._exit, [0]).start()
+bot.act({{"hang": True}}, {{"actTimeout": 60}})
+"""
+    temporary = tmp_path_factory.mktemp("temporary")
+    options = {"cwd": Path(__file__).parents[3], "env": os.environ | {"TMPDIR": str(temporary)}}
+    [[helper, _, own]] = json.loads(
+        subprocess.check_output([sys.executable, "-c", code], **options)
+    )
+    assert ends(helper) and ends(own)
+
+
+def test_a_bot_finds_its_files_as_on_the_ladder_and_changes_only_its_own_copy(tmp_path):
+    (tmp_path / "size.txt").write_text("1")
+    (tmp_path / "paths.json").write_text('{"size": "/kaggle_simulations/agent/size.txt"}')
+    (tmp_path / "sibling.py").write_text("ROOT = '/kaggle_simulations'")
+    source = """
+import json, os, pathlib, subprocess, sys, sibling
+def agent(obs, config):
+    places = [
+        "size.txt",
+        "/kaggle_simulations/agent/size.txt",
+        f"{sibling.ROOT}/agent/size.txt",
+        os.path.join(os.sep, "kaggle_simulations", "agent", "size.txt"),
+        json.load(open("paths.json"))["size"],
+        pathlib.Path(config.__raw_path__).with_name("size.txt"),
+    ]
+    total = sum(int(open(place).read()) for place in places)
+    child = [sys.executable, "-c", "print(open('/kaggle_simulations/agent/size.txt').read())"]
+    total += int(subprocess.check_output(child))
+    if obs.get("fail"):
+        open("/kaggle_simulations/agent/absent")
+    for name in ("size.txt", "/kaggle_simulations/agent/log.txt"):
+        pathlib.Path(name).write_text("100")
+    return [[7, 0, total]]
+"""
+    (tmp_path / "main.py").write_text(source)
+    before = {file: file.read_bytes() for file in tmp_path.iterdir()}
+    with tempfile.TemporaryDirectory() as scratch:
+        script = locate(tmp_path, Path(scratch))
+        for _ in range(2):
+            with closing(BotProcess(script, 0, 60, threading.Event())) as bot:
+                assert bot.act(SEEN, {"actTimeout": 1}) == [[7, 0, 7]]
+                with pytest.raises(Failure, match="'/kaggle_simulations/agent/absent'"):
+                    bot.act({"fail": True}, {"actTimeout": 1})
+    assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
+
+
+GOOD = [0, 0.5, 2]  # On seed 42, player 0 has 10 ships on planet 0, and player 1 has planet 3.
 
 
 @pytest.mark.parametrize(
-    ("name", "message"), [("../main.py", "Cannot unpack"), ("a.py", "no main")]
+    "action",
+    [
+        *(None, {}, {0: GOOD}, "north", 7, (GOOD,), np.array([GOOD]), GOOD, {0: GOOD}.values()),
+        *(
+            [move, GOOD]
+            for move in (
+                *([0, 0.0, 1, 7], [0, 1], [], {}, "north", "007", (0, 1.0, 3), np.array([0, 1, 3])),
+                *(None, "abc", {"planet": 0, "angle": 1, "ships": 3}),
+                *([source, 1, 3] for source in ("0", None, [0], 0.0, False, np.int64(0), math.nan)),
+                *([0, angle, 3] for angle in (math.nan, math.inf, None, "1", 10**400, [1])),
+                *([0, angle, 3] for angle in (True, np.float32(0.1), Fraction(1, 3), 10**30)),
+                *([0, 1, ships] for ships in ("3", "3.0", 3.9, True, np.float64(3), 10**400, -1)),
+                *([0, 1, ships] for ships in (None, math.nan, math.inf)),
+                *([3, None, 3], [0, "up", 11], [0, math.inf, 0], [99, 0, None]),
+            )
+        ),
+        [[0, 1, 9], [0, None, 2]],  # The first leaves too few ships for the second to be read.
+    ],
+    ids=lambda action: repr(action)[:50],
 )
-def test_bad_archives_are_refused(tmp_path, name, message):
-    with tarfile.open(tmp_path / "bot.tar.gz", "w:gz") as archive:
-        archive.addfile(tarfile.TarInfo(name), io.BytesIO())
-    with pytest.raises(UserError, match=message):
-        locate(tmp_path / "bot.tar.gz", tmp_path / "scratch")
-    assert not (tmp_path / "main.py").exists()
+def test_an_odd_answer_does_what_it_does_in_kaggles_engine(opening, action):
+    engine, seen = opening
+    try:
+        state = engine.step([action, []])
+    except (TypeError, ValueError, OverflowError):
+        with pytest.raises(InvalidAction):
+            plain_moves(action, seen)
+        return
+    assert state[0].status == "ACTIVE"
+    with jax.enable_x64(True):
+        game = Game(42)
+        game.step([json.loads(json.dumps(plain_moves(action, seen))), []])
+    assert difference(game, state, 0, 1e-6) is None
 
 
-def test_the_stand_in_for_the_engine_equals_the_engine(tmp_path):
-    source = """
-import sys
-stand_in = sys.modules["kaggle_environments.envs.orbit_wars.orbit_wars"]
-from kaggle_environments.envs.orbit_wars.orbit_wars import distance
-def agent(obs):
-    engine = sys.modules[stand_in.__name__]
-    assert engine is not stand_in
-    for name, own in vars(stand_in).items():
-        if not name.startswith("__"):
-            real = getattr(engine, name)
-            assert getattr(own, "_fields", own) == getattr(real, "_fields", real), name
-    return [[0, distance((0, 0), (3, 4)), 0]]
-"""
+@pytest.fixture(scope="module")
+def duel(kaggle):
+    engine = kaggle.make("orbit_wars", {"seed": 42})
+    return engine, engine.state
+
+
+@pytest.fixture
+def opening(duel):
+    engine, state = duel
+    engine.state = copy.deepcopy(state)
+    engine.steps = [engine.state]
+    return engine, state[0].observation
+
+
+def test_odd_moves_are_saved_in_a_replay_that_verifies(tmp_path):
+    source = "def agent(obs): return [[0, float('nan'), '3'], (0, 1, 2.5), [0, 0, 1, 7], {}]"
     with start(tmp_path, source) as bot:
-        assert bot.act(SEEN, {"actTimeout": 60}) == [[0, 5, 0]]
+        moves = bot.act(SEEN, {"actTimeout": 1})
+    write_episode(file := tmp_path / "game.json", Rules(), 42, "ab", [[moves, []]])
+    assert "all 2 steps match" in verify_replay(file)
+    last = json.loads(file.read_text())["steps"][1][0]["observation"]
+    assert (last["next_fleet_id"], last["planets"][0][5]) == (2, 10 - 3 - 2 + 3)
+
+
+IMPORTS = f"""
+import copy, importlib, importlib.util, kaggle_environments
+import {ENGINE}
+import {ENGINE} as game
+from kaggle_environments import make, utils
+from kaggle_environments.envs import orbit_wars as folder
+from kaggle_environments.envs.orbit_wars import orbit_wars
+from {ENGINE} import *
+assert game is orbit_wars is folder.orbit_wars is {ENGINE} is importlib.import_module("{ENGINE}")
+assert importlib.util.find_spec("{ENGINE}") and kaggle_environments.__version__ == "1.33.2"
+def agent(obs):
+    assert isinstance(obs, utils.Struct) and copy.deepcopy(obs).planets == obs["planets"]
+    try:
+        if obs.get("make"):
+            return [[0, 0, len(make("orbit_wars").state)]]
+    except Exception:
+        return []
+    return [[Planet(*obs.planets[0]).id, math.pi, distance((0, 0), (3, 4))]]
+"""
+
+
+def test_every_form_of_import_works_without_the_extra(tmp_path, no_extra):
+    with start(tmp_path, IMPORTS) as bot:
+        assert bot.act(SEEN, {"actTimeout": 60}) == [[7, math.pi, 5]]
+        with pytest.raises(Failure, match=r"calls Kaggle's own make.*rtsjax\[kaggle\]"):
+            bot.act(SEEN | {"make": True}, {"actTimeout": 60})
+
+
+def test_an_import_that_the_stand_in_lacks_names_the_extra(tmp_path, no_extra):
+    source = "import kaggle_environments.core"
+    with start(tmp_path, source) as bot, pytest.raises(Failure, match=r"rtsjax\[kaggle\]"):
+        bot.act(SEEN, {"actTimeout": 60})
+
+
+def test_with_the_extra_a_bot_gets_the_package_itself(tmp_path, kaggle):
+    with start(tmp_path, IMPORTS) as bot:
+        assert bot.act(SEEN, {"actTimeout": 60}) == [[7, math.pi, 5]]
+        assert bot.act(SEEN | {"make": True}, {"actTimeout": 60}) == [[0, 0, 2]]
+
+
+def test_the_stand_in_for_the_engine_equals_the_engine(kaggle, replays, monkeypatch):
+    real, modules = sys.modules[ENGINE], {}
+    monkeypatch.setattr(bot_imports, "sys", SimpleNamespace(modules=modules))
+    bot_imports._stand_in()
+    own = modules[ENGINE]
+    files = {"dir_path", "json_path", "json_file", "specification", "resolve_episode_seed"}
+    for name in {name for name in vars(real) if not name.startswith("_")} - files:
+        ours, theirs = getattr(own, name), getattr(real, name)
+        if not callable(theirs) and name != "agents":
+            assert ours == theirs, name
+    assert (own.Planet._fields, own.Fleet._fields) == (real.Planet._fields, real.Fleet._fields)
+    for a, b, c, d in np.random.default_rng(0).integers(0, 6, (500, 4, 2)).tolist():
+        assert own.distance(a, b) == pytest.approx(real.distance(a, b))
+        expected = real.point_to_segment_distance(a, b, c)
+        assert own.point_to_segment_distance(a, b, c) == pytest.approx(expected)
+        assert own.swept_pair_hit(a, b, c, d, 1.234) == real.swept_pair_hit(a, b, c, d, 1.234)
+    for name in real.agents:
+        played = []
+        for module in (own, real):
+            random.seed(0)
+            played.append([module.agents[name](s[0]["observation"]) for s in replays[0]["steps"]])
+        assert played[0] == played[1] and any(played[0])
