@@ -50,33 +50,50 @@ def looks_like(path: Path, suffix: str, opening: re.Pattern[bytes]) -> bool:
         return False
 
 
+def first_text(path: Path, count: int) -> str:
+    """The text of a file's first `count` bytes, to tell its format by."""
+    raw = read_bytes(path, count)
+    return raw.decode(json.detect_encoding(raw), "ignore")
+
+
 def mentions(path: Path, *keys: str) -> bool:
     """Whether a file has one of these JSON keys near its start. It is not parsed."""
-    raw = read_bytes(path, 2**20)
-    text = raw.decode(json.detect_encoding(raw), "ignore")
+    text = first_text(path, 2**20)
     return any(f'"{key}"' in text for key in keys)
 
 
 def read_json(path: Path, max_bytes: int, max_values: int) -> Any:
     """JSON, gzipped or not, in any UTF. The limits apply after unpacking."""
-    raw, cut_off = read_bytes(path, max_bytes + 1), UserError(f"{path} {CUT_OFF}")
+    return parse_json(path, read_json_text(path, max_bytes, max_values))
+
+
+def read_json_text(path: Path, max_bytes: int, max_values: int) -> str:
+    """The text of a file that is JSON or holds some, if parsing it would stay within the limits."""
+    raw = read_bytes(path, max_bytes + 1)
     if len(raw) > max_bytes or sum(map(raw.count, (b",", b"[", b"{"))) > max_values:
         raise UserError(
             f"{path} is too large to read: the limit is {max_bytes >> 20} MiB unpacked "
             f"and {max_values:,} values."
         )
     try:
-        return json.loads(raw)  # Given bytes, it detects the encoding and skips a BOM.
-    except json.JSONDecodeError as error:
-        half_a_value = re.fullmatch(r"[\w.+\\-]*\s*", error.doc[error.pos :])
-        at_end = half_a_value or error.msg.startswith("Unterminated")
-        if at_end and error.doc.lstrip().startswith("{") and error.msg != "Extra data":
-            raise cut_off from None
-        raise UserError(f"{path} is not JSON: {error}.") from None
+        return raw.decode(json.detect_encoding(raw), "surrogatepass")  # As `json.loads` would.
     except UnicodeDecodeError as error:
         if error.end == len(error.object):
-            raise cut_off from None
+            raise UserError(f"{path} {CUT_OFF}") from None
         raise UserError(f"{path} is not text in UTF-8 or UTF-16: {error}.") from None
+
+
+def parse_json(path: Path, text: str, *, trailing: bool = False) -> Any:
+    """`text` comes from `path`. With `trailing`, anything may follow its first value."""
+    decoder = json.JSONDecoder()
+    try:
+        return decoder.raw_decode(text)[0] if trailing else decoder.decode(text)
+    except json.JSONDecodeError as error:
+        half_a_value = re.fullmatch(r"[\w.+\\-]*\s*", text[error.pos :])
+        at_end = half_a_value or error.msg.startswith("Unterminated")
+        if at_end and text.lstrip().startswith("{") and error.msg != "Extra data":
+            raise UserError(f"{path} {CUT_OFF}") from None
+        raise UserError(f"{path} is not JSON: {error}.") from None
     except (RecursionError, ValueError):
         raise UserError(f"{path} cannot be read: its JSON is too deep or too long.") from None
 

@@ -1,6 +1,7 @@
 """Kaggle's episodes as steps to imitate."""
 
 import dataclasses
+import math
 from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
@@ -16,6 +17,7 @@ from . import flight, rules
 from .constants import BODIES, SEATS
 from .env import Draw, OrbitWars, opening
 from .episodes import read_episode
+from .moves import legal_moves
 from .rules import Board, Orders, Rules
 from .verify import resimulate
 
@@ -48,18 +50,15 @@ _present = jax.jit(jax.vmap(flight.present))
 def _launches(boards: Board, actions: list[Any]) -> tuple[Orders, np.ndarray, np.ndarray]:
     """Each planet's largest legal launch, and by seat, the count of all and of the others."""
     bodies = np.flatnonzero(_present(boards.sky, boards.step))
-    owner, garrison = np.array(boards.owner)[0], np.array(boards.ships)[0]
+    owner, garrison = np.array(boards.owner)[0], np.array(boards.ships)[0].tolist()
     angle, ships, moves = np.zeros(BODIES), np.zeros(BODIES, np.int32), np.zeros(SEATS, np.int32)
+    planets = [[planet, owner[body], 0, 0, 0, garrison[body]] for planet, body in enumerate(bodies)]
     for player, action in enumerate(actions):
-        for move in action if isinstance(action, list) else []:
-            if len(move) != 3 or move[0] not in range(len(bodies)):
-                continue
-            body, count = bodies[int(move[0])], int(move[2])
-            if owner[body] == player and 0 < count <= int(garrison[body]):
-                garrison[body] -= count
-                moves[player] += 1
-                if count > ships[body]:
-                    angle[body], ships[body] = move[1], count
+        for planet, heading, count in legal_moves(action, player, planets):
+            moves[player] += 1
+            body = bodies[planet]
+            if count > ships[body] and not math.isnan(heading):  # Such a fleet just vanishes.
+                angle[body], ships[body] = heading, count
     others = moves - np.bincount(owner[ships > 0], minlength=SEATS).astype(np.int32)
     return jax.tree.map(lambda part: part[None, None], Orders(owner, angle, ships)), moves, others  # type: ignore[arg-type]
 

@@ -15,10 +15,10 @@ import jax
 import numpy as np
 
 from rtsjax.errors import UserError
-from rtsjax.files import read_json, refuse_newer
+from rtsjax.files import first_text, mentions, parse_json, read_json_text, refuse_newer
 from rtsjax.store.outputs import drafting
 
-from . import maps
+from . import maps, pages
 from .constants import FAILED, MAX_MOVES, PLANETS, SETTINGS
 from .kaggle import Game, Moves
 from .rules import Orders, Rules
@@ -30,6 +30,7 @@ FORMAT_VERSION = 1
 GAME = "orbit_wars"
 MAX_BYTES = 256 * 2**20  # After unpacking. Ladder games take a few MiB.
 MAX_VALUES = 25_000_000  # Parsed JSON can take twenty times the memory of its text.
+PLAYER_BYTES = 16 * 2**20  # In a page, up to so much of Kaggle's player precedes the episode.
 STATUSES = ("ACTIVE", "INACTIVE", "DONE", *FAILED)
 COLUMNS = {
     "planets": ("id", "owner", "x", "y", "radius", "ships", "production"),
@@ -39,7 +40,7 @@ COLUMNS = {
 
 class Episode(NamedTuple):
     path: Path
-    seed: int
+    seed: int | None  # A home-made dump may lack it.
     rules: Rules
     names: list[str]
     engine: str  # The version of kaggle-environments, or "" if the file does not say.
@@ -142,23 +143,68 @@ def _record(
     return seats
 
 
+def recognises(path: Path) -> bool:
+    if pages.is_page(first_text(path, 4096)):
+        return pages.has_episode(first_text(path, PLAYER_BYTES))
+    keys = (GAME, "configuration", "steps", "initial_planets")
+    return mentions(path, *keys, "configuration\\")  # The last is JSON inside a JSON string.
+
+
 def read_episode(path: Path) -> Episode:
     """An episode whose settings, planets and fleets are well formed."""
     path = Path(path)
-    data = read_json(path, MAX_BYTES, MAX_VALUES)
-    if not isinstance(data, dict) or not isinstance(data.get("name"), str):
-        raise UserError(f"{path} is not a Kaggle episode: it names no game.")
-    if data["name"] != GAME:
-        raise UserError(f"{path} is a replay of {data['name'][:80]!r}, not of {GAME}.")
-    info, configuration = table(data, "info"), table(data, "configuration")
+    data = _read(path)
+    info = table(data, "info")
     if isinstance(version := table(info, "rtsjax").get("format_version"), int):
         refuse_newer(path, version, FORMAT_VERSION)
-    seed: Any = configuration.get("seed") if info.get("seed") is None else info["seed"]
-    if type(seed) not in (int, float) or seed % 1:
-        raise UserError(
-            f"{path} has no seed (a whole number at info.seed), so its map cannot be rebuilt. "
-            "Use the whole episode as Kaggle saves it."
-        )
+    steps = _steps(path, data.get("steps"))
+    names = _by_player(info.get("TeamNames"), len(steps[0]))
+    return Episode(
+        path=path,
+        seed=_seed(path, data),
+        rules=_rules(path, table(data, "configuration"), steps),
+        names=[f"Player {seat}" if name is None else str(name) for seat, name in enumerate(names)],
+        engine=str(data.get("module_version") or "")[:40],
+        steps=steps,
+        rewards=_by_player(data.get("rewards"), len(steps[0])),
+    )
+
+
+def _read(path: Path) -> dict[str, Any]:
+    """The episode, out of whatever it was saved in."""
+    text = read_json_text(path, MAX_BYTES, MAX_VALUES)
+    data = pages.read_page(path, text) if pages.is_page(text) else parse_json(path, text)
+    if isinstance(data, dict) and "steps" not in data:  # As given to the player, or by the API.
+        data = data.get("environment") or data.get("replay") or data
+    if isinstance(data, str):  # `env.render(mode="json")`, dumped once more.
+        data = parse_json(path, data)
+    if isinstance(data, list):  # `env.steps` alone.
+        data = {"steps": data}
+    match data:
+        case {"name": str(name)} if name != GAME:
+            raise UserError(f"{path} is a replay of {name[:80]!r}, not of {GAME}.")
+        case {"name": str()} | {"steps": [[{"observation": {"planets": _}}, *_], *_]}:
+            return data
+    raise UserError(f"{path} is not a Kaggle episode: it names no game, and its steps show none.")
+
+
+def _seed(path: Path, data: dict[str, Any]) -> int | None:
+    for key in ("info", "configuration"):
+        if (seed := table(data, key).get("seed")) is None:
+            continue
+        if type(seed) not in (int, float) or seed % 1:
+            raise UserError(
+                f"{path} has no seed at {key}.seed: {seed!r:.40} is not a whole number."
+            )
+        return int(seed)
+    return None
+
+
+def _rules(path: Path, configuration: dict[str, Any], steps: list[list[dict[str, Any]]]) -> Rules:
+    last = steps[-1][0]
+    owners = {row[1] for field in COLUMNS for row in last["observation"][field]} - {-1}
+    if last.get("status") == "DONE" and len(owners) > 1:  # Only the clock ends such a game.
+        configuration = {"episodeSteps": len(steps)} | configuration
     settings = {}
     for field, (key, lowest, highest) in SETTINGS.items():
         default = getattr(Rules, field)
@@ -169,7 +215,10 @@ def read_episode(path: Path) -> Episode:
                 f"not {value!r:.40}."
             )
         settings[field] = type(default)(value)
-    steps = data.get("steps")
+    return Rules(**settings)
+
+
+def _steps(path: Path, steps: Any) -> list[list[dict[str, Any]]]:
     if not (isinstance(steps, list) and steps and isinstance(steps[0], list)):
         raise UserError(f"{path} is malformed: it has no list of steps.")
     players = len(steps[0])
@@ -178,16 +227,7 @@ def read_episode(path: Path) -> Episode:
     for step, seats in enumerate(steps):
         if flaw := _flaw(seats, players):
             raise UserError(f"{path} is malformed at step {step}: {flaw}.")
-    names = _by_player(info.get("TeamNames"), players)
-    return Episode(
-        path,
-        int(seed),
-        Rules(**settings),
-        [f"Player {seat}" if name is None else str(name) for seat, name in enumerate(names)],
-        str(data.get("module_version") or "")[:40],
-        steps,
-        _by_player(data.get("rewards"), players),
-    )
+    return steps
 
 
 def table(parent: dict[str, Any], key: str) -> dict[str, Any]:
@@ -201,7 +241,7 @@ def _by_player(values: Any, players: int) -> list[Any]:
 def _flaw(seats: Any, players: int) -> str | None:
     if not (isinstance(seats, list) and [type(seat) for seat in seats] == [dict] * players):
         return f"it does not hold one record for each of {players} players"
-    if any(seat.get("status") not in STATUSES for seat in seats):
+    if any(seat.get("status", "ACTIVE") not in STATUSES for seat in seats):
         return f"each player's status must be one of {', '.join(STATUSES)}"
     actions = (seat.get("action") for seat in seats)
     if any(isinstance(action, list) and len(action) > MAX_MOVES for action in actions):
@@ -224,7 +264,9 @@ def result(episode: Episode) -> str:
     names = [name if name.isprintable() else repr(name) for name in episode.names]
     last = episode.steps[-1]
     winners = [name for name, seat in zip(names, last, strict=True) if seat.get("reward") == 1]
-    if not any(seat.get("status") == "DONE" for seat in last):
+    if not any("status" in seat for seat in last):
+        notes = ["no result recorded"]
+    elif not any(seat.get("status") == "DONE" for seat in last):
         notes = ["unfinished"]
     else:
         notes = [f"{' and '.join(winners) or 'nobody'} {'drew' if winners[1:] else 'won'}"]

@@ -35,12 +35,12 @@ class Game:
 
     `done` tells whether it has ended, and `rewards` then holds +1 or -1 for each player.
     Geometry is float64 when JAX's x64 mode is on. The keywords are Kaggle's `episodeSteps`,
-    `shipSpeed` and `cometSpeed`. The table of fleets grows as needed.
+    `shipSpeed` and `cometSpeed`. The table of fleets grows as needed. A map may stand for the seed.
     """
 
     def __init__(
         self,
-        seed: int,
+        seed: int | maps.Map,
         players: int = 2,
         *,
         episode_steps: int = Rules.episode_steps,
@@ -51,7 +51,7 @@ class Game:
             raise ValueError(f"Orbit Wars has 2 or 4 players, not {players}.")
         self.players = players
         self._rules = Rules(episode_steps, float(ship_speed), float(comet_speed))
-        self._map = maps.generate(int(seed), comet_speed)
+        self._map = seed if isinstance(seed, maps.Map) else maps.generate(int(seed), comet_speed)
         self._planets = int((self._map.radius > 0).sum())
         level = jax.tree.map(lambda leaf: jnp.asarray(leaf[None]), self._map)
         self._comets = level.comets
@@ -189,7 +189,7 @@ def _heading(angle: Any) -> float | None:
     """Reduce an angle, so that a huge one keeps its meaning in float32. None if it has none."""
     try:
         return math.atan2(math.sin(angle), math.cos(angle))
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         return None
 
 

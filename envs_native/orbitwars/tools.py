@@ -1,11 +1,7 @@
 """What the framework's commands may ask of Orbit Wars: see `rtsjax.tools.Tools`."""
 
-from pathlib import Path
-
-from rtsjax.files import mentions
-
 from .demonstrations import demonstrate
-from .episodes import GAME, save_replay
+from .episodes import recognises, save_replay
 from .outside import play_outside
 from .submission import write_submission
 from .verify import verify_replay
@@ -26,7 +22,3 @@ __all__ = [
     "view_replays",
     "write_submission",
 ]
-
-
-def recognises(path: Path) -> bool:
-    return mentions(path, GAME, "configuration", "steps")

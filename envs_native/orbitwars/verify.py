@@ -13,14 +13,22 @@ from rtsjax.errors import UserError
 from .constants import FAILED
 from .episodes import COLUMNS, Episode, read_episode, result, table
 from .kaggle import Game
+from .recorded_maps import recorded_map
 
 TOLERANCE = 1e-6  # Kaggle sums a fleet's moves, and we multiply.
 OLDEST_ENGINE = (1, 29)
+NO_SEED = "no seed, so the map and comets are taken from the record, unchecked"
 
 
 def resimulate(episode: Episode) -> Iterator[Game]:
     """The game at each step, once it has matched the record. Iterate with JAX's x64 mode on."""
-    game = Game(episode.seed, len(episode.names), **dataclasses.asdict(episode.rules))
+    if episode.steps[1:] and not any("action" in seat for row in episode.steps for seat in row):
+        raise UserError(
+            f"{episode.path} records no actions, so it cannot be played again. "
+            "It can only be viewed, without an agent."
+        )
+    level = recorded_map(episode) if episode.seed is None else episode.seed
+    game = Game(level, len(episode.names), **dataclasses.asdict(episode.rules))
     for step, seats in enumerate(episode.steps):
         if game.done:
             raise _mismatch(episode, step, "the record goes on after the end of the game")
@@ -38,7 +46,7 @@ def resimulate(episode: Episode) -> Iterator[Game]:
 
 
 def verify_replay(path: Path) -> str:
-    """Play a replay's actions from its seed, compare every step, and sum the game up."""
+    """Play a replay's actions again, compare every step, and sum the game up."""
     episode = read_episode(path)
     with jax.enable_x64(True):
         *_, game = resimulate(episode)
@@ -46,7 +54,8 @@ def verify_replay(path: Path) -> str:
     if any(r not in (None, own) for r, own in zip(episode.rewards, game.rewards, strict=True)):
         ours = f"give {game.rewards}" if game.done else "stop before the end of the game"
         raise _mismatch(episode, last, f"the result is {episode.rewards}, but the steps {ours}")
-    return f"{path}: all {last + 1} steps match (seed {episode.seed}); {result(episode)}."
+    origin = NO_SEED if episode.seed is None else f"seed {episode.seed}"
+    return f"{path}: all {last + 1} steps match ({origin}); {result(episode)}."
 
 
 def _mismatch(episode: Episode, step: int, difference: str) -> UserError:
@@ -70,7 +79,7 @@ def _differences(game: Game, seats: list[dict[str, Any]]) -> Iterator[str]:
                 yield from _compare(name, seen[key], ours[key], COLUMNS.get(key, ()))
         if (status := seat.get("status")) in FAILED:
             continue  # The engine plays on without this agent, and gives it no reward.
-        if (status == "DONE") != game.done:
+        if status is not None and (status == "DONE") != game.done:
             state = "over" if game.done else "not over"
             yield f"player {player}'s status is {status!r:.40}, but the game is {state}"
         if game.done and seat.get("reward") is not None:

@@ -45,7 +45,7 @@ def view_replays(paths: Sequence[Path], policy: "Policy | None" = None) -> str:
         about = {
             "file": episode.path.name,
             "names": episode.names,
-            "seed": str(episode.seed),
+            "seed": "unknown" if episode.seed is None else str(episode.seed),
             "result": result(episode),
             "agent": policy.name if policy else None,
         }

@@ -1,4 +1,5 @@
 import gzip
+import html
 import json
 import tracemalloc
 
@@ -141,7 +142,6 @@ def test_a_damaged_file_is_named_with_the_cause(reference, file, damage, cause):
     ("where", "value", "cause"),
     [
         (["name"], "connectx", "is a replay of 'connectx'"),
-        (["info", "seed"], None, "has no seed"),
         (["info", "rtsjax"], {"format_version": 2}, "has format_version 2"),
         (["configuration", "shipSpeed"], "fast", "shipSpeed must be from"),
         (["configuration", "episodeSteps"], 1, "episodeSteps must be from 2"),
@@ -171,6 +171,89 @@ def test_a_changed_value_is_named(reference, file, where, value, cause):
     with pytest.raises(UserError, match=f"game.json.*{cause}") as caught:
         verify_replay(file)
     assert "rules changed" not in str(caught.value)
+
+
+def frame(engine):
+    """As a notebook holds it. Kaggle's own code for that needs IPython."""
+    from kaggle_environments.utils import get_player
+
+    page = get_player({"environment": engine.toJSON()}, engine.html_renderer(engine, "ipython"))
+    return '<iframe srcdoc="' + page.replace('"', "&quot;") + '"></iframe>'
+
+
+def only(*keys):
+    return lambda engine: json.dumps({key: engine.toJSON()[key] for key in keys})
+
+
+@pytest.fixture(scope="module")
+def engine(kaggle):
+    env = kaggle.make("orbit_wars", {"seed": 7, "episodeSteps": 4})
+    env.reset(2)
+    while not env.done:
+        env.step([[[planet, 1.0, 3] for planet in range(40)], []])
+    return env
+
+
+@pytest.mark.parametrize(
+    ("save", "seed"),
+    [
+        (lambda engine: engine.render(mode="html"), 7),
+        (frame, 7),
+        (lambda engine: html.escape(frame(engine)).join(["<pre>", "</pre>"]), 7),
+        (lambda engine: json.dumps(engine.render(mode="json")), 7),
+        (lambda engine: json.dumps({"replay": engine.render(mode="json")}), 7),
+        (only("name", "configuration", "steps"), None),
+        (only("steps", "rewards"), None),
+        (lambda engine: json.dumps(engine.steps), None),
+    ],
+)
+def test_each_way_to_save_a_game_gives_the_same_episode(engine, file, save, seed):
+    file.write_text(save(engine), "utf-8-sig")
+    assert tools.recognises(file)
+    episode = read_episode(file)
+    assert (episode.seed, episode.rules, episode.steps) == (seed, Rules(4), engine.steps)
+    origin = "seed 7" if seed else "no seed, so the map and comets are taken from the record"
+    assert f"all 4 steps match ({origin}" in verify_replay(file)
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (lambda page: page[: page.index('"steps": [[') + 500], "is cut off"),
+        (lambda page: page * 2, "holds 2 episodes"),
+        (lambda page: page.replace("window.kaggle =", "other ="), "is not JSON but a page with no"),
+        (lambda page: page.replace('"orbit_wars"', '"halite"'), "is a replay of 'halite'"),
+    ],
+)
+def test_a_page_without_one_whole_episode_is_named_with_the_cause(engine, file, damage, cause):
+    file.write_text(damage(engine.render(mode="html")), "utf-8")
+    with pytest.raises(UserError, match=f"game.json {cause}"):
+        read_episode(file)
+
+
+def test_a_ladder_game_with_comets_is_checked_without_its_seed(replay_dir, file):
+    steps = read_episode(replay_dir / "84096506.json.gz").steps[:90]
+    assert steps[50][0]["observation"]["comets"]
+    file.write_text(json.dumps(steps))
+    assert "all 90 steps match (no seed" in verify_replay(file)
+    steps[60][0]["observation"]["planets"][-1][5] += 1
+    file.write_text(json.dumps(steps))
+    with pytest.raises(UserError, match=r"differs at step 60: planets.*ships"):
+        verify_replay(file)
+
+
+@pytest.mark.parametrize(
+    ("lost", "cause"),
+    [("angular_velocity", "observations lack 'angular_velocity'"), ("action", "no actions")],
+)
+def test_a_dump_that_cannot_be_played_again_says_why_and_is_viewed(engine, file, lost, cause):
+    text = json.dumps(engine.steps).replace('"status"', '"other"')
+    file.write_text(text.replace(f'"{lost}"', '"unknown"'))
+    with pytest.raises(UserError, match=f"{cause}.* can only be viewed"):
+        verify_replay(file)
+    page = tools.view_replays([file])
+    assert page.count('{"planets":') == 4
+    assert '"seed":"unknown","result":"no result recorded"' in page
 
 
 def test_an_episode_is_recognised_without_being_parsed(reference, file):
