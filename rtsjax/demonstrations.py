@@ -19,7 +19,7 @@ import numpy as np
 from tqdm import tqdm
 
 from . import devices
-from .arena import tournament
+from .arena import agent_files, tournament
 from .arena.match import Arena, Fixture, Weights
 from .config import make_env
 from .env import Env, Shown
@@ -32,7 +32,6 @@ from .store.catalog import find_checkpoint
 from .store.dataset import Cache, Game, Writer, digest, is_cache
 from .tools import ImitationTools, kaggle_tools, tools_of
 
-AGENT_FILES = (".py", ".tar.gz", ".tgz")
 PLAY_OUT = 8  # One game in so many goes on after it is decided.
 
 _log = logging.getLogger("rtsjax")
@@ -52,7 +51,7 @@ class Sources:
             path = Path(name).expanduser()
             if name not in env.spec.bots and is_cache(path):
                 self._caches.append(path)
-            elif name in env.spec.bots or _is_agent(path) or not path.exists():
+            elif name in env.spec.bots or _is_agent(path, env) or not path.exists():
                 self._agents[name] = self._find("data", name)
             else:
                 self._replays += walk(path, lambda inner: inner.resolve() == run or is_cache(inner))
@@ -218,11 +217,23 @@ def _seats(fixture: Fixture) -> list[int]:
     return [seat for seat, agent in enumerate(fixture.seats) if agent == 0]
 
 
-def _is_agent(path: Path) -> bool:
+def _is_agent(path: Path, env: Env) -> bool:
     if not path.is_dir():
-        return path.name.endswith(AGENT_FILES)
+        return path.name.lower().endswith(agent_files.SUFFIXES)
+    if agent_files.is_agent_file(str(path)):  # Replays may have scripts and notebooks among them.
+        return (path / "main.py").is_file() or not any(_is_replay(f, env) for f in walk(path))
     try:
-        return (path / "main.py").is_file() or bool(find_checkpoint(path))
+        return bool(find_checkpoint(path))
+    except UserError:
+        return False
+
+
+def _is_replay(file: Path, env: Env) -> bool:
+    tools = env.tools()
+    if not (tools and {tools.SUFFIX.lower(), ".html"} & {each.lower() for each in file.suffixes}):
+        return False
+    try:
+        return tools.recognises(file)
     except UserError:
         return False
 

@@ -134,13 +134,21 @@ def _files(path: Path, readers: list["Tools"]) -> list[Path]:
         return [path]
     suffixes = sorted({reader.SUFFIX for reader in readers})
     pattern = rf"(?i)[^.].*({'|'.join(map(re.escape, suffixes))})(\.gz)?$"
-    named = (file for file in path.iterdir() if re.match(pattern, file.name))
+    named = (f for f in path.iterdir() if re.match(pattern, f.name) or _is_game_page(f, readers))
     if files := [file for file in named if not file.is_dir()]:
         # Numbers are padded, so that game 2 comes before game 10.
         return sorted(files, key=lambda file: re.sub(r"\d+", lambda n: n[0].zfill(20), file.name))
     raise UserError(
         f"{path} holds no {' or '.join(suffixes)} files. Name the folder that has them."
     )
+
+
+def _is_game_page(file: Path, readers: list["Tools"]) -> bool:
+    """Whether a page is a replay as a game's own player saves it, and not ours or any other."""
+    if re.fullmatch(r"(?i)[^.].*\.html?(\.gz)?", file.name):
+        with contextlib.suppress(UserError):
+            return any(reader.recognises(file) for reader in readers)
+    return False
 
 
 def _readers(name: str | None) -> list["Tools"]:

@@ -26,6 +26,16 @@ def test_verify_reads_a_folder_in_the_order_of_its_numbers(capsys):
     assert out.endswith("2 verified, 0 failed.\n")
 
 
+def test_a_folder_stands_for_its_rendered_pages_and_no_others(games, capsys):
+    payload = '{"environment": ' + (games / "2.json").read_text() + "}"
+    (games / "3.html").write_text(f"<html><script>window.kaggle = {payload};</script></html>")
+    (games / "notes.html").write_text('<p>The "configuration" of "orbit_wars".</p>')
+    assert replay.main(["view", "games", "out=games/all.html"]) == 0
+    assert (games / "all.html").read_bytes().count(b'class="frames"') == 3
+    assert replay.main(["verify", "games"]) == 0
+    assert capsys.readouterr().out.endswith("3 verified, 0 failed.\n")
+
+
 def test_verify_goes_on_after_bad_files(games, capsys):
     (games / "1.json").write_text('{"name": "chess"}')
     assert replay.main(["verify", "absent.json", "games", "env=orbitwars"]) == 1
@@ -41,7 +51,7 @@ def test_each_file_hears_only_from_its_own_game(tmp_path, capsys, monkeypatch):
     turns = [{"turnNumber": 0, "intents": [], "hash": 1}]
     record = {"version": records.VERSION, "gitCommit": node.COMMIT, "info": info, "turns": turns}
     files = {
-        "a.json": ({"name": "orbit_wars"}, "a.json has no seed"),
+        "a.json": ({"name": "orbit_wars"}, "a.json is malformed: it has no list of steps"),
         "b.json": (record | {"gitCommit": "DEV"}, "b.json was recorded on an unnamed commit"),
         "c.json": (record, "Cannot replay c.json. No OpenFront checkout was given."),
         "d.json": ([], "d.json is not a replay of any known game"),

@@ -1,3 +1,6 @@
+import json
+import math
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -5,8 +8,8 @@ import numpy as np
 from envs_native.orbitwars import tools
 from envs_native.orbitwars.constants import BODIES
 from envs_native.orbitwars.env import OrbitWars, State
-from envs_native.orbitwars.episodes import read_episode
-from envs_native.orbitwars.rules import Orders
+from envs_native.orbitwars.episodes import read_episode, write_episode
+from envs_native.orbitwars.rules import Orders, Rules
 from rtsjax.demonstrations import Sources
 from rtsjax.learn.windows import Windows, largest
 from rtsjax.runs import imitate_config
@@ -54,9 +57,26 @@ def test_a_ladder_game_shows_the_launches_and_the_winner_of_its_record(replay_di
     assert landed > 60
 
 
+def test_pages_and_seedless_dumps_among_scripts_are_imitated(tmp_path):
+    games, moves = tmp_path / "games", [[0, 0.0, 1], [0, math.nan, 5], [0, 0.0, 1, 7]]
+    write_episode(games / "a.json", Rules(4), 42, "ab", [[moves, []], [[], []], [[], []]])
+    episode = json.loads((games / "a.json").read_text())
+    (games / "a.json").write_text(json.dumps(episode["steps"]))
+    payload = json.dumps({"environment": episode})
+    (games / "b.html").write_text(f"<script>window.kaggle = {payload};</script>")
+    (games / "submission.py").write_text("")
+    settings, env = imitate_config(["env=orbitwars", f"data={games}", "workers=1"])
+    collected = Sources(settings, env).collect(tmp_path / "cache")
+    assert [game.moves for game in collected] == [[2, 0, 0, 0]] * 2
+    dump, page = (list(tools.demonstrate(ENV, games / name)) for name in ("a.json", "b.html"))
+    for seedless, seeded in zip(jax.tree.leaves(dump), jax.tree.leaves(page), strict=True):
+        np.testing.assert_allclose(seedless, seeded, atol=1e-6)
+
+
 def test_an_agent_file_is_imitated_and_only_in_a_shared_views_own_seat(tmp_path):
-    agent = tmp_path / "agent.py"
-    agent.write_text(
+    agent = tmp_path / "agent"
+    agent.mkdir()
+    (agent / "submission.py").write_text(
         "def agent(obs):\n"
         "    return [[p[0], 0.0, 1] for p in obs.planets if p[1] == obs.player] * 2\n"
     )
