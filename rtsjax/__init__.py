@@ -21,7 +21,7 @@ def make(name: str, **overrides: Any) -> "Env":
 
 
 def load(policy: str | PathLike[str]) -> "Policy":
-    """A run folder's best checkpoint, a checkpoint, an orbax export or `pretrained:NAME`."""
+    """A run folder, a checkpoint, an orbax export or `pretrained:NAME`."""
     from .policy import load
 
     return load(policy)

@@ -11,7 +11,7 @@ from typing import Any
 
 import jax
 
-from .config import build, make_env
+from .config import build, env_class, make_env, options
 from .env import Env, Head, Observation, Spec, Tree
 from .errors import UserError
 from .nets.config import Model
@@ -94,6 +94,12 @@ class Policy:
         env = make_env(name or own, overrides or {}, settings)
         self.check_fits(env.spec)
         return env
+
+    def variant_of(self, name: str) -> str:
+        """The name of its own env if that extends the one called `name`, and otherwise `name`."""
+        own = self.config["env"]["name"]
+        extends = own in options("env") and issubclass(env_class(own), env_class(name))
+        return own if extends else name
 
     def check_fits(self, spec: Spec) -> None:
         own = self.spec

@@ -35,7 +35,7 @@ _UNSHOWN = ("mark_disconnected", "emoji", "quick_chat")
 
 
 def reels(paths: Sequence[Path], policy: "Policy | None") -> Iterator[Json]:
-    advisor = Advisor(policy, policy.make_env("openfront_engine")) if policy else None
+    advisor = policy and Advisor(policy, policy.make_env(policy.variant_of("openfront_engine")))
     for path in tqdm(paths, unit="game", delay=2, leave=False, disable=None):
         data = records.read(path)
         sizes = Sizes(units=advisor.env.units if advisor else 1)

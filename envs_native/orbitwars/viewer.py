@@ -15,6 +15,8 @@ import jax
 import numpy as np
 from tqdm import tqdm
 
+from rtsjax.nets import categorical
+
 from .episodes import Episode, read_episode, result
 from .rules import Board, Rules
 from .verify import resimulate
@@ -45,9 +47,9 @@ def view_replays(paths: Sequence[Path], policy: "Policy | None" = None) -> str:
         about = {
             "file": episode.path.name,
             "names": episode.names,
-            "seed": str(episode.seed),
+            "seed": "unknown" if episode.seed is None else str(episode.seed),
             "result": result(episode),
-            "agent": policy.name if policy else None,
+            "agent": str(policy) if policy else None,
         }
         blocks += [_block("about", about), _block("frames", frames)]
     page = resources.files(__package__).joinpath("viewer.html").read_text(encoding="utf-8")
@@ -70,7 +72,7 @@ def _frame(seen: dict[str, Any]) -> dict[str, Any]:
 
 
 def _judge(policy: "Policy", rules: Rules) -> Judge:
-    env: Any = policy.make_env("orbitwars", dataclasses.asdict(rules))
+    env: Any = policy.make_env(policy.variant_of("orbitwars"), dataclasses.asdict(rules))
     head, observe = env.spec.heads[0], jax.jit(env.observe)
 
     @jax.jit
@@ -81,7 +83,7 @@ def _judge(policy: "Policy", rules: Rules) -> Judge:
         targets = {"candidates": view.candidates[:, 0]} if head.kind == "pointer" else {}
         return targets | {
             "win": jax.nn.sigmoid(decision.win_logit) * view.seated[:, 0],
-            "chances": jax.numpy.exp(decision.log_probs[head.name][:, 0]),
+            "chances": categorical.chances(decision.log_probs[head.name][:, 0], policy.temperature),
             "present": view.present[:, 0],
             "acts": view.acts[:, 0],
             "memory": decision.memory,
