@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import grain
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -24,7 +23,7 @@ from .learn.windows import Windows, imitated, largest
 from .loop import Loop, Row
 from .nets.network import Network
 from .runs import Imitate
-from .store.dataset import Game, digest
+from .store.dataset import Game, check_libraries, digest
 from .store.outputs import write_atomically
 
 State = dict[str, Tree]  # The items `params` and `optimizer`.
@@ -38,6 +37,7 @@ class Cloner(Loop):
     config: Imitate
 
     def __init__(self, config: Imitate, env: Env) -> None:
+        check_libraries()
         algo, self.spec = config.algo, env.spec
         for name in algo.cloning:
             check_choice("each of algo.cloning", name, [head.name for head in env.spec.heads])
@@ -86,13 +86,12 @@ class Cloner(Loop):
 
     def start(self, state: State | None = None) -> State:
         self._describe_data()
-        batches = self.training.batches(self.config.seed, repeat=True)[self.progress.update :]
         state = jax.device_put(state or self.initial, devices.shardings(self.mesh, SHARED))
         blank = self.training.batch([])
         self._learn = self._learn.lower(state, blank, np.uint32(0), np.float32(0)).compile()
         if len(self.held_out):
             self._score = self._score.lower(state["params"], blank).compile()
-        self._stream = iter(batches.to_iter_dataset(grain.ReadOptions(1, prefetch_buffer_size=1)))
+        self._stream = self.training.stream(self.config.seed, self.progress.update)
         return state
 
     def update(self, state: State, fraction: float) -> tuple[State, Row]:

@@ -2,8 +2,13 @@
 
 import importlib
 import math
+import platform
+import sys
 from collections.abc import Collection
 from types import ModuleType
+
+# The `kaggle` extra cannot bring it from Python 3.14 on: see pyproject.toml.
+KAGGLE_ALONE = "pip install --no-deps kaggle-environments==1.33.2"
 
 
 class UserError(Exception):
@@ -19,10 +24,20 @@ def require(module: str, extra: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError as error:
+        advice = f"run `pip install 'rtsjax[{extra}]'`"
+        if sys.platform == "win32":  # Its command prompt knows no single quotes.
+            advice = advice.replace("'", '"')
+        if extra == "kaggle" and sys.version_info >= (3, 14):
+            advice += f", and on {this_platform()} also `{KAGGLE_ALONE}`"
         raise UserError(
-            f"{module} is not installed. It comes with the `{extra}` extra: "
-            f"run `pip install 'rtsjax[{extra}]'`."
+            f"{module} is not installed. It comes with the `{extra}` extra: {advice}."
         ) from error
+
+
+def this_platform() -> str:
+    """As in `Windows with Python 3.13`."""
+    system = platform.system().replace("Darwin", "macOS")
+    return "{} with Python {}.{}".format(system, *sys.version_info[:2])
 
 
 def check(key: str, value: float, lowest: float, highest: float = math.inf) -> None:

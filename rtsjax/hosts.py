@@ -19,7 +19,7 @@ from jax.experimental import multihost_utils
 from jax.sharding import Mesh
 
 from . import devices
-from .errors import UserError, check
+from .errors import UserError, check, this_platform
 from .runtime import ops
 
 Value = TypeVar("Value")
@@ -76,6 +76,11 @@ def joined(config: Distributed) -> Iterator[None]:
     if (config.processes or int(tasks or 1)) == 1:
         yield
         return
+    if sys.platform == "win32":
+        raise UserError(
+            f"On {this_platform()}, JAX cannot join several processes. Leave out the distributed "
+            "keys, since one process uses every core, or use Linux, WSL or macOS."
+        )
     rank = config.rank if config.coordinator else os.environ["SLURM_PROCID"]
     if config.coordinator and rank == 0:
         _try_listening(config.coordinator)

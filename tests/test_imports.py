@@ -17,7 +17,7 @@ def imports(folder):
     """Each file's name and a module that it imports, outside `if TYPE_CHECKING`."""
     target = CHECKOUT / folder.replace(".", "/")
     for path in target.rglob("*.py") if target.is_dir() else [target.with_suffix(".py")]:
-        package, nodes = path.relative_to(CHECKOUT).parts[:-1], [ast.parse(path.read_text())]
+        package, nodes = path.relative_to(CHECKOUT).parts[:-1], [ast.parse(path.read_bytes())]
         while nodes:
             node = nodes.pop()
             if isinstance(node, ast.Import):
@@ -53,11 +53,21 @@ def test_the_store_knows_no_network():
     assert not reaching("rtsjax.store", "rtsjax.learn", "rtsjax.arena", "rtsjax.policy")
 
 
+def test_only_imitation_can_come_to_import_its_libraries():
+    """Train, pretrain, evaluate, export, replay and play must work where there are none."""
+    modules = ("store.dataset", "learn.windows", "demonstrations", "cloner", "imitate")
+    users = set()
+    for package in ("rtsjax", "envs_native", "envs_bridged"):
+        assert not reaching(package, "grain", "array_record")
+        users |= {file for file, _ in reaching(package, *(f"rtsjax.{name}" for name in modules))}
+    assert users == {"windows.py", "demonstrations.py", "cloner.py", "imitate.py"}
+
+
 def test_the_framework_neither_imports_a_game_nor_names_one():
     assert not reaching("rtsjax", "envs_native", "envs_bridged", "benchmarks")
     names = re.compile("(?i)orbit ?wars|openfront|openra|starcraft")
     for path in (CHECKOUT / "rtsjax").rglob("*.py"):
-        tree = ast.parse(path.read_text())
+        tree = ast.parse(path.read_bytes())
         body = tree.body[bool(ast.get_docstring(tree)) :]  # A command's help may give an example.
         assert not names.search("".join(map(ast.unparse, body))), path
 

@@ -3,16 +3,18 @@
 import math
 from collections.abc import Sequence
 from types import SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import grain
 import numpy as np
 
 from rtsjax.env import Observation, Spec, join_action, split_action
-from rtsjax.store.dataset import MASK, Game
+from rtsjax.store.dataset import GRAIN, MASK, Game, library
 
 from .config import Algo
 from .targets import Batch
+
+if TYPE_CHECKING:
+    import grain
 
 Shapes = dict[str, tuple[tuple[int, ...], np.dtype]]
 
@@ -54,11 +56,16 @@ class Windows:
     def __len__(self) -> int:
         return int(self._firsts[-1])
 
-    def batches(self, seed: int, *, repeat: bool) -> grain.MapDataset[Batch]:
+    def batches(self, seed: int, *, repeat: bool) -> "grain.MapDataset[Batch]":
         """Batches [algo.rollout, algo.games]. Every epoch has an order of its own."""
-        order = grain.MapDataset.range(len(self)).shuffle(seed)
+        order = library(GRAIN).MapDataset.range(len(self)).shuffle(seed)
         epochs = 2**50 // len(self) if repeat else 1  # Grain overflows on endless batches of one.
         return order.repeat(epochs).batch(self._algo.games, batch_fn=self.batch)
+
+    def stream(self, seed: int, first: int) -> "grain.DatasetIterator[Batch]":
+        """Endless batches from the number `first` on. A thread reads one ahead, until `close`."""
+        options = library(GRAIN).ReadOptions(1, prefetch_buffer_size=1)
+        return iter(self.batches(seed, repeat=True)[first:].to_iter_dataset(options))
 
     def batch(self, numbers: Sequence[int]) -> Batch:
         """What these windows do not fill is not `valid`."""

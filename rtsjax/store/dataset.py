@@ -6,20 +6,21 @@ with its rewards and durations. The JSON file is written last, and marks the gam
 """
 
 import hashlib
+import importlib
 import json
 import uuid
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
+from types import ModuleType
 from typing import Any, Self
 
 import numpy as np
-from array_record.python.array_record_module import ArrayRecordReader, ArrayRecordWriter
 
 from rtsjax import goals
 from rtsjax.env import Shown, Spec, of_the_game
-from rtsjax.errors import UserError, one_line
+from rtsjax.errors import UserError, one_line, this_platform
 from rtsjax.files import check_version, read_json
 
 from .outputs import write_atomically, writing
@@ -30,7 +31,26 @@ MAX_BYTES, MAX_VALUES = 16 * 2**20, 1_000_000  # Of a JSON file.
 MAX_STEPS, MAX_ROW_BYTES = 1_000_000, 64 * 2**20
 LIMITS = f"{MAX_STEPS:,} steps of {MAX_ROW_BYTES >> 20} MiB each"
 READING = "readahead_buffer_size:0,max_parallelism:1"
+WRITING = "group_size:1,zstd:1,max_parallelism:1"
 MASK = "masks/"  # How the names of those fields begin.
+RECORDS, GRAIN = "array_record.python.array_record_module", "grain"
+
+
+def library(name: str) -> ModuleType:
+    """Imitation's two libraries are imported late, since some platforms have neither."""
+    try:
+        return importlib.import_module(name)
+    except ImportError as error:
+        raise UserError(
+            f"Imitation needs array-record and grain, which cannot be imported on this "
+            f"{this_platform()} ({one_line(error)}). They are installed with rtsjax on Linux, WSL "
+            "and macOS, under Python 3.11 to 3.14. A policy that is cloned there works here."
+        ) from error
+
+
+def check_libraries() -> None:
+    library(RECORDS)
+    library(GRAIN)
 
 
 def digest(value: Any) -> str:
@@ -73,7 +93,7 @@ class Game:
         and last how long each step took."""
         views, blank = len(self.spans), bytes(self.dtype.itemsize)
         numbers = [step * views + view for step in (*range(start, stop), self.steps)]
-        reader = ArrayRecordReader(str(self.shard), READING)
+        reader = library(RECORDS).ArrayRecordReader(str(self.shard), READING)
         try:
             *records, last = map(partial(_record, reader), numbers)
             rows = np.frombuffer(b"".join(record or blank for record in records), self.dtype)
@@ -88,7 +108,7 @@ class Game:
         return rows, rewards[start:]
 
 
-def _record(reader: ArrayRecordReader, number: int) -> bytes:
+def _record(reader: Any, number: int) -> bytes:
     """Reading a list of records instead takes nearly twice as long."""
     reader.seek(number)
     return reader.read()
@@ -161,7 +181,7 @@ class Writer:
         self._cache, self._key, self._source = cache, key, source
         self._draft = cache.folder / f".{uuid.uuid4().hex}.tmp"
         self._draft.touch()  # For an OSError that names the trouble.
-        self._file = ArrayRecordWriter(str(self._draft), "group_size:1,zstd:1,max_parallelism:1")
+        self._file = library(RECORDS).ArrayRecordWriter(str(self._draft), WRITING)
         self._fields: list[Any] = []
         self._history: list[Shown] = []  # Without the large parts.
         self._situations: list[Any] = []  # By player, if the game has them.
