@@ -4,7 +4,6 @@ import contextlib
 import mmap
 import os
 import pickle
-import select
 import signal
 import socket
 import subprocess
@@ -19,17 +18,9 @@ import numpy as np
 from rtsjax.errors import UserError
 
 from .engine import Engines
+from .group import Group
 from .worker import DONE, Games, Job
 
-# Leads a worker's process group, and kills all of it once our end of its input closes. That
-# happens however we end, and needs nothing from a worker that may be frozen. It first removes
-# any folders that are added to its arguments.
-REAPER = [
-    "/bin/sh",
-    "-c",
-    "trap '' HUP INT TERM; read _; ${1+rm -rf --} \"$@\"; kill -KILL 0",
-    "sh",
-]
 QUOTED = 3000  # Bytes, from the end of a child's output.
 OUTPUT_LIMIT = 2**20
 GRACE = 5.0  # Seconds for `Engine.close`.
@@ -67,29 +58,27 @@ class Process:
     def __init__(self, job: Job, options: Engines) -> None:
         self._options, self._games, layout = options, job.games, job.layout.block(job.games)
         with contextlib.ExitStack() as stack, contextlib.ExitStack() as theirs:
-            memory, given = (theirs.enter_context(_nameless()) for _ in range(2))
-            memory.truncate(layout.itemsize)
-            self.block = np.ndarray((), layout, mmap.mmap(memory.fileno(), 0))
-            pickle.dump(job, given)
-            given.seek(0)
+            memory = theirs.enter_context(_nameless())
+            memory.seek(layout.itemsize)
+            pickle.dump(job, memory)
+            memory.seek(layout.itemsize)  # The worker reads on from here.
+            self.block = np.ndarray((), layout, mmap.mmap(memory.fileno(), layout.itemsize))
             self._output = stack.enter_context(_nameless())
             self._line, line = socket.socketpair()
             stack.enter_context(self._line)
             theirs.enter_context(line)
-            reaper = stack.enter_context(
-                subprocess.Popen(REAPER, stdin=subprocess.PIPE, process_group=0)
-            )
-            shared = memory.fileno(), line.fileno()
-            self._process = subprocess.Popen(
-                [sys.executable, "-u", "-P", "-m", Games.__module__, *map(str, shared)],
-                stdin=given,
+            group = stack.enter_context(contextlib.closing(Group()))
+            self._process = group.start(
+                [sys.executable, "-u", "-P", "-m", Games.__module__, str(line.fileno())],
+                sockets=[line.fileno()],
+                stdin=memory,
                 stdout=self._output,
                 stderr=self._output,
                 env=environment(),
-                pass_fds=shared,
-                process_group=reaper.pid,
             )
-            self._group, self._stack = reaper.pid, stack.pop_all()
+            stack.callback(self._process.wait)
+            stack.callback(self._process.kill)  # In case it has left the group.
+            self._stack = stack.pop_all()
 
     def send(self) -> None:
         self._calls, self._since = int(self.block["calls"]), time.monotonic()
@@ -97,17 +86,15 @@ class Process:
             self._line.send(DONE)
 
     def receive(self) -> None:
-        while not self._readable(min(self._options.timeout / 4, 1)):
+        while (answer := self._hear(min(self._options.timeout / 4, 1))) is None:
             if (calls := int(self.block["calls"])) != self._calls:
                 self._calls, self._since = calls, time.monotonic()
             key = "start_timeout" if calls < self._games else "timeout"
             if time.monotonic() - self._since > (limit := getattr(self._options, key)):
-                self._process.send_signal(signal.SIGABRT)  # It prints where it is stuck.
+                if sys.platform != "win32":
+                    self._process.send_signal(signal.SIGABRT)  # It prints where it is stuck.
                 raise self._failure(f"It gave no answer in {limit:g} s (env.engines.{key}).")
             self._trim()
-        answer = b""
-        with contextlib.suppress(OSError):
-            answer = self._line.recv(64)
         if answer != DONE:
             raise self._failure("It answered with garbage." if answer else "")
         self._trim()
@@ -115,17 +102,18 @@ class Process:
     def close(self, grace: float = GRACE) -> None:
         with contextlib.suppress(OSError):
             self._line.shutdown(socket.SHUT_WR)
-        self._readable(grace)
-        with contextlib.suppress(OSError):
-            os.killpg(self._group, signal.SIGKILL)
-        self._process.kill()  # In case it has left the group.
-        self._process.wait()
+        self._hear(grace)
         self._stack.close()
 
-    def _readable(self, seconds: float) -> bool:
-        poll = select.poll()
-        poll.register(self._line, select.POLLIN)
-        return bool(poll.poll(1000 * seconds))
+    def _hear(self, seconds: float) -> bytes | None:
+        """None if the worker stays silent, and no bytes if it has gone."""
+        self._line.settimeout(seconds)
+        try:
+            return self._line.recv(64)
+        except TimeoutError:
+            return None
+        except OSError:
+            return b""
 
     def _trim(self) -> None:
         if os.fstat(self._output.fileno()).st_size > OUTPUT_LIMIT:
@@ -151,11 +139,14 @@ def _nameless() -> IO[bytes]:
 
 def tail(output: IO[bytes]) -> bytes:
     """The end of a file that a child writes to. Its position, which they share, stays."""
-    size = os.fstat(output.fileno()).st_size
-    return os.pread(output.fileno(), QUOTED, max(size - QUOTED, 0))
+    if not (size := os.fstat(output.fileno()).st_size):
+        return b""
+    with mmap.mmap(output.fileno(), size, access=mmap.ACCESS_READ) as written:
+        return written[-QUOTED:]
 
 
 def environment() -> dict[str, str]:
     """A worker has one core and no accelerator, and finds the modules that we find."""
     paths = os.pathsep.join(path or os.curdir for path in sys.path)
-    return {"OMP_NUM_THREADS": "1", **os.environ, "JAX_PLATFORMS": "cpu", "PYTHONPATH": paths}
+    fixed = {"JAX_PLATFORMS": "cpu", "PYTHONPATH": paths, "PYTHONIOENCODING": "utf-8:replace"}
+    return {"OMP_NUM_THREADS": "1", **os.environ, **fixed}

@@ -1,7 +1,7 @@
 """A worker: some engines, which answer the requests in a block of memory.
 
-As a program, it reads its `Job` from standard input, and answers once for each byte on its socket.
-A failure ends it, and its output says why.
+As a program, its standard input is a file that holds the block and then its `Job`. It answers once
+for each byte on its socket. A failure ends it, and its output says why.
 """
 
 import faulthandler
@@ -11,6 +11,7 @@ import pickle
 import socket
 import sys
 from collections.abc import Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -63,13 +64,15 @@ class Games:
             self._engines.pop().close()
 
 
-def main(memory: int, line: int) -> None:
+def main(line: int) -> None:
     faulthandler.enable()
-    for descriptor in (memory, line):
-        os.set_inheritable(descriptor, False)
-    job = pickle.load(sys.stdin.buffer)
-    games = Games(job, np.ndarray((), job.layout.block(job.games), mmap.mmap(memory, 0)))
     pool = socket.socket(fileno=line)
+    pool.set_inheritable(False)
+    job = pickle.load(sys.stdin.buffer)
+    memory = mmap.mmap(sys.stdin.fileno(), 0)
+    games = Games(job, np.ndarray((), job.layout.block(job.games), memory))
+    with Path(os.devnull).open("rb") as nothing:  # An engine's children must not inherit the block.
+        os.dup2(nothing.fileno(), sys.stdin.fileno())
     while pool.recv(1):
         games.answer()
         pool.send(DONE)
@@ -79,7 +82,7 @@ def main(memory: int, line: int) -> None:
 
 if __name__ == "__main__":
     try:
-        main(*map(int, sys.argv[1:]))
+        main(int(sys.argv[1]))
     except UserError as error:
         print(error, file=sys.stderr)
     except Exception:

@@ -129,6 +129,7 @@ def _support(root: Path) -> Path:
         usual,
         home / ".openra",
         home / "Library/Application Support/OpenRA",
+        Path(os.environ.get("APPDATA") or home / "AppData/Roaming", "OpenRA"),
     ]
     return next((place for place in places if (place / "Content").is_dir()), usual)
 
@@ -139,15 +140,26 @@ def _fingerprint(install: Install) -> str:
     stats = [(path, path.stat()) for path in sorted([install.manifest, *theirs])]
     stamps = [(path, stat.st_size, stat.st_mtime_ns) for path, stat in stats]
     ours = [path.read_bytes() for path in (*sorted(SOURCES.glob("*.cs")), Path(__file__))]
-    return hashlib.sha256(repr((install, stamps, ours, layout.csharp())).encode()).hexdigest()[:20]
+    inputs = install, (install.support / "Content").is_dir(), stamps, ours, layout.csharp()
+    return hashlib.sha256(repr(inputs).encode()).hexdigest()[:20]
+
+
+def _link(link: Path, folder: Path) -> None:
+    if sys.platform == "win32":  # Few of its users are allowed to make a symbolic link.
+        import _winapi
+
+        _winapi.CreateJunction(str(folder), str(link))
+    else:
+        link.symlink_to(folder)
 
 
 def _build(install: Install, folder: Path) -> None:
     (folder / "rules").mkdir(parents=True)
-    (folder / "rules" / "world.yaml").write_text(RULES)
-    (folder / "runtimeconfig.json").write_text(json.dumps({"runtimeOptions": RUNTIME}))
-    (folder / "Layout.cs").write_text(layout.csharp())
-    (folder / "Content").symlink_to(install.support / "Content")
+    (folder / "rules" / "world.yaml").write_text(RULES, "utf-8")
+    (folder / "runtimeconfig.json").write_text(json.dumps({"runtimeOptions": RUNTIME}), "utf-8")
+    (folder / "Layout.cs").write_text(layout.csharp(), "utf-8")
+    if (art := install.support / "Content").is_dir():
+        _link(folder / "Content", art)
     manifest = install.manifest.read_text("utf-8-sig")
     manifest = re.sub(r"(?m)^SpriteFormats:", "SpriteFormats: StandIn,", manifest)
     (folder / "mod.yaml").write_text(manifest + MANIFEST, "utf-8")
@@ -162,7 +174,7 @@ def _build(install: Install, folder: Path) -> None:
     command += ["Layout.cs", *(f'"{path}"' for path in sorted(SOURCES.glob("*.cs")))]
     environment = os.environ | QUIET | {"DOTNET_SYSTEM_GLOBALIZATION_INVARIANT": "1"}
     done = subprocess.run(
-        [*map(str, command)], cwd=folder, env=environment, capture_output=True, text=True
+        [*map(str, command)], cwd=folder, env=environment, capture_output=True, errors="replace"
     )
     if done.returncode:
         said = "\n".join((done.stdout + done.stderr).strip().splitlines()[:12])

@@ -11,7 +11,8 @@ from collections.abc import Sequence
 from types import ModuleType
 from typing import Any
 
-from envs_bridged.process import REAPER, tail
+from envs_bridged.group import Group
+from envs_bridged.process import tail
 from rtsjax.errors import EngineError, require
 
 from . import install
@@ -159,7 +160,8 @@ def _launch(
     stack: contextlib.ExitStack, port: int, version: Version | None, human: bool, output: Any
 ) -> subprocess.Popen:
     program, root = install.program(version), install.root()
-    scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="rtsjax-sc2-"))
+    folder = tempfile.TemporaryDirectory(prefix="rtsjax-sc2-", ignore_cleanup_errors=True)
+    scratch = stack.enter_context(folder)
     command = [program, "-listen", LOOPBACK, "-port", str(port)]
     command += ["-dataDir", f"{root}{os.sep}", "-tempDir", f"{scratch}{os.sep}"]
     if version and version.data:
@@ -167,15 +169,14 @@ def _launch(
     if sys.platform != "linux":
         command += ["-displayMode", str(int(human))]
     libraries = filter(None, (os.environ.get("LD_LIBRARY_PATH"), str(root / "Libs")))
-    reaper = subprocess.Popen([*REAPER, scratch], stdin=subprocess.PIPE, process_group=0)
-    stack.callback(reaper.communicate)
-    game = subprocess.Popen(
+    group = stack.enter_context(contextlib.closing(Group(scratch)))
+    game = group.start(
         [*map(str, command)],
         stdin=subprocess.DEVNULL,
         stdout=output,
         stderr=output,
         env=os.environ | {"LD_LIBRARY_PATH": os.pathsep.join(libraries)},
-        process_group=reaper.pid,
+        cwd=root / "Support64" if sys.platform == "win32" else None,  # Its libraries are there.
     )
     stack.callback(game.wait)
     stack.callback(game.kill)

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from rtsjax.errors import EngineError, UserError
 
-PROGRAM = "SC2.app/Contents/MacOS/SC2" if sys.platform == "darwin" else "SC2_x64"
+PROGRAMS = {"darwin": "SC2.app/Contents/MacOS/SC2", "win32": "SC2_x64.exe"}
+PROGRAM = PROGRAMS.get(sys.platform, "SC2_x64")
 MAP = ".SC2Map"
 SUFFIX = ".SC2Replay"
 WANTED = "the folder that holds StarCraft II's Versions/ and Maps/"

@@ -16,7 +16,7 @@ from toy_engine import FAULTS
 
 import rtsjax
 from benchmarks.soak import alive, workers
-from envs_bridged import process
+from envs_bridged import group, process
 from envs_bridged.callback import Bridged
 from envs_bridged.engine import Engine, Engines, Field
 from rtsjax import devices
@@ -175,7 +175,7 @@ def test_failures_are_forgotten_when_games_are_begun_by_reset_alone(tmp_path):
 
 
 def test_a_machine_that_refuses_a_process_fails_no_callback(tmp_path, monkeypatch):
-    monkeypatch.setattr(process, "REAPER", [str(tmp_path / "absent")])
+    monkeypatch.setattr(group, "REAPER", [str(tmp_path / "absent")])
     table = Table(tmp_path).reset()
     assert table.step().fault.all()
     with pytest.raises(EngineError, match=r"(?s)workers for toy could not be run.*absent"):
