@@ -3,6 +3,7 @@
 import contextlib
 import os
 import signal
+import socket
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -20,6 +21,7 @@ REAPER = [
 
 if sys.platform == "win32":
     from .job_object import Group as Group
+    from .job_object import inherited as inherited
 else:
 
     class Group:
@@ -41,3 +43,8 @@ else:
             with contextlib.suppress(OSError):
                 os.killpg(self._reaper.pid, signal.SIGKILL)
             self._reaper.communicate()
+
+    def inherited(number: int) -> socket.socket:
+        """In a member, one of its `sockets`. Its own children do not get it."""
+        os.set_inheritable(number, False)
+        return socket.socket(fileno=number)

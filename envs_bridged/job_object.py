@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import socket
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -66,6 +67,12 @@ class Group:
 
     def close(self) -> None:
         _kernel.CloseHandle(self._job)
+
+
+def inherited(number: int) -> socket.socket:
+    """In a member, one of its `sockets`. Its own children do not get it."""
+    os.set_handle_inheritable(number, False)
+    return socket.fromfd(number, socket.AF_INET, socket.SOCK_STREAM)  # Makes it known to Winsock.
 
 
 def _checked(result: int | None) -> int:

@@ -8,7 +8,6 @@ import faulthandler
 import mmap
 import os
 import pickle
-import socket
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -19,6 +18,7 @@ import numpy as np
 from rtsjax.errors import UserError
 
 from .engine import Engine, Field
+from .group import inherited
 from .memory import IDLE, RESET, Layout, verify, write
 
 DONE = b"."
@@ -66,8 +66,7 @@ class Games:
 
 def main(line: int) -> None:
     faulthandler.enable()
-    pool = socket.socket(fileno=line)
-    pool.set_inheritable(False)
+    pool = inherited(line)
     job = pickle.load(sys.stdin.buffer)
     memory = mmap.mmap(sys.stdin.fileno(), 0)
     games = Games(job, np.ndarray((), job.layout.block(job.games), memory))

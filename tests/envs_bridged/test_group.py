@@ -41,11 +41,12 @@ def test_a_group_ends_when_its_owner_is_killed(request):
     assert owner.communicate(timeout=20)[0] == b""
 
 
-def test_a_member_inherits_a_socket():
+def test_a_member_inherits_a_socket(request):
     ours, theirs = socket.socketpair()
     with ours, theirs, contextlib.closing(Group()) as group:
-        code = f"import socket; socket.socket(fileno={theirs.fileno()}).send(b'hello')"
-        member = group.start([sys.executable, "-c", code], sockets=[theirs.fileno()])
+        number = theirs.fileno()
+        code = f"from envs_bridged.group import inherited; inherited({number}).send(b'hello')"
+        member = group.start([sys.executable, "-c", code], [number], cwd=request.config.rootpath)
         ours.settimeout(20)
         assert ours.recv(5) == b"hello"
         assert member.wait() == 0
