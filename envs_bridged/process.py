@@ -61,8 +61,8 @@ class Process:
             memory = theirs.enter_context(_nameless())
             memory.seek(layout.itemsize)
             pickle.dump(job, memory)
-            memory.seek(layout.itemsize)  # The worker reads on from here.
             self.block = np.ndarray((), layout, mmap.mmap(memory.fileno(), layout.itemsize))
+            memory.seek(layout.itemsize)  # For the worker. On Windows, mapping moves the position.
             self._output = stack.enter_context(_nameless())
             self._line, line = socket.socketpair()
             stack.enter_context(self._line)
@@ -138,11 +138,9 @@ def _nameless() -> IO[bytes]:
 
 
 def tail(output: IO[bytes]) -> bytes:
-    """The end of a file that a child writes to. Its position, which they share, stays."""
-    if not (size := os.fstat(output.fileno()).st_size):
-        return b""
-    with mmap.mmap(output.fileno(), size, access=mmap.ACCESS_READ) as written:
-        return written[-QUOTED:]
+    """The end of a file that a child writes to. Their shared position is left there."""
+    output.seek(max(os.fstat(output.fileno()).st_size - QUOTED, 0))
+    return output.read()[-QUOTED:]
 
 
 def environment() -> dict[str, str]:

@@ -5,6 +5,7 @@ import ctypes
 import math
 import os
 import platform
+import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -45,8 +46,9 @@ def prepare() -> None:
 
 def cores() -> int:
     """Those that this process may run on, or fewer if a container's quota gives less time."""
-    known = hasattr(os, "sched_getaffinity")
-    allowed = len(os.sched_getaffinity(0)) if known else os.cpu_count() or 1
+    allowed = os.cpu_count() or 1
+    if sys.platform == "linux":
+        allowed = len(os.sched_getaffinity(0))
     return min([allowed, *(math.ceil(quota) for quota in _quotas())])
 
 
