@@ -107,7 +107,7 @@ import os, sys, threading, jax
 from rtsjax import UserError, cli, config, hosts
 
 def command(arguments):
-    values = config.parse(arguments)
+    values = config.plain(config.parse(arguments))
     keys = config.take_group(values, "distributed")
     with hosts.joined(hosts.Distributed(**keys)):
         dies = keys["rank"] == values["victim"]
@@ -167,6 +167,25 @@ def test_an_engine_that_fails_in_one_saves_and_stops_both(tmp_path):
             assert status == 2
             assert "Killed" in shown.rpartition("error: ")[2]
     assert (run / "checkpoints" / str(read_metrics(run)[-1]["update"])).is_dir()
+
+
+BUG = """
+import sys
+from rtsjax import train
+from rtsjax.arena.tracking import Tracker
+
+Tracker.play = lambda *_: {}["bug"]
+sys.exit(train.main(sys.argv[1:]))
+"""
+
+
+def test_a_bug_in_the_first_ones_evaluation_saves_and_stops_both(tmp_path):
+    arguments = [*SMALL, f"run_dir={tmp_path}", "eval.games=2", "eval.every_updates=2"]
+    with pair(arguments, program=("-c", BUG)) as children:
+        for status, shown in map(ending, children):
+            assert status != 0
+            assert "KeyError" in shown and "at update 2." in shown
+    assert (tmp_path / "checkpoints" / "2").is_dir()
 
 
 @pytest.mark.parametrize(

@@ -5,10 +5,10 @@ import jax
 import numpy as np
 import pytest
 import shows
-from toy_runs import figures
+from toy_runs import figures, saved
 
 import rtsjax
-from rtsjax import goals, imitate, prior
+from rtsjax import cloner, goals, imitate, prior
 from rtsjax.cloner import Cloner
 from rtsjax.demonstrations import Sources
 from rtsjax.errors import UserError
@@ -95,6 +95,29 @@ def test_replays_of_any_shape_train_a_core_and_give_the_winners_goals(tmp_path, 
     shows.write(replays / "a.json", [2, 3], [[1, 1]], [[0, 2]])
     assert imitate.main([*command, "workers=1", "total_steps=64"]) == 2
     assert "no longer holds" in capsys.readouterr().err
+
+
+def test_a_draw_has_no_winner_to_imitate_and_is_worth_half(tmp_path, capsys):
+    keys = "env=marksman", "data=idle", "live.games=1", "algo.reward=win"  # Neither bot scores.
+    batch = collect(tmp_path / "cache", *keys)[1].batch([0, 1, 2, 3])
+    assert batch.valid.sum() == 10
+    assert set(batch.win_target[batch.valid]) == {0.5}
+    assert not batch.value_target.any()
+    assert imitate.main([*keys, *SMALL, "winners_only=true", f"run_dir={tmp_path / 'run'}"]) == 2
+    assert "does not hold a winner" in capsys.readouterr().err
+
+
+def test_a_clone_that_has_got_worse_stands_for_its_best_checkpoint(tmp_path, monkeypatch):
+    losses = iter([1.0, 2.0, 3.0])
+    monkeypatch.setattr(cloner, "_with_accuracy", lambda row, kind: row | scored(kind))
+
+    def scored(kind):
+        return {"loss/cloning": next(losses), "decisions": 1} if kind == "accuracy" else {}
+
+    keys = "held_out.every_updates=1", "total_steps=48", f"run_dir={tmp_path}"
+    assert imitate.main([*BOT, *keys]) == 0
+    (tmp_path / "metrics.jsonl").unlink()
+    assert (saved(tmp_path), find_checkpoint(tmp_path).name) == ([1, 3], "1")
 
 
 def test_windows_are_padded_and_keep_each_cell_under_its_action(tmp_path, replays):

@@ -3,23 +3,26 @@
 import math
 from collections.abc import Sequence
 from types import SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import grain
 import numpy as np
 
+from rtsjax import scoring
 from rtsjax.env import Observation, Spec, join_action, split_action
-from rtsjax.store.dataset import MASK, Game
+from rtsjax.store.dataset import GRAIN, MASK, Game, library
 
 from .config import Algo
 from .targets import Batch
+
+if TYPE_CHECKING:
+    import grain
 
 Shapes = dict[str, tuple[tuple[int, ...], np.dtype]]
 
 
 def imitated(game: Game, winners_only: bool) -> np.ndarray:
     """bool [V, Q]"""
-    chosen = np.array(game.imitated) & (np.array(game.won) | (not winners_only))
+    chosen = np.array(game.imitated) & ((game.points == 1) | (not winners_only))
     return chosen.reshape(len(game.spans), -1)
 
 
@@ -54,11 +57,16 @@ class Windows:
     def __len__(self) -> int:
         return int(self._firsts[-1])
 
-    def batches(self, seed: int, *, repeat: bool) -> grain.MapDataset[Batch]:
+    def batches(self, seed: int, *, repeat: bool) -> "grain.MapDataset[Batch]":
         """Batches [algo.rollout, algo.games]. Every epoch has an order of its own."""
-        order = grain.MapDataset.range(len(self)).shuffle(seed)
+        order = library(GRAIN).MapDataset.range(len(self)).shuffle(seed)
         epochs = 2**50 // len(self) if repeat else 1  # Grain overflows on endless batches of one.
         return order.repeat(epochs).batch(self._algo.games, batch_fn=self.batch)
+
+    def stream(self, seed: int, first: int) -> "grain.DatasetIterator[Batch]":
+        """Endless batches from the number `first` on. A thread reads one ahead, until `close`."""
+        options = library(GRAIN).ReadOptions(1, prefetch_buffer_size=1)
+        return iter(self.batches(seed, repeat=True)[first:].to_iter_dataset(options))
 
     def batch(self, numbers: Sequence[int]) -> Batch:
         """What these windows do not fill is not `valid`."""
@@ -70,10 +78,11 @@ class Windows:
         wins = np.zeros((*lead, seats), np.float32)
         returns = np.zeros((*lead, seats, len(rewards)), np.float32)
         for column, number in enumerate(numbers):
-            rows, future, won = self._read(int(number))
+            rows, future, points = self._read(int(number))
             for name, part in rows.items():
                 parts[name][(slice(len(part)), column, 0, *map(slice, part.shape[1:]))] = part
-            returns[: len(future), column, : len(won)], wins[:, column, : len(won)] = future, won
+            returns[: len(future), column, : len(points)] = future
+            wins[:, column, : len(points)] = points
         action, valid = parts.pop("action"), parts.pop("valid")[:, :, 0]
         masks = {name[len(MASK) :]: parts.pop(name) for name in [*parts] if name.startswith(MASK)}
         unknown: Any = None  # Nobody knows the odds of a demonstration, or its advantage.
@@ -90,7 +99,7 @@ class Windows:
         )
 
     def _read(self, number: int) -> tuple[dict[str, np.ndarray], np.ndarray, np.ndarray]:
-        """A window's fields, its returns [steps, Q, rewards], and which of its seats won."""
+        """A window's fields, its returns [steps, Q, rewards], and its seats' points."""
         algo, track = self._algo, np.searchsorted(self._firsts, number, "right") - 1
         game, view = self._tracks[track]
         first, end = game.spans[view]
@@ -100,14 +109,14 @@ class Windows:
         owner = rows["owner"][:, : rows["acts"].shape[-1]]
         rows["acts"] = rows["acts"] & imitated(game, self._winners)[view][owner]
         self._widen(rows)
-        won = np.reshape(game.won, (len(game.spans), -1))[view]
+        points = game.points.reshape(len(game.spans), -1)[view]
         rewards, elapsed = rewards[: end - start, :, :-1], rewards[: end - start, :, -1].T
         if algo.reward == "win":
             rewards = np.zeros_like(rewards)
-            rewards[-1, :, 0] = 2 * won - 1
+            rewards[-1, :, 0] = scoring.signed(points)
         clock = elapsed.cumsum(axis=-1) - elapsed
         weights = np.triu(algo.gamma ** abs(clock[:, None] - clock[:, : len(records), None]))
-        return rows, np.einsum("qst,tqr->sqr", weights, rewards), won
+        return rows, np.einsum("qst,tqr->sqr", weights, rewards), points
 
     def _widen(self, rows: dict[str, np.ndarray]) -> None:
         """Padding moves the columns that come after a subset, and renumbers the grid's cells."""
