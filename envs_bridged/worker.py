@@ -68,8 +68,8 @@ def main(line: int) -> None:
     faulthandler.enable()
     pool = inherited(line)
     job = pickle.load(sys.stdin.buffer)
-    memory = mmap.mmap(sys.stdin.fileno(), 0)
-    games = Games(job, np.ndarray((), job.layout.block(job.games), memory))
+    with os.fdopen(os.dup(sys.stdin.fileno()), "r+b") as file:  # On Windows, 0 cannot be mapped.
+        games = Games(job, np.ndarray((), job.layout.block(job.games), mmap.mmap(file.fileno(), 0)))
     with Path(os.devnull).open("rb") as nothing:  # An engine's children must not inherit the block.
         os.dup2(nothing.fileno(), sys.stdin.fileno())
     while pool.recv(1):
