@@ -7,8 +7,11 @@ import sys
 from collections.abc import Collection
 from types import ModuleType
 
-# The `kaggle` extra cannot bring it from Python 3.14 on: see pyproject.toml.
-KAGGLE_ALONE = "pip install --no-deps kaggle-environments==1.33.2"
+# From these versions of Python on, an extra cannot bring its library: see pyproject.toml.
+BY_HAND = {
+    "kaggle": ((3, 14), "pip install --no-deps kaggle-environments==1.33.2"),
+    "pettingzoo": ((3, 15), "pip install --no-deps --ignore-requires-python pettingzoo"),
+}
 
 
 class UserError(Exception):
@@ -27,8 +30,8 @@ def require(module: str, extra: str) -> ModuleType:
         advice = f"run `pip install 'rtsjax[{extra}]'`"
         if sys.platform == "win32":  # Its command prompt knows no single quotes.
             advice = advice.replace("'", '"')
-        if extra == "kaggle" and sys.version_info >= (3, 14):
-            advice += f", and on {this_platform()} also `{KAGGLE_ALONE}`"
+        if extra in BY_HAND and sys.version_info >= BY_HAND[extra][0]:
+            advice += f", and on {this_platform()} also `{BY_HAND[extra][1]}`"
         raise UserError(
             f"{module} is not installed. It comes with the `{extra}` extra: {advice}."
         ) from error

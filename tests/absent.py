@@ -8,6 +8,7 @@ LEFT_OUT = {
     "array_record": sys.platform == "win32" or sys.version_info >= (3, 15),
     "grain": sys.platform == "win32" or sys.version_info >= (3, 15),
     "kaggle_environments": sys.version_info >= (3, 14),
+    "pettingzoo": sys.version_info >= (3, 15),
 }
 
 

@@ -42,13 +42,14 @@ def wanted(lines, system, minor):
 @pytest.mark.parametrize("system", SYSTEMS)
 @pytest.mark.parametrize("minor", range(11, 16))
 def test_a_library_is_asked_for_exactly_where_it_has_wheels(system, minor):
-    """By the files of array-record 0.10, grain 0.2.19 and pygame 2.6, which Kaggle's requires."""
+    """By the files of array-record 0.10, grain 0.2.19, PettingZoo 1.27 and Kaggle's pygame 2.6."""
     plain = wanted(PROJECT["dependencies"], system, minor)
     everything = plain | wanted(EXTRAS["test"], system, minor)
     imitation = {"array-record", "grain"}
     built = imitation if system != "windows" and minor <= 14 else set()
     assert plain & imitation == everything & imitation == built
     assert ("kaggle-environments" in everything) == (minor <= 13)
+    assert ("pettingzoo" in everything) == (minor <= 14)
     assert {"jax", "flax", "orbax-checkpoint"} <= plain
 
 

@@ -10,7 +10,6 @@ import numpy as np
 import psutil
 import pytest
 from gymnasium.utils import env_checker
-from pettingzoo.test import parallel_api_test
 from toy import Toy, ToyEngine
 from toy_engine import FAULTS
 
@@ -189,6 +188,8 @@ def test_an_engine_that_never_starts_is_named(tmp_path):
 
 
 def test_it_keeps_the_contract_and_passes_both_libraries_checkers(tmp_path):
+    from pettingzoo.test import parallel_api_test
+
     env = ToyEngine(folder=str(tmp_path))
     rtsjax.check_env(env)
     with env:
