@@ -42,7 +42,7 @@ def wanted(lines, system, minor):
 @pytest.mark.parametrize("system", SYSTEMS)
 @pytest.mark.parametrize("minor", range(11, 16))
 def test_a_library_is_asked_for_exactly_where_it_has_wheels(system, minor):
-    """By the files of array-record 0.10, grain 0.2.19, PettingZoo 1.27 and Kaggle's pygame 2.6."""
+    """By the files of array-record 0.10, grain 0.2.19, PettingZoo 1.28 and Kaggle's pygame 2.6."""
     plain = wanted(PROJECT["dependencies"], system, minor)
     everything = plain | wanted(EXTRAS["test"], system, minor)
     imitation = {"array-record", "grain"}
