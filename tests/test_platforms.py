@@ -59,7 +59,8 @@ import importlib, pkgutil, sys
 sys.modules.update(grain=None, array_record=None)
 for package in ("rtsjax", "envs_native", "envs_bridged"):
     for module in pkgutil.walk_packages([package], f"{package}."):
-        if module.name != "envs_bridged.job_object":  # It is for Windows.
+        # One is for Windows, and one for PettingZoo. Nothing imports them before it needs them.
+        if module.name not in ("envs_bridged.job_object", "rtsjax.adapters.parallel"):
             importlib.import_module(module.name)
 assert {"rtsjax.trainer", "rtsjax.cloner"} <= sys.modules.keys()"""
     subprocess.run([sys.executable, "-c", code], cwd=CHECKOUT, check=True)
