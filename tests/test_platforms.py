@@ -42,13 +42,14 @@ def wanted(lines, system, minor):
 @pytest.mark.parametrize("system", SYSTEMS)
 @pytest.mark.parametrize("minor", range(11, 16))
 def test_a_library_is_asked_for_exactly_where_it_has_wheels(system, minor):
-    """By the files of array-record 0.10, grain 0.2.19 and pygame 2.6, which Kaggle's requires."""
+    """By the files of array-record 0.10, grain 0.2.19, PettingZoo 1.28 and Kaggle's pygame 2.6."""
     plain = wanted(PROJECT["dependencies"], system, minor)
     everything = plain | wanted(EXTRAS["test"], system, minor)
     imitation = {"array-record", "grain"}
     built = imitation if system != "windows" and minor <= 14 else set()
     assert plain & imitation == everything & imitation == built
     assert ("kaggle-environments" in everything) == (minor <= 13)
+    assert ("pettingzoo" in everything) == (minor <= 14)
     assert {"jax", "flax", "orbax-checkpoint"} <= plain
 
 
@@ -58,7 +59,8 @@ import importlib, pkgutil, sys
 sys.modules.update(grain=None, array_record=None)
 for package in ("rtsjax", "envs_native", "envs_bridged"):
     for module in pkgutil.walk_packages([package], f"{package}."):
-        if module.name != "envs_bridged.job_object":  # It is for Windows.
+        # One is for Windows, and one for PettingZoo. Nothing imports them before it needs them.
+        if module.name not in ("envs_bridged.job_object", "rtsjax.adapters.parallel"):
             importlib.import_module(module.name)
 assert {"rtsjax.trainer", "rtsjax.cloner"} <= sys.modules.keys()"""
     subprocess.run([sys.executable, "-c", code], cwd=CHECKOUT, check=True)
