@@ -2,6 +2,7 @@
 
 import dataclasses
 import gc
+import io
 import logging
 import os
 import re
@@ -29,6 +30,8 @@ class Terminated(KeyboardInterrupt):
 
 def run(command: Callable[[list[str]], int | None], usage: str, arguments: Sequence[str]) -> int:
     """Run `command(arguments)` and return the exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # On Windows, a pipe's code page lacks most names.
+        sys.stdout.reconfigure(errors="backslashreplace")
     if {"-h", "--help"} & set(arguments):
         print(usage.strip())
         return 0

@@ -1,5 +1,6 @@
 """What is installed on each platform, and what is said where something cannot work."""
 
+import io
 import subprocess
 import sys
 import tomllib
@@ -8,7 +9,7 @@ from pathlib import Path
 import pytest
 from packaging.requirements import Requirement
 
-from rtsjax import imitate, train
+from rtsjax import cli, imitate, train
 from rtsjax.errors import UserError, require
 
 CHECKOUT = Path(__file__).resolve().parents[1]
@@ -95,3 +96,9 @@ def test_the_advice_for_kaggles_engine_fits_the_python(minor, monkeypatch):
         require("kaggle_environments", "kaggle")
     pinned = EXTRAS["kaggle"][0].partition(";")[0]
     assert (f"`pip install --no-deps {pinned}`" in str(refusal.value)) == (minor == 14)
+
+
+def test_a_name_that_the_terminal_cannot_show_is_no_crash(monkeypatch):
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(shown := io.BytesIO(), "cp1252"))
+    assert cli.run(lambda names: print(*names, flush=True), "", ["对局"]) == 0
+    assert shown.getvalue().strip() == rb"\u5bf9\u5c40"

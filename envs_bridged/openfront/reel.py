@@ -35,7 +35,9 @@ _UNSHOWN = ("mark_disconnected", "emoji", "quick_chat")
 
 
 def reels(paths: Sequence[Path], policy: "Policy | None") -> Iterator[Json]:
-    advisor = policy and Advisor(policy, policy.make_env(policy.variant_of("openfront_engine")))
+    advisor = None
+    if policy:
+        advisor = Advisor(policy, policy.make_env(policy.variant_of("openfront_engine")))
     for path in tqdm(paths, unit="game", delay=2, leave=False, disable=None):
         data = records.read(path)
         sizes = Sizes(units=advisor.env.units if advisor else 1)
