@@ -113,13 +113,13 @@ def on_cpu() -> Iterator[None]:
         jax.config.update("jax_default_device", usual)
 
 
-def print_config(configure: Callable[[list[str]], tuple[Any, Any]], arguments: list[str]) -> int:
+def print_config(configure: Callable[..., tuple[Any, Any]], arguments: list[str]) -> int:
     """What `--cfg` does."""
     import yaml
 
     from .store.run import without_passwords
 
-    config, _ = configure([argument for argument in arguments if argument != "--cfg"])
+    config, _ = configure([argument for argument in arguments if argument != "--cfg"], resume=True)
     keys = without_passwords(dataclasses.asdict(config))
     keys.pop("given", None)
     print(yaml.safe_dump(keys, sort_keys=False), end="")

@@ -100,11 +100,11 @@ class Cloner(Loop):
         row = {name: value.item() for name, value in jax.device_get(metrics).items()}
         return state, _with_accuracy(row, "training_accuracy")
 
-    def review(self, state: State, row: Row) -> tuple[State, float | None]:
+    def review(self, state: State, row: Row) -> float | None:
         held_out = self.config.held_out
         due = self.fraction >= 1 or self.progress.update % held_out.every_updates == 0
         if not (due and len(self.held_out)):
-            return state, None
+            return None
         batches = self.held_out.batches(0, repeat=False)
         parts = [
             jax.device_get(self._score(state["params"], batches[number]))
@@ -118,7 +118,7 @@ class Cloner(Loop):
         if not self.best or loss < self.best["loss/held_out"]:
             self.best = figures | {"update": self.progress.update}
             self.save_now = True
-        return state, -loss
+        return -loss
 
     def headline(self, row: Row) -> list[str]:
         best = [f"best held out {self.best['loss/held_out']:.3f}"] if self.best else []

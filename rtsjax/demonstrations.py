@@ -197,7 +197,7 @@ class Sources:
         )
         with closing(results):
             bar = tqdm(results, total=len(keys), unit="game", disable=None, leave=False)
-            for key, result in zip(keys, bar, strict=True):
+            for key, result in ((keys[number], result) for number, result in bar):
                 if result.faults:  # An agent that has failed only looks as if it were holding.
                     paths.pop(key).unlink()
                     fault, fixture = result.faults[0], missing[key]

@@ -27,6 +27,8 @@ def changes(name: str, env: Env) -> list[str]:
     ]
 
 
-def show(changes: list[str]) -> None:
-    if changes:
-        print(f"Settings that differ from the env's defaults: {shlex.join(changes)}", flush=True)
+def describe(changes: list[str]) -> list[str]:
+    """A line to print, or none."""
+    if not changes:
+        return []
+    return [f"Settings that differ from the env's defaults: {shlex.join(changes)}"]

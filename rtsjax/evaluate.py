@@ -107,7 +107,8 @@ def _evaluate(arguments: list[str]) -> None:
         policies = [agent for agent in agents if isinstance(agent, Policy)]
         for line in dict.fromkeys(f"{policy.name} plays as {policy}." for policy in policies):
             print(line)
-        env_settings.show(changes)
+        table = f"{config.games:,} games of {config.players} players."
+        print(*env_settings.describe(changes), table, sep="\n", flush=True)
 
         games = tournament.play(
             env,

@@ -82,11 +82,12 @@ def _write(config: Export, policy: "Policy", path: Path) -> list[str]:
 
 def _submit(config: Export, policy: "Policy", path: Path) -> list[str]:
     """Likewise for a submission, which plays a trial game for each policy that it holds."""
-    from . import exports
+    from . import env_settings, exports
     from .policy import load
     from .tools import kaggle_tools
 
-    tools = kaggle_tools(policy.make_env(), "format=kaggle")
+    env = policy.make_env()
+    tools = kaggle_tools(env, "format=kaggle")
     for players in config.adapters:
         check_choice("N in adapters.N", players, [*map(str, policy.spec.player_counts)])
     adapters = {int(n): load(run).at(config.temperature) for n, run in config.adapters.items()}
@@ -100,6 +101,7 @@ def _submit(config: Export, policy: "Policy", path: Path) -> list[str]:
     lines = [f"Adapter for {players} players: {each}." for players, each in adapters.items()]
     if fallback:
         lines.append(f"Fallback: {fallback}.")
+    lines += env_settings.describe(env_settings.changes(policy.config["env"]["name"], env))
     for players, trial in trials.items():
         lines.append(f"Trial game of {players} players: {trial.ending}.")
         lines.append(f"Agreement in it: {trial.agreement}.")

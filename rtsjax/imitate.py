@@ -30,7 +30,7 @@ def _imitate(arguments: list[str]) -> int:
 
     if "--cfg" in arguments:
         return cli.print_config(imitate_config, arguments)
-    config, env = imitate_config(arguments)
+    config, env = imitate_config(arguments, resume=True)
 
     from . import env_settings, suggestions  # After the config, whose mistakes should not wait.
     from .cloner import Cloner

@@ -136,7 +136,7 @@ class LeagueTrainer(Trainer):
         self._seat(self._turn)
         self.begin_next(self._states[self._turn.learner], self._turn.learner)
 
-    def review(self, state: State, row: Row) -> tuple[State, float | None]:
+    def review(self, state: State, row: Row) -> None:
         league, learner = self.league, self._learner
         won, lost = league.points[learner.number], league.points[:, learner.number]
         for member, points, games in zip(league.members, won, won + lost, strict=True):
@@ -150,7 +150,7 @@ class LeagueTrainer(Trainer):
         if league.ripe(learner):
             self._take_snapshot(learner)
         row |= {"league/learner": learner.number, "league/members": len(league.members)}
-        return super().review(state, row)
+        super().review(state, row)
 
     def contents(self, state: State) -> tuple[dict[str, Tree], dict[str, Any]]:
         items, meta = super().contents(state)
@@ -211,7 +211,8 @@ class LeagueTrainer(Trainer):
         league.retire(self._busy)
 
     def _keep(self, name: str, learner: Member) -> None:
-        prior.keep(self.folder, name, self._policy(jax.device_get(self._weights(learner))))
+        policy = self._policy(jax.device_get(self._weights(learner)))
+        prior.keep(self.folder, name, dataclasses.replace(policy, update=self.progress.update))
 
     @property
     def _busy(self) -> set[int]:

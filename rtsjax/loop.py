@@ -1,14 +1,17 @@
 """The host's side of any run: its folder, clock, signals, metrics and checkpoints."""
 
 import dataclasses
+import itertools
 import math
 import shlex
 import sys
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, NoReturn
 
@@ -62,6 +65,7 @@ class Loop(ABC):
         self._usual_steps = usual_steps
         self.updates, self._seconds = self._length(dataclasses.asdict(config))
         self.paces = [Pace()]  # One for each learner.
+        self._unscored: Row | None = None  # The row of an update that is saved but not evaluated.
 
     @abstractmethod
     def start(self, state: Tree = None) -> Tree:
@@ -87,9 +91,16 @@ class Loop(ABC):
         """Called once the folder is ours, before anything is restored."""
         return None
 
-    def review(self, state: Tree, row: Row) -> tuple[Tree, float | None]:
+    def review(self, state: Tree, row: Row) -> float | None:
         """Called after each update. Saved with a score, the state may become the best."""
-        return state, None
+        return None
+
+    def evaluation_due(self) -> bool:
+        return False
+
+    def evaluate(self, state: Tree, row: Row) -> tuple[Tree, float]:
+        """Scoring that takes long, or may crash. The state is saved before it and after it."""
+        raise NotImplementedError
 
     def headline(self, row: Row) -> list[str]:
         """For the progress bar."""
@@ -109,6 +120,10 @@ class Loop(ABC):
             return self.progress.update / self.updates
         return self.progress.seconds / self._seconds
 
+    @property
+    def _finished(self) -> bool:
+        return self.fraction >= 1 and not self._unscored
+
     def position(self, learner: int = 0) -> float:
         """Where the update under way reads its schedules.
 
@@ -121,7 +136,7 @@ class Loop(ABC):
         """Train until the run ends, or until it pauses: then say so, and return an exit status."""
         heard = self._run()
         run = self.config.run_dir
-        if self.fraction < 1:
+        if not self._finished:
             update = self.progress.update
             print(f"Saved {shlex.quote(run)} at update {update}. The same command resumes it.")
         if hosts.leads():
@@ -129,7 +144,7 @@ class Loop(ABC):
             if isinstance(self.config, PolicyRun):
                 meaning += f", at temperature {self.config.temperature:g}"
             print(f"{run} stands for {meaning}.")
-        if self.fraction >= 1:
+        if self._finished:
             return None
         return 128 + heard[0] if heard else 0
 
@@ -140,7 +155,7 @@ class Loop(ABC):
             self.checkpoints = stack.enter_context(Checkpoints(self.folder, keep))
             self.prepare()
             state = self._restore()
-            if self.fraction >= 1:
+            if self._finished:
                 return []
             hosts.together(self._check_profile)
             hosts.lead(lambda: self._open_metrics(stack))
@@ -201,7 +216,7 @@ class Loop(ABC):
         log = self.config.log
         metrics = Metrics(
             self.folder,
-            self.progress.update,
+            self.progress.update - bool(self._unscored),
             tensorboard=log.tensorboard,
             wandb_project=log.wandb_project if log.wandb else None,
             config=without_passwords(dataclasses.asdict(self.config)),
@@ -227,6 +242,7 @@ class Loop(ABC):
             return None
         _, items, meta = found
         self.progress = Progress(**meta["progress"])
+        self._unscored = meta.get("unscored")
         self._resume_schedules(meta)
         print(f"Resuming {self.config.run_dir} after update {self.progress.update}.")
         return self.resume(items)
@@ -251,20 +267,33 @@ class Loop(ABC):
         last_profiled = progress.update + PROFILED_UPDATES
         with _progress_bar(self.fraction) as bar, ExitStack() as profile:
             self._start_profile(profile)
-            stop, score = False, None
+            stop, score, heard = False, None, []
             while not stop:
-                with jax.profiler.StepTraceAnnotation("update", step_num=progress.update + 1):
-                    state, row = self._train_or_save(state, score)
-                clocks = earlier + time.monotonic() - began, time.process_time() - cpu_origin
-                seconds, cpu, received = zip(*hosts.gather([*clocks, signals]), strict=True)
-                row["seconds"] = progress.seconds = seconds[0]
-                row["cpu_seconds"] = progress.cpu_seconds = sum(cpu)
-                heard = [number for numbers in received for number in numbers]
-                if progress.update == last_profiled or self.fraction >= 1:
-                    profile.close()
-                state, score = self._review_or_save(state, row)
+                if not (row := self._unscored):
+                    with jax.profiler.StepTraceAnnotation("update", step_num=progress.update + 1):
+                        state, row = self._train_or_save(state, score)
+                    clocks = earlier + time.monotonic() - began, time.process_time() - cpu_origin
+                    seconds, cpu, received = zip(*hosts.gather([*clocks, signals]), strict=True)
+                    row["seconds"] = progress.seconds = seconds[0]
+                    row["cpu_seconds"] = progress.cpu_seconds = sum(cpu)
+                    heard = [*itertools.chain(*received)]
+                    if progress.update == last_profiled or self.fraction >= 1:
+                        profile.close()
+                    with self._saving_on_failure(state, None, row):
+                        score = self.review(state, row)
+                    if self.evaluation_due():
+                        self._save(state, None, unscored=row)
+                if self._unscored:
+                    if heard:
+                        break
+                    with self._saving_on_failure(state, None, row):
+                        state, score = self.evaluate(state, row)
+                    heard = [*itertools.chain(*hosts.gather(signals))]
+                with self._saving_on_failure(state, score):
+                    hosts.lead(partial(self.metrics.write, row))
                 stop = self.fraction >= 1 or bool(heard) or progress.seconds >= pause
-                if stop or self.save_now or progress.update % config.checkpoint.every_updates == 0:
+                due = self.save_now or progress.update % config.checkpoint.every_updates == 0
+                if stop or due or self._unscored:
                     self._save(state, score)
                 words = [f"{row['steps_per_second']:,.0f} steps/s", *self.headline(row)]
                 bar.set_postfix_str(", ".join(words), refresh=False)
@@ -284,17 +313,18 @@ class Loop(ABC):
                 raise
             self._save_and_raise(state, score, error)
 
-    def _review_or_save(self, state: Tree, row: Row) -> tuple[Tree, float | None]:
-        score = None
+    @contextmanager
+    def _saving_on_failure(
+        self, state: Tree, score: float | None, unwritten: Row | None = None
+    ) -> Iterator[None]:
         try:
-            try:
-                with hosts.watching():
-                    state, score = self.review(state, row)
-            finally:
-                hosts.lead(lambda: self.metrics.write(row))
+            with hosts.watching():
+                yield
         except Exception as error:
+            if unwritten:
+                with suppress(Exception):  # The first error is the one to tell.
+                    hosts.lead(partial(self.metrics.write, unwritten))
             self._save_and_raise(state, score, error)
-        return state, score
 
     def _save_and_raise(self, state: Tree, score: float | None, error: Exception) -> NoReturn:
         self._save(state, score)
@@ -307,11 +337,14 @@ class Loop(ABC):
         error.add_note(saved)
         raise error
 
-    def _save(self, state: Tree, score: float | None) -> None:
+    def _save(self, state: Tree, score: float | None, unscored: Row | None = None) -> None:
+        """With `unscored`, the row that awaits an evaluation, the next save replaces this one."""
         (items, meta), self.save_now = self.contents(state), False
         meta["progress"] = dataclasses.asdict(self.progress)
         meta["paces"] = [dataclasses.asdict(pace) for pace in self.paces]
-        self.checkpoints.save(self.progress.update, items, meta, score)
+        meta["unscored"] = unscored
+        self.checkpoints.save(self.progress.update, items, meta, score, bool(self._unscored))
+        self._unscored = unscored
         if hosts.leads():
             self.report()
 

@@ -86,8 +86,8 @@ def _play(arguments: list[str]) -> None:
     if isinstance(agent, Policy):
         agent = agent.at(config.temperature)
         env = agent.make_env(config.env, overrides)
-        print(f"{agent.name} plays as {agent}.")
-        env_settings.show(env_settings.changes(config.env, env))
+        changes = env_settings.describe(env_settings.changes(config.env, env))
+        print(f"{agent.name} plays as {agent}.", *changes, sep="\n")
     elif not isinstance(agent, str):
         raise UserError(f"agent={agent} is a file. Name a policy or a built-in bot.")
     tools.play_live(env, agent, config)

@@ -47,7 +47,7 @@ def _pretrain(arguments: list[str]) -> int:
 
     if "--cfg" in arguments:
         return cli.print_config(configure, arguments)
-    config, env = configure(arguments)
+    config, env = configure(arguments, resume=True)
     if isinstance(config, Scoring):
         return _score(config, env)
 

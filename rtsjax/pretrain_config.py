@@ -84,21 +84,23 @@ class Scoring(Games):
     games: int = 3
 
 
-def configure(arguments: Sequence[str]) -> tuple[Pretrain | Scoring, Env]:
+def configure(arguments: Sequence[str], *, resume: bool = False) -> tuple[Pretrain | Scoring, Env]:
     values = parse(arguments)
     named = {"env": values.pop("env")} if "env" in values else {}
     schema = Scoring if "run" in values else Pretrain
     run_dir = values.get("run_dir", f"runs/{named.get('env')}_autoencoder")
-    earlier = Earlier() if schema is Scoring else Earlier.of(run_dir, schema, named.get("env"))
+    resumes = resume and schema is Pretrain
+    earlier = Earlier.of(run_dir, schema, named.get("env")) if resumes else Earlier()
     name = env_name(choices := earlier.choices | named)
     if not isinstance(plain := make_env(name, {}), FootageEnv):
         raise UserError(f"env={name} gives no snapshots of a map. See docs/autoencoder.md.")
     base: dict[str, Any] = {"env": merge(compose({"env": name})["env"], plain.PRETRAINING)}
     if schema is Pretrain:
         base["run_dir"] = run_dir
-        values["given"] = earlier.given(choices, values)
     if earlier.config:
         base = earlier.base(schema, values, base, base)
+    if schema is Pretrain:
+        values["given"] = earlier.given(choices, values)
     settings = {key: value for key, value in base["env"].items() if key not in ("name", "_target_")}
     env: Any = make_env(name, take_group(values, "env") | {"tiles": True}, settings)
     base["env"] = {"name": name, **dataclasses.asdict(env)}

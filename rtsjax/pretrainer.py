@@ -72,15 +72,15 @@ class Pretrainer(Loop):
         state, row = self._descend(state, crops, np.float32(self.position()))
         return state, {name: float(value) for name, value in row.items()}
 
-    def review(self, state: State, row: Row) -> tuple[State, float | None]:
+    def review(self, state: State, row: Row) -> float | None:
         if self.fraction < 1 and self.progress.update % self.config.held_out.every_updates:
-            return state, None
+            return None
         spec = self.env.spec
         maps = score(jax.device_get(state.params), self.held_out, spec)
         self.rates = reconstruction.rates(sum(maps.values(), Counter()), spec.tile_structures)
         row |= self.rates
         self.save_now = True
-        return state, self.rates.get("accuracy/border")
+        return self.rates.get("accuracy/border")
 
     def headline(self, row: Row) -> list[str]:
         border = self.rates.get("accuracy/border")

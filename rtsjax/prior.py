@@ -125,6 +125,7 @@ def borrow(config: PolicyRun, name: str, path: str, spec: Spec) -> Policy:
 def keep(run: Path, name: str, policy: Policy) -> None:
     """Store a policy in a run folder, in place of any by that name. Every process calls this."""
     folder, meta = run / POLICIES / name, describe(policy.spec, policy.config)
+    meta["update"] = policy.update
     number = hosts.lead(
         lambda: 1 + int(find_checkpoint(folder).name) if has_checkpoint(folder) else 0
     )

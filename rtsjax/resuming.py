@@ -8,11 +8,11 @@ from typing import Any
 
 import jax
 
-from .config import flatten, merge, options
+from .config import flatten, merge, options, plain
 from .config.schema import defaults
 from .config.tree import place_of, unflatten
 from .errors import UserError
-from .store.run import has_progress, read_config
+from .store.run import has_progress, is_password, read_config
 
 ONE_START = ("run_dir", "profile", "distributed", "given")  # No later start takes these up.
 
@@ -27,18 +27,23 @@ class Earlier:
 
     @classmethod
     def of(cls, run_dir: Any, schema: type, env: Any) -> "Earlier":
-        """A run of another command or game gives nothing, and is refused when it is opened."""
+        """A run of another game gives nothing, and is refused when it is opened."""
         run = Path(str(run_dir)).expanduser()
         if not (run_dir and has_progress(run)):
             return cls()
         config = read_config(run)
-        known = {each.name for each in dataclasses.fields(schema)}
-        if config.keys() - known or env not in (None, config["env"]["name"]):
+        if config.keys() - {each.name for each in dataclasses.fields(schema)}:
+            raise UserError(
+                f"{run} holds a run of another command. Resume it with that one, "
+                "or choose another run_dir."
+            )
+        if env not in (None, config["env"]["name"]):
             return cls()
         given = config.get("given", [])
         named = (each.split("=", 1) for each in given if "=" in each)
         choices = {group: name for group, name in named if name in options(group)}
         keys = [each for each in given if "=" not in each]
+        keys += [key for key, value in flatten(config).items() if is_password(key) and value]
         return cls(config, choices | {"env": config["env"]["name"]}, keys)
 
     def given(self, choices: Mapping[str, Any], values: Mapping[str, Any]) -> list[str]:
@@ -62,9 +67,17 @@ class Earlier:
             kept["max_minutes"] = None
         if (kept["devices"] or 0) > jax.device_count():
             kept["devices"] = None
-        usual = flatten(defaults(schema))
+        stored, usual = flatten(kept), flatten(defaults(schema))
         now, then = usual | flatten(files), usual | flatten(before)
         own = {key: value for key, value in flatten(files).items() if place_of(key)}
+        if "given" not in self.config:  # It has no record, so a difference may be an argument's.
+            self.keys += [key for key in own if plain(own[key]) != stored.get(key)]
+        for key in filter(is_password, self.keys):
+            if not (stored.get(key) or key in flatten(values)):
+                raise UserError(
+                    f"The run was given {key}, which is not stored. Give it again, "
+                    f"or an empty {key}= for none."
+                )
         said = {key: now[key] for key in now if now[key] != then.get(key) and key not in own} | own
         changes = {key: value for key, value in said.items() if not self._holds(key)}
         return merge(kept, unflatten(changes), {"run_dir": files["run_dir"]})

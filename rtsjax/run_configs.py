@@ -25,8 +25,9 @@ CLONING = {"entropy": {"start": 0, "end": 0}, "value_weight": 0.05, "win_weight"
 FINE_TUNING_RATE = 3e-4  # A run with `init` starts no higher, unless the user says so.
 
 
-def train_config(arguments: Sequence[str]) -> tuple[Train, Env]:
-    config, env = _run_config(Train, parse(arguments))
+def train_config(arguments: Sequence[str], *, resume: bool = False) -> tuple[Train, Env]:
+    """With `resume`, a run that is stored in `run_dir` gives the keys that are left out."""
+    config, env = _run_config(Train, parse(arguments), resume)
     for bot in config.eval.bots or ():
         check_choice("each of eval.bots", bot, env.spec.bots)
     own_stages = any(key.startswith("curriculum.stages") for key in config.given)
@@ -37,25 +38,26 @@ def train_config(arguments: Sequence[str]) -> tuple[Train, Env]:
     return config, env
 
 
-def imitate_config(arguments: Sequence[str]) -> tuple[Imitate, Env]:
+def imitate_config(arguments: Sequence[str], *, resume: bool = False) -> tuple[Imitate, Env]:
     values = parse(arguments)
     if "data" in values and not isinstance(values["data"], list):
         values["data"] = [values["data"]]
-    return _run_config(Imitate, values)
+    return _run_config(Imitate, values, resume)
 
 
-def _run_config(schema: type[Kind], values: dict[str, Any]) -> tuple[Kind, Env]:
+def _run_config(schema: type[Kind], values: dict[str, Any], resume: bool) -> tuple[Kind, Env]:
     """The presets, or what the run has stored, and then the arguments."""
     keys = {each.name for each in dataclasses.fields(schema)}
     named = {g: values.pop(g) for g in GROUPS if g in values and g in {*keys, "scale"}}
     run_dir = values["run_dir"] if "run_dir" in values else _files(schema, named)["run_dir"]
-    earlier = Earlier.of(run_dir, schema, named.get("env"))
+    earlier = Earlier.of(run_dir, schema, named.get("env")) if resume else Earlier()
     choices = earlier.choices | named
-    name, given = env_name(choices), earlier.given(choices, values)
+    name = env_name(choices)
     said = earlier.config | values
     base = _presets(schema, choices, said, earlier)
     if earlier.config:
         base = earlier.base(schema, values, base, _presets(schema, earlier.choices, said, earlier))
+    given = earlier.given(choices, values)
     settings = {key: value for key, value in base["env"].items() if key not in ("name", "_target_")}
     env = make_env(name, take_group(values, "env"), settings)
     base["env"] = {"name": name, **dataclasses.asdict(env)}  # type: ignore[call-overload]
@@ -92,7 +94,15 @@ def _fine_tuning(schema: type, files: dict[str, Any]) -> dict[str, Any]:
     if "algo.entropy.end" not in own:
         ceilings["algo.entropy.start"] = usual["algo.entropy.end"]
     ours = (key for key in ceilings if not any(overlap(key, other) for other in own))
-    return unflatten({key: min(usual[key], ceilings[key]) for key in ours})
+    gentle = {key: min(usual[key], ceilings[key]) for key in ours}
+    if usual.get("curriculum.stages") and "curriculum.stages" not in own:
+        gentle["curriculum.stages"] = [*map(_gentle_stage, usual["curriculum.stages"])]
+    return unflatten(gentle)
+
+
+def _gentle_stage(stage: dict[str, Any]) -> dict[str, Any]:
+    rate = stage.get("learning_rate")
+    return stage | {"learning_rate": rate and min(rate, FINE_TUNING_RATE)}
 
 
 def _files(schema: type, choices: dict[str, Any]) -> dict[str, Any]:

@@ -35,10 +35,13 @@ def beside(run: str, purpose: str) -> Path:
 
 
 def evaluate(run: str, name: str, env: Env, replays: Path | None = None) -> Command:
-    """Against the env's last bot, or against itself."""
+    """Against the env's last bot or against itself, at the table that it mostly trains on."""
+    shares = env.table_sizes()
+    size = max(shares, key=lambda players: shares[players])
+    players = size if size > 2 else None
     agent = f"./{run}" if run in env.bot_names() else run
     agents = [agent, (agent, *env.spec.bots)[-1]]
-    return command("evaluate", env=name, agents=agents, games=100, replays=replays)
+    return command("evaluate", env=name, agents=agents, games=100, players=players, replays=replays)
 
 
 def after_training(run: str, name: str, env: Env) -> list[Command]:

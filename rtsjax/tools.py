@@ -54,8 +54,8 @@ class KaggleTools(Protocol):
         replays: Sequence[Path] | None,
         turn_seconds: float,
         overage_seconds: float,
-    ) -> Iterator["Result"]:
-        """Play games in which some agents are files, saving each to its path in `replays`."""
+    ) -> Iterator[tuple[int, "Result"]]:
+        """Play games in which some agents are files, and give each by its number as it ends."""
 
     def write_submission(
         self,

@@ -47,7 +47,7 @@ def _train(arguments: list[str]) -> int:
 
     group = take_group(parse(arguments), "distributed")
     with hosts.joined(build(hosts.Distributed, group, prefix="distributed.")):
-        config, env = train_config(arguments)
+        config, env = train_config(arguments, resume=True)
         algo, split = config.algo, config.algo.split(config.model.core != "none")
         algo.check_devices(split, devices.mesh(config.devices, algo.games // split.group).size)
 

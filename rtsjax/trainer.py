@@ -181,13 +181,14 @@ class Trainer(Loop):
     def _evaluates(self, update: int) -> bool:
         return bool(self.config.eval.games) and update % self.config.eval.every_updates == 0
 
-    def review(self, state: State, row: Row) -> tuple[State, float | None]:
+    def review(self, state: State, row: Row) -> None:
         if "stage_cleared" in row:
             self._announce_stage()
         hosts.together(self.env.check)
-        if self._evaluates(self.progress.update) or (self.config.eval.games and self.fraction >= 1):
-            return self._evaluate(state, row)
-        return state, None
+
+    def evaluation_due(self) -> bool:
+        last = bool(self.config.eval.games) and self.fraction >= 1
+        return last or self._evaluates(self.progress.update)
 
     def levels(self, ahead: int) -> Tree:
         levels, update = self.config.levels, self.progress.update + ahead
@@ -290,13 +291,13 @@ class Trainer(Loop):
             )
             sys.stdout.flush()
 
-    def _evaluate(self, state: State, row: Row) -> tuple[State, float]:
+    def evaluate(self, state: State, row: Row) -> tuple[State, float]:
         """Play the evaluation games, promote the learner if it has earned it, and score it."""
         record, replays, update = self.record, self.folder / "replays", self.progress.update
         rates = record.win_rates = hosts.lead(
             lambda: self.tracker.play(state.params, state.last_best, update, replays)
         )
-        duels, self.save_now = self.tracker.as_duels(rates), True
+        duels = self.tracker.as_duels(rates)
         score = tracking.merit(duels, record.ladder)
         if (rate := duels[LAST_BEST]) >= self.config.algo.last_best.threshold:
             record.promotions += 1

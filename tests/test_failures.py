@@ -1,10 +1,14 @@
 """Whatever fails in a run, sound weights are saved first, and the run can go on."""
 
+import signal
+from contextlib import nullcontext
+
 import pytest
 from toy import Ladder, Toy
 from toy_runs import STEPS, figures, run, saved
 
 import rtsjax
+from rtsjax import cli
 from rtsjax.arena.tracking import Tracker
 from rtsjax.errors import EngineError
 from rtsjax.store.metrics import Metrics
@@ -34,6 +38,28 @@ def test_a_bug_is_raised_after_a_save(tmp_path, monkeypatch, owner, name, calls,
     with pytest.raises(KeyError, match=r"Saved .* at update"):
         run(tmp_path, *keys, *["eval.games=0"] * (owner is Toy))
     assert saved(tmp_path) == [update or len(figures(tmp_path))]
+
+
+@pytest.mark.parametrize("blow", ["exit", "signal"])
+def test_an_evaluation_that_is_cut_short_loses_nothing_and_is_made_on_resuming(
+    tmp_path, monkeypatch, blow
+):
+    keys = "eval.games=2", "eval.every_updates=2", f"total_steps={4 * STEPS}"
+    whole, cut = tmp_path / "whole", tmp_path / "cut"
+    run(whole, *keys)
+    with monkeypatch.context() as broken:
+        if blow == "exit":
+            broken.setattr(Tracker, "play", fail_after(1, SystemExit(), Tracker.play))
+            with pytest.raises(SystemExit):
+                run(cut, *keys)
+        else:
+            broken.setattr(cli, "deferred_signals", lambda: nullcontext([signal.SIGTERM]))
+            broken.setattr(Tracker, "play", None)
+            assert [run(cut, *keys) for _ in range(2)] == [143] * 2
+    assert rtsjax.load(cut).update == {"exit": 4, "signal": 2}[blow]
+    assert run(cut, *keys) == 0
+    assert figures(cut) == figures(whole)
+    assert (saved(cut)[-1], rtsjax.load(cut).update) == (4, rtsjax.load(whole).update)
 
 
 def test_a_failure_in_the_update_that_clears_a_stage_does_not_hold_the_run_there(

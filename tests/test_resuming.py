@@ -10,6 +10,7 @@ import yaml
 from toy_runs import STEPS, figures, run, saved
 
 from rtsjax import pretrain_config, train
+from rtsjax.errors import UserError
 from rtsjax.pace import Pace
 from rtsjax.run_configs import imitate_config, train_config
 from rtsjax.store.metrics import read_metrics
@@ -27,7 +28,7 @@ def begin(tmp_path):
         config, _ = configure([*arguments, f"run_dir={folder}"])
         with open_run(folder, dataclasses.asdict(config), ()):
             (folder / "metrics.jsonl").write_text('{"update": 1}\n')
-        return config, lambda *more: configure([*more, f"run_dir={folder}"])[0]
+        return config, lambda *more: configure([*more, f"run_dir={folder}"], resume=True)[0]
 
     return begin
 
@@ -87,6 +88,42 @@ def test_another_preset_is_a_change_and_so_is_an_edit_of_the_users_file(
     assert (again("algo=ppo").algo.lag, again("algo=ppo").algo.surrogate) == (0, "clipped")
     file.write_text(f"{text}200")
     assert (again().total_steps, again().seed, again().algo.lag) == (200, 2, 1)
+
+
+def test_without_a_record_of_its_keys_a_run_keeps_its_values_against_a_file(
+    begin, tmp_path, monkeypatch
+):
+    (tmp_path / "env").mkdir()
+    (tmp_path / "env" / "orbitwars.yaml").write_text("# @package _global_\ncheckpoint: {keep: 3}")
+    monkeypatch.setenv("RTSJAX_CONFIGS", str(tmp_path))
+    _, again = begin("env=orbitwars", "checkpoint.keep=50")
+    file = tmp_path / "run" / "config.yaml"
+    stored = yaml.safe_load(file.read_text())
+    del stored["given"]
+    file.write_text(yaml.safe_dump(stored))
+    assert again().checkpoint.keep == 50
+    assert "checkpoint.keep" in again().given
+
+
+def test_a_lobby_does_not_reopen_without_its_password(begin):
+    _, again = begin("env=guarded", "env.lobby.serve=true", "env.lobby.password=007")
+    with pytest.raises(UserError, match=r"env\.lobby\.password, which is not stored"):
+        again()
+    assert again("env.lobby.password=007").env["lobby"]["password"] == "007"
+    assert again("env.lobby.password=").env["lobby"]["password"] == ""
+
+
+def test_another_commands_run_is_named_and_a_benchmark_reads_no_run(begin, tmp_path):
+    _, again = begin("env=marksman", "seed=3")
+    with pytest.raises(UserError, match="a run of another command"):
+        imitate_config(["data=idle", f"run_dir={tmp_path / 'run'}"], resume=True)
+    assert again().seed == 3
+    assert train_config(["env=marksman", f"run_dir={tmp_path / 'run'}"])[0].seed == 0
+
+
+def test_our_stages_fine_tune_gently_too():
+    config, _ = train_config(["env=openfront_engine", "init=pretrained:orbitwars"])
+    assert [stage.learning_rate for stage in config.curriculum.stages] == [3e-4] * 9 + [2e-4] * 2
 
 
 def test_a_longer_run_goes_on_from_its_learning_rate(tmp_path):

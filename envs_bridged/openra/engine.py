@@ -121,7 +121,8 @@ class Skirmish(Engine):
             **{name: total - before[name] for name, total in self._totals.items()},
             STATS + "entities_dropped": sights.scalars[:, Scalar.dropped].sum(),
             "terminated": results != Result.open,
-            "place": 1 + (results != Result.won),
+            # Two seats are level until one has lost. One seat is behind until it has won.
+            "place": 1 + (results == Result.lost if self.seats == 2 else results != Result.won),
             "truncated": sights.scalars[0, Scalar.tick] >= self._limit or self.game.deserted,
             "built": sights.scalars[:, Scalar.built],
             "meant": meant,

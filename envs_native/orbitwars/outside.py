@@ -3,9 +3,8 @@
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack
-from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -131,10 +130,10 @@ def play_outside(
     names: Sequence[str],
     replays: Sequence[Path] | None = None,
     **options: float,
-) -> Iterator[Result]:
-    """Each fixture's result in order, played a game to a core. `options` are those of `Host`."""
+) -> Iterator[tuple[int, Result]]:
+    """Each fixture's number and result as it ends, a game to a core. `options` are `Host`'s."""
 
-    def play(host: Host, number: int) -> Result:
+    def play(host: Host, number: int) -> tuple[int, Result]:
         fixture = fixtures[number]
         result = host.play(fixture)
         if replays:
@@ -146,13 +145,15 @@ def play_outside(
             write_episode(
                 replays[number], env.rules, fixture.seed, seated, actions, statuses.tolist()
             )
-        return result._replace(moves=None)
+        return number, result._replace(moves=None)
 
     with Host(env, agents, **options) as host, ThreadPoolExecutor(cores()) as pool:
         try:
-            yield from pool.map(partial(play, host), range(len(fixtures)))
+            games = [pool.submit(play, host, number) for number in range(len(fixtures))]
+            yield from (game.result() for game in as_completed(games))
         finally:
             host.stop.set()
+            pool.shutdown(cancel_futures=True)
 
 
 def _scores(observation: dict[str, Any], players: int) -> np.ndarray:

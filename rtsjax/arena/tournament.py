@@ -95,7 +95,7 @@ def play(
             **limits,
         )
         with closing(results):
-            yield from zip(outside, results, strict=True)
+            yield from ((outside[place], result) for place, result in results)
     if not inside:
         return
     size = batch_size(env, len(inside))

@@ -80,7 +80,9 @@ def publish(draft: Path) -> None:
     files = sorted(file for file in draft.rglob("*") if file.is_file())
     checksums = {file.relative_to(draft).as_posix(): _checksum(file) for file in files}
     (draft / _CHECKSUMS).write_text(json.dumps(checksums, indent=1))
-    draft.rename(draft.with_suffix(""))
+    if (checkpoint := draft.with_suffix("")).exists():
+        checkpoint.rename(draft.with_suffix(f"{TEMPORARY}-replaced"))
+    draft.rename(checkpoint)
 
 
 def prune(folder: Path, keep: int) -> None:

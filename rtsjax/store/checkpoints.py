@@ -64,7 +64,14 @@ class Checkpoints:
         with self._saving():
             self._orbax.close()
 
-    def save(self, update: int, items: dict[str, PyTree], meta: dict, score: float | None) -> None:
+    def save(
+        self,
+        update: int,
+        items: dict[str, PyTree],
+        meta: dict,
+        score: float | None,
+        replace: bool = False,
+    ) -> None:
         """Start a save; its failure is raised by the next call or on exit.
 
         The arrays are on the host when this returns, so the caller may donate or change them.
@@ -79,7 +86,7 @@ class Checkpoints:
         args["score"] = ocp.args.JsonSave({"score": score})
         with self._saving():
             self._orbax.wait_until_finished()
-            if not (self._folder / str(update)).exists():
+            if replace or not (self._folder / str(update)).exists():
                 draft = self._folder / f"{update}{catalog.TEMPORARY}"
                 self._orbax.save(draft, args=ocp.args.Composite(**args), force=True)
 

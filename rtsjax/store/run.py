@@ -67,7 +67,7 @@ def read_config(run: Path) -> dict:
         ) from error
     check_version(file, config, FORMAT_VERSION, "the config of an rtsjax run")
     del config["format_version"]
-    return without_passwords(config)
+    return config
 
 
 def without_passwords(config: Any) -> Any:
@@ -76,8 +76,11 @@ def without_passwords(config: Any) -> Any:
         return [without_passwords(item) for item in config]
     if not isinstance(config, dict):
         return config
-    kept = (key for key in config if not str(key).endswith("password"))
-    return {key: without_passwords(config[key]) for key in kept}
+    return {key: without_passwords(value) for key, value in config.items() if not is_password(key)}
+
+
+def is_password(key: object) -> bool:
+    return str(key).endswith("password")
 
 
 def has_checkpoint(run: Path) -> bool:
@@ -116,7 +119,7 @@ def _refuse_lost_checkpoints(run: Path) -> None:
 
 
 def _refuse_changes(run: Path, config: dict, free: Collection[str]) -> None:
-    if changes := "".join(_changes(read_config(run), config, free)):
+    if changes := "".join(_changes(without_passwords(read_config(run)), config, free)):
         raise UserError(
             f"{run} was started with a different config:\n{changes}"
             "Leave those keys out to resume it, or choose another run_dir to start afresh."

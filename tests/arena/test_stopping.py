@@ -2,12 +2,16 @@
 
 import json
 import signal
+from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
 from toy import Toy
 
+from envs_native.orbitwars import outside
+from envs_native.orbitwars.env import OrbitWars
 from rtsjax import evaluate, export, exports
+from rtsjax.arena.match import Fixture, Result
 
 
 @pytest.fixture
@@ -47,6 +51,19 @@ def test_an_evaluation_reports_its_finished_games_and_can_be_run_again(
     for taken in ("out=out.json", "replays=games"):
         assert evaluate.main([*command[:3], taken]) == 2
         assert "already exists" in capsys.readouterr().err
+
+
+def test_a_slow_game_with_an_agent_file_holds_back_no_other(monkeypatch):
+    def play(host, fixture):
+        if fixture.seed == 0:
+            assert host.stop.wait(60)
+        return Result((1, 2), fixture.seed, {})
+
+    monkeypatch.setattr(outside.Host, "play", play)
+    monkeypatch.setattr(outside, "cores", lambda: 2)
+    fixtures = [Fixture(seed, (0, 0)) for seed in range(3)]
+    with closing(outside.play_outside(OrbitWars(), ["starter"], fixtures, names=[])) as games:
+        assert sorted(next(games)[0] for _ in range(2)) == [1, 2]
 
 
 def test_sigterm_in_an_export_leaves_nothing(eager_policy, tmp_path, monkeypatch):

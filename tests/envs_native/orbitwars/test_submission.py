@@ -181,6 +181,7 @@ def test_two_archives_load_through_kaggle_without_jax(
     assert small_weights.stat().st_size < plain_weights.stat().st_size
 
     report = capsys.readouterr().out
+    assert "differ from the env's defaults: env.episode_steps=60\n" in report
     for players, loaded in folded_weights(manifest.parent, "policy").items():
         checkpoint = runs[players] / "checkpoints" / "0"
         assert f"Adapter for {players} players: {checkpoint}, at temperature 0.05." in report
