@@ -17,8 +17,7 @@ def changes(name: str, env: Env) -> list[str]:
     """The arguments that make the game of `env` out of the one called `name`."""
     usual = make_env(name, {})
     usual.settle(of(env))
-    tools = env.tools()
-    for_matches = tools.EVALUATION if tools else {}
+    for_matches = getattr(env.tools(), "EVALUATION", {})
     own, default = (flatten(of_the_game(of(each))) for each in (env, usual))
     return [
         argument(f"env.{key}", value)

@@ -110,10 +110,12 @@ def _submit(config: Export, policy: "Policy", path: Path) -> list[str]:
 
 def _export(arguments: list[str]) -> None:
     from .config import build, parse
-    from .policy import load
     from .store.outputs import drafting
 
     config = build(Export, parse(arguments))
+
+    from .policy import load  # After the config, whose mistakes should not wait.
+
     out = Path(config.out).expanduser()
     write = _submit if config.format == "kaggle" else _write
     with cli.on_cpu(), drafting(out, "out") as draft:

@@ -100,7 +100,7 @@ def parse_json(path: Path, text: str, *, trailing: bool = False) -> Any:
 
 def check_version(path: Path, data: Any, supported: int, kind: str) -> None:
     """Refuse parsed `data` unless it is stamped by this release or an earlier one."""
-    if not (isinstance(data, dict) and "format_version" in data):
+    if not (isinstance(data, dict) and data.get("format_version") is not None):
         raise UserError(f"{path} is not {kind}: it has no format_version. Name another.")
     if not isinstance(version := data["format_version"], int | float) or version % 1:
         raise UserError(f"{path} has format_version {version!r}. Write a whole number, as 1.")

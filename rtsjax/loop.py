@@ -11,7 +11,6 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, NoReturn
 
@@ -290,7 +289,7 @@ class Loop(ABC):
                         state, score = self.evaluate(state, row)
                     heard = [*itertools.chain(*hosts.gather(signals))]
                 with self._saving_on_failure(state, score):
-                    hosts.lead(partial(self.metrics.write, row))
+                    self._log(row)
                 stop = self.fraction >= 1 or bool(heard) or progress.seconds >= pause
                 due = self.save_now or progress.update % config.checkpoint.every_updates == 0
                 if stop or due or self._unscored:
@@ -313,6 +312,9 @@ class Loop(ABC):
                 raise
             self._save_and_raise(state, score, error)
 
+    def _log(self, row: Row) -> None:
+        hosts.lead(lambda: self.metrics.write(row))
+
     @contextmanager
     def _saving_on_failure(
         self, state: Tree, score: float | None, unwritten: Row | None = None
@@ -323,7 +325,7 @@ class Loop(ABC):
         except Exception as error:
             if unwritten:
                 with suppress(Exception):  # The first error is the one to tell.
-                    hosts.lead(partial(self.metrics.write, unwritten))
+                    self._log(unwritten)
             self._save_and_raise(state, score, error)
 
     def _save_and_raise(self, state: Tree, score: float | None, error: Exception) -> NoReturn:

@@ -148,6 +148,7 @@ def test_a_goal_is_written_and_read_back(tmp_path, encode):
     [
         ({"format_version": 2}, "Upgrade rtsjax"),
         ({"format_version": None}, "not a file of goals"),
+        ({"format_version": "1"}, "format_version '1'. Write a whole number"),
         ({"game": "other"}, "not for toy"),
         ({"goals": {}}, "holds no goals"),
         ({"goals": {"x": {"order": ["e"]}}}, "'x'.*one of a, b, c, d"),

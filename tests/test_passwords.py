@@ -16,6 +16,7 @@ def test_no_file_of_a_run_or_of_what_is_made_from_it_holds_the_password(
     tmp_path, toy_configs, monkeypatch, capsys
 ):
     monkeypatch.setenv("WANDB_MODE", "offline")
+    monkeypatch.delenv("WANDB_SERVICE", raising=False)  # Left by a run in this process.
     monkeypatch.chdir(tmp_path)
     keys = "env=guarded", f"env.lobby.password={WORD}"
     command = [*SMALL, *keys, "run_dir=run", f"total_steps={STEPS}", "log.wandb=true"]

@@ -1,6 +1,7 @@
 """The pretrain command on a toy map, and policies that take its encoder."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -96,7 +97,8 @@ def test_bad_files_are_named_and_skipped_and_copies_count_once(run, tmp_path, ca
         shutil.copy(good, tmp_path / name)
     assert pretrain.main(["env=mapped", f"run={run}", f"data={tmp_path}"]) == 0
     out, err = capsys.readouterr()
-    assert out.splitlines()[1].split() == ["games", "1", "1"]
+    assert out.splitlines()[2].split() == ["games", "1", "1"]
+    assert re.match(r"Scoring .*/checkpoints/\d+\.\n", out)
     assert all(f"{name}." in err for name in (*flaws, "cut", "game")) and "Upgrade" in err
     assert pretrain.main([*SMALL, f"run_dir={tmp_path / '.run'}", f"data={tmp_path}"]) == 2
     assert "2 readable games" in capsys.readouterr().err

@@ -30,10 +30,7 @@ class Agreement(NamedTuple):
 
     def __str__(self) -> str:
         if self.active < FEWEST_MOVES:
-            return (
-                f"not measured, since the policy is nearly idle. It acted in {self.active} of "
-                f"{self.decisions:,} decisions"
-            )
+            return f"unknown, since it acted in only {self.active} of {self.decisions:,} decisions"
         return (
             f"{self.same / self.decisions:.2%} of {self.decisions:,} decisions, "
             f"and {self.same_active / self.active:.2%} of the {self.active:,} to act"

@@ -88,7 +88,8 @@ def test_an_orbax_export_remembers_one_game_at_a_time(remembers, tmp_path):
 
 
 @pytest.mark.parametrize("core", ["lstm", "none"])
-def test_stablehlo_takes_a_memory_if_the_policy_has_one(tmp_path, capsys, core):
+def test_stablehlo_takes_a_memory_if_the_policy_has_one(tmp_path, capsys, monkeypatch, core):
+    monkeypatch.setattr(agreement, "FEWEST_MOVES", 1)
     file = exported(write_policy(tmp_path / "policy", core), "stablehlo", tmp_path / "policy.hlo")
     assert "100.00% of" in capsys.readouterr().out
     call = jax.jit(jax.export.deserialize(bytearray(file.read_bytes())).call)

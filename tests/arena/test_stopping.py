@@ -27,7 +27,9 @@ def signalling(toy_configs, monkeypatch, tmp_path):
     tools = SimpleNamespace(SUFFIX=".txt", EVALUATION={}, save_replay=save_replay)
     monkeypatch.setattr(Toy, "tools", lambda _: tools)
     monkeypatch.chdir(tmp_path)
-    return pending
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job has none.
+    yield pending
+    signal.signal(signal.SIGINT, usual)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=["ctrl-c", "sigterm"])

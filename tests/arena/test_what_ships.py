@@ -81,7 +81,7 @@ def test_a_viewer_shows_the_chances_at_that_temperature(temperature, expected):
 
 def test_a_few_moves_are_no_measure_of_agreement():
     assert "%" not in str(Agreement(same=900, decisions=900, same_active=3, active=3))
-    assert "acted in 3 of 900" in str(Agreement(900, 900, 3, 3))
+    assert "acted in only 3 of 900" in str(Agreement(900, 900, 3, 3))
     assert str(Agreement(890, 900, 30, 40)).endswith("75.00% of the 40 to act")
 
 

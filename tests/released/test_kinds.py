@@ -7,6 +7,7 @@ import json
 import shutil
 import tarfile
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ import pytest
 import rtsjax
 from rtsjax import evaluate, goals, imitate, pretrain, train
 from rtsjax.exports import named_weights
+from rtsjax.pace import Pace
 from rtsjax.store.catalog import find_checkpoint
 from rtsjax.store.checkpoints import read_item
 from rtsjax.store.metrics import read_metrics
@@ -21,7 +23,8 @@ from rtsjax.store.metrics import read_metrics
 from . import kinds
 from .kinds import EXPLOITER, FINAL_RATE, FORMATS, GRADIENT_NORM, POLICIES, RUNS
 
-RECORDED_FROM = {"curriculum": "curriculum/checkpoints/2"}  # Its name stood for this then.
+# The answers were recorded from these runs' scored checkpoints, which are not their latest.
+SCORED = {"curriculum": 2, "clone": 1, "autoencoder": 1}
 MOMENTUM = {"adam": 0.9, "muon": 0.95}
 SQUARES_DECAY = 0.999  # Of Adam's second moment.
 
@@ -95,7 +98,8 @@ def finish(name, gradient_norm=GRADIENT_NORM):
     old_weights = weights(kinds.latest(name))
     old_moments = moments(kinds.latest(name))
 
-    assert kinds.train_until(name, RUNS[name].updates + 1) == 0
+    with mock.patch.object(Pace, "read", return_value=1.0):  # Where the weights hardly move.
+        assert kinds.train_until(name, RUNS[name].updates + 1) == 0
 
     *earlier, row = read_metrics(Path(name))
     assert earlier == history
@@ -122,7 +126,7 @@ def assert_holds(report, released):
 @pytest.mark.parametrize("name", POLICIES)
 def test_a_policy_decides_as_it_did(name):
     then = read_json("answers.json")
-    policy = rtsjax.load(RECORDED_FROM.get(name, name))
+    policy = rtsjax.load(f"{name}/checkpoints/{SCORED[name]}" if name in SCORED else name)
     assert kinds.sum_of_squares(policy.stored) == pytest.approx(then["weights"][name])
     found = kinds.decisions(policy, POLICIES[name])
     assert found == pytest.approx(then["decisions"][name], rel=1e-4, abs=1e-4)
@@ -231,7 +235,12 @@ def test_an_autoencoder_goes_on_training(copy):
 
 def test_a_new_run_takes_the_encoder_of_an_autoencoder(copy, unpacked):
     copy("autoencoder")
-    keys = [*kinds.MAPPED, *kinds.TINY, "autoencoder=autoencoder", "algo.freeze=[autoencoder]"]
+    keys = [
+        *kinds.MAPPED,
+        *kinds.TINY,
+        "autoencoder=autoencoder/checkpoints/1",
+        "algo.freeze=[autoencoder]",
+    ]
     assert train.main([*keys, "total_steps=192", "devices=1", "run_dir=new"]) == 0
     then = rtsjax.load(unpacked / "lora/policies/teacher")  # It froze the same encoder.
     np.testing.assert_equal(rtsjax.load("new").stored["autoencoder"], then.stored["autoencoder"])
@@ -244,5 +253,7 @@ def test_a_new_run_takes_the_encoder_of_an_autoencoder(copy, unpacked):
 )
 def test_a_report_says_what_it_did(command, keys, released, copy, unpacked):
     copy("clone", "autoencoder")
+    for name in ("clone", "autoencoder"):
+        shutil.rmtree(kinds.latest(name))  # So that it stands for the one in `SCORED`.
     assert command.main([*keys, f"out={released}"]) == 0
     assert_holds(read_json(released), read_json(unpacked / released))

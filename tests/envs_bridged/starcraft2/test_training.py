@@ -43,7 +43,10 @@ def dropping(game, command, arguments, after=10):
     finally:
         over.set()
     assert not (game.root / "drop").exists()
-    assert not any(map(psutil.pid_exists, game.pids()))
+    deadline = time.monotonic() + 10  # A lost worker's games are reaped by the system.
+    while any(map(psutil.pid_exists, game.pids())):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
 
 
 def learned(run, updates):
