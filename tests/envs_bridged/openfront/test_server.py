@@ -122,7 +122,9 @@ def test_two_policies_play_2000_ticks_without_a_desync(inside, untrained, checko
 
     # On so large a map, policies that play at random nearly always survive.
     host = play("host", f"server={URL}", "players=2", "env.maps=[pangaea]", "env.bots=3")
-    guest = play("guest", *host.stdout.readline().split()[-2:], "seed=1")
+    assert host.stdout.readline().endswith("at temperature 1.\n")
+    invitation = next(line for line in host.stdout if line.startswith("Created a lobby"))
+    guest = play("guest", *invitation.split()[-2:], "seed=1")
     for client in (host, guest):
         said = client.communicate(timeout=400)[0]
         print(said)
