@@ -49,8 +49,10 @@ def _run_config(schema: type[Kind], values: dict[str, Any], resume: bool) -> tup
     """The presets, or what the run has stored, and then the arguments."""
     keys = {each.name for each in dataclasses.fields(schema)}
     named = {g: values.pop(g) for g in GROUPS if g in values and g in {*keys, "scale"}}
-    run_dir = values["run_dir"] if "run_dir" in values else _files(schema, named)["run_dir"]
-    earlier = Earlier.of(run_dir, schema, named.get("env")) if resume else Earlier()
+    earlier = Earlier()
+    if resume:
+        run_dir = values["run_dir"] if "run_dir" in values else _files(schema, named)["run_dir"]
+        earlier = Earlier.of(run_dir, schema, named.get("env"))
     choices = earlier.choices | named
     name = env_name(choices)
     said = earlier.config | values

@@ -6,10 +6,10 @@ from typing import Any
 import gymnasium
 
 from rtsjax.arena.agent_files import is_agent_file
+from rtsjax.arena.tournament import check_exists
 from rtsjax.env import Env
 from rtsjax.errors import UserError, check_choice
 from rtsjax.policy import Policy
-from rtsjax.store.catalog import PRETRAINED
 
 from . import observations, spaces
 from .table import Table
@@ -67,9 +67,5 @@ def _find(opponent: Any, env: Env) -> Policy | Path | str:
     path = Path(name).expanduser()
     if is_agent_file(name):
         raise UserError(f"opponents: {path} is an agent file. Name a policy or a built-in bot.")
-    if not (name and (path.exists() or name.startswith(PRETRAINED))):
-        raise UserError(
-            f"opponents: {name!r} is neither a file, a folder nor a built-in bot "
-            f"({', '.join(env.spec.bots)})."
-        )
+    check_exists(name, env, "opponents")
     return path

@@ -50,16 +50,20 @@ def find(name: str, env: Env, key: str = "agents") -> Policy | Path | str:
     """A policy, an agent file or a bot. `key` is where the user gave the name."""
     if name in env.bot_names():
         return name
-    path = Path(name).expanduser()
     if is_agent_file(name):
         kaggle_tools(env, f"The agent file {name}")
-        return path
-    if not name or not (path.exists() or name.startswith(PRETRAINED)):
+        return Path(name).expanduser()
+    check_exists(name, env, key)
+    return load(name)
+
+
+def check_exists(name: str, env: Env, key: str) -> None:
+    """For a name that is no bot's."""
+    if not name or not (Path(name).expanduser().exists() or name.startswith(PRETRAINED)):
         raise UserError(
             f"{key}: {name!r} is neither a file, a folder nor a built-in bot "
             f"({', '.join(env.bot_names())})."
         )
-    return load(name)
 
 
 def batch_size(env: Env, games: int) -> int:

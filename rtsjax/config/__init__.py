@@ -38,13 +38,17 @@ def make_env(name: str, values: Mapping[str, Any], base: Mapping[str, Any] | Non
     Only the installed config names the class. A stored file never chooses what is imported.
     """
     config = compose({"env": name}).get("env", {})
-    config.pop("_target_", None)
-    return build(env_class(name), values, merge(config, base or {}, prefix="env."), prefix="env.")
+    schema = _target_class(name, config.pop("_target_", None))
+    return build(schema, values, merge(config, base or {}, prefix="env."), prefix="env.")
 
 
 def env_class(name: str) -> Any:
+    return _target_class(name, compose({"env": name}).get("env", {}).get("_target_"))
+
+
+def _target_class(name: str, target: Any) -> Any:
     try:
-        return _import_class(compose({"env": name}).get("env", {}).get("_target_"))
+        return _import_class(target)
     except UserError as error:
         file = sources("env", name)[0]
         raise UserError(f"Cannot import the _target_ of env={name}, in {file}: {error}") from error

@@ -27,6 +27,7 @@ PRETRAINED = "pretrained:"  # How the name of a policy that comes with rtsjax be
 _SHIPPED = Path(__file__).parents[1] / "pretrained"
 _MAX_JSON_BYTES = 64 * 2**20
 _CHECKSUMS = "checksums.json"
+_META = "meta/metadata"
 TEMPORARY = ".tmp"
 
 _log = logging.getLogger("rtsjax")
@@ -45,7 +46,7 @@ def find_checkpoint(path: Path) -> Path:
         path = shipped[str(path)]
     path = path.expanduser().absolute()
     try:
-        if (path / _CHECKSUMS).exists() or (path / "meta" / "metadata").exists():
+        if (path / _CHECKSUMS).exists() or (path / _META).exists():
             return path
         if checkpoints := numbered(path / CHECKPOINTS):
             return _chosen(checkpoints)
@@ -68,7 +69,7 @@ def as_named(path: str | PathLike[str], checkpoint: Path) -> str:
 def read_meta(checkpoint: Path) -> dict:
     """The JSON saved with a checkpoint, after verifying all of its files."""
     with reading(checkpoint):
-        meta = _read_json(checkpoint, "meta/metadata")
+        meta = _read_json(checkpoint, _META)
         refuse_newer(checkpoint, meta["format_version"], FORMAT_VERSION)
         _verify(checkpoint)
     return meta
@@ -129,7 +130,9 @@ def _score(checkpoint: Path) -> float | None:
 def _scored_in_metrics(checkpoint: Path) -> bool:
     """Imitation runs of format 1 stored only those scores that were the best so far."""
     metrics = checkpoint.parents[1] / METRICS
-    if not (read_meta(checkpoint).get("best") and metrics.is_file()):
+    with reading(checkpoint):
+        meta = _read_json(checkpoint, _META)
+    if not (meta.get("best") and metrics.is_file()):
         return False
     opening = f'{{"update": {checkpoint.name},'.encode()
     with metrics.open("rb") as lines:

@@ -78,7 +78,7 @@ class Game:
     def key(self) -> str:
         return self.shard.name.removesuffix(SHARD)
 
-    @property
+    @cached_property
     def points(self) -> np.ndarray:
         place = 2 - np.array(self.won, int)
         return scoring.against_all(place, place > 0)
