@@ -22,10 +22,11 @@ from jax.sharding import Mesh
 from jax.stages import Compiled
 
 from envs_bridged.callback import Bridged
-from rtsjax import cli, devices
-from rtsjax.errors import UserError
-from rtsjax.run_configs import train_config
-from rtsjax.store.outputs import drafting, new_files
+from rtsjax import cli
+from rtsjax.base.errors import UserError
+from rtsjax.base.outputs import atomic_output, new_files
+from rtsjax.runtime import devices
+from rtsjax.training.presets import train_config
 
 from . import hlo
 from .options import split
@@ -129,7 +130,7 @@ def _accelerator(arguments: list[str]) -> None:
     report = measure(keys)
     show(report)
     if options.out:
-        with drafting(Path(options.out), "out") as draft:
+        with atomic_output(Path(options.out), "out") as draft:
             draft.write_text(json.dumps(report, indent=2) + "\n")
 
 

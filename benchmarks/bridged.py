@@ -11,11 +11,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from envs_bridged.callback import Bridged, Link
-from rtsjax import devices
-from rtsjax.devices import BY_STEP, SHARED
 from rtsjax.env import Observation, Tree, observation_shapes, stack_levels, training_settings
 from rtsjax.nets.config import Model
 from rtsjax.nets.network import Network
+from rtsjax.runtime import devices, setup
+from rtsjax.runtime.devices import REPLICATED, TIME_BATCH
 
 from . import bare
 from .timing import Job, compiled
@@ -65,7 +65,7 @@ class Traffic:
         count = self.games if options.own_process else options.workers
         lines = []
         for rows in np.array_split(
-            range(self.games), devices.cores() if count is None else count or 1
+            range(self.games), setup.cores() if count is None else count or 1
         ):
             line, theirs = context.Pipe()
             calls = jax.tree.map(lambda leaf, rows=rows: leaf[:, rows], self.calls)
@@ -112,11 +112,11 @@ class Traffic:
             settings = training_settings(levels, keys.shape[1])
             return jax.lax.scan(turn, env.reset(keys[0], settings), (actions, keys[1:]))
 
-        layout, inputs = (BY_STEP, BY_STEP, SHARED), (actions, keys, self.levels)
+        layout, inputs = (TIME_BATCH, TIME_BATCH, REPLICATED), (actions, keys, self.levels)
         programs: dict[str, tuple[Any, Any, Any, Any]] = {
-            "rules": (bridge(True), mesh, (BY_STEP,), (calls,)),
+            "rules": (bridge(True), mesh, (TIME_BATCH,), (calls,)),
             "env": (whole, mesh, layout, inputs),
-            "idle": (bridge(False), mesh, (BY_STEP,), (calls,)),
+            "idle": (bridge(False), mesh, (TIME_BATCH,), (calls,)),
         }
         return {name: compiled(*programs[name], steps) for name in names}
 

@@ -27,10 +27,10 @@ from typing import Any
 
 import numpy as np
 
-from envs_native.orbitwars.bot_process import THREAD_LIMITS, locate
+from envs_native.orbitwars.agent_files.process import THREAD_LIMITS, locate
 from envs_native.orbitwars.constants import FAILED, OFFLINE
 from rtsjax import cli
-from rtsjax.errors import UserError, check, check_choice, require
+from rtsjax.base.errors import UserError, check, check_choice, require
 
 FATES = ("target", "another planet", "sun", "edge")
 
@@ -135,8 +135,8 @@ def play(game: tuple[Ladder, str, str, int, int]) -> dict[str, Any]:
 
 
 def _ladder(arguments: list[str]) -> int:
+    from rtsjax.arena.pairings import make_pairings
     from rtsjax.arena.ratings import wilson
-    from rtsjax.arena.schedule import fixtures
     from rtsjax.config import build, parse
 
     config = build(Ladder, parse(arguments))
@@ -153,7 +153,7 @@ def _ladder(arguments: list[str]) -> int:
         )
         if opponent not in ("starter", "random"):
             opponent = str(locate(Path(opponent), Path(scratch, "theirs")))
-        schedule = fixtures(2, config.players, config.games, config.seed)
+        schedule = make_pairings(2, config.players, config.games, config.seed)
         games = [(config, main, opponent, seed, seats.index(0)) for seed, seats in schedule]
         workers = min(config.workers, config.games)
         context = multiprocessing.get_context("forkserver")

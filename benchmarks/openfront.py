@@ -10,14 +10,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from envs_bridged.openfront import node, records
+from envs_bridged.openfront import node
+from envs_bridged.openfront.replays import records
 from envs_bridged.openfront.simulation import Setup, Simulation, seat_clients, start_info
 from envs_native.openfront import actions, bots, maps, rules, staging
 from envs_native.openfront.env import OpenFront
 from envs_native.openfront.scene import Orders
-from rtsjax import devices
-from rtsjax.devices import BY_GAME, BY_STEP, SHARED
 from rtsjax.env import Tree, stack_levels, training_settings
+from rtsjax.runtime import devices
+from rtsjax.runtime.devices import BATCH, REPLICATED, TIME_BATCH
 
 from .timing import Job, SelfTimed, compiled
 
@@ -81,9 +82,9 @@ class Traffic:
         mesh, steps = devices.mesh(device_count, games), games * TURNS
         return {
             "rules": compiled(
-                bare, mesh, (BY_GAME, BY_STEP, BY_STEP), (start, orders, keys), steps
+                bare, mesh, (BATCH, TIME_BATCH, TIME_BATCH), (start, orders, keys), steps
             ),
-            "env": compiled(whole, mesh, (SHARED, BY_STEP), (self.levels, keys), steps),
+            "env": compiled(whole, mesh, (REPLICATED, TIME_BATCH), (self.levels, keys), steps),
         }
 
     def baseline(self) -> Job | None:

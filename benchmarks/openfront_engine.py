@@ -5,7 +5,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from envs_bridged.openfront import node, records
+from envs_bridged.openfront import node
+from envs_bridged.openfront.replays import records
 from envs_bridged.openfront.simulation import Simulation
 
 from . import bridged

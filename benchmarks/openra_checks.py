@@ -32,9 +32,9 @@ from envs_bridged.openra.engine import Skirmish
 from envs_bridged.openra.env import OpenRA
 from envs_bridged.openra.layout import Entity, Side, Stock, Verb
 from rtsjax import cli
-from rtsjax.errors import UserError, check, check_choice
-from rtsjax.run_configs import train_config
-from rtsjax.store.outputs import drafting
+from rtsjax.base.errors import UserError, check, check_choice
+from rtsjax.base.outputs import atomic_output
+from rtsjax.training.presets import train_config
 
 from . import openra_world as world
 from .openra import Traffic
@@ -206,7 +206,7 @@ def _measure(arguments: list[str]) -> int:
     if not isinstance(env, OpenRA) or env.spec.players > 1:
         raise UserError("This measures env=openra against a bot. Leave out env and env.opponents.")
     with ExitStack() as stack:
-        out = options.out and stack.enter_context(drafting(Path(options.out), "out"))
+        out = options.out and stack.enter_context(atomic_output(Path(options.out), "out"))
         report = PARTS[part](env, options)
         for name, value in report.items():
             rounded = json.loads(json.dumps(value), parse_float=lambda x: float(f"{float(x):.4g}"))

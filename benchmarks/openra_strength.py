@@ -20,13 +20,14 @@ import numpy as np
 
 from envs_bridged.openra.game import TICKS_A_MINUTE
 from envs_bridged.openra.rewards import CREDITS, NAMES, Rewards
-from rtsjax import cli, devices
+from rtsjax import cli
 from rtsjax.arena import tournament
-from rtsjax.arena.match import Arena, Fixture
+from rtsjax.arena.match import Arena, MatchSpec
+from rtsjax.base.errors import check
+from rtsjax.base.outputs import atomic_output, refuse_existing
 from rtsjax.config import build, parse, take_group
 from rtsjax.env import Shown
-from rtsjax.errors import check
-from rtsjax.store.outputs import drafting, refuse_existing
+from rtsjax.runtime import devices
 
 
 @dataclass
@@ -45,7 +46,7 @@ def duel(arena: Arena, agent: Any, options: Options) -> dict[str, Any]:
     seeds = np.random.default_rng(options.seed).integers(2**31, size=options.games).tolist()
     steps: dict[int, list[Any]] = defaultdict(list)
     for first in range(0, len(seeds), arena.batch):
-        fixtures = [Fixture(seed, (0,)) for seed in seeds[first : first + arena.batch]]
+        fixtures = [MatchSpec(seed, (0,)) for seed in seeds[first : first + arena.batch]]
 
         def show(game: int, shown: Shown, first: int = first) -> None:
             value = shown.observation.seats[0, 0, env.spec.seat_features.index("assets")]
@@ -87,7 +88,7 @@ def _measure(arguments: list[str]) -> None:
                 rows.append({"agent": name, "opponent": opponent} | duel(arena, agent, options))
                 print(json.dumps(rows[-1]), flush=True)
     if options.out:
-        with drafting(Path(options.out), "out") as draft:
+        with atomic_output(Path(options.out), "out") as draft:
             draft.write_text(json.dumps(rows, indent=1))
 
 

@@ -9,10 +9,10 @@ import numpy as np
 from envs_bridged.orbitwars.engine import kaggle_environments
 from envs_native.orbitwars import rules
 from envs_native.orbitwars.env import OrbitWars, State
-from rtsjax import devices
-from rtsjax.devices import BY_GAME, BY_STEP, SHARED
+from rtsjax.base.errors import UserError
 from rtsjax.env import Observation, Settings, stack_levels
-from rtsjax.errors import UserError
+from rtsjax.runtime import devices
+from rtsjax.runtime.devices import BATCH, REPLICATED, TIME_BATCH
 from rtsjax.runtime.ops import scan_blocks
 
 from . import orbitwars_baseline
@@ -111,7 +111,7 @@ class Traffic:
             return scan_blocks(turn, (start, view), inputs, self.env.block())
 
         mesh, steps = devices.mesh(device_count, games), games * TURNS
-        layout = BY_GAME, BY_STEP, BY_GAME, Settings(SHARED, BY_GAME, BY_GAME, BY_GAME)  # type: ignore[arg-type]
+        layout = BATCH, TIME_BATCH, BATCH, Settings(REPLICATED, BATCH, BATCH, BATCH)  # type: ignore[arg-type]
         return {
             "rules": compiled(bare, mesh, layout[:2], (start, orders), steps),
             "env": compiled(whole, mesh, layout, (start, actions, keys, settings), steps),

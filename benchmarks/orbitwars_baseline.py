@@ -10,10 +10,10 @@ import numpy as np
 
 from envs_bridged.orbitwars.engine import kaggle_environments
 from envs_native.orbitwars.constants import COMET_STEPS, PLANETS
-from envs_native.orbitwars.episodes import kaggle_configuration
-from envs_native.orbitwars.kaggle import Moves
+from envs_native.orbitwars.kaggle.episodes import kaggle_configuration
+from envs_native.orbitwars.kaggle.game import Moves
 from envs_native.orbitwars.rules import Orders, Rules
-from rtsjax.errors import require
+from rtsjax.base.errors import require
 
 from .timing import Job
 

@@ -16,10 +16,10 @@ from tqdm import tqdm
 
 from envs_bridged.orbitwars.engine import kaggle_environments
 from envs_native.orbitwars.constants import CENTRE, ORBIT_LIMIT, SETTINGS
-from envs_native.orbitwars.kaggle import Game, Moves
+from envs_native.orbitwars.kaggle.game import Game, Moves
 from rtsjax import cli
+from rtsjax.base.errors import check, check_choice
 from rtsjax.config import build, parse
-from rtsjax.errors import check, check_choice
 
 # How far real numbers may be off. Integers must be equal in either precision.
 TOLERANCE = {"float64": 1e-6, "float32": math.inf}

@@ -6,9 +6,9 @@ from jax.sharding import Mesh
 from jax.stages import Lowered
 
 from rtsjax.env import Env
-from rtsjax.league_trainer import LeagueTrainer
-from rtsjax.runs import Train
-from rtsjax.trainer import Trainer
+from rtsjax.training.config import Train
+from rtsjax.training.league_trainer import LeagueTrainer
+from rtsjax.training.trainer import Trainer
 
 
 def lowered(config: Train, env: Env, mesh: Mesh) -> dict[str, Lowered]:

@@ -22,11 +22,11 @@ from typing import Any
 import jax
 
 from rtsjax import cli
+from rtsjax.base.errors import UserError, check_choice
+from rtsjax.base.outputs import write_atomically
 from rtsjax.config import options as choices
-from rtsjax.errors import UserError, check_choice
+from rtsjax.imitation.dataset import digest
 from rtsjax.store.curves import line_chart
-from rtsjax.store.dataset import digest
-from rtsjax.store.outputs import write_atomically
 
 from .options import split
 from .throughput import PARTS

@@ -26,8 +26,8 @@ from envs_native.openfront.land import by_block
 from envs_native.openfront.scene import BLOCK, CELL, ORDER, Orders
 from envs_native.openfront.tribes import DISC
 from rtsjax import cli
+from rtsjax.base.outputs import atomic_output
 from rtsjax.config import build, parse
-from rtsjax.store.outputs import drafting
 
 MAPS = ("onion", "pangaea", "caucasus")
 PLOTS = ("expansion", "invasion", "counter", "retreat", "fortress", "conquest", "crowd")
@@ -206,7 +206,7 @@ def _scenarios(arguments: list[str]) -> int:
     options, recorded, passed, redrawn = build(Options, parse(arguments)), dict[str, Any](), 0, 0
     folder = node.checkout(None) / "resources" / "maps"
     with ExitStack() as stack:
-        out = options.out and stack.enter_context(drafting(Path(options.out), "out"))
+        out = options.out and stack.enter_context(atomic_output(Path(options.out), "out"))
         stack.callback(node.connect(None).release)
         print(f"{'':22}{'rules against engine':>24}{'engine against itself':>27}")
         print(f"{'':22}" + f"{'tiles':>8}{'troops':>8}{'IoU':>8}   " * 2)

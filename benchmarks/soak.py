@@ -22,7 +22,7 @@ from statistics import median
 import psutil
 
 from rtsjax import cli
-from rtsjax.errors import UserError, check
+from rtsjax.base.errors import UserError, check
 from rtsjax.store.metrics import read_metrics
 
 from .options import split
@@ -41,7 +41,7 @@ def workers(trainer: psutil.Process) -> list[psutil.Process]:
     found = []
     for child in trainer.children():
         with contextlib.suppress(psutil.Error):
-            found += [child] * ("envs_bridged.worker" in child.cmdline())
+            found += [child] * ("envs_bridged.workers.worker" in child.cmdline())
     return found
 
 

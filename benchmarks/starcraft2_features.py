@@ -21,8 +21,8 @@ from google.protobuf.json_format import MessageToDict
 from envs_bridged.starcraft2 import planes, tables
 from envs_bridged.starcraft2.sight import Sight, Sizes
 from rtsjax import cli
+from rtsjax.base.errors import check
 from rtsjax.config import build, parse
-from rtsjax.errors import check
 
 from . import captures
 

@@ -15,11 +15,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from rtsjax import cli, evaluate
+from rtsjax.base.errors import UserError
+from rtsjax.base.outputs import atomic_output
 from rtsjax.config import build, parse
-from rtsjax.errors import UserError
 from rtsjax.store.catalog import read_meta
 from rtsjax.store.curves import line_chart
-from rtsjax.store.outputs import drafting
 
 
 @dataclass
@@ -40,7 +40,7 @@ def _strength(arguments: list[str]) -> int:
     metas = [read_meta(path) for path in checkpoints]
     minutes = [meta["progress"]["cpu_seconds"] / 60 for meta in metas]
     agents = json.dumps([*config.opponents, *map(str, checkpoints)], ensure_ascii=False)
-    with drafting(Path(config.out), "out") as chart, tempfile.TemporaryDirectory() as scratch:
+    with atomic_output(Path(config.out), "out") as chart, tempfile.TemporaryDirectory() as scratch:
         results = Path(scratch, "results.json")
         keys = {"env": metas[0]["config"]["env"]["name"], "agents": agents, "out": results}
         keys |= {"games": config.games, "seed": config.seed}

@@ -17,14 +17,16 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from envs_native.orbitwars import bot_worker, episodes, inference
-from envs_native.orbitwars.bot_process import locate
-from envs_native.orbitwars.observation import read
-from envs_native.orbitwars.submission import write_submission
-from envs_native.orbitwars.verify import resimulate
+from envs_native.orbitwars.agent_files import worker
+from envs_native.orbitwars.agent_files.process import locate
+from envs_native.orbitwars.kaggle import episodes
+from envs_native.orbitwars.kaggle.verify import resimulate
+from envs_native.orbitwars.submission import inference
+from envs_native.orbitwars.submission.archive import write_submission
+from envs_native.orbitwars.submission.observation import read
 from rtsjax import cli
+from rtsjax.base.errors import UserError, check
 from rtsjax.config import build, parse
-from rtsjax.errors import UserError, check
 from rtsjax.policy import Policy, load
 
 NEAR_TIE = 1e-3  # In log-probability.
@@ -61,7 +63,7 @@ def compare(
     places = [(n, step) for n, game in enumerate(games) for step in range(len(game.steps) - 1)]
     chosen = {places[index] for index in np.linspace(0, len(places) - 1, positions).astype(int)}
     with tempfile.TemporaryDirectory() as scratch:
-        player = bot_worker.load(locate(archive, Path(scratch))).__globals__["player"]
+        player = worker.load(locate(archive, Path(scratch))).__globals__["player"]
 
     @jax.jit
     def reference(boards: Any, exported: jax.Array, memory: Any) -> tuple[Any, Any]:

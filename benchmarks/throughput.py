@@ -25,12 +25,12 @@ import numpy as np
 
 from envs_bridged.callback import Bridged
 from rtsjax import cli
+from rtsjax.base.errors import UserError, check
+from rtsjax.base.outputs import atomic_output, new_files
 from rtsjax.env import Env
-from rtsjax.errors import UserError, check
-from rtsjax.run_configs import train_config
-from rtsjax.runs import Train
-from rtsjax.store.outputs import drafting, new_files
-from rtsjax.trainer import Trainer
+from rtsjax.training.config import Train
+from rtsjax.training.presets import train_config
+from rtsjax.training.trainer import Trainer
 
 from .options import split
 from .timing import Job
@@ -160,7 +160,7 @@ def _throughput(arguments: list[str]) -> None:
     report = measure(options, config, env)
     show(report)
     if options.out:
-        with drafting(Path(options.out), "out") as draft:
+        with atomic_output(Path(options.out), "out") as draft:
             draft.write_text(json.dumps(report, indent=2) + "\n")
 
 

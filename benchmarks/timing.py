@@ -9,7 +9,7 @@ import jax
 import psutil
 from jax.sharding import Mesh
 
-from rtsjax import devices
+from rtsjax.runtime import devices
 
 
 def _engines_cpu() -> float:
@@ -53,7 +53,7 @@ def compiled(function: Any, mesh: Mesh, layout: Any, arguments: Any, steps: int)
     """A scan over turns, spread over the devices as a rollout is."""
     arguments = jax.device_put(arguments, devices.shardings(mesh, layout))
     began = time.perf_counter()
-    spread = devices.spread(function, mesh, layout, (devices.BY_GAME, devices.BY_STEP))
+    spread = devices.jit_shard_map(function, mesh, layout, (devices.BATCH, devices.TIME_BATCH))
     program = spread.lower(*arguments).compile()
     seconds = time.perf_counter() - began
 

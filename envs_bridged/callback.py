@@ -16,15 +16,15 @@ import numpy as np
 from jax import lax
 from jax.experimental import io_callback
 
-from rtsjax import devices
+from rtsjax.base.errors import EngineError
 from rtsjax.env import Env, Observation, Outcome
-from rtsjax.errors import EngineError
+from rtsjax.runtime import devices, setup
 from rtsjax.runtime.ops import accelerated
 
 from .engine import Engine, Engines, Field
-from .memory import IDLE, RESET, STEP, WORD, Layout, record_type
-from .pool import HEAD, Pool
-from .worker import Job
+from .workers.memory import IDLE, RESET, STEP, WORD, Layout, record_type
+from .workers.pool import HEAD, Pool
+from .workers.worker import Job
 
 Arrays = Mapping[str, jax.Array]
 # JAX copies a larger callback argument on a CPU thread, and deadlocks if none is free.
@@ -204,7 +204,7 @@ class _Pools:
         workers = self._options.workers
         if self._options.own_process and workers != 0:
             return games
-        return math.ceil((devices.cores() if workers is None else workers) / sharing)
+        return math.ceil((setup.cores() if workers is None else workers) / sharing)
 
 
 def _close(pools: dict[Any, Pool]) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from rtsjax.errors import check
+from rtsjax.base.errors import check
 
 Record = Mapping[str, Any]  # Numbers and NumPy arrays, by name.
 STATS = "stats/"  # How the names of a frame's `Outcome.stats` begin,

@@ -8,9 +8,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from rtsjax.base.errors import UserError
 from rtsjax.env import Observation, Outcome, Settings
-from rtsjax.errors import UserError
-from rtsjax.runtime.ops import choose
+from rtsjax.runtime.ops import tree_where
 
 from .callback import Arrays, Bridged, Link, blank, cut_off
 from .engine import MASK, STATS, Field
@@ -91,7 +91,7 @@ class EngineEnv(Bridged):
     def step(
         self, state: State, action: jax.Array, keys: jax.Array, settings: Settings
     ) -> tuple[State, Observation, Outcome]:
-        start = choose(state.done, self.start(keys, settings), state.moves["start"])
+        start = tree_where(state.done, self.start(keys, settings), state.moves["start"])
         action = action.astype(jnp.int32)
         link, frame = self._exchange(state.link, state.done, start, action, settings)
         valid = state.playing & ~state.done[:, None]

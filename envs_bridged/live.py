@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 import jax
 import numpy as np
 
-from rtsjax.errors import UserError
-from rtsjax.store.outputs import new_files
+from rtsjax.base.errors import UserError
+from rtsjax.base.outputs import new_files
 
 from .engine import Record
 
 if TYPE_CHECKING:
-    from rtsjax.play import Play
+    from rtsjax.arena.config import Play
     from rtsjax.policy import Policy
 
 Decide = Callable[[Record], tuple[Any, str]]  # The action for a frame, and what to say of it.

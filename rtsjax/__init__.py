@@ -4,7 +4,7 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 from . import adapters
-from .errors import UserError
+from .base.errors import UserError
 
 if TYPE_CHECKING:
     from .env import Env
@@ -32,7 +32,7 @@ def check_env(env: "Env | str", *, games: int = 3, max_steps: int = 2000, seed: 
 
     `games` are played at a time, and each has to end within `max_steps`.
     """
-    from .conformance import check_env
+    from .adapters.conformance import check_env
 
     if isinstance(env, str):
         with make(env) as made:

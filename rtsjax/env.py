@@ -14,18 +14,15 @@ Options come before slots in the arrays, so that a softmax runs across whole vec
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .errors import UserError
+from .base.errors import UserError
+from .base.types import Tree as Tree
 
-if TYPE_CHECKING:
-    from .tools import Tools
-
-Tree = Any
 # Keys of an env's config that are about the machine, not the game. A resume may change them.
 LOCAL_KEYS = ("engines", "lobby", "replays", "map_dir")
 
@@ -150,7 +147,7 @@ class Observation(NamedTuple):
     grid: jax.Array | None = None
     crop: jax.Array | None = None  # Likewise: a close-up of fixed size, a multiple of 8.
     secrets: jax.Array | None = None  # float32 [Q, features]: what only a critic may read
-    goal: jax.Array | None = None  # float32 [Q, features]: added by `Pursuit`, not by a game
+    goal: jax.Array | None = None  # float32 [Q, features]: added by `GoalWrapper`, not by a game
     tiles: jax.Array | None = None  # uint16 [rows, columns]: `grid`, finer; see `rtsjax.tiles`
     waiting: jax.Array | None = None  # bool: this is not the view's turn, so its memory stays
     situation: jax.Array | None = None  # int32 [Q]: such as the map and match-up; fixed for a game
@@ -190,7 +187,7 @@ class Settings(NamedTuple):
     players: jax.Array  # int32 [B]: its player count, or 0 for the env's own mix
     play_out: jax.Array  # int32 [B]: 1 to finish it, 0 to stop once it is decided, -1 for the mix
     bots: jax.Array | None = None  # int32 [B, P]: an index into `spec.bots`, or -1 for the action
-    goal: jax.Array | None = None  # int32 [B, P]: for `Pursuit`; a goal's number, or -1 for any
+    goal: jax.Array | None = None  # int32 [B, P]: for `GoalWrapper`; a goal's number, or -1 for any
     idle: jax.Array | None = None  # bool [B]: nobody reads this game any more; an engine may stop
 
 
@@ -324,7 +321,8 @@ class Env(ABC):
             "Set data to a policy or to replays."
         )
 
-    def tools(self) -> "Tools | None":
+    def tools(self) -> Any:
+        """Its replay format, viewer and so on, or None: see `rtsjax.tools.Tools`."""
         return None
 
     def select(self, batch: int) -> None:

@@ -26,18 +26,19 @@ from . import cli
 
 
 def _imitate(arguments: list[str]) -> int:
-    from .run_configs import imitate_config
+    from .training.presets import imitate_config
 
     if "--cfg" in arguments:
         return cli.print_config(imitate_config, arguments)
     config, env = imitate_config(arguments, resume=True)
 
-    from . import env_settings, suggestions  # After the config, whose mistakes should not wait.
-    from .cloner import Cloner
-    from .prior import settle
+    from .cli import suggestions  # After the config, whose mistakes should not wait.
+    from .config import env_settings
+    from .imitation.trainer import BCTrainer
+    from .training.warm_start import resolve_env_config
 
-    settle(config, env)
-    cloner = Cloner(config, env)
+    resolve_env_config(config, env)
+    cloner = BCTrainer(config, env)
     if (paused := cloner.run()) is not None:
         return paused
     if best := cloner.best:

@@ -11,15 +11,16 @@ from typing import Any
 
 import jax
 
+from .base.errors import UserError
+from .base.passwords import without_passwords
 from .config import build, env_class, make_env, options
 from .env import Env, Head, Observation, Spec, Tree
-from .errors import UserError
+from .nets.actor import Actor
 from .nets.config import Model
-from .nets.network import Decision, Network
-from .nets.weights import LORA, fold
+from .nets.network import Network, PolicyOutput
+from .nets.weights import LORA, merge_lora
 from .store.catalog import as_named, find_checkpoint, read_meta
 from .store.checkpoints import read_item
-from .store.run import without_passwords
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +55,7 @@ class Policy:
 
     @cached_property
     def params(self) -> Tree:
-        return fold(self.stored)
+        return merge_lora(self.stored)
 
     @property
     def base_format(self) -> str:
@@ -72,14 +73,18 @@ class Policy:
         key: jax.Array,
         temperature: float | None = None,
         memory: jax.Array | None = None,
-    ) -> Decision:
+    ) -> PolicyOutput:
         """Decide for every seat of a batch of games, by default at its own `temperature`.
 
         Pass each decision's `memory` on to the next. It clears itself when a game begins.
         """
         keys = jax.random.split(key, len(observation.acts))
         temperature = self.temperature if temperature is None else temperature
-        return _act(self.network, self.params, observation, keys, temperature, memory)
+        return Actor(self.network, self.params, temperature, memory).act(observation, keys)
+
+    def actor(self) -> Actor:
+        """What plays one batch of games with it, and keeps their memory."""
+        return Actor(self.network, self.params, self.temperature)
 
     def make_env(self, name: str | None = None, overrides: Mapping[str, Any] | None = None) -> Env:
         """The env that it was trained on, or another that fits, with its run's settings."""
@@ -122,9 +127,6 @@ def _fit(spec: Spec) -> dict[str, Any]:
         "features": [names for key, names in seen.items() if key.endswith("_features")],
         "heads": [dataclasses.replace(head, prior=(), hints=()) for head in spec.heads],
     }
-
-
-_act = jax.jit(Network.act, static_argnums=0)
 
 
 def describe(spec: Spec, config: dict[str, Any]) -> dict[str, Any]:

@@ -4,13 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
+from .base.errors import UserError
 from .env import Env, Shown, Tree
-from .errors import UserError
 
 if TYPE_CHECKING:
-    from .arena.agreement import Trial
-    from .arena.match import Agent, Fixture, Result
-    from .play import Play
     from .policy import Policy
 
 
@@ -41,45 +38,6 @@ class ViewTools(Protocol):
 
 
 @runtime_checkable
-class KaggleTools(Protocol):
-    """And for a competition, whose agents are files."""
-
-    def play_outside(
-        self,
-        env: Env,
-        agents: Sequence["Agent | Path"],
-        fixtures: Sequence["Fixture"],
-        *,
-        names: Sequence[str],
-        replays: Sequence[Path] | None,
-        turn_seconds: float,
-        overage_seconds: float,
-    ) -> Iterator[tuple[int, "Result"]]:
-        """Play games in which some agents are files, and give each by its number as it ends."""
-
-    def write_submission(
-        self,
-        path: Path,
-        policy: "Policy",
-        *,
-        adapters: Mapping[int, "Policy"],
-        fallback: "Policy | None",
-        quantize: str | None,
-    ) -> dict[int, "Trial"]:
-        """Write an entry for the game's competition, and try it out. Keys are player counts."""
-
-
-@runtime_checkable
-class FilmTools(Protocol):
-    """And for videos."""
-
-    def film_replays(
-        self, paths: Sequence[Path], policy: "Policy | None", out: Path, comment: str
-    ) -> None:
-        """Write one WebM file, with `comment` among the tags at its start."""
-
-
-@runtime_checkable
 class ImitationTools(Protocol):
     """And for cloning from replays."""
 
@@ -87,23 +45,9 @@ class ImitationTools(Protocol):
         """The steps of a replay, as `env` would show them. A `UserError` names a bad file."""
 
 
-@runtime_checkable
-class LiveTools(Protocol):
-    """And for `rtsjax.play`."""
-
-    def play_live(self, env: Env, agent: "Policy | str", config: "Play") -> None:
-        """Play one game on a server, and print how it goes. A string names a built-in bot."""
-
-
 def tools_of(env: Env, wanted: str) -> Tools:
     if not (tools := env.tools()):
         raise UserError(
             f"{wanted} needs tools that {env.spec.game} does not have. {env.WITHOUT_TOOLS}"
         )
-    return tools
-
-
-def kaggle_tools(env: Env, wanted: str) -> KaggleTools:
-    if not isinstance(tools := env.tools(), KaggleTools):
-        raise UserError(f"{wanted} is for a Kaggle competition, and {env.spec.game} has none.")
     return tools

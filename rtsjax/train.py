@@ -35,28 +35,30 @@ import sys
 from collections.abc import Sequence
 
 from . import cli
+from .runtime.config import Distributed
 
 
 def _train(arguments: list[str]) -> int:
-    from . import devices, hosts, suggestions
     from .config import build, parse, take_group
-    from .run_configs import train_config
+    from .runtime import devices, distributed
+    from .training.presets import train_config
 
     if "--cfg" in arguments:
         return cli.print_config(train_config, arguments)
 
     group = take_group(parse(arguments), "distributed")
-    with hosts.joined(build(hosts.Distributed, group, prefix="distributed.")):
+    with distributed.joined(build(Distributed, group, prefix="distributed.")):
         config, env = train_config(arguments, resume=True)
         algo, split = config.algo, config.algo.split(config.model.core != "none")
         algo.check_devices(split, devices.mesh(config.devices, algo.games // split.group).size)
 
         # After the config, whose mistakes should not wait for these.
-        from .league_trainer import LeagueTrainer
-        from .prior import settle
-        from .trainer import Trainer
+        from .cli import suggestions
+        from .training.league_trainer import LeagueTrainer
+        from .training.trainer import Trainer
+        from .training.warm_start import resolve_env_config
 
-        settle(config, env)
+        resolve_env_config(config, env)
         trainer = (LeagueTrainer if config.league.mains else Trainer)(config, env)
         if (paused := trainer.run()) is not None:
             return paused

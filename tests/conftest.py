@@ -1,19 +1,18 @@
 import gc
 import os
-import sys
 from importlib import metadata
 from pathlib import Path
 
 import pytest
 
 CHECKOUT = Path(__file__).resolve().parents[1]
-CACHE = str(CHECKOUT / ".pytest_cache" / "compiled")
+pytest_plugins = ["tests.plugins.absent", "tests.plugins.learners", "tests.plugins.policies"]
 
 # JAX and litellm read these when they are imported.
 os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
 os.environ.setdefault("JAX_NUM_CPU_DEVICES", "2")
-os.environ.setdefault("XDG_CACHE_HOME", CACHE)
-os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", CACHE)
+CACHE = os.environ.setdefault("XDG_CACHE_HOME", str(Path.home() / ".cache" / "rtsjax-tests"))
+os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(Path(CACHE, "rtsjax-compiled")))
 os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.2")
 os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")  # Most programs run only briefly.
 os.environ.setdefault("JAX_TRACEBACK_IN_LOCATIONS_LIMIT", "0")  # They slow down lowering.
@@ -85,116 +84,6 @@ def optimised():
     jax.config.update("jax_disable_most_optimizations", False)
     yield
     jax.config.update("jax_disable_most_optimizations", True)
-
-
-@pytest.fixture(scope="session")
-def learner_programs():
-    return {}
-
-
-@pytest.fixture
-def traced_once(monkeypatch, learner_programs):
-    """Learners made from equal arguments share their jitted functions.
-
-    Not for tests that patch code which gets traced.
-    """
-    import numpy as np
-
-    from envs_bridged.callback import Bridged
-    from rtsjax.learn.learner import Learner
-
-    init = Learner.__init__
-
-    def sharing(self, env, network, algo, mesh, *rest, **options):
-        init(self, env, network, algo, mesh, *rest, **options)
-        if isinstance(getattr(env, "_env", env), Bridged):  # Its programs call its own engines.
-            return
-        with np.printoptions(threshold=sys.maxsize, floatmode="unique"):
-            key = type(env), mesh, repr((env.spec, vars(env), network, algo, rest, options))
-        own = {name: getattr(self, name) for name in ("play", "learn", "_start", "_restart")}
-        vars(self).update(learner_programs.setdefault(key, own))
-
-    monkeypatch.setattr(Learner, "__init__", sharing)
-
-
-@pytest.fixture(scope="session")
-def eager_policy(tmp_path_factory) -> Path:
-    """An orbax export for 60-step Orbit Wars: an LSTM, random weights, no liking for holding."""
-    import dataclasses
-
-    import jax
-    import numpy as np
-
-    from rtsjax import policy
-    from rtsjax.env import observation_shapes
-    from rtsjax.exports import write_orbax
-    from rtsjax.run_configs import train_config
-
-    train, env = train_config(["env=orbitwars", "env.episode_steps=60", "model.core=lstm"])
-    blank = policy.Policy("eager", None, env.spec, dataclasses.asdict(train))
-    view = observation_shapes(env)
-    normal = np.random.default_rng(0).standard_normal
-
-    def draw(path, leaf):
-        if leaf.ndim == 2:
-            return normal(leaf.shape, np.float32) / len(leaf) ** 0.5
-        return leaf - env.spec.heads[0].prior[0] * ("nothing" in str(path))
-
-    params = jax.tree.map_with_path(draw, blank.network.initial_params(0, view))
-    path = tmp_path_factory.mktemp("policies") / "eager"
-    write_orbax(path, dataclasses.replace(blank, stored=params))
-    return path
-
-
-@pytest.fixture(scope="session")
-def patient_policy(eager_policy) -> Path:
-    """The same network as a clock, whose reading at step t of a game is tanh((t + 1) / 50).
-
-    That is its log-odds of winning. It holds before step 10, and launches from then on.
-    """
-    import dataclasses
-
-    import jax
-    import numpy as np
-
-    import rtsjax
-    from rtsjax.exports import write_orbax
-
-    policy = rtsjax.load(eager_policy)
-    params = jax.tree.map(np.zeros_like, policy.params)
-    cell, nothing = params["core"]["cell"], params["head_target"]["nothing"]
-    for gate in ("hi", "hf", "ho"):
-        cell[gate]["bias"][0] = 30
-    cell["hg"]["bias"][0] = np.arctanh(1 / 50)
-    for layer in (params["core"]["entities"], params["slot"], params["critic"]):
-        layer["kernel"][0, 0] = 1
-    params["critic_out"]["kernel"][0, 1] = 1
-    nothing["kernel"][0], nothing["bias"][0] = -10_000, 10_000 * np.tanh(10.5 / 50)
-    write_orbax(
-        path := eager_policy.with_name("patient"), dataclasses.replace(policy, stored=params)
-    )
-    return path
-
-
-@pytest.fixture(scope="session")
-def idle_policy(eager_policy) -> Path:
-    """For the same game, a policy with no core that always holds."""
-    import dataclasses
-
-    import jax
-
-    import rtsjax
-    from rtsjax.exports import write_orbax
-
-    policy = rtsjax.load(eager_policy)
-    params = jax.tree.map_with_path(
-        lambda path, leaf: leaf * 0 + 100 * ("nothing" in str(path)), policy.params
-    )
-    del params["core"]
-    config = policy.config | {"model": policy.config["model"] | {"core": "none"}}
-    path = eager_policy.with_name("idle")
-    write_orbax(path, dataclasses.replace(policy, stored=params, config=config))
-    return path
 
 
 @pytest.fixture

@@ -36,8 +36,12 @@ def reaching(folder, *forbidden):
 
 
 def test_the_check_sees_relative_and_late_imports():
-    assert ("learner.py", "rtsjax.learn.rollout.Games") in reaching("rtsjax.learn", "rtsjax.learn")
-    assert ("train.py", "rtsjax.trainer.Trainer") in reaching("rtsjax.train", "rtsjax.trainer")
+    assert ("learner.py", "rtsjax.learn.rollout.ActorState") in reaching(
+        "rtsjax.learn", "rtsjax.learn"
+    )
+    assert ("train.py", "rtsjax.training.trainer.Trainer") in reaching(
+        "rtsjax.train", "rtsjax.training.trainer"
+    )
     assert len(GAMES) >= 6
 
 
@@ -99,7 +103,7 @@ assert not {{"flax", "optax", "orbax", "scipy.stats", "grain"}} & sys.modules.ke
 
 def test_workers_and_help_do_without_jax():
     modules = [
-        "envs_bridged.worker",
+        "envs_bridged.workers.worker",
         *(f"envs_bridged.{g}.engine" for g in ("openra", "starcraft2")),
     ]
     modules += ["rtsjax.train", "rtsjax.evaluate", "envs_bridged.starcraft2.z"]

@@ -10,7 +10,7 @@ import pytest
 from packaging.requirements import Requirement
 
 from rtsjax import cli, imitate, train
-from rtsjax.errors import UserError, require
+from rtsjax.base.errors import UserError, require
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 PROJECT = tomllib.loads((CHECKOUT / "pyproject.toml").read_text("utf-8"))["project"]
@@ -61,9 +61,9 @@ sys.modules.update(grain=None, array_record=None)
 for package in ("rtsjax", "envs_native", "envs_bridged"):
     for module in pkgutil.walk_packages([package], f"{package}."):
         # One is for Windows, and one for PettingZoo. Nothing imports them before it needs them.
-        if module.name not in ("envs_bridged.job_object", "rtsjax.adapters.parallel"):
+        if module.name not in ("rtsjax.base.job_object", "rtsjax.adapters.parallel"):
             importlib.import_module(module.name)
-assert {"rtsjax.trainer", "rtsjax.cloner"} <= sys.modules.keys()"""
+assert {"rtsjax.training.trainer", "rtsjax.imitation.trainer"} <= sys.modules.keys()"""
     subprocess.run([sys.executable, "-c", code], cwd=CHECKOUT, check=True)
 
 
@@ -79,7 +79,7 @@ def test_imitation_names_the_platform_before_it_writes(absent, tmp_path, monkeyp
 
 
 def test_windows_is_named_when_it_is_asked_for_several_processes(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr("rtsjax.hosts.sys", type("sys", (), {"platform": "win32"}))
+    monkeypatch.setattr("rtsjax.runtime.distributed.sys", type("sys", (), {"platform": "win32"}))
     monkeypatch.setattr("platform.system", lambda: "Windows")
     monkeypatch.delattr("jax.distributed.initialize")
     keys = [f"distributed.{key}" for key in ("coordinator=127.0.0.1:1", "processes=2", "rank=1")]
@@ -90,7 +90,7 @@ def test_windows_is_named_when_it_is_asked_for_several_processes(tmp_path, monke
 @pytest.mark.parametrize("minor", [13, 14])
 def test_the_advice_for_kaggles_engine_fits_the_python(minor, monkeypatch):
     windows = type("sys", (), {"platform": "win32", "version_info": (3, minor, 0)})
-    monkeypatch.setattr("rtsjax.errors.sys", windows)
+    monkeypatch.setattr("rtsjax.base.errors.sys", windows)
     monkeypatch.setitem(sys.modules, "kaggle_environments", None)
     with pytest.raises(UserError, match=r'pip install "rtsjax\[kaggle\]"') as refusal:
         require("kaggle_environments", "kaggle")

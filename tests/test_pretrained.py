@@ -8,8 +8,8 @@ import pytest
 
 import rtsjax
 from rtsjax import evaluate
-from rtsjax.run_configs import train_config
-from rtsjax.trainer import Trainer
+from rtsjax.training.presets import train_config
+from rtsjax.training.trainer import Trainer
 
 NAME = "pretrained:orbitwars"
 

@@ -13,12 +13,13 @@ from envs_bridged.callback import Bridged, Link, blank, cut_off
 from envs_bridged.engine import Field
 from envs_native.openfront.game import TICKS_A_MINUTE, Game, Level, Start, State
 from envs_native.openfront.scene import CELL, Orders, Scene
+from rtsjax.base.errors import check, check_choice
 from rtsjax.env import Observation, Outcome, Settings
-from rtsjax.errors import check, check_choice
 from rtsjax.tiles import Footage
 
-from . import footage, node
+from . import node
 from .engine import Match
+from .replays import footage
 from .simulation import Setup, frame
 
 DEFAULT_MAP = "caucasus"  # The smallest on which 80% of the land can be reached on foot.

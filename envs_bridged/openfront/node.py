@@ -13,9 +13,9 @@ import threading
 from pathlib import Path
 from typing import IO, Any
 
-from envs_bridged.process import tail
+from envs_bridged.workers.process import tail
 from envs_native.openfront import scene
-from rtsjax.errors import EngineError
+from rtsjax.base.errors import EngineError
 
 COMMIT = "22c873cf556918da1f8b46698166356b902d5246"
 FINGERPRINT = "257a25771c804d86e5422ade8b34b72c827d0e77f28e9313d931afd89dc0ca36"

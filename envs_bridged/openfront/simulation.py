@@ -15,10 +15,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from envs_bridged.engine import Field
-from envs_bridged.memory import record_type
+from envs_bridged.workers.memory import record_type
 from envs_native.openfront.maps import passable
 from envs_native.openfront.scene import BLOCK, BUILDS, CELL, CROP, STRUCTURES, Orders, Scene
-from rtsjax.errors import EngineError
+from rtsjax.base.errors import EngineError
 from rtsjax.tiles import FREE, PLAYERS, SLOTS
 
 from . import node

@@ -4,17 +4,17 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from . import records
-from .demonstrations import demonstrate
-from .film import film_replays
-from .live import play_live
-from .records import recognises
+from .live.player import play_live
+from .replays import records
+from .replays.demonstrations import demonstrate
+from .replays.records import recognises
+from .replays.video import write_video
 from .viewer import view_replays
 
 EVALUATION: dict[str, Any] = {}
 SUFFIX = ".json"
 
-__all__ = ["demonstrate", "film_replays", "play_live", "recognises", "view_replays"]
+__all__ = ["demonstrate", "play_live", "recognises", "view_replays", "write_video"]
 
 
 def save_replay(env: Any, path: Path, seed: int, names: Sequence[str], moves: Any) -> None:

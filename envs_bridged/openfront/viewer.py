@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from envs_bridged import pages
+from rtsjax.viewer import page
 
-from .reel import reels
+from .replays.frames import reels
 
 if TYPE_CHECKING:
     from rtsjax.policy import Policy
 
 
 def view_replays(paths: Sequence[Path], policy: "Policy | None" = None) -> str:
-    return pages.fill(__package__, list(reels(paths, policy)))
+    return page.fill(__package__, list(reels(paths, policy)))

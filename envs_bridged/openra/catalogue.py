@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rtsjax.errors import UserError, require
+from rtsjax.base.errors import UserError, require
 
 from . import install, runtime
 

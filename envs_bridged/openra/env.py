@@ -11,9 +11,9 @@ import numpy as np
 from envs_bridged.callback import Arrays
 from envs_bridged.engine import STATS, Engines, Field
 from envs_bridged.env import POLICY, EngineEnv, check_opponents
-from rtsjax import devices
+from rtsjax.base.errors import UserError, check, check_choice
 from rtsjax.env import Observation, Settings, Spec
-from rtsjax.errors import UserError, check, check_choice
+from rtsjax.runtime import devices
 
 from . import catalogue, features
 from .controls import Controls

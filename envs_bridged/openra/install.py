@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from filelock import FileLock
 
-from rtsjax.errors import EngineError, check_choice
+from rtsjax.base.errors import EngineError, check_choice
 
 from . import layout
 

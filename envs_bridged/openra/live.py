@@ -14,14 +14,14 @@ import numpy as np
 
 from envs_bridged.engine import Record
 from envs_bridged.live import Decide, decider, replay_path
-from rtsjax.errors import UserError, check_choice
+from rtsjax.base.errors import UserError, check_choice
 
 from .engine import OURS, Skirmish
 from .layout import Result, Scalar, empty_sight
 from .lobby import Lobby
 
 if TYPE_CHECKING:
-    from rtsjax.play import Play
+    from rtsjax.arena.config import Play
     from rtsjax.policy import Policy
 
 REPORT = 500  # Ticks between two lines.

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rtsjax.errors import UserError, check, check_choice
+from rtsjax.base.errors import UserError, check, check_choice
 
 from . import orarep, runtime
 from .catalogue import Catalogue, Map

@@ -9,8 +9,8 @@ import struct
 from pathlib import Path
 from typing import NamedTuple
 
-from rtsjax.errors import UserError
-from rtsjax.files import looks_like, read_whole
+from rtsjax.base.errors import UserError
+from rtsjax.base.files import looks_like, read_whole
 
 SUFFIX = ".orarep"
 MAX_BYTES = 64 * 2**20  # After unpacking.

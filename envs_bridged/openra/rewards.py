@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from rtsjax.errors import check
+from rtsjax.base.errors import check
 
 from .layout import Result, Scalar
 

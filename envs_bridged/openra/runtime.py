@@ -9,8 +9,8 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any, TypeVar
 
-from envs_bridged.process import environment
-from rtsjax.errors import EngineError, UserError, require
+from envs_bridged.workers.process import environment
+from rtsjax.base.errors import EngineError, UserError, require
 
 from . import install
 

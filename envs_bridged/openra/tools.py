@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from .demonstrations import demonstrate
 from .live import play_live
 from .orarep import SUFFIX, recognises
-from .replays import save_replay, verify_replay
+from .replays.demonstrations import demonstrate
+from .replays.playback import save_replay, verify_replay
 from .viewer import view_replays
 
 EVALUATION: dict[str, Any] = {}

@@ -7,8 +7,8 @@ from typing import Any
 
 from envs_bridged.engine import Engine, Record
 from envs_native.orbitwars.constants import OFFLINE, SEATS
-from envs_native.orbitwars.observation import read
-from rtsjax.errors import require
+from envs_native.orbitwars.submission.observation import read
+from rtsjax.base.errors import require
 
 
 def kaggle_environments() -> ModuleType:

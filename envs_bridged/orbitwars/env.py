@@ -9,12 +9,13 @@ import numpy as np
 
 from envs_bridged.callback import Bridged, Link, blank, cut_off
 from envs_bridged.engine import Field
-from envs_native.orbitwars import flight, inference, rules
+from envs_native.orbitwars import flight, rules
 from envs_native.orbitwars.constants import BODIES, COMET_PATH, PLANETS, SEATS
 from envs_native.orbitwars.env import Draw, OrbitWars, State, no_orders, opening
-from envs_native.orbitwars.episodes import kaggle_configuration
-from envs_native.orbitwars.observation import Position
+from envs_native.orbitwars.kaggle.episodes import kaggle_configuration
 from envs_native.orbitwars.rules import Board, Orders
+from envs_native.orbitwars.submission import inference
+from envs_native.orbitwars.submission.observation import Position
 from rtsjax.env import Observation, Outcome, Settings
 
 from .engine import Interpreter

@@ -11,9 +11,9 @@ from collections.abc import Sequence
 from types import ModuleType
 from typing import Any
 
-from envs_bridged.group import Group
-from envs_bridged.process import tail
-from rtsjax.errors import EngineError, require
+from envs_bridged.workers.process import tail
+from rtsjax.base.errors import EngineError, require
+from rtsjax.base.processes import Group
 
 from . import install
 from .install import Version

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from rtsjax.errors import require
+from rtsjax.base.errors import require
 
 MARK = -(2**62)  # Exact as a float too, and no value of the game's.
 

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from envs_bridged.engine import MASK
+from rtsjax.base.errors import UserError
 from rtsjax.env import Observation, Outcome, Shown
-from rtsjax.errors import UserError
 
 from . import actions, match, planes, replays
 from .client import Lost, protocol

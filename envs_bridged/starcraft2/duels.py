@@ -7,7 +7,7 @@ games of the API, and numbers the players otherwise than the tracker events do.
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
-from rtsjax.errors import UserError, one_line, require
+from rtsjax.base.errors import UserError, one_line, require
 
 from . import builds, replays
 from .replays import Replay

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from envs_bridged.engine import STATS, Engine, Record
-from rtsjax.errors import UserError
+from rtsjax.base.errors import UserError
 
 from . import actions, match
 from .client import Client, attend

@@ -15,9 +15,9 @@ import numpy as np
 
 from envs_bridged.engine import MASK, STATS, Engines, Field
 from envs_bridged.env import POLICY, EngineEnv, check_opponents
+from rtsjax.base.errors import UserError, check, check_choice
+from rtsjax.base.outputs import new_files
 from rtsjax.env import Head, Settings, Spec
-from rtsjax.errors import UserError, check, check_choice
-from rtsjax.store.outputs import new_files
 
 from . import builds, install, match, planes, sight, tables, units
 from .actions import DELAYS, PICKS

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
-from rtsjax.errors import EngineError, UserError
+from rtsjax.base.errors import EngineError, UserError
 
 PROGRAMS = {"darwin": "SC2.app/Contents/MacOS/SC2", "win32": "SC2_x64.exe"}
 PROGRAM = PROGRAMS.get(sys.platform, "SC2_x64")

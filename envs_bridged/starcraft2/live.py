@@ -9,14 +9,14 @@ import numpy as np
 
 from envs_bridged.env import POLICY
 from envs_bridged.live import Decide, decider, replay_path
-from rtsjax.errors import UserError, check_choice
-from rtsjax.store.outputs import drafting
+from rtsjax.base.errors import UserError, check_choice
+from rtsjax.base.outputs import atomic_output
 
 from .install import SUFFIX
 from .match import LEVELS, LOOPS_A_SECOND
 
 if TYPE_CHECKING:
-    from rtsjax.play import Play
+    from rtsjax.arena.config import Play
     from rtsjax.policy import Policy
 
 
@@ -56,7 +56,7 @@ def play_live(env: Any, agent: "Policy | str", config: "Play") -> None:
 
 def _save(engine: Any, out: Any) -> None:
     if out:
-        with drafting(out, "out") as draft:
+        with atomic_output(out, "out") as draft:
             shutil.copyfile(engine.save_replay(), draft)
         print(f"The replay is {out}.")
 

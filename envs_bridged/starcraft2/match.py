@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from rtsjax.errors import EngineError
+from rtsjax.base.errors import EngineError
 
 from . import install
 from .client import Client, answers, free_ports, protocol

@@ -11,8 +11,8 @@ from itertools import accumulate, pairwise
 from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
 
-from rtsjax.errors import UserError, require
-from rtsjax.files import looks_like, read_whole
+from rtsjax.base.errors import UserError, require
+from rtsjax.base.files import looks_like, read_whole
 
 from . import install
 from .client import Client, attend

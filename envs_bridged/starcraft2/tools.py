@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from rtsjax.errors import UserError
-from rtsjax.store.outputs import drafting
+from rtsjax.base.errors import UserError
+from rtsjax.base.outputs import atomic_output
 
 from .demonstrations import demonstrate
 from .engine import replay_name
@@ -24,7 +24,7 @@ __all__ = ["SUFFIX", "demonstrate", "play_live", "recognises"]
 def save_replay(env: StarCraft2, path: Path, seed: int, names: Sequence[str], moves: Any) -> None:
     """The game's own, which its engine has kept."""
     start = {name: column[0] for name, column in moves["start"].items()}
-    with drafting(path, "replays") as draft:
+    with atomic_output(path, "replays") as draft:
         shutil.copyfile(env.spool / replay_name(start), draft)
 
 

@@ -18,8 +18,8 @@ from pathlib import Path
 from typing import Any
 
 from rtsjax import cli
-from rtsjax.errors import UserError, require
-from rtsjax.files import walk
+from rtsjax.base.errors import UserError, require
+from rtsjax.base.files import walk
 
 from . import builds, duels, replays
 from .match import LOOPS_A_SECOND
@@ -33,7 +33,7 @@ class Options:
 
 def extract(path: Path, anywhere: bool = False) -> tuple[str, dict[str, Any]]:
     """A name that is the same for a copy of the replay, and the winner's goal."""
-    from rtsjax import goals
+    from rtsjax.goals import strategies
 
     replay = replays.read(path)
     try:
@@ -46,7 +46,7 @@ def extract(path: Path, anywhere: bool = False) -> tuple[str, dict[str, Any]]:
     area = builds.ANYWHERE if anywhere else builds.map_key(duel.map_name)
     situation = builds.situation(area, duel.winner.race, duel.loser.race)
     seconds = duel.loops / LOOPS_A_SECOND
-    entry = goals.entry(names, seconds, None if anywhere else places, situation)
+    entry = strategies.entry(names, seconds, None if anywhere else places, situation)
     return f"{situation}/{hashlib.sha256(replay.data).hexdigest()[:12]}", entry
 
 
@@ -55,9 +55,9 @@ def _files(path: Path) -> list[Path]:
 
 
 def _z(arguments: list[str]) -> None:
-    from rtsjax import goals
+    from rtsjax.base.outputs import atomic_output
     from rtsjax.config import build, parse
-    from rtsjax.store.outputs import drafting
+    from rtsjax.goals import strategies
 
     from .env import GAME
 
@@ -67,7 +67,7 @@ def _z(arguments: list[str]) -> None:
     if not (paths and options.out):
         raise UserError("Name some replays or a folder of them, and out=FILE.json. See --help.")
     require("sc2reader", "starcraft2")
-    with drafting(Path(options.out).expanduser(), "out") as draft:
+    with atomic_output(Path(options.out).expanduser(), "out") as draft:
         for path in paths:
             try:
                 name, entries[name] = extract(path, options.anywhere)
@@ -75,7 +75,7 @@ def _z(arguments: list[str]) -> None:
                 print(f"warning: Skipped: {error}", file=sys.stderr)
         if not entries:
             raise UserError("No replay gave a goal, so nothing was written.")
-        goals.write(draft, GAME, dict(sorted(entries.items())))
+        strategies.write(draft, GAME, dict(sorted(entries.items())))
     for situation, count in sorted(Counter(e["situation"] for e in entries.values()).items()):
         print(f"{count:6}  {situation}")
     print(f"Wrote {len(entries)} goals from {len(paths)} replays to {options.out}.")

@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 import jax
 import numpy as np
 
-from rtsjax.errors import UserError, check
+from rtsjax.base.errors import UserError, check
 from rtsjax.runtime.ops import replace_where
 from rtsjax.tiles import Footage
 

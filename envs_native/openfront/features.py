@@ -7,7 +7,7 @@ import jax.numpy as jnp
 
 from rtsjax import tiles as slots
 from rtsjax.env import Observation
-from rtsjax.runtime.ops import barrier, pick
+from rtsjax.runtime.ops import barrier, take_flat
 
 from . import actions
 from .land import by_block
@@ -168,7 +168,7 @@ def _grid(scene: Scene, terrain: Terrain, seat: jax.Array) -> Named:
     sides = ("free", rows == 0), ("own", rows == seat + 1), ("allies", allied)
     sides += (("bots", scene.kind == BOT), ("rivals", rows >= 0))  # type: ignore[assignment]
     side = jnp.stack([mask for _, mask in sides]).argmax(axis=0).astype(jnp.uint8)
-    side = pick(barrier(side), jnp.minimum(scene.owner, len(side) - 1))
+    side = take_flat(barrier(side), jnp.minimum(scene.owner, len(side) - 1))
     land = by_block(terrain.land)
     structure = (scene.unit_kind[seat] > 0) & (scene.unit_kind[seat] <= UNITS.index("Port"))
     x, y = scene.unit_place[seat].T[:2] // BLOCK

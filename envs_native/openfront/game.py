@@ -11,9 +11,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from rtsjax.base.errors import UserError, check, check_choice
 from rtsjax.env import Env, Observation, Outcome, Settings, Spec
-from rtsjax.errors import UserError, check, check_choice
-from rtsjax.runtime.ops import choose
+from rtsjax.runtime.ops import tree_where
 
 from . import actions, bots, features, maps, rules, staging, standings
 from .maps import Terrain
@@ -125,7 +125,7 @@ class Game(Env):
     ) -> tuple[State, Observation, Outcome]:
         keys, own = jax.vmap(jax.random.split, out_axes=1)(keys)
         orders = self._orders(state, action[:, :, 0], own, settings.bots)
-        start = choose(state.done, self._draw(keys, settings), state.start)
+        start = tree_where(state.done, self._draw(keys, settings), state.start)
         hidden, scene, chart = self.play(
             state.hidden, state.done, start, orders, keys, settings.idle
         )
@@ -186,7 +186,7 @@ class Game(Env):
         action = jnp.where(drivers[..., None] == BOTS.index("random"), luck, action)
         orders = decode(state.scene, action * state.start.humans[..., None])
         theirs = jax.vmap(bots.scripted)(state.scene, state.start.level.terrain, keys)
-        return choose(drivers == BOTS.index("scripted"), theirs, orders)
+        return tree_where(drivers == BOTS.index("scripted"), theirs, orders)
 
 
 def built(scene: Scene, orders: Orders) -> jax.Array:

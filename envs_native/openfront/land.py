@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rtsjax.runtime.ops import barrier, choose, frame, pick, sum_by
+from rtsjax.runtime.ops import barrier, frame, sum_by, take_flat, tree_where
 
 from . import formulas
 from .maps import Terrain
@@ -85,7 +85,7 @@ def tally(
 
 
 def look_up(table: jax.Array, one: jax.Array, other: jax.Array | int = 0) -> jax.Array:
-    return pick(barrier(table), one.astype(jnp.int32) * (table.size // len(table)) + other)
+    return take_flat(barrier(table), one.astype(jnp.int32) * (table.size // len(table)) + other)
 
 
 def neighbours(owner: jax.Array, terrain: Terrain) -> tuple[jax.Array, jax.Array]:
@@ -101,7 +101,7 @@ def neighbours(owner: jax.Array, terrain: Terrain) -> tuple[jax.Array, jax.Array
 def turn(land: Land, terrain: Terrain, where: jax.Array) -> Land:
     """An attack only eats into the owner's part of a cell. Make that the other part."""
     where = barrier(where & (land.taken > 0))
-    return barrier(choose(where, Land(land.rival, land.owner, terrain.land - land.taken), land))
+    return barrier(tree_where(where, Land(land.rival, land.owner, terrain.land - land.taken), land))
 
 
 def expose(land: Land, terrain: Terrain, attacks: jax.Array) -> Land:
@@ -122,8 +122,8 @@ def survey(
     owner, attacker, wait = land.owner, land.owner, 0 * feud
     for other in neighbours(owner, terrain):
         theirs = look_up(waits, other, owner)
-        attacker, wait = choose(theirs > 0, (other, theirs), (attacker, wait))
-    attacker, wait = barrier(choose(feud != 0, (land.rival, abs(feud)), (attacker, wait)))
+        attacker, wait = tree_where(theirs > 0, (other, theirs), (attacker, wait))
+    attacker, wait = barrier(tree_where(feud != 0, (land.rival, abs(feud)), (attacker, wait)))
 
     sides = [(e > 0) & (o == attacker) for o, e in zip(around(owner), edges(terrain), strict=True)]
     weight = barrier(_weight(terrain, wait, sides))

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from rtsjax.errors import UserError
-from rtsjax.files import read_json
+from rtsjax.base.errors import UserError
+from rtsjax.base.files import read_json
 
 from .scene import BLOCK, CELL
 

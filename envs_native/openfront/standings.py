@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import jax
 import jax.numpy as jnp
 
-from rtsjax import scoring
+from rtsjax.base import scoring
 from rtsjax.env import Outcome
 
 from .scene import HUMAN, Scene

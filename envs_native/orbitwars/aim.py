@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from rtsjax.runtime import ops
-from rtsjax.runtime.ops import Lanes, barrier, fold, pick
+from rtsjax.runtime.ops import Lanes, barrier, reduce_rows, take_flat
 
 from . import flight
 from .constants import BODIES, LAUNCH_GAP, PLANETS
@@ -102,8 +102,8 @@ def _routes(
     target, turns, reached = best & 63, jnp.minimum(best >> 22, HORIZON), best >> 22 < NEVER
 
     meeting = (lanes.row * (1 + WINDOW) + turns) * BODIES + target
-    dx, dy = pick(tracks.x, meeting) - x, pick(tracks.y, meeting) - y
-    size = pick(boards.sky.radius, lanes.row * BODIES + target)
+    dx, dy = take_flat(tracks.x, meeting) - x, take_flat(tracks.y, meeting) - y
+    size = take_flat(boards.sky.radius, lanes.row * BODIES + target)
     distance = jnp.where(reached, jnp.sqrt(dx * dx + dy * dy), 1e4)
     shadow = jnp.sqrt(jnp.maximum(distance**2 - size**2, 0))
     distance, shadow, ux, uy = barrier((distance, shadow, dx / distance, dy / distance))
@@ -113,7 +113,9 @@ def _routes(
         # from its own meeting point.
         return (ux * dx + uy * dy > shadow) & (nearer < distance)
 
-    hidden = fold(jnp.logical_or, hides, *(part[:, None] for part in (dx, dy, shadow, distance)))
+    hidden = reduce_rows(
+        jnp.logical_or, hides, *(part[:, None] for part in (dx, dy, shadow, distance))
+    )
     burnt = flight.burns((x, y), (x + dx - size * ux, y + dy - size * uy))
     away_x, away_y = ux * (height + pace) + x - next_x, uy * (height + pace) + y - next_y
     run_over = flight.passes((ux * height, uy * height), (away_x, away_y), radius**2)
@@ -134,15 +136,15 @@ def intercept(airspace: Airspace, lanes: Lanes, target: jax.Array, pace: jax.Arr
     x, y, height = airspace.start(lanes, lanes.column)
     moments = lanes.row * (1 + WINDOW) + jnp.arange(1 + HORIZON)[:, None]
     cells = moments * BODIES + target
-    radius = pick(sky.radius, lanes.row * BODIES + target)
+    radius = take_flat(sky.radius, lanes.row * BODIES + target)
     # A target that is a comet may go. No other can.
-    gone = pick(sky.absence[..., -1], moments) * (target >= PLANETS)
-    own = Window(sky.step, pick(sky.x, cells), pick(sky.y, cells), gone, radius)
+    gone = take_flat(sky.absence[..., -1], moments) * (target >= PLANETS)
+    own = Window(sky.step, take_flat(sky.x, cells), take_flat(sky.y, cells), gone, radius)
     turns = barrier(jnp.minimum(_first_touch(_track(own), x, y, height, pace), HORIZON))
 
     def offset(k: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
         cell = cells[0] + k * BODIES
-        dx, dy = pick(sky.x, cell) - x, pick(sky.y, cell) - y
+        dx, dy = take_flat(sky.x, cell) - x, take_flat(sky.y, cell) - y
         return dx, dy, jnp.sqrt(dx * dx + dy * dy) - height - pace * k
 
     # Aim at where the target's centre is when, during that turn, the fleet has come as far.

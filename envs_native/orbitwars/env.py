@@ -10,9 +10,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rtsjax import scoring
+from rtsjax.base import scoring
+from rtsjax.base.errors import check
 from rtsjax.env import Env, Head, Observation, Occupancy, Outcome, Settings, Spec, Tree
-from rtsjax.errors import check
 from rtsjax.runtime import ops
 
 from . import aim, features, flight, maps, rules

@@ -13,7 +13,16 @@ import jax.numpy as jnp
 
 from rtsjax.env import Observation
 from rtsjax.runtime import ops
-from rtsjax.runtime.ops import Every, Lanes, barrier, fold, fold_twice, interleave, pick, running
+from rtsjax.runtime.ops import (
+    Every,
+    Lanes,
+    barrier,
+    cumsum,
+    reduce_many_rows,
+    reduce_rows,
+    stack_features,
+    take_flat,
+)
 
 from . import aim, flight, rules
 from .constants import BODIES, CENTRE, COMET_PATH, SEATS
@@ -42,7 +51,7 @@ def survey(config: Rules, boards: Board, targets: int) -> Survey:
     sent = jnp.zeros((1 + HORIZON) * games * SEATS * BODIES, jnp.int32)
     ships = barrier(routes.clear * boards.ships[:, None])
     sent = sent.at[cell].add(ships, mode="promise_in_bounds", wrap_negative_indices=False)
-    reach = running(sent.reshape(1 + HORIZON, -1)).reshape(-1, games, SEATS, BODIES)
+    reach = cumsum(sent.reshape(1 + HORIZON, -1)).reshape(-1, games, SEATS, BODIES)
     return Survey(forecast(boards), routes, tally(reach))
 
 
@@ -89,7 +98,7 @@ def _of_each_game(config: Rules, boards: Board, view: Survey) -> tuple[Features,
 
 
 def _table(features: Features, mask: jax.Array | bool) -> jax.Array:
-    return interleave([jnp.where(mask, value, 0) for value in features.values()])
+    return stack_features([jnp.where(mask, value, 0) for value in features.values()])
 
 
 def _size(ships: jax.Array) -> jax.Array:
@@ -126,8 +135,10 @@ def _bodies(config: Rules, board: Board, view: Survey) -> Features:
     def when_lost(holding: jax.Array, turn: jax.Array) -> jax.Array:
         return jnp.where(owner_and_ships(holding)[0] == owner, aim.NEVER, turn)
 
-    spare = barrier(fold(jnp.minimum, while_held, future.holdings))
-    falls = barrier(fold(jnp.minimum, when_lost, future.holdings, jnp.arange(1 + HORIZON)[:, None]))
+    spare = barrier(reduce_rows(jnp.minimum, while_held, future.holdings))
+    falls = barrier(
+        reduce_rows(jnp.minimum, when_lost, future.holdings, jnp.arange(1 + HORIZON)[:, None])
+    )
     friends, foes = sides(future.coming.by_seat[0, :, :BODIES], owner)
     features = {
         "neutral": owner < 0,
@@ -173,8 +184,8 @@ def _neighbours(board: Board, last_owner: jax.Array, x: jax.Array, y: jax.Array)
     def among(otherwise: float, holder: jax.Array, value: jax.Array) -> jax.Array:
         return jnp.where(holder & wanted != 0, value, otherwise)
 
-    nearest = fold_twice(jnp.minimum, partial(among, jnp.inf), holder, apart)
-    production = fold_twice(jnp.add, partial(among, 0.0), holder, weight)
+    nearest = reduce_many_rows(jnp.minimum, partial(among, jnp.inf), holder, apart)
+    production = reduce_many_rows(jnp.add, partial(among, 0.0), holder, weight)
     features = {}
     for row, kind in enumerate(kinds):
         features[f"nearest_{kind}"] = jnp.minimum(jnp.sqrt(nearest[row]), 75) / 25 - 1
@@ -230,11 +241,11 @@ def landing(boards: Board, view: Survey, lanes: Lanes, routes: aim.Routes) -> La
     seat = jnp.maximum(lanes.read(boards.owner), 0)
 
     def at(table: jax.Array, when: jax.Array) -> jax.Array:
-        return pick(table, (when * games + lanes.row) * BODIES + routes.target)
+        return take_flat(table, (when * games + lanes.row) * BODIES + routes.target)
 
     def by_side(table: Tally, when: jax.Array) -> tuple[jax.Array, jax.Array]:
         line = (when * games + lanes.row) * SEATS + seat
-        own = pick(table.by_seat, line * table.by_seat.shape[-1] + routes.target)
+        own = take_flat(table.by_seat, line * table.by_seat.shape[-1] + routes.target)
         return own, at(table.total, when) - own
 
     return Landing(
@@ -252,18 +263,21 @@ def _pairs(
     target, turns = lanes.row * BODIES + routes.target, routes.turns
     front = bodies["nearest_hostile"]
     seat, ships, own_front = map(lanes.read, (boards.owner, boards.ships, front))
-    production, last = pick(boards.production, target), pick(view.future.owner[-1], target)
+    production, last = (
+        take_flat(boards.production, target),
+        take_flat(view.future.owner[-1], target),
+    )
     lives = jax.vmap(partial(life, config))(boards)
     ours = at.owner == seat
     defence = jnp.where(ours, 0, at.garrison)
     captures = ~ours & (ships > defence)
     left = jnp.maximum(ships + jnp.where(ours, at.garrison, -at.garrison), 0)
     keeps = (ours | captures) & (left + at.friends_later + 3 * production >= at.foes_later)
-    useful = jnp.clip(pick(lives, target) - turns, 0, 40) / 40
+    useful = jnp.clip(take_flat(lives, target) - turns, 0, 40) / 40
     gain = (keeps & (last != seat)) * production * useful
     return {
         "turns": turns / 8 - 1,
-        "own_now": pick(boards.owner, target) == seat,
+        "own_now": take_flat(boards.owner, target) == seat,
         "own_then": ours,
         "hostile_then": ~ours & (at.owner >= 0),
         "own_at_last": last == seat,
@@ -277,5 +291,5 @@ def _pairs(
         "beats_rescue": _edge(ships + ours * at.garrison, defence + at.rescue),
         "beats_counter": _edge(left + 5 * production, at.counter),
         "with_support": _edge(ships + at.support, defence + at.foes_later + at.rescue),
-        "towards_front": own_front - pick(front, target),
+        "towards_front": own_front - take_flat(front, target),
     }

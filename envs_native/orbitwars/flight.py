@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from rtsjax.runtime.ops import Lanes, barrier, pick
+from rtsjax.runtime.ops import Lanes, barrier, take_flat
 
 from .constants import BODIES, CENTRE, LAUNCH_GAP, PLANETS, SUN_RADIUS
 
@@ -92,7 +92,7 @@ def positions(sky: Sky, steps: jax.Array, bodies: slice = ALL) -> Point:
     angle = sky.spin * jnp.maximum(steps - 1, 0)  # Nothing moves in the first turn.
     age = jnp.clip(steps - sky.comet_start, 0, jnp.maximum(sky.comet_length - 1, 0))
     # A body's place at the start is multiplied by a complex number.
-    real, imaginary = (pick(sky.comet_path, 2 * age + part)[..., None] for part in (0, 1))
+    real, imaginary = (take_flat(sky.comet_path, 2 * age + part)[..., None] for part in (0, 1))
     if bodies != COMETS:
         cos, sin = (part[..., None] for part in barrier((jnp.cos(angle), jnp.sin(angle))))
         real = jnp.where(is_comet(), real, jnp.where(sky.orbits, cos, 1))
@@ -134,8 +134,8 @@ class Airspace:
         """Each `body`'s x and y, and the height above its centre at which a fleet starts."""
         cell = lanes.row * BODIES + body
         first = lanes.row * (1 + WINDOW) * BODIES + body
-        x, y = pick(self.windows.x, first), pick(self.windows.y, first)
-        return x, y, pick(self.windows.radius, cell) + LAUNCH_GAP
+        x, y = take_flat(self.windows.x, first), take_flat(self.windows.y, first)
+        return x, y, take_flat(self.windows.radius, cell) + LAUNCH_GAP
 
     def launch(self, lanes: Lanes, body: jax.Array, angle: jax.Array, pace: jax.Array) -> Flight:
         """Fleets that leave `body` now."""

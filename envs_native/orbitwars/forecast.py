@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from rtsjax.runtime.ops import apart, barrier, fold, running, short_scan, take
+from rtsjax.runtime.ops import apart, barrier, cumsum, reduce_rows, short_scan, take
 
 from . import rules
 from .constants import BODIES, SEATS
@@ -22,7 +22,7 @@ class Tally(NamedTuple):
 
 def tally(by_seat: jax.Array) -> Tally:
     by_seat = apart(by_seat)
-    total = fold(jnp.add, lambda ships: ships, jnp.moveaxis(by_seat[..., :BODIES], 2, 0))
+    total = reduce_rows(jnp.add, lambda ships: ships, jnp.moveaxis(by_seat[..., :BODIES], 2, 0))
     return Tally(by_seat, barrier(total))
 
 
@@ -54,7 +54,7 @@ def forecast(boards: Board) -> Forecast:
     calendars = boards.arrivals.reshape(-1, SEATS * FLYING)
     first = WINDOW * jnp.arange(len(boards.step), dtype=jnp.int32)
     pages = take(calendars, first + turns % WINDOW)
-    coming = running(jnp.pad(pages, [(0, 1), (0, 0), (0, 0)]), -1)
+    coming = cumsum(jnp.pad(pages, [(0, 1), (0, 0), (0, 0)]), -1)
     pages, coming = (part.reshape(*part.shape[:2], SEATS, FLYING) for part in (pages, coming))
 
     def turn(now: jax.Array, landing: jax.Array) -> jax.Array:

@@ -1,10 +1,10 @@
 """What the framework's commands may ask of Orbit Wars: see `rtsjax.tools.Tools`."""
 
-from .demonstrations import demonstrate
-from .episodes import recognises, save_replay
-from .outside import play_outside
-from .submission import write_submission
-from .verify import verify_replay
+from .kaggle.demonstrations import demonstrate
+from .kaggle.episodes import recognises, save_replay
+from .kaggle.match_runner import play_agent_files
+from .kaggle.verify import verify_replay
+from .submission.archive import write_submission
 from .viewer import view_replays
 
 # Several times the fleets that policies or bots keep in flight, so that no launch is dropped.
@@ -15,7 +15,7 @@ __all__ = [
     "EVALUATION",
     "SUFFIX",
     "demonstrate",
-    "play_outside",
+    "play_agent_files",
     "recognises",
     "save_replay",
     "verify_replay",

@@ -17,9 +17,9 @@ from tqdm import tqdm
 
 from rtsjax.nets import categorical
 
-from .episodes import Episode, read_episode, result
+from .kaggle.episodes import Episode, read_episode, result
+from .kaggle.verify import resimulate
 from .rules import Board, Rules
-from .verify import resimulate
 
 if TYPE_CHECKING:
     from rtsjax.policy import Policy

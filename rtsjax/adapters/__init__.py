@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from os import PathLike
 from typing import TYPE_CHECKING
 
-from rtsjax.errors import require
+from rtsjax.base.errors import require
 
 from . import forks  # noqa: F401
 

@@ -6,7 +6,7 @@
 import os
 import sys
 
-from rtsjax.errors import UserError
+from rtsjax.base.errors import UserError
 
 _owner: int | None = None  # The process that was running JAX when it forked.
 

@@ -8,8 +8,8 @@ import jax
 import numpy as np
 from gymnasium import spaces
 
+from rtsjax.base.errors import UserError, check_choice
 from rtsjax.env import Observation, Spec
-from rtsjax.errors import UserError, check_choice
 
 from .actions import allowed
 

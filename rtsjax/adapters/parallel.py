@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium import Space
 from pettingzoo import ParallelEnv
 
-from rtsjax.errors import UserError
+from rtsjax.base.errors import UserError
 
 from . import spaces
 from .table import Table

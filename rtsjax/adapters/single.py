@@ -6,9 +6,9 @@ from typing import Any
 import gymnasium
 
 from rtsjax.arena.agent_files import is_agent_file
-from rtsjax.arena.tournament import check_exists
+from rtsjax.arena.agents import identify
+from rtsjax.base.errors import UserError, check_choice
 from rtsjax.env import Env
-from rtsjax.errors import UserError, check_choice
 from rtsjax.policy import Policy
 
 from . import observations, spaces
@@ -67,5 +67,5 @@ def _find(opponent: Any, env: Env) -> Policy | Path | str:
     path = Path(name).expanduser()
     if is_agent_file(name):
         raise UserError(f"opponents: {path} is an agent file. Name a policy or a built-in bot.")
-    check_exists(name, env, "opponents")
+    identify(name, env, "opponents")
     return path

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from rtsjax.base.errors import UserError
 from rtsjax.env import Observation, Spec
-from rtsjax.errors import UserError
 
 from .actions import allowed
 

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from rtsjax import scoring
+from rtsjax.base import scoring
+from rtsjax.base.errors import UserError, check_choice
 from rtsjax.config import make_env
-from rtsjax.devices import draw_keys
 from rtsjax.env import Env, Observation, Outcome, Settings, action_shape, stack_levels
-from rtsjax.errors import UserError, check_choice
 from rtsjax.policy import Policy, from_meta, load
+from rtsjax.runtime.devices import draw_keys
 from rtsjax.store.catalog import find_checkpoint, read_meta
 
 from . import forks, observations, spaces

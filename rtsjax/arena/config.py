@@ -1,14 +1,17 @@
-"""The `league` config, and the names that it uses."""
+"""The keys of `rtsjax.evaluate` and `rtsjax.play`, and the `league` config."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
-from rtsjax.errors import UserError, check, check_choice
+from rtsjax.base.errors import UserError, check, check_choice
 
 MAIN, MAIN_EXPLOITER, LEAGUE_EXPLOITER = "main", "main_exploiter", "league_exploiter"
 LEARNERS = (MAIN, MAIN_EXPLOITER, LEAGUE_EXPLOITER)
 START = "start"  # The name of the weights that every learner begins with.
+TURN_SECONDS = 1.0  # What Kaggle gives an agent for each turn.
+OVERAGE_SECONDS = 60.0  # What it may take beyond that, in a whole game.
 
 # How much an opponent is wanted, by the win rate against it.
 WEIGHTINGS = {
@@ -19,7 +22,7 @@ WEIGHTINGS = {
 
 
 @dataclass
-class Rules:
+class LeagueConfig:
     """The `league` config."""
 
     mains: int = 0  # With none, there is no league.
@@ -65,3 +68,58 @@ class Rules:
         counts = self.mains, self.main_exploiters, self.league_exploiters
         roles = zip(LEARNERS, counts, strict=True)
         return {f"{role}_{number}": role for role, count in roles for number in range(count)}
+
+
+@dataclass
+class Evaluate:
+    env: str = ""
+    agents: list[str] = field(default_factory=list)
+    games: int = 100
+    players: int | None = None
+    seed: int = 0
+    temperature: float | None = None
+    out: str | None = None
+    replays: str | None = None
+    turn_seconds: float = TURN_SECONDS
+    overage_seconds: float = OVERAGE_SECONDS
+
+    def __post_init__(self) -> None:
+        if len(self.agents) < 2 or not all(isinstance(agent, str) for agent in self.agents):
+            raise UserError("Name two or more agents, as in agents=[runs/a,random].")
+        check("games", self.games, 1, 1_000_000)
+        check("players", 2 if self.players is None else self.players, 2)
+        check("seed", self.seed, 0, 2**31 - 1)
+        check("temperature", self.temperature or 0, 0, 100)
+        check("turn_seconds", self.turn_seconds, 0)
+        check("overage_seconds", self.overage_seconds, 0)
+
+
+@dataclass
+class Play:
+    env: str = ""
+    agent: str = ""
+    server: str = ""
+    game: str | None = None
+    slot: int | None = None
+    players: int | None = None
+    wait_seconds: float = 600.0
+    name: str = "rtsjax"
+    ticks: int | None = None
+    temperature: float | None = None
+    seed: int = 0
+    out: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.players is not None:
+            check("players", self.players, 1, 200)
+            if self.game is not None:
+                raise UserError("players= is for a new lobby. Leave out either it or game=.")
+        if self.ticks is not None:
+            check("ticks", self.ticks, 1, 2**31 - 1)
+        check("wait_seconds", self.wait_seconds, 0, 86_400)
+        check("temperature", self.temperature or 0, 0, 100)
+        check("seed", self.seed, 0, 2**31 - 1)
+
+    def changed(self, *keys: str) -> dict[str, Any]:
+        """Those of these keys that are not at their defaults."""
+        return {key: vars(self)[key] for key in keys if vars(self)[key] != getattr(Play, key)}

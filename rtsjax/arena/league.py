@@ -6,7 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from .config import LEAGUE_EXPLOITER, LEARNERS, MAIN, MAIN_EXPLOITER, START, WEIGHTINGS, Rules
+from .config import (
+    LEAGUE_EXPLOITER,
+    LEARNERS,
+    MAIN,
+    MAIN_EXPLOITER,
+    START,
+    WEIGHTINGS,
+    LeagueConfig,
+)
 from .ratings import bradley_terry
 
 SNAPSHOT, SEED, BOT = "snapshot", "seed", "bot"  # The roles of those who do not learn.
@@ -46,7 +54,7 @@ class League:
     snapshot keeps those of its moment.
     """
 
-    def __init__(self, rules: Rules, bots: Sequence[str], seeds: Sequence[str]) -> None:
+    def __init__(self, rules: LeagueConfig, bots: Sequence[str], seeds: Sequence[str]) -> None:
         self.rules, self.members, self.points = rules, list[Member](), np.zeros((0, 0))
         self.joined = 0
         for name, role in rules.learners.items():

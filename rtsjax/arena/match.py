@@ -10,8 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh
 
-from rtsjax import devices
-from rtsjax.devices import BY_GAME, SHARED
+from rtsjax.base.errors import EngineError
 from rtsjax.env import (
     Env,
     Observation,
@@ -23,25 +22,25 @@ from rtsjax.env import (
     stack_levels,
     to_slots,
 )
-from rtsjax.errors import EngineError
 from rtsjax.nets.network import Network
-from rtsjax.runtime import ops
+from rtsjax.runtime import devices, ops
+from rtsjax.runtime.devices import BATCH, REPLICATED
 
 ATTEMPTS = 10
 
 
-class Weights(NamedTuple):
+class PolicyAgent(NamedTuple):
     network: Network
     params: Tree
     temperature: float
 
 
-Agent = Weights | str  # A string names one of the env's bots.
+Agent = PolicyAgent | str  # A string names one of the env's bots.
 Watch = Callable[[Observation, np.ndarray], None]  # Before each step, with the games still on.
 Show = Callable[[int, Shown], None]  # After each step of a game, with its number.
 
 
-class Fixture(NamedTuple):
+class MatchSpec(NamedTuple):
     """One game to be played."""
 
     seed: int
@@ -65,7 +64,7 @@ class Result(NamedTuple):
     faults: tuple[Fault, ...] = ()
 
 
-class _Table(NamedTuple):
+class MatchState(NamedTuple):
     """Games under way. What a game does after its end is not counted."""
 
     state: Tree
@@ -93,15 +92,15 @@ class Arena:
     def __init__(self, env: Env, mesh: Mesh, batch: int, *, translate: bool = False) -> None:
         self._translate = translate
         self.env, self.batch, self._mesh = env, batch + -batch % mesh.size, mesh
-        layout = Settings(SHARED, BY_GAME, BY_GAME, BY_GAME, BY_GAME, idle=BY_GAME)  # type: ignore[arg-type]
-        self._start = devices.spread(self._new_table, mesh, (BY_GAME, layout), BY_GAME)
-        self._step = devices.spread(self._advance, mesh, (BY_GAME, BY_GAME, layout), BY_GAME, 0)
+        layout = Settings(REPLICATED, BATCH, BATCH, BATCH, BATCH, idle=BATCH)  # type: ignore[arg-type]
+        self._start = devices.jit_shard_map(self._new_table, mesh, (BATCH, layout), BATCH)
+        self._step = devices.jit_shard_map(self._advance, mesh, (BATCH, BATCH, layout), BATCH, 0)
         self._actors: dict[Network, Callable[..., tuple]] = {}
 
     def play(
         self,
         agents: Sequence[Agent],
-        fixtures: Sequence[Fixture],
+        fixtures: Sequence[MatchSpec],
         *,
         play_out: float = math.inf,
         record: bool = False,
@@ -132,7 +131,7 @@ class Arena:
     def demonstrate(
         self,
         agents: Sequence[Agent],
-        fixtures: Sequence[Fixture],
+        fixtures: Sequence[MatchSpec],
         play_out: Sequence[bool],
         show: Show,
     ) -> list[Result | None]:
@@ -143,7 +142,7 @@ class Arena:
     def _play(
         self,
         agents: Sequence[Agent],
-        wanted: Sequence[Fixture],
+        wanted: Sequence[MatchSpec],
         play_out: np.ndarray,
         *,
         record: bool = False,
@@ -157,7 +156,7 @@ class Arena:
         bots = [spec.bots.index(agent) if isinstance(agent, str) else -1 for agent in agents]
         levels = {seed: self.env.level(seed) for seed in {fixture.seed for fixture in fixtures}}
         settings = Settings(
-            self._place(stack_levels([levels[fixture.seed] for fixture in fixtures]), SHARED),
+            self._place(stack_levels([levels[fixture.seed] for fixture in fixtures]), REPLICATED),
             level=self._place(np.arange(games, dtype=np.int32)),
             players=self._place((seating >= 0).sum(axis=1, dtype=np.int32)),
             play_out=self._place(play_out[padded].astype(np.int32)),
@@ -169,8 +168,8 @@ class Arena:
         idle = self._place(np.zeros(action_shape(spec.heads, table.observation), np.int32))
         policies, memories = [], []
         for index, agent in enumerate(agents):
-            if isinstance(agent, Weights) and (seating == index).any():
-                params, seats = self._place(agent.params, SHARED), self._place(seating == index)
+            if isinstance(agent, PolicyAgent) and (seating == index).any():
+                params, seats = self._place(agent.params, REPLICATED), self._place(seating == index)
                 temperature = np.float32(agent.temperature)
                 policies.append((self._actor(agent.network), params, temperature, seats))
                 memories.append(self._place(agent.network.blank_memory(table.observation)))
@@ -203,43 +202,43 @@ class Arena:
             running = ~over
         self.env.check()
 
-    def _place(self, arrays: Tree, layout: Any = BY_GAME) -> Tree:
+    def _place(self, arrays: Tree, layout: Any = BATCH) -> Tree:
         return jax.device_put(arrays, devices.shardings(self._mesh, layout))
 
-    def _new_table(self, entropy: jax.Array, settings: Settings) -> _Table:
+    def _new_table(self, entropy: jax.Array, settings: Settings) -> MatchState:
         keys = jax.random.wrap_key_data(entropy, impl="threefry2x32")
         state, observation = self.env.reset(_branch(keys, 0), settings)
         steps = jnp.zeros(len(keys), jnp.int32)
         places = jnp.zeros((len(keys), self.env.spec.players), jnp.int32)
         over: Any = settings.idle
-        return _Table(state, observation, _branch(keys, 1), over, steps, places, steps > 0)
+        return MatchState(state, observation, _branch(keys, 1), over, steps, places, steps > 0)
 
-    def _advance(self, table: _Table, action: jax.Array, settings: Settings) -> tuple:
+    def _advance(self, table: MatchState, action: jax.Array, settings: Settings) -> tuple:
         keys, settings = _branch(table.keys, 0), settings._replace(idle=table.over)
         state, observation, outcome = self.env.step(table.state, action, keys, settings)
         places = jnp.where(outcome.valid & ~table.over[:, None], outcome.place, table.places)
         over, steps = table.over | outcome.done, table.steps + ~table.over
         lost = table.lost | (outcome.fault & ~table.over)
         meant = self.env.translate(table.state, state) if self._translate else None
-        table = _Table(state, observation, _branch(table.keys, 1), over, steps, places, lost)
+        table = MatchState(state, observation, _branch(table.keys, 1), over, steps, places, lost)
         return table, outcome, self.env.moves(state), meant
 
     def _actor(self, network: Network) -> Callable[..., tuple]:
         def act(
-            params: Tree, temperature: Any, table: _Table, seats: Any, others: Any, memory: Tree
+            params: Tree, temperature: Any, table: MatchState, seats: Any, others: Any, memory: Tree
         ) -> tuple[jax.Array, Tree]:
             view = table.observation
             own = network.act(params, view, _branch(table.keys, 2), temperature, memory)
             return jnp.where(to_slots(seats, view)[..., None], own.action, others), own.memory
 
         if network not in self._actors:
-            layout = (SHARED, SHARED, *[BY_GAME] * 4)
-            self._actors[network] = devices.spread(act, self._mesh, layout, BY_GAME)
+            layout = (REPLICATED, REPLICATED, *[BATCH] * 4)
+            self._actors[network] = devices.jit_shard_map(act, self._mesh, layout, BATCH)
         return self._actors[network]
 
 
 def _result(
-    table: _Table, game: int, players: int, counts: dict[str, np.ndarray], history: list[Tree]
+    table: MatchState, game: int, players: int, counts: dict[str, np.ndarray], history: list[Tree]
 ) -> Result | None:
     """Of a game that has just ended."""
     places, steps, lost = jax.device_get((table.places, table.steps, table.lost))

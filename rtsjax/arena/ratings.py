@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from rtsjax import scoring
+from rtsjax.base import scoring
 
-from .match import Fixture, Result
+from .match import MatchSpec, Result
 
-Games = Sequence[tuple[Fixture, Result]]
+Games = Sequence[tuple[MatchSpec, Result]]
 OUTCOMES = {1: "wins", 0.5: "draws", 0: "losses"}  # By their points.
 
 
@@ -25,7 +25,7 @@ def wilson(wins: int, games: int) -> tuple[float, float]:
     return max((centre - half) / (games + z * z), 0.0), min((centre + half) / (games + z * z), 1.0)
 
 
-def places(fixture: Fixture, result: Result) -> dict[int, float]:
+def places(fixture: MatchSpec, result: Result) -> dict[int, float]:
     """Each agent's best place. An agent that failed in any of its seats is behind all others."""
     best: dict[int, float] = {}
     for agent, place in zip(fixture.seats, result.places, strict=True):
@@ -33,7 +33,7 @@ def places(fixture: Fixture, result: Result) -> dict[int, float]:
     return best | {fixture.seats[fault.seat]: math.inf for fault in result.faults}
 
 
-def points(agent: int, fixture: Fixture, result: Result) -> float:
+def points(agent: int, fixture: MatchSpec, result: Result) -> float:
     """Against the best of the other agents. Alone, only a first place wins. An error loses."""
     table = places(fixture, result)
     own = table.pop(agent)

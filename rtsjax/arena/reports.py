@@ -8,13 +8,13 @@ from typing import Any
 from rtsjax.policy import Policy
 
 from . import ratings
-from .match import Fixture, Result
+from .match import MatchSpec, Result
 
 
 def report(
     names: Sequence[str],
     agents: Sequence[Policy | Path | str],
-    fixtures: Sequence[Fixture],
+    fixtures: Sequence[MatchSpec],
     results: Mapping[int, Result],
 ) -> dict[str, Any]:
     """`results` are those of the games that ended, by their numbers."""

@@ -1,27 +1,43 @@
 """Named agents of any kind, brought to one env and played against each other."""
 
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, cast
 
 import jax
 
 from rtsjax.config import make_env
 from rtsjax.env import Env
-from rtsjax.errors import UserError
-from rtsjax.goals import Goals, read
-from rtsjax.policy import Policy, load
-from rtsjax.pursuit import pursuing
+from rtsjax.goals.config import Goals
+from rtsjax.goals.strategies import read
+from rtsjax.goals.wrapper import with_goals
+from rtsjax.policy import Policy
 from rtsjax.runtime import ops
-from rtsjax.store.catalog import PRETRAINED
-from rtsjax.tools import kaggle_tools, tools_of
+from rtsjax.tools import tools_of
 
-from .agent_files import is_agent_file
-from .match import Agent, Arena, Fixture, Result, Weights, local_mesh
+from .agents import resolve
+from .match import Agent, Arena, MatchSpec, PolicyAgent, Result, local_mesh
 
 BATCH = 16  # Games at a time. A batch lasts as long as its longest game.
 ACCELERATOR_BATCH = 128  # There a step of many games takes little longer than a step of few.
+
+
+class AgentFileTools(Protocol):
+    """What a game's `Tools` add for a competition, whose agents are files."""
+
+    def play_agent_files(
+        self,
+        env: Env,
+        agents: Sequence[Agent | Path],
+        fixtures: Sequence[MatchSpec],
+        *,
+        names: Sequence[str],
+        replays: Sequence[Path] | None,
+        turn_seconds: float,
+        overage_seconds: float,
+    ) -> Iterator[tuple[int, Result]]:
+        """Play games in which some agents are files, and give each by its number as it ends."""
 
 
 def gather(
@@ -29,7 +45,7 @@ def gather(
 ) -> tuple[Env, list[Policy | Path | str]]:
     """The env, with the settings of the first policy, and the agent that each name stands for."""
     env = make_env(game, overrides)
-    found = {name: find(name, env) for name in dict.fromkeys(names)}
+    found = {name: resolve(name, env, "agents") for name in dict.fromkeys(names)}
     policies = [agent for agent in found.values() if isinstance(agent, Policy)]
     overrides = {**(tools.EVALUATION if (tools := env.tools()) else {}), **overrides}
     env = policies[0].make_env(game, overrides) if policies else make_env(game, overrides)
@@ -43,27 +59,7 @@ def seated(agent: Policy | Path | str) -> Agent | Path:
     """As a match takes it."""
     if not isinstance(agent, Policy):
         return agent
-    return Weights(agent.network, jax.device_put(agent.params), agent.temperature)
-
-
-def find(name: str, env: Env, key: str = "agents") -> Policy | Path | str:
-    """A policy, an agent file or a bot. `key` is where the user gave the name."""
-    if name in env.bot_names():
-        return name
-    if is_agent_file(name):
-        kaggle_tools(env, f"The agent file {name}")
-        return Path(name).expanduser()
-    check_exists(name, env, key)
-    return load(name)
-
-
-def check_exists(name: str, env: Env, key: str) -> None:
-    """For a name that is no bot's."""
-    if not name or not (Path(name).expanduser().exists() or name.startswith(PRETRAINED)):
-        raise UserError(
-            f"{key}: {name!r} is neither a file, a folder nor a built-in bot "
-            f"({', '.join(env.bot_names())})."
-        )
+    return PolicyAgent(agent.network, jax.device_put(agent.params), agent.temperature)
 
 
 def batch_size(env: Env, games: int) -> int:
@@ -76,7 +72,7 @@ def batch_size(env: Env, games: int) -> int:
 def play(
     env: Env,
     agents: Sequence[Agent | Path],
-    fixtures: Sequence[Fixture],
+    fixtures: Sequence[MatchSpec],
     *,
     names: Sequence[str],
     replays: Sequence[Path] | None,
@@ -88,9 +84,9 @@ def play(
     outside = [number for number, game in enumerate(fixtures) if files & set(game.seats)]
     inside = sorted(set(range(len(fixtures))) - set(outside))
     goals = goals or Goals()
-    pursued = pursuing(env, [*read(goals, env.spec).values()], goals)
+    pursued = with_goals(env, [*read(goals, env.spec).values()], goals)
     if files:  # First, so that a bad file is refused before anything is compiled.
-        results: Any = kaggle_tools(env, "An agent file").play_outside(
+        results: Any = cast(AgentFileTools, env.tools()).play_agent_files(
             env,
             agents,
             [fixtures[number] for number in outside],

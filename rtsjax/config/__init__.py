@@ -4,16 +4,18 @@ import dataclasses
 import importlib
 import traceback
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from rtsjax.env import Env
-from rtsjax.errors import UserError
+from rtsjax.base.errors import UserError
 
 from .arguments import argument, parse, take_group
 from .groups import compose, env_name, options, sources
 from .scalars import refuse_url
 from .schema import build
 from .tree import flatten, merge, plain
+
+if TYPE_CHECKING:
+    from rtsjax.env import Env
 
 __all__ = [
     "argument",
@@ -32,7 +34,7 @@ __all__ = [
 ]
 
 
-def make_env(name: str, values: Mapping[str, Any], base: Mapping[str, Any] | None = None) -> Env:
+def make_env(name: str, values: Mapping[str, Any], base: Mapping[str, Any] | None = None) -> "Env":
     """The env called `name`, with the settings in `base` and then those in `values`.
 
     Only the installed config names the class. A stored file never chooses what is imported.

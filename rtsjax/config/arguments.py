@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from rtsjax.errors import UserError
+from rtsjax.base.errors import UserError
 
 from .tree import Bare, Bracketed, Key, plain, renamed
 

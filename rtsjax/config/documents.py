@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from rtsjax.errors import UserError
+from rtsjax.base.errors import UserError
 
 from .tree import Bare, Key, flatten, merge, nested
 

@@ -1,6 +1,5 @@
 """Which config files there are, and how the chosen ones combine."""
 
-import dataclasses
 import functools
 import os
 from collections.abc import Iterator, Mapping
@@ -8,7 +7,7 @@ from importlib import resources
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from rtsjax.errors import UserError, check_choice
+from rtsjax.base.errors import UserError, check_choice
 
 from . import documents
 from .scalars import as_switch, refuse_url, shown
@@ -18,6 +17,16 @@ from .tree import Key, flatten, merge, nested, place_of, plain
 VARIABLE = "RTSJAX_CONFIGS"
 SUFFIXES = (".yaml", ".yml")
 GLOBAL = "_global_"
+# What a file may hold at its top: the keys of `train` and `imitate`, whose classes build on this.
+GROUP_KEYS = (
+    *("env", "algo", "model", "lora", "scale", "curriculum", "league", "goals", "levels", "eval"),
+    *("held_out", "live", "checkpoint", "log", "distributed"),
+)
+VALUE_KEYS = (
+    *("run_dir", "seed", "devices", "total_steps", "max_minutes", "profile", "deterministic"),
+    *("init", "init_heads", "init_optimizer", "autoencoder", "teacher", "temperature"),
+    *("data", "cache", "workers", "winners_only"),
+)
 SECTIONS = ("accelerator", "imitate")  # They hold keys of a run, for one kind of run.
 
 
@@ -234,11 +243,8 @@ def _within(package: str, inner: str) -> str:
 
 def _check(layer: _Layer, group: str) -> None:
     """Refuse what no command would look at, since each takes only its own keys from the files."""
-    from rtsjax.runs import Imitate, Train  # Which are built on this module.
-
-    fields = [field for run in (Train, Imitate) for field in dataclasses.fields(run)]
-    known = [*(field.name for field in fields), *SECTIONS]
-    groups = ["env", *SECTIONS, *(f.name for f in fields if dataclasses.is_dataclass(f.type))]
+    known = [*VALUE_KEYS, *GROUP_KEYS, *SECTIONS]
+    groups = [*GROUP_KEYS, *SECTIONS]
     parts = {"": layer.tree} | {f"{name}.": layer.tree.get(name, {}) for name in SECTIONS}
     for prefix, part in parts.items():
         for key, value in part.items():

@@ -7,7 +7,7 @@ import re
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
-from rtsjax.errors import UserError
+from rtsjax.base.errors import UserError
 
 from .tree import LEADING_ZERO, NOT_FINITE, NUMBER, Bracketed
 

@@ -11,9 +11,10 @@ from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
-from rtsjax.errors import UserError, check_choice
+from rtsjax.base.errors import UserError, check_choice
+from rtsjax.base.fields import OneOf, Range
 
 from . import scalars
 from .tree import Key, flatten, merge, place_of, plain, renamed, unflatten
@@ -86,8 +87,18 @@ def _as_tree(value: Any) -> Any:
 
 @cache
 def _types(schema: Any) -> dict[str, Any]:
-    hints = typing.get_type_hints(schema)
+    hints = typing.get_type_hints(schema, include_extras=True)
     return {field.name: hints[field.name] for field in dataclasses.fields(schema)}
+
+
+def declared(kind: Any) -> tuple[Any, list[Range | OneOf]]:
+    """A type without its annotations, and the limits among those."""
+    inner = typing.get_args(kind)
+    if typing.get_origin(kind) is Literal:
+        return type(inner[0]), [OneOf(inner)]
+    if typing.get_origin(kind) is Annotated:
+        return inner[0], [each for each in inner[1:] if isinstance(each, Range | OneOf)]
+    return kind, []
 
 
 class _Placed(UserError):
@@ -158,6 +169,13 @@ class _Reader:
 
     def _value(self, kind: Any, value: Any, name: str, key: object) -> Any:
         """`name` is the value's dotted key, and `key` the nearest one as it was written."""
+        kind, limits = declared(kind)
+        value = self._typed(kind, value, name, key)
+        for limit in limits if value is not None else ():
+            limit.enforce(name, value)
+        return value
+
+    def _typed(self, kind: Any, value: Any, name: str, key: object) -> Any:
         if kind is Any and isinstance(value, Mapping) and scalars.PATHS.fullmatch(name):
             kind = dict[str, str]
         origin, inner = typing.get_origin(kind) or kind, typing.get_args(kind)
@@ -208,7 +226,7 @@ class _Reader:
                 f"{name} must be a list in brackets, as [a,b], not {scalars.shown(value)}."
             )
         kinds = [each for each in typing.get_args(kind) if each is not ...] or [Any]
-        if kinds[0] in (int, float):
+        if declared(kinds[0])[0] in (int, float):
             scalars.refuse_split_number(name, list(value))
         return [
             self._value(kinds[min(number, len(kinds) - 1)], item, f"{name}.{number}", key)
@@ -219,10 +237,11 @@ class _Reader:
         if not isinstance(value, Mapping):
             raise UserError(f"{name} is a group. Set its keys, as {name}.KEY=VALUE.")
         key_kind, value_kind = typing.get_args(kind) or (Any, Any)
+        numeric = declared(value_kind)[0] in (int, float)
         entries = {}
         for key, each in value.items():
             with _naming_file(key):
-                if each is None and value_kind in (int, float) and str(key).isdecimal():
+                if each is None and numeric and str(key).isdecimal():
                     raise unknown_key(str(key), f"{name}.{key}", [])
                 typed = self._value(key_kind, key, f"A key of {name}", None)
                 entries[typed] = self._value(value_kind, each, f"{name}.{key}", key)
@@ -237,8 +256,13 @@ def _is_later(field: dataclasses.Field, values: Mapping[str, Any]) -> bool:
 def _member(kinds: tuple[Any, ...], value: Any) -> Any:
     """The member of a union that the value looks like, or else the first."""
     looks = type(plain(value))
-    alike = [kind for kind in kinds if (typing.get_origin(kind) or kind) is looks]
+    alike = [kind for kind in kinds if _class_of(kind) is looks]
     return (alike or [kind for kind in kinds if kind is not NoneType])[0]
+
+
+def _class_of(kind: Any) -> Any:
+    bare, _ = declared(kind)
+    return typing.get_origin(bare) or bare
 
 
 def _text(value: Any, name: str, key: object) -> str:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any, Self
 
-from rtsjax.errors import UserError
+from rtsjax.base.errors import UserError
 
 _DIGITS = r"[0-9]+(?:_[0-9]+)*"
 NUMBER = re.compile(rf"[-+]?(?:{_DIGITS}(?:\.(?:{_DIGITS})?)?|\.{_DIGITS})(?:[eE][-+]?{_DIGITS})?")

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from rtsjax.errors import UserError, check, check_choice
+from rtsjax.base.errors import UserError, check, check_choice
 
 
 @dataclass
@@ -110,7 +110,7 @@ class Algo:
         if self.critic == "winner" and self.reward != "win":
             raise UserError("algo.critic=winner knows only who wins: add algo.reward=win.")
 
-    def split(self, recurrent: bool) -> "Split":
+    def split(self, recurrent: bool) -> "MinibatchLayout":
         length = self.sequence or (self.rollout if recurrent else 1)
         if self.rollout % length:
             raise UserError(f"algo.sequence={length} must divide algo.rollout={self.rollout}.")
@@ -120,9 +120,9 @@ class Algo:
                 f"algo.minibatches={self.minibatches} must divide the {self.games * sequences} "
                 f"sequences of an update: algo.games x algo.rollout / algo.sequence."
             )
-        return Split(length, self.minibatches // math.gcd(self.minibatches, sequences))
+        return MinibatchLayout(length, self.minibatches // math.gcd(self.minibatches, sequences))
 
-    def check_devices(self, split: "Split", devices: int) -> None:
+    def check_devices(self, split: "MinibatchLayout", devices: int) -> None:
         if self.games % (devices * split.group):
             why = f" x {split.group}, for algo.minibatches={self.minibatches}" * (split.group > 1)
             raise UserError(
@@ -136,7 +136,7 @@ class Algo:
             )
 
 
-class Split(NamedTuple):
+class MinibatchLayout(NamedTuple):
     """How a rollout is dealt into minibatches, in the same way on any number of devices."""
 
     length: int  # Of a sequence.

@@ -17,19 +17,19 @@ import numpy as np
 from jax.sharding import Mesh
 from jax.stages import Lowered
 
-from rtsjax import devices
-from rtsjax.devices import AXIS, BY_GAME, SHARED
 from rtsjax.env import Env, Tree, observation_shapes
 from rtsjax.nets.network import Network
+from rtsjax.runtime import devices
+from rtsjax.runtime.devices import AXIS, BATCH, REPLICATED
 from rtsjax.runtime.ops import accelerated
 
 from . import rollout, targets
 from .config import Algo
-from .descent import Metrics, fresh_moments, improve
-from .rollout import Cast, Games, Lesson, Others, Players, Rollout
+from .rollout import ActorParams, ActorState, FrozenNetworks, FrozenParams, Rollout, StageSpec
+from .sgd import Metrics, init_opt_state, sgd_epochs
 
 
-class State(NamedTuple):
+class TrainState(NamedTuple):
     """Nothing here belongs to one device, so a run can resume on any number of them.
 
     Rollouts that are queued but not yet learned from are no part of it: `earlier` plays them again.
@@ -38,18 +38,18 @@ class State(NamedTuple):
     params: Tree
     last_best: Tree
     updates: jax.Array  # int32
-    earlier: tuple[Players, ...]  # Of the last `algo.lag` updates, oldest first.
+    earlier: tuple[ActorParams, ...]  # Of the last `algo.lag` updates, oldest first.
     opt_state: Tree
     key: jax.Array
-    games: Games
+    games: ActorState
 
     @property
-    def players(self) -> Players:
-        return Players(self.params, self.last_best, self.updates)
+    def players(self) -> ActorParams:
+        return ActorParams(self.params, self.last_best, self.updates)
 
 
-LAYOUT = State(*[SHARED] * 6, BY_GAME)  # type: ignore[arg-type, call-arg]
-ALONE, NOBODY = Cast(), Others()
+LAYOUT = TrainState(*[REPLICATED] * 6, BATCH)  # type: ignore[arg-type, call-arg]
+ALONE, NOBODY = FrozenNetworks(), FrozenParams()
 
 
 class Learner:
@@ -66,20 +66,20 @@ class Learner:
         network: Network,
         algo: Algo,
         mesh: Mesh,
-        lesson: Lesson | None = None,
-        cast: Cast = ALONE,
+        lesson: StageSpec | None = None,
+        cast: FrozenNetworks = ALONE,
     ) -> None:
         algo.check_devices(algo.split(network.recurrent), mesh.size)
         self.env, self.network, self.algo, self.mesh = env, network, algo, mesh
-        self._lesson, self._graded = lesson or Lesson(), lesson is not None
+        self._lesson, self._graded = lesson or StageSpec(), lesson is not None
         self._cast = cast._replace(rivals=(network,)) if algo.last_best.opponent_share else cast
-        self._restart = devices.spread(self._new_games, mesh, (SHARED,) * 3, BY_GAME)
-        self._start = devices.spread(self._new_state, mesh, (SHARED,) * 4, LAYOUT)
-        play = partial(rollout.play, env, network, algo, self._lesson, self._cast)
-        sources = SHARED, SHARED, BY_GAME, SHARED, SHARED
-        self.play = devices.spread(play, mesh, sources, rollout.LAYOUT)
-        inputs = SHARED, SHARED, rollout.LAYOUT, SHARED
-        self.learn = devices.spread(self._learn, mesh, inputs, SHARED, donate=1)
+        self._restart = devices.jit_shard_map(self._new_games, mesh, (REPLICATED,) * 3, BATCH)
+        self._start = devices.jit_shard_map(self._new_state, mesh, (REPLICATED,) * 4, LAYOUT)
+        play = partial(rollout.unroll, env, network, algo, self._lesson, self._cast)
+        sources = REPLICATED, REPLICATED, BATCH, REPLICATED, REPLICATED
+        self.play = devices.jit_shard_map(play, mesh, sources, rollout.LAYOUT)
+        inputs = REPLICATED, REPLICATED, rollout.LAYOUT, REPLICATED
+        self.learn = devices.jit_shard_map(self._learn, mesh, inputs, REPLICATED, donate=1)
         self._actors = ThreadPoolExecutor(1, "actors")
         self._queues: dict[int, deque[Future[tuple[Rollout, dict]]]] = defaultdict(deque)
         self._idle_since: float | None = None
@@ -87,23 +87,27 @@ class Learner:
 
     def init(
         self, seed: int, levels: Tree, params: Tree = None, lineup: Tree = None, batch: int = 0
-    ) -> State:
+    ) -> TrainState:
         """The weights are random, unless `params` is given."""
         self._drop(batch)
         inputs = *self._start_inputs(seed, levels, params), lineup
         return self._actors.submit(self._on, batch, self._start, *inputs).result()
 
-    def take_over(self, state: State, levels: Tree, lineup: Tree = None, batch: int = 0) -> State:
+    def take_over(
+        self, state: TrainState, levels: Tree, lineup: Tree = None, batch: int = 0
+    ) -> TrainState:
         """A state from another learner or a checkpoint, with new games in this one's env."""
         inputs = state.key, levels, lineup
         games = self._actors.submit(self._on, batch, self._restart, *inputs).result()
         return state._replace(games=games)
 
-    def abstract_state(self, levels: Tree, params: Tree = None) -> State:
+    def abstract_state(self, levels: Tree, params: Tree = None) -> TrainState:
         """The shapes and shardings of a state."""
         return self._start.eval_shape(*self._start_inputs(0, levels, params), None)
 
-    def lower(self, state: State, levels: Tree, others: Others = NOBODY) -> Iterator[Lowered]:
+    def lower(
+        self, state: TrainState, levels: Tree, others: FrozenParams = NOBODY
+    ) -> Iterator[Lowered]:
         """The actors' program and then the learner's. The arguments may be just shapes."""
         inputs = state.players, state.key, state.games, levels, others
         traced = self.play.trace(*inputs)
@@ -112,7 +116,9 @@ class Learner:
         played = self.play.eval_shape(*inputs)
         yield self.learn.lower(state.players, state.opt_state, played, np.float32(0))
 
-    def compile(self, state: State, levels: Tree, others: Others = NOBODY) -> Callable[[], None]:
+    def compile(
+        self, state: TrainState, levels: Tree, others: FrozenParams = NOBODY
+    ) -> Callable[[], None]:
         """Start compiling both programs for an abstract state. Call the result to wait for them."""
         background = ThreadPoolExecutor(1)  # Each takes every core, and together twice the memory.
         play, learn = (background.submit(p.compile) for p in self.lower(state, levels, others))
@@ -124,7 +130,11 @@ class Learner:
         return wait
 
     def request(
-        self, state: State, levels: Callable[[int], Tree], others: Others = NOBODY, batch: int = 0
+        self,
+        state: TrainState,
+        levels: Callable[[int], Tree],
+        others: FrozenParams = NOBODY,
+        batch: int = 0,
     ) -> None:
         """Have the actors play the rollouts that the update of `state` queues, if they lack any.
 
@@ -137,13 +147,13 @@ class Learner:
 
     def update(
         self,
-        state: State,
+        state: TrainState,
         levels: Callable[[int], Tree],
         progress: float,
-        others: Others = NOBODY,
+        others: FrozenParams = NOBODY,
         batch: int = 0,
-        then: Callable[[State], None] = lambda state: None,
-    ) -> tuple[State, dict[str, Any]]:
+        then: Callable[[TrainState], None] = lambda state: None,
+    ) -> tuple[TrainState, dict[str, Any]]:
         """`then` gets the next state once it is dispatched, before the metrics are read."""
         self.request(state, levels, others, batch)
         began = time.monotonic()
@@ -153,7 +163,7 @@ class Learner:
             state.players, state.opt_state, played, np.float32(progress)
         )
         earlier = (*state.earlier, state.players)[1:]
-        state = State(params, last_best, updates, earlier, opt_state, played.key, played.games)
+        state = TrainState(params, last_best, updates, earlier, opt_state, played.key, played.games)
         del played  # The next rollout takes its memory.
         then(state)
         metrics = {name: x if x.ndim else x.item() for name, x in jax.device_get(metrics).items()}
@@ -180,7 +190,12 @@ class Learner:
         return jax.block_until_ready(program(*inputs))
 
     def _act(
-        self, batch: int, players: Players, before: Future | None, state: State, *rest: Tree
+        self,
+        batch: int,
+        players: ActorParams,
+        before: Future | None,
+        state: TrainState,
+        *rest: Tree,
     ) -> tuple[Rollout, dict[str, float]]:
         """Go on from the rollout `before`, or else from `state`. Also returns the actors' times."""
         if not accelerated():  # A CPU would hold this rollout beside the one being learned from.
@@ -196,12 +211,12 @@ class Learner:
         params = params or self.network.initial_params(seed, observation_shapes(self.env))
         return params, np.uint32(seed), levels
 
-    def _new_state(self, params: Tree, seed: jax.Array, levels: Tree, lineup: Tree) -> State:
-        key, players = jax.random.key(seed), Players(params, params, jnp.int32(0))
-        opt_state, games = fresh_moments(self.algo, params), self._new_games(key, levels, lineup)
-        return State(*players, (players,) * self.algo.lag, opt_state, key, games)
+    def _new_state(self, params: Tree, seed: jax.Array, levels: Tree, lineup: Tree) -> TrainState:
+        key, players = jax.random.key(seed), ActorParams(params, params, jnp.int32(0))
+        opt_state, games = init_opt_state(self.algo, params), self._new_games(key, levels, lineup)
+        return TrainState(*players, (players,) * self.algo.lag, opt_state, key, games)
 
-    def _new_games(self, key: jax.Array, levels: Tree, lineup: Tree) -> Games:
+    def _new_games(self, key: jax.Array, levels: Tree, lineup: Tree) -> ActorState:
         count = self.algo.games // self.mesh.size
         keys, level_keys = (
             devices.game_keys(jax.random.fold_in(key, self.algo.games + n), count) for n in (1, 2)
@@ -217,17 +232,17 @@ class Learner:
             for each in (self.network, cast.teacher, *cast.rivals)
         )
         age = jnp.zeros(count, jnp.int32)
-        return Games(state, observation, age, lineup, own, teacher, tuple(rivals))  # type: ignore[arg-type]
+        return ActorState(state, observation, age, lineup, own, teacher, tuple(rivals))  # type: ignore[arg-type]
 
     def _learn(
-        self, players: Players, opt_state: Tree, played: Rollout, progress: jax.Array
-    ) -> tuple[Players, Tree, Metrics]:
+        self, players: ActorParams, opt_state: Tree, played: Rollout, progress: jax.Array
+    ) -> tuple[ActorParams, Tree, Metrics]:
         network, algo, steps = self.network, self.algo, played.steps
-        opinions = targets.opinions(network, algo, players.params, played)
-        batch = targets.prepare(algo, self.env.spec.rewards, steps, *opinions)
+        opinions = targets.reevaluate(network, algo, players.params, played)
+        batch = targets.compute_targets(algo, self.env.spec.rewards, steps, *opinions)
         warming = players.updates < algo.critic_warmup if algo.critic_warmup else None
         inputs = batch, steps.memory, played.shuffle, progress, warming
-        params, opt_state, metrics = improve(network, algo, players.params, opt_state, *inputs)
+        params, opt_state, metrics = sgd_epochs(network, algo, players.params, opt_state, *inputs)
         metrics |= rollout.summarise(self.env.spec, steps)
         if self._graded:
             metrics["results"] = rollout.results(steps.outcome, steps.points, self._lesson)

@@ -11,7 +11,7 @@ import optax
 
 from rtsjax.env import Head, Observation, split_action, to_players, to_slots
 from rtsjax.nets import categorical, picks, subsets
-from rtsjax.nets.network import Decision
+from rtsjax.nets.network import PolicyOutput
 
 from .config import Algo
 from .optimizer import scheduled
@@ -39,7 +39,7 @@ def clipped_surrogate(
     return -jnp.sum(gain, where=valid)
 
 
-def weighted_surrogate(
+def vtrace_pg_loss(
     log_ratio: jax.Array, advantage: jax.Array, valid: jax.Array, *, ceiling: float
 ) -> jax.Array:
     """IMPALA's policy loss, summed: the policy gradient under a truncated importance weight."""
@@ -49,8 +49,8 @@ def weighted_surrogate(
     return -jnp.sum(weight * advantage * log_ratio, where=valid)
 
 
-def reinforcing(
-    algo: Algo, decision: Decision, batch: Batch, acting: jax.Array
+def policy_gradient_loss(
+    algo: Algo, decision: PolicyOutput, batch: Batch, acting: jax.Array
 ) -> tuple[jax.Array, dict[str, jax.Array]]:
     """The policy's loss on a rollout, and its metrics, summed over the slots that are `acting`."""
     view = batch.observation
@@ -67,7 +67,7 @@ def reinforcing(
         surrogate = partial(clipped_surrogate, clip=algo.clip)
         clipped = abs(jnp.expm1(clipped_ratio)) > algo.clip
     else:
-        surrogate = partial(weighted_surrogate, ceiling=algo.rho_bar)
+        surrogate = partial(vtrace_pg_loss, ceiling=algo.rho_bar)
         clipped = jnp.exp(clipped_ratio) > algo.rho_bar + 1e-4  # On-policy, 1 is only near 1.
 
     def policy_loss(advantage: jax.Array) -> jax.Array:
@@ -85,8 +85,8 @@ def reinforcing(
     return terms["loss/policy"] + algo.upgo * terms["loss/upgo"], terms
 
 
-def cloning(
-    algo: Algo, heads: Sequence[Head], decision: Decision, batch: Batch, acting: jax.Array
+def bc_loss(
+    algo: Algo, heads: Sequence[Head], decision: PolicyOutput, batch: Batch, acting: jax.Array
 ) -> tuple[jax.Array, dict[str, jax.Array]]:
     """Likewise on demonstrations, which have no `log_prob`: minus their log-likelihood.
 
@@ -123,7 +123,7 @@ def _compare(head: Head, view: Observation, column: jax.Array, log_probs: jax.Ar
 
 def loss(
     algo: Algo,
-    decision: Decision,
+    decision: PolicyOutput,
     batch: Batch,
     counts: Counts,
     progress: jax.Array,
@@ -149,9 +149,9 @@ def loss(
         ),
     }
     if batch.log_prob is None:
-        total, own = cloning(algo, heads, decision, batch, acting)
+        total, own = bc_loss(algo, heads, decision, batch, acting)
     else:
-        total, own = reinforcing(algo, decision, batch, acting)
+        total, own = policy_gradient_loss(algo, decision, batch, acting)
     total /= jnp.maximum(counts.decisions, 1)
     terms |= {name: value / jnp.maximum(counts.decisions, 1) for name, value in own.items()}
     total += algo.win_weight * terms["loss/win"]

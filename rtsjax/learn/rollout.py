@@ -6,8 +6,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from rtsjax import scoring
-from rtsjax.devices import AXIS, BY_GAME, BY_STEP, SHARED, game_keys, game_numbers
+from rtsjax.base import scoring
 from rtsjax.env import (
     Env,
     Observation,
@@ -19,15 +18,16 @@ from rtsjax.env import (
     to_slots,
     training_settings,
 )
-from rtsjax.nets.network import Decision, Network
-from rtsjax.runtime.ops import choose, in_rows, scan_blocks
+from rtsjax.nets.network import Network, PolicyOutput
+from rtsjax.runtime.devices import AXIS, BATCH, REPLICATED, TIME_BATCH, game_keys, game_numbers
+from rtsjax.runtime.ops import in_rows, scan_blocks, tree_where
 
-from . import rivals
+from . import opponents
 from .config import Algo
-from .rivals import SELF, Bank, Lineup, bot_code
+from .opponents import SELF, Matchup, OpponentPool, bot_code
 
 
-class Players(NamedTuple):
+class ActorParams(NamedTuple):
     """The weights that a rollout is played with."""
 
     params: Tree
@@ -35,7 +35,7 @@ class Players(NamedTuple):
     updates: jax.Array  # int32: how many went into `params`
 
 
-class Lesson(NamedTuple):
+class StageSpec(NamedTuple):
     """What a stage of a curriculum asks of the games."""
 
     opponent: str | None = None  # A bot that holds every seat but the first.
@@ -43,7 +43,7 @@ class Lesson(NamedTuple):
     own_levels: int = 0  # which the pool holds after so many of this stage's.
 
 
-class Cast(NamedTuple):
+class FrozenNetworks(NamedTuple):
     """The networks that play beside the learner's. They are compiled in."""
 
     teacher: Network | None = None
@@ -51,31 +51,31 @@ class Cast(NamedTuple):
     bots: bool = False  # A lineup may name the env's bots.
 
 
-class Others(NamedTuple):
+class FrozenParams(NamedTuple):
     """Their weights, and whom each game meets next. The host may change them at any update."""
 
     teacher: Tree = None  # By default, the last-best policy teaches.
-    banks: tuple[Bank, ...] = ()
-    lineup: Lineup | None = None  # For the games of all devices.
+    banks: tuple[OpponentPool, ...] = ()
+    lineup: Matchup | None = None  # For the games of all devices.
 
 
-class Games(NamedTuple):
+class ActorState(NamedTuple):
     """The games in progress. Every leaf leads with B."""
 
     state: Tree
     observation: Observation  # As `narrow` leaves it.
     age: jax.Array  # int32: steps since the game began
-    lineup: Lineup
+    lineup: Matchup
     memory: jax.Array | None  # The learner's, before `observation`,
     teacher_memory: jax.Array | None  # the teacher's,
     rival_memories: tuple[jax.Array | None, ...]  # and that of each bank.
 
 
-class Step(NamedTuple):
+class Transition(NamedTuple):
     observation: Observation
     memory: jax.Array | None  # Before the observation.
-    decision: Decision
-    teacher: Decision | None  # What the teacher thinks of the same action.
+    decision: PolicyOutput
+    teacher: PolicyOutput | None  # What the teacher thinks of the same action.
     outcome: Outcome  # A rival's seats are not `valid`.
     points: jax.Array  # float32 [B, P]: what the game is worth to a seat that is `terminated`
     length: jax.Array  # int32 [B]: the game's length if it just ended, or 0
@@ -84,19 +84,19 @@ class Step(NamedTuple):
 
 
 class Rollout(NamedTuple):
-    steps: Step  # [T, B, ...]
-    games: Games  # After the last step.
+    steps: Transition  # [T, B, ...]
+    games: ActorState  # After the last step.
     shuffle: jax.Array  # [B]: keys for the learner
     key: jax.Array  # For the next rollout.
     updates: jax.Array  # Of its players.
 
 
-LAYOUT = Rollout(BY_STEP, BY_GAME, BY_GAME, SHARED, SHARED)  # type: ignore[arg-type]
+LAYOUT = Rollout(TIME_BATCH, BATCH, BATCH, REPLICATED, REPLICATED)  # type: ignore[arg-type]
 
 
 def lineup_for(
-    spec: Spec, algo: Algo, lesson: Lesson, chosen: Lineup | None, numbers: jax.Array
-) -> Lineup:
+    spec: Spec, algo: Algo, lesson: StageSpec, chosen: Matchup | None, numbers: jax.Array
+) -> Matchup:
     """For the next games in those places: what the host has `chosen`, or else the config's."""
     if chosen is not None:
         return jax.tree.map(lambda leaf: leaf[numbers], chosen)
@@ -104,15 +104,15 @@ def lineup_for(
     if lesson.opponent is not None:
         rival = jnp.full_like(numbers, bot_code(spec.bots.index(lesson.opponent)))
     zeros = jnp.zeros_like(numbers)
-    return Lineup(rival.astype(jnp.int32), zeros, zeros - 1, zeros - 1)
+    return Matchup(rival.astype(jnp.int32), zeros, zeros - 1, zeros - 1)
 
 
 def settings_for(
     spec: Spec,
     algo: Algo,
-    lesson: Lesson,
+    lesson: StageSpec,
     bots: bool,
-    lineup: Lineup,
+    lineup: Matchup,
     levels: Tree,
     keys: jax.Array,
     numbers: jax.Array,
@@ -138,27 +138,27 @@ def narrow(observation: Observation, precision: str) -> Observation:
     return jax.tree.map(cast, observation)
 
 
-def play(
+def unroll(
     env: Env,
     network: Network,
     algo: Algo,
-    lesson: Lesson,
-    cast: Cast,
-    players: Players,
+    lesson: StageSpec,
+    cast: FrozenNetworks,
+    players: ActorParams,
     key: jax.Array,
-    games: Games,
+    games: ActorState,
     levels: Tree,
-    others: Others,
+    others: FrozenParams,
 ) -> Rollout:
     """`algo.rollout` steps of this device's games."""
     spec, count, banks = env.spec, len(games.age), others.banks
     teaching = players.last_best if others.teacher is None else others.teacher
     if algo.last_best.opponent_share:
-        banks = (Bank(jnp.zeros(1, jnp.int32), (players.last_best,)),)
+        banks = (OpponentPool(jnp.zeros(1, jnp.int32), (players.last_best,)),)
     banks = tuple(bank.stacked(own) for bank, own in zip(banks, cast.rivals, strict=True))
     params, teaching = network.ready(players.params), cast.teacher and cast.teacher.ready(teaching)
 
-    def step(games: Games, inputs: tuple[jax.Array, ...]) -> tuple[Games, Step]:
+    def step(games: ActorState, inputs: tuple[jax.Array, ...]) -> tuple[ActorState, Transition]:
         own_keys, rival_keys, env_keys, level_keys, numbers = inputs
         seen, lineup, teacher, teacher_memory = games.observation, games.lineup, None, None
         settings = settings_for(spec, algo, lesson, cast.bots, lineup, levels, level_keys, numbers)
@@ -166,7 +166,7 @@ def play(
         if cast.teacher:
             teacher = cast.teacher.score(teaching, seen, decision.action, games.teacher_memory)
             teacher, teacher_memory = teacher._replace(memory=None, parts=None), teacher.memory
-        action, rival_memories = rivals.act(
+        action, rival_memories = opponents.act(
             cast.rivals, banks, lineup, seen, rival_keys, games.rival_memories, decision.action
         )
         state, observation, outcome = env.step(games.state, action, env_keys, settings)
@@ -174,13 +174,17 @@ def play(
         age, done = games.age + outcome.valid.any(axis=1), outcome.done
         coming = lineup_for(spec, algo, lesson, others.lineup, numbers)
         memories = decision.memory, teacher_memory, rival_memories
-        after = Games(state, observation, age * ~done, choose(done, coming, lineup), *memories)
-        bouts = None if others.lineup is None else (lineup.rival, rivals.points(outcome))
+        after = ActorState(
+            state, observation, age * ~done, tree_where(done, coming, lineup), *memories
+        )
+        bouts = None if others.lineup is None else (lineup.rival, opponents.points(outcome))
         points = scoring.against_all(outcome.place, outcome.valid)  # While rivals' seats count.
         own = seen.seated.reshape(outcome.valid.shape) & ~lineup.frozen(spec.players)
         outcome = outcome._replace(valid=outcome.valid & own)
         decision = decision._replace(log_probs={}, memory=None)  # Large, and not learned from.
-        played = Step(seen, games.memory, decision, teacher, outcome, points, age * done, bouts)
+        played = Transition(
+            seen, games.memory, decision, teacher, outcome, points, age * done, bouts
+        )
         return after, played
 
     split = partial(jax.random.split, num=(algo.rollout + 1, 3))
@@ -199,7 +203,7 @@ def mean(values: jax.Array, mask: jax.Array) -> jax.Array:
     return total / jnp.maximum(count, 1)
 
 
-def results(outcome: Outcome, points: jax.Array, lesson: Lesson) -> jax.Array:
+def results(outcome: Outcome, points: jax.Array, lesson: StageSpec) -> jax.Array:
     """float32 [T, on-stage games of all devices]: the first seat's points where it ended, or -1.
 
     A game that is cut off is lost.
@@ -211,7 +215,7 @@ def results(outcome: Outcome, points: jax.Array, lesson: Lesson) -> jax.Array:
     return every[:, : every.shape[1] - lesson.rehearsing]
 
 
-def summarise(spec: Spec, steps: Step) -> dict[str, jax.Array]:
+def summarise(spec: Spec, steps: Transition) -> dict[str, jax.Array]:
     """What was played, for the metrics."""
     outcome, decision = steps.outcome, steps.decision
     finished = outcome.done & ~outcome.fault

@@ -6,13 +6,13 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from rtsjax import scoring
+from rtsjax.base import scoring
 from rtsjax.env import Observation, Tree, to_players
-from rtsjax.nets.network import Decision, Network
+from rtsjax.nets.network import Network, PolicyOutput
 
 from . import returns
 from .config import Algo
-from .rollout import Rollout, Step, mean
+from .rollout import Rollout, Transition, mean
 
 
 class Batch(NamedTuple):
@@ -25,18 +25,18 @@ class Batch(NamedTuple):
     advantage: jax.Array  # [P]: normalised over all devices
     value_target: jax.Array  # [P]
     win_target: jax.Array  # [P]: a probability
-    teacher: Decision | None
+    teacher: PolicyOutput | None
     part_targets: dict[str, jax.Array] | None = None  # [P] by reward, for a value head of each
     upgoing: jax.Array | None = None  # [P]: UPGO's advantage, normalised likewise
 
 
-def opinions(
+def reevaluate(
     network: Network, algo: Algo, params: Tree, rollout: Rollout
-) -> tuple[Decision, Decision]:
+) -> tuple[PolicyOutput, PolicyOutput]:
     """What `params` make of each step, and of the observation that follows the last."""
     steps, now, memory = rollout.steps, rollout.steps.decision, rollout.games.memory
 
-    def rescore(memory: Tree, step: tuple[Observation, jax.Array]) -> tuple[Tree, Decision]:
+    def rescore(memory: Tree, step: tuple[Observation, jax.Array]) -> tuple[Tree, PolicyOutput]:
         decision = network.score(params, *step, memory)
         return decision.memory, decision._replace(log_probs={}, memory=None)
 
@@ -46,10 +46,10 @@ def opinions(
     return now, rescore(memory, (rollout.games.observation, now.action[-1] * 0))[1]
 
 
-def prepare(
-    algo: Algo, rewards: Sequence[str], steps: Step, now: Decision, last: Decision
+def compute_targets(
+    algo: Algo, rewards: Sequence[str], steps: Transition, now: PolicyOutput, last: PolicyOutput
 ) -> Batch:
-    """Add targets to a rollout, given the learner's `opinions`."""
+    """Add targets to a rollout, given the learner's `reevaluate`."""
     outcome, acted = steps.outcome, steps.decision
     result = outcome.terminated * scoring.signed(steps.points)
     ratio = jnp.exp(to_players(now.log_prob - acted.log_prob, steps.observation))

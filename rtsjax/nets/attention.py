@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from rtsjax.env import Observation
-from rtsjax.runtime.ops import apart, in_rows, pick, put
+from rtsjax.runtime.ops import apart, in_rows, put, take_flat
 
 from .categorical import FORBIDDEN
 from .packing import Placement, numbers
@@ -42,7 +42,7 @@ def sequences(view: Observation, entities: Placement, most: int | None) -> Seque
     seat = numbers(view.seated.shape)
     row = in_order(len(entities.cell) + seat, entities.row)
     of_entities = jnp.where(
-        entities.cell >= 0, pick(cell[:, seats:], jnp.maximum(entities.cell, 0)), -1
+        entities.cell >= 0, take_flat(cell[:, seats:], jnp.maximum(entities.cell, 0)), -1
     )
     placement = Placement(row, jnp.concatenate([of_entities, cell[:, :seats].ravel()]))
     side = in_order(

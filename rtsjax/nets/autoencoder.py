@@ -14,7 +14,7 @@ import numpy as np
 from rtsjax.env import Tree
 from rtsjax.tiles import BLOCK, KINDS, SLOTS, VOID
 
-from .encoders import Layer, draw
+from .encoders import Layer, init_params
 
 NAME = "autoencoder"  # Of the encoder, among a policy's layers.
 CHANNELS = 32
@@ -99,4 +99,4 @@ class Autoencoder(Layer):
     @nn.nowrap
     def initial_params(self, seed: int) -> Tree:
         blank = jnp.zeros((BLOCK, BLOCK), jnp.uint16)
-        return draw(lambda: self.init(jax.random.key(0), blank)["params"], seed)
+        return init_params(lambda: self.init(jax.random.key(0), blank)["params"], seed)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from rtsjax.errors import UserError, check, check_choice
+from rtsjax.base.errors import UserError, check, check_choice
 from rtsjax.portable import quantize
 
 

@@ -73,7 +73,7 @@ class Lstm(Core):
         return *self.recall(view, entities, seats, recalled), memory
 
 
-class Recent(Core):
+class TransformerCore(Core):
     """A transformer block in which a seat attends to its last `model.history` steps.
 
     Its memory has a row for each, the latest first: a key, a value, and 1 if the row is filled.
@@ -112,4 +112,4 @@ class Recent(Core):
         return *self.recall(view, entities, seats, recalled), memory
 
 
-CORES: dict[str, type[Lstm | Recent]] = {"lstm": Lstm, "transformer": Recent}
+CORES: dict[str, type[Lstm | TransformerCore]] = {"lstm": Lstm, "transformer": TransformerCore}

@@ -19,11 +19,11 @@ from .packing import Layout, ownership
 Activation = Callable[[jax.Array], jax.Array]
 
 
-class Weights(nn.Module):
+class DenseParams(nn.Module):
     """A dense layer's matrix and bias."""
 
     shape: tuple[int, int]
-    deviation: float  # See `draw`.
+    deviation: float  # See `init_params`.
 
     @nn.compact
     def __call__(self) -> tuple[jax.Array, jax.Array]:
@@ -32,7 +32,7 @@ class Weights(nn.Module):
         return kernel, self.param("bias", nn.initializers.zeros, self.shape[1:], jnp.float32)
 
 
-class Scale(nn.Module):
+class NormScale(nn.Module):
     """An RMS norm's gain."""
 
     width: int
@@ -63,7 +63,7 @@ class Layer(nn.Module):
     def weights(
         self, inputs: int, width: int, name: str, scale: float = 1.0
     ) -> tuple[jax.Array, jax.Array]:
-        kernel, bias = Weights((inputs, width), scale * inputs**-0.5, name=name)()
+        kernel, bias = DenseParams((inputs, width), scale * inputs**-0.5, name=name)()
         return kernel.astype(self.dtype), bias.astype(self.dtype)
 
     @nn.nowrap
@@ -82,7 +82,7 @@ class Layer(nn.Module):
     @nn.nowrap
     def normed(self, x: jax.Array, name: str) -> Normed:
         unit = ops.unit_rms(x.reshape(-1, x.shape[-1]).astype(self.dtype)).reshape(x.shape)
-        return Normed(unit, Scale(x.shape[-1], name=name)())
+        return Normed(unit, NormScale(x.shape[-1], name=name)())
 
     @nn.nowrap
     def norm(self, x: jax.Array, name: str) -> jax.Array:
@@ -135,7 +135,7 @@ gelu.defjvps(lambda change, _, x: jax.jvp(nn.gelu, [apart(x)], [change])[1])
 ACTIVATIONS: dict[str, Any] = {"relu": relu, "gelu": gelu, "swiglu": nn.silu}
 
 
-def draw(deviations: Callable[[], Tree], seed: int) -> Tree:
+def init_params(deviations: Callable[[], Tree], seed: int) -> Tree:
     """Random weights.
 
     Flax fills each matrix with its standard deviation, and NumPy draws the numbers: a compiled

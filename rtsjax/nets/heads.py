@@ -18,7 +18,7 @@ from .picks import Scorer
 # each slot, or a subset's flags.
 Choose = Callable[[jax.Array | Scorer], jax.Array]
 
-QUIET = 0.05  # The scale of the last layers: an untrained policy is close to its prior.
+OUTPUT_INIT_SCALE = 0.05  # The scale of the last layers: an untrained policy is close to its prior.
 
 
 class Targets(NamedTuple):
@@ -37,7 +37,9 @@ class Choice(Layer):
         self, context: jax.Array, targets: Targets, view: Observation, choose: Choose
     ) -> jax.Array:
         options, width = len(self.head.options), context.shape[-1]
-        choice = choose(self.dense(elementwise(relu, context), options, "logits", QUIET).mT)
+        choice = choose(
+            self.dense(elementwise(relu, context), options, "logits", OUTPUT_INIT_SCALE).mT
+        )
         return self.dense(one_hot(choice, options).mT, width, "embedding")
 
 
@@ -57,7 +59,7 @@ class Pointer(Layer):
         query = self.dense(context, width, "query") + bias
         pairs = apart(affine(_pairs(view), kernel))
         hidden = add_to_each(pairs, take(keys, targets.candidates), query, relu)
-        kernel, bias = self.weights(width, 1, "score", QUIET)
+        kernel, bias = self.weights(width, 1, "score", OUTPUT_INIT_SCALE)
         scores = weigh(hidden, kernel[:, 0]) + bias
         for column, hint in enumerate(self.head.hints):
             if hint:  # A rollout stores the features in the layers' type.
@@ -69,7 +71,7 @@ class Pointer(Layer):
         self, context: jax.Array, targets: Targets, view: Observation, choose: Choose
     ) -> jax.Array:
         scores, keys = self.scores(context, targets, view)
-        nothing = self.dense(elementwise(relu, context), 1, "nothing", QUIET).mT
+        nothing = self.dense(elementwise(relu, context), 1, "nothing", OUTPUT_INIT_SCALE).mT
         index = jnp.maximum(choose(jnp.concatenate([nothing, scores], axis=-2)) - 1, 0)
 
         slots, pairs = index.shape[-1], _pairs(view)
@@ -97,11 +99,16 @@ class Subset(Pointer):
         """What has been picked so far changes the scores of the rest, and of the end token."""
         width, hidden = keys.shape[-1], elementwise(relu, context)
         start, pace = (self.dense(hidden, width, name) for name in ("start", "pace"))
-        traces, wishes = self.dense(keys, width, "trace"), self.dense(keys, width, "wish", QUIET)
-        wishes = jnp.concatenate(
-            [wishes, self.dense(hidden, width, "end", QUIET)[..., None, :, :]], -3
+        traces, wishes = (
+            self.dense(keys, width, "trace"),
+            self.dense(keys, width, "wish", OUTPUT_INIT_SCALE),
         )
-        scores = jnp.concatenate([scores, self.dense(hidden, 1, "nothing", QUIET).mT], axis=-2)
+        wishes = jnp.concatenate(
+            [wishes, self.dense(hidden, width, "end", OUTPUT_INIT_SCALE)[..., None, :, :]], -3
+        )
+        scores = jnp.concatenate(
+            [scores, self.dense(hidden, 1, "nothing", OUTPUT_INIT_SCALE).mT], axis=-2
+        )
 
         def score(taken: jax.Array) -> jax.Array:
             mean, size = _summary(traces, taken)
@@ -121,7 +128,7 @@ class Cell(Layer):
     ) -> jax.Array:
         assert targets.cells is not None
         cells = targets.cells.reshape(*context.shape[:-2], -1, targets.cells.shape[-1])
-        query = self.dense(elementwise(relu, context), cells.shape[-1], "query", QUIET)
+        query = self.dense(elementwise(relu, context), cells.shape[-1], "query", OUTPUT_INIT_SCALE)
         chosen = _rows(cells, choose(cells @ query.mT))
         return self.dense(chosen, context.shape[-1], "embedding")
 

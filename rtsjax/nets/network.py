@@ -8,19 +8,19 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from rtsjax.base.errors import UserError
 from rtsjax.env import Head, Observation, Occupancy, Tree, action_shape, join_action, split_action
-from rtsjax.errors import UserError
 
 from . import autoencoder, categorical, picks, subsets
 from .cores import CORES
-from .encoders import ENCODERS, Layer, draw, relu
+from .encoders import ENCODERS, Layer, init_params, relu
 from .grids import Crop, ResNet
-from .heads import HEADS, QUIET, Targets
+from .heads import HEADS, OUTPUT_INIT_SCALE, Targets
 from .packing import Layout, Padded, decide_packed
-from .weights import CRITIC, HEAD, fold
+from .weights import CRITIC, HEAD, merge_lora
 
 
-class Decision(NamedTuple):
+class PolicyOutput(NamedTuple):
     """Leading axes are those of the observation."""
 
     action: jax.Array  # int32 [V, S, columns]; 0 in a head that is not used
@@ -52,7 +52,7 @@ class Network(Layer):
         temperature: jax.Array | float = 1.0,
         memory: jax.Array | None = None,
         layout: Layout | None = None,
-    ) -> Decision:
+    ) -> PolicyOutput:
         """Score `action`, or sample one from `noise`: uniform numbers in the action's shape.
 
         `memory` is that of the decision before. If `view` has one more leading axis than it,
@@ -79,7 +79,7 @@ class Network(Layer):
             secrets = view.secrets if self.model.secrets else None
             value, win_logit, parts = self._judge(seats, secrets)
         chosen = join_action(self.heads, columns)
-        return Decision(chosen, log_prob, log_probs, used, value, win_logit, memory, parts)
+        return PolicyOutput(chosen, log_prob, log_probs, used, value, win_logit, memory, parts)
 
     @nn.nowrap
     def _look(self, view: Observation) -> tuple[Observation, jax.Array | None]:
@@ -163,7 +163,9 @@ class Network(Layer):
         hidden = relu(hidden + self.aside(secrets, f"{CRITIC}_secrets"))
 
         def outputs(count: int, name: str) -> tuple[jax.Array, ...]:
-            found = self.dense(hidden, count, f"{CRITIC}_{name}", QUIET).astype(jnp.float32)
+            found = self.dense(hidden, count, f"{CRITIC}_{name}", OUTPUT_INIT_SCALE).astype(
+                jnp.float32
+            )
             return jnp.unstack(found.reshape(*found.shape[:-3], -1, count), axis=-1)
 
         value, win_logit = outputs(2, "out")
@@ -193,7 +195,7 @@ class Network(Layer):
             noise = jnp.zeros(action_shape(self.heads, view), jnp.float32)
             return self.init(jax.random.key(0), blank, noise=noise)["params"]
 
-        return draw(deviations, seed)
+        return init_params(deviations, seed)
 
     @nn.nowrap
     def ready(self, params: Tree) -> Tree:
@@ -202,7 +204,7 @@ class Network(Layer):
         def cast(path: Any, leaf: jax.Array) -> jax.Array:
             return leaf.astype(self.dtype) if path[-1].key in ("kernel", "bias") else leaf
 
-        return jax.tree.map_with_path(cast, fold(params))
+        return jax.tree.map_with_path(cast, merge_lora(params))
 
     @nn.nowrap
     def act(
@@ -212,12 +214,12 @@ class Network(Layer):
         keys: jax.Array,
         temperature: jax.Array | float = 1.0,
         memory: jax.Array | None = None,
-    ) -> Decision:
+    ) -> PolicyOutput:
         """Sample, with one key per game."""
         shape = action_shape(self.heads, view)[1:]
         noise = jax.vmap(lambda key: jax.random.uniform(key, shape, jnp.float32))(keys)
         inputs: dict[str, Any] = {"noise": noise, "temperature": temperature, "memory": memory}
-        decide: Any = partial(self.apply, {"params": fold(params)}, view, **inputs)
+        decide: Any = partial(self.apply, {"params": merge_lora(params)}, view, **inputs)
         return decide_packed(self.occupancy, view, decide) if self.occupancy else decide()
 
     @nn.nowrap
@@ -228,8 +230,8 @@ class Network(Layer):
         action: jax.Array,
         memory: jax.Array | None = None,
         layout: Layout | None = None,
-    ) -> Decision:
-        weights = {"params": fold(params)}
+    ) -> PolicyOutput:
+        weights = {"params": merge_lora(params)}
         return self.apply(weights, view, action=action, memory=memory, layout=layout)  # type: ignore[return-value]
 
 

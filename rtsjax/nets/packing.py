@@ -15,7 +15,7 @@ from jax import lax
 from jax.typing import DTypeLike
 
 from rtsjax.env import Observation, Occupancy
-from rtsjax.runtime.ops import accelerated, barrier, choose, look_up, pick, put, take
+from rtsjax.runtime.ops import accelerated, barrier, look_up, put, take, take_flat, tree_where
 
 Carry = TypeVar("Carry")
 # A small batch strays from the usual occupancy. Its table gets so much of a view to spare, times
@@ -103,28 +103,29 @@ class Packed:
         self.placement = _place(acts, present & ~acts, room.entities)
         row, cell = self.placement
         view, column = jnp.divmod(jnp.maximum(cell, 0), entities)
-        origin = pick(chosen, view) * entities + column
+        origin = take_flat(chosen, view) * entities + column
         self.features = take(source.entities.reshape(views * entities, -1), origin)
-        self._seat = _seat_rows(cell >= 0, pick(source.owner, origin), view, self._seats[-1])
+        self._seat = _seat_rows(cell >= 0, take_flat(source.owner, origin), view, self._seats[-1])
 
         acting = jnp.arange(room.slots) < acts.sum()
         self._view, self._slot = view[: room.slots], jnp.minimum(column[: room.slots], slots - 1)
         slot_cells = jnp.where(acting, self._view * slots + self._slot, -1)
         self._slots = Placement(jnp.where(acts, row, -1)[..., :slots], slot_cells)
-        origin = pick(chosen, self._view)
+        origin = take_flat(chosen, self._view)
         pair_cells = self._cells(source.candidates, origin)
         self.slots = source._replace(
             acts=acting,
-            candidates=pick(source.candidates, pair_cells),
+            candidates=take_flat(source.candidates, pair_cells),
             pairs=take(
                 source.pairs.reshape(source.candidates.size, source.pairs.shape[-1]), pair_cells
             ),
             masks={
-                name: pick(mask, self._cells(mask, origin)) for name, mask in source.masks.items()
+                name: take_flat(mask, self._cells(mask, origin))
+                for name, mask in source.masks.items()
             },
         )
         self.candidate_rows = jnp.maximum(
-            pick(row, self._view * entities + self.slots.candidates), 0
+            take_flat(row, self._view * entities + self.slots.candidates), 0
         )
 
     def from_owners(self, seats: jax.Array) -> jax.Array:
@@ -142,7 +143,7 @@ class Packed:
 
     def pack_slots(self, values: jax.Array) -> jax.Array:
         values = lax.collapse(values, 0, len(self._seats) - 1)
-        return pick(values, self._cells(values, self._view))
+        return take_flat(values, self._cells(values, self._view))
 
     def unpack_slots(self, values: jax.Array) -> jax.Array:
         cells = self._slots.unpack(jnp.moveaxis(values, -1, 0))
@@ -215,7 +216,7 @@ def decide_packed(occupancy: Occupancy, view: Observation, decide: Callable[...,
 
     shapes = some.eval_shape(view.first[:, 0])
     blank = jax.tree.map(lambda leaf: jnp.zeros(leaf.shape, leaf.dtype), shapes)
-    return in_passes(view, room, lambda rest, games: choose(games, some(games), rest), blank)
+    return in_passes(view, room, lambda rest, games: tree_where(games, some(games), rest), blank)
 
 
 def _place(first: jax.Array, second: jax.Array, rows: int) -> Placement:
@@ -240,7 +241,7 @@ def _rows_or_zeros(table: jax.Array, index: jax.Array) -> jax.Array:
 def _moved(table: jax.Array, index: jax.Array, inverse: jax.Array) -> jax.Array:
     """No row is taken twice, so the gradient is a look-up too, and not a scatter."""
     rows = look_up(table, jnp.maximum(index, 0))
-    return barrier(choose(index >= 0, rows, jnp.zeros_like(rows)))
+    return barrier(tree_where(index >= 0, rows, jnp.zeros_like(rows)))
 
 
 _moved.defvjp(

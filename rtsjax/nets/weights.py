@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
+from rtsjax.base.errors import UserError
 from rtsjax.env import Tree
-from rtsjax.errors import UserError
 from rtsjax.portable import quantize
 from rtsjax.portable.lora import adapted
 
@@ -38,7 +38,7 @@ def check_patterns(key: str, patterns: Iterable[str], names: Sequence[str]) -> N
             raise UserError(f"{key}: {pattern!r} matches none of {', '.join(layers)}.")
 
 
-def adapt(params: Tree, config: Lora, seed: int) -> Tree:
+def add_lora(params: Tree, config: Lora, seed: int) -> Tree:
     """The same policy with adapters, which add nothing as yet."""
     bits = config.quantize or "fp32"
     base = {name: quantize.roundtrip(leaf, bits) for name, leaf in by_name(params).items()}
@@ -58,21 +58,21 @@ def adapt(params: Tree, config: Lora, seed: int) -> Tree:
     return nested(base) | {LORA: nested(adapters)}
 
 
-def split(params: Tree) -> tuple[Tree, dict[str, Any]]:
+def split_lora(params: Tree) -> tuple[Tree, dict[str, Any]]:
     """The base weights, and by name the adapter, which is empty if there is none."""
     base = {key: value for key, value in params.items() if key != LORA}
     return base, by_name(params.get(LORA, {}))
 
 
-def fold(params: Tree) -> Tree:
+def merge_lora(params: Tree) -> Tree:
     """Plain weights that act as these do with their adapters, if they have any."""
     if LORA not in params:
         return params
-    base, adapter = split(params)
+    base, adapter = split_lora(params)
     return nested({name: adapted(name, leaf, adapter) for name, leaf in by_name(base).items()})
 
 
-def trained(params: Tree, frozen: Sequence[str]) -> dict[str, Any]:
+def trainable(params: Tree, frozen: Sequence[str]) -> dict[str, Any]:
     """The weights that learn, by name. With adapters, only those do."""
     wanted = [f"{LORA}/*/[ab]"] if LORA in params else ["*"]
     return {

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+from rtsjax.base.errors import UserError
 from rtsjax.env import Spec, Tree
-from rtsjax.errors import UserError
 
 from .catalog import as_named, find_checkpoint, read_meta
 from .checkpoints import read_item

@@ -15,10 +15,10 @@ from functools import cache
 from os import PathLike
 from pathlib import Path
 
-from rtsjax.errors import UserError, one_line
-from rtsjax.files import refuse_newer
+from rtsjax.base.errors import UserError, one_line
+from rtsjax.base.files import refuse_newer
+from rtsjax.base.outputs import writing
 
-from .outputs import writing
 from .run import CHECKPOINTS, METRICS
 
 FORMAT_VERSION = 2  # The games in progress are items of their own.

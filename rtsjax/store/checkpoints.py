@@ -19,12 +19,12 @@ import jax.numpy as jnp
 import numpy as np
 import orbax.checkpoint as ocp
 
-from rtsjax import hosts
-from rtsjax.errors import UserError, one_line
+from rtsjax.base.errors import UserError, one_line
+from rtsjax.base.outputs import writing
+from rtsjax.runtime import distributed
 from rtsjax.store.run import CHECKPOINTS
 
 from . import catalog
-from .outputs import writing
 from .quiet import hush_abandoned_writes
 
 PyTree = Any
@@ -135,7 +135,7 @@ class Checkpoints:
     @contextmanager
     def _saving(self) -> Iterator[None]:
         try:
-            with hosts.watching():
+            with distributed.watching():
                 yield
         except (OSError, ValueError) as error:  # TensorStore reports I/O errors as ValueError.
             raise UserError(

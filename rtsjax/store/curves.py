@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .outputs import write_atomically
+from rtsjax.base.outputs import write_atomically
 
 Points = Sequence[tuple[float, float]]
 

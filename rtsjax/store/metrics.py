@@ -13,11 +13,11 @@ from pathlib import Path
 from types import ModuleType
 from typing import Self
 
-from rtsjax.errors import UserError, one_line, require
+from rtsjax.base.errors import UserError, one_line, require
+from rtsjax.base.outputs import replacing, write_atomically, writing
 from rtsjax.store.run import METRICS
 
 from .curves import Curves
-from .outputs import replacing, write_atomically, writing
 
 Sink = Callable[[dict], None]
 UNDONE = "metrics_undone.jsonl"  # The rows of updates that no checkpoint holds.

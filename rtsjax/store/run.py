@@ -8,10 +8,10 @@ from typing import Any
 import filelock
 import yaml
 
-from rtsjax.errors import UserError, one_line
-from rtsjax.files import check_version
-
-from .outputs import write_atomically, writing
+from rtsjax.base.errors import UserError, one_line
+from rtsjax.base.files import check_version
+from rtsjax.base.outputs import write_atomically, writing
+from rtsjax.base.passwords import without_passwords
 
 FORMAT_VERSION = 1
 CONFIG = "config.yaml"
@@ -68,19 +68,6 @@ def read_config(run: Path) -> dict:
     check_version(file, config, FORMAT_VERSION, "the config of an rtsjax run")
     del config["format_version"]
     return config
-
-
-def without_passwords(config: Any) -> Any:
-    """A config as it may be stored, logged or shown."""
-    if isinstance(config, list | tuple):
-        return [without_passwords(item) for item in config]
-    if not isinstance(config, dict):
-        return config
-    return {key: without_passwords(value) for key, value in config.items() if not is_password(key)}
-
-
-def is_password(key: object) -> bool:
-    return str(key).endswith("password")
 
 
 def has_checkpoint(run: Path) -> bool:

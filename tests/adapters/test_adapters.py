@@ -21,9 +21,9 @@ import rtsjax
 from envs_bridged.engine import Engines
 from rtsjax import UserError
 from rtsjax.adapters import gymnasium_env, pettingzoo_env
+from rtsjax.base.errors import EngineError
 from rtsjax.env import observation_shapes
-from rtsjax.errors import EngineError
-from rtsjax.exports import write_orbax
+from rtsjax.exporting.formats import write_orbax
 from rtsjax.nets.config import Model
 from rtsjax.policy import Policy
 

@@ -12,15 +12,16 @@ from toy_runs import figures
 
 import rtsjax
 from envs_bridged.engine import Engines, Field
-from rtsjax import UserError, devices, imitate
+from rtsjax import UserError, imitate
 from rtsjax.adapters import gymnasium_env, pettingzoo_env
 from rtsjax.adapters.actions import random_options, to_action
-from rtsjax.arena.match import Arena, Fixture
+from rtsjax.arena.match import Arena, MatchSpec
 from rtsjax.env import Head, Observation, Outcome, Shown, action_shape, training_settings
-from rtsjax.exports import read_stablehlo, write_stablehlo
+from rtsjax.exporting.formats import read_stablehlo, write_stablehlo
+from rtsjax.imitation.dataset import DemoDataset, Writer
+from rtsjax.imitation.loader import SequenceLoader, largest
 from rtsjax.learn.config import Algo
-from rtsjax.learn.windows import Windows, largest
-from rtsjax.store.dataset import Cache, Writer
+from rtsjax.runtime import devices
 
 INLINE = Engines(workers=0)
 
@@ -97,7 +98,7 @@ def test_a_match_stops_finished_games_and_starts_no_worker_for_padding(tmp_path)
     log, shown = tmp_path / "log", []
     with Squad(Engines(own_process=True), str(log)) as game:
         arena = Arena(game, devices.mesh(1, 3), 3, translate=True)
-        games = [Fixture(0, (0, 0)), Fixture(3, (0, 0))]  # Of 2 and 5 turns.
+        games = [MatchSpec(0, (0, 0)), MatchSpec(3, (0, 0))]  # Of 2 and 5 turns.
         results = arena.demonstrate(["mechanic"], games, [True] * 2, lambda *s: shown.append(s))
     calls = {"start": 2, "reset 2": 1, "step 2": 2, "reset 5": 1, "step 5": 5}
     assert Counter(log.read_text().splitlines()) == calls
@@ -124,7 +125,10 @@ def test_a_frame_may_take_its_size_from_the_levels():
 def test_windows_pad_a_subset_and_keep_the_later_columns_in_place(tmp_path):
     heads = (Head("units", "subset"), Head("cell", "cell"), Head("target", "pointer"))
     spec, yes, one = replace(Squad.spec, heads=heads), np.ones(1, bool), np.ones(1, np.int32)
-    cache, outcome = Cache(tmp_path, spec, {}), Outcome(np.ones((1, 1)), yes, yes, one, 0, 1, {})
+    cache, outcome = (
+        DemoDataset(tmp_path, spec, {}),
+        Outcome(np.ones((1, 1)), yes, yes, one, 0, 1, {}),
+    )
     for key, candidates, width, action in [("a", 2, 2, [0, 1, 3, 2]), ("b", 3, 4, [1, 0, 1, 6, 3])]:
         seen = view(candidates, {"units": [1] * candidates}, np.ones((1, 2, width, 1), np.uint8))
         with Writer(cache, key, key) as writer:
@@ -132,7 +136,7 @@ def test_windows_pad_a_subset_and_keep_the_later_columns_in_place(tmp_path):
             writer.finish()
     games = cache.games()[0]
     algo = Algo(games=2, rollout=1, minibatches=1)
-    batch = Windows(games, largest(games, spec), spec, algo, False).batch([0, 1])
+    batch = SequenceLoader(games, largest(games, spec), spec, algo, False).batch([0, 1])
     assert batch.action[0, :, 0, 0].tolist() == [[0, 1, 0, 5, 2], [1, 0, 1, 6, 3]]
     assert batch.observation.masks["units"][0, :, 0, :, 0].tolist() == [[1, 1, 0], [1, 1, 1]]
 

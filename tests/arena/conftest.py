@@ -2,9 +2,10 @@ import jax
 import pytest
 
 import rtsjax
-from rtsjax import devices
-from rtsjax.arena import agreement, tournament
+from rtsjax.arena import tournament
 from rtsjax.arena.match import Arena
+from rtsjax.exporting import agreement
+from rtsjax.runtime import devices
 
 
 @pytest.fixture(scope="session")

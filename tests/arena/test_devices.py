@@ -10,11 +10,11 @@ import jax
 import jax.numpy as jnp
 import pytest
 
-from envs_native.orbitwars import outside
-from rtsjax import UserError, cli, evaluate
+from envs_native.orbitwars.kaggle import match_runner
+from rtsjax import UserError, evaluate
 from rtsjax.arena import tournament
 from rtsjax.arena.match import local_mesh
-from rtsjax.runtime import ops
+from rtsjax.runtime import ops, setup
 
 pytestmark = pytest.mark.usefixtures("toy_configs")
 
@@ -75,7 +75,7 @@ def test_the_threads_that_play_agent_files_are_on_the_cpu(accelerator, monkeypat
     def game(*_, **__):
         raise Stop(*setting())
 
-    monkeypatch.setattr(outside, "Game", game)
+    monkeypatch.setattr(match_runner, "Game", game)
     (bot := tmp_path / "bot.py").write_text("def agent(obs):\n    return []")
     with pytest.raises(Stop) as stopped:
         evaluate.main([*ORBIT_WARS, f"agents=[{bot},starter]", "games=1"])
@@ -98,7 +98,7 @@ def test_a_mesh_follows_the_default_device(accelerator, monkeypatch):
     by_backend = {"cpu": [first], None: [second]}
     monkeypatch.setattr(jax, "local_devices", lambda backend: by_backend[backend])
     assert local_mesh(4).devices.tolist() == [second]
-    with cli.on_cpu():
+    with setup.on_cpu():
         assert local_mesh(4).devices.tolist() == [first]
 
 
@@ -110,7 +110,7 @@ def test_the_callers_default_device_returns_in_every_thread():
 
     first, second = jax.devices()[:2]
     with jax.default_device(second):
-        with pytest.raises(Stop), cli.on_cpu():
+        with pytest.raises(Stop), setup.on_cpu():
             assert defaults() == (first, first)
             raise Stop
         assert defaults() == (second, None)
@@ -121,7 +121,7 @@ def test_platforms_without_the_cpu_get_one_message(monkeypatch):
         raise RuntimeError(f"Unknown backend {backend}.")
 
     monkeypatch.setattr(jax, "local_devices", unknown)
-    with pytest.raises(UserError, match="Add cpu to JAX_PLATFORMS"), cli.on_cpu():
+    with pytest.raises(UserError, match="Add cpu to JAX_PLATFORMS"), setup.on_cpu():
         pass
 
 
@@ -151,7 +151,7 @@ assert "XLA_PYTHON_CLIENT_PREALLOCATE" not in os.environ
     ],
 )
 def test_a_command_leaves_the_platforms_alone_and_spares_a_gpus_memory(tmp_path, line, status):
-    chosen = ("JAX_PLATFORMS", cli.PREALLOCATE)
+    chosen = ("JAX_PLATFORMS", setup.PREALLOCATE)
     variables = {name: value for name, value in os.environ.items() if name not in chosen}
     command = [sys.executable, "-c", CALLER, *line.split()]
     shown = subprocess.check_output(command, cwd=tmp_path, env=variables, text=True)

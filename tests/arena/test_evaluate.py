@@ -6,7 +6,7 @@ import pytest
 import rtsjax
 from envs_native.orbitwars.env import OrbitWars
 from rtsjax import evaluate
-from rtsjax.exports import write_orbax
+from rtsjax.exporting.formats import write_orbax
 
 pytestmark = pytest.mark.usefixtures("compiled_once")
 

@@ -3,13 +3,15 @@ import json
 import numpy as np
 import pytest
 
-from rtsjax.arena.config import Rules
+from rtsjax.arena.config import LeagueConfig
 from rtsjax.arena.league import League, pfsp
-from rtsjax.errors import UserError
+from rtsjax.base.errors import UserError
 
 
 def league(bots=("bot",), **rules):
-    return League(Rules(**{"mains": 1, "min_games": 10, "phase_updates": 100} | rules), bots, [])
+    return League(
+        LeagueConfig(**{"mains": 1, "min_games": 10, "phase_updates": 100} | rules), bots, []
+    )
 
 
 def named(subject, name):

@@ -10,9 +10,9 @@ from toy import Recall
 
 import rtsjax
 from rtsjax import evaluate, export
-from rtsjax.arena import agreement
 from rtsjax.env import observation_shapes, stack_levels, training_settings
-from rtsjax.exports import given_fields, write_orbax
+from rtsjax.exporting import agreement
+from rtsjax.exporting.formats import given_fields, write_orbax
 from rtsjax.policy import Policy
 
 

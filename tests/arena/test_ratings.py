@@ -3,13 +3,14 @@ import math
 import numpy as np
 import pytest
 
-from rtsjax.arena import agreement, ratings
-from rtsjax.arena.match import Fault, Fixture, Result
+from rtsjax.arena import ratings
+from rtsjax.arena.match import Fault, MatchSpec, Result
+from rtsjax.exporting import agreement
 
 
 def game(seats, places, failed=()):
     faults = tuple(Fault(seat, 0, "ERROR", "") for seat in failed)
-    return Fixture(0, seats), Result(places, 1, {}, faults=faults)
+    return MatchSpec(0, seats), Result(places, 1, {}, faults=faults)
 
 
 def counts(agent, games):

@@ -8,10 +8,11 @@ from types import SimpleNamespace
 import pytest
 from toy import Toy
 
-from envs_native.orbitwars import outside
 from envs_native.orbitwars.env import OrbitWars
-from rtsjax import evaluate, export, exports
-from rtsjax.arena.match import Fixture, Result
+from envs_native.orbitwars.kaggle import match_runner
+from rtsjax import evaluate, export
+from rtsjax.arena.match import MatchSpec, Result
+from rtsjax.exporting import formats
 
 
 @pytest.fixture
@@ -61,15 +62,17 @@ def test_a_slow_game_with_an_agent_file_holds_back_no_other(monkeypatch):
             assert host.stop.wait(60)
         return Result((1, 2), fixture.seed, {})
 
-    monkeypatch.setattr(outside.Host, "play", play)
-    monkeypatch.setattr(outside, "cores", lambda: 2)
-    fixtures = [Fixture(seed, (0, 0)) for seed in range(3)]
-    with closing(outside.play_outside(OrbitWars(), ["starter"], fixtures, names=[])) as games:
+    monkeypatch.setattr(match_runner.KaggleMatchRunner, "play", play)
+    monkeypatch.setattr(match_runner, "cores", lambda: 2)
+    fixtures = [MatchSpec(seed, (0, 0)) for seed in range(3)]
+    with closing(
+        match_runner.play_agent_files(OrbitWars(), ["starter"], fixtures, names=[])
+    ) as games:
         assert sorted(next(games)[0] for _ in range(2)) == [1, 2]
 
 
 def test_sigterm_in_an_export_leaves_nothing(eager_policy, tmp_path, monkeypatch):
-    monkeypatch.setattr(exports, "check_weights", lambda *_: signal.raise_signal(signal.SIGTERM))
+    monkeypatch.setattr(formats, "check_weights", lambda *_: signal.raise_signal(signal.SIGTERM))
     assert export.main([f"run={eager_policy}", "format=orbax", f"out={tmp_path}/a"]) == 143
     assert not any(tmp_path.iterdir())
     assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL

@@ -11,11 +11,11 @@ from toy_runs import STEPS
 
 import rtsjax
 from rtsjax import evaluate, export
-from rtsjax.arena import tracking
-from rtsjax.arena.agreement import Agreement
 from rtsjax.arena.match import Arena, Result
+from rtsjax.exporting.agreement import Agreement
 from rtsjax.nets import categorical
-from rtsjax.run_configs import imitate_config, train_config
+from rtsjax.training import evaluator
+from rtsjax.training.presets import imitate_config, train_config
 
 pytestmark = pytest.mark.usefixtures("toy_configs", "traced_once")
 
@@ -99,7 +99,7 @@ def test_a_run_is_scored_at_its_own_tables_and_temperature(monkeypatch, tmp_path
     monkeypatch.setattr(Arena, "play", play)
     keys = f"env.four_player_share={share}", "eval.games=16", "eval.replays=0", "temperature=0.3"
     config, env = train_config(["env=orbitwars", *keys])
-    tracker = tracking.Tracker(env, None, rtsjax.devices.mesh(1, 1), config)
+    tracker = evaluator.Evaluator(env, None, rtsjax.runtime.devices.mesh(1, 1), config)
     rates = tracker.play({}, {}, 1, tmp_path)
     assert played == [(0.3, [size for size, games in tables.items() for _ in range(games)])] * 3
     assert set(rates.values()) == {sum(games / size for size, games in tables.items()) / 16}

@@ -15,13 +15,14 @@ from toy_engine import FAULTS
 
 import rtsjax
 from benchmarks.soak import alive, workers
-from envs_bridged import group, process
 from envs_bridged.callback import Bridged
 from envs_bridged.engine import Engine, Engines, Field
-from rtsjax import devices
-from rtsjax.arena.match import Arena, Fixture
+from envs_bridged.workers import process
+from rtsjax.arena.match import Arena, MatchSpec
+from rtsjax.base import processes
+from rtsjax.base.errors import EngineError
 from rtsjax.env import training_settings
-from rtsjax.errors import EngineError
+from rtsjax.runtime import devices
 
 SETTINGS = training_settings(np.int32([0]), 4)
 
@@ -174,7 +175,7 @@ def test_failures_are_forgotten_when_games_are_begun_by_reset_alone(tmp_path):
 
 
 def test_a_machine_that_refuses_a_process_fails_no_callback(tmp_path, monkeypatch):
-    monkeypatch.setattr(group, "REAPER", [str(tmp_path / "absent")])
+    monkeypatch.setattr(processes, "REAPER", [str(tmp_path / "absent")])
     table = Table(tmp_path).reset()
     assert table.step().fault.all()
     with pytest.raises(EngineError, match=r"(?s)workers for toy could not be run.*absent"):
@@ -200,7 +201,7 @@ def test_it_keeps_the_contract_and_passes_both_libraries_checkers(tmp_path):
 def test_the_arena_plays_a_lost_game_again(tmp_path):
     (tmp_path / "segfault").touch()
     with ToyEngine(folder=str(tmp_path)) as env:
-        schedule = [Fixture(seed, (0, 0)) for seed in range(4)]
+        schedule = [MatchSpec(seed, (0, 0)) for seed in range(4)]
         results = dict(Arena(env, devices.mesh(2, 4), 4).play(["idle"], schedule))
     assert not (tmp_path / "segfault").exists()
     assert [results[game].steps for game in range(4)] == [5] * 4
@@ -243,6 +244,8 @@ def test_any_arrays_cross_unchanged_in_one_ordered_callback_for_each_device_and_
         return jax.lax.scan(turn, env.exchange(None, jnp.ones(2, bool), first, first)[0], sent)[1]
 
     with jax.enable_x64(True), env:
-        program = devices.spread(play, devices.mesh(2, 4), (devices.BY_STEP,), devices.BY_STEP)
+        program = devices.jit_shard_map(
+            play, devices.mesh(2, 4), (devices.TIME_BATCH,), devices.TIME_BATCH
+        )
         chex.assert_trees_all_equal(jax.device_get(program(sent)), sent, strict=True)
         assert str(program.trace(sent).jaxpr).count("ordered=True") == 2  # Reset, and the scan.

@@ -9,16 +9,16 @@ import pytest
 from jax.flatten_util import ravel_pytree
 from toy import Recall, Toy
 
-from rtsjax import devices
 from rtsjax.env import observation_shapes, stack_levels
 from rtsjax.learn import targets
 from rtsjax.learn.config import Algo, LastBest, Schedule
 from rtsjax.learn.learner import Learner
-from rtsjax.learn.levels import LevelPool
-from rtsjax.learn.rollout import Cast, Others
+from rtsjax.learn.rollout import FrozenNetworks, FrozenParams
 from rtsjax.nets.config import Model
 from rtsjax.nets.network import Network
-from rtsjax.run_configs import train_config
+from rtsjax.runtime import devices
+from rtsjax.training.level_pool import LevelPool
+from rtsjax.training.presets import train_config
 
 LEVELS = stack_levels([Toy().level(0)])
 
@@ -27,7 +27,7 @@ def learner(count=1, env=None, core="none", taught=False, **options):
     algo = Algo(**{"games": 16, "rollout": 12, "minibatches": 2} | options)
     env, model = env or Toy(), Model(core=core, width=8, depth=1, head_width=8)
     network = Network(model, algo.precision, env.spec.heads)
-    cast = Cast(network if taught else None)
+    cast = FrozenNetworks(network if taught else None)
     return Learner(env, network, algo, devices.mesh(count, algo.games), cast=cast)
 
 
@@ -91,9 +91,9 @@ def test_actors_play_the_next_rollout_while_the_learner_learns():
 def test_a_stale_rollout_is_scored_again_by_the_learners_weights_and_memory(core):
     subject = learner(core=core, lag=1, learning_rate=Schedule(0.1))
     state, _ = train(subject, 2)
-    played = subject.play(state.earlier[0], state.key, state.games, LEVELS, Others())
+    played = subject.play(state.earlier[0], state.key, state.games, LEVELS, FrozenParams())
     steps, score = jax.device_get(played.steps), jax.jit(subject.network.score)
-    now, last = jax.jit(partial(targets.opinions, subject.network, subject.algo))(
+    now, last = jax.jit(partial(targets.reevaluate, subject.network, subject.algo))(
         state.params, played
     )
     memory = state.games.memory
@@ -188,7 +188,7 @@ def test_a_rollout_in_bfloat16_stores_16_bits_and_the_network_cannot_tell():
     subject = Learner(env, network, algo, devices.mesh(1, 4))
     params = network.initial_params(0, observation_shapes(env))
     state = subject.init(0, LEVELS, jax.tree.map(lambda leaf: leaf + 0.1, params))
-    played = subject.play(state.players, state.key, state.games, LEVELS, Others())
+    played = subject.play(state.players, state.key, state.games, LEVELS, FrozenParams())
     for view in (played.steps.observation, played.games.observation):
         assert {leaf.dtype.name for leaf in jax.tree.leaves(view)} == {"bfloat16", "bool", "int32"}
     views = played.games.observation, env._observe(played.games.state)
@@ -240,7 +240,7 @@ def test_the_orbit_wars_update_lowers_for_accelerators(platform, scale, monkeypa
     subject = Learner(env, network, config.algo, devices.mesh(2, config.algo.games))
     levels = stack_levels([env.level(0)] * 2)
     state = subject.abstract_state(levels)
-    inputs = state.players, state.key, state.games, levels, Others()
+    inputs = state.players, state.key, state.games, levels, FrozenParams()
     learning = state.players, state.opt_state, subject.play.eval_shape(*inputs), np.float32(0)
     text = ""
     for program, arguments in ((subject.play, inputs), (subject.learn, learning)):

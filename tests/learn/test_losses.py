@@ -8,7 +8,7 @@ from rtsjax.learn import losses
 from rtsjax.learn.config import Algo, Schedule, Teacher
 from rtsjax.learn.optimizer import optimizer, scheduled
 from rtsjax.learn.targets import Batch
-from rtsjax.nets.network import Decision
+from rtsjax.nets.network import PolicyOutput
 
 
 def test_padding_gets_no_gradient():
@@ -19,14 +19,14 @@ def test_padding_gets_no_gradient():
 
 def test_impalas_gradient_is_the_advantage_under_a_truncated_weight():
     log_ratio, valid = jnp.log(jnp.array([0.5, 3.0, jnp.inf])), jnp.array([True, True, False])
-    grad = jax.grad(losses.weighted_surrogate)(log_ratio, jnp.full(3, 2.0), valid, ceiling=1.5)
+    grad = jax.grad(losses.vtrace_pg_loss)(log_ratio, jnp.full(3, 2.0), valid, ceiling=1.5)
     np.testing.assert_allclose(grad, [-0.5 * 2, -1.5 * 2, 0])
 
 
 def decision(log_prob, probs=(0.5, 0.5), value=0.0):
     log_probs = {"head": jnp.tile(jnp.log(jnp.array(probs))[:, None], (1, 1, 4))}
     used = {"head": jnp.ones((1, 4), bool)}
-    return Decision(None, log_prob[None], log_probs, used, jnp.full(3, value), jnp.zeros(3))
+    return PolicyOutput(None, log_prob[None], log_probs, used, jnp.full(3, value), jnp.zeros(3))
 
 
 def evaluate(algo, log_prob, teacher=None, progress=0.0):

@@ -3,11 +3,12 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from rtsjax import devices, scoring
+from rtsjax.base import scoring
 from rtsjax.env import Observation, Outcome
 from rtsjax.learn import returns, rollout, targets
 from rtsjax.learn.config import Algo
-from rtsjax.nets.network import Decision
+from rtsjax.nets.network import PolicyOutput
+from rtsjax.runtime import devices
 
 
 def test_gae_by_hand():
@@ -74,14 +75,18 @@ def prepared(algo, value, reward, *, end=None, cut=None, lost=None, ratio=1.0, m
         yes = jnp.ones_like(outcome.valid)[..., None]  # A view with one slot for each player.
         view = Observation(*[None] * len(Observation._fields))
         view = view._replace(owner=0 * yes, seated=yes, acts=yes)
-        acted, last = (Decision(None, 0.0 * yes, {}, {}, v, 0 * v) for v in (value[:-1], value[-1]))
+        acted, last = (
+            PolicyOutput(None, 0.0 * yes, {}, {}, v, 0 * v) for v in (value[:-1], value[-1])
+        )
         now = acted._replace(log_prob=acted.log_prob + jnp.log(ratio))
         points = scoring.against_all(outcome.place, outcome.valid)
-        steps = rollout.Step(view, None, acted, None, outcome, points, None)
-        return targets.prepare(algo, ("only",), steps, now, last)
+        steps = rollout.Transition(view, None, acted, None, outcome, points, None)
+        return targets.compute_targets(algo, ("only",), steps, now, last)
 
     layout = jax.P(None, devices.AXIS)
-    return devices.spread(run, devices.mesh(mesh_size, 0), (layout,) * 2, layout)(value, outcome)
+    return devices.jit_shard_map(run, devices.mesh(mesh_size, 0), (layout,) * 2, layout)(
+        value, outcome
+    )
 
 
 VALUE = jnp.array([1.0, 2.0, 8.0, 100.0, 200.0])[:, None, None]

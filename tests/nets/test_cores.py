@@ -3,13 +3,13 @@ import numpy as np
 import pytest
 from toy import Recall
 
-from rtsjax import devices
 from rtsjax.env import Head, Observation, stack_levels
 from rtsjax.learn.config import Algo, Schedule
 from rtsjax.learn.learner import Learner
 from rtsjax.nets.config import Model
 from rtsjax.nets.network import Network
 from rtsjax.portable.trace import trace
+from rtsjax.runtime import devices
 
 STEPS, HISTORY = 7, 3
 

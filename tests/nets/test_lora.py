@@ -9,15 +9,16 @@ from toy import Toy
 from toy_runs import SMALL, STEPS, figures, saved
 
 import rtsjax
-from rtsjax import evaluate, export, exports, prior, train
-from rtsjax.arena import agreement
+from rtsjax import evaluate, export, train
 from rtsjax.env import observation_shapes
+from rtsjax.exporting import agreement, formats
 from rtsjax.nets.config import Lora
 from rtsjax.nets.encoders import Layer, Normed
-from rtsjax.nets.weights import adapt, by_name, fold, split
+from rtsjax.nets.weights import add_lora, by_name, merge_lora, split_lora
 from rtsjax.policy import Policy
 from rtsjax.portable.quantize import FORMATS, roundtrip
-from rtsjax.run_configs import train_config
+from rtsjax.training import warm_start
+from rtsjax.training.presets import train_config
 
 pytestmark = pytest.mark.usefixtures("toy_configs", "traced_once")
 
@@ -35,7 +36,7 @@ def folder(tmp_path_factory, request):
         settings, env = train_config([*TOY, "model.depth=1"])
         blank = Policy("base", None, env.spec, dataclasses.asdict(settings))
         params = blank.network.initial_params(7, observation_shapes(env))
-        exports.write_orbax(folder / "base", dataclasses.replace(blank, stored=params))
+        formats.write_orbax(folder / "base", dataclasses.replace(blank, stored=params))
         assert tune(folder, "tuned") == 0
     return folder
 
@@ -71,12 +72,12 @@ def chance_to_hit(policy, scene):
 def first_weights(folder, *keys):
     arguments = [*TOY, f"init={folder / 'base'}", f"run_dir={folder / 'new'}", *keys]
     settings, env = train_config(arguments)
-    return prior.initial_params(settings, env, rtsjax.load(folder / "base").network)
+    return warm_start.initial_params(settings, env, rtsjax.load(folder / "base").network)
 
 
 def test_lora_starts_equal_to_its_base(folder, base, scene):
     stored = first_weights(folder, "lora.rank=3")
-    under, adapter = split(stored)
+    under, adapter = split_lora(stored)
     np.testing.assert_equal(under, base.params)
     assert adapter["slot/a"].shape == (32, 3) and adapter["slot/a"].all()
     assert adapter["head_target/nothing/b"].shape == (3, 1)
@@ -85,7 +86,7 @@ def test_lora_starts_equal_to_its_base(folder, base, scene):
 
 
 def test_training_moves_the_policy_and_no_bit_of_the_quantised_base(base, tuned, scene):
-    under, adapter = split(tuned.stored)
+    under, adapter = split_lora(tuned.stored)
     for name, leaf in by_name(base.params).items():
         assert by_name(under)[name].tobytes() == roundtrip(leaf, "nf4").tobytes()
     assert (under["slot"]["kernel"] != base.params["slot"]["kernel"]).mean() > 0.9
@@ -94,7 +95,7 @@ def test_training_moves_the_policy_and_no_bit_of_the_quantised_base(base, tuned,
 
 
 def test_folded_and_unfolded_outputs_agree(tuned, scene, monkeypatch):
-    under, adapter = split(tuned.stored)
+    under, adapter = split_lora(tuned.stored)
     folded, met = act(tuned, scene), set()
 
     def beside(x, kernel, bias=None, then=lambda x: x):
@@ -130,7 +131,7 @@ def test_folded_and_unfolded_outputs_agree(tuned, scene, monkeypatch):
 def test_a_fold_worked_by_hand():
     layer = {"kernel": np.eye(2), "bias": np.ones(2)}
     adapter = {"scale": 0.5, "x": {"a": np.array([[1], [2]]), "b": np.array([[4, 6]])}}
-    folded = fold({"x": layer, "y": layer, "lora": adapter})
+    folded = merge_lora({"x": layer, "y": layer, "lora": adapter})
     np.testing.assert_equal(folded, {"x": layer | {"kernel": [[3, 3], [4, 7]]}, "y": layer})
 
 
@@ -143,7 +144,7 @@ def test_a_fold_worked_by_hand():
     ],
 )
 def test_layers_and_heads_choose_what_gets_an_adapter(folder, keys, layers):
-    _, adapter = split(first_weights(folder, "lora.rank=1", *keys.split()))
+    _, adapter = split_lora(first_weights(folder, "lora.rank=1", *keys.split()))
     assert {name[:-2] for name in adapter.keys() - {"scale"}} == set(layers.split())
 
 
@@ -198,11 +199,11 @@ def test_an_export_is_an_ordinary_policy_with_the_adapter_folded_in(exported, tu
     np.testing.assert_equal(copy.stored, tuned.params)  # Its base is in nf4 already.
     assert copy.config == {part: tuned.config[part] for part in ("env", "model", "temperature")}
     settings, env = train_config([*TOY, f"init={path}", f"run_dir={path}_next"])
-    np.testing.assert_equal(prior.initial_params(settings, env, copy.network), tuned.params)
+    np.testing.assert_equal(warm_start.initial_params(settings, env, copy.network), tuned.params)
 
 
 def test_quantising_rounds_the_base_and_keeps_the_adapter(exported, tuned):
-    under, adapter = split(tuned.stored)
+    under, adapter = split_lora(tuned.stored)
     kernel = rtsjax.load(exported("copy", "quantize=nf3")).params["slot"]["kernel"]
     change = 0.5 * adapter["slot/a"] @ adapter["slot/b"]
     np.testing.assert_allclose(
@@ -211,7 +212,7 @@ def test_quantising_rounds_the_base_and_keeps_the_adapter(exported, tuned):
 
 
 def test_stablehlo_has_the_adapter_folded_in(exported, base, tuned, scene):
-    decide = exports.read_stablehlo(exported("policy.hlo", "format=stablehlo", "quantize=nf4"))
+    decide = formats.read_stablehlo(exported("policy.hlo", "format=stablehlo", "quantize=nf4"))
     noise = np.zeros(act(base, scene).action.shape, np.float32)
     action, _ = decide(scene[1], noise, np.float32(0), None)
     np.testing.assert_array_equal(action, act(tuned, scene).action)
@@ -233,19 +234,21 @@ def test_an_nf4_export_holds_its_own_against_its_source(exported, tmp_path):
 @pytest.mark.parametrize("bits", FORMATS)
 def test_a_quantised_base_is_not_changed_by_quantising_it_again(bits):
     kernel = np.random.default_rng(0).normal(size=(301, 257)).astype(np.float32)
-    stored = adapt({"x": {"kernel": kernel}}, Lora(rank=1, quantize=bits), seed=0)
+    stored = add_lora({"x": {"kernel": kernel}}, Lora(rank=1, quantize=bits), seed=0)
     once = stored["x"]["kernel"]
     assert (once != kernel).any() == (bits != "fp32")
     assert roundtrip(once, bits).tobytes() == once.tobytes()
 
 
 def test_an_adapter_fits_its_base_whatever_its_critic(base, tuned):
-    stored = adapt(base.params | {"critic_of_hit": base.params["critic_out"]}, Lora(rank=1), seed=0)
+    stored = add_lora(
+        base.params | {"critic_of_hit": base.params["critic_out"]}, Lora(rank=1), seed=0
+    )
     stored["critic"]["bias"] = stored["critic"]["bias"] + 1
     model, lora = base.config["model"] | {"values": "each"}, dataclasses.asdict(Lora(rank=1))
     settings = tuned.config | {"model": model, "lora": lora}
     other = dataclasses.replace(tuned, stored=stored, config=settings)
-    exports.check_adapter("adapters.2", other, base, "int8")
+    formats.check_adapter("adapters.2", other, base, "int8")
     stored["slot"]["bias"] = stored["slot"]["bias"] + 1e-4
     with pytest.raises(rtsjax.UserError, match="trained over other weights"):
-        exports.check_adapter("adapters.2", other, base, "int8")
+        formats.check_adapter("adapters.2", other, base, "int8")

@@ -7,7 +7,7 @@ import pytest
 from rtsjax.env import Head, Observation, observation_shapes
 from rtsjax.nets.config import Model
 from rtsjax.nets.network import Network
-from rtsjax.run_configs import train_config
+from rtsjax.training.presets import train_config
 
 HEADS = (Head("target", "pointer"), Head("size", "choice", ("all", "half"), follows="target"))
 

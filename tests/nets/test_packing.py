@@ -6,15 +6,15 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from rtsjax import devices
 from rtsjax.env import Head, Observation, Occupancy
-from rtsjax.learn import descent
+from rtsjax.learn import sgd
 from rtsjax.learn.config import Algo
 from rtsjax.learn.targets import Batch
 from rtsjax.nets import attention
 from rtsjax.nets.config import Model
 from rtsjax.nets.network import Network
 from rtsjax.nets.packing import Padded, Room, in_passes
+from rtsjax.runtime import devices
 
 HEADS = (
     Head("target", "pointer", hints=(0.5, 0)),
@@ -93,11 +93,11 @@ def test_an_update_in_passes_is_the_padded_one(form, encoder, core):
 
     def moments_and_metrics(network):
         def update(batch, memory):
-            moments = descent.fresh_moments(algo, params)
-            return descent.improve(network, algo, params, moments, batch, memory, keys, 0.5)[1:]
+            moments = sgd.init_opt_state(algo, params)
+            return sgd.sgd_epochs(network, algo, params, moments, batch, memory, keys, 0.5)[1:]
 
-        shared = devices.SHARED
-        return devices.spread(update, devices.mesh(1, GAMES), shared, shared)(batch, memory)
+        shared = devices.REPLICATED
+        return devices.jit_shard_map(update, devices.mesh(1, GAMES), shared, shared)(batch, memory)
 
     expected, found = moments_and_metrics(plain), moments_and_metrics(packed)
     assert expected[1]["grad_norm"] > 0.01

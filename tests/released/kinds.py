@@ -16,10 +16,10 @@ import jax
 import numpy as np
 
 from envs_bridged.openra import catalogue
-from envs_native.orbitwars.bot_process import BotProcess, locate
+from envs_native.orbitwars.agent_files.process import BotProcess, locate
 from rtsjax import imitate, load, pretrain, train
 from rtsjax.env import Observation, action_shape
-from rtsjax.exports import named_weights, read_stablehlo
+from rtsjax.exporting.formats import named_weights, read_stablehlo
 from rtsjax.portable.quantize import load_weights
 from rtsjax.store.catalog import numbered
 

@@ -25,16 +25,18 @@ import rtsjax
 from benchmarks import throughput
 from envs_bridged.openra.layout import Sight
 from envs_bridged.starcraft2.sight import Sizes
-from envs_native.orbitwars.kaggle import Game
-from rtsjax import evaluate, export, goals, pretrain, train
+from envs_native.orbitwars.kaggle.game import Game
+from rtsjax import evaluate, export, pretrain, train
+from rtsjax.autoencoder.reconstruction import NETWORK
 from rtsjax.env import stack_levels, training_settings
-from rtsjax.exports import named_weights, write_orbax
-from rtsjax.learn.reconstruction import NETWORK
+from rtsjax.exporting.formats import named_weights, write_orbax
+from rtsjax.goals import strategies
+from rtsjax.goals.config import Goals
+from rtsjax.goals.wrapper import with_goals
 from rtsjax.policy import Policy
 from rtsjax.portable.quantize import save_weights
-from rtsjax.pursuit import pursuing
-from rtsjax.run_configs import train_config
 from rtsjax.store.catalog import find_checkpoint, numbered
+from rtsjax.training.presets import train_config
 
 from ..envs_bridged.openra import recorder
 from . import kinds
@@ -58,8 +60,8 @@ def record(archive):
 def _run(name):
     """A run that finished, which scores it, and was then continued for an update and paused."""
     if name == "openfront":
-        cities = goals.entry(["City", "City"], steps=100)
-        goals.write(Path("goals.json"), "openfront", {"cities": cities})
+        cities = strategies.entry(["City", "City"], steps=100)
+        strategies.write(Path("goals.json"), "openfront", {"cities": cities})
     if name == "lora":
         base = [*MAPPED, *TINY, "autoencoder=autoencoder", "algo.freeze=[autoencoder]"]
         assert not train.main([*base, "total_steps=192", "devices=1", "run_dir=base"])
@@ -112,8 +114,8 @@ def _play(name, run, steps):
     """Store the last two observations of a run's policy, after so many steps of two games."""
     policy = rtsjax.load(run)
     env = policy.make_env()
-    wanted = goals.Goals(policy.config.get("goals", {}).get("file"))
-    env = pursuing(env, [*goals.read(wanted, env.spec).values()], wanted)
+    wanted = Goals(policy.config.get("goals", {}).get("file"))
+    env = with_goals(env, [*strategies.read(wanted, env.spec).values()], wanted)
     settings = training_settings(stack_levels([env.level(0)]), 2)
     first, *later = jax.random.split(jax.random.key(0), (1 + steps, 2))
     state, view = jax.jit(env.reset)(first, settings)

@@ -13,12 +13,14 @@ import numpy as np
 import pytest
 
 import rtsjax
-from rtsjax import evaluate, goals, imitate, pretrain, train
-from rtsjax.exports import named_weights
-from rtsjax.pace import Pace
+from rtsjax import evaluate, imitate, pretrain, train
+from rtsjax.exporting.formats import named_weights
+from rtsjax.goals import strategies
+from rtsjax.goals.config import Goals
 from rtsjax.store.catalog import find_checkpoint
 from rtsjax.store.checkpoints import read_item
 from rtsjax.store.metrics import read_metrics
+from rtsjax.training.pace import Pace
 
 from . import kinds
 from .kinds import EXPLOITER, FINAL_RATE, FORMATS, GRADIENT_NORM, POLICIES, RUNS
@@ -184,7 +186,7 @@ def test_openfront_goes_on_with_its_own_copy_of_the_goals(copy):
 
 def test_goals_mean_what_they_did():
     spec = rtsjax.load("openfront").make_env().spec
-    goal = goals.read(goals.Goals("goals.json"), spec)["cities"]
+    goal = strategies.read(Goals("goals.json"), spec)["cities"]
     assert [spec.builds[kind - 1] for kind in goal.order if kind] == ["City", "City"]
     assert goal.steps == 100
 

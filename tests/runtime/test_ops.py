@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from rtsjax.runtime import ops
-from rtsjax.runtime.ops import barrier, fold, interleave, pick, running, scan_blocks
+from rtsjax.runtime.ops import barrier, cumsum, reduce_rows, scan_blocks, stack_features, take_flat
 
 
 @pytest.fixture(params=["eager", "jit"])
@@ -28,39 +28,39 @@ def test_barrier_passes_batches_and_gradients():
 
 def test_pick_reads_the_flattened_table_in_the_shape_of_the_index(run):
     table = jnp.array([[10, 11, 12], [20, 21, 22]])
-    assert run(pick)(table, jnp.array([[5, 0], [3, 3]])).tolist() == [[22, 10], [20, 20]]
+    assert run(take_flat)(table, jnp.array([[5, 0], [3, 3]])).tolist() == [[22, 10], [20, 20]]
 
 
 def test_pick_keeps_the_tables_of_a_batch_apart(run):
     tables, index = jnp.array([[10, 11], [20, 21]]), jnp.array([[1, 0], [0, 0]])
-    assert run(jax.vmap(pick))(tables, index).tolist() == [[11, 10], [20, 20]]
+    assert run(jax.vmap(take_flat))(tables, index).tolist() == [[11, 10], [20, 20]]
 
 
 def test_interleave_stacks_mixed_columns_as_float32(run):
     columns = [jnp.array([True, False]), jnp.array([3, -4]), jnp.array([jnp.inf, 0.5])]
     expected = np.float32([[1, 3, np.inf], [0, -4, 0.5]])
-    np.testing.assert_array_equal(run(interleave)(columns), expected, strict=True)
+    np.testing.assert_array_equal(run(stack_features)(columns), expected, strict=True)
 
 
 def test_interleave_lays_out_large_columns_alike(run):
     columns = np.arange(60).reshape(3, 4, 5)
-    np.testing.assert_array_equal(run(interleave)([*columns]), np.stack(columns, axis=-1))
+    np.testing.assert_array_equal(run(stack_features)([*columns]), np.stack(columns, axis=-1))
 
 
 def test_running_sums_go_either_way(form):
     rows = jnp.array([[1, 10], [2, 20], [4, 40]])
-    assert running(rows).tolist() == [[1, 10], [3, 30], [7, 70]]
-    assert running(rows, -1).tolist() == [[7, 70], [6, 60], [4, 40]]
+    assert cumsum(rows).tolist() == [[1, 10], [3, 30], [7, 70]]
+    assert cumsum(rows, -1).tolist() == [[7, 70], [6, 60], [4, 40]]
 
 
 def test_interleave_gives_one_column_an_axis(run):
-    assert run(interleave)([jnp.array([1, 2])]).tolist() == [[1], [2]]
+    assert run(stack_features)([jnp.array([1, 2])]).tolist() == [[1], [2]]
 
 
 def test_fold_reduces_what_is_made_of_the_rows(form):
     rows, gains = jnp.float32([[10, 2], [1, jnp.inf], [3, 4]]), jnp.float32([[1], [5], [1]])
-    assert fold(jnp.minimum, jnp.multiply, rows, gains).tolist() == [3, 2]
-    assert fold(jnp.add, jnp.multiply, rows[::2], gains[:2]).tolist() == [25, 22]
+    assert reduce_rows(jnp.minimum, jnp.multiply, rows, gains).tolist() == [3, 2]
+    assert reduce_rows(jnp.add, jnp.multiply, rows[::2], gains[:2]).tolist() == [25, 22]
 
 
 def test_first_true_numbers_the_first_row_that_passes(form):

@@ -10,7 +10,7 @@ import numpy as np
 import orbax.checkpoint as ocp
 import pytest
 
-from rtsjax.errors import UserError
+from rtsjax.base.errors import UserError
 from rtsjax.store.catalog import find_checkpoint, read_meta
 from rtsjax.store.checkpoints import Checkpoints, read_item
 
@@ -208,7 +208,7 @@ def test_only_a_trainer_removes_what_a_killed_save_left(run):
 THREE_DEVICES_THEN_A_FULL_DISK = """
 import pathlib, resource, sys
 import jax, numpy as np
-from rtsjax.errors import UserError
+from rtsjax.base.errors import UserError
 from rtsjax.store.checkpoints import Checkpoints
 
 run = pathlib.Path(sys.argv[1])
@@ -278,7 +278,7 @@ def test_faults_that_are_not_from_a_save_are_still_printed():
 STAGES = """
 import contextlib, itertools, os, pathlib, shutil, sys, threading
 import numpy as np
-from rtsjax.errors import UserError
+from rtsjax.base.errors import UserError
 from rtsjax.store.checkpoints import Checkpoints
 
 run, copies = map(pathlib.Path, sys.argv[1:])

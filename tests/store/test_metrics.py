@@ -7,7 +7,7 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from rtsjax.errors import UserError
+from rtsjax.base.errors import UserError
 from rtsjax.store.metrics import Metrics, check_extras, read_metrics
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from rtsjax.errors import UserError
+from rtsjax.base.errors import UserError
 from rtsjax.store.run import open_run, read_config
 
 CONFIG = {"seed": 1, "algo": {"lr": 1e-5, "lr_decay": True}, "log": {"every": 5}, "sizes": (2, 3)}

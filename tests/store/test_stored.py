@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from rtsjax import devices
+from rtsjax.runtime import devices
 from rtsjax.store.stored import Misfit, conform
 
 
@@ -15,7 +15,7 @@ class Game(NamedTuple):
 
 
 def shape(dtype, *rest):
-    by_game = devices.shardings(devices.mesh(2, 2), devices.BY_GAME)
+    by_game = devices.shardings(devices.mesh(2, 2), devices.BATCH)
     return jax.ShapeDtypeStruct((2, *rest), dtype, sharding=by_game)
 
 

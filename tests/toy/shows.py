@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from toy import Toy
 
+from rtsjax.base.errors import UserError
+from rtsjax.base.files import read_json
 from rtsjax.env import Head, Observation, Outcome, Shown
-from rtsjax.errors import UserError
-from rtsjax.files import read_json
 
 
 @dataclass

@@ -17,7 +17,7 @@ from jax import lax
 from .backend import Arrays, accelerated, barrier, in_rows, unfused
 
 
-def choose(where: jax.Array, one: Arrays, other: Arrays) -> Arrays:
+def tree_where(where: jax.Array, one: Arrays, other: Arrays) -> Arrays:
     """`jnp.where` on two trees whose leaves lead with the axes of `where`."""
 
     def select(a: jax.Array, b: jax.Array) -> jax.Array:
@@ -31,7 +31,7 @@ def look_up(table: jax.Array, index: jax.Array) -> jax.Array:
     return jnp.asarray(table).at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
-def pick(table: jax.Array, index: jax.Array) -> jax.Array:
+def take_flat(table: jax.Array, index: jax.Array) -> jax.Array:
     """Likewise `table.ravel()[index]`, in a loop of its own."""
     return take(table.ravel(), index)
 
@@ -47,7 +47,7 @@ def put(table: jax.Array, index: jax.Array, values: jax.Array) -> jax.Array:
     return flat.reshape(table.shape)
 
 
-def interleave(columns: Sequence[jax.Array]) -> jax.Array:
+def stack_features(columns: Sequence[jax.Array]) -> jax.Array:
     """`jnp.stack(columns, axis=-1)`, as float32."""
     columns = [column.astype(jnp.float32) for column in columns]
     tiny = columns[0].size <= 8  # Those are cheaper to recompute than to compile one by one.
@@ -56,7 +56,7 @@ def interleave(columns: Sequence[jax.Array]) -> jax.Array:
     return jnp.moveaxis(barrier(jnp.stack(barrier(columns))), 0, -1)
 
 
-def running(rows: jax.Array, direction: int = 1) -> jax.Array:
+def cumsum(rows: jax.Array, direction: int = 1) -> jax.Array:
     """`jnp.cumsum` over a few rows, or with -1, from the last row back."""
     if accelerated():  # One kernel, which reads the rows from its cache.
         reached = jnp.tri(len(rows), dtype=bool)[::direction, ::direction]
@@ -64,7 +64,7 @@ def running(rows: jax.Array, direction: int = 1) -> jax.Array:
     return jnp.stack(barrier([*itertools.accumulate(jnp.unstack(rows)[::direction])])[::direction])
 
 
-def fold(operation: Any, make: Callable[..., jax.Array], *tables: jax.Array) -> jax.Array:
+def reduce_rows(operation: Any, make: Callable[..., jax.Array], *tables: jax.Array) -> jax.Array:
     """Reduce the elementwise `make(*tables)` over a short first axis, with a ufunc.
 
     No value may be NaN: a CPU's minimum would spend two more instructions on those.
@@ -77,14 +77,18 @@ def fold(operation: Any, make: Callable[..., jax.Array], *tables: jax.Array) -> 
     return functools.reduce(add, rest, make(*first))
 
 
-def fold_twice(operation: Any, make: Callable[..., jax.Array], *tables: jax.Array) -> jax.Array:
+def reduce_many_rows(
+    operation: Any, make: Callable[..., jax.Array], *tables: jax.Array
+) -> jax.Array:
     """The same for a longer axis. A CPU folds it in groups, which leaves less code to compile."""
     if accelerated():
-        return fold(operation, make, *tables)
+        return reduce_rows(operation, make, *tables)
     count = len(tables[0])
     groups = max(size for size in range(1, math.isqrt(count) + 1) if count % size == 0)
     grouped = barrier([table.reshape(-1, groups, *table.shape[1:]) for table in tables])
-    return barrier(fold(operation, lambda part: part, barrier(fold(operation, make, *grouped))))
+    return barrier(
+        reduce_rows(operation, lambda part: part, barrier(reduce_rows(operation, make, *grouped)))
+    )
 
 
 def first_true(test: Callable[..., jax.Array], *tables: Sequence[jax.Array]) -> jax.Array:
@@ -117,7 +121,7 @@ def smallest(keys: jax.Array, count: int) -> jax.Array:
 
     def next_key(previous: jax.Array, _: jax.Array) -> jax.Array:
         # Without a sign, the gap to a key that is already taken is huge.
-        gap = fold(jnp.minimum, lambda key: (key - previous - 1).astype(jnp.uint32), columns)
+        gap = reduce_rows(jnp.minimum, lambda key: (key - previous - 1).astype(jnp.uint32), columns)
         return previous + 1 + gap.astype(jnp.int32)
 
     return short_scan(next_key, barrier(jnp.zeros(len(keys), jnp.int32)), jnp.arange(count))[1:]

@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from .arrays import choose, look_up, take
+from .arrays import look_up, take, tree_where
 from .backend import accelerated, barrier
 
 Carry = TypeVar("Carry")
@@ -211,7 +211,7 @@ def replace_where(mask: jax.Array, tree: Carry, make: Callable[..., Carry], *inp
 
     def select(new: jax.Array, old: jax.Array) -> jax.Array:
         if old.size < SCATTERED * len(mask):
-            return choose(mask, new, old)
+            return tree_where(mask, new, old)
         return old.at[jnp.where(mask, jnp.arange(len(mask)), len(mask))].set(new)
 
     if accelerated():

@@ -10,7 +10,7 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 
-from .arrays import fold
+from .arrays import reduce_rows
 from .backend import accelerated, barrier
 
 LINE = 256  # Values that are enough for a vector loop.
@@ -74,7 +74,9 @@ def weigh(rows: jax.Array, weights: jax.Array) -> jax.Array:
 def blend(shares: jax.Array, rows: jax.Array) -> jax.Array:
     """`shares @ rows` for a few rows, fused with its neighbours. `shares` gets no gradient."""
     columns = jnp.moveaxis(shares, -1, 0)[..., None]
-    return fold(jnp.add, jnp.multiply, columns, jnp.moveaxis(barrier(rows), -2, 0)[..., None, :])
+    return reduce_rows(
+        jnp.add, jnp.multiply, columns, jnp.moveaxis(barrier(rows), -2, 0)[..., None, :]
+    )
 
 
 blend.defvjp(

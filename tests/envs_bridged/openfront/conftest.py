@@ -98,8 +98,8 @@ def untrained(tmp_path_factory):
 
     from rtsjax import policy
     from rtsjax.env import observation_shapes
-    from rtsjax.exports import write_orbax
-    from rtsjax.run_configs import train_config
+    from rtsjax.exporting.formats import write_orbax
+    from rtsjax.training.presets import train_config
 
     train, env = train_config(["env=openfront", "model.core=lstm"])
     blank = policy.Policy("untrained", None, env.spec, dataclasses.asdict(train))

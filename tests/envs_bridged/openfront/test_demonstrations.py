@@ -8,14 +8,15 @@ import numpy as np
 import pytest
 
 from envs_bridged.engine import Engines
-from envs_bridged.openfront import demonstrations, intents, records, tools
+from envs_bridged.openfront import tools
 from envs_bridged.openfront.env import OpenFrontEngine
+from envs_bridged.openfront.replays import demonstrations, intents, records
 from envs_bridged.openfront.simulation import Setup, Simulation, frame, seat_clients, start_info
 from envs_native.openfront import actions, maps
 from envs_native.openfront.game import BOTS
 from envs_native.openfront.scene import BUILDS, ORDER, ORDERS, SITES, Orders, Scene
+from rtsjax.base.errors import UserError
 from rtsjax.env import Settings, stack_levels
-from rtsjax.errors import UserError
 from rtsjax.tools import ImitationTools
 
 ROWS = {"selfself": 1, "bigbigbi": 2, "smallsma": 3, "tinytiny": 4}

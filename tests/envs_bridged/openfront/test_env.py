@@ -15,8 +15,8 @@ from envs_bridged.openfront.env import OpenFrontEngine
 from envs_native.openfront.scene import ORDER, Orders, Scene
 from rtsjax import evaluate, replay, train
 from rtsjax.env import Settings, stack_levels
-from rtsjax.run_configs import train_config
 from rtsjax.store.metrics import read_metrics
+from rtsjax.training.presets import train_config
 
 TRACE = Path(__file__).with_name("game.npz")
 SETTINGS = {"maps": ["onion"], "bots": 3, "nations": 1, "minutes": 1, "ticks": 40, "timer": True}

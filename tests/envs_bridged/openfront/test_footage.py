@@ -6,14 +6,14 @@ import pytest
 
 import rtsjax
 from envs_bridged.engine import Engines
-from envs_bridged.openfront import records
-from envs_bridged.openfront.advisor import Advisor
 from envs_bridged.openfront.env import OpenFrontEngine
+from envs_bridged.openfront.replays import records
+from envs_bridged.openfront.replays.inspector import Advisor
 from envs_bridged.openfront.simulation import Setup, Simulation, start_info
 from envs_native.openfront.scene import ORDER
 from rtsjax import pretrain
+from rtsjax.autoencoder import dataset
 from rtsjax.env import stack_levels, training_settings
-from rtsjax.store import snapshots
 from rtsjax.store.metrics import read_metrics
 from rtsjax.tiles import FIRST, OWN, SLOTS
 
@@ -81,7 +81,7 @@ def test_it_pretrains_on_records(checkout, tmp_path, capsys):
     assert "2.json ends with its spawn phase" in capsys.readouterr().err
     assert "accuracy/border" in read_metrics(run)[0]
     spec = OpenFrontEngine(tiles=True).spec
-    kept = [snapshots.read(path, spec).tiles[-1] for path in (run / "snapshots").iterdir()]
+    kept = [dataset.read(path, spec).tiles[-1] for path in (run / "snapshots").iterdir()]
     assert sorted(map(bytes, kept)) == sorted(map(bytes, ends[:2]))
 
 

@@ -17,8 +17,8 @@ from websockets.frames import Opcode
 from websockets.protocol import State
 from websockets.server import ServerProtocol
 
-from envs_bridged.openfront import live, server
-from envs_bridged.openfront.advisor import Advice
+from envs_bridged.openfront.live import player, server
+from envs_bridged.openfront.replays.inspector import Advice
 from envs_native.openfront.scene import ORDERS
 from rtsjax import __main__, play
 
@@ -111,11 +111,11 @@ def run(remote, monkeypatch, capsys, orders):
     def go(script, **keys):
         remote.script = script
         keys = {"server": remote.url, "game": LOBBY["gameID"]} | keys
-        status = play.cli.run(lambda _: live.play_live(env, None, play.Play(**keys)), "", [])
+        status = play.cli.run(lambda _: player.play_live(env, None, play.Play(**keys)), "", [])
         remote.shutdown()  # Waits until it has heard everything.
         return status, "".join(capsys.readouterr())
 
-    monkeypatch.setattr(live, "Advisor", lambda *_: mock.Mock(env=env, advise=advise))
+    monkeypatch.setattr(player, "Advisor", lambda *_: mock.Mock(env=env, advise=advise))
     return go
 
 

@@ -16,7 +16,7 @@ from envs_bridged.openfront import node
 from envs_bridged.openfront.engine import Match
 from envs_bridged.openfront.simulation import Setup, Simulation, Sizes, frame, start_info, username
 from envs_native.openfront.scene import BOT, HUMAN, NATION, NOBODY, ORDER
-from rtsjax.errors import EngineError
+from rtsjax.base.errors import EngineError
 
 # What went to the worker and what came back, in a game on our own map. To record it again,
 # delete it and run these tests with the engine.
@@ -93,7 +93,7 @@ def test_a_node_that_crashes_is_quoted(fake):
 
 
 def test_workers_need_no_jax():
-    code = "import sys, envs_bridged.openfront.records; sys.exit('jax' in sys.modules)"
+    code = "import sys, envs_bridged.openfront.replays.records; sys.exit('jax' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True, cwd=Path(__file__).parents[3])
 
 

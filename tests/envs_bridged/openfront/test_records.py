@@ -4,9 +4,10 @@ import resource
 
 import pytest
 
-from envs_bridged.openfront import node, records
+from envs_bridged.openfront import node
+from envs_bridged.openfront.replays import records
 from envs_bridged.openfront.simulation import Setup, Simulation, start_info
-from rtsjax.errors import UserError
+from rtsjax.base.errors import UserError
 
 SPAWN = {"type": "spawn", "tile": 9, "clientID": "seat0000"}
 SMALL = {

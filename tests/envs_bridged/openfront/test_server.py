@@ -12,7 +12,8 @@ from pathlib import Path
 
 import pytest
 
-from envs_bridged.openfront import node, records
+from envs_bridged.openfront import node
+from envs_bridged.openfront.replays import records
 
 # What the server sent to a lobby's creator, and the desync. To record it again, delete it.
 MESSAGES = Path(__file__).with_name("messages.json")
@@ -22,10 +23,10 @@ SETTINGS |= {"TURNSTILE_SITE_KEY": "none", "OTEL_SDK_DISABLED": "true", "TSX_DIS
 
 CHEAT = """
 import contextlib, json, sys
-from envs_bridged.openfront.lockstep import Lockstep
-from envs_bridged.openfront.server import Server
+from envs_bridged.openfront.live.lockstep import Lockstep
+from envs_bridged.openfront.live.server import Server
 from envs_bridged.openfront.simulation import Setup, Simulation, start_info
-from rtsjax.errors import UserError
+from rtsjax.base.errors import UserError
 
 def tap(link):
     heard, recv = [], link._socket.recv

@@ -13,13 +13,15 @@ import numpy as np
 import pytest
 
 import rtsjax
-from envs_bridged.openfront import film, node, records, reel, tools, viewer
-from envs_bridged.openfront.advisor import Advisor
+from envs_bridged.openfront import node, tools, viewer
+from envs_bridged.openfront.replays import frames, records
+from envs_bridged.openfront.replays import video as film
+from envs_bridged.openfront.replays.inspector import Advisor
 from envs_bridged.openfront.simulation import Setup, start_info
 from envs_native.openfront.scene import UNITS
 from rtsjax import make, replay
-from rtsjax.errors import UserError
-from rtsjax.tools import kaggle_tools
+from rtsjax.arena.agents import identify
+from rtsjax.base.errors import UserError
 
 DRIVER = """<script>
 const seen = {errors: []}, read = id => $(id).textContent;
@@ -71,7 +73,7 @@ def advisor(untrained):
 
 @pytest.fixture
 def game(tmp_path, strip, advisor, monkeypatch):
-    monkeypatch.setattr(reel, "Advisor", lambda *_: advisor)  # Compiled once.
+    monkeypatch.setattr(frames, "Advisor", lambda *_: advisor)  # Compiled once.
     monkeypatch.chdir(tmp_path)
     return write(tmp_path / "game.json")
 
@@ -84,7 +86,7 @@ def test_each_decision_has_the_policys_opinion(game, untrained, tmp_path, strip)
     given = [["Ann: spawn at 20, 12"], [], [f"Ann: attack {strip.rival}"], [], []]
     assert [frame["orders"] for frame in frames] == given
     spawn, later = (frame["opinions"][0] for frame in frames[:2])
-    assert np.argwhere(reel.unroll(spawn["heat"], spawn["columns"])).tolist() == [[1, 2], [1, 3]]
+    assert np.argwhere(frames.unroll(spawn["heat"], spawn["columns"])).tolist() == [[1, 2], [1, 3]]
     # Waiting has a logit of 1, and attacking 0.
     expected = {"value": 0.25, "win": 0.75, "orders": [["wait", 0.731], ["attack", 0.269]]}
     assert later == expected | {"aim": "attack", "targets": [[2, 1.0]]}
@@ -92,9 +94,9 @@ def test_each_decision_has_the_policys_opinion(game, untrained, tmp_path, strip)
 
 
 def test_a_long_game_on_a_large_map_is_sampled(game, tmp_path, monkeypatch):
-    monkeypatch.setattr(reel, "FRAMES", 12)
-    monkeypatch.setattr(reel, "SIDE", 32)
-    (played,) = reel.reels([write(tmp_path / "long.json", 1001)], None)
+    monkeypatch.setattr(frames, "FRAMES", 12)
+    monkeypatch.setattr(frames, "SIDE", 32)
+    (played,) = frames.reels([write(tmp_path / "long.json", 1001)], None)
     assert len(played["frames"]) <= 12 and played["frames"][-1]["turn"] == 1001
     assert (played["shape"], played["step"]) == ((16, 32), 2)
 
@@ -112,7 +114,7 @@ def test_a_video_shows_each_frame_and_replaces_only_its_own_kind(game, untrained
     with av.open(str(tmp_path / "a.webm")) as video:
         pictures = [frame.to_ndarray(format="rgb24") for frame in video.decode()]
     assert len(pictures) == 5 and pictures[0].shape == (film.HEIGHT, film.WIDTH, 3)
-    np.testing.assert_allclose(pictures[0][60, 60], reel.GROUND[1], atol=12)
+    np.testing.assert_allclose(pictures[0][60, 60], frames.GROUND[1], atol=12)
     np.testing.assert_allclose(pictures[-1][60, 60], (13, 83, 255), atol=12)  # Ann's by now.
     assert pictures[0][135, 225, 0] > 210  # The heat map.
     other = (tmp_path / "a.webm").read_bytes().replace(b"rtsjax", b"others")
@@ -132,7 +134,7 @@ def test_a_record_is_never_overwritten_and_kaggle_is_refused(tmp_path):
     with pytest.raises(UserError, match="already exists"):
         write(write(tmp_path / "game.json"))
     with pytest.raises(UserError, match="Kaggle competition, and openfront has none"):
-        kaggle_tools(make("openfront_engine"), "format=kaggle")
+        identify(__file__, make("openfront_engine"), "agents")
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="There is no chromium on PATH.")
@@ -160,7 +162,7 @@ def test_the_page_plays_in_chromium(game, advisor, tmp_path, strip):
         ],
         "leader": [f"1. {strip.rival}", "14.3%", "0", "0"],
         "end": ["Turn 362 / 362", unpack(page)[0]["players"]["1"]["colour"]],
-        "home": [list(reel.GROUND[1]), True, "Pink on the map: sites of spawn"],
+        "home": [list(frames.GROUND[1]), True, "Pink on the map: sites of spawn"],
         "played": ["Pause", "Turn 302 / 362"],
         "markup": 0,
     }

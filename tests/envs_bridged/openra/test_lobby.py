@@ -11,13 +11,13 @@ from pathlib import Path
 import pytest
 
 import rtsjax
-from envs_bridged.openfront import live as openfront
+from envs_bridged.openfront.live import player as openfront
 from envs_bridged.openra import live
 from envs_bridged.openra.lobby import Lobby
-from envs_bridged.openra.replays import verify_replay
+from envs_bridged.openra.replays.playback import verify_replay
 from rtsjax import play, train
 from rtsjax.adapters import gymnasium_env
-from rtsjax.errors import UserError
+from rtsjax.base.errors import UserError
 
 PEER = """
 import json, sys

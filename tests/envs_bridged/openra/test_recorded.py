@@ -15,10 +15,10 @@ from envs_bridged.openra.env import OpenRA
 from envs_bridged.openra.game import Game
 from envs_bridged.openra.layout import Doing, Entity, Result, Scalar, Side, Sight, Sizes, Verb
 from envs_bridged.openra.rewards import Rewards
-from rtsjax import devices
-from rtsjax.arena.curriculum import Course
 from rtsjax.env import stack_levels, training_settings
-from rtsjax.run_configs import train_config
+from rtsjax.runtime import devices
+from rtsjax.training.curriculum import CurriculumScheduler
+from rtsjax.training.presets import train_config
 
 from .recorder import CELL, ENTITIES
 from .scene import legal
@@ -224,7 +224,7 @@ def test_the_curriculum_goes_from_an_economy_to_the_bots_and_more_maps():
 
 
 def test_every_stage_fills_its_pool_of_levels():
-    course = Course(*train_config(["env=openra"]))
+    course = CurriculumScheduler(*train_config(["env=openra"]))
     for stage in range(len(course.stages)):
         course.standing.stage = stage
         levels = (pool := course.pool(devices.mesh(1, 1))).after(0)

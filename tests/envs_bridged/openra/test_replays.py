@@ -15,11 +15,12 @@ import numpy as np
 import pytest
 
 import rtsjax
-from envs_bridged import pages
-from envs_bridged.openra import orarep, replays, runtime, teacher, tools, viewer
+from envs_bridged.openra import orarep, runtime, teacher, tools, viewer
 from envs_bridged.openra.layout import Entity, Scalar, Side, Verb, action, allowed
+from envs_bridged.openra.replays import playback
 from rtsjax import replay
-from rtsjax.errors import UserError
+from rtsjax.base.errors import UserError
+from rtsjax.viewer.page import fill
 
 PACKED, REEL = (Path(__file__).with_name(name) for name in ("game.orarep.gz", "reel.json.gz"))
 NAME = "Zoë #1 </script><b id=markup>"
@@ -70,9 +71,9 @@ def endings(games):
     """Of each replay, its last hash or what is wrong with it."""
     for number, game in enumerate(games):
         try:
-            with replays.playing(*game) as playback:
-                playback.Advance(10_000)
-            games[number] = playback.Match.SyncHash
+            with playback.playing(*game) as world:
+                world.Advance(10_000)
+            games[number] = world.Match.SyncHash
         except UserError as error:
             games[number] = str(error)
     return games
@@ -137,7 +138,7 @@ def test_playback_is_the_game_that_was_played_and_catches_tampering(saved, tmp_p
     }
     for name, content in files.items():
         (tmp_path / name).write_bytes(content)
-    found = runtime.apart(endings, [replays.load(tmp_path / name) for name in files])
+    found = runtime.apart(endings, [playback.load(tmp_path / name) for name in files])
     found = dict(zip(files, found, strict=True))
     assert found["packed"] == saved["hash"]
     # Deploying is sent at tick 3 and carried out at tick 6. It shows in the next frame's hash.
@@ -256,7 +257,7 @@ def test_a_folder_is_searched_and_another_mod_or_release_is_named(data, monkeypa
 @pytest.mark.skipif(not shutil.which("chromium"), reason="There is no chromium on PATH.")
 def test_the_page_plays_in_chromium(tmp_path):
     reel = json.loads(gzip.decompress(REEL.read_bytes()))
-    page = pages.fill(viewer.__package__, [reel | {"frames": reel["frames"][:1]}, reel])
+    page = fill(viewer.__package__, [reel | {"frames": reel["frames"][:1]}, reel])
     file = tmp_path / "page.html"
     assert "markup" not in page and "://" not in page
     file.write_bytes(page.replace("</body>", DRIVER).encode())

@@ -11,7 +11,7 @@ import pytest
 from envs_bridged.starcraft2 import actions, client, install, match, sight, tools
 from envs_bridged.starcraft2.engine import BOTS
 from rtsjax import make, replay, train
-from rtsjax.errors import EngineError, UserError
+from rtsjax.base.errors import EngineError, UserError
 
 from .server import BARRACKS, LOOPS
 

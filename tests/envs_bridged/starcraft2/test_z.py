@@ -12,8 +12,10 @@ import mpyq
 import pytest
 
 from envs_bridged.starcraft2 import builds, duels, replays, tools, z
-from rtsjax import goals, make
-from rtsjax.errors import UserError
+from rtsjax import make
+from rtsjax.base.errors import UserError
+from rtsjax.goals import strategies
+from rtsjax.goals.config import Goals
 
 ATMOSPHERES, BERLINGRAD = (
     f"zvz_5.0.8_{name}.SC2Replay" for name in ("2000_atmospheres", "berlingrad")
@@ -231,7 +233,7 @@ def test_goals_fit_their_map_and_match_up(capture_dir, tmp_path, catalogue):
     assert z.main([str(capture_dir), f"out={anywhere}", "anywhere=true"]) == 0
 
     def fitting(path, spec):
-        found = goals.read(goals.Goals(str(path)), spec).values()
+        found = strategies.read(Goals(str(path)), spec).values()
         return [
             [name for name, fit in zip(spec.situations, g.fits, strict=True) if fit] for g in found
         ]

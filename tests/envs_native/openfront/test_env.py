@@ -11,10 +11,10 @@ from envs_native.openfront import env as env_module
 from envs_native.openfront.scene import BUILDS, ORDER, ORDERS, Scene
 from rtsjax import evaluate, export, train
 from rtsjax.adapters.actions import random_options, to_action
-from rtsjax.arena.curriculum import Course
 from rtsjax.env import Settings, stack_levels
-from rtsjax.run_configs import train_config
 from rtsjax.store.metrics import read_metrics
+from rtsjax.training.curriculum import CurriculumScheduler
+from rtsjax.training.presets import train_config
 
 SMALL = {"side": 64, "bots": 2, "minutes": 1, "ticks": 40, "rivals": 3, "units": 2, "structures": 4}
 LAND_ORDERS = {"wait", "spawn", "expand", "attack", "retreat", "build", "upgrade"}
@@ -153,7 +153,7 @@ def test_what_a_match_cannot_do_is_refused(key, named, capsys):
 def test_games_that_cannot_be_won_are_warned_of(map_dir, caplog):
     env_module._warn_of_islands.cache_clear()
     settings = [f"env.map_dir={map_dir}", "env.maps=[pangaea]", "env.seats=2"]
-    Course(*train_config(["env=openfront", *settings]))
+    CurriculumScheduler(*train_config(["env=openfront", *settings]))
     assert "Nobody can take 80% of pangaea on foot" in caplog.text
     assert "add curriculum=none" in caplog.text
 

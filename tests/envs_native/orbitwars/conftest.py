@@ -11,7 +11,7 @@ import pytest
 from benchmarks.parity import Reference
 from envs_native.orbitwars import maps, rules
 from envs_native.orbitwars.constants import CENTRE, COMET_PATH, PLANETS
-from envs_native.orbitwars.kaggle import Game
+from envs_native.orbitwars.kaggle.game import Game
 
 
 class Position(NamedTuple):

@@ -6,8 +6,8 @@ import zipfile
 
 import pytest
 
-from envs_native.orbitwars import archives, bot_files
-from envs_native.orbitwars.bot_process import locate
+from envs_native.orbitwars.agent_files import archives, install
+from envs_native.orbitwars.agent_files.process import locate
 from rtsjax import UserError
 from rtsjax.arena.agent_files import is_agent_file
 
@@ -157,12 +157,12 @@ def test_a_zipped_program_can_be_run(tmp_path):
     program = zipfile.ZipInfo("search")
     program.external_attr = 0o100755 << 16
     folder(tmp_path, {"a.zip": zipped({"main.py": CODE, program: ""})})
-    script = bot_files.install(locate(tmp_path / "a.zip", tmp_path / "scratch"), tmp_path / "game")
+    script = install.install(locate(tmp_path / "a.zip", tmp_path / "scratch"), tmp_path / "game")
     assert os.access(script.with_name("search"), os.X_OK)
 
 
 def test_a_script_in_a_crowded_folder_brings_what_it_names(tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr(bot_files, "SMALL", archives.Size(1000, 3))
+    monkeypatch.setattr(install, "SMALL", archives.Size(1000, 3))
     files = {
         "bot.py": "import helper  # Trained on games.",
         "helper/__init__.py": 'WEIGHTS = f"weights_{2}.npz"',

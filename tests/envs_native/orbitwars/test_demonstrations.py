@@ -8,11 +8,11 @@ import numpy as np
 from envs_native.orbitwars import tools
 from envs_native.orbitwars.constants import BODIES
 from envs_native.orbitwars.env import OrbitWars, State
-from envs_native.orbitwars.episodes import read_episode, write_episode
+from envs_native.orbitwars.kaggle.episodes import read_episode, write_episode
 from envs_native.orbitwars.rules import Orders, Rules
-from rtsjax.demonstrations import Sources
-from rtsjax.learn.windows import Windows, largest
-from rtsjax.run_configs import imitate_config
+from rtsjax.imitation.collection import DemoCollector
+from rtsjax.imitation.loader import SequenceLoader, largest
+from rtsjax.training.presets import imitate_config
 
 ENV = OrbitWars()
 
@@ -66,7 +66,7 @@ def test_pages_and_seedless_dumps_among_scripts_are_imitated(tmp_path):
     (games / "b.html").write_text(f"<script>window.kaggle = {payload};</script>")
     (games / "submission.py").write_text("")
     settings, env = imitate_config(["env=orbitwars", f"data={games}", "workers=1"])
-    collected = Sources(settings, env).collect(tmp_path / "cache")
+    collected = DemoCollector(settings, env).collect(tmp_path / "cache")
     assert [game.moves for game in collected] == [[2, 0, 0, 0]] * 2
     dump, page = (list(tools.demonstrate(ENV, games / name)) for name in ("a.json", "b.html"))
     for seedless, seeded in zip(jax.tree.leaves(dump), jax.tree.leaves(page), strict=True):
@@ -82,10 +82,12 @@ def test_an_agent_file_is_imitated_and_only_in_a_shared_views_own_seat(tmp_path)
     )
     live = ["live.games=1", "live.players=[2]", "live.opponents=[random]", "env.episode_steps=4"]
     settings, env = imitate_config(["env=orbitwars", f"data={agent}", *live])
-    [game] = Sources(settings, env).collect(tmp_path / "cache")
+    [game] = DemoCollector(settings, env).collect(tmp_path / "cache")
     assert game.moves == [6, 0, 0, 0]
     assert game.inexpressible[0] >= 3  # The second launch of each turn.
     assert not [*(tmp_path / "cache").glob("*.replay.json")]
-    batch = Windows([game], largest([game], env.spec), env.spec, settings.algo, False).batch([0])
+    batch = SequenceLoader([game], largest([game], env.spec), env.spec, settings.algo, False).batch(
+        [0]
+    )
     assert batch.valid[0, 0].tolist() == [True, True, False, False]
     assert not (batch.observation.acts & (batch.observation.owner == 1)).any()

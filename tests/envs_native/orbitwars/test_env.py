@@ -6,8 +6,8 @@ import pytest
 
 from envs_native.orbitwars.constants import BODIES
 from envs_native.orbitwars.env import Cut, OrbitWars, Rewards
+from rtsjax.base.errors import UserError
 from rtsjax.env import Settings, stack_levels
-from rtsjax.errors import UserError
 
 GAMES = 4
 

@@ -6,13 +6,14 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from envs_native.orbitwars import episodes, tools
+from envs_native.orbitwars import tools
 from envs_native.orbitwars.constants import BODIES, PLANETS
 from envs_native.orbitwars.env import OrbitWars
-from envs_native.orbitwars.episodes import read_episode, save_replay, write_episode
+from envs_native.orbitwars.kaggle import episodes
+from envs_native.orbitwars.kaggle.episodes import read_episode, save_replay, write_episode
+from envs_native.orbitwars.kaggle.verify import verify_replay
 from envs_native.orbitwars.rules import Orders, Rules
-from envs_native.orbitwars.verify import verify_replay
-from rtsjax.errors import UserError
+from rtsjax.base.errors import UserError
 
 SHORT = Rules(episode_steps=8, ship_speed=3.0)
 NAMES = ["Zoë", "火星"]

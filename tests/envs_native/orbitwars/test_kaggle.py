@@ -7,7 +7,7 @@ import pytest
 from benchmarks import parity
 from benchmarks.parity import Match, Reference, difference, play
 from envs_native.orbitwars import maps
-from envs_native.orbitwars.kaggle import Game
+from envs_native.orbitwars.kaggle.game import Game
 
 pytestmark = pytest.mark.usefixtures("optimised")
 

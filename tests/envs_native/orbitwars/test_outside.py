@@ -19,13 +19,13 @@ import psutil
 import pytest
 
 from benchmarks.parity import difference
-from envs_native.orbitwars import bot_imports
-from envs_native.orbitwars.bot_process import BotProcess, Failure, locate
-from envs_native.orbitwars.bot_worker import InvalidAction, plain_moves
-from envs_native.orbitwars.episodes import write_episode
-from envs_native.orbitwars.kaggle import Game
+from envs_native.orbitwars.agent_files import imports
+from envs_native.orbitwars.agent_files.process import BotProcess, Failure, locate
+from envs_native.orbitwars.agent_files.worker import InvalidAction, plain_moves
+from envs_native.orbitwars.kaggle.episodes import write_episode
+from envs_native.orbitwars.kaggle.game import Game
+from envs_native.orbitwars.kaggle.verify import verify_replay
 from envs_native.orbitwars.rules import Rules
-from envs_native.orbitwars.verify import verify_replay
 
 ENGINE = "kaggle_environments.envs.orbit_wars.orbit_wars"
 SEEN = {"player": 0, "planets": [[7, 0, 1.0, 2.0, 1.0, 10, 1]], "comets": [{"path_index": 4}]}
@@ -153,7 +153,7 @@ def test_a_hanging_bot_ends_when_the_command_is_killed(tmp_path, tmp_path_factor
     (tmp_path / "main.py").write_text(HELPER)
     code = f"""
 import os, pathlib, threading
-from envs_native.orbitwars.bot_process import BotProcess
+from envs_native.orbitwars.agent_files.process import BotProcess
 bot = BotProcess(pathlib.Path({str(tmp_path / "main.py")!r}), 0, 0, threading.Event())
 print(bot.act({{}}, {{"actTimeout": 60}}), flush=True)
 threading.Timer(0.1, os._exit, [0]).start()
@@ -308,8 +308,8 @@ def test_with_the_extra_a_bot_gets_the_package_itself(tmp_path, kaggle):
 
 def test_the_stand_in_for_the_engine_equals_the_engine(kaggle, replays, monkeypatch):
     real, modules = sys.modules[ENGINE], {}
-    monkeypatch.setattr(bot_imports, "sys", SimpleNamespace(modules=modules))
-    bot_imports._stand_in()
+    monkeypatch.setattr(imports, "sys", SimpleNamespace(modules=modules))
+    imports._stand_in()
     own = modules[ENGINE]
     files = {"dir_path", "json_path", "json_file", "specification", "resolve_episode_seed"}
     for name in {name for name in vars(real) if not name.startswith("_")} - files:

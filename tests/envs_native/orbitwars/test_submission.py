@@ -11,13 +11,16 @@ import pytest
 import rtsjax
 from benchmarks import ladder
 from benchmarks.submission import compare
-from envs_native.orbitwars import episodes, observation, submission
-from envs_native.orbitwars.bot_process import locate
-from envs_native.orbitwars.player import Brain, Player, folded_weights
-from rtsjax import export, prior
-from rtsjax.exports import named_weights
+from envs_native.orbitwars.agent_files.process import locate
+from envs_native.orbitwars.kaggle import episodes
+from envs_native.orbitwars.submission import archive as submission
+from envs_native.orbitwars.submission import observation
+from envs_native.orbitwars.submission.player import Brain, Player, folded_weights
+from rtsjax import export
+from rtsjax.exporting.formats import named_weights
 from rtsjax.nets import weights
 from rtsjax.portable.quantize import load_weights, save_weights
+from rtsjax.training import warm_start
 
 LOADER = """
 import json, sys
@@ -48,13 +51,13 @@ def adapters(tmp_path_factory, eager_policy):
     folder, policy = tmp_path_factory.mktemp("adapters"), rtsjax.load(eager_policy)
     for seed, (name, bits) in enumerate({"duel": "nf4", "melee": "nf4", "coarse": "nf3"}.items()):
         lora, normal = weights.Lora(rank=2, quantize=bits), np.random.default_rng(seed).normal
-        stored = weights.by_name(weights.adapt(policy.params, lora, seed))
+        stored = weights.by_name(weights.add_lora(policy.params, lora, seed))
         for key in (key for key in stored if key.endswith("/b")):
             stored[key] = normal(0, 0.2, stored[key].shape).astype(np.float32)
         config = policy.config | {"lora": dataclasses.asdict(lora), "init": str(eager_policy)}
         tuned = dataclasses.replace(policy, stored=weights.nested(stored), config=config)
-        prior.keep(folder, name, tuned)
-    return folder / prior.POLICIES
+        warm_start.save_policy(folder, name, tuned)
+    return folder / warm_start.POLICIES
 
 
 @pytest.fixture(scope="module")
@@ -119,7 +122,7 @@ def test_a_lora_run_ships_its_base_packed_and_plays_as_folded(package, adapters)
     tuned = rtsjax.load(adapters / "duel")
     assert submission._save(package, "policy", tuned, {}, None) == "nf4"
     shipped = dict(load_weights(package / "policy.weights.npz"))
-    np.testing.assert_equal(shipped, named_weights(weights.split(tuned.stored)[0]))
+    np.testing.assert_equal(shipped, named_weights(weights.split_lora(tuned.stored)[0]))
     for loaded in folded_weights(package, "policy").values():
         np.testing.assert_equal(loaded, [*named_weights(tuned.params).values()])
 
@@ -203,7 +206,7 @@ def test_two_archives_load_through_kaggle_without_jax(
 
 def test_a_submission_over_the_limit_leaves_nothing(eager_policy, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(submission, "LIMIT", 1000)
-    monkeypatch.delattr(submission, "trace")  # It is refused before the slow work.
+    monkeypatch.delattr(archive, "trace")  # It is refused before the slow work.
     assert export.main([f"run={eager_policy}", "format=kaggle", f"out={tmp_path / 'big'}"]) == 2
     assert "Choose fewer bits with quantize=" in capsys.readouterr().err
     assert not any(tmp_path.iterdir())

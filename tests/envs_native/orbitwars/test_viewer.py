@@ -14,10 +14,10 @@ import pytest
 import rtsjax
 from envs_native.orbitwars import viewer
 from envs_native.orbitwars.env import OrbitWars
-from envs_native.orbitwars.episodes import write_episode
+from envs_native.orbitwars.kaggle.episodes import write_episode
 from envs_native.orbitwars.rules import Rules, start
 from envs_native.orbitwars.viewer import view_replays
-from rtsjax.errors import UserError
+from rtsjax.base.errors import UserError
 from rtsjax.policy import Policy
 
 NAME = '</script><b id="markup">&amp; "Zoë"</b><!--'

@@ -1,0 +1,1 @@
+"""A policy in a game on a server."""

@@ -1,0 +1,1 @@
+"""GameRecords: written, checked, decoded into demonstrations and drawn."""

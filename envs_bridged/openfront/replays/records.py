@@ -1,0 +1,180 @@
+"""GameRecords, the engine's replays: made, read and checked. They hold inputs and no state."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from envs_bridged.engine import Record
+from envs_bridged.openfront import node
+from envs_bridged.openfront.engine import Match
+from envs_bridged.openfront.simulation import Json, Simulation, Sizes
+from rtsjax.base.errors import EngineError, UserError
+from rtsjax.base.files import mentions, read_json
+from rtsjax.base.outputs import atomic_output
+
+VERSION = "v0.0.2"
+MAX_BYTES = 64 * 2**20  # After unpacking.
+MAX_VALUES = 10_000_000
+MAX_TURNS = 200_000  # The engine names a winner after 102,000 at the latest.
+STRIDE = 100  # Turns played between comparisons.
+
+
+def record(match: Match, start: Record, orders: Sequence[Record], names: Sequence[str]) -> Json:
+    """Play a game again from its start and each step's orders. `names` has one for each seat."""
+    with match.simulation(start, names) as game:
+        scene = game.place()
+        for each in orders:
+            scene = match.advance(game, scene, each)
+        return game.record()
+
+
+def write(path: Path, record: Json, key: str = "out") -> None:
+    """As a new file, which the user named with `key`."""
+    with atomic_output(path, key) as draft:
+        draft.write_text(json.dumps(record, separators=(",", ":")), "utf-8")
+
+
+def read(path: Path) -> Json:
+    """A record from our commit of the engine, whose turns are well formed. It needs no Node."""
+    data = read_json(Path(path), MAX_BYTES, MAX_VALUES)
+    if not (isinstance(data, dict) and isinstance(info := data.get("info"), dict)):
+        raise UserError(f"{path} is not an OpenFront GameRecord: it has no info.")
+    if "gameID" not in info or not isinstance(info.get("config"), dict):
+        raise UserError(f"{path} is not an OpenFront GameRecord: its info has no gameID or config.")
+    commit = data.get("gitCommit")
+    if str(commit).lower() != node.COMMIT:
+        named = f"commit {commit!r:.50}" if commit not in (None, "DEV") else "an unnamed commit"
+        raise UserError(
+            f"{path} was recorded on {named} of OpenFront. "
+            f"A record only replays on its own commit, and ours is {node.COMMIT}."
+        )
+    if data.get("version") != VERSION:
+        raise UserError(f"{path} has version {data.get('version')!r:.40}, not {VERSION}.")
+    if flaw := _flaw(data):
+        raise UserError(f"{path} is malformed: {flaw}.")
+    return data
+
+
+def turns(record: Json) -> list[list[Json]]:
+    """The intents of every turn, with those turns that the record leaves out as empty."""
+    if flaw := _flaw(record):
+        raise UserError(f"The record is malformed: {flaw}.")
+    given = {turn["turnNumber"]: turn["intents"] for turn in record["turns"]}
+    count = max(record["info"]["num_turns"], max(given, default=-1) + 1)
+    return [given.get(number, []) for number in range(count)]
+
+
+def recognises(path: Path) -> bool:
+    return mentions(Path(path), "gameID", "gitCommit")
+
+
+def seating(record: Json, seats: int) -> list[str]:
+    """The clientIDs of so many players, in their order: winners, then those who sent the most."""
+    clients = list(dict.fromkeys(player["clientID"] for player in record["info"]["players"]))
+    kind, *named = record["info"].get("winner") or [None]
+    winners = named if kind == "player" else named[1:]
+    sent = Counter(intent["clientID"] for turn in record["turns"] for intent in turn["intents"])
+    kept = sorted(clients, key=lambda client: (client not in winners, -sent[client]))[:seats]
+    return [client for client in clients if client in kept]
+
+
+class Replay:
+    """A record on the engine, which has played its first `turn` turns."""
+
+    def __init__(self, path: Path, data: Json, game: Simulation, clients: list[str]) -> None:
+        self.path, self.game, self.clients, self.turn = path, game, clients, 0
+        self.intents, self.hashes = turns(data), _hashes(data)
+
+    def play_to(self, end: int) -> None:
+        """Every hash on the way is compared."""
+        while batch := self.intents[self.turn : min(self.turn + STRIDE, end)]:
+            for ours in self.game.play(batch):
+                if (theirs := self.hashes.get(self.turn)) is not None and ours != _as_float(theirs):
+                    raise UserError(
+                        f"{self.path} differs at turn {self.turn}: its hash is {theirs!r:.40}, "
+                        f"but the engine gives {'none' if ours is None else f'{ours:.0f}'}."
+                    )
+                self.turn += 1
+
+
+@contextmanager
+def replaying(
+    checkout: node.Location, path: Path, data: Json, seats: int = 0, sizes: Sizes | None = None
+) -> Iterator[Replay]:
+    """At most `seats` of the record's players are the seats of its scenes: see `seating`."""
+    worker = None
+    try:
+        worker = node.connect(checkout)
+        worker.ask("check", record=data)
+        clients = seating(data, seats)
+        with Simulation(checkout, data["info"], clients, sizes) as game:
+            yield Replay(path, data, game, clients)
+    except EngineError as error:
+        raise EngineError(f"Cannot replay {path}. {error}") from None
+    except ValueError as error:
+        if "JSON" not in str(error):
+            raise
+        raise UserError(f"{path} is malformed: it holds a number that is not finite.") from None
+    finally:
+        if worker:
+            worker.release()
+
+
+def verify(checkout: node.Location, path: Path) -> str:
+    """Play a record's turns on the engine, compare every hash, and sum the game up."""
+    data = read(path)
+    if not _hashes(data):
+        raise UserError(f"{path} has no hashes, so there is nothing to verify it against.")
+    with replaying(checkout, path, data) as replay:
+        replay.play_to(len(replay.intents))
+        played = replay.game.record()["info"]
+    stated = data["info"].get("winner")
+    if stated is not None and stated != played.get("winner"):
+        raise UserError(
+            f"{path} differs at its end: it says that {_result(data['info'])}, "
+            f"but on the engine {_result(played)}."
+        )
+    return (
+        f"{path}: all {len(replay.hashes)} hashes match over {replay.turn} turns "
+        f"on {played['config']['gameMap']}; {_result(played)}."
+    )
+
+
+def _hashes(record: Json) -> dict[int, float]:
+    return {t["turnNumber"]: t["hash"] for t in record["turns"] if t.get("hash") is not None}
+
+
+def _as_float(number: float) -> float:
+    """JavaScript writes large floats as integers with their last digits rounded."""
+    return float(str(number))
+
+
+def _result(info: Json) -> str:
+    if not info.get("winner"):
+        return "nobody has won"
+    kind, name, *_ = info["winner"]
+    usernames = {player["clientID"]: player["username"] for player in info["players"]}
+    return f"{usernames.get(name, name) if kind == 'player' else name!r:.60} won"
+
+
+def _flaw(record: Json) -> str | None:
+    def counts(number: Any, least: int) -> bool:
+        return type(number) is int and least <= number <= MAX_TURNS
+
+    if not counts(record["info"].get("num_turns"), 0):
+        return f"info.num_turns must be a whole number, and the limit is {MAX_TURNS:,}"
+    if not isinstance(record.get("turns"), list):
+        return "it has no list of turns"
+    last = -1
+    for place, turn in enumerate(record["turns"]):
+        if not (isinstance(turn, dict) and isinstance(turn.get("intents"), list)):
+            return f"turns[{place}] has no list of intents"
+        if not counts(turn.get("turnNumber"), last + 1):
+            return f"turns[{place}].turnNumber must be from {last + 1} to {MAX_TURNS:,}"
+        if turn.get("hash") is not None and type(turn["hash"]) not in (int, float):
+            return f"turns[{place}].hash is not a number"
+        last = turn["turnNumber"]
+    return None

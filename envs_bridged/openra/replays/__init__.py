@@ -1,0 +1,1 @@
+"""Replays on the engine: played back, checked and decoded into demonstrations."""

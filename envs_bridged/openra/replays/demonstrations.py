@@ -1,0 +1,63 @@
+"""A replay as the steps that an env would have shown its two players, with what they did."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from envs_bridged.engine import Record
+from envs_bridged.openra import runtime
+from envs_bridged.openra.catalogue import Map
+from envs_bridged.openra.engine import NOBODY, Skirmish
+from envs_bridged.openra.game import Game
+from envs_bridged.openra.layout import Sight
+from envs_bridged.openra.orarep import MAX_TICKS, Recording
+from rtsjax.base.errors import UserError
+
+from . import playback
+
+if TYPE_CHECKING:
+    from envs_bridged.openra.env import OpenRA
+    from rtsjax.env import Shown
+
+
+def demonstrate(env: "OpenRA", path: Path) -> Iterator["Shown"]:
+    import jax  # Late, because the engine's process imports this module.
+
+    from rtsjax.env import Outcome, Shown, count_moves
+
+    recording, area = playback.load(path)
+    if recording.mod != env.mod:
+        raise UserError(f"{path} is a game of the mod {recording.mod!r}, not of env.mod={env.mod}.")
+    if len(recording.outcomes) != 2:
+        raise UserError(f"{path} has {len(recording.outcomes)} players. Only two can be imitated.")
+    env = env.seating(2)
+    room = np.array(env.room())
+    if (room * env.cell < (area.height, area.width)).any():
+        raise UserError(f"{path} is on a larger map than any of env.maps. Add {area.name} to them.")
+
+    observe = jax.jit(env.observe)
+    frames = runtime.apart(_frames, env.engine(), recording, area, room)
+    for step, (before, after) in enumerate(pairwise(frames)):
+        sights = {name: before[name][None] for name in Sight._fields}
+        view = jax.tree.map(lambda x: np.asarray(x)[0], observe(sights, np.array([step == 0])))
+        valid, last = ~before["terminated"], after is frames[-1]
+        cut_off = last and not after["terminated"].all()
+        ends: Any = {"truncated": np.bool_(cut_off), "done": np.bool_(last)}
+        verdict = after["reward"], valid, valid & after["terminated"], after["place"]
+        outcome = Outcome(*verdict, **ends, stats={}, built=after["built"])
+        moves = count_moves(view, after["meant"])
+        yield Shown(view, after["meant"], outcome, moves, 0 * moves)
+
+
+def _frames(engine: Skirmish, recording: Recording, area: Map, grid: Any) -> list[Record]:
+    """Both seats count as the engine's bots, whose orders the bridge turns into actions."""
+    bots = [engine.bots.index(engine.controls.catalogue.bots[0])] * 2
+    start = {"seed": 0, "bots": bots, "opponent": NOBODY, "ticks": MAX_TICKS, "wealth": 0}
+    with playback.playing(recording, area) as world:
+        frames = [engine.begin(Game(world, engine.sizes(grid)), start)]
+        while not world.Over:
+            frames.append(engine.step({"action": np.zeros((2, 1, 0), np.int32)}))
+    return frames

@@ -1,0 +1,5 @@
+"""Kaggle's formats: its game interface, episodes and matches with agent files."""
+
+from .game import Game
+
+__all__ = ["Game"]

@@ -1,0 +1,200 @@
+"""The jitted rules behind Kaggle's formats."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from envs_native.orbitwars import flight, maps, rules
+from envs_native.orbitwars.constants import BODIES, CENTRE, COMET_STEPS, NOWHERE, PLANETS
+from envs_native.orbitwars.rules import Board, Orders, Rules
+
+Moves = list[list[Any]]  # Each is [planet id, angle, ships].
+
+_step = jax.jit(rules.step, static_argnums=0)
+_start = jax.jit(jax.vmap(rules.start, in_axes=(0, 0, None)), static_argnums=2)
+
+
+@jax.jit(static_argnums=0)
+def _look(config: Rules, boards: Board) -> dict[str, Any]:
+    board = jax.tree.map(lambda leaf: leaf[0], boards)
+    return {
+        "board": board._replace(arrivals=None),
+        "positions": jnp.stack(flight.positions(board.sky, board.step), axis=1) + CENTRE,
+        "present": flight.present(board.sky, board.step),
+        "over": rules.over(config, board),
+        "places": rules.places(board),
+    }
+
+
+class Game:
+    """One game of Orbit Wars, equal to Kaggle's for the same seed and moves.
+
+    `done` tells whether it has ended, and `rewards` then holds +1 or -1 for each player.
+    Geometry is float64 when JAX's x64 mode is on. The keywords are Kaggle's `episodeSteps`,
+    `shipSpeed` and `cometSpeed`. The table of fleets grows as needed. A map may stand for the seed.
+    """
+
+    def __init__(
+        self,
+        seed: int | maps.Map,
+        players: int = 2,
+        *,
+        episode_steps: int = Rules.episode_steps,
+        ship_speed: float = Rules.ship_speed,
+        comet_speed: float = Rules.comet_speed,
+    ) -> None:
+        if players not in (2, 4):
+            raise ValueError(f"Orbit Wars has 2 or 4 players, not {players}.")
+        self.players = players
+        self._rules = Rules(episode_steps, float(ship_speed), float(comet_speed))
+        self._map = seed if isinstance(seed, maps.Map) else maps.generate(int(seed), comet_speed)
+        self._planets = int((self._map.radius > 0).sum())
+        level = jax.tree.map(lambda leaf: jnp.asarray(leaf[None]), self._map)
+        self._comets = level.comets
+        self._boards = _start(level, np.array([players], np.int32), 512)
+        self._launches: dict[int, tuple[int, float, Any]] = {}  # Table row: id, angle, planet id.
+        self._next_fleet = 0
+        self._refresh()
+
+    @property
+    def boards(self) -> Board:
+        """The position as the env holds it: a batch of one game."""
+        return self._boards
+
+    def step(self, moves: Sequence[Moves | None]) -> None:
+        """Play one turn, given a list of moves for each player. Illegal moves do nothing."""
+        if self.done:
+            raise ValueError("The game is over.")
+        if len(moves) != self.players:
+            raise ValueError(f"Expected a list of moves for each of {self.players} players.")
+        orders, listed = self._orders(moves)
+        self._make_room(len(listed))
+        boards, events = _step(self._rules, self._boards, self._comets, orders)
+        rows = np.asarray(events.row)[0]
+        launched = [(int(rows[where]), *move) for where, *move in listed if rows[where] >= 0]
+        for _, angle, planet in launched:  # Kaggle reads the angle of legal moves only.
+            if _heading(angle) is None:
+                raise ValueError(f"Planet {planet} cannot launch at the angle {angle!r}.")
+        self._boards = boards
+        for row, angle, planet in launched:
+            self._launches[row] = (self._next_fleet, float(angle), planet)
+            self._next_fleet += 1
+        self._refresh()
+
+    def observation(self, player: int) -> dict[str, Any]:
+        """Kaggle's observation, as a new dict."""
+        if player not in range(self.players):
+            raise ValueError(f"There is no player {player} in a game of {self.players}.")
+        board, level = self._seen["board"], self._map
+        planets, initial = [], []
+        for planet, body in enumerate(self._bodies()):
+            owner, ships = int(board.owner[body]), int(board.ships[body])
+            radius, production = float(board.sky.radius[body]), int(board.production[body])
+            x, y = self._seen["positions"][body].tolist()
+            planets.append([planet, owner, x, y, radius, ships, production])
+            if body < PLANETS:
+                (x, y), ships = (level.offset[body] + CENTRE).tolist(), int(level.ships[body])
+            else:
+                x, y, ships = NOWHERE, NOWHERE, int(level.comets.ships[self._spawn()])
+            initial.append([planet, -1, x, y, radius, ships, production])
+        comet_ids = list(range(self._planets, len(planets)))
+        return {
+            "step": int(board.step),
+            "player": player,
+            "remainingOverageTime": 60,
+            "angular_velocity": float(level.spin),
+            "planets": planets,
+            "initial_planets": initial,
+            "fleets": self._fleets(),
+            "next_fleet_id": self._next_fleet,
+            "comets": [self._comet_group(comet_ids)] if comet_ids else [],
+            "comet_planet_ids": comet_ids,
+        }
+
+    def _refresh(self) -> None:
+        self._seen = jax.device_get(_look(self._rules, self._boards))
+        self.done = bool(self._seen["over"]) and self._seen["board"].step.item() > 0
+        places = self._seen["places"][: self.players]
+        self.rewards = [(1 if place == 1 else -1) if self.done else 0 for place in places]
+
+    def _bodies(self) -> list[int]:
+        """Our index for each of Kaggle's planet ids."""
+        return np.flatnonzero(self._seen["present"]).tolist()
+
+    def _spawn(self) -> int:
+        return COMET_STEPS.index(self._seen["board"].sky.comet_start)
+
+    def _comet_group(self, ids: list[int]) -> dict[str, Any]:
+        board, comets = self._seen["board"], self._map.comets
+        path = comets.path[self._spawn(), : board.sky.comet_length] @ [1, 1j]
+        paths = maps.QUARTERS[:, None] * path
+        return {
+            "planet_ids": list(ids),
+            "paths": (np.stack([paths.real, paths.imag], axis=-1) + CENTRE).tolist(),
+            "path_index": int(board.step - board.sky.comet_start),
+        }
+
+    def _rows(self) -> np.ndarray:
+        board = self._seen["board"]
+        return np.flatnonzero(board.fleets.until >= board.step)
+
+    def _fleets(self) -> list[list[Any]]:
+        board, rows = self._seen["board"], self._rows()
+        fleets = jax.tree.map(lambda column: column[rows], board.fleets)
+        x, y, vx, vy = fleets.course
+        age = board.step - fleets.born
+        columns = CENTRE + x + age * vx, CENTRE + y + age * vy, fleets.owner, fleets.ships
+        launches = [self._launches[row] for row in rows.tolist()]
+        return sorted(
+            [fleet, owner, x, y, angle, planet, ships]
+            for (fleet, angle, planet), x, y, owner, ships in zip(
+                launches, *(column.tolist() for column in columns), strict=True
+            )
+        )
+
+    def _orders(self, moves: Sequence[Moves | None]) -> tuple[Orders, list[tuple[Any, ...]]]:
+        """The moves as arrays, and where each one went, in the order that numbers the fleets."""
+        bodies, rounds = self._bodies(), [0] * BODIES
+        listed, values = [], []
+        for player, own in enumerate(moves):
+            for move in own if isinstance(own, list) else []:
+                if len(move) != 3 or move[0] not in range(len(bodies)):
+                    continue
+                body, angle, ships = bodies[int(move[0])], move[1], int(move[2])
+                listed.append(((rounds[body], body), angle, move[0]))
+                values.append((player, _heading(angle) or 0.0, min(max(ships, 0), 2**31 - 1)))
+                rounds[body] += 1
+        table = np.zeros((3, 1, _bucket(max(rounds), 8), BODIES))
+        for (where, _, _), value in zip(listed, values, strict=True):
+            table[:, 0, *where] = value
+        return Orders(table[0].astype(np.int32), table[1], table[2].astype(np.int32)), listed
+
+    def _make_room(self, launches: int) -> None:
+        fleets = self._boards.fleets
+        missing = _bucket(len(self._rows()) + launches, 512) - fleets.until.shape[1]
+        if missing > 0:
+            fleets = jax.tree.map(
+                lambda old, new: jnp.append(old, new[None], axis=1),
+                fleets,
+                rules.no_fleets(missing),
+            )
+            self._boards = self._boards._replace(fleets=fleets)
+
+
+def _heading(angle: Any) -> float | None:
+    """Reduce an angle, so that a huge one keeps its meaning in float32. None if it has none."""
+    try:
+        return math.atan2(math.sin(angle), math.cos(angle))
+    except (TypeError, ValueError, OverflowError):
+        return None
+
+
+def _bucket(needed: int, size: int) -> int:
+    """Sizes rise in large steps, because each new one is compiled."""
+    while size < needed:
+        size *= 4
+    return size

@@ -1,0 +1,1 @@
+"""Pretraining the encoder of a game's map."""

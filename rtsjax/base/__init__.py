@@ -1,0 +1,1 @@
+"""What everything else stands on: errors, files, processes and scores. It needs no JAX."""

@@ -1,0 +1,47 @@
+"""Ctrl-C and SIGTERM: acted on alike, or held back until the work can be saved."""
+
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+
+class Terminated(KeyboardInterrupt):
+    """SIGTERM, which cleans up as Ctrl-C does."""
+
+
+@contextmanager
+def terminable() -> Iterator[None]:
+    def terminate(*_: object) -> None:
+        raise Terminated
+
+    with _handling([signal.SIGTERM], terminate):
+        yield
+
+
+@contextmanager
+def deferred_signals() -> Iterator[list[int]]:
+    """Collect the first Ctrl-C or SIGTERM instead of acting on it. A second Ctrl-C acts."""
+    received: list[int] = []
+
+    def note(number: int, _: object) -> None:
+        if number == signal.SIGINT:
+            signal.signal(number, signal.SIG_DFL)
+        received.append(number)
+
+    with _handling([signal.SIGINT, signal.SIGTERM], note):
+        yield received
+
+
+@contextmanager
+def _handling(numbers: list[int], handler: Callable[[int, Any], None]) -> Iterator[None]:
+    """Only the main thread can handle signals."""
+    if threading.current_thread() is not threading.main_thread():
+        numbers = []
+    previous = {number: signal.signal(number, handler) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, earlier in previous.items():
+            signal.signal(number, earlier)

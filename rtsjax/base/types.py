@@ -1,0 +1,5 @@
+"""Names for types that a checker cannot follow."""
+
+from typing import Any
+
+Tree = Any  # A JAX pytree.

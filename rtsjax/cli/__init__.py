@@ -1,0 +1,83 @@
+"""What every command shares: help, set-up, and mistakes reported without a traceback."""
+
+import dataclasses
+import gc
+import io
+import logging
+import re
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from rtsjax.base.errors import UserError
+from rtsjax.base.signals import Terminated, terminable
+
+OUT_OF_MEMORY = (
+    "Out of memory. Use a smaller model or, in training, "
+    "fewer algo.games or a larger algo.accumulation."
+)
+
+
+def run(command: Callable[[list[str]], int | None], usage: str, arguments: Sequence[str]) -> int:
+    """Run `command(arguments)` and return the exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # On Windows, a pipe's code page lacks most names.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    if {"-h", "--help"} & set(arguments):
+        print(usage.strip())
+        return 0
+    log = logging.getLogger("rtsjax")
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("warning: %(message)s"))
+    log.addHandler(handler)
+    log.propagate = False
+    starting = "jax" not in sys.modules
+    try:
+        from rtsjax.runtime import setup  # After --help, which should not wait for JAX.
+
+        if starting:  # Searching JAX's modules for garbage would take a quarter of a short command.
+            gc.freeze()
+            gc.set_threshold(100_000)  # And tracing makes many objects, nearly all of them kept.
+        setup.prepare()
+        with terminable():
+            return command(list(arguments)) or 0
+    except (UserError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    except (MemoryError, RuntimeError) as error:
+        if not isinstance(error, MemoryError) and "RESOURCE_EXHAUSTED" not in str(error):
+            raise
+        print(f"error: {OUT_OF_MEMORY}", file=sys.stderr)
+        return 2
+    except Terminated:
+        return 128 + signal.SIGTERM
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    finally:
+        log.removeHandler(handler)
+        log.propagate = True
+
+
+def print_config(configure: Callable[..., tuple[Any, Any]], arguments: list[str]) -> int:
+    """What `--cfg` does."""
+    import yaml
+
+    from rtsjax.base.passwords import without_passwords
+
+    config, _ = configure([argument for argument in arguments if argument != "--cfg"], resume=True)
+    keys = without_passwords(dataclasses.asdict(config))
+    keys.pop("given", None)
+    print(yaml.safe_dump(keys, sort_keys=False), end="")
+    return 0
+
+
+def paths_and_keys(arguments: Sequence[str]) -> tuple[list[Path], list[str]]:
+    """A file's name may hold an equals sign."""
+    from rtsjax.config import refuse_url
+
+    keys = [text for text in arguments if re.match(r"\+*[\w.]+=", text) and not Path(text).exists()]
+    paths = [text for text in arguments if text not in keys]
+    for text in paths:
+        refuse_url("Each file or folder", text)
+    return [Path(text).expanduser() for text in paths], keys

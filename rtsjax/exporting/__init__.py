@@ -1,0 +1,1 @@
+"""Export formats, and how well an export agrees with its policy."""

@@ -1,0 +1,147 @@
+"""A policy as an orbax folder or a StableHLO artifact."""
+
+import tempfile
+from collections.abc import Callable
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from rtsjax.base.errors import UserError
+from rtsjax.env import Observation, Tree, action_shape, observation_shapes, of_the_game
+from rtsjax.nets import weights
+from rtsjax.policy import Policy, describe
+from rtsjax.portable.quantize import roundtrip
+from rtsjax.store.checkpoints import Checkpoints
+from rtsjax.store.run import CHECKPOINTS
+
+STABLEHLO_VERSION = 1
+
+
+def versions() -> dict[str, str]:
+    try:
+        own = metadata.version("rtsjax")
+    except metadata.PackageNotFoundError:  # Run from a checkout that is not installed.
+        own = "unknown"
+    return {"rtsjax": own, "jax": jax.__version__, "numpy": np.__version__}
+
+
+def origin(policy: Policy) -> dict[str, Any]:
+    """Which checkpoint of its run an export holds. No path goes into an export."""
+    saved = None if policy.update is None else f"{CHECKPOINTS}/{policy.update}"
+    return {"checkpoint": saved, "update": policy.update}
+
+
+def named_weights(params: Tree) -> dict[str, np.ndarray]:
+    """The leaves by path, in the order of `jax.tree.leaves`."""
+    return {
+        jax.tree_util.keystr(path, simple=True, separator="/"): np.asarray(leaf)
+        for path, leaf in jax.tree.leaves_with_path(params)
+    }
+
+
+def check_weights(policy: Policy, quantize: str) -> None:
+    limit = np.finfo(np.float16 if quantize == "fp16" else np.float32).max
+    for name, tensor in named_weights(policy.params).items():
+        if not (np.abs(tensor) <= limit).all():
+            raise UserError(
+                f"{policy.name} has diverged: {name} holds NaN or a value beyond {limit:g}. "
+                "Export an earlier checkpoint."
+            )
+
+
+def check_adapter(key: str, tuned: Policy, base: Policy, quantize: str) -> None:
+    """Refuse `tuned` unless its adapter fits `base`, when that is stored as `quantize`."""
+    under, adapter = weights.split_lora(tuned.stored)
+    if not adapter:
+        raise UserError(
+            f"{key}={tuned.name} holds no adapter. Name a run that was trained with lora.rank=R, "
+            "or one of its checkpoints. An export has its adapter folded in."
+        )
+    own, bits = weights.by_name(under), tuned.base_format
+    if base.network.model.differences(tuned.network.model) or not all(
+        own[name].shape == leaf.shape and np.allclose(own[name], roundtrip(leaf, bits), 1e-6, 1e-7)
+        for name, leaf in weights.by_name(base.params).items()
+        if name in own and not weights.of_critic(name)
+    ):
+        raise UserError(
+            f"{key}={tuned.name} was trained over other weights than run={base.name}. Give as "
+            f"run= the very checkpoint that it started from (init={tuned.config['init']}), or "
+            "export it alone."
+        )
+    if bits not in ("fp32", quantize):
+        raise UserError(
+            f"{key}={tuned.name} was trained with lora.quantize={bits}, so its base cannot be "
+            f"stored as {quantize}. Use quantize={bits}, with adapters that were all trained so."
+        )
+
+
+def rounded(stored: Tree, quantize: str) -> Tree:
+    """The float32 values that the weights have after being quantised.
+
+    An adapter is folded in afterwards, since rounding would undo most of its small changes.
+    """
+    base, _ = weights.split_lora(stored)
+    return weights.merge_lora(stored | jax.tree.map(lambda leaf: roundtrip(leaf, quantize), base))
+
+
+def write_orbax(path: Path, policy: Policy, quantize: str = "fp32") -> None:
+    """A checkpoint that holds the weights, the spec and their settings, and nothing of the run."""
+    config = {"env": of_the_game(policy.config["env"]), "model": policy.config["model"]}
+    config["temperature"] = policy.temperature
+    meta = describe(policy.spec, config) | origin(policy)
+    meta |= {"quantize": quantize, "versions": versions()}
+    with tempfile.TemporaryDirectory(dir=path.parent) as run:
+        with Checkpoints(Path(run), keep=2) as checkpoints:
+            checkpoints.save(0, {"params": rounded(policy.stored, quantize)}, meta, None)
+        Path(run, CHECKPOINTS, "0").rename(path)
+
+
+def write_stablehlo(path: Path, policy: Policy, quantize: str = "fp32") -> None:
+    """`(observation, noise, temperature[, memory])` to the fields of `Decision`, for any batch."""
+    params, env = rounded(policy.stored, quantize), policy.make_env()
+
+    def act(
+        observation: Tree, noise: jax.Array, temperature: jax.Array, memory: Tree = None
+    ) -> Any:
+        def one(view: Observation, noise: jax.Array, memory: Tree) -> Any:
+            inputs = {"noise": noise, "temperature": temperature, "memory": memory}
+            return policy.network.apply({"params": params}, view, **inputs)
+
+        # Mapped, so that the network never meets the symbolic size.
+        return jax.vmap(one)(Observation(**observation), noise, memory)._asdict()
+
+    # The artifact has no room for metadata, but it keeps its function's name.
+    stamp = f"{policy.spec.game}_v{policy.spec.version}_rtsjax_{versions()['rtsjax']}"
+    stamp += f"_jax_{jax.__version__}_temperature_{policy.temperature:g}"
+    if policy.update is not None:
+        stamp += f"_checkpoint_{policy.update}"
+    act.__name__ = f"{stamp}_{quantize}_format{STABLEHLO_VERSION}"
+    one, batch = observation_shapes(env), jax.export.symbolic_shape("games")
+    view, memory = jax.tree.map(
+        lambda leaf: jax.ShapeDtypeStruct((*batch, *leaf.shape[1:]), leaf.dtype),
+        (one, policy.network.blank_memory(one)),
+    )
+    noise = jax.ShapeDtypeStruct(action_shape(policy.spec.heads, view), jnp.float32)
+    exporter = jax.export.export(jax.jit(act), platforms=("cpu", "cuda", "tpu"))
+    inputs = given_fields(view), noise, np.float32(0), *jax.tree.leaves(memory)
+    path.write_bytes(exporter(*inputs).serialize())
+
+
+def read_stablehlo(path: Path) -> Callable[..., tuple[jax.Array, Tree]]:
+    """The artifact as an `agreement.Decide`."""
+    call = jax.jit(jax.export.deserialize(bytearray(path.read_bytes())).call)
+
+    def decide(view: Observation, noise: Any, temperature: Any, memory: Tree) -> tuple:
+        decision = call(given_fields(view), noise, temperature, *jax.tree.leaves(memory))
+        return decision["action"], decision["memory"]
+
+    return decide
+
+
+def given_fields(view: Observation) -> dict[str, Tree]:
+    fields = view._replace(secrets=None)._asdict()
+    return {name: value for name, value in fields.items() if value is not None}

@@ -1,0 +1,1 @@
+"""Behaviour cloning: collecting demonstrations, caching them, and learning from them."""

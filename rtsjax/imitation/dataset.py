@@ -1,0 +1,273 @@
+"""The cache of demonstrations: for each game, a shard of records and a JSON file about it.
+
+A shard is an ArrayRecord file, compressed by record. Record `step * views + view` holds the bytes
+of one NumPy row, or nothing if nobody in that view is playing. A record for each view follows,
+with its rewards and durations. The JSON file is written last, and marks the game as whole.
+"""
+
+import hashlib
+import importlib
+import json
+import uuid
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+from types import ModuleType
+from typing import Any, Self
+
+import numpy as np
+
+from rtsjax.base import scoring
+from rtsjax.base.errors import UserError, one_line, this_platform
+from rtsjax.base.files import check_version, read_json
+from rtsjax.base.outputs import write_atomically, writing
+from rtsjax.env import Shown, Spec, of_the_game
+from rtsjax.goals import strategies
+
+FORMAT_VERSION = 1
+MARKER, INDEX, SHARD = "rtsjax-cache.json", ".game.json", ".array_record"
+MAX_BYTES, MAX_VALUES = 16 * 2**20, 1_000_000  # Of a JSON file.
+MAX_STEPS, MAX_ROW_BYTES = 1_000_000, 64 * 2**20
+LIMITS = f"{MAX_STEPS:,} steps of {MAX_ROW_BYTES >> 20} MiB each"
+READING = "readahead_buffer_size:0,max_parallelism:1"
+WRITING = "group_size:1,zstd:1,max_parallelism:1"
+MASK = "masks/"  # How the names of those fields begin.
+RECORDS, GRAIN = "array_record.python.array_record_module", "grain"
+
+
+def library(name: str) -> ModuleType:
+    """Imitation's two libraries are imported late, since some platforms have neither."""
+    try:
+        return importlib.import_module(name)
+    except ImportError as error:
+        raise UserError(
+            f"Imitation needs array-record and grain, which cannot be imported on this "
+            f"{this_platform()} ({one_line(error)}). They are installed with rtsjax on Linux, WSL "
+            "and macOS, under Python 3.11 to 3.14. A policy that is cloned there works here."
+        ) from error
+
+
+def check_libraries() -> None:
+    library(RECORDS)
+    library(GRAIN)
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:24]
+
+
+@dataclass(frozen=True)
+class EpisodeIndex:
+    """What the JSON file holds. Lists are by player, unless they say otherwise."""
+
+    shard: Path
+    source: str
+    stamp: dict[str, Any]  # Of the cache that wrote it.
+    size: int  # Of the shard, in bytes.
+    steps: int
+    fields: list[Any]  # The name, dtype and shape of each part of a row.
+    spans: list[list[int]]  # By view: its first step, and the one after its last.
+    imitated: list[bool]
+    won: list[bool]  # It ended in first place, which it may have shared.
+    moves: list[int]
+    inexpressible: list[int]
+    goals: list[Any]  # None for a player that lost, or built nothing.
+
+    @property
+    def key(self) -> str:
+        return self.shard.name.removesuffix(SHARD)
+
+    @cached_property
+    def points(self) -> np.ndarray:
+        place = 2 - np.array(self.won, int)
+        return scoring.against_all(place, place > 0)
+
+    @cached_property
+    def dtype(self) -> np.dtype:
+        return np.dtype([(name, kind, tuple(shape)) for name, kind, shape in self.fields])
+
+    @property
+    def in_bounds(self) -> bool:
+        spans = all(0 <= first <= end <= self.steps <= MAX_STEPS for first, end in self.spans)
+        rows = 0 < self.dtype.itemsize <= MAX_ROW_BYTES and not self.dtype.hasobject
+        return spans and rows and isinstance(self.stamp, dict) and "spec" in self.stamp
+
+    def read(self, view: int, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
+        """A view's rows for these steps, and from `start` on [steps, Q, rewards + 1]: its rewards,
+        and last how long each step took."""
+        views, blank = len(self.spans), bytes(self.dtype.itemsize)
+        numbers = [step * views + view for step in (*range(start, stop), self.steps)]
+        reader = library(RECORDS).ArrayRecordReader(str(self.shard), READING)
+        try:
+            *records, last = map(partial(_record, reader), numbers)
+            rows = np.frombuffer(b"".join(record or blank for record in records), self.dtype)
+            rewards = np.frombuffer(last, np.float32).reshape(
+                self.steps, len(self.won) // views, -1
+            )
+            reader.close()
+        except (RuntimeError, IndexError, ValueError) as error:
+            raise UserError(
+                f"{self.shard} is damaged ({one_line(error)}). Delete it, and run this again."
+            ) from None
+        return rows, rewards[start:]
+
+
+def _record(reader: Any, number: int) -> bytes:
+    """Reading a list of records instead takes nearly twice as long."""
+    reader.seek(number)
+    return reader.read()
+
+
+def _meaning(spec: Spec) -> list[Any]:
+    """What rows are read by. Anything else may change in a later release, and they stay good."""
+    groups = ("entity", "seat", "pair", "grid", "crop", "secret")
+    return [
+        *(spec.game, spec.version, spec.rewards, spec.builds, spec.situations),
+        *(spec.tile_structures, [getattr(spec, f"{group}_features") for group in groups]),
+        [(h.name, h.kind, h.options, h.follows, h.rows, h.picks) for h in spec.heads],
+    ]
+
+
+class DemoDataset:
+    """The games in a folder that were made for one env, with its settings as they are."""
+
+    def __init__(self, folder: Path, spec: Spec, settings: Mapping[str, Any]) -> None:
+        self.folder, self.spec = folder, spec
+        stamp = {f"env.{key}": value for key, value in of_the_game(settings).items()}
+        stamp |= {"spec": digest(_meaning(spec)), "format_version": FORMAT_VERSION}
+        self.stamp = json.loads(json.dumps(stamp))
+
+    def create(self) -> None:
+        with writing(self.folder):
+            if not is_cache(self.folder):
+                self.folder.mkdir(parents=True, exist_ok=True)
+                if any(path.name != f"{MARKER}.tmp" for path in self.folder.iterdir()):
+                    raise UserError(f"{self.folder} is not empty. Set cache to a new folder.")
+                write_atomically(self.folder / MARKER, f'{{"format_version": {FORMAT_VERSION}}}')
+
+    def key(self, *origin: Any) -> str:
+        """The name of a game, given all that it is made from."""
+        return digest([self.stamp, *origin])
+
+    def find(self, key: str) -> EpisodeIndex | None:
+        """None unless it is whole, and within the limits."""
+        index, shard = (self.folder / f"{key}{suffix}" for suffix in (INDEX, SHARD))
+        try:
+            game = EpisodeIndex(shard, **read_json(index, MAX_BYTES, MAX_VALUES))
+            return game if shard.stat().st_size == game.size and game.in_bounds else None
+        except (UserError, TypeError, ValueError, OSError):
+            return None
+
+    def games(self) -> tuple[list[EpisodeIndex], list[str]]:
+        """Those that can be used, and why each of the others cannot."""
+        games, problems = [], []
+        for index in sorted(self.folder.glob(f"*{INDEX}")):
+            if not (game := self.find(index.name.removesuffix(INDEX))):
+                problems.append(f"{index} or its shard is damaged, or past the limit of {LIMITS}.")
+            elif keys := [key for key, value in game.stamp.items() if self.stamp.get(key) != value]:
+                problems.append(f"{index} is stale: it was made with another {', '.join(keys)}.")
+            else:
+                games.append(game)
+        return games, problems
+
+
+def is_cache(folder: Path) -> bool:
+    if not (marker := folder / MARKER).is_file():
+        return False
+    check_version(marker, read_json(marker, MAX_BYTES, MAX_VALUES), FORMAT_VERSION, "a cache")
+    return True
+
+
+class Writer:
+    """Streams one game to disk. Unless `finish` is called, leaving it leaves nothing behind."""
+
+    def __init__(self, cache: DemoDataset, key: str, source: str) -> None:
+        self._cache, self._key, self._source = cache, key, source
+        self._draft = cache.folder / f".{uuid.uuid4().hex}.tmp"
+        self._draft.touch()  # For an OSError that names the trouble.
+        self._file = library(RECORDS).ArrayRecordWriter(str(self._draft), WRITING)
+        self._fields: list[Any] = []
+        self._history: list[Shown] = []  # Without the large parts.
+        self._situations: list[Any] = []  # By player, if the game has them.
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._draft.unlink(missing_ok=True)
+
+    def add(self, shown: Shown) -> None:
+        shown = shown.legal(self._cache.spec.heads)
+        parts = shown.observation._asdict()
+        parts |= {MASK + name: mask for name, mask in parts.pop("masks").items()}
+        valid = shown.outcome.valid.reshape(parts["seated"].shape)
+        parts |= {"action": shown.action.astype(np.int32), "valid": valid}
+        parts = {name: np.asarray(part) for name, part in parts.items() if part is not None}
+        fields = [[name, part.dtype.str, part.shape[1:]] for name, part in parts.items()]
+        assert fields == (self._fields or fields), "Shapes may not change within a game."
+        row_bytes = sum(part[0].nbytes for part in parts.values())
+        if len(self._history) >= MAX_STEPS or row_bytes > MAX_ROW_BYTES:
+            raise UserError(f"{self._source} is past the limit of {LIMITS}.")
+        for view, playing in enumerate(valid.any(axis=-1)):
+            self._write(b"".join(p[view].tobytes() for p in parts.values()) if playing else b"")
+        if not self._history and "situation" in parts:
+            self._situations = [self._cache.spec.situations[k] for k in parts["situation"].ravel()]
+        self._fields, nothing = fields, np.empty(0)
+        outcome = shown.outcome._replace(valid=valid, stats={})
+        self._history.append(Shown(nothing, nothing, outcome, shown.moves, shown.inexpressible))  # type: ignore[arg-type]
+
+    def finish(self, imitated: Collection[int] | None = None) -> None:
+        """By default, every player is to be imitated."""
+        outcomes: Any = [shown.outcome for shown in self._history]
+        if not any(outcome.valid.any() for outcome in outcomes):
+            raise UserError(f"{self._source} holds no step that anyone played.")
+
+        def whole(name: str) -> np.ndarray:
+            return np.stack([getattr(outcome, name) for outcome in outcomes])
+
+        by_view, steps = whole("valid"), len(outcomes)
+        valid = by_view.reshape(steps, -1)
+        elapsed = valid * (1 if outcomes[0].elapsed is None else whole("elapsed"))
+        rewards = np.dstack([whole("reward") * valid[..., None], elapsed])
+        rewards = rewards.reshape(*by_view.shape, -1)
+        for view in range(by_view.shape[1]):
+            self._write(rewards[:, view].astype(np.float32).tobytes())
+        self._write(None)
+
+        players, ends = range(valid.shape[1]), steps - valid[::-1].argmax(axis=0)
+        won = valid.any(axis=0) & (whole("place")[ends - 1, players] == 1)
+        entries: list[Any] = [None] * len(players)
+        if outcomes[0].built is not None:
+            built, placed = whole("built") * valid, outcomes[0].built_at is not None
+            for player in np.flatnonzero(won & built.any(axis=0)):
+                when = np.flatnonzero(built[:, player])
+                entries[player] = strategies.entry(
+                    [self._cache.spec.builds[kind - 1] for kind in built[when, player]],
+                    elapsed[:, player].sum(),
+                    whole("built_at")[when, player] if placed else None,
+                    self._situations[player] if self._situations else None,
+                )
+        played = [np.flatnonzero(column).tolist() for column in by_view.sum(axis=-1).T]
+        index = {
+            "source": self._source,
+            "stamp": self._cache.stamp,
+            "size": self._draft.stat().st_size,
+            "steps": steps,
+            "fields": self._fields,
+            "spans": [[own[0], own[-1] + 1] if own else [0, 0] for own in played],
+            "imitated": [imitated is None or player in imitated for player in players],
+            "won": won.tolist(),
+            "moves": np.sum([shown.moves for shown in self._history], axis=0).tolist(),
+            "inexpressible": np.sum([s.inexpressible for s in self._history], axis=0).tolist(),
+            "goals": entries,
+        }
+        self._draft.replace(self._cache.folder / f"{self._key}{SHARD}")
+        write_atomically(self._cache.folder / f"{self._key}{INDEX}", json.dumps(index))
+
+    def _write(self, record: bytes | None) -> None:
+        """None closes the file."""
+        try:
+            self._file.close() if record is None else self._file.write(record)
+        except RuntimeError as error:
+            raise OSError(f"Cannot write to {self._cache.folder}: {one_line(error)}.") from None

@@ -1,0 +1,1 @@
+"""The host's side of a run: the loop, the RL and league trainers, and their config."""

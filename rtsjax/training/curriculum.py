@@ -1,0 +1,131 @@
+"""A run's way through the stages of its curriculum."""
+
+import logging
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from jax.sharding import Mesh
+
+from rtsjax.base.errors import UserError, check_choice
+from rtsjax.config import make_env
+from rtsjax.env import Env, stack_levels
+from rtsjax.learn.config import Algo
+from rtsjax.learn.rollout import StageSpec
+from rtsjax.policy import Policy
+
+from .config import Stage, Train
+from .level_pool import LevelPool
+
+
+@dataclass
+class CurriculumState:
+    """The curriculum's part of a checkpoint."""
+
+    stage: int = 0
+    games: int = 0  # On-stage games that have ended in it.
+    window: list[float] = field(default_factory=list)  # The points from the last of them.
+    cleared: bool = False
+
+    @property
+    def win_rate(self) -> float:
+        return sum(self.window) / len(self.window)
+
+
+class CurriculumScheduler:
+    """Making one checks every stage. With no stages, it is the base env for the whole run."""
+
+    def __init__(self, config: Train, base: Env) -> None:
+        self._config, self.stages = config, config.curriculum.stages
+        self.standing = CurriculumState(config.curriculum.start)
+        self._envs: list[Env] = []
+        self._levels: list[Any] = []  # One of each stage.
+        for number, stage in enumerate(self.stages):
+            try:
+                self._add(stage, base)
+            except UserError as error:
+                raise UserError(f"In curriculum.stages.{number}: {error}") from None
+        self._envs = self._envs or [base]
+        earlier = zip(self.stages[:-1], self._envs, strict=False)
+        if any(env.spec.players > 1 and stage.opponent is None for stage, env in earlier):
+            logging.getLogger("rtsjax").warning(
+                "A stage is cleared by the first seat's wins, and here that seat plays copies of "
+                "itself. Give each stage an opponent, or add curriculum=none."
+            )
+
+    def _add(self, stage: Stage, base: Env) -> None:
+        settings = dict(self._config.env)
+        env = make_env(settings.pop("name"), stage.env, settings)
+        check_choice("opponent", stage.opponent, (*env.spec.bots, None))
+        try:
+            Policy("", None, base.spec, {}).check_fits(env.spec)
+        except UserError:
+            raise UserError(
+                "Its env has other features or heads than the run's, so one policy cannot play "
+                "both. Set the keys that decide them in `env`, for all stages."
+            ) from None
+        self._envs.append(env)
+        self._levels.append(env.level(0))
+        try:
+            stack_levels(self._levels if self._config.curriculum.rehearsal else self._levels[-1:])
+        except ValueError:
+            raise UserError(
+                "Its levels are made of other arrays than the earlier stages', so it cannot "
+                "rehearse them. Set curriculum.rehearsal=0."
+            ) from None
+
+    @property
+    def env(self) -> Env:
+        return self._envs[self.standing.stage]
+
+    @property
+    def algo(self) -> Algo:
+        algo, stage = self._config.algo, self._stage
+        if stage.learning_rate is not None:
+            rate = replace(algo.learning_rate, start=stage.learning_rate)
+            algo = replace(algo, learning_rate=rate)
+        if stage.opponent is not None:
+            algo = replace(algo, last_best=replace(algo.last_best, opponent_share=0.0))
+        return algo
+
+    @property
+    def lesson(self) -> StageSpec | None:
+        if not self.stages:
+            return None
+        return StageSpec(self._stage.opponent, self._rehearsing, self._config.levels.pool)
+
+    def pool(self, mesh: Mesh) -> LevelPool:
+        config, earlier = self._config, self._envs[: self.standing.stage]
+        each = config.levels.pool * self._rehearsing // (config.algo.games * max(len(earlier), 1))
+        rehearsed = earlier * max(each, 1) if self._rehearsing else []
+        return LevelPool(self.env, mesh, config.seed, config.levels.pool, rehearsed)
+
+    def record(self, results: np.ndarray) -> dict[str, Any]:
+        """Count an update's `rollout.results`, and return the metrics."""
+        standing, rules = self.standing, self._config.curriculum
+        points = results[results >= 0].tolist()
+        standing.games += len(points)
+        standing.window = (standing.window + points)[-rules.window :]
+        row: dict[str, Any] = {"stage": standing.stage, "stage_games": standing.games}
+        if standing.window:
+            row["stage_win_rate"] = standing.win_rate
+        full = len(standing.window) == rules.window
+        if full and standing.win_rate > rules.threshold and not standing.cleared:
+            standing.cleared, row["stage_cleared"] = True, 1
+        return row
+
+    @property
+    def next(self) -> CurriculumState | None:
+        """The start of the stage that is due, if one is."""
+        stage = self.standing.stage + 1
+        return (
+            CurriculumState(stage) if self.standing.cleared and stage < len(self.stages) else None
+        )
+
+    @property
+    def _stage(self) -> Stage:
+        return self.stages[self.standing.stage] if self.stages else Stage()
+
+    @property
+    def _rehearsing(self) -> int:
+        return self._config.rehearsing if self.standing.stage else 0

@@ -1,0 +1,151 @@
+"""How the files and arguments of `train` and `imitate` combine, with what a run has stored."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import jax
+
+from rtsjax.base.errors import check_choice
+from rtsjax.config import (
+    build,
+    compose,
+    env_class,
+    env_name,
+    flatten,
+    make_env,
+    merge,
+    parse,
+    take_group,
+)
+from rtsjax.config.scalars import as_switch, refuse_url
+from rtsjax.config.schema import defaults
+from rtsjax.config.tree import place_of, unflatten
+from rtsjax.env import Env
+from rtsjax.imitation.config import Imitate
+from rtsjax.store.catalog import find_checkpoint, read_meta
+
+from .config import PolicyRun, Train
+from .resuming import Earlier, overlap
+
+Kind = TypeVar("Kind", bound=PolicyRun)
+GROUPS = ("env", "algo", "model", "scale", "curriculum", "league")
+ACCELERATORS = ("gpu", "tpu")  # The scales that are named after one.
+# Where cloning differs from `Algo` and from an env's file.
+CLONING = {"entropy": {"start": 0, "end": 0}, "value_weight": 0.05, "win_weight": 0.01}
+FINE_TUNING_RATE = 3e-4  # A run with `init` starts no higher, unless the user says so.
+
+
+def train_config(arguments: Sequence[str], *, resume: bool = False) -> tuple[Train, Env]:
+    """With `resume`, a run that is stored in `run_dir` gives the keys that are left out."""
+    config, env = _run_config(Train, parse(arguments), resume)
+    for bot in config.eval.bots or ():
+        check_choice("each of eval.bots", bot, env.spec.bots)
+    own_stages = any(key.startswith("curriculum.stages") for key in config.given)
+    for stage in config.curriculum.stages:  # The command line wins.
+        stage.env = {k: v for k, v in flatten(stage.env).items() if f"env.{k}" not in config.given}
+        if "algo.learning_rate.start" in config.given and not own_stages:
+            stage.learning_rate = None
+    return config, env
+
+
+def imitate_config(arguments: Sequence[str], *, resume: bool = False) -> tuple[Imitate, Env]:
+    values = parse(arguments)
+    if "data" in values and not isinstance(values["data"], list):
+        values["data"] = [values["data"]]
+    return _run_config(Imitate, values, resume)
+
+
+def _run_config(schema: type[Kind], values: dict[str, Any], resume: bool) -> tuple[Kind, Env]:
+    """The presets, or what the run has stored, and then the arguments."""
+    keys = {each.name for each in dataclasses.fields(schema)}
+    named = {g: values.pop(g) for g in GROUPS if g in values and g in {*keys, "scale"}}
+    earlier = Earlier()
+    if resume:
+        run_dir = values["run_dir"] if "run_dir" in values else _files(schema, named)["run_dir"]
+        earlier = Earlier.of(run_dir, schema, named.get("env"))
+    choices = earlier.choices | named
+    name = env_name(choices)
+    said = earlier.config | values
+    base = _presets(schema, choices, said, earlier)
+    if earlier.config:
+        base = earlier.base(schema, values, base, _presets(schema, earlier.choices, said, earlier))
+    given = earlier.given(choices, values)
+    settings = {key: value for key, value in base["env"].items() if key not in ("name", "_target_")}
+    env = make_env(name, take_group(values, "env"), settings)
+    base["env"] = {"name": name, **dataclasses.asdict(env)}  # type: ignore[call-overload]
+    return build(schema, values | {"given": given}, base, env=type(env)), env
+
+
+def _presets(
+    schema: type, choices: dict[str, Any], said: Mapping[str, Any], earlier: Earlier
+) -> dict[str, Any]:
+    """What the chosen files say for a run with the teacher and the `init` that were `said`."""
+    base = _files(schema, choices)
+    if not said.get("teacher", base.get("teacher")):  # A file may say how to follow one, if any.
+        base.get("algo", {}).pop("teacher", None)
+    if not (init := said.get("init", base.get("init"))):
+        return base
+    if "model" not in choices:
+        base["model"] = earlier.config.get("model") or _model_of(str(init))
+    if as_switch("init_heads", said.get("init_heads", base.get("init_heads", True))):
+        base = merge(base, _fine_tuning(schema, base))
+    return base
+
+
+def _model_of(init: str) -> dict[str, Any]:
+    """What holds no policy has no model, and is refused when its weights are loaded."""
+    refuse_url("init", init)
+    return read_meta(find_checkpoint(Path(init))).get("config", {}).get("model", {})
+
+
+def _fine_tuning(schema: type, files: dict[str, Any]) -> dict[str, Any]:
+    """Our presets are for random weights. Their first steps would undo what `init` has learned."""
+    own = [key for key in flatten(files) if place_of(key)]
+    usual = flatten(defaults(schema)) | flatten(files)
+    ceilings = {"algo.learning_rate.start": FINE_TUNING_RATE}
+    if "algo.entropy.end" not in own:
+        ceilings["algo.entropy.start"] = usual["algo.entropy.end"]
+    ours = (key for key in ceilings if not any(overlap(key, other) for other in own))
+    gentle = {key: min(usual[key], ceilings[key]) for key in ours}
+    if usual.get("curriculum.stages") and "curriculum.stages" not in own:
+        gentle["curriculum.stages"] = [*map(_gentle_stage, usual["curriculum.stages"])]
+    return unflatten(gentle)
+
+
+def _gentle_stage(stage: dict[str, Any]) -> dict[str, Any]:
+    rate = stage.get("learning_rate")
+    return stage | {"learning_rate": rate and min(rate, FINE_TUNING_RATE)}
+
+
+def _files(schema: type, choices: dict[str, Any]) -> dict[str, Any]:
+    """The keys that the command has."""
+    files, name = _scaled_files(choices), choices["env"]
+    cloning = files.pop("imitate", {})  # What an env's file changes for that command.
+    if schema is Train:
+        return merge({"run_dir": f"runs/{name}"}, files)
+    files = merge(files, {"run_dir": f"runs/{name}_clone", "algo": CLONING}, cloning)
+    keys = {each.name for each in dataclasses.fields(schema)}
+    return {key: value for key, value in files.items() if key in keys}
+
+
+def _scaled_files(choices: dict[str, Any]) -> dict[str, Any]:
+    """What the chosen files say, at the scale that is named or else at that of the device."""
+    files = compose(choices | {"scale": "cpu"})
+    follows_device = files["scale"].pop("auto", True)
+    own = files.pop("accelerator", None)
+    scale = choices.get("scale", "auto")
+    if scale == "auto":
+        scale = jax.default_backend() if follows_device else "cpu"
+    if scale == "cpu":
+        return files
+    scaled = compose(choices | {"scale": scale})
+    scaled["scale"].pop("auto", None)
+    scaled.pop("accelerator", None)
+    bridged = "engines" in defaults(env_class(choices["env"]))
+    if scale not in ACCELERATORS or not (own or bridged):
+        return scaled
+    # The preset's batch is not for this game: it has one of its own, or each game is an engine.
+    network = {"model": scaled["model"], "algo": {"precision": scaled["algo"]["precision"]}}
+    return merge(files, own or {}, network)

@@ -1,0 +1,92 @@
+"""The config that a run goes on with: what it stored, and what the user says now."""
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from rtsjax.base.errors import UserError
+from rtsjax.base.passwords import is_password
+from rtsjax.config import flatten, merge, options, plain
+from rtsjax.config.schema import defaults
+from rtsjax.config.tree import place_of, unflatten
+from rtsjax.store.run import has_progress, read_config
+
+ONE_START = ("run_dir", "profile", "distributed", "given")  # No later start takes these up.
+
+
+@dataclass
+class Earlier:
+    """What the earlier starts of a run have left. A new run has nothing."""
+
+    config: dict[str, Any] = field(default_factory=dict)
+    choices: dict[str, str] = field(default_factory=dict)  # The presets that commands named,
+    keys: list[str] = field(default_factory=list)  # and the keys.
+
+    @classmethod
+    def of(cls, run_dir: Any, schema: type, env: Any) -> "Earlier":
+        """A run of another game gives nothing, and is refused when it is opened."""
+        run = Path(str(run_dir)).expanduser()
+        if not (run_dir and has_progress(run)):
+            return cls()
+        config = read_config(run)
+        if config.keys() - {each.name for each in dataclasses.fields(schema)}:
+            raise UserError(
+                f"{run} holds a run of another command. Resume it with that one, "
+                "or choose another run_dir."
+            )
+        if env not in (None, config["env"]["name"]):
+            return cls()
+        given = config.get("given", [])
+        named = (each.split("=", 1) for each in given if "=" in each)
+        choices = {group: name for group, name in named if name in options(group)}
+        keys = [each for each in given if "=" not in each]
+        keys += [key for key, value in flatten(config).items() if is_password(key) and value]
+        return cls(config, choices | {"env": config["env"]["name"]}, keys)
+
+    def given(self, choices: Mapping[str, Any], values: Mapping[str, Any]) -> list[str]:
+        """The run's next `given`."""
+        if "given" in values:
+            raise UserError("given is a run's own record of its keys. Leave it out.")
+        keys = (key for key in flatten(values) if key.partition(".")[0] not in ONE_START)
+        named = (f"{group}={name}" for group, name in choices.items())
+        return sorted({*self.keys, *map(str, keys), *named})
+
+    def base(
+        self, schema: type, values: Mapping[str, Any], files: dict[str, Any], before: dict[str, Any]
+    ) -> dict[str, Any]:
+        """What goes under the arguments in `values`.
+
+        That is the stored config, with what `files` say in the user's own words or because of a
+        newly named preset. `before` is what they say with the earlier presets.
+        """
+        kept = {key: value for key, value in self.config.items() if key not in ONE_START}
+        if "total_steps" in values:  # An earlier start's limit does not cut this length short.
+            kept["max_minutes"] = None
+        if (kept["devices"] or 0) > jax.device_count():
+            kept["devices"] = None
+        stored, usual = flatten(kept), flatten(defaults(schema))
+        now, then = usual | flatten(files), usual | flatten(before)
+        own = {key: value for key, value in flatten(files).items() if place_of(key)}
+        if "given" not in self.config:  # It has no record, so a difference may be an argument's.
+            self.keys += [key for key in own if plain(own[key]) != stored.get(key)]
+        for key in filter(is_password, self.keys):
+            if not (stored.get(key) or key in flatten(values)):
+                raise UserError(
+                    f"The run was given {key}, which is not stored. Give it again, "
+                    f"or an empty {key}= for none."
+                )
+        said = {key: now[key] for key in now if now[key] != then.get(key) and key not in own} | own
+        changes = {key: value for key, value in said.items() if not self._holds(key)}
+        return merge(kept, unflatten(changes), {"run_dir": files["run_dir"]})
+
+    def _holds(self, key: str) -> bool:
+        """Whether an argument has set this key, or a part of it. That still wins over a file."""
+        return any(overlap(key, other) for other in self.keys)
+
+
+def overlap(key: str, other: str) -> bool:
+    return f"{key}.".startswith(f"{other}.") or f"{other}.".startswith(f"{key}.")

@@ -1,0 +1,137 @@
+"""What a run takes from earlier ones: its first weights, and policies to learn from or play."""
+
+from pathlib import Path
+
+import jax
+import numpy as np
+
+from rtsjax.base.errors import UserError, check_choice
+from rtsjax.env import Env, Spec, Tree, observation_shapes
+from rtsjax.nets import autoencoder, weights
+from rtsjax.nets.network import Network
+from rtsjax.policy import Policy, describe, load
+from rtsjax.runtime import distributed
+from rtsjax.store import autoencoders
+from rtsjax.store.catalog import find_checkpoint
+from rtsjax.store.checkpoints import Checkpoints, read_item, restore_item
+from rtsjax.store.run import has_checkpoint, read_config
+from rtsjax.tiles import FootageEnv
+
+from .config import PolicyRun
+
+POLICIES = "policies"  # In a run folder.
+FIRST_ONLY = ("init", "init_heads", "init_optimizer", "autoencoder")  # Keys that a resume ignores.
+
+
+def resumes(config: PolicyRun) -> bool:
+    return has_checkpoint(Path(config.run_dir).expanduser())
+
+
+def resolve_env_config(config: PolicyRun, env: Env) -> None:
+    """Fix what the env leaves to its engine, as the run began with it or as `init` had it.
+
+    A run that resumes also keeps the record of what it began from.
+    """
+    if resumes(config):
+        earlier = read_config(Path(config.run_dir).expanduser())
+        for key in ("init", "autoencoder"):
+            if (given := getattr(config, key)) not in (None, earlier.get(key)):
+                raise UserError(
+                    f"{config.run_dir} holds a run that did not begin from {key}={given}. Choose "
+                    "another run_dir to start afresh, or resume it with the command that began it."
+                )
+        vars(config).update({key: earlier[key] for key in FIRST_ONLY if key in earlier})
+    else:
+        earlier = load(config.init).config if config.init else {}
+    config.env |= env.settle(earlier.get("env", {}))
+
+
+def initial_params(config: PolicyRun, env: Env, network: Network) -> Tree:
+    """Random weights, with those of `init` and then of `autoencoder` in their places.
+
+    A run that resumes needs neither.
+    """
+    params = network.initial_params(config.seed, observation_shapes(env))
+    if config.init and not resumes(config):
+        params = load_matching(config, load(config.init), env.spec, network, params)
+    if config.autoencoder and not resumes(config):
+        params |= {autoencoder.NAME: _encoder(config.autoencoder, env)}
+    plain = params
+    if config.lora.rank:
+        for name in config.lora.heads or ():
+            check_choice("each of lora.heads", name, [head.name for head in env.spec.heads])
+        params = weights.add_lora(params, config.lora, config.seed)
+    weights.check_patterns("algo.freeze", config.algo.freeze, [*weights.by_name(plain)])
+    if not weights.trainable(params, config.algo.freeze):
+        raise UserError("algo.freeze leaves no weight to train.")
+    if config.model.secrets and not env.spec.secret_features:
+        raise UserError(f"model.secrets: {env.spec.game} has no features for the critic only.")
+    return params
+
+
+def _encoder(run: str, env: Env) -> Tree:
+    if not env.spec.tile_structures:
+        way = "Add env.tiles=true." if isinstance(env, FootageEnv) else "Leave the key out."
+        raise UserError(f"autoencoder= needs the map's tiles, which this env does not show. {way}")
+    params, checkpoint = autoencoders.load("autoencoder", run, env.spec)
+    print(f"Taking the map's encoder from {checkpoint}.")
+    return params[autoencoder.NAME]
+
+
+def load_matching(
+    config: PolicyRun, source: Policy, spec: Spec, network: Network, fresh: Tree
+) -> Tree:
+    """Layers that the source lacks stay fresh, if they are critics or begin by adding nothing."""
+    source.check_fits(spec)
+    if changed := network.model.differences(theirs := source.network.model):
+        keys = " ".join(f"model.{key}={getattr(theirs, key)}" for key in changed)
+        raise UserError(
+            f"init={config.init} was trained with {keys}. "
+            "Leave out `model` and its keys to take that policy's."
+        )
+    if autoencoder.NAME in source.params and autoencoder.NAME not in fresh:
+        raise UserError(f"init={config.init} reads the map's tiles. Add env.tiles=true.")
+    print(f"Starting from {source.origin}.")
+    own = weights.by_name(fresh)
+    for name, leaf in weights.by_name(source.params).items():
+        wanted = config.init_heads or not name.startswith(weights.HEAD)
+        if wanted and name in own and own[name].shape == np.shape(leaf):
+            own[name] = leaf
+    return weights.nested(own)
+
+
+def initial_opt_state(config: PolicyRun, shapes: Tree) -> Tree:
+    """The optimiser's state in `init`, or None unless the config asks for it."""
+    if not (config.init and config.init_optimizer) or resumes(config):
+        return None
+    checkpoint = find_checkpoint(Path(config.init))
+    found = read_item(checkpoint, "optimizer") if (checkpoint / "optimizer").is_dir() else None
+    theirs, own = (sorted(leaf.shape for leaf in jax.tree.leaves(x)) for x in (found, shapes))
+    if theirs != own:
+        raise UserError(
+            f"init_optimizer=true needs a checkpoint that trained the same weights with the same "
+            f"algo.optimizer, and {checkpoint} is not one. Leave the key out."
+        )
+    return restore_item(checkpoint, "optimizer", shapes)
+
+
+def load_frozen(config: PolicyRun, name: str, path: str, spec: Spec) -> Policy:
+    """The policy at `path`, or when the run resumes, the copy of it that `save_policy` made."""
+    own = Path(config.run_dir).expanduser() / POLICIES / name
+    policy = load(own if resumes(config) else path)
+    policy.check_fits(spec)
+    if not resumes(config):
+        print(f"The {name} is {policy.origin}.")
+    return policy
+
+
+def save_policy(run: Path, name: str, policy: Policy) -> None:
+    """Store a policy in a run folder, in place of any by that name. Every process calls this."""
+    folder, meta = run / POLICIES / name, describe(policy.spec, policy.config)
+    meta["update"] = policy.update
+    number = distributed.on_main_process(
+        lambda: 1 + int(find_checkpoint(folder).name) if has_checkpoint(folder) else 0
+    )
+    with Checkpoints(folder, keep=1) as checkpoints:  # The old one goes once this is whole.
+        checkpoints.save(number, {"params": policy.stored}, meta, None)
+    distributed.gather(None)  # The first process has published it.

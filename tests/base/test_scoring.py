@@ -1,0 +1,81 @@
+"""A draw is half a point, wherever a game is scored."""
+
+import jax
+import numpy as np
+import pytest
+from toy_runs import SMALL, STEPS, figures, run
+
+import rtsjax
+from rtsjax.arena import ratings
+from rtsjax.arena.match import MatchSpec, Result
+from rtsjax.base import scoring
+from rtsjax.learn import rollout, targets
+from rtsjax.learn.rollout import FrozenParams
+from rtsjax.runtime import devices
+from rtsjax.training.presets import train_config
+from rtsjax.training.trainer import Trainer
+
+pytestmark = pytest.mark.usefixtures("toy_configs", "traced_once")
+
+
+@pytest.mark.parametrize(
+    ("places", "valid", "among_seats", "among_all"),
+    [
+        ([1, 2], [1, 1], [1, 0], [1, 0]),
+        ([1, 1], [1, 1], [0.5, 0.5], [0.5, 0.5]),
+        ([1, 1, 1, 4], [1, 1, 1, 1], [0.5, 0.5, 0.5, 0], [0.5, 0.5, 0.5, 0]),
+        ([1, 1], [1, 0], [1, 0.5], [1, 0.5]),  # An empty seat draws with nobody.
+        ([2, 3], [1, 1], [1, 0], [0, 0]),  # One of the game's own AIs has won.
+        ([1], [1], [1], [1]),
+        ([2], [1], [1], [0]),
+    ],
+)
+def test_points(places, valid, among_seats, among_all):
+    table = np.array(places), np.array(valid, bool)
+    assert scoring.against_seats(*table).tolist() == among_seats
+    assert scoring.against_all(*table).tolist() == among_all
+
+
+def test_matches_and_training_score_random_tables_alike():
+    rng = np.random.default_rng(0)
+    for players in rng.integers(2, 6, 200):
+        places = rng.integers(1, 4, players)
+        game = MatchSpec(0, tuple(range(players))), Result(tuple(places.tolist()), 1, {})
+        found = [ratings.points(agent, *game) for agent in range(players)]
+        assert found == scoring.against_seats(places, places > 0).tolist()
+
+
+def test_a_policy_that_only_draws_clears_no_stage(tmp_path):
+    stages = "curriculum.stages=[{opponent:idle},{opponent:idle}]", "curriculum.window=8"
+    assert run(tmp_path, "env=stalemate", *stages, f"total_steps={2 * STEPS}") == 0
+    rows = figures(tmp_path)
+    assert [(row["stage"], row["stage_win_rate"]) for row in rows] == [(0, 0.5)] * 2
+
+
+@pytest.mark.parametrize("rival", ["curriculum=none", "curriculum.stages=[{opponent:idle}]"])
+def test_a_draw_pays_nothing_under_reward_win(rival):
+    trainer = Trainer(*train_config([*SMALL, "env=stalemate", "algo.reward=win", rival]))
+    learner, levels = trainer.learner, trainer.levels(0)
+    state = learner.init(0, levels)
+    played = learner.play(state.players, state.key, state.games, levels, FrozenParams())
+
+    params = jax.device_get(state.params)
+
+    def prepare(played):
+        opinions = targets.reevaluate(trainer.network, learner.algo, params, played)
+        return targets.compute_targets(learner.algo, ("hit",), played.steps, *opinions)
+
+    batch = devices.jit_shard_map(prepare, trainer.mesh, (rollout.LAYOUT,), devices.TIME_BATCH)(
+        played
+    )
+    last = np.array(played.steps.outcome.terminated & batch.valid)
+    assert last.sum() >= 32
+    np.testing.assert_allclose(np.array(batch.value_target)[last], 0, atol=1e-6)
+    np.testing.assert_allclose(np.array(batch.win_target)[last], 0.5, atol=1e-6)
+
+
+def test_an_adapter_tells_a_draw_from_a_win():
+    env = rtsjax.adapters.gymnasium_env(rtsjax.make("stalemate", turns=1))
+    env.reset(seed=0)
+    info = env.step(env.action_space.sample())[-1]
+    assert (info["place"], info["points"]) == (1, 0.5)

@@ -1,0 +1,84 @@
+"""Whatever fails in a run, sound weights are saved first, and the run can go on."""
+
+import signal
+from contextlib import nullcontext
+
+import pytest
+from toy import Ladder, Toy
+from toy_runs import STEPS, figures, run, saved
+
+import rtsjax
+from rtsjax.base.errors import EngineError
+from rtsjax.store.metrics import Metrics
+from rtsjax.training.evaluator import Evaluator
+
+pytestmark = pytest.mark.usefixtures("toy_configs", "traced_once")
+
+
+def fail_after(calls, error, plain):
+    left = iter(range(calls))
+
+    def failing(*arguments):
+        if next(left, None) is None:
+            raise error
+        return plain(*arguments)
+
+    return failing
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "calls", "update"),
+    [(Evaluator, "play", 0, 3), (Metrics, "write", 1, 2), (Toy, "level", 8, None)],
+    ids=["evaluation", "log", "level"],
+)
+def test_a_bug_is_raised_after_a_save(tmp_path, monkeypatch, owner, name, calls, update):
+    keys = "eval.games=2", "eval.every_updates=3", "levels.pool=2", f"total_steps={20 * STEPS}"
+    monkeypatch.setattr(owner, name, fail_after(calls, KeyError("bug"), getattr(owner, name)))
+    with pytest.raises(KeyError, match=r"Saved .* at update"):
+        run(tmp_path, *keys, *["eval.games=0"] * (owner is Toy))
+    assert saved(tmp_path) == [update or len(figures(tmp_path))]
+
+
+@pytest.mark.parametrize("blow", ["exit", "signal"])
+def test_an_evaluation_that_is_cut_short_loses_nothing_and_is_made_on_resuming(
+    tmp_path, monkeypatch, blow
+):
+    keys = "eval.games=2", "eval.every_updates=2", f"total_steps={4 * STEPS}"
+    whole, cut = tmp_path / "whole", tmp_path / "cut"
+    run(whole, *keys)
+    with monkeypatch.context() as broken:
+        if blow == "exit":
+            broken.setattr(Evaluator, "play", fail_after(1, SystemExit(), Evaluator.play))
+            with pytest.raises(SystemExit):
+                run(cut, *keys)
+        else:
+            broken.setattr(cli, "deferred_signals", lambda: nullcontext([signal.SIGTERM]))
+            broken.setattr(Evaluator, "play", None)
+            assert [run(cut, *keys) for _ in range(2)] == [143] * 2
+    assert rtsjax.load(cut).update == {"exit": 4, "signal": 2}[blow]
+    assert run(cut, *keys) == 0
+    assert figures(cut) == figures(whole)
+    assert (saved(cut)[-1], rtsjax.load(cut).update) == (4, rtsjax.load(whole).update)
+
+
+def test_a_failure_in_the_update_that_clears_a_stage_does_not_hold_the_run_there(
+    tmp_path, monkeypatch
+):
+    keys = "env=ladder", f"total_steps={3 * STEPS}"
+    with monkeypatch.context() as broken:
+        broken.setattr(Ladder, "check", fail_after(2, EngineError("Gone."), Ladder.check))
+        assert run(tmp_path, *keys) == 2
+    assert [row.get("stage_cleared") for row in figures(tmp_path)] == [None, 1]
+    assert run(tmp_path, *keys) == 0
+    assert [row["stage"] for row in figures(tmp_path)] == [0, 0, 1]
+
+
+def test_a_game_for_one_trains_and_is_scored(tmp_path):
+    rtsjax.check_env("solitaire")
+    keys = "env=solitaire", "eval.games=16", "eval.every_updates=10", f"total_steps={20 * STEPS}"
+    assert run(tmp_path, *keys) == 0
+    first, last = (row for row in figures(tmp_path) if "merit" in row)
+    # Guessing hits three times in five in a tenth of its games.
+    assert last["win_rate/alone"] > 0.8
+    assert first["win_rate/last_best"] > 0.7
+    assert rtsjax.load(tmp_path).update in (10, 20)
