@@ -36,8 +36,8 @@ from rtsjax.base.errors import UserError, check, check_choice
 from rtsjax.base.outputs import atomic_output
 from rtsjax.training.presets import train_config
 
-from . import openra_world as world
-from .openra import Traffic
+from .openra import world as world
+from .openra.traffic import Traffic
 from .options import split
 
 Report = dict[str, Any]

@@ -24,7 +24,7 @@ from rtsjax import cli
 from rtsjax.base.errors import check
 from rtsjax.config import build, parse
 
-from . import captures
+from .starcraft2 import captures
 
 
 @dataclass

@@ -7,7 +7,6 @@ See docs/performance.md for the method.
 """
 
 import dataclasses
-import importlib.util
 import json
 import os
 import platform
@@ -32,10 +31,21 @@ from rtsjax.training.config import Train
 from rtsjax.training.presets import train_config
 from rtsjax.training.trainer import Trainer
 
+from . import bridged
+from .openfront import engine_traffic as openfront_engine
+from .openfront import traffic as openfront
+from .openra import traffic as openra
 from .options import split
+from .orbitwars import traffic as orbitwars
 from .timing import Job
 
 PARTS = ("rules", "env", "train")
+TRAFFIC: dict[str, Any] = {
+    "orbitwars": orbitwars.Traffic,
+    "openfront": openfront.Traffic,
+    "openfront_engine": openfront_engine.Traffic,
+    "openra": openra.Traffic,
+}
 RECORDED = 64  # A larger batch repeats so many games.
 
 
@@ -83,15 +93,18 @@ def training(trainer: Trainer, warm_updates: int) -> tuple[Job, list[float]]:
     return Training(run, seconds, wait=trainer.learner.wait), generating
 
 
+def traffic_of(name: str, env: Env) -> Callable[[Any, int], Any]:
+    """What records the env's games, and plays them again in each layer."""
+    if name in TRAFFIC:
+        return TRAFFIC[name]
+    if isinstance(env, Bridged):
+        return bridged.Traffic
+    raise UserError(f"There is no benchmark for env={name}.")
+
+
 def measure(options: Options, config: Train, env: Env) -> dict[str, Any]:
-    modules = [
-        f"benchmarks.{config.env['name']}",
-        *["benchmarks.bridged"] * isinstance(env, Bridged),
-    ]
-    if not (found := next(filter(importlib.util.find_spec, modules), None)):
-        raise UserError(f"There is no benchmark for env={config.env['name']}.")
-    game = importlib.import_module(found)
-    trainer, traffic = Trainer(config, env), game.Traffic(env, min(options.games, RECORDED))
+    traffic = traffic_of(config.env["name"], env)(env, min(options.games, RECORDED))
+    trainer = Trainer(config, env)
     with env, closing(traffic), closing(trainer.learner):
         train, generating = training(trainer, options.warm_updates)
         jobs, memory = {"train": train}, {"train": _peak_megabytes()}

@@ -52,7 +52,9 @@ def test_an_evaluation_that_is_cut_short_loses_nothing_and_is_made_on_resuming(
             with pytest.raises(SystemExit):
                 run(cut, *keys)
         else:
-            broken.setattr(cli, "deferred_signals", lambda: nullcontext([signal.SIGTERM]))
+            broken.setattr(
+                "rtsjax.training.loop.deferred_signals", lambda: nullcontext([signal.SIGTERM])
+            )
             broken.setattr(Evaluator, "play", None)
             assert [run(cut, *keys) for _ in range(2)] == [143] * 2
     assert rtsjax.load(cut).update == {"exit": 4, "signal": 2}[blow]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from benchmarks import openra_world as world
+from benchmarks.openra import world as world
 from envs_bridged.openra import catalogue, layout
 from envs_bridged.openra.game import Game, Setup
 from envs_bridged.openra.layout import Entity, Scalar, Sight, Sizes, Verb

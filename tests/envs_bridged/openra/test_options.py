@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from benchmarks import openra_checks as benchmark
-from benchmarks import openra_world as world
+from benchmarks.openra import world as world
 from envs_bridged.openra import layout
 from envs_bridged.openra.env import OpenRA
 from envs_bridged.openra.layout import Entity, Plane, Scalar, Side, Verb

@@ -6,7 +6,7 @@ import struct
 import numpy as np
 import pytest
 
-from benchmarks import openra_world as world
+from benchmarks.openra import world as world
 from envs_bridged.openra import layout, runtime
 from envs_bridged.openra.game import Game
 from envs_bridged.openra.layout import Entity, Plane, Scalar, Side, Stock, Verb

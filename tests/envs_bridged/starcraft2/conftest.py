@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks import captures
+from benchmarks.starcraft2 import captures
 from envs_bridged.starcraft2 import install, planes, tables
 from envs_bridged.starcraft2.sight import Sight, Sizes
 
@@ -18,7 +18,7 @@ class Install:
     def __init__(self, root, capture_dir):
         self.root = root
         server = [sys.executable, Path(__file__).with_name("server.py"), "-captures", capture_dir]
-        checkout = shlex.quote(str(Path(captures.__file__).parents[1]))
+        checkout = shlex.quote(str(Path(captures.__file__).parents[2]))
         script = f'#!/bin/sh\nPYTHONPATH={checkout} exec {shlex.join(map(str, server))} "$@"'
         for build in (9999, 86383, 90000):
             (program := root / "Versions" / f"Base{build}" / install.PROGRAM).parent.mkdir(

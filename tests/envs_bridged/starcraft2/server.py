@@ -19,7 +19,7 @@ from google.protobuf.json_format import MessageToDict
 from s2clientprotocol import sc2api_pb2 as sc
 from websockets.sync.server import serve
 
-from benchmarks import captures
+from benchmarks.starcraft2 import captures
 
 LOOPS, BARRACKS = 400, 100  # Each side has a barracks from that loop on.
 PLAYING = ("in_game", "in_replay", "ended")

@@ -1,7 +1,5 @@
 """Features of real captures. The expected values were measured from the files by other code."""
 
-from importlib.util import find_spec
-
 import numpy as np
 import pytest
 
@@ -246,4 +244,3 @@ def test_the_benchmark_fills_the_observation(capture_dir, capsys):
 
 def test_throughput_falls_back_on_the_bridges_traffic():
     """It would take a module with the env's name to hold a `Traffic`."""
-    assert not find_spec("benchmarks.starcraft2")

@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from benchmarks.timing import Job, SelfTimed, compiled
 from envs_bridged.openfront import node
 from envs_bridged.openfront.replays import records
 from envs_bridged.openfront.simulation import Setup, Simulation, seat_clients, start_info
@@ -19,8 +20,6 @@ from envs_native.openfront.scene import Orders
 from rtsjax.env import Tree, stack_levels, training_settings
 from rtsjax.runtime import devices
 from rtsjax.runtime.devices import BATCH, REPLICATED, TIME_BATCH
-
-from .timing import Job, SelfTimed, compiled
 
 TURNS = 100  # After the spawn.
 ENGINE_GAMES = 4

@@ -8,14 +8,13 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from benchmarks.timing import Job
 from envs_bridged.orbitwars.engine import kaggle_environments
 from envs_native.orbitwars.constants import COMET_STEPS, PLANETS
 from envs_native.orbitwars.kaggle.episodes import kaggle_configuration
 from envs_native.orbitwars.kaggle.game import Moves
 from envs_native.orbitwars.rules import Orders, Rules
 from rtsjax.base.errors import require
-
-from .timing import Job
 
 # A turn costs the interpreter mostly its tests of each fleet against each planet, and whole games
 # include an opening with few fleets. From this turn on, the recorded games have 480 such pairs a

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from benchmarks.timing import Job, compiled
 from envs_bridged.orbitwars.engine import kaggle_environments
 from envs_native.orbitwars import rules
 from envs_native.orbitwars.env import OrbitWars, State
@@ -15,9 +16,8 @@ from rtsjax.runtime import devices
 from rtsjax.runtime.devices import BATCH, REPLICATED, TIME_BATCH
 from rtsjax.runtime.ops import scan_blocks
 
-from . import orbitwars_baseline
-from .orbitwars_baseline import InterpretedGame
-from .timing import Job, compiled
+from . import baseline
+from .baseline import InterpretedGame
 
 OPENING, TURNS = 50, 60  # Kaggle makes comets in turns 49 and 149, so those are not timed.
 
@@ -132,4 +132,4 @@ class Traffic:
 
     def baseline(self) -> Job:
         """Kaggle's `interpreter` on the same games and moves, with part of their openings."""
-        return orbitwars_baseline.job(self.interpreted())
+        return baseline.job(self.interpreted())

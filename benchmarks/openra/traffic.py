@@ -9,12 +9,11 @@ from typing import Any
 import jax
 import numpy as np
 
+from benchmarks import bridged
+from benchmarks.timing import Job, SelfTimed
 from envs_bridged.openra.engine import Skirmish
 from envs_bridged.openra.env import OpenRA
 from rtsjax.env import Tree, training_settings
-
-from . import bridged
-from .timing import Job, SelfTimed
 
 
 class Traffic(bridged.Traffic):

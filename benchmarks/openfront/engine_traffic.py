@@ -5,12 +5,11 @@ from typing import Any
 import jax
 import numpy as np
 
+from benchmarks import bridged
+from benchmarks.timing import Job
 from envs_bridged.openfront import node
 from envs_bridged.openfront.replays import records
 from envs_bridged.openfront.simulation import Simulation
-
-from . import bridged
-from .timing import Job
 
 
 class Traffic(bridged.Traffic):

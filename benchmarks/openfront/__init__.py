@@ -1,0 +1,1 @@
+"""The measurements that are particular to OpenFront."""
