@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from benchmarks import report, throughput
-from benchmarks.orbitwars import traffic
+from benchmarks.orbitwars.traffic import OPENING, Traffic
 from envs_native.orbitwars import rules
 from envs_native.orbitwars.constants import PLANETS
 from envs_native.orbitwars.env import OrbitWars
@@ -28,13 +28,13 @@ def test_the_report_has_the_promised_figures(tmp_path):
 
 
 def test_the_baseline_ends_in_the_same_planets_as_the_rules(monkeypatch):
-    traffic = traffic.Traffic(OrbitWars(), 4)
+    traffic = Traffic(OrbitWars(), 4)
     traffic.record()
 
     def turn(board, orders):
         return rules.step(traffic.env.rules, board, traffic.start.hidden, orders)[0], None
 
-    orders = jax.tree.map(lambda leaf: leaf[traffic.OPENING :], traffic.orders)
+    orders = jax.tree.map(lambda leaf: leaf[OPENING:], traffic.orders)
     end = jax.device_get(jax.lax.scan(turn, traffic.start.board, orders)[0])
     games = traffic.interpreted()
     assert set(traffic.players[traffic.running]) == {2, 4}

@@ -240,7 +240,3 @@ def test_builds_count_once_from_home_towards_the_rival(capture, sighted):
 def test_the_benchmark_fills_the_observation(capture_dir, capsys):
     assert benchmark.main([f"data={capture_dir}", "samples=2", "units=300"]) == 0
     assert "Features of 300 units" in capsys.readouterr().out
-
-
-def test_throughput_falls_back_on_the_bridges_traffic():
-    """It would take a module with the env's name to hold a `Traffic`."""
