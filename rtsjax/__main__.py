@@ -1,21 +1,53 @@
-"""`rtsjax COMMAND ...` is `python -m rtsjax.COMMAND ...`."""
+"""Train agents on real-time strategy games with JAX.
 
-import importlib
+rtsjax COMMAND [key=value ...]      the same as python -m rtsjax.COMMAND
+rtsjax COMMAND --help               its keys, with their defaults
+rtsjax --version
+"""
+
 import sys
+from collections.abc import Sequence
+from importlib import metadata
 
-COMMANDS = ("train", "imitate", "pretrain", "evaluate", "export", "replay", "play")
+from . import evaluate, export, imitate, play, pretrain, replay, train
+from .base.errors import UserError
+from .config import options
+
+COMMANDS = {
+    "train": train,
+    "imitate": imitate,
+    "pretrain": pretrain,
+    "evaluate": evaluate,
+    "export": export,
+    "replay": replay,
+    "play": play,
+}
 
 
-def main() -> int:
-    command = sys.argv[1] if len(sys.argv) > 1 else "--help"
-    if command in COMMANDS:
-        return int(importlib.import_module(f"rtsjax.{command}").main(sys.argv[2:]))
-    usage = f"Usage: rtsjax {'|'.join(COMMANDS)} [key=value ...] [--help]"
-    if command in ("-h", "--help"):
-        print(usage)
-        return 0
-    print(f"error: unknown command {command!r}. {usage}", file=sys.stderr)
-    return 2
+def overview() -> str:
+    lines = [__doc__, "Commands:"]
+    for name, command in COMMANDS.items():
+        summary, *_ = str(command.__doc__).splitlines()
+        lines.append(f"    {name:10}{summary}")
+    lines += ["", f"Envs: {', '.join(options('env'))}"]
+    return "\n".join([*lines, "", "To begin: rtsjax train env=orbitwars"])
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    first, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if first in COMMANDS:
+        return int(COMMANDS[first].main(rest))
+    try:
+        if first == "--version":
+            print("rtsjax", metadata.version("rtsjax"))
+        elif first in ("-h", "--help"):
+            print(overview())
+        else:
+            raise UserError(f"unknown command {first!r}. Use one of {', '.join(COMMANDS)}.")
+    except UserError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    return 0
 
 
 if __name__ == "__main__":

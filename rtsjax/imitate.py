@@ -1,21 +1,10 @@
 """Clone a policy from replays, or from an agent that plays live.
 
-    python -m rtsjax.imitate env=NAME data=PATH|AGENT run_dir=DIR [key=value ...]
+    rtsjax imitate env=orbitwars data=replays/
+    rtsjax imitate env=orbitwars data=scripted max_minutes=5
 
-    data=...            a replay, a folder of them, an earlier cache, a built-in bot, a policy,
-                        a Kaggle agent file, or a [list] of those
-    run_dir=DIR         by default runs/<env>_clone; the same command resumes it
-    total_steps=N       the length of the run
-    max_minutes=M       its length if given alone; with total_steps, when to pause
-    winners_only=true   imitate only the players who won
-    held_out.share=0.1  the games that choose the best checkpoint instead of being learned from
-    live.games=N  live.players=[N,...]  live.opponents=[AGENT,...]      when data is an agent
-    cache=DIR           where decoded games are kept; by default, run_dir/cache
-    workers=N           processes that decode; by default, one for each core
-    model=NAME  model.core=lstm|transformer  init=POLICY  lora.rank=R  seed=N  devices=N
-    temperature=T  profile=DIR  deterministic=true
-
-Add --cfg to print every key with its value instead. See docs/imitation.md.
+The same command resumes a run that was stopped. Add --cfg to print the values that a run would
+use. See docs/imitation.md.
 """
 
 import shlex
@@ -23,6 +12,9 @@ import sys
 from collections.abc import Sequence
 
 from . import cli
+from .imitation.config import Imitate
+
+KEYS = (Imitate,)
 
 
 def _imitate(arguments: list[str]) -> int:
@@ -56,7 +48,7 @@ def _imitate(arguments: list[str]) -> int:
 
 
 def main(arguments: Sequence[str]) -> int:
-    return cli.run(_imitate, __doc__, arguments)
+    return cli.run(_imitate, __doc__, arguments, keys=KEYS)
 
 
 if __name__ == "__main__":

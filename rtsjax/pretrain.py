@@ -1,23 +1,10 @@
-"""Pretrain the encoder of a game's map, as half of an autoencoder, or score one.
+"""Pretrain the encoder of a game's map as half of an autoencoder, or score one.
 
-    python -m rtsjax.pretrain env=NAME [run_dir=DIR] [key=value ...]
-    python -m rtsjax.pretrain env=NAME run=RUN [out=FILE.json] [key=value ...]
+    rtsjax pretrain env=openfront
+    rtsjax pretrain env=openfront run=runs/openfront_autoencoder
 
-    data=PATH         a folder of replays or of snapshots, in place of generated games
-    games=N           the games to generate, with the env.KEY=VALUE given
-    snapshots=N       how many to take of each game
-    seed=N
-
-To train:
-    run_dir=DIR       by default runs/<env>_autoencoder; the same command resumes it
-    total_steps=N     the length of the run, in crops
-    max_minutes=M     its length if given alone; with total_steps, when to pause
-    held_out.games=N  the games that are held out
-    devices=N  checkpoint.every_updates=N  log.tensorboard=true  log.wandb=true
-    profile=DIR  deterministic=true
-
-With run=RUN, that run is scored on the whole maps of games that no run trains on, or of `data`.
-Add --cfg to print every key with its value instead. See docs/autoencoder.md.
+With run=, that run is scored on the whole maps of games that no run trains on, or of data=.
+Add --cfg to print the values that a run would use. See docs/autoencoder.md.
 """
 
 import shlex
@@ -25,7 +12,9 @@ import sys
 from collections.abc import Sequence
 
 from . import cli
-from .autoencoder.config import Scoring
+from .autoencoder.config import Pretrain, Scoring
+
+KEYS = (Pretrain, Scoring)
 
 
 def _pretrain(arguments: list[str]) -> int:
@@ -58,7 +47,7 @@ def _pretrain(arguments: list[str]) -> int:
 
 
 def main(arguments: Sequence[str]) -> int:
-    return cli.run(_pretrain, __doc__, arguments)
+    return cli.run(_pretrain, __doc__, arguments, keys=KEYS)
 
 
 if __name__ == "__main__":

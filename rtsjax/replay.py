@@ -1,16 +1,10 @@
 """Check replays against the rules, or turn them into a page or a video to watch.
 
-    python -m rtsjax.replay verify FILE_OR_FOLDER ... [env=NAME]
-    python -m rtsjax.replay view   FILE_OR_FOLDER ... [env=NAME] [agent=POLICY] [out=PATH]
+    rtsjax replay verify FILE_OR_FOLDER ... [env=NAME]
+    rtsjax replay view   FILE_OR_FOLDER ... [key=value ...]
 
-    verify            play each game again from its seed, and name the first step that differs
-    view              write one HTML page that needs no network
-    env=NAME          by default, the env that recognises the files
-    agent=POLICY      also show this policy's win estimate and choices at each turn
-    temperature=T     for those choices, by default the policy's own; 0 is greedy
-    out=PATH          by default replay.html; in a game that has videos, NAME.webm gets one
-
-A folder stands for the replays in it, gzipped or not. See docs/replays.md.
+`verify` plays each game again, and names the first step that differs. `view` writes one HTML page
+that needs no network. A folder stands for the replays in it, gzipped or not. See docs/replays.md.
 """
 
 import sys
@@ -20,6 +14,8 @@ from . import cli
 from .base.errors import UserError, check_choice
 from .config import build, parse
 from .viewer.config import Verify, View
+
+KEYS = (View,)
 
 
 def _replay(arguments: list[str]) -> int:
@@ -44,7 +40,7 @@ def _replay(arguments: list[str]) -> int:
 
 
 def main(arguments: Sequence[str]) -> int:
-    return cli.run(_replay, __doc__, arguments)
+    return cli.run(_replay, __doc__, arguments, keys=KEYS)
 
 
 if __name__ == "__main__":

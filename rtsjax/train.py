@@ -1,33 +1,11 @@
-"""Train a policy by self-play.
+"""Train a policy by reinforcement learning.
 
-    python -m rtsjax.train env=orbitwars [key=value ...]
+    rtsjax train env=orbitwars
+    rtsjax train env=orbitwars model=transformer algo.games=128 run_dir=runs/large
+    rtsjax train env=orbitwars init=pretrained:orbitwars run_dir=runs/mine
 
-    model=NAME        pooled, transformer, transformer_5m, transformer_25m, transformer_200m
-    algo=NAME         ppo or impala
-    model.core=NAME   lstm or transformer: a memory for each seat
-    scale=NAME        cpu, gpu or tpu; by default, the device found
-    curriculum=NAME   stages of rising difficulty, or none
-    init=POLICY       start from that policy's weights, such as pretrained:orbitwars
-    teacher=POLICY    stay near that policy at first
-    league=pfsp       train against a league of snapshots, exploiters and bots
-    lora.rank=R       with init, train only low-rank adapters
-    autoencoder=RUN   read the map through an encoder from rtsjax.pretrain
-    goals.file=FILE   strategy goals, as rtsjax.imitate writes them
-    run_dir=DIR       by default runs/<env>; it resumes, and keys left out keep their values
-    temperature=T     how the policy plays when it is scored, evaluated and exported; 0 is greedy
-    seed=N  devices=N
-    total_steps=N     the length of the run
-    max_minutes=M     its length if given alone; with total_steps, when to pause
-    checkpoint.every_updates=N
-    profile=DIR       write a JAX trace of the first updates
-    deterministic=true   make a GPU repeat its results
-    log.tensorboard=true  log.wandb=true
-    env.engines.workers=N   for a game on its real engine; see docs/engines.md
-    distributed.coordinator=HOST:PORT distributed.processes=N distributed.rank=K
-                      several machines; under Slurm they are found
-
-Add --cfg to print every key with its value instead of training. See docs/training.md and
-docs/recipes.md.
+The same command resumes a run that was stopped. An env's file and the device change some of the
+defaults below: add --cfg to print the values that a run would use. See docs/training.md.
 """
 
 import shlex
@@ -35,11 +13,14 @@ import sys
 from collections.abc import Sequence
 
 from . import cli
+from .config import build, parse, take_group
 from .runtime.config import Distributed
+from .training.config import Train
+
+KEYS = (Train,)
 
 
 def _train(arguments: list[str]) -> int:
-    from .config import build, parse, take_group
     from .runtime import devices, distributed
     from .training.presets import train_config
 
@@ -72,7 +53,7 @@ def _train(arguments: list[str]) -> int:
 
 
 def main(arguments: Sequence[str]) -> int:
-    return cli.run(_train, __doc__, arguments)
+    return cli.run(_train, __doc__, arguments, keys=KEYS)
 
 
 if __name__ == "__main__":

@@ -11,8 +11,14 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from rtsjax.base.errors import UserError
+from rtsjax.base.passwords import without_passwords
 from rtsjax.base.signals import Terminated, terminable
+from rtsjax.config import refuse_url
+
+from . import help
 
 OUT_OF_MEMORY = (
     "Out of memory. Use a smaller model or, in training, "
@@ -20,26 +26,27 @@ OUT_OF_MEMORY = (
 )
 
 
-def run(command: Callable[[list[str]], int | None], usage: str, arguments: Sequence[str]) -> int:
-    """Run `command(arguments)` and return the exit status."""
+def run(
+    command: Callable[[list[str]], int | None],
+    usage: str,
+    arguments: Sequence[str],
+    *,
+    keys: type | tuple[type, ...] = (),
+) -> int:
+    """Run `command(arguments)` and return the exit status. `keys` are its config classes."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # On Windows, a pipe's code page lacks most names.
         sys.stdout.reconfigure(errors="backslashreplace")
-    if {"-h", "--help"} & set(arguments):
-        print(usage.strip())
-        return 0
     log = logging.getLogger("rtsjax")
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("warning: %(message)s"))
     log.addHandler(handler)
     log.propagate = False
-    starting = "jax" not in sys.modules
     try:
-        from rtsjax.runtime import setup  # After --help, which should not wait for JAX.
-
-        if starting:  # Searching JAX's modules for garbage would take a quarter of a short command.
-            gc.freeze()
-            gc.set_threshold(100_000)  # And tracing makes many objects, nearly all of them kept.
-        setup.prepare()
+        if {"-h", "--help"} & set(arguments):
+            env = next((text[4:] for text in arguments if text.startswith("env=")), None)
+            print(help.text(usage, keys if isinstance(keys, tuple) else (keys,), env))
+            return 0
+        _start_jax()
         with terminable():
             return command(list(arguments)) or 0
     except (UserError, OSError) as error:
@@ -59,12 +66,18 @@ def run(command: Callable[[list[str]], int | None], usage: str, arguments: Seque
         log.propagate = True
 
 
+def _start_jax() -> None:
+    starting = "jax" not in sys.modules
+    from rtsjax.runtime import setup  # After --help, which should not wait for JAX.
+
+    if starting:  # Searching JAX's modules for garbage would take a quarter of a short command.
+        gc.freeze()
+        gc.set_threshold(100_000)  # And tracing makes many objects, nearly all of them kept.
+    setup.prepare()
+
+
 def print_config(configure: Callable[..., tuple[Any, Any]], arguments: list[str]) -> int:
     """What `--cfg` does."""
-    import yaml
-
-    from rtsjax.base.passwords import without_passwords
-
     config, _ = configure([argument for argument in arguments if argument != "--cfg"], resume=True)
     keys = without_passwords(dataclasses.asdict(config))
     keys.pop("given", None)
@@ -74,8 +87,6 @@ def print_config(configure: Callable[..., tuple[Any, Any]], arguments: list[str]
 
 def paths_and_keys(arguments: Sequence[str]) -> tuple[list[Path], list[str]]:
     """A file's name may hold an equals sign."""
-    from rtsjax.config import refuse_url
-
     keys = [text for text in arguments if re.match(r"\+*[\w.]+=", text) and not Path(text).exists()]
     paths = [text for text in arguments if text not in keys]
     for text in paths:

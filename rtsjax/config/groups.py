@@ -17,6 +17,7 @@ from .tree import Key, flatten, merge, nested, place_of, plain
 VARIABLE = "RTSJAX_CONFIGS"
 SUFFIXES = (".yaml", ".yml")
 GLOBAL = "_global_"
+PRESET_GROUPS = ("env", "algo", "model", "scale", "curriculum", "league")
 # What a file may hold at its top: the keys of `train` and `imitate`, whose classes build on this.
 GROUP_KEYS = (
     *("env", "algo", "model", "lora", "scale", "curriculum", "league", "goals", "levels", "eval"),

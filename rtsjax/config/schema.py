@@ -2,9 +2,10 @@
 
 import dataclasses
 import difflib
+import itertools
 import re
 import typing
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from enum import Enum
 from fnmatch import fnmatchcase
@@ -86,7 +87,7 @@ def _as_tree(value: Any) -> Any:
 
 
 @cache
-def _types(schema: Any) -> dict[str, Any]:
+def field_types(schema: Any) -> dict[str, Any]:
     hints = typing.get_type_hints(schema, include_extras=True)
     return {field.name: hints[field.name] for field in dataclasses.fields(schema)}
 
@@ -117,13 +118,25 @@ def _naming_file(key: object) -> Iterator[None]:
 
 def unknown_key(key: str, name: str, known: Mapping[str, Any] | list[str]) -> UserError:
     """`key` is as it was written, and `name` is its dotted name."""
-    close = difflib.get_close_matches(name, known, 1)
-    hint = f"Did you mean {close[0]}?" if close else "See --help for the keys."
+    meant = _meant(name, known)
+    hint = f"Did you mean {meant}?" if meant else "See --help for the keys."
     if re.fullmatch(r"[0-9]+", key):  # What {start: 0,001} leaves.
         hint = f"A comma may have split a number. {scalars.SEPARATORS}"
     elif isinstance(key, Key) and key.package:
         hint += f" For a key outside {key.package}, start the file with `# @package _global_`."
     return UserError(f"Unknown key {name}. {hint}")
+
+
+def _meant(name: str, known: Iterable[str]) -> str | None:
+    """The key that `name` abbreviates or gives without its group, or else a similar one."""
+    group, _, last = name.rpartition(".")
+    for key in known:
+        for parts in itertools.accumulate([part] for part in key.split(".")):
+            initials = "".join(word[:1] for word in parts[-1].split("_"))
+            named = last == parts[-1] or (len(last) > 1 and last == initials)
+            if named and group in ("", ".".join(parts[:-1])):
+                return ".".join(parts)
+    return next(iter(difflib.get_close_matches(name, known, 1)), None)
 
 
 @dataclasses.dataclass
@@ -153,7 +166,7 @@ class _Reader:
         self, schema: Any, tree: Mapping[str, Any], prefix: str, *, some: bool = False
     ) -> dict[str, Any]:
         """With `some`, the tree changes only some of the keys, so its groups stay dicts."""
-        types, values = _types(schema), {}
+        types, values = field_types(schema), {}
         for key in tree:
             if key not in types:
                 with _naming_file(key):
@@ -203,7 +216,7 @@ class _Reader:
         if isinstance(value, schema):
             return value
         if not isinstance(value, Mapping):
-            inside = flatten(dict.fromkeys(_types(schema)) | defaults(schema), f"{name}.")
+            inside = flatten(dict.fromkeys(field_types(schema)) | defaults(schema), f"{name}.")
             raise UserError(f"{name} is a group. Set one of: {', '.join(inside)}.")
         if not re.search(r"\.\d+$", name):
             return self.group(schema, merge(defaults(schema), value), f"{name}.")
@@ -218,7 +231,7 @@ class _Reader:
             changes = unflatten(tree["env"])
             reader = _Reader(flatten(defaults(self.env), "env."), None)
             tree["env"] = flatten(reader._fields(self.env, changes, "env.", some=True))
-        return _Reader(_types(schema), None).group(schema, tree, "")
+        return _Reader(field_types(schema), None).group(schema, tree, "")
 
     def _items(self, kind: Any, value: Any, name: str, key: object) -> list[Any]:
         if not isinstance(value, list | tuple):
