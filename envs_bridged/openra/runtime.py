@@ -2,15 +2,13 @@
 
 import importlib
 import os
-import pickle
-import subprocess
 import sys
 from collections.abc import Callable
 from functools import cache
 from typing import Any, TypeVar
 
-from envs_bridged.workers.process import environment
-from rtsjax.base.errors import EngineError, UserError, require
+from rtsjax.base import remote
+from rtsjax.base.errors import EngineError, require
 
 from . import install
 
@@ -39,28 +37,9 @@ def bridge(mod: str) -> Any:
 
 def apart(function: Callable[..., Answer], *arguments: Any) -> Answer:
     """Call a module's function in a process of its own, so that this one stays free of .NET."""
-    done = subprocess.run(
-        [sys.executable, "-P", "-m", __name__],
-        input=pickle.dumps((function, arguments)),
-        capture_output=True,
-        env=environment(),
-    )
-    if done.returncode:
-        said = done.stderr.decode(errors="replace").strip()[-2000:]
-        raise EngineError(f"OpenRA's engine failed with status {done.returncode}. {said}")
-    answer = pickle.loads(done.stdout)
-    if isinstance(answer, UserError):
-        raise answer
-    return answer
-
-
-if __name__ == "__main__":
-    line = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # The engine prints.
-    call, given = pickle.load(sys.stdin.buffer)
     try:
-        line.write(pickle.dumps(call(*given)))
-    except UserError as error:
-        line.write(pickle.dumps(error))
-    line.close()
-    os._exit(0)  # Without waiting for the engine's threads.
+        return remote.call(function, *arguments)
+    except remote.ChildFailure as failure:
+        raise EngineError(
+            f"OpenRA's engine failed with status {failure.status}. {failure.output}"
+        ) from None

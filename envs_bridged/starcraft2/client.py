@@ -3,7 +3,6 @@
 import contextlib
 import os
 import socket
-import subprocess
 import sys
 import tempfile
 import time
@@ -11,9 +10,8 @@ from collections.abc import Sequence
 from types import ModuleType
 from typing import Any
 
-from envs_bridged.workers.process import tail
 from rtsjax.base.errors import EngineError, require
-from rtsjax.base.processes import Group
+from rtsjax.base.processes import Child
 
 from . import install
 from .install import Version
@@ -103,15 +101,15 @@ def connect(
 ) -> Client:
     """To the first of the `servers` that is free. With none, to a game that it launches."""
     with contextlib.ExitStack() as stack:
-        game, output = None, stack.enter_context(tempfile.TemporaryFile())
+        game = None
         if not servers:
             servers = [f"{LOOPBACK}:{(port := free_ports(1)[0])}"]
-            game = _launch(stack, port, version, human, output)
+            game = _launch(stack, port, version, human)
         deadline = time.monotonic() + timeout
         while not (link := next(filter(None, (_open(each, stack) for each in servers)), None)):
-            if (ended := game and game.poll() is not None) or time.monotonic() > deadline:
+            if (ended := game and game.status() is not None) or time.monotonic() > deadline:
                 late = f"took no connection at {' or '.join(servers)} in {timeout:g} s"
-                said = tail(output).decode(errors="replace") or "A game takes one at a time."
+                said = (game and game.tail()) or "A game takes one at a time."
                 raise Lost(f"StarCraft II {'ended as it started' if ended else late}. {said}")
             time.sleep(0.1)
         client = Client(link, timeout, stack)
@@ -156,9 +154,7 @@ def _open(server: str, stack: contextlib.ExitStack) -> Any:
     return None
 
 
-def _launch(
-    stack: contextlib.ExitStack, port: int, version: Version | None, human: bool, output: Any
-) -> subprocess.Popen:
+def _launch(stack: contextlib.ExitStack, port: int, version: Version | None, human: bool) -> Child:
     program, root = install.program(version), install.root()
     folder = tempfile.TemporaryDirectory(prefix="rtsjax-sc2-", ignore_cleanup_errors=True)
     scratch = stack.enter_context(folder)
@@ -169,22 +165,17 @@ def _launch(
     if sys.platform != "linux":
         command += ["-displayMode", str(int(human))]
     libraries = filter(None, (os.environ.get("LD_LIBRARY_PATH"), str(root / "Libs")))
-    group = stack.enter_context(contextlib.closing(Group(scratch)))
-    game = group.start(
-        [*map(str, command)],
-        stdin=subprocess.DEVNULL,
-        stdout=output,
-        stderr=output,
+    game = Child(
+        command,
+        scratch=[scratch],
         env=os.environ | {"LD_LIBRARY_PATH": os.pathsep.join(libraries)},
         cwd=root / "Support64" if sys.platform == "win32" else None,  # Its libraries are there.
     )
-    stack.callback(game.wait)
-    stack.callback(game.kill)
-    return game
+    return stack.enter_context(game)
 
 
-def _quit(link: Any, game: subprocess.Popen) -> None:
+def _quit(link: Any, game: Child) -> None:
     """That request gets no answer."""
     with contextlib.suppress(Exception):
         link.send(protocol().Request(quit={}).SerializeToString())
-        game.wait(2)
+        game.status(2)

@@ -35,18 +35,17 @@ class _Limits(ctypes.Structure):
 
 
 class Group:
-    """Its members do not hear Ctrl-C. If we are killed, nobody is left to remove `scratch`."""
+    """If we are killed, nobody is left to remove `scratch`."""
 
     def __init__(self, *scratch: str) -> None:
         self._job = wintypes.HANDLE(_checked(_kernel.CreateJobObjectW(None, None)))
         limits = _Limits(flags=KILL_ON_JOB_CLOSE)
-        given = ctypes.byref(limits), ctypes.sizeof(limits)
-        _checked(_kernel.SetInformationJobObject(self._job, EXTENDED_LIMITS, *given))
+        pointer, size = ctypes.byref(limits), ctypes.sizeof(limits)
+        _checked(_kernel.SetInformationJobObject(self._job, EXTENDED_LIMITS, pointer, size))
 
     def start(
         self, command: Sequence[str], sockets: Sequence[int] = (), **options: Any
     ) -> subprocess.Popen:
-        """The new member inherits `sockets`, under the same numbers."""
         for handle in sockets:
             os.set_handle_inheritable(handle, True)
         # It must join before it starts a child, as the python.exe of a virtual environment does.
@@ -70,7 +69,7 @@ class Group:
 
 
 def inherited(number: int) -> socket.socket:
-    """In a member, one of its `sockets`. Its own children do not get it."""
+    """In a child, one of its `sockets`. Its own children do not get it."""
     os.set_handle_inheritable(number, False)
     return socket.fromfd(number, socket.AF_INET, socket.SOCK_STREAM)  # Makes it known to Winsock.
 

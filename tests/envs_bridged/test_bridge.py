@@ -17,7 +17,6 @@ import rtsjax
 from benchmarks.soak import alive, workers
 from envs_bridged.callback import Bridged
 from envs_bridged.engine import Engine, Engines, Field
-from envs_bridged.workers import process
 from rtsjax.arena.match import Arena, MatchSpec
 from rtsjax.base import processes
 from rtsjax.base.errors import EngineError
@@ -131,7 +130,7 @@ def test_a_workers_output_stays_bounded(table):
         assert not table.step().fault.any()
     (table.folder / "chatter").unlink()
     sizes = [os.stat(f"/proc/{w.pid}/fd/1").st_size for w in workers(psutil.Process())]  # noqa: PTH116
-    assert 0 < max(sizes) <= process.OUTPUT_LIMIT
+    assert 0 < max(sizes) <= processes.OUTPUT_LIMIT
 
 
 @pytest.mark.parametrize(
