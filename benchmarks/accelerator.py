@@ -7,11 +7,9 @@ These are counts, not times: see docs/performance.md for the method.
 """
 
 import importlib.util
-import json
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 from unittest import mock
 
@@ -24,12 +22,11 @@ from jax.stages import Compiled
 from envs_bridged.callback import Bridged
 from rtsjax import cli
 from rtsjax.base.errors import UserError
-from rtsjax.base.outputs import atomic_output, new_files
 from rtsjax.runtime import devices
 from rtsjax.training.presets import train_config
 
 from . import hlo
-from .options import split
+from .options import json_report, split
 from .programs import lowered
 
 # The SXM card with 80 GB, in the terms of XLA's `GpuTargetConfigProto`.
@@ -56,8 +53,8 @@ H100 = {
 
 
 @dataclass
-class Options:
-    out: str | None = None
+class AcceleratorOptions:
+    out: str | None = None  # A JSON file for the report.
 
 
 def card() -> Mesh:
@@ -124,18 +121,14 @@ def show(report: dict[str, Any]) -> None:
 
 
 def _accelerator(arguments: list[str]) -> None:
-    options, keys = split(Options, arguments)
-    if options.out:
-        new_files(Path(options.out).parent, [Path(options.out).name], "out")
-    report = measure(keys)
-    show(report)
-    if options.out:
-        with atomic_output(Path(options.out), "out") as draft:
-            draft.write_text(json.dumps(report, indent=2) + "\n")
+    options, keys = split(AcceleratorOptions, arguments)
+    with json_report(options.out) as report:
+        report |= measure(keys)
+        show(report)
 
 
 def main(arguments: Sequence[str]) -> int:
-    return cli.run(_accelerator, __doc__, arguments)
+    return cli.run(_accelerator, __doc__, arguments, keys=AcceleratorOptions)
 
 
 if __name__ == "__main__":

@@ -56,7 +56,7 @@ Costs = dict[str, Cost]  # By stage.
 
 
 def costs(text: str) -> Costs:
-    program = _Program(text)
+    program = _HloModule(text)
     found = program.run(program.entry)
     return {stage: found[stage] for stage in (*STAGES, OTHER) if stage in found}
 
@@ -68,7 +68,7 @@ def total(by_stage: Costs) -> Cost:
     return whole
 
 
-class _Program:
+class _HloModule:
     def __init__(self, text: str) -> None:
         self.computations: dict[str, Computation] = {}
         for block in re.finditer(r"^(ENTRY )?(%\S+) \([^\n]*\{\n(.*?)^\}", text, re.M | re.S):

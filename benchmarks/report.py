@@ -1,10 +1,6 @@
 """The whole speed report and its plots, on the devices of this machine.
 
-    python -m benchmarks.report out=FOLDER [seconds=4] [key=value ...]
-
-    envs=[...]          by default, all; one whose engine is missing is listed with the reason
-    scaled=orbitwars    the env that is also measured at each of these:
-    games=[16,64,640]  devices=[1,2,...]  players=[2,4]  models=[pooled,transformer,...]
+    python -m benchmarks.report out=FOLDER [key=value ...]
 
 Each case is one run of `benchmarks.throughput` in a process of its own, so it has its own baseline
 and peak memory. Other keys go to every case. The same command goes on where it was stopped.
@@ -17,12 +13,12 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import jax
 
 from rtsjax import cli
-from rtsjax.base.errors import UserError, check_choice
+from rtsjax.base.errors import UserError
 from rtsjax.base.outputs import write_atomically
 from rtsjax.config import options as choices
 from rtsjax.imitation.dataset import digest
@@ -31,7 +27,8 @@ from rtsjax.store.curves import line_chart
 from .options import split
 from .throughput import PARTS
 
-Result = dict[str, Any] | str  # A report, or why there is none.
+Measurement = dict[str, Any] | str  # A report, or why there is none.
+MODELS = "pooled", "transformer", "transformer_5m"
 CASES = "cases"  # In the folder.
 # One update of a large model takes a CPU minutes. These keep the default size of a minibatch.
 SHORT = "train_only=true", "algo.rollout=8", "algo.minibatches=4"
@@ -42,18 +39,19 @@ def _powers() -> list[int]:
 
 
 @dataclass
-class Options:
-    out: str = ""
-    seconds: float = 4.0
+class ReportOptions:
+    out: str = ""  # A new folder for the report.
+    seconds: float = 4.0  # How long each figure is timed.
+    # The envs to measure. One whose engine is missing is listed with the reason.
     envs: list[str] = field(default_factory=lambda: choices("env"))
-    scaled: str = "orbitwars"
-    games: list[int] = field(default_factory=lambda: [16, 64, 640])
-    devices: list[int] = field(default_factory=_powers)
-    players: list[int] = field(default_factory=lambda: [2, 4])
-    models: list[str] = field(default_factory=lambda: ["pooled", "transformer", "transformer_5m"])
+    scaled: str = "orbitwars"  # The env that is also measured at each value of the lists below.
+    games: list[int] = field(default_factory=lambda: [16, 64, 640])  # Batch sizes.
+    devices: list[int] = field(default_factory=_powers)  # Device counts.
+    players: list[Literal[2, 4]] = field(default_factory=lambda: [2, 4])  # Table sizes.
+    models: list[str] = field(default_factory=lambda: [*MODELS])  # Model presets.
 
 
-def cases(options: Options) -> dict[str, dict[Any, list[str]]]:
+def cases(options: ReportOptions) -> dict[str, dict[Any, list[str]]]:
     """For each table, the keys of each of its rows."""
     env = f"env={options.scaled}"
     onion = ["env.maps=[onion]"] * ("OPENFRONT_DIR" in os.environ)  # The engine's smallest map.
@@ -68,7 +66,7 @@ def cases(options: Options) -> dict[str, dict[Any, list[str]]]:
     }
 
 
-def measure(folder: Path, keys: list[str]) -> Result:
+def measure(folder: Path, keys: list[str]) -> Measurement:
     file = folder / CASES / f"{digest(keys)}.json"
     if not file.exists():
         print(*keys, flush=True)
@@ -79,7 +77,7 @@ def measure(folder: Path, keys: list[str]) -> Result:
     return json.loads(file.read_text())
 
 
-def table(axis: str, results: dict[Any, Result]) -> list[str]:
+def table(axis: str, results: dict[Any, Measurement]) -> list[str]:
     def cell(row: dict[str, Any] | None) -> str:
         ratio = f", {row['times_baseline']:.3g}x" if row and row["times_baseline"] else ""
         return f"{row['steps_per_second']:,.0f}{ratio}" if row else ""
@@ -112,14 +110,13 @@ def plot(axis: str, reports: dict[Any, dict[str, Any]]) -> str:
 
 
 def _report(arguments: list[str]) -> None:
-    options, rest = split(Options, arguments)
+    options, rest = split(ReportOptions, arguments)
     folder = Path(options.out).expanduser()
     if not options.out or (any(folder.glob("*")) and not (folder / CASES).is_dir()):
         raise UserError("Name a new folder for the report, with out=FOLDER.")
-    for count in options.players:
-        check_choice("each of players", count, (2, 4))
     (folder / CASES).mkdir(parents=True, exist_ok=True)
-    lines, machines = [], set[str]()
+    lines = []
+    machines = set[str]()
     for axis, rows in cases(options).items():
         shared = [f"seconds={options.seconds}", *rest]
         results = {value: measure(folder, shared + keys) for value, keys in rows.items()}
@@ -136,7 +133,7 @@ def _report(arguments: list[str]) -> None:
 
 
 def main(arguments: Sequence[str]) -> int:
-    return cli.run(_report, __doc__, arguments)
+    return cli.run(_report, __doc__, arguments, keys=ReportOptions)
 
 
 if __name__ == "__main__":

@@ -1,10 +1,9 @@
 """Draw a run's strength against the CPU time that it had used.
 
     python -m rtsjax.train env=orbitwars run_dir=RUN checkpoint.keep=100
-    python -m benchmarks.strength run=RUN out=FILE.svg [opponents=[starter,scripted]] [games=N]
+    python -m benchmarks.strength run=RUN out=FILE.svg
 
-The run's checkpoints and the opponents, which may be any agents, play one round robin of
-`games` games. Ratings are Elo, with the first opponent at 0.
+The run's checkpoints and the opponents play one round robin. The first opponent has Elo 0.
 """
 
 import json
@@ -23,16 +22,16 @@ from rtsjax.store.curves import line_chart
 
 
 @dataclass
-class Strength:
-    run: str = ""
-    out: str = "strength.svg"
-    opponents: list[str] = field(default_factory=lambda: ["starter", "scripted"])
-    games: int = 672
-    seed: int = 0
+class StrengthOptions:
+    run: str = ""  # A run that has kept two or more checkpoints.
+    out: str = "strength.svg"  # The chart.
+    opponents: list[str] = field(default_factory=lambda: ["starter", "scripted"])  # Any agents.
+    games: int = 672  # Games in the whole round robin.
+    seed: int = 0  # Seeds the maps and the sampling.
 
 
 def _strength(arguments: list[str]) -> int:
-    config = build(Strength, parse(arguments))
+    config = build(StrengthOptions, parse(arguments))
     found = [path for path in Path(config.run).glob("checkpoints/*") if path.name.isdigit()]
     if len(found) < 2 or not config.opponents:
         raise UserError("Give run= a run with two or more checkpoints, and an opponent.")
@@ -56,7 +55,7 @@ def _strength(arguments: list[str]) -> int:
 
 
 def main(arguments: Sequence[str]) -> int:
-    return cli.run(_strength, __doc__, arguments)
+    return cli.run(_strength, __doc__, arguments, keys=StrengthOptions)
 
 
 if __name__ == "__main__":

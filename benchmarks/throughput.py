@@ -1,13 +1,11 @@
 """Time the rules, the env and training against the game's own engine, in one run.
 
-    python -m benchmarks.throughput env=orbitwars [out=FILE.json] [seconds=8] [games=64]
+    python -m benchmarks.throughput env=orbitwars [out=FILE.json]
 
-`train_only=true` leaves out the rules and the env. Other keys are those of `rtsjax.train`.
-See docs/performance.md for the method.
+It also takes the keys of `rtsjax.train`. See docs/performance.md for the method.
 """
 
 import dataclasses
-import json
 import os
 import platform
 import resource
@@ -16,8 +14,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import jax
 import numpy as np
@@ -25,7 +22,7 @@ import numpy as np
 from envs_bridged.callback import Bridged
 from rtsjax import cli
 from rtsjax.base.errors import UserError, check
-from rtsjax.base.outputs import atomic_output, new_files
+from rtsjax.base.fields import Range
 from rtsjax.env import Env
 from rtsjax.training.config import Train
 from rtsjax.training.presets import train_config
@@ -35,7 +32,7 @@ from . import bridged
 from .openfront import engine_traffic as openfront_engine
 from .openfront import traffic as openfront
 from .openra import traffic as openra
-from .options import split
+from .options import json_report, split
 from .orbitwars import traffic as orbitwars
 from .timing import Job
 
@@ -50,17 +47,17 @@ RECORDED = 64  # A larger batch repeats so many games.
 
 
 @dataclass
-class Options:
-    out: str | None = None
-    seconds: float = 8.0  # Of timing, for each figure.
+class ThroughputOptions:
+    out: str | None = None  # A JSON file for the report.
+    seconds: Annotated[float, Range(0.01)] = 8.0  # How long each figure is timed.
     games: int = 64  # The batch for `rules` and `env`.
-    train_only: bool = False
+    train_only: bool = False  # Leave out the rules and the env.
     cached: bool = False  # Reuse compiled programs, so that compile times mean nothing.
     warm_updates: int = 4  # Training is timed once the games have left their openings.
 
 
 @dataclass
-class Training(Job):
+class TrainingJob(Job):
     """An update begins the next one's rollout. Each turn of work pays for the one that it leaves
     playing, which would otherwise run during another job's turn."""
 
@@ -78,7 +75,8 @@ def training(trainer: Trainer, warm_updates: int) -> tuple[Job, list[float]]:
     """The trainer's own update, with its levels. Also the time that making those took."""
     began = time.perf_counter()
     state = trainer.start()
-    seconds, generating = time.perf_counter() - began, []
+    seconds = time.perf_counter() - began
+    generating = []
 
     def run() -> int:
         nonlocal state
@@ -90,7 +88,7 @@ def training(trainer: Trainer, warm_updates: int) -> tuple[Job, list[float]]:
         run()
     trainer.learner.wait()
     generating.clear()
-    return Training(run, seconds, wait=trainer.learner.wait), generating
+    return TrainingJob(run, seconds, wait=trainer.learner.wait), generating
 
 
 def traffic_of(name: str, env: Env) -> Callable[[Any, int], Any]:
@@ -102,12 +100,13 @@ def traffic_of(name: str, env: Env) -> Callable[[Any, int], Any]:
     raise UserError(f"There is no benchmark for env={name}.")
 
 
-def measure(options: Options, config: Train, env: Env) -> dict[str, Any]:
+def measure(options: ThroughputOptions, config: Train, env: Env) -> dict[str, Any]:
     traffic = traffic_of(config.env["name"], env)(env, min(options.games, RECORDED))
     trainer = Trainer(config, env)
     with env, closing(traffic), closing(trainer.learner):
         train, generating = training(trainer, options.warm_updates)
-        jobs, memory = {"train": train}, {"train": _peak_megabytes()}
+        jobs = {"train": train}
+        memory = {"train": _peak_megabytes()}
         traffic.record()
         if baseline := traffic.baseline():
             jobs["baseline"] = baseline
@@ -158,27 +157,22 @@ def show(report: dict[str, Any]) -> None:
 
 
 def _throughput(arguments: list[str]) -> None:
-    options, rest = split(Options, arguments)
-    check("seconds", options.seconds, 0.01)
-    if options.out:
-        new_files(Path(options.out).parent, [Path(options.out).name], "out")
+    options, rest = split(ThroughputOptions, arguments)
     chosen = any(argument.startswith("curriculum") for argument in rest)
     config, env = train_config(rest + ["curriculum=none"] * (not chosen))
     if isinstance(env, Bridged) and env.engines.own_process:  # Each game costs several processes.
-        options = split(Options, arguments, games=4)[0]
+        options = split(ThroughputOptions, arguments, games=4)[0]
     check("games", options.games, 1 if isinstance(env, Bridged) else 4)
     if options.games % (config.devices or 1):
         raise UserError(f"games= must be a multiple of devices={config.devices}.")
     jax.config.update("jax_enable_compilation_cache", options.cached)
-    report = measure(options, config, env)
-    show(report)
-    if options.out:
-        with atomic_output(Path(options.out), "out") as draft:
-            draft.write_text(json.dumps(report, indent=2) + "\n")
+    with json_report(options.out) as report:
+        report |= measure(options, config, env)
+        show(report)
 
 
 def main(arguments: Sequence[str]) -> int:
-    return cli.run(_throughput, __doc__, arguments)
+    return cli.run(_throughput, __doc__, arguments, keys=ThroughputOptions)
 
 
 if __name__ == "__main__":

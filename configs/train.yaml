@@ -1,4 +1,4 @@
-# Keys, types and defaults are in rtsjax/runs.py. A group's file holds only what it changes.
+# Keys, types and defaults are in docs/reference.md. A group's file holds only what it changes.
 defaults:
   - curriculum: none  # Before `env`, whose file may override it.
   - algo: ppo  # Before `env` and `league`, so that what they have tuned holds for any algorithm.

@@ -3,6 +3,8 @@
 rtsjax COMMAND [key=value ...]      the same as python -m rtsjax.COMMAND
 rtsjax COMMAND --help               its keys, with their defaults
 rtsjax --version
+
+To begin: rtsjax train env=orbitwars
 """
 
 import sys
@@ -29,8 +31,7 @@ def overview() -> str:
     for name, command in COMMANDS.items():
         summary, *_ = str(command.__doc__).splitlines()
         lines.append(f"    {name:10}{summary}")
-    lines += ["", f"Envs: {', '.join(options('env'))}"]
-    return "\n".join([*lines, "", "To begin: rtsjax train env=orbitwars"])
+    return "\n".join([*lines, "", f"Envs: {', '.join(options('env'))}"])
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -5,9 +5,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 PAGE = Path(__file__).parents[1] / "docs" / "extending.md"
 
 
+@pytest.mark.slow
 def test_the_manuals_games_keep_the_contract_train_and_share_a_policy(tmp_path):
     blocks = re.findall(r"```(\w+)\n(.*?)```", PAGE.read_text(), re.DOTALL)
     for code in (code for language, code in blocks if language in ("python", "yaml")):

@@ -1,27 +1,44 @@
 """An editable install hides what a wheel would lack."""
 
+import os
 import shutil
 import subprocess
 import sys
 import zipfile
 from pathlib import Path
 
+import pytest
+
 CHECKOUT = Path(__file__).resolve().parents[1]
 FOLDERS = ("rtsjax", "envs_native", "envs_bridged", "configs")
 
 
-def test_the_wheel_holds_every_file_of_the_packages_and_nothing_else(tmp_path):
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    copy = tmp_path_factory.mktemp("checkout")
     for name in FOLDERS:
-        shutil.copytree(
-            CHECKOUT / name, tmp_path / name, ignore=shutil.ignore_patterns("__pyc*", ".*")
-        )
-    files = [
-        path.relative_to(tmp_path).as_posix() for path in tmp_path.rglob("*") if path.is_file()
-    ]
+        shutil.copytree(CHECKOUT / name, copy / name, ignore=shutil.ignore_patterns("__pyc*", ".*"))
+    files = [path.relative_to(copy).as_posix() for path in copy.rglob("*") if path.is_file()]
     for name in ("pyproject.toml", "README.md"):
-        shutil.copy(CHECKOUT / name, tmp_path)
+        shutil.copy(CHECKOUT / name, copy)
     build = "from setuptools import build_meta; build_meta.build_wheel('dist')"
-    subprocess.run([sys.executable, "-c", build], cwd=tmp_path, check=True, capture_output=True)
-    with zipfile.ZipFile(*(tmp_path / "dist").glob("*.whl")) as wheel:
-        packed = {name for name in wheel.namelist() if ".dist-info/" not in name}
+    subprocess.run([sys.executable, "-c", build], cwd=copy, check=True, capture_output=True)
+    with zipfile.ZipFile(*(copy / "dist").glob("*.whl")) as archive:
+        yield archive, files
+
+
+def test_the_wheel_holds_every_file_of_the_packages_and_nothing_else(wheel):
+    archive, files = wheel
+    packed = {name for name in archive.namelist() if ".dist-info/" not in name}
     assert packed == {"rtsjax/" * name.startswith("configs/") + name for name in files}
+
+
+@pytest.mark.slow
+def test_the_wheel_alone_has_the_configs_and_the_pretrained_policy(wheel, tmp_path):
+    wheel[0].extractall(tmp_path)
+    code = f"""
+import rtsjax, rtsjax.configs
+assert rtsjax.load("pretrained:orbitwars").make_env().spec.game == "orbitwars"
+assert rtsjax.configs.__file__.startswith({str(tmp_path)!r})"""
+    variables = os.environ | {"PYTHONPATH": str(tmp_path)}
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=variables, check=True)

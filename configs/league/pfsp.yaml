@@ -3,4 +3,4 @@ defaults:
   - override /curriculum: none
 
 league:
-  mains: 1  # The other keys are in rtsjax/arena/league.py.
+  mains: 1  # The other keys are in docs/reference.md.

@@ -1,3 +1,3 @@
 # @package _global_
-# The defaults in rtsjax/runs.py and each env's file are those for a CPU.
+# The defaults and each env's file are those for a CPU.
 scale: {}

@@ -71,19 +71,19 @@ def compose(choices: Mapping[str, Any]) -> dict[str, Any]:
     usual = plain(merge(*(entry for entry in root["defaults"] if entry != "_self_")))
     chosen = usual | dict(choices)
     for _ in usual:  # A file may choose another group's file, which may do the same.
-        layers = {group: _layers(group, name) for group, name in chosen.items() if name}
-        overrides = [layer.overrides for own in layers.values() for layer in own]
+        overlays = {group: _overlays(group, name) for group, name in chosen.items() if name}
+        overrides = [overlay.overrides for own in overlays.values() for overlay in own]
         overridden = merge(usual, *overrides, choices)
         if overridden == chosen:
             break
         chosen = overridden
     else:
         raise UserError(f"The files in {VARIABLE} override each other's choices in a circle.")
-    for group, own in layers.items():
-        for layer in own:
-            if _is_users(layer.file):
-                _check(layer, group)
-    return merge({"scale": {}}, *(layer.tree for layer in _in_order(layers)))
+    for group, own in overlays.items():
+        for overlay in own:
+            if _is_users(overlay.file):
+                _check(overlay, group)
+    return merge({"scale": {}}, *(overlay.tree for overlay in _in_order(overlays)))
 
 
 @functools.cache
@@ -118,7 +118,7 @@ def _files(folder: Path) -> list[Path]:
     return [f for f in files if f.suffix.lower() in SUFFIXES and not f.name.startswith(".")]
 
 
-class _Layer(NamedTuple):
+class _Overlay(NamedTuple):
     file: Path
     tree: dict[str, Any]  # From the top of a run's keys.
     overrides: dict[str, str | None]  # What it chooses for other groups.
@@ -128,11 +128,11 @@ def _is_users(file: Path) -> bool:
     return not file.is_relative_to(_installed())
 
 
-def _in_order(layers: dict[str, list[_Layer]]) -> Iterator[_Layer]:
+def _in_order(overlays: dict[str, list[_Overlay]]) -> Iterator[_Overlay]:
     """That of the groups, but what rtsjax has tuned for an env yields to the user's algorithm."""
-    waiting: list[_Layer] = []
-    for group, own in layers.items():
-        first = next((at for at, layer in enumerate(own) if _is_users(layer.file)), len(own))
+    waiting: list[_Overlay] = []
+    for group, own in overlays.items():
+        first = next((at for at, overlay in enumerate(own) if _is_users(overlay.file)), len(own))
         yield from own[:first]
         waiting += own[first:]
         if group not in ("curriculum", "algo"):
@@ -140,9 +140,9 @@ def _in_order(layers: dict[str, list[_Layer]]) -> Iterator[_Layer]:
             waiting = []
 
 
-def _layers(
+def _overlays(
     group: str, name: str, package: str | None = None, chain: tuple[Path, ...] = ()
-) -> list[_Layer]:
+) -> list[_Overlay]:
     """An option's file, its `defaults` and the file of its name beneath it, with the winner last.
 
     `chain` is the files that have led here, so one that names itself gets the one beneath.
@@ -156,29 +156,29 @@ def _layers(
         if header is None and isinstance(key, Key):
             key.package = own
     tree = nested(own.split(".") if own else [], tree)
-    layers = []
+    overlays = []
     for entry in entries:
         if entry == "_self_":
-            layers.append(_Layer(file, tree if _is_users(file) else plain(tree), {}))
+            overlays.append(_Overlay(file, tree if _is_users(file) else plain(tree), {}))
             continue
         try:
             found = _entry(entry, group, chain)
         except UserError as error:
             raise UserError(f"In the defaults of {file}: {error}") from None
         if found.overrides:
-            layers.append(_Layer(file, {}, {found.group: found.name}))
+            overlays.append(_Overlay(file, {}, {found.group: found.name}))
         elif found.name is not None:
             inherited = package if found.group == group else None
             inner = inherited if found.package is None else _within(own, found.package)
-            layers += _layers(found.group, found.name, inner, chain)
-    if not beneath or any(layer.file == beneath[0] for layer in layers):
-        return layers
-    base = _layers(group, name, package, chain)
-    return [*base, *layers] if _target(layers) in (None, _target(base)) else layers
+            overlays += _overlays(found.group, found.name, inner, chain)
+    if not beneath or any(overlay.file == beneath[0] for overlay in overlays):
+        return overlays
+    base = _overlays(group, name, package, chain)
+    return [*base, *overlays] if _target(overlays) in (None, _target(base)) else overlays
 
 
-def _target(layers: list[_Layer]) -> Any:
-    return flatten(merge(*(layer.tree for layer in layers))).get("env._target_")
+def _target(overlays: list[_Overlay]) -> Any:
+    return flatten(merge(*(overlay.tree for overlay in overlays))).get("env._target_")
 
 
 class _Entry(NamedTuple):
@@ -242,11 +242,11 @@ def _within(package: str, inner: str) -> str:
     return ".".join(part for part in parts if part not in ("", "_here_"))
 
 
-def _check(layer: _Layer, group: str) -> None:
+def _check(overlay: _Overlay, group: str) -> None:
     """Refuse what no command would look at, since each takes only its own keys from the files."""
     known = [*VALUE_KEYS, *GROUP_KEYS, *SECTIONS]
     groups = [*GROUP_KEYS, *SECTIONS]
-    parts = {"": layer.tree} | {f"{name}.": layer.tree.get(name, {}) for name in SECTIONS}
+    parts = {"": overlay.tree} | {f"{name}.": overlay.tree.get(name, {}) for name in SECTIONS}
     for prefix, part in parts.items():
         for key, value in part.items():
             try:
@@ -259,4 +259,4 @@ def _check(layer: _Layer, group: str) -> None:
                 if key == "scale" and "auto" in value:
                     value["auto"] = as_switch("scale.auto", value["auto"])
             except UserError as error:
-                raise UserError(f"{error} See {place_of(key) or layer.file}.") from None
+                raise UserError(f"{error} See {place_of(key) or overlay.file}.") from None

@@ -81,8 +81,5 @@ def _value_text(value: Any) -> str:
     """As an argument would spell it."""
     if value in ("", {}):
         return ""
-    return (
-        yaml.safe_dump([value], default_flow_style=True, width=10_000)
-        .strip()[1:-1]
-        .replace(", ", ",")
-    )
+    listed = yaml.safe_dump([value], default_flow_style=True, width=10_000, allow_unicode=True)
+    return listed.strip()[1:-1].replace(", ", ",")

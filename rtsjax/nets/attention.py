@@ -51,16 +51,16 @@ def sequences(view: Observation, entities: Placement, most: int | None) -> Seque
     return Sequences(placement, side, in_order(view.seated, view.present) > 0)
 
 
-def self_attention(inputs: jax.Array, kinship: jax.Array, within: Sequences) -> jax.Array:
-    """`inputs` [rows, 3 x width] are queries, keys and values. Each head has a `kinship`, which
+def self_attention(inputs: jax.Array, team_bias: jax.Array, within: Sequences) -> jax.Array:
+    """`inputs` [rows, 3 x width] are queries, keys and values. Each head has a `team_bias`, which
     it adds to the logits between tokens of one side."""
     placement, side, visible = within
-    heads = len(kinship)
+    heads = len(team_bias)
     parts = _by_head(placement, 3, heads).unpack(inputs.reshape(len(inputs) * 3 * heads, -1))
     query, key, value = in_rows(parts)
-    kin = (side[:, :, None] == side[:, None]) & (side[:, None] >= 0)
+    same_team = (side[:, :, None] == side[:, None]) & (side[:, None] >= 0)
     logits = in_rows(query @ key.mT).astype(jnp.float32) * query.shape[-1] ** -0.5
-    logits += kinship[:, None, None] * kin[:, None]
+    logits += team_bias[:, None, None] * same_team[:, None]
     mixed = _mix(jnp.where(visible[:, None, None], logits, FORBIDDEN), value)
     return _by_head(placement, 1, heads).pack(mixed[None]).reshape(len(inputs), -1)
 

@@ -14,7 +14,7 @@ import numpy as np
 from rtsjax.env import Tree
 from rtsjax.tiles import BLOCK, KINDS, SLOTS, VOID
 
-from .encoders import Layer, init_params
+from .layers import Layer, init_params
 
 NAME = "autoencoder"  # Of the encoder, among a policy's layers.
 CHANNELS = 32
@@ -47,7 +47,8 @@ def from_blocks(blocks: jax.Array) -> jax.Array:
 def separate(tiles: jax.Array) -> Blocks:
     """Who is there, apart from where, so that a border's shape is learned once for all slots."""
     blocks = to_blocks(tiles).astype(jnp.int32)
-    left, masks, slots = blocks % SLOTS, [], []
+    left = blocks % SLOTS
+    masks, slots = [], []
     for _ in range(OWNERS):
         slots.append(slot := left.max(axis=-1, keepdims=True))
         masks.append((left == slot) & (slot != VOID))

@@ -1,39 +1,35 @@
 """The `model` and `lora` configs. They import no network, so a mistake is answered quickly."""
 
 from dataclasses import dataclass, field
+from typing import Annotated, Literal
 
-from rtsjax.base.errors import UserError, check, check_choice
+from rtsjax.base.errors import UserError
+from rtsjax.base.fields import OneOf, Range
 from rtsjax.portable import quantize
+
+Size = Annotated[int, Range(1, 16_384)]
 
 
 @dataclass(frozen=True)
 class Model:
     """The `model` config."""
 
-    encoder: str = "pooled"
-    core: str = "none"  # Or `lstm` or `transformer`, which give each seat a memory of its game.
-    width: int = 32
-    depth: int = 2
-    expansion: float = 1.0  # The hidden width of a block's MLP, as a multiple of `width`.
-    activation: str = "relu"
-    attention_heads: int = 4
-    head_width: int = 16  # Every source-target pair gets a hidden layer this wide.
-    grid_width: int = 8  # The channels of the ResNet, in a game with a grid,
-    grid_depth: int = 1  # and its residual blocks.
-    history: int = 8  # The steps that a transformer core attends to.
-    values: str = "total"  # One value head for the whole reward, or one for `each` component.
-    secrets: bool = False  # The critic also reads what the game keeps from the policy.
-    remat: bool = False  # A transformer's blocks are computed again for the gradient, not stored.
+    encoder: Literal["pooled", "transformer"] = "pooled"  # MLPs with sum pooling, or attention.
+    core: Literal["none", "lstm", "transformer"] = "none"  # The recurrent core, for each player.
+    width: Size = 32  # Size of the embeddings.
+    depth: Size = 2  # Blocks in the encoder.
+    expansion: Annotated[float, Range(1, 16)] = 1.0  # An MLP's hidden width, in units of `width`.
+    activation: Literal["relu", "gelu", "swiglu"] = "relu"  # The activation of the blocks' MLPs.
+    attention_heads: Size = 4  # Heads of a transformer encoder or core.
+    head_width: Size = 16  # Hidden width of a pointer head, for each source-target pair.
+    grid_width: Size = 8  # Channels of the ResNet, in a game with a grid.
+    grid_depth: Size = 1  # Residual blocks of the ResNet.
+    history: Annotated[int, Range(1, 1024)] = 8  # Steps that a transformer core attends to.
+    values: Literal["total", "each"] = "total"  # One value head, or one for each reward component.
+    secrets: bool = False  # Asymmetric critic: it also reads the env's privileged features.
+    remat: bool = False  # Gradient checkpointing of a transformer's blocks, to save memory.
 
     def __post_init__(self) -> None:
-        check_choice("model.encoder", self.encoder, ("pooled", "transformer"))
-        check_choice("model.core", self.core, ("none", "lstm", "transformer"))
-        check_choice("model.values", self.values, ("total", "each"))
-        check("model.history", self.history, 1, 1024)
-        check_choice("model.activation", self.activation, ("relu", "gelu", "swiglu"))
-        for key in ("width", "depth", "attention_heads", "head_width", "grid_width", "grid_depth"):
-            check(f"model.{key}", getattr(self, key), 1, 16_384)
-        check("model.expansion", self.expansion, 1, 16)
         if self.encoder == "transformer" and self.width % self.attention_heads:
             raise UserError("model.width must be a multiple of model.attention_heads.")
 
@@ -47,16 +43,15 @@ class Model:
 class Lora:
     """The `lora` config (Hu et al., 2021): a layer's matrix W acts as W + scale * a @ b."""
 
-    rank: int = 0  # 0 trains the weights themselves.
-    scale: float = 1.0
-    layers: list[str] = field(default_factory=lambda: ["*"])  # Outside the action heads.
-    heads: list[str] | None = None  # By default, all.
-    quantize: str | None = None  # The base is first rounded as an export in this format is.
+    rank: Annotated[int, Range(0, 4096)] = 0  # Rank of the adapters. 0 trains the weights instead.
+    scale: Annotated[float, Range(1e-6)] = 1.0  # Multiplies each adapter's product.
+    # Layers outside the action heads that get adapters, by name, with shell wildcards.
+    layers: list[str] = field(default_factory=lambda: ["*"])
+    heads: list[str] | None = None  # Action heads that get adapters. With null, all do.
+    # First round the base weights as an export in this format does (QLoRA).
+    quantize: Annotated[str, OneOf(quantize.FORMATS)] | None = None
 
     def __post_init__(self) -> None:
-        check("lora.rank", self.rank, 0, 4096)
-        check("lora.scale", self.scale, 1e-6)
-        check_choice("lora.quantize", self.quantize or "fp32", quantize.FORMATS)
         usual = {"scale": 1, "layers": ["*"], "heads": None, "quantize": None}
         for key, value in usual.items():
             if not self.rank and getattr(self, key) != value:

@@ -1,4 +1,4 @@
-"""Cores give each seat a memory of its game so far."""
+"""Recurrent cores: each seat has a memory (a recurrent state) of its game so far."""
 
 import math
 from collections.abc import Callable
@@ -11,17 +11,17 @@ import jax.numpy as jnp
 from rtsjax.env import Observation
 
 from .config import Model
-from .encoders import Layer
+from .layers import Layer
 from .packing import ownership
 
 Flags = tuple[jax.Array, jax.Array | None]  # An observation's `first` and `waiting`.
 
 
-def _remember(memory: jax.Array, flags: Flags, renew: Callable[[jax.Array], jax.Array]) -> tuple:
+def _advance(memory: jax.Array, flags: Flags, update: Callable[[jax.Array], jax.Array]) -> tuple:
     """The next memory, twice: as a scan's carry and as its output."""
     first, waiting = flags
     memory = jnp.where(first[..., None, None], 0, memory)
-    after = renew(memory)
+    after = update(memory)
     return (after if waiting is None else jnp.where(waiting[..., None, None], memory, after),) * 2
 
 
@@ -29,16 +29,16 @@ class Core(Layer):
     """Reads a seat and all that is in view, and adds its output to the seat and its entities."""
 
     @nn.nowrap
-    def sights(self, view: Observation, entities: jax.Array) -> jax.Array:
+    def pool_entities(self, view: Observation, entities: jax.Array) -> jax.Array:
         hidden = nn.relu(self.dense(entities, self.model.width, "sights"))
         return jnp.where(view.present[..., None], hidden, 0).max(axis=-2, keepdims=True)
 
     @nn.nowrap
-    def recall(
-        self, view: Observation, entities: jax.Array, seats: jax.Array, recalled: jax.Array
+    def add_output(
+        self, view: Observation, entities: jax.Array, seats: jax.Array, output: jax.Array
     ) -> tuple[jax.Array, jax.Array]:
-        shared = ownership(view, self.dtype) @ self.dense(recalled, self.model.width, "entities")
-        return entities + shared, seats + recalled
+        shared = ownership(view, self.dtype) @ self.dense(output, self.model.width, "entities")
+        return entities + shared, seats + output
 
 
 class Lstm(Core):
@@ -52,25 +52,24 @@ class Lstm(Core):
         self, view: Observation, entities: jax.Array, seats: jax.Array, memory: jax.Array
     ) -> tuple[jax.Array, jax.Array, jax.Array]:
         width = self.model.width
-        init = nn.initializers.constant(width**-0.5, jnp.float32)  # See `initial_params`.
+        init = nn.initializers.constant(width**-0.5, jnp.float32)  # See `init_params`.
         cell = nn.OptimizedLSTMCell(
             width, kernel_init=init, recurrent_kernel_init=init, dtype=self.dtype, name="cell"
         )
 
         def step(cell: nn.Module, memory: jax.Array, flags: Flags, seats: jax.Array) -> tuple:
-            def renew(memory: jax.Array) -> jax.Array:
+            def update(memory: jax.Array) -> jax.Array:
                 carry, _ = cell(tuple(jnp.split(memory, 2, axis=-1)), seats)
                 return jnp.concatenate(carry, axis=-1).astype(jnp.float32)
 
-            return _remember(memory, flags, renew)
+            return _advance(memory, flags, update)
 
         if seats.ndim > memory.ndim:
             step = nn.scan(step, variable_broadcast="params", split_rngs={"params": False})
-        _, memory = step(
-            cell, memory, (view.first, view.waiting), seats + self.sights(view, entities)
-        )
-        recalled = memory[..., width:].astype(self.dtype)
-        return *self.recall(view, entities, seats, recalled), memory
+        inputs = seats + self.pool_entities(view, entities)
+        _, memory = step(cell, memory, (view.first, view.waiting), inputs)
+        output = memory[..., width:].astype(self.dtype)
+        return *self.add_output(view, entities, seats, output), memory
 
 
 class TransformerCore(Core):
@@ -87,16 +86,17 @@ class TransformerCore(Core):
     def __call__(
         self, view: Observation, entities: jax.Array, seats: jax.Array, memory: jax.Array
     ) -> tuple[jax.Array, jax.Array, jax.Array]:
-        width, history = self.model.width, self.model.history
+        width = self.model.width
+        history = self.model.history
         heads = math.gcd(width, self.model.attention_heads)
-        token = self.norm(seats + self.sights(view, entities), "attention_norm")
+        token = self.norm(seats + self.pool_entities(view, entities), "attention_norm")
         query, key, value = (self.dense(token, width, name) for name in ("query", "key", "value"))
         row = jnp.concatenate([key, value, jnp.ones_like(key[..., :1])], -1, dtype=jnp.float32)
 
         def push(memory: jax.Array, step: tuple[Flags, jax.Array]) -> tuple:
             flags, row = step
             kept = memory.shape[-1] - row.shape[-1]
-            return _remember(memory, flags, lambda old: jnp.concatenate([row, old[..., :kept]], -1))
+            return _advance(memory, flags, lambda old: jnp.concatenate([row, old[..., :kept]], -1))
 
         over_time = partial(jax.lax.scan, push) if seats.ndim > memory.ndim else push
         memory = over_time(memory, ((view.first, view.waiting), row))[1]
@@ -107,9 +107,9 @@ class TransformerCore(Core):
         query, key, value = (part.reshape(*part.shape[:2], heads, -1) for part in parts)
         filled = rows[:, None, None, :, -1] > 0
         mixed = jax.nn.dot_product_attention(query, key, value, mask=filled).reshape(token.shape)
-        recalled = self.dense(mixed, width, "attention_out", 0.5)
-        recalled += self.mlp(self.norm(token + recalled, "mlp_norm"), "mlp") / 2
-        return *self.recall(view, entities, seats, recalled), memory
+        output = self.dense(mixed, width, "attention_out", 0.5)
+        output += self.mlp(self.norm(token + output, "mlp_norm"), "mlp") / 2
+        return *self.add_output(view, entities, seats, output), memory
 
 
 CORES: dict[str, type[Lstm | TransformerCore]] = {"lstm": Lstm, "transformer": TransformerCore}

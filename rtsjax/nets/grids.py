@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from rtsjax.runtime import ops
 from rtsjax.runtime.ops import barrier
 
-from .encoders import Layer, affine, relu
+from .layers import Layer, affine, relu
 
 PATCH = 8
 

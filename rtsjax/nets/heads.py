@@ -11,14 +11,14 @@ from rtsjax.env import Head, Observation
 from rtsjax.runtime.ops import add_to_each, apart, elementwise, take, weigh
 
 from .categorical import one_hot
-from .encoders import Layer, affine, relu
+from .layers import Layer, affine, relu
 from .picks import Scorer
 
 # Takes logits [..., options, S], or a scorer for a head with `picks`. Returns the option picked in
 # each slot, or a subset's flags.
 Choose = Callable[[jax.Array | Scorer], jax.Array]
 
-OUTPUT_INIT_SCALE = 0.05  # The scale of the last layers: an untrained policy is close to its prior.
+OUTPUT_INIT_SCALE = 0.05  # Of the last layers: an untrained policy is close to its prior.
 
 
 class Targets(NamedTuple):
@@ -29,21 +29,20 @@ class Targets(NamedTuple):
     cells: jax.Array | None
 
 
-class Choice(Layer):
+class ChoiceHead(Layer):
     head: Head
 
     @nn.compact
     def __call__(
         self, context: jax.Array, targets: Targets, view: Observation, choose: Choose
     ) -> jax.Array:
-        options, width = len(self.head.options), context.shape[-1]
-        choice = choose(
-            self.dense(elementwise(relu, context), options, "logits", OUTPUT_INIT_SCALE).mT
-        )
-        return self.dense(one_hot(choice, options).mT, width, "embedding")
+        options = len(self.head.options)
+        logits = self.dense(elementwise(relu, context), options, "logits", OUTPUT_INIT_SCALE)
+        choice = choose(logits.mT)
+        return self.dense(one_hot(choice, options).mT, context.shape[-1], "embedding")
 
 
-class Pointer(Layer):
+class PointerHead(Layer):
     """Scores each candidate from the slot's context, the candidate and their pair features."""
 
     head: Head
@@ -71,17 +70,18 @@ class Pointer(Layer):
         self, context: jax.Array, targets: Targets, view: Observation, choose: Choose
     ) -> jax.Array:
         scores, keys = self.scores(context, targets, view)
-        nothing = self.dense(elementwise(relu, context), 1, "nothing", OUTPUT_INIT_SCALE).mT
-        index = jnp.maximum(choose(jnp.concatenate([nothing, scores], axis=-2)) - 1, 0)
+        no_op = self.dense(elementwise(relu, context), 1, "nothing", OUTPUT_INIT_SCALE).mT
+        index = jnp.maximum(choose(jnp.concatenate([no_op, scores], axis=-2)) - 1, 0)
 
-        slots, pairs = index.shape[-1], _pairs(view)
+        slots = index.shape[-1]
+        pairs = _pairs(view)
         flat = pairs.reshape(*index.shape[:-1], -1, pairs.shape[-1])
         target = jnp.where(one_hot(index, pairs.shape[-3]), targets.candidates, 0).sum(axis=-2)
         chosen = [_rows(flat, index * slots + jnp.arange(slots)), take(keys, target)]
         return self.dense(jnp.concatenate(chosen, axis=-1), context.shape[-1], "embedding")
 
 
-class Subset(Pointer):
+class SubsetHead(PointerHead):
     """Later heads see the mean of the chosen candidates, and how many they are."""
 
     @nn.compact
@@ -97,27 +97,26 @@ class Subset(Pointer):
     @nn.nowrap
     def scorer(self, context: jax.Array, scores: jax.Array, keys: jax.Array) -> Scorer:
         """What has been picked so far changes the scores of the rest, and of the end token."""
-        width, hidden = keys.shape[-1], elementwise(relu, context)
-        start, pace = (self.dense(hidden, width, name) for name in ("start", "pace"))
-        traces, wishes = (
-            self.dense(keys, width, "trace"),
-            self.dense(keys, width, "wish", OUTPUT_INIT_SCALE),
-        )
-        wishes = jnp.concatenate(
-            [wishes, self.dense(hidden, width, "end", OUTPUT_INIT_SCALE)[..., None, :, :]], -3
-        )
-        scores = jnp.concatenate(
-            [scores, self.dense(hidden, 1, "nothing", OUTPUT_INIT_SCALE).mT], axis=-2
-        )
+        width = keys.shape[-1]
+        hidden = elementwise(relu, context)
+        start = self.dense(hidden, width, "start")
+        per_pick = self.dense(hidden, width, "pace")
+        when_picked = self.dense(keys, width, "trace")
+        pick_keys = self.dense(keys, width, "wish", OUTPUT_INIT_SCALE)
+        end_key = self.dense(hidden, width, "end", OUTPUT_INIT_SCALE)
+        pick_keys = jnp.concatenate([pick_keys, end_key[..., None, :, :]], axis=-3)
+        end_score = self.dense(hidden, 1, "nothing", OUTPUT_INIT_SCALE)
+        scores = jnp.concatenate([scores, end_score.mT], axis=-2)
 
         def score(taken: jax.Array) -> jax.Array:
-            mean, size = _summary(traces, taken)
-            return scores + (wishes * jnp.tanh(start + mean + size * pace)[..., None, :, :]).sum(-1)
+            mean, size = _summary(when_picked, taken)
+            query = jnp.tanh(start + mean + size * per_pick)
+            return scores + (pick_keys * query[..., None, :, :]).sum(-1)
 
         return score
 
 
-class Cell(Layer):
+class CellHead(Layer):
     """One distribution over the whole grid, so that it can have several peaks and any mask."""
 
     head: Head
@@ -153,4 +152,4 @@ def _rows(table: jax.Array, index: jax.Array) -> jax.Array:
     return rows.reshape(*index.shape, width)
 
 
-HEADS = {"choice": Choice, "pointer": Pointer, "subset": Subset, "cell": Cell}
+HEADS = {"choice": ChoiceHead, "pointer": PointerHead, "subset": SubsetHead, "cell": CellHead}

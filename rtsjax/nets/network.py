@@ -13,9 +13,10 @@ from rtsjax.env import Head, Observation, Occupancy, Tree, action_shape, join_ac
 
 from . import autoencoder, categorical, picks, subsets
 from .cores import CORES
-from .encoders import ENCODERS, Layer, init_params, relu
+from .encoders import ENCODERS
 from .grids import Crop, ResNet
 from .heads import HEADS, OUTPUT_INIT_SCALE, Targets
+from .layers import Layer, init_params, relu
 from .packing import Layout, Padded, decide_packed
 from .weights import CRITIC, HEAD, merge_lora
 
@@ -55,11 +56,11 @@ class Network(Layer):
     ) -> PolicyOutput:
         """Score `action`, or sample one from `noise`: uniform numbers in the action's shape.
 
-        `memory` is that of the decision before. If `view` has one more leading axis than it,
+        `memory` is the output of the step before. If `view` has one more leading axis than it,
         that axis is time.
         """
         with jax.named_scope("encoder"):
-            view, cells = self._look(view)
+            view, cells = self._encode_images(view)
         layout = layout or Padded(view, self.occupancy and self.occupancy.most)
         encoder = ENCODERS[self.model.encoder](self.model, self.dtype, name="encoder")
         entities, seats = encoder(view, layout)
@@ -73,31 +74,32 @@ class Network(Layer):
             given = split_action(self.heads, view, noise if action is None else action)
             given = jax.tree.map(layout.pack_slots, given)
             targets = Targets(entities, layout.candidate_rows, cells)
-            heat = temperature if action is None else None
-            decided = self._decide(layout.slots, targets, given, heat)
-            columns, log_prob, log_probs, used = jax.tree.map(layout.unpack_slots, decided)
+            sample_at = temperature if action is None else None
+            outputs = self._run_heads(layout.slots, targets, given, temperature=sample_at)
+            columns, log_prob, log_probs, used = jax.tree.map(layout.unpack_slots, outputs)
             secrets = view.secrets if self.model.secrets else None
-            value, win_logit, parts = self._judge(seats, secrets)
+            value, win_logit, parts = self._critic(seats, secrets)
         chosen = join_action(self.heads, columns)
         return PolicyOutput(chosen, log_prob, log_probs, used, value, win_logit, memory, parts)
 
     @nn.nowrap
-    def _look(self, view: Observation) -> tuple[Observation, jax.Array | None]:
+    def _encode_images(self, view: Observation) -> tuple[Observation, jax.Array | None]:
         """Give every seat the images' summaries as further features. Also returns the cells."""
-        cells, sights = None, []
+        cells = None
+        summaries = []
         if view.grid is not None:
-            latent = self._encode(view.tiles)
+            latent = self._encode_tiles(view.tiles)
             cells, summary = ResNet(self.model, self.dtype, name="grid")(view.grid, latent)
-            sights.append(summary)
+            summaries.append(summary)
         if view.crop is not None:
-            sights.append(Crop(self.model, self.dtype, name="crop")(view.crop))
-        if sights:
-            shared = [sight[..., None, :].repeat(view.seated.shape[-1], -2) for sight in sights]
+            summaries.append(Crop(self.model, self.dtype, name="crop")(view.crop))
+        if summaries:
+            shared = [each[..., None, :].repeat(view.seated.shape[-1], -2) for each in summaries]
             view = view._replace(seats=jnp.concatenate([view.seats, *shared], axis=-1))
         return view, cells
 
     @nn.nowrap
-    def _decide(
+    def _run_heads(
         self,
         view: Observation,
         targets: Targets,
@@ -108,47 +110,50 @@ class Network(Layer):
         slots = targets.entities[..., : view.acts.shape[-1], :]
         context = self.dense(slots, 2 * self.model.head_width, "slot")
         columns: dict[str, jax.Array] = {}
-        log_probs, used, log_prob = {}, {}, jnp.zeros(view.acts.shape, jnp.float32)
+        log_probs: dict[str, jax.Array] = {}
+        used: dict[str, jax.Array] = {}
+        log_prob = jnp.zeros(view.acts.shape, jnp.float32)
 
-        def choose(logits: Any) -> jax.Array:
+        def choose(head: Head, logits: Any) -> jax.Array:
             nonlocal log_prob
-            head = self.heads[len(columns)]
-            matters, mask = head.allows(view, columns)
-            own = given[head.name]
+            name = head.name
+            used[name], mask = head.allows(view, columns)
             if head.prior:
                 prior = np.pad(np.array(head.prior, "f"), (0, logits.shape[-2] - len(head.prior)))
                 logits += prior[:, None]
             if head.picks:
-                ranks, odds, scores = picks.walk(logits, mask, own, head.picks, temperature)
-                choice, columns[head.name] = ranks > 0, matters[..., None, :] * ranks
+                ranks, own_log_prob, log_probs[name] = picks.sample_or_score(
+                    logits, mask, given[name], limit=head.picks, temperature=temperature
+                )
+                choice = ranks > 0
+                columns[name] = used[name][..., None, :] * ranks
             elif head.kind == "subset":
                 if temperature is None:
-                    choice = own > 0
+                    choice = given[name] > 0
                 else:
-                    choice = subsets.sample(logits, mask, own, temperature)
-                scores = subsets.normalise(logits, mask, choice)
-                odds = subsets.log_prob(scores, choice)
-                columns[head.name] = (matters[..., None, :] & choice).astype(jnp.int32)
+                    choice = subsets.sample(logits, mask, given[name], temperature)
+                log_probs[name] = subsets.normalise(logits, mask, choice)
+                own_log_prob = subsets.log_prob(log_probs[name], choice)
+                columns[name] = (used[name][..., None, :] & choice).astype(jnp.int32)
             else:
-                scores = categorical.normalise(logits, mask)
+                log_probs[name] = categorical.normalise(logits, mask)
                 if temperature is None:
-                    choice = _option(head, own, view)
+                    choice = _option(head, given[name], view)
                 else:
-                    choice = categorical.sample(scores, own, temperature)
-                odds = categorical.log_prob(scores, choice)
-                columns[head.name] = jnp.where(matters, _column(head, choice, view), 0)
-            log_probs[head.name], used[head.name] = scores, matters
-            log_prob += jnp.where(matters, odds, 0)
+                    choice = categorical.sample(log_probs[name], given[name], temperature)
+                own_log_prob = categorical.log_prob(log_probs[name], choice)
+                columns[name] = jnp.where(used[name], _column(head, choice, view), 0)
+            log_prob += jnp.where(used[name], own_log_prob, 0)
             return choice
 
         for head in self.heads:
             module = HEADS[head.kind](self.model, self.dtype, head, name=HEAD + head.name)
-            embedding = module(context, targets, view, choose)
+            embedding = module(context, targets, view, partial(choose, head))
             context += jnp.where(used[head.name][..., None], embedding, 0)
         return columns, log_prob, log_probs, used
 
     @nn.nowrap
-    def _encode(self, tiles: jax.Array | None) -> jax.Array | None:
+    def _encode_tiles(self, tiles: jax.Array | None) -> jax.Array | None:
         """A policy that was made without the tiles ignores them."""
         trained = self.has_variable("params", autoencoder.NAME)
         if tiles is None and trained:
@@ -158,14 +163,13 @@ class Network(Layer):
         return autoencoder.Encoder(self.model, self.dtype, name=autoencoder.NAME)(tiles)
 
     @nn.nowrap
-    def _judge(self, seats: jax.Array, secrets: jax.Array | None) -> tuple[Tree, ...]:
+    def _critic(self, seats: jax.Array, secrets: jax.Array | None) -> tuple[Tree, ...]:
         hidden = self.dense(seats, self.model.width, CRITIC)
-        hidden = relu(hidden + self.aside(secrets, f"{CRITIC}_secrets"))
+        hidden = relu(hidden + self.optional_embedding(secrets, f"{CRITIC}_secrets"))
 
         def outputs(count: int, name: str) -> tuple[jax.Array, ...]:
-            found = self.dense(hidden, count, f"{CRITIC}_{name}", OUTPUT_INIT_SCALE).astype(
-                jnp.float32
-            )
+            found = self.dense(hidden, count, f"{CRITIC}_{name}", OUTPUT_INIT_SCALE)
+            found = found.astype(jnp.float32)
             return jnp.unstack(found.reshape(*found.shape[:-3], -1, count), axis=-1)
 
         value, win_logit = outputs(2, "out")
@@ -181,7 +185,7 @@ class Network(Layer):
 
     @nn.nowrap
     def memory_for(self, seats: tuple[int, ...]) -> jax.Array | None:
-        """The same, from the shape of `Observation.seated`."""
+        """`blank_memory`, from the shape of `Observation.seated`."""
         if not self.recurrent:
             return None
         return jnp.zeros((*seats, CORES[self.model.core].size(self.model)), jnp.float32)
@@ -199,7 +203,7 @@ class Network(Layer):
 
     @nn.nowrap
     def ready(self, params: Tree) -> Tree:
-        """Weights for many calls: folded, and with the layers' in the type that they compute in."""
+        """Weights for many calls: with LoRA merged, and in the dtype that the layers compute in."""
 
         def cast(path: Any, leaf: jax.Array) -> jax.Array:
             return leaf.astype(self.dtype) if path[-1].key in ("kernel", "bias") else leaf

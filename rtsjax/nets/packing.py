@@ -83,7 +83,7 @@ class Room(NamedTuple):
 
 
 class Packed:
-    """The same for entities [room.entities, width] and slots [room.slots], of one large view.
+    """Entities [room.entities, width] and slots [room.slots], of one large view.
 
     It holds the views numbered `chosen` among all of `source`, as far as they are `included`.
     """
@@ -91,7 +91,8 @@ class Packed:
     def __init__(
         self, source: Observation, chosen: jax.Array, included: jax.Array, room: Room
     ) -> None:
-        views, axes = source.first.size, source.first.ndim
+        views = source.first.size
+        axes = source.first.ndim
         source = jax.tree.map(lambda leaf: leaf.reshape(views, *leaf.shape[axes:]), source)
         entities, slots = source.present.shape[-1], source.acts.shape[-1]
         self._seats = (*chosen.shape, source.seated.shape[-1])
@@ -108,7 +109,8 @@ class Packed:
         self._seat = _seat_rows(cell >= 0, take_flat(source.owner, origin), view, self._seats[-1])
 
         acting = jnp.arange(room.slots) < acts.sum()
-        self._view, self._slot = view[: room.slots], jnp.minimum(column[: room.slots], slots - 1)
+        self._view = view[: room.slots]
+        self._slot = jnp.minimum(column[: room.slots], slots - 1)
         slot_cells = jnp.where(acting, self._view * slots + self._slot, -1)
         self._slots = Placement(jnp.where(acts, row, -1)[..., :slots], slot_cells)
         origin = take_flat(chosen, self._view)
@@ -124,9 +126,8 @@ class Packed:
                 for name, mask in source.masks.items()
             },
         )
-        self.candidate_rows = jnp.maximum(
-            take_flat(row, self._view * entities + self.slots.candidates), 0
-        )
+        candidate_rows = take_flat(row, self._view * entities + self.slots.candidates)
+        self.candidate_rows = jnp.maximum(candidate_rows, 0)
 
     def from_owners(self, seats: jax.Array) -> jax.Array:
         return _rows_or_zeros(seats.reshape(-1, seats.shape[-1]), self._seat)

@@ -1,4 +1,4 @@
-"""A distribution over ordered subsets: candidates are picked one by one, until an end token.
+"""An autoregressive pointer: candidates are picked one by one, until an end token.
 
 A subset is held as ranks [..., K, slots]: n for the nth pick, and 0 for a candidate that is left.
 """
@@ -14,14 +14,14 @@ from . import categorical
 Scorer = Callable[[jax.Array], jax.Array]
 
 
-def walk(
+def sample_or_score(
     scorer: Scorer,
     mask: jax.Array,
-    own: jax.Array,
+    given_or_noise: jax.Array,
     limit: int,
     temperature: jax.Array | float | None,
 ) -> tuple[jax.Array, jax.Array, jax.Array]:
-    """Sample from the uniform numbers `own`, or with no `temperature` score the ranks `own`.
+    """Sample from uniform noise or, with no `temperature`, score the given ranks.
 
     Returns the ranks, their log-probability, and that of every option in every turn, as
     [..., turns x (K + 1), slots]. A categorical's entropy and KL apply to the last as they are.
@@ -29,12 +29,16 @@ def walk(
     A sample that runs out of turns also takes each candidate that outscored the end token in its
     last. Those have the rank after the limit, and add nothing to the log-probability.
     """
-    count = own.shape[-2]
-    turns, mask = min(limit, count), jnp.broadcast_to(mask, own.shape)
-    given = _options(own, turns) if temperature is None else own[..., :turns, :]
+    count = given_or_noise.shape[-2]
+    turns = min(limit, count)
+    mask = jnp.broadcast_to(mask, given_or_noise.shape)
+    given = (
+        _options(given_or_noise, turns) if temperature is None else given_or_noise[..., :turns, :]
+    )
 
     def turn(before: tuple[jax.Array, jax.Array], inputs: tuple[jax.Array, jax.Array]) -> tuple:
-        (ranks, ended), (number, given) = before, inputs
+        ranks, ended = before
+        number, given = inputs
         free = mask & (ranks == 0) & ~ended
         may_end = (number > 0) | ~free.any(axis=-2, keepdims=True)
         scores = categorical.normalise(scorer(ranks > 0), jnp.concatenate([free, may_end], axis=-2))
@@ -43,13 +47,13 @@ def walk(
         after = jnp.where(taken, number + 1, ranks), ended | ends
         return after, (scores, categorical.log_prob(scores, option))
 
-    start = jnp.zeros(own.shape, jnp.int32), jnp.zeros_like(mask[..., :1, :])
+    start = jnp.zeros(given_or_noise.shape, jnp.int32), jnp.zeros_like(mask[..., :1, :])
     inputs = jnp.arange(turns, dtype=jnp.int32), jnp.moveaxis(given, -2, 0)
     walked: tuple[tuple, tuple] = jax.lax.scan(turn, start, inputs)
-    (ranks, ended), (scores, odds) = walked
+    (ranks, ended), (scores, log_prob) = walked
     rest = ~ended & (ranks == 0) & mask & (scores[-1, ..., :-1, :] > scores[-1, ..., -1:, :])
-    ranks = own if temperature is None else jnp.where(rest, turns + 1, ranks)
-    return ranks, odds.sum(axis=0), _join(jnp.moveaxis(scores, 0, -3))
+    ranks = given_or_noise if temperature is None else jnp.where(rest, turns + 1, ranks)
+    return ranks, log_prob.sum(axis=0), _join(jnp.moveaxis(scores, 0, -3))
 
 
 def shown(ranks: jax.Array, limit: int) -> jax.Array:

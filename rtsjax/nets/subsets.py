@@ -1,4 +1,4 @@
-"""A distribution over the non-empty subsets of the allowed candidates, from logits [..., K, slots].
+"""Bernoulli subsets of the allowed candidates, never empty, from logits [..., K, slots].
 
 Each candidate is taken by its own coin, given that at least one is. As a chain of yes-or-no
 choices that is exact, and needs no loop: only those up to the first yes differ from the coins.
@@ -15,7 +15,8 @@ BOUND = 12.0  # On a logit, so that the chance of taking anyone never underflows
 def normalise(logits: jax.Array, mask: jax.Array, chosen: jax.Array) -> jax.Array:
     """[..., 2 K, slots]: the log-probability of leaving each candidate, and then of taking each,
     given what was `chosen` before it. A categorical's entropy and KL apply to it as they are."""
-    logits, begun = _bounded(logits), jnp.cumsum(chosen, axis=-2) > chosen
+    logits = _bounded(logits)
+    begun = jnp.cumsum(chosen, axis=-2) > chosen
     here, after = _anyone(logits, mask)
     leave = jax.nn.log_sigmoid(-logits) + jnp.where(begun, 0, after - here)
     take = jax.nn.log_sigmoid(logits) - jnp.where(begun, 0, here)

@@ -15,7 +15,8 @@ from rtsjax.portable.lora import adapted
 from .config import Lora
 
 LORA = "lora"  # Under this key: `scale`, and `a` and `b` under the name of each adapted layer.
-HEAD, CRITIC = "head_", "critic"  # How the names of those layers begin.
+HEAD = "head_"  # How an action head's name begins.
+CRITIC = "critic"  # How the names of the critic's layers begin.
 
 
 def by_name(params: Tree) -> dict[str, Any]:
@@ -50,7 +51,8 @@ def add_lora(params: Tree, config: Lora, seed: int) -> Tree:
     normal = np.random.default_rng([seed, 2]).standard_normal
     for name in matrices:
         if matches(name.removeprefix(HEAD), config.layers if name in trunk else heads):
-            layer, (inputs, outputs) = name.removesuffix("/kernel"), base[name].shape
+            layer = name.removesuffix("/kernel")
+            inputs, outputs = base[name].shape
             adapters[f"{layer}/a"] = normal((inputs, config.rank), np.float32) / inputs**0.5
             adapters[f"{layer}/b"] = np.zeros((config.rank, outputs), np.float32)
     if len(adapters) == 1:

@@ -98,7 +98,7 @@ def _checked(value: np.ndarray, spec: Input) -> np.ndarray:
     return array
 
 
-class _Step(NamedTuple):
+class _Operation(NamedTuple):
     rule: Any
     inputs: list[int]
     outputs: list[tuple[int, np.dtype]]
@@ -125,7 +125,7 @@ def _compile(block: Block, constants: Mapping[int, np.ndarray]) -> Function:
             raise ValueError(f"The program uses the unknown primitive `{name}`. Upgrade rtsjax.")
         bound = {key: _resolve(value, constants) for key, value in params.items()}
         rule = functools.partial(PRIMITIVES[name], **bound) if bound else PRIMITIVES[name]
-        step = _Step(rule, inputs, list(zip(outputs, map(np.dtype, dtypes), strict=True)), [])
+        step = _Operation(rule, inputs, list(zip(outputs, map(np.dtype, dtypes), strict=True)), [])
         if all(number in known for number in inputs):
             step.run(known)
         else:

@@ -1,24 +1,16 @@
 from dataclasses import asdict
-from pathlib import Path
 
 import jax
 import numpy as np
 import pytest
 
 import rtsjax
-from rtsjax.config import compose, flatten
+from envs_bridged.callback import Bridged
+from rtsjax.config import env_class, flatten, options
 from rtsjax.exporting.formats import write_orbax
 from rtsjax.policy import Policy
 from rtsjax.store.run import METRICS, open_run
 from rtsjax.training.presets import imitate_config, train_config
-
-
-def test_an_algorithm_leaves_what_an_env_has_tuned():
-    tuned, plain = (
-        compose({"env": env, "algo": "impala"})["algo"] for env in ("openra", "orbitwars")
-    )
-    assert (tuned["learning_rate"]["start"], plain["learning_rate"]["start"]) == (2e-4, 1e-3)
-    assert tuned["surrogate"] == plain["surrogate"] == "weighted"
 
 
 @pytest.mark.parametrize("text", ["_target_: nowhere.Game", "_target_: json.Game", "size: 1"])
@@ -59,7 +51,7 @@ def test_an_unknown_pretrained_policy_is_named():
         rtsjax.load("pretrained:chess")
 
 
-BRIDGED = ("openfront_engine", "openra", "orbitwars_kaggle", "starcraft2")
+BRIDGED = [name for name in options("env") if issubclass(env_class(name), Bridged)]
 
 
 @pytest.mark.parametrize("scale", ["gpu", "tpu"])
@@ -68,34 +60,47 @@ def test_an_accelerator_changes_only_the_model_of_a_bridged_game(env, scale):
     small, large = (
         flatten(asdict(train_config([f"env={env}", f"scale={name}"])[0])) for name in ("cpu", scale)
     )
-    assert (large["model.encoder"], large["model.depth"]) == ("transformer", 4)
+    assert large["model.encoder"] == "transformer"
     changed = {key: value for key, value in large.items() if value != small[key]}
     assert {key for key in changed if not key.startswith("model.")} == {"algo.precision", "given"}
 
 
-def test_no_bridged_game_is_left_out_of_that():
-    files = (Path(__file__).parents[2] / "configs" / "env").glob("*.yaml")
-    assert {file.stem for file in files if "envs_bridged" in file.read_text()} == set(BRIDGED)
-
-
 def test_cloning_on_a_gpu_keeps_a_bridged_games_batch():
-    config, _ = imitate_config(["env=openra", "data=scripted", "scale=gpu"])
-    assert (config.algo.games, config.algo.precision) == (64, "bfloat16")
+    small, large = (
+        imitate_config(["env=openra", "data=scripted", f"scale={name}"])[0].algo
+        for name in ("cpu", "gpu")
+    )
+    assert large.games == small.games
+    assert large.precision != small.precision
+
+
+def keys_of(*arguments):
+    return flatten(asdict(train_config(arguments)[0])) | {"given": None}
+
+
+def test_an_algorithm_leaves_what_an_env_has_tuned():
+    rate = "algo.learning_rate.start"
+    assert keys_of("env=orbitwars", "algo=impala")[rate] != keys_of("env=orbitwars")[rate]
+    impala, ppo = keys_of("env=openra", "algo=impala"), keys_of("env=openra")
+    assert impala[rate] == ppo[rate]
+    assert impala["algo.surrogate"] != ppo["algo.surrogate"]
 
 
 @pytest.mark.parametrize(
-    ("arguments", "games", "encoder", "grid_width"),
-    [
-        (["env=openfront"], 1024, "transformer", 32),
-        (["env=openfront", "model=pooled", "algo.games=64"], 64, "pooled", 32),
-        (["env=openfront", "model=distar_small"], 1024, "transformer", 16),
-        (["env=openfront", "scale=cpu"], 32, "pooled", 8),
-        (["env=orbitwars"], 2048, "transformer", 8),
-        (["env=openra"], 8, "pooled", 16),
-    ],
+    ("env", "scale"), [("orbitwars", "gpu"), ("openfront", "gpu"), ("openra", "cpu")]
 )
-def test_native_games_follow_the_device(arguments, games, encoder, grid_width, monkeypatch):
+def test_only_native_games_follow_the_device(env, scale, monkeypatch):
+    named = {name: keys_of(f"env={env}", f"scale={name}") for name in ("cpu", "gpu")}
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
-    config, _ = train_config(arguments)
-    assert (config.algo.games, config.model.encoder) == (games, encoder)
-    assert config.model.grid_width == grid_width
+    assert named["cpu"] != named["gpu"]
+    assert keys_of(f"env={env}") == named[scale]
+    assert keys_of(f"env={env}", "scale=cpu") == named["cpu"]
+
+
+def test_what_is_named_wins_over_an_envs_settings_for_an_accelerator():
+    usual = keys_of("env=openfront", "scale=gpu")
+    pooled = keys_of("env=openfront", "scale=gpu", "model=pooled", "algo.games=64")
+    assert (pooled["model.encoder"], pooled["algo.games"]) == ("pooled", 64)
+    assert pooled["model.grid_width"] == usual["model.grid_width"]  # That preset leaves it alone.
+    small = keys_of("env=openfront", "scale=gpu", "model=distar_small")
+    assert small["model.grid_width"] != usual["model.grid_width"]

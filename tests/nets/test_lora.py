@@ -13,7 +13,7 @@ from rtsjax import evaluate, export, train
 from rtsjax.env import observation_shapes
 from rtsjax.exporting import agreement, formats
 from rtsjax.nets.config import Lora
-from rtsjax.nets.encoders import Layer, Normed
+from rtsjax.nets.layers import Layer, Normed
 from rtsjax.nets.weights import add_lora, by_name, merge_lora, split_lora
 from rtsjax.policy import Policy
 from rtsjax.portable.quantize import FORMATS, roundtrip

@@ -20,23 +20,25 @@ END_DOUBLES = np.array([[1], [1], [1], [2]])
 
 
 def test_a_sequence_is_as_likely_as_its_picks_and_its_end():
-    ranks, odds, log_probs = picks.walk(scorer, MASK, RANKS, 64, None)
+    ranks, log_prob, log_probs = picks.sample_or_score(scorer, MASK, RANKS, 64, None)
     np.testing.assert_array_equal(ranks, RANKS)
-    np.testing.assert_allclose(np.exp(odds), ODDS, rtol=1e-5)
-    np.testing.assert_allclose(np.sum(log_probs, 0, where=picks.shown(RANKS, 64)), odds, rtol=1e-5)
+    np.testing.assert_allclose(np.exp(log_prob), ODDS, rtol=1e-5)
+    np.testing.assert_allclose(
+        np.sum(log_probs, 0, where=picks.shown(RANKS, 64)), log_prob, rtol=1e-5
+    )
     assert ODDS @ categorical.entropy(log_probs) == pytest.approx(-ODDS @ np.log(ODDS), rel=1e-5)
     right = (picks.shown(RANKS, 64) == picks.likeliest(log_probs, 3)).all(axis=0)
     assert right.tolist() == [False, True, False, False]
-    flags = picks.walk(scorer, MASK, np.minimum(RANKS, 1), 64, None)[1]
+    flags = picks.sample_or_score(scorer, MASK, np.minimum(RANKS, 1), 64, None)[1]
     np.testing.assert_allclose(np.exp(flags), ODDS[[0, 1, 2, 2]], rtol=1e-5)
 
 
 def test_samples_follow_those_odds():
     uniform = np.random.default_rng(0).random((3, 20_000), np.float32)
-    ranks, odds, _ = picks.walk(scorer, MASK, uniform, 64, 1.0)
+    ranks, log_prob, _ = picks.sample_or_score(scorer, MASK, uniform, 64, 1.0)
     which = (ranks[..., None] == RANKS[:, None]).all(axis=0)
     np.testing.assert_allclose(which.mean(axis=0), ODDS, atol=0.01)
-    np.testing.assert_allclose(np.exp(odds), which @ ODDS, rtol=1e-5)
+    np.testing.assert_allclose(np.exp(log_prob), which @ ODDS, rtol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -45,14 +47,18 @@ def test_samples_follow_those_odds():
 )
 def test_the_last_turn_takes_all_that_outscore_the_end(end, expected):
     logits, mask = jnp.array([1, 2, 3, 4, 5, 6, 7, end])[:, None], np.arange(7)[:, None] < 6
-    ranks, odds, _ = picks.walk(lambda _: logits, mask, np.zeros((7, 1), "f"), 2, 0.0)
+    ranks, log_prob, _ = picks.sample_or_score(
+        lambda _: logits, mask, np.zeros((7, 1), "f"), 2, 0.0
+    )
     assert ranks[:, 0].tolist() == expected
-    assert picks.walk(lambda _: logits, mask, ranks, 2, None)[1] == odds
+    assert picks.sample_or_score(lambda _: logits, mask, ranks, 2, None)[1] == log_prob
 
 
 def test_with_no_candidate_it_ends_at_once_and_has_gradients():
-    def odds(logits):
-        return picks.walk(lambda _: logits, MASK & False, 0 * RANKS[:, :1], 2, None)[1][0]
+    def log_prob(logits):
+        return picks.sample_or_score(lambda _: logits, MASK & False, 0 * RANKS[:, :1], 2, None)[1][
+            0
+        ]
 
-    value, gradient = jax.value_and_grad(odds)(jnp.ones((4, 1)))
+    value, gradient = jax.value_and_grad(log_prob)(jnp.ones((4, 1)))
     assert value == 0 and not gradient.any()

@@ -32,7 +32,7 @@ def look_up(table: jax.Array, index: jax.Array) -> jax.Array:
 
 
 def take_flat(table: jax.Array, index: jax.Array) -> jax.Array:
-    """Likewise `table.ravel()[index]`, in a loop of its own."""
+    """`table.ravel()[index]`, in a loop of its own."""
     return take(table.ravel(), index)
 
 
@@ -80,15 +80,14 @@ def reduce_rows(operation: Any, make: Callable[..., jax.Array], *tables: jax.Arr
 def reduce_many_rows(
     operation: Any, make: Callable[..., jax.Array], *tables: jax.Array
 ) -> jax.Array:
-    """The same for a longer axis. A CPU folds it in groups, which leaves less code to compile."""
+    """`reduce_rows` for a longer axis. A CPU takes it in groups, for less code to compile."""
     if accelerated():
         return reduce_rows(operation, make, *tables)
     count = len(tables[0])
     groups = max(size for size in range(1, math.isqrt(count) + 1) if count % size == 0)
     grouped = barrier([table.reshape(-1, groups, *table.shape[1:]) for table in tables])
-    return barrier(
-        reduce_rows(operation, lambda part: part, barrier(reduce_rows(operation, make, *grouped)))
-    )
+    parts = barrier(reduce_rows(operation, make, *grouped))
+    return barrier(reduce_rows(operation, lambda part: part, parts))
 
 
 def first_true(test: Callable[..., jax.Array], *tables: Sequence[jax.Array]) -> jax.Array:

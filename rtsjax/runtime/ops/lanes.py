@@ -79,7 +79,7 @@ class Some(NamedTuple):
 
 
 class Every(NamedTuple):
-    """The same, with a lane for each cell."""
+    """Like `Some`, with a lane for each cell."""
 
     mask: jax.Array
 
@@ -154,7 +154,7 @@ def for_each(
 def for_some(
     mask: jax.Array, body: Callable[[Carry, Lanes], Carry], carry: Carry, lanes: int
 ) -> Carry:
-    """The same by chunks on any device, for work that is too heavy to do for every cell."""
+    """`for_each` by chunks on any device, for work that is too heavy to do for every cell."""
     count, chunk = entries(mask, lanes)
     return lax.fori_loop(0, count, lambda index, carry: body(carry, barrier(chunk(index))), carry)
 
@@ -162,7 +162,7 @@ def for_some(
 def map_where(
     mask: jax.Array, function: Callable[[Lanes], Carry], lanes: int, axis: int = 1
 ) -> Carry:
-    """Likewise, tables of what `function` gives for the true entries, and zeros elsewhere.
+    """Tables of what `function` gives for the true entries, and zeros elsewhere.
 
     They have the mask's rows first, and its columns on `axis`. The results have their lanes
     on the axis before that.
@@ -198,7 +198,7 @@ def map_where(
 
 
 def replace_where(mask: jax.Array, tree: Carry, make: Callable[..., Carry], *inputs: Any) -> Carry:
-    """`choose(mask, make(*inputs), tree)`, where `make` gives None for a leaf that stays.
+    """`tree_where(mask, make(*inputs), tree)`, where `make` gives None for a leaf that stays.
 
     Only the chosen rows are written, and a CPU makes no others.
     """

@@ -74,9 +74,8 @@ def weigh(rows: jax.Array, weights: jax.Array) -> jax.Array:
 def blend(shares: jax.Array, rows: jax.Array) -> jax.Array:
     """`shares @ rows` for a few rows, fused with its neighbours. `shares` gets no gradient."""
     columns = jnp.moveaxis(shares, -1, 0)[..., None]
-    return reduce_rows(
-        jnp.add, jnp.multiply, columns, jnp.moveaxis(barrier(rows), -2, 0)[..., None, :]
-    )
+    rows = jnp.moveaxis(barrier(rows), -2, 0)[..., None, :]
+    return reduce_rows(jnp.add, jnp.multiply, columns, rows)
 
 
 blend.defvjp(
