@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from rtsjax.base.errors import UserError
 from rtsjax.base.fields import OneOf, Range
-from rtsjax.portable import quantize
+from rtsjax.portable.quantize import FORMATS
 
 Size = Annotated[int, Range(1, 16_384)]
 
@@ -49,7 +49,7 @@ class Lora:
     layers: list[str] = field(default_factory=lambda: ["*"])
     heads: list[str] | None = None  # Action heads that get adapters. With null, all do.
     # First round the base weights as an export in this format does (QLoRA).
-    quantize: Annotated[str, OneOf(quantize.FORMATS)] | None = None
+    quantize: Annotated[str, OneOf(FORMATS)] | None = None
 
     def __post_init__(self) -> None:
         usual = {"scale": 1, "layers": ["*"], "heads": None, "quantize": None}
