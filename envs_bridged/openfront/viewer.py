@@ -1,4 +1,4 @@
-"""GameRecords as one HTML page that needs no network."""
+"""OpenFront's replay page, which viewer.js draws."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,4 +13,4 @@ if TYPE_CHECKING:
 
 
 def view_replays(paths: Sequence[Path], policy: "Policy | None" = None) -> str:
-    return page.fill(__package__, list(reels(paths, policy)))
+    return page.fill(__package__, reels(paths, policy))

@@ -1,4 +1,4 @@
-"""Replays as one HTML page that needs no network and none of the game's art."""
+"""OpenRA's replay page, which viewer.js draws without any of the game's art."""
 
 import json
 from collections.abc import Sequence
@@ -16,8 +16,8 @@ from .replays import playback
 if TYPE_CHECKING:
     from rtsjax.policy import Policy
 
-FRAMES = 600  # The most of one game, and
-STRIDE = 25  # the fewest ticks between two.
+MAX_FRAMES = 600  # Of one game.
+MIN_STRIDE = 25  # Ticks between two frames.
 
 
 def view_replays(paths: Sequence[Path], policy: "Policy | None" = None) -> str:
@@ -29,17 +29,17 @@ def view_replays(paths: Sequence[Path], policy: "Policy | None" = None) -> str:
             raise UserError(
                 f"{paths[0]} and {recording.path} are of different mods. View them separately."
             )
-    return page.fill(__package__, runtime.apart(_reels, games))
+    return page.fill(__package__, runtime.apart(_record_games, games))
 
 
-def _reels(games: Sequence[tuple[Recording, Map]]) -> list[dict[str, Any]]:
-    return [_reel(*game) for game in games]
+def _record_games(games: Sequence[tuple[Recording, Map]]) -> list[dict[str, Any]]:
+    return [_record_game(*game) for game in games]
 
 
-def _reel(recording: Recording, area: Map) -> dict[str, Any]:
-    """See bridge/Footage.cs."""
+def _record_game(recording: Recording, area: Map) -> dict[str, Any]:
+    """Play a replay back and take its frames, in the format of bridge/Footage.cs."""
     ticks = recording.ticks or TICKS_A_HASH * len(recording.hashes)
-    stride = max(STRIDE, -(-ticks // (FRAMES - 1)))
+    stride = max(MIN_STRIDE, -(-ticks // (MAX_FRAMES - 1)))
     with playback.playing(recording, area) as world:
         world.Advance(1)  # The starting units and the fog come with the first tick.
         footage = runtime.bridge(recording.mod).Footage(world.Match)

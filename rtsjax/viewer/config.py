@@ -2,21 +2,21 @@
 
 from dataclasses import dataclass
 
-from rtsjax.base.errors import UserError, check
+from rtsjax.base.errors import UserError
+from rtsjax.base.fields import Temperature
 
 
 @dataclass
 class Verify:
-    env: str | None = None
+    env: str | None = None  # The env whose replays these are. None finds it from each file.
 
 
 @dataclass
 class View(Verify):
-    agent: str | None = None
-    temperature: float | None = None
-    out: str = "replay.html"
+    agent: str | None = None  # A policy whose win estimate and choices are shown at each turn.
+    temperature: Temperature | None = None  # Of those choices: 0 is greedy, None the policy's own.
+    out: str = "replay.html"  # The page. In a game that has videos, NAME.webm gets one instead.
 
     def __post_init__(self) -> None:
-        check("temperature", self.temperature or 0, 0, 100)
         if self.temperature is not None and not self.agent:
             raise UserError("temperature= is for a policy. Add agent=POLICY, or leave it out.")

@@ -10,13 +10,15 @@ from .readers import all_readers, reader_of, replay_files
 
 
 def verify(paths: list[Path], config: Verify) -> int:
-    readers, passed, failed = all_readers(config.env), 0, 0
+    readers = all_readers(config.env)
+    passed = failed = 0
     for path in paths:
         try:
             files = replay_files(path, readers)
         except (UserError, OSError) as error:
-            files, failed = [], failed + 1
+            failed += 1
             print(f"error: {error}", file=sys.stderr)
+            continue
         for file in files:
             try:
                 print(reader_of(readers, file).verify_replay(file), flush=True)

@@ -29,13 +29,15 @@ class VideoTools(Protocol):
 
 
 def view(paths: list[Path], config: View) -> int:
-    readers, out = all_readers(config.env), Path(config.out).expanduser()
+    readers = all_readers(config.env)
+    out = Path(config.out).expanduser()
     files = [file for path in paths for file in replay_files(path, readers)]
     video = out.suffix.lower() == ".webm"
     if out.exists() and not _is_ours(out):
         kind = "video" if video else "page"
         raise UserError(f"{out} exists and is not a replay {kind}. Choose another out=PATH.")
-    tools, *others = (games := {reader_of(readers, file): file for file in files})
+    games = {reader_of(readers, file): file for file in files}
+    tools, *others = games
     if others:
         raise UserError(
             f"{games[tools]} and {games[others[0]]} are of different games. View them separately."
@@ -49,7 +51,8 @@ def view(paths: list[Path], config: View) -> int:
         if video and isinstance(tools, VideoTools):
             out.parent.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(prefix=".rtsjax-", dir=out.parent) as scratch:
-                tools.write_video(files, policy, draft := Path(scratch, "draft.webm"), STAMP)
+                draft = Path(scratch, "draft.webm")
+                tools.write_video(files, policy, draft, STAMP)
                 draft.replace(out)
         else:
             page = tools.view_replays(files, policy)

@@ -8,6 +8,7 @@ from envs_bridged.openfront.replays import records
 from envs_native.orbitwars.kaggle.episodes import write_episode
 from envs_native.orbitwars.rules import Rules
 from rtsjax import replay
+from tests.viewer.pages import unpack
 
 
 @pytest.fixture(autouse=True)
@@ -32,7 +33,7 @@ def test_a_folder_stands_for_its_rendered_pages_and_no_others(games, capsys):
     (games / "3.html").write_text(f"<html><script>window.kaggle = {payload};</script></html>")
     (games / "notes.html").write_text('<p>The "configuration" of "orbit_wars".</p>')
     assert replay.main(["view", "games", "out=games/all.html"]) == 0
-    assert (games / "all.html").read_bytes().count(b'class="frames"') == 3
+    assert len(unpack((games / "all.html").read_text("utf-8"))) == 3
     assert replay.main(["verify", "games"]) == 0
     assert capsys.readouterr().out.endswith("3 verified, 0 failed.\n")
 
@@ -76,7 +77,7 @@ def test_a_file_may_be_named_like_a_key(games, capsys):
 def test_view_replaces_its_own_page(tmp_path):
     for source, count in (("games", 2), ("games/2.json", 1)):
         assert replay.main(["view", source]) == 0
-        assert (tmp_path / "replay.html").read_bytes().count(b'class="frames"') == count
+        assert len(unpack((tmp_path / "replay.html").read_text("utf-8"))) == count
 
 
 @pytest.mark.parametrize("out", ["games/2.json", "games/notes.txt"])
@@ -98,6 +99,8 @@ def test_view_keeps_other_files(tmp_path, capsys, out):
         ("view games out=replay.webm", "has no videos"),
         ("view games agnet=run", "Did you mean agent?"),
         ("view games agent=absent", "absent"),
+        ("view games temperature=1", "Add agent=POLICY"),
+        ("view games agent=run temperature=101", "temperature must be"),
         ("verify games env=chess", "not 'chess'"),
     ],
 )
