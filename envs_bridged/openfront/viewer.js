@@ -1,7 +1,10 @@
 // OpenFront in the replay page: see rtsjax/viewer/shell.js, and replays/frames.py for the data.
 const SIDE = 1000; // Of the board's longer edge, in the pen's units.
 const percent = chance => `${(100 * chance).toFixed(1)}%`;
+const nameOf = row => game.players[row].name;
 const colour = row => game.players[row].colour && `rgb(${game.players[row].colour})`;
+const textRow = text => ({cells: [text]});
+const barRow = (name, chance, colour) => ({cells: [name, percent(chance)], bar: chance, colour});
 let terrain; // Each pixel's kind of ground.
 let owners; // For each pixel, 1 + its owner's row, as a frame's `changes` have it.
 let applied; // The last frame whose changes are in `owners`.
@@ -11,13 +14,13 @@ function outlineGame() {
   terrain = unroll(game.terrain, new Uint8Array(height * width));
   owners = new Uint16Array(height * width).fill(1);
   applied = -1;
-  const seats = game.frames[0].opinions.map((_, seat) => [seat + 1, `In the seat of ${game.players[seat + 1].name}`]);
+  const seats = game.frames[0].opinions.map((_, index) => index + 1); // Their rows.
   return {
     about: `${game.map}: ${game.result}.`,
     size: [width, height].map(length => SIDE * length / Math.max(width, height)),
     times: game.frames.map(frame => frame.turn),
     legend: `${game.legend}. Map: OpenFront, CC BY-SA 4.0.`,
-    viewpoints: Object.fromEntries(seats),
+    viewpoints: Object.fromEntries(seats.map(row => [row, `In the seat of ${nameOf(row)}`])),
   };
 }
 
@@ -28,9 +31,10 @@ function drawTerritories(number) {
   }
   while (applied < number) unroll(game.frames[++applied].changes, owners);
   const [height, width] = game.shape;
-  const colourOf = pixel => owners[pixel] > 1 ? game.players[owners[pixel] - 1].colour : game.ground[terrain[pixel]];
-  const onBorder = pixel => owners[pixel + 1] !== owners[pixel] || owners[pixel + width] !== owners[pixel];
-  drawGrid(width, height, colourOf, pixel => owners[pixel] > 1 && onBorder(pixel) ? 0.6 : 1);
+  const colourOf = at =>
+    owners[at] > 1 ? game.players[owners[at] - 1].colour : game.ground[terrain[at]];
+  const onBorder = at => owners[at + 1] !== owners[at] || owners[at + width] !== owners[at];
+  drawGrid(width, height, colourOf, at => owners[at] > 1 && onBorder(at) ? 0.6 : 1);
 }
 
 function drawHeat({heat, columns}, side) {
@@ -38,7 +42,8 @@ function drawHeat({heat, columns}, side) {
   unroll(heat, new Uint8Array(blocks)).forEach((level, block) => {
     if (!level) return;
     pen.fillStyle = `rgba(255, 40, 160, ${level / 25})`;
-    pen.fillRect(block % columns * side + 1, Math.floor(block / columns) * side + 1, side - 2, side - 2);
+    const [x, y] = [block % columns, Math.floor(block / columns)];
+    pen.fillRect(x * side + 1, y * side + 1, side - 2, side - 2);
   });
 }
 
@@ -60,24 +65,24 @@ function drawBoard({frame, number, player}) {
 }
 
 function policyPanels(opinion) {
-  const chanceRow = (name, chance, colour) => ({cells: [name, percent(chance)], bar: chance, colour});
-  const estimate = opinion ? `Value ${opinion.value}, win ${percent(opinion.win)}` : "Out of the game";
-  const orders = (opinion?.orders ?? []).map(([name, chance]) => chanceRow(name, chance));
-  const policy = {id: "policy", title: "Policy", note: game.agent, rows: [{cells: [estimate]}, ...orders]};
-  if (!opinion?.aim) return [policy];
-  const rows = opinion.targets.map(([row, chance]) => chanceRow(game.players[row].name, chance, colour(row)));
+  const policy = {id: "policy", title: "Policy", note: game.agent};
+  if (!opinion) return [{...policy, rows: [textRow("Out of the game")]}];
+  const estimate = textRow(`Value ${opinion.value}, win ${percent(opinion.win)}`);
+  policy.rows = [estimate, ...opinion.orders.map(([name, chance]) => barRow(name, chance))];
+  if (!opinion.aim) return [policy];
+  const rows = opinion.targets.map(([row, chance]) => barRow(nameOf(row), chance, colour(row)));
   return [policy, {id: "targets", title: "Likeliest targets", note: `of ${opinion.aim}`, rows}];
 }
 
 function panels({frame, player}) {
   const leaders = frame.leaders.map(([place, row, land, troops, gold]) => ({
-    cells: [`${place}. ${game.players[row].name}`, `${land.toFixed(1)}%`, grouped(troops), grouped(gold)],
+    cells: [`${place}. ${nameOf(row)}`, `${land.toFixed(1)}%`, grouped(troops), grouped(gold)],
     colour: colour(row),
   }));
   return [
     {id: "players", columns: ["Player", "Land", "Troops", "Gold"], rows: leaders},
     ...game.agent ? policyPanels(frame.opinions[player - 1]) : [],
-    {id: "orders", title: "Orders given before the next frame", rows: frame.orders.map(line => ({cells: [line]}))},
+    {id: "orders", title: "Orders given before the next frame", rows: frame.orders.map(textRow)},
   ];
 }
 

@@ -5,26 +5,33 @@ const SPACE = "#070a12";
 const colour = owner => COLOURS[owner] ?? NEUTRAL;
 const percent = chance => `${(100 * chance).toFixed(chance > 0 && chance < 0.01 ? 1 : 0)}%`;
 
-/** Each player's ships, those in flight included, production, planets and win estimate. */
+/** Each player's ships, those in flight included, production and planets. */
 function totals(frame) {
-  const players = game.names.map((_, player) => ({ships: 0, production: 0, planets: 0, win: frame.win?.[player]}));
+  const players = game.names.map(() => ({ships: 0, production: 0, planets: 0}));
   for (const [, owner, , , , ships, production] of frame.planets) {
     if (owner < 0) continue;
     players[owner].ships += ships;
     players[owner].production += production;
     players[owner].planets += 1;
   }
-  for (const [, owner, , , , , ships] of frame.fleets) if (owner >= 0) players[owner].ships += ships;
+  for (const [, owner, , , , , ships] of frame.fleets) {
+    if (owner >= 0) players[owner].ships += ships;
+  }
   return players;
 }
 
 function outlineGame() {
   const history = game.frames.map(totals);
-  const lines = key => game.names.map((_, player) => (
-    {colour: colour(player), values: history.map(players => players[player][key])}));
-  const charts = [{title: "Ships", lines: lines("ships")}, {title: "Production", lines: lines("production")}];
-  if (game.agent) charts.push({title: "Win estimate", lines: lines("win"), top: 1, topLabel: "100%"});
-  return {about: `${game.result} · seed ${game.seed}`, size: [1000, 1000], times: [...history.keys()], charts};
+  const times = [...game.frames.keys()];
+  const lines = valueOf => game.names.map((_, player) => (
+    {colour: colour(player), values: times.map(turn => valueOf(turn, player))}));
+  const charts = [
+    {title: "Ships", lines: lines((turn, player) => history[turn][player].ships)},
+    {title: "Production", lines: lines((turn, player) => history[turn][player].production)},
+  ];
+  const win = (turn, player) => game.frames[turn].win[player];
+  if (game.agent) charts.push({title: "Win estimate", lines: lines(win), top: 1, topLabel: "100%"});
+  return {about: `${game.result} · seed ${game.seed}`, size: [1000, 1000], times, charts};
 }
 
 // The pen works in tenths of a board unit, because browsers round very small fonts up.
@@ -37,7 +44,8 @@ function disc(x, y, radius, fill, stroke) {
 }
 
 function label(text, x, y, {size, fill, halo}) {
-  Object.assign(pen, {font: `600 ${size}px system-ui, sans-serif`, fillStyle: fill, strokeStyle: SPACE, lineWidth: 4});
+  pen.font = `600 ${size}px system-ui, sans-serif`;
+  Object.assign(pen, {fillStyle: fill, strokeStyle: SPACE, lineWidth: 4});
   if (halo) pen.strokeText(text, 10 * x, 10 * y);
   pen.fillText(text, 10 * x, 10 * y);
 }
@@ -52,11 +60,12 @@ function drawChoice(choice, planets, inFull) {
   const [, owner, x, y, radius] = planets.get(choice.planet);
   for (const [aim, chance] of choice.targets ?? choice.angles) {
     if (chance < 0.05 && !inFull) continue;
-    const [, , targetX, targetY, targetRadius] = choice.targets ? planets.get(aim) : [];
-    const angle = choice.targets ? Math.atan2(targetY - y, targetX - x) : aim;
-    const reach = choice.targets ? Math.hypot(targetX - x, targetY - y) - targetRadius - 1.2 : radius + 9;
+    const [, , toX, toY, toRadius] = choice.targets ? planets.get(aim) : [];
+    const angle = choice.targets ? Math.atan2(toY - y, toX - x) : aim;
+    const reach = choice.targets ? Math.hypot(toX - x, toY - y) - toRadius - 1.2 : radius + 9;
     const along = distance => [x + distance * Math.cos(angle), y + distance * Math.sin(angle)];
-    Object.assign(pen, {globalAlpha: 0.4 + 0.6 * chance, strokeStyle: colour(owner), lineWidth: 1.2 + 2.5 * chance});
+    pen.globalAlpha = 0.4 + 0.6 * chance;
+    Object.assign(pen, {strokeStyle: colour(owner), lineWidth: 1.2 + 2.5 * chance});
     pen.setLineDash([7, 6]);
     pen.beginPath();
     for (const distance of [radius, reach]) pen.lineTo(...along(distance).map(value => 10 * value));
@@ -75,8 +84,8 @@ function drawPlanet([id, owner, x, y, radius, ships, production], {frame, pointe
   disc(x, y, radius, owner < 0 ? "#2a3247" : colour(owner), colour(owner));
   const size = Math.min(17, 30 * radius / String(ships).length);
   label(ships, x, y + 0.08, {size, fill: owner < 0 ? "#cfd6e6" : SPACE});
-  const side = y > 92 ? -1 : 1;
-  label(`#${id} +${production}`, x, y + side * (radius + 1.4), {size: 11, fill: id === pointed ? "#fff" : NEUTRAL});
+  const beside = y + (y > 92 ? -1 : 1) * (radius + 1.4);
+  label(`#${id} +${production}`, x, beside, {size: 11, fill: id === pointed ? "#fff" : NEUTRAL});
 }
 
 function drawFleet([, owner, x, y, angle, , ships]) {
@@ -88,7 +97,8 @@ function drawFleet([, owner, x, y, angle, , ships]) {
   pen.fillStyle = colour(owner);
   pen.fill(new Path2D("M1 0L-.8 .7L-.4 0L-.8-.7Z"));
   pen.restore();
-  if (ships >= 10) label(ships, x, y - size / 10 - 0.7, {size: 12, fill: colour(owner), halo: true});
+  if (ships < 10) return;
+  label(ships, x, y - size / 10 - 0.7, {size: 12, fill: colour(owner), halo: true});
 }
 
 /** The planets or the fleets, moved part of the way to where the next frame has them. */
@@ -127,13 +137,12 @@ function launchRow({planet, targets, angles, hold}, frame) {
 }
 
 function panels(now) {
-  const columns = ["Player", "Ships", "Production", "Planets", ...game.agent ? ["Win"] : []];
-  const rows = totals(now.frame).map(({ships, production, planets, win}, player) => ({
-    cells: [game.names[player], grouped(ships), production, planets, ...game.agent ? [percent(win)] : []],
-    colour: colour(player),
-  }));
-  const players = {id: "players", columns, rows};
+  const rows = totals(now.frame).map(({ships, production, planets}, player) => (
+    {cells: [game.names[player], grouped(ships), production, planets], colour: colour(player)}));
+  const players = {id: "players", columns: ["Player", "Ships", "Production", "Planets"], rows};
   if (!game.agent) return [players];
+  players.columns.push("Win");
+  rows.forEach((row, player) => row.cells.push(percent(now.frame.win[player])));
   const likeliest = shownChoices(now).sort((a, b) => a.hold - b.hold).slice(0, 5);
   const launches = likeliest.map(choice => launchRow(choice, now.frame));
   return [players, {id: "launches", title: "Likeliest launches", note: game.agent, rows: launches}];

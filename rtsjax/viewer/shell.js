@@ -20,6 +20,7 @@
 //
 // A moment is {frame, number, fraction, player, pointed}, where `fraction` is of the way to the
 // next frame. The shell sets every string as text, so a game's script never writes markup.
+// That script follows this one, and may use `game`, `pen`, `grouped`, `unroll` and `drawGrid`.
 "use strict";
 const $ = id => document.getElementById(id);
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
@@ -88,7 +89,7 @@ function addChart({title, lines, top, topLabel}) {
     const points = values.map((value, number) => `${number},${1 - value / top}`).join(" ");
     add(plot, "polyline", "", {points, stroke: colour, "stroke-width": 1.8});
   }
-  add(plot, "path", "", {class: "cursor", stroke: "#e6eaf3aa"});
+  add(plot, "path", "", {class: "now", stroke: "#e6eaf3aa"});
   plot.onpointerdown = plot.onpointermove = event => {
     const box = plot.getBoundingClientRect();
     if (event.buttons) seek(Math.round(width * (event.clientX - box.left) / box.width));
@@ -114,13 +115,14 @@ function draw() {
   $("caption").textContent = viewer.caption?.(now);
   $("slider").value = now.number;
   $("time").textContent = `${viewer.nameTime(outline.times[now.number])} / ${outline.times.at(-1)}`;
-  for (const line of document.querySelectorAll(".cursor")) line.setAttribute("d", `M${position} 0V1`);
+  for (const line of document.querySelectorAll(".now")) line.setAttribute("d", `M${position} 0V1`);
   for (const id of ["above", "below"]) $(id).replaceChildren();
   viewer.panels(now).forEach((panel, index) => addPanel($(index ? "below" : "above"), panel));
 }
 
 function writeLink() {
-  let link = `#game=${$("game").selectedIndex + 1}&${viewer.clock}=${outline.times[moment().number]}`;
+  const time = outline.times[Math.floor(position)];
+  let link = `#game=${$("game").selectedIndex + 1}&${viewer.clock}=${time}`;
   if ($("player").selectedIndex > 0) link += `&player=${$("player").value}`;
   try {
     history.replaceState(null, "", link);
@@ -170,10 +172,11 @@ async function openGame(wanted, time = 0, player = null) {
   $("about").textContent = $("about").title = outline.about;
   $("legend").textContent = outline.legend;
   $("slider").max = lastFrame();
-  const viewpoints = Object.entries(outline.viewpoints ?? {});
-  $("player").replaceChildren(...viewpoints.map(([key, label]) => new Option(label, key, false, key === player)));
-  $("player").hidden = viewpoints.length === 0;
-  $("charts").replaceChildren();
+  for (const id of ["player", "charts"]) $(id).replaceChildren();
+  for (const [value, label] of Object.entries(outline.viewpoints ?? {})) {
+    add($("player"), "option", label, {value}).selected = value === player;
+  }
+  $("player").hidden = $("player").length === 0;
   outline.charts?.forEach(addChart);
   seek(outline.times.findLastIndex(each => each <= time));
 }

@@ -170,6 +170,18 @@ def test_openfront_shows_territories_orders_and_the_policy(browser, pages):
     assert browser.get("#caption") == "Pink on the map: sites of spawn"
 
 
+def test_openfront_follows_the_chosen_seat(browser, tmp_path):
+    game = recorded("openfront")
+    for each in game["frames"]:
+        each["opinions"].append(None)  # As if the second player were a human who has lost.
+    (tmp_path / "page.html").write_text(fill(KINDS["openfront"].package, [game]), "utf-8")
+    browser.open(tmp_path / "page.html")
+    assert browser.get("#player", "selectedOptions[0].text") == "In the seat of Ann"
+    browser.choose("#player", 1)
+    assert (browser.rows("policy"), browser.get("#caption")) == ([["Out of the game"]], "")
+    assert browser.evaluate("location.hash") == "#game=1&turn=290&player=2"
+
+
 def test_openra_shows_what_each_player_sees(browser, pages):
     game = recorded("openra")
     name = game["players"][0]["name"]
