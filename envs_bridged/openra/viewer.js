@@ -75,8 +75,8 @@ function caption(now) {
     Math.abs(each.x - x) < each.kind.width / 2 && Math.abs(each.y - y) < each.kind.height / 2);
   if (!actor) return fog[cell] === 2 ? "Unexplored" : terrainOf(cell)?.name;
   const {kind, owner, health, views} = actor;
-  const name = `${kind.title ?? kind.name} (${kind.name})`;
-  return `${name}, ${owner?.name ?? "neutral"}, ${health}%${views & EXISTS ? "" : ", as last seen"}`;
+  const name = `${kind.title ?? kind.name} (${kind.name}), ${owner?.name ?? "neutral"}`;
+  return `${name}, ${health}%${views & EXISTS ? "" : ", as last seen"}`;
 }
 
 function panels({frame}) {

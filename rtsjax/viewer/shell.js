@@ -104,18 +104,23 @@ function moment() {
   return {frame: game.frames[number], number, fraction: position - number, player, pointed};
 }
 
-function draw() {
-  const now = moment();
+/** What moves between two frames: the board, and the line on each chart. */
+function drawMotion() {
   const scale = Math.round(board.clientWidth * devicePixelRatio) / outline.size[0];
   const [width, height] = outline.size.map(length => Math.round(scale * length));
   if (board.width !== width || board.height !== height) Object.assign(board, {width, height});
   pen.setTransform(scale, 0, 0, scale, 0, 0);
   Object.assign(pen, {textAlign: "center", textBaseline: "middle"});
-  viewer.draw(now);
+  viewer.draw(moment());
+  for (const line of document.querySelectorAll(".now")) line.setAttribute("d", `M${position} 0V1`);
+}
+
+function draw() {
+  const now = moment();
+  drawMotion();
   $("caption").textContent = viewer.caption?.(now);
   $("slider").value = now.number;
   $("time").textContent = `${viewer.nameTime(outline.times[now.number])} / ${outline.times.at(-1)}`;
-  for (const line of document.querySelectorAll(".now")) line.setAttribute("d", `M${position} 0V1`);
   for (const id of ["above", "below"]) $(id).replaceChildren();
   viewer.panels(now).forEach((panel, index) => addPanel($(index ? "below" : "above"), panel));
 }
@@ -150,7 +155,8 @@ function togglePlay() {
     before = now;
     position += seconds * viewer.framesPerSecond * $("speed").value;
     if (position >= lastFrame()) return seek(position);
-    if (viewer.smooth || position >= shown + 1) draw();
+    if (position >= shown + 1) draw();
+    else if (viewer.smooth) drawMotion();
     animation = requestAnimationFrame(advance);
   });
 }

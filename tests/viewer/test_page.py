@@ -54,7 +54,8 @@ def running(tmp_path_factory):
 def browser(running):
     running.errors.clear()
     yield running
-    assert running.evaluate("true") and not running.errors
+    running.evaluate("0")  # Errors arrive before the answer.
+    assert not running.errors
 
 
 @pytest.fixture(params=KINDS)
@@ -149,6 +150,9 @@ def test_orbit_wars_shows_planets_totals_and_launches(browser, pages):
     assert browser.evaluate(lines) == [35] * 6
     browser.point("#charts svg", 0.5, click=True)
     assert browser.get("#time") == "Turn 17 / 34"
+    browser.press(" ")
+    browser.animate(0, 62.5)  # Half a turn is drawn too.
+    assert browser.get(".now", "getAttribute('d')") == "M17.5 0V1"
 
 
 def test_openfront_shows_territories_orders_and_the_policy(browser, pages):

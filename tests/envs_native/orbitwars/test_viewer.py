@@ -76,6 +76,7 @@ def test_the_game_that_the_browser_is_tested_on_is_still_what_a_page_holds(page)
     assert unpack(page)[1] == recorded("orbitwars")
 
 
+@pytest.mark.slow
 def test_a_policy_remembers_each_game_from_its_start(games, patient_policy):
     expected = 1 / (1 + np.exp(-np.tanh(np.arange(1, 36) / 50)))  # Longer than one batch.
     first, second = frames(view_replays(games[1:] * 2, rtsjax.load(patient_policy)))
