@@ -2,19 +2,19 @@
 
 Axes: B games, P players, V views, Q = P / V seats per view, N entities, S slots, K candidates.
 
-A *view* is what one pass of the network sees. A game with hidden information has one view per
-player. A game without has a single view that all seats share, so they cost one pass together.
-Seat q of view v is player v * Q + q.
-
-A *slot* is a decision made in parallel with the others: entity i < S decides for its owner.
-Within a slot the heads decide in order. Masks are true where something is allowed.
+A *view* is an observation: what one pass of the network sees. A game with hidden information has
+one for each player. A game without has a single view that all share, so they cost one pass.
+A *seat* is a player within a view: seat q of view v is player v * Q + q.
+A *slot* is a per-unit action, chosen in parallel with the others: entity i < S acts for its owner.
+Within a slot the heads choose in order. Masks are true where something is allowed.
 Options come before slots in the arrays, so that a softmax runs across whole vectors of slots.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, NamedTuple, Self
+from functools import wraps
+from typing import Any, Literal, NamedTuple, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -29,27 +29,25 @@ LOCAL_KEYS = ("engines", "lobby", "replays", "map_dir")
 
 @dataclass(frozen=True)
 class Head:
-    """One choice of the action, which takes one column of it.
+    """An action head: one argument of a slot's action, which takes one column of it.
 
-    A `choice` picks one of the named `options`. A `pointer` picks 0 for nothing, or 1 + the index
-    of an entity among the slot's candidates, so it has 1 + K options. A `cell` picks
-    row * columns + column of the view's grid. A `subset` picks one or more of the candidates. It
-    takes a column for each, which is 0 for one that is left, and no head can follow it. With
-    `picks` it takes them one by one, for at most so many turns, and a column holds the turn.
-
-    A head that `follows` an earlier one is used only when that picked something other than 0.
-    With `rows` it has a table of masks instead, and each option of that earlier choice names
-    the row that applies, or -1 if it leaves this head unused.
+    A `choice` picks one of the named `options`.
+    A `pointer` picks 0 for nothing, or 1 + the index of an entity among the slot's K candidates.
+    A `cell` picks row * columns + column of the view's grid.
+    A `subset` picks one or more of the candidates. It takes a column for each, which is 0 for one
+    that is left out. No head can follow it.
     """
 
     name: str
     kind: Literal["choice", "pointer", "subset", "cell"]
-    options: tuple[str, ...] = ()
-    prior: tuple[float, ...] = ()  # Added to the first logits, to start an untrained policy off.
-    hints: tuple[float, ...] = ()  # And, for a pointer, this times each pair feature.
-    follows: str | None = None
+    options: tuple[str, ...] = ()  # The names of a `choice`'s options.
+    prior: tuple[float, ...] = ()  # A fixed bias on the first logits, for an untrained policy.
+    hints: tuple[float, ...] = ()  # A fixed bias on a pointer's logits: a weight per pair feature.
+    follows: str | None = None  # Its parent, an earlier head. It is unused where that picks 0.
+    # Overrides that rule: for each option of the parent, the row of this head's table of masks
+    # that applies, or -1 if this head is then unused.
     rows: tuple[int, ...] = ()
-    picks: int = 0
+    picks: int = 0  # If set, a subset picks up to so many in turn, and a column holds the turn.
 
     def count(self, view: "Observation") -> int:
         """The number of options."""
@@ -90,35 +88,35 @@ class Head:
 
 
 class Occupancy(NamedTuple):
-    """What share of its entities is present, and of its slots acts, in nearly every large batch.
+    """How full an env's views are at most, in nearly every large batch.
 
     Training then runs the network on that many rows. A fuller batch only takes longer. The env
     must mask every candidate that is absent, and have no `cell` head.
     """
 
-    entities: float
-    slots: float
+    entities: float  # The share of the N entities that are present.
+    slots: float  # The share of the S slots that act.
     most: int | None = None  # No view ever has more entities present. Attention skips the rest.
 
 
 @dataclass(frozen=True)
 class Spec:
-    """What is fixed about an env. `version` rises when features or actions change meaning."""
+    """What is fixed about an env: its players, its features' names and its action space."""
 
-    game: str
-    version: int
-    players: int
-    views: int
-    entity_features: tuple[str, ...]
-    seat_features: tuple[str, ...]
-    pair_features: tuple[str, ...]
-    heads: tuple[Head, ...]
-    rewards: tuple[str, ...]
-    bots: tuple[str, ...] = ()  # The last is the yardstick that commands suggest and save games of.
-    player_counts: tuple[int, ...] = (2,)
-    grid_features: tuple[str, ...] = ()
-    crop_features: tuple[str, ...] = ()
-    secret_features: tuple[str, ...] = ()
+    game: str  # A policy can play in every env that has this `game` and `version`.
+    version: int  # It rises when features or actions change meaning.
+    players: int  # P: the most that a game can have.
+    views: int  # V: 1 if all players share an observation, or P if each has its own.
+    entity_features: tuple[str, ...]  # The last axis of `Observation.entities`.
+    seat_features: tuple[str, ...]  # The last axis of `Observation.seats`.
+    pair_features: tuple[str, ...]  # The last axis of `Observation.pairs`.
+    heads: tuple[Head, ...]  # The action space of one slot.
+    rewards: tuple[str, ...]  # The last axis of `Outcome.reward`. The learner adds them up.
+    bots: tuple[str, ...] = ()  # Built-in agents. Commands use the last as their yardstick.
+    player_counts: tuple[int, ...] = (2,)  # The numbers of players that a game may start with.
+    grid_features: tuple[str, ...] = ()  # The channels of `Observation.grid`.
+    crop_features: tuple[str, ...] = ()  # The channels of `Observation.crop`.
+    secret_features: tuple[str, ...] = ()  # The last axis of `Observation.secrets`.
     builds: tuple[str, ...] = ()  # What `Outcome.built` counts from 1. Goals are made of these.
     situations: tuple[str, ...] = ()  # What `Observation.situation` counts. A goal may name some.
     tile_structures: tuple[str, ...] = ()  # What `Observation.tiles` counts from 1, if it is given.
@@ -130,23 +128,23 @@ class Spec:
 
 
 class Observation(NamedTuple):
-    """Every field leads with [B, V]."""
+    """The views of a batch of games. Every field leads with [B, V]."""
 
-    first: jax.Array  # bool: the game has just begun, so a policy forgets the one before
-    entities: jax.Array  # float32 [N, features]
-    present: jax.Array  # bool [N]
-    owner: jax.Array  # int32 [N]: a seat of this view, or -1
-    seats: jax.Array  # float32 [Q, features]
-    seated: jax.Array  # bool [Q]: the seat is still in the game. A game fills the lowest seats.
-    acts: jax.Array  # bool [S]: the slot has a decision now; it is present, with a seated owner
+    first: jax.Array  # bool: episode start, at which a policy clears its memory
+    entities: jax.Array  # float32 [N, features]: units, buildings and so on, padded to N
+    present: jax.Array  # bool [N]: entity mask, false for padding
+    owner: jax.Array  # int32 [N]: each entity's seat in this view, or -1
+    seats: jax.Array  # float32 [Q, features]: each player's own features
+    seated: jax.Array  # bool [Q]: alive mask. A new game fills the lowest seats.
+    acts: jax.Array  # bool [S]: the slot acts now; its entity is present, with a seated owner
     candidates: jax.Array  # int32 [K, S]: distinct entities for a pointer to choose among
     pairs: jax.Array  # float32 [K, S, features]: each slot with each of its candidates
-    masks: dict[str, jax.Array]  # bool [options, S] or [rows, options, S]; by default, all
+    masks: dict[str, jax.Array]  # bool [options, S] or [rows, options, S], by head; default: all
     # uint8 [rows, columns, features], where 255 stands for 1: the whole map, of any size.
     # The first feature is 0 exactly where it is padded.
     grid: jax.Array | None = None
-    crop: jax.Array | None = None  # Likewise: a close-up of fixed size, a multiple of 8.
-    secrets: jax.Array | None = None  # float32 [Q, features]: what only a critic may read
+    crop: jax.Array | None = None  # A close-up in the format of `grid`; sides are multiples of 8.
+    secrets: jax.Array | None = None  # float32 [Q, features]: privileged, for the critic alone
     goal: jax.Array | None = None  # float32 [Q, features]: added by `GoalWrapper`, not by a game
     tiles: jax.Array | None = None  # uint16 [rows, columns]: `grid`, finer; see `rtsjax.tiles`
     waiting: jax.Array | None = None  # bool: this is not the view's turn, so its memory stays
@@ -163,7 +161,7 @@ class Outcome(NamedTuple):
     reward: jax.Array  # float32 [B, P, len(spec.rewards)]
     valid: jax.Array  # bool [B, P]: the player was seated before this step, even as a bot
     terminated: jax.Array  # bool [B, P]: the rules ended the game for this valid player
-    place: jax.Array  # int32 [B, P]: 1 for a leader, counting a game's own AIs; final if terminated
+    place: jax.Array  # int32 [B, P]: rank from 1, counting a game's own AIs; final if terminated
     truncated: jax.Array  # bool [B]: cut off from outside; the future still has value
     done: jax.Array  # bool [B]: the game is over, for either reason
     # int32 [B]: counts of events, to be summed and logged. `evaluate` warns of any `*_overflow`.
@@ -180,38 +178,38 @@ class Outcome(NamedTuple):
 
 
 class Settings(NamedTuple):
-    """What the host chooses. It is traced, so new values never cause a recompile."""
+    """What the caller chooses for each game. It is traced, so new values compile nothing."""
 
     levels: Tree  # results of `Env.level`, stacked; shared by all games
     level: jax.Array  # int32 [B]: the level of the next game, or -1 for a random one
-    players: jax.Array  # int32 [B]: its player count, or 0 for the env's own mix
-    play_out: jax.Array  # int32 [B]: 1 to finish it, 0 to stop once it is decided, -1 for the mix
+    players: jax.Array  # int32 [B]: the next game's player count, or 0 for the env's own mix
+    play_out: jax.Array  # int32 [B]: 1 plays to the end, 0 stops once decided, -1 the env's mix
     bots: jax.Array | None = None  # int32 [B, P]: an index into `spec.bots`, or -1 for the action
     goal: jax.Array | None = None  # int32 [B, P]: for `GoalWrapper`; a goal's number, or -1 for any
     idle: jax.Array | None = None  # bool [B]: nobody reads this game any more; an engine may stop
 
 
 class Shown(NamedTuple):
-    """One step of a game that is to be imitated: NumPy arrays, without the axis of games."""
+    """A demonstration step, for imitation: NumPy arrays, without the axis of games."""
 
     observation: Observation  # A slot whose move no action can express is not among its `acts`.
     action: np.ndarray  # int32 [V, S, columns]
     outcome: Outcome
-    moves: np.ndarray  # int32 [P]: the moves that each player made, in the game's own terms,
-    inexpressible: np.ndarray  # and those of them that `action` lacks.
+    moves: np.ndarray  # int32 [P]: the moves that each player made, in the game's own terms
+    inexpressible: np.ndarray  # int32 [P]: how many of each player's moves `action` lacks
 
     def legal(self, heads: Sequence[Head]) -> "Shown":
         """Without the slots whose action the policy could not take. Their moves are counted."""
         view: Any = self.observation
-        columns, fits = split_action(heads, view, self.action), np.array(view.acts)
+        columns = split_action(heads, view, self.action)
+        fits = np.array(view.acts)
         for head in heads:
-            (used, mask), named = head.allows(view, columns), head.offers(view, columns[head.name])
+            used, mask = head.allows(view, columns)
+            named = head.offers(view, columns[head.name])
             fits &= ~used | (named.any(axis=-2) & ~(named & ~mask).any(axis=-2))
         lacking = self.inexpressible + count_moves(view, self.action * ~fits[..., None])
         action = self.action * fits[..., None]
-        return self._replace(
-            observation=view._replace(acts=fits), action=action, inexpressible=lacking
-        )
+        return Shown(view._replace(acts=fits), action, self.outcome, self.moves, lacking)
 
 
 def action_shape(heads: Sequence[Head], view: Observation) -> tuple[int, ...]:
@@ -222,7 +220,8 @@ def split_action(heads: Sequence[Head], view: Observation, action: Any) -> dict[
     """Each head's part of an array in the action's shape: [..., S], or a subset's [..., K, S]."""
     parts, first = {}, 0
     for head in heads:
-        own, first = action[..., first : first + head.width(view)], first + head.width(view)
+        own = action[..., first : first + head.width(view)]
+        first += head.width(view)
         parts[head.name] = own.mT if head.kind == "subset" else own[..., 0]
     return parts
 
@@ -246,7 +245,7 @@ class Env(ABC):
 
     spec: Spec
     state_version = 1  # It rises when the state changes, in its fields or in their meaning.
-    WITHOUT_TOOLS: ClassVar[str] = "An env provides them with `tools()`: see `rtsjax.tools.Tools`."
+    WITHOUT_TOOLS = "An env provides them with `tools()`: see `rtsjax.tools.Tools`."
 
     @abstractmethod
     def reset(self, keys: jax.Array, settings: Settings) -> tuple[Tree, Observation]: ...
@@ -273,7 +272,7 @@ class Env(ABC):
         return None
 
     def bot_names(self) -> tuple[str, ...]:
-        """Those of `spec`. An env may know them before it knows the rest."""
+        """`spec.bots`, for an env that knows them before it knows the rest of its spec."""
         return self.spec.bots
 
     def settle(self, earlier: Mapping[str, Any]) -> dict[str, Any]:
@@ -284,7 +283,7 @@ class Env(ABC):
         return {}
 
     def seating(self, players: int) -> "Env":
-        """The env for a match of so many agents. One whose seats are costly makes room here."""
+        """The env for matches of so many agents, if its usual spec has too few seats."""
         return self
 
     def table_sizes(self) -> dict[int, float]:
@@ -292,7 +291,7 @@ class Env(ABC):
         return dict.fromkeys(self.spec.player_counts, 1 / len(self.spec.player_counts))
 
     def at_once(self, usual: int) -> int:
-        """How many games a match plays at a time."""
+        """The batch size of an evaluation."""
         return usual
 
     def block(self) -> int | None:
@@ -344,6 +343,68 @@ class Env(ABC):
         self.close()
 
 
+Hook = TypeVar("Hook", bound=Callable[..., Any])
+
+
+def _forward(hook: Hook) -> Hook:
+    @wraps(hook, updated=())
+    def forwarded(self: "EnvWrapper", *args: Any, **kwargs: Any) -> Any:
+        return getattr(self._env, hook.__name__)(*args, **kwargs)
+
+    return forwarded  # type: ignore[return-value]
+
+
+class EnvWrapper(Env):
+    """Passes every hook on to another env, `self._env`. A subclass overrides what it changes."""
+
+    STATE_FIELD: str | None = None  # If it has a state of its own: the field with the env's state.
+
+    def __init__(self, env: Env) -> None:
+        self._env = env
+        self.spec = env.spec
+        self.state_version = env.state_version
+        self.WITHOUT_TOOLS = env.WITHOUT_TOOLS
+
+    reset = _forward(Env.reset)
+    step = _forward(Env.step)
+    level = _forward(Env.level)
+    bot_names = _forward(Env.bot_names)
+    settle = _forward(Env.settle)
+    table_sizes = _forward(Env.table_sizes)
+    at_once = _forward(Env.at_once)
+    block = _forward(Env.block)
+    occupancy = _forward(Env.occupancy)
+    tools = _forward(Env.tools)
+    select = _forward(Env.select)
+    check = _forward(Env.check)
+    close = _forward(Env.close)
+
+    def rewrap(self, env: Env) -> Env:
+        """The same wrapper round another env. Override it if the constructor takes more."""
+        return type(self)(env)
+
+    def seating(self, players: int) -> Env:
+        return self.rewrap(self._env.seating(players))
+
+    def without_bots(self) -> Env:
+        return self.rewrap(self._env.without_bots())
+
+    def moves(self, state: Tree) -> Tree:
+        return self._env.moves(self._inner(state))
+
+    def translate(self, before: Tree, after: Tree) -> jax.Array:
+        return self._env.translate(self._inner(before), self._inner(after))
+
+    def migrate(self, state: Tree, version: int) -> Tree | None:
+        if not self.STATE_FIELD:
+            return self._env.migrate(state, version)
+        inner = self._env.migrate(state[self.STATE_FIELD], version)
+        return None if inner is None else state | {self.STATE_FIELD: inner}
+
+    def _inner(self, state: Tree) -> Tree:
+        return getattr(state, self.STATE_FIELD) if self.STATE_FIELD else state
+
+
 def of_the_game(settings: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in settings.items() if key not in LOCAL_KEYS}
 
@@ -368,9 +429,12 @@ def training_settings(levels: Tree, games: int) -> Settings:
 
 
 def observation_shapes(env: Env) -> Observation:
-    """The shapes and dtypes of an observation, for a batch of one game. Nothing is played."""
-    settings = training_settings(stack_levels([env.level(0)]), 1)
-    return jax.eval_shape(env.reset, jax.random.key(0)[None], settings)[1]
+    """The shapes and dtypes of an observation, for a batch of one game. JAX does not start."""
+
+    def first(levels: Tree) -> Observation:
+        return env.reset(jax.random.key(0)[None], training_settings(levels, 1))[1]
+
+    return jax.eval_shape(first, stack_levels([env.level(0)]))
 
 
 def slot_players(observation: Observation) -> jax.Array:

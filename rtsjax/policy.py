@@ -25,12 +25,12 @@ from .store.checkpoints import read_item
 
 @dataclass(frozen=True, eq=False)
 class Policy:
-    name: str
-    stored: Tree  # The weights, with any adapters apart.
-    spec: Spec  # Of the env that it was trained on.
-    config: dict[str, Any]  # Of its run.
+    name: str  # As the user gave it.
+    stored: Tree  # The weights as they were saved, with any LoRA adapter unmerged.
+    spec: Spec  # The spec of the env that it was trained on.
+    config: dict[str, Any]  # The config of its run.
     checkpoint: str | None = None  # A name that stands for exactly these weights.
-    update: int | None = None  # Of its run, when the weights were saved.
+    update: int | None = None  # The update at which the weights were saved.
 
     def __str__(self) -> str:
         return f"{self.origin}, at temperature {self.temperature:g}"
@@ -74,9 +74,9 @@ class Policy:
         temperature: float | None = None,
         memory: jax.Array | None = None,
     ) -> PolicyOutput:
-        """Decide for every seat of a batch of games, by default at its own `temperature`.
+        """Act for every seat of a batch of games, by default at its own `temperature`.
 
-        Pass each decision's `memory` on to the next. It clears itself when a game begins.
+        Pass each output's `memory` on to the next. It clears itself when a game begins.
         """
         keys = jax.random.split(key, len(observation.acts))
         temperature = self.temperature if temperature is None else temperature
@@ -113,14 +113,14 @@ class Policy:
                 f"{self.name} is a policy for {own.game} (spec version {own.version}), "
                 f"not for {spec.game} (spec version {spec.version})."
             )
-        if other := [key for key, value in _fit(own).items() if value != _fit(spec)[key]]:
+        if other := [key for key, value in _layout(own).items() if value != _layout(spec)[key]]:
             raise UserError(
                 f"{self.name} was trained with other {' and '.join(other)} than this env has. "
                 "Give the env the settings of that policy's run."
             )
 
 
-def _fit(spec: Spec) -> dict[str, Any]:
+def _layout(spec: Spec) -> dict[str, Any]:
     """What gives weights their meaning. A policy brings its own priors, and rewards may differ."""
     seen = vars(dataclasses.replace(spec, secret_features=()))  # No action depends on secrets.
     return {

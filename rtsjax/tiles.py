@@ -1,7 +1,7 @@
 """A map at the resolution of single tiles, and how a game supplies snapshots of one.
 
-A tile is one uint16: its owner's slot + SLOTS * the structure on it, which is 0 for none or else
-1 + a place in `Spec.tile_structures`. Each cell of `Observation.grid` covers BLOCK x BLOCK tiles.
+A tile is one uint16: its owner's number (here called a slot) + SLOTS * the structure on it, which
+is 0 for none or else 1 + a place in `Spec.tile_structures`.
 Engine workers import this, so it must not import JAX.
 """
 
@@ -11,18 +11,18 @@ from typing import Any, ClassVar, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
-BLOCK = 8
+BLOCK = 8  # Each cell of `Observation.grid` covers BLOCK x BLOCK tiles.
 SLOTS = 1000
-KINDS = 16  # Of structure, counting none.
-VOID, FREE = 0, 1  # What nobody can own, such as water or padding, and what nobody does.
+KINDS = 16  # The most kinds of structure, counting none.
+VOID, FREE = 0, 1  # The owners of water or padding, and of land that nobody holds.
 FIRST, OWN = 2, SLOTS - 1  # Each player keeps a slot from FIRST on. In its own view it is OWN.
 PLAYERS = OWN - FIRST
 
 
 class Footage(NamedTuple):
-    """Snapshots of one game."""
+    """Snapshots of the tile map during one game."""
 
-    map: str
+    map: str  # The name of the map.
     tiles: np.ndarray  # uint16 [snapshots, rows, columns], in whole blocks
 
 
@@ -38,10 +38,10 @@ class FootageEnv(Protocol):
 
 @runtime_checkable
 class ReplayFootageEnv(Protocol):
-    """And for its `data`."""
+    """What an env may add, for `rtsjax.pretrain data=REPLAYS`."""
 
     def replay_footage(self, path: Path, count: int) -> Footage:
-        """Likewise, from a replay. A `UserError` names a bad file."""
+        """Up to `count` snapshots of a replay. A `UserError` names a bad file."""
 
 
 def moments(length: int, count: int) -> list[int]:

@@ -15,7 +15,7 @@ class Tools(Protocol):
     """What only a game knows: its replay format. A module fits."""
 
     EVALUATION: Mapping[str, Any]  # Env settings that replace the shortcuts of training.
-    SUFFIX: str  # Of a replay's file name.
+    SUFFIX: str  # How a replay's file name ends.
 
     def save_replay(
         self, env: Env, path: Path, seed: int, names: Sequence[str], moves: Tree
@@ -39,7 +39,7 @@ class ViewTools(Protocol):
 
 @runtime_checkable
 class ImitationTools(Protocol):
-    """And for cloning from replays."""
+    """What `Tools` may add, for behaviour cloning from replays."""
 
     def demonstrate(self, env: Env, path: Path) -> Iterator[Shown]:
         """The steps of a replay, as `env` would show them. A `UserError` names a bad file."""

@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     from rtsjax.env import Env
     from rtsjax.policy import Policy
 
-    from .parallel import AllSeats
-    from .single import OneSeat
+    from .parallel import PettingZooAdapter
+    from .single import GymnasiumAdapter
 
     Opponent = str | PathLike[str] | Policy
 
@@ -28,7 +28,7 @@ def gymnasium_env(
     seat: int = 0,
     observation: str = "arrays",
     render_mode: str | None = None,
-) -> "OneSeat":
+) -> "GymnasiumAdapter":
     """A `gymnasium.Env` that plays one seat.
 
     An opponent is a built-in bot's name, a policy or a policy's path. Give one for all the other
@@ -36,18 +36,18 @@ def gymnasium_env(
     `observation` is `arrays`, `readable`, `vector` or `image`.
     """
     require("gymnasium", "gymnasium")
-    from .single import OneSeat
-    from .table import Table
+    from .game import HostGame
+    from .single import GymnasiumAdapter
 
-    return OneSeat(Table(env, players, observation), seat, opponents, render_mode)
+    return GymnasiumAdapter(HostGame(env, players, observation), seat, opponents, render_mode)
 
 
 def pettingzoo_env(
     env: "Env | str", *, players: int | None = None, observation: str = "arrays"
-) -> "AllSeats":
+) -> "PettingZooAdapter":
     """A `pettingzoo.ParallelEnv` that plays every seat, as `player_0`, `player_1` and so on."""
     require("pettingzoo", "pettingzoo")
-    from .parallel import AllSeats
-    from .table import Table
+    from .game import HostGame
+    from .parallel import PettingZooAdapter
 
-    return AllSeats(Table(env, players, observation))
+    return PettingZooAdapter(HostGame(env, players, observation))

@@ -23,12 +23,12 @@ def random_options(spec: Spec, view: Observation, rng: np.random.Generator) -> n
     """
 
     def draw(head: Head, mask: np.ndarray) -> np.ndarray:
-        luck = mask * rng.random(mask.shape)
+        noise = mask * rng.random(mask.shape)
         if head.kind == "subset":
-            return mask & (luck >= luck.max(axis=-2, keepdims=True).clip(max=0.5))
-        return luck.argmax(axis=-2)
+            return mask & (noise >= noise.max(axis=-2, keepdims=True).clip(max=0.5))
+        return noise.argmax(axis=-2)
 
-    return _decide(spec, view, draw)[0]
+    return _choose_in_order(spec, view, draw)[0]
 
 
 def to_action(spec: Spec, view: Observation, options: np.ndarray) -> np.ndarray:
@@ -37,20 +37,20 @@ def to_action(spec: Spec, view: Observation, options: np.ndarray) -> np.ndarray:
     A forbidden option becomes the first allowed one, and a head that is not used gets 0.
     A subset loses its forbidden candidates, and takes the first allowed one if none is left.
     """
-    wishes = split_action(spec.heads, view, options)
+    requests = split_action(spec.heads, view, options)
 
-    def grant(head: Head, mask: np.ndarray) -> np.ndarray:
-        wish = wishes[head.name]
+    def repair(head: Head, mask: np.ndarray) -> np.ndarray:
+        request = requests[head.name]
         if head.kind == "subset":
-            kept = mask & (wish > 0)
+            kept = mask & (request > 0)
             first = mask & (mask.cumsum(axis=-2) == 1)
             return np.where(kept.any(axis=-2, keepdims=True), kept, first)
-        return np.where(_pick(mask, wish), wish, mask.argmax(axis=-2))
+        return np.where(_pick(mask, request), request, mask.argmax(axis=-2))
 
-    return _decide(spec, view, grant)[1]
+    return _choose_in_order(spec, view, repair)[1]
 
 
-def _decide(
+def _choose_in_order(
     spec: Spec, view: Observation, choose: Callable[[Head, np.ndarray], np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray]:
     """The options that `choose` picks under each head's mask in turn, and the action they make."""

@@ -33,11 +33,11 @@ class _Breach(Exception):
     pass
 
 
-class _Step(NamedTuple):
+class _StepDigest(NamedTuple):
     """What is kept of a step, to compare it with a replay. Arrays are [B]."""
 
-    digests: dict[str, np.ndarray]  # By field.
-    restarting: np.ndarray
+    digests: dict[str, np.ndarray]  # A checksum of each field.
+    restarting: np.ndarray  # The step before was `done`.
     fault: np.ndarray
 
 
@@ -51,10 +51,10 @@ def check_env(env: Env, games: int, max_steps: int, seed: int) -> None:
     try:
         _check_spec(env.spec)
         batches = list(_batches(env.spec, _levels(env, seed), games))
-        referee = _Referee(env, max_steps)
-        referee.check_types(batches[0])
+        checker = _Checker(env, max_steps)
+        checker.check_types(batches[0])
         for number, settings in enumerate(batches):
-            referee.check_play(settings, [seed, number])
+            checker.check_play(settings, [seed, number])
     except _Breach as breach:
         message = f"{type(env).__name__} breaks the env contract: {breach}."
         raise UserError(message) from breach.__cause__
@@ -115,11 +115,13 @@ def _batches(spec: Spec, levels: Tree, games: int) -> Iterator[Settings]:
         yield Settings(*jax.device_put((levels, level, players, play_out, bots)))
 
 
-class _Referee:
+class _Checker:
     """Compiles `reset` and `step` once each. It never steps a state twice, as engines cannot."""
 
     def __init__(self, env: Env, max_steps: int) -> None:
-        self.env, self.spec, self.max_steps = env, env.spec, max_steps
+        self.env = env
+        self.spec = env.spec
+        self.max_steps = max_steps
         self.reset, self.step = jax.jit(env.reset), jax.jit(env.step)
 
     def check_types(self, settings: Settings) -> None:
@@ -138,15 +140,15 @@ class _Referee:
             _check_outcome_types(self.spec, outcome, games)
 
     def check_play(self, settings: Settings, seed: list[int]) -> None:
-        played = list(self._play(settings, seed, meddle=False))
-        for meddle in (False, True):
+        played = list(self._play(settings, seed, perturb=False))
+        for perturb in (False, True):
             lost = np.zeros(len(settings.level), bool)
-            replay = self._play(settings, seed, meddle)
+            replay = self._play(settings, seed, perturb)
             for number, (one, other) in enumerate(zip(played, replay, strict=False)):
                 lost |= one.fault | other.fault
                 for name, digest in one.digests.items():
                     same = lost | (digest == other.digests[name])
-                    if not meddle:
+                    if not perturb:
                         rule = f"the same keys and actions must give the same {name}"
                         _each(number, same, rule)
                     elif not name.startswith("outcome.stats"):
@@ -154,9 +156,11 @@ class _Referee:
                         _each(number, same | ~one.restarting, f"the step after `done` {rule}")
                         _each(number, same, f"a bot's seat {rule}")
 
-    def _play(self, settings: Settings, seed: list[int], meddle: bool) -> Iterator[_Step]:
-        """Until every game has ended and begun anew. `meddle` changes what must be ignored."""
-        spec, games, rng = self.spec, len(settings.level), np.random.default_rng(seed)
+    def _play(self, settings: Settings, seed: list[int], perturb: bool) -> Iterator[_StepDigest]:
+        """Until every game has ended and begun anew. `perturb` changes what must be ignored."""
+        spec = self.spec
+        games = len(settings.level)
+        rng = np.random.default_rng(seed)
         state, view = self.reset(draw_keys(rng, games), settings)
         view = jax.device_get(view)
         self.env.check()
@@ -164,16 +168,17 @@ class _Referee:
         _check_finite(0, {"observation": view})
         _check_opening(0, spec, view, np.asarray(settings.players), ~done)
         _check_view(0, spec, view, ~done)
-        yield _Step(_digests({"observation": view}), done, done)
+        yield _StepDigest(_digests({"observation": view}), done, done)
 
         players = np.roll(settings.players, 1)  # For the next games, not for those under way.
         settings = settings._replace(players=jax.device_put(players))
         for number in range(1, self.max_steps + 2):
             options, others = random_options(spec, view, rng), random_options(spec, view, rng)
-            if meddle:
+            if perturb:
                 by_bot = to_slots(np.asarray(settings.bots) >= 0, view)  # type: ignore[arg-type]
                 options = np.where((by_bot | done[:, None, None])[..., None], others, options)
-            action, seated = to_action(spec, view, options), _seated(view)
+            action = to_action(spec, view, options)
+            seated = _seated(view)
             state, *results = self.step(state, action, draw_keys(rng, games), settings)
             view, outcome = jax.device_get(results)
             if outcome.fault.any():
@@ -183,11 +188,12 @@ class _Referee:
             _check_ending(number, view, outcome, seated, done)
             _check_opening(number, spec, view, players, done & ~outcome.done)
             _check_view(number, spec, view, ~outcome.fault)
-            yield _Step(_digests(returned), done, outcome.fault)
+            yield _StepDigest(_digests(returned), done, outcome.fault)
             if renewed.all():
                 return
             renewed = renewed | (ended & done)
-            done, ended = outcome.done, ended | (outcome.done & ~outcome.fault)
+            done = outcome.done
+            ended = ended | (done & ~outcome.fault)
         _need(
             renewed.all(),
             f"a game did not end in {self.max_steps} steps. Shorten its games, or raise max_steps",
@@ -233,7 +239,8 @@ def _check_observation_types(spec: Spec, view: Observation, games: int) -> None:
         holds = getattr(getattr(view, name), "ndim", None) == rank
         _need(holds, f"observation.{name} must have {rank} axes, of which the first are [B, V]")
     n, s, k = view.present.shape[2], view.acts.shape[2], view.candidates.shape[2]
-    q, heads = spec.players // spec.views, {head.name: head for head in spec.heads}
+    q = spec.players // spec.views
+    heads = {head.name: head for head in spec.heads}
     _need(s <= n, "there must be no more slots than entities")
     _need(
         isinstance(view.masks, dict) and set(view.masks) <= set(heads),
@@ -363,7 +370,8 @@ def _check_ending(
 ) -> None:
     """`seated` is from before the step, and `restarting` is the `done` of the step before."""
     valid, terminated, done, fault = outcome.valid, outcome.terminated, outcome.done, outcome.fault
-    left, going_on = valid & ~terminated, ~restarting & ~done
+    left = valid & ~terminated
+    going_on = ~restarting & ~done
     rules = {
         "the step after `done` must not be valid for anyone": ~restarting | ~valid.any(axis=1),
         "a step that is `done` and valid for nobody must be truncated": ~fault | outcome.truncated,

@@ -9,22 +9,23 @@ from pettingzoo import ParallelEnv
 from rtsjax.base.errors import UserError
 
 from . import spaces
-from .table import Table
+from .game import HostGame
 
 
-class AllSeats(ParallelEnv):
+class PettingZooAdapter(ParallelEnv):
     render_mode = None
 
-    def __init__(self, table: Table) -> None:
-        self._table, self._rng = table, np.random.default_rng()
-        self.metadata = {"name": f"{table.spec.game}_v{table.spec.version}", "render_modes": []}
-        self.possible_agents = names = [f"player_{player}" for player in range(table.players)]
-        self.observation_spaces = {name: table.observation_space() for name in names}
-        self.action_spaces = {name: spaces.action_space(table.spec, table.blank) for name in names}
+    def __init__(self, game: HostGame) -> None:
+        self._game = game
+        self._rng = np.random.default_rng()
+        self.metadata = {"name": f"{game.spec.game}_v{game.spec.version}", "render_modes": []}
+        self.possible_agents = names = [f"player_{player}" for player in range(game.players)]
+        self.observation_spaces = {name: game.observation_space() for name in names}
+        self.action_spaces = {name: spaces.action_space(game.spec, game.blank) for name in names}
 
     @property
     def agents(self) -> list[str]:  # type: ignore[override]
-        return [self.possible_agents[player] for player in self._table.playing]
+        return [self.possible_agents[player] for player in self._game.playing]
 
     def observation_space(self, agent: str) -> Space:
         return self.observation_spaces[agent]
@@ -35,20 +36,20 @@ class AllSeats(ParallelEnv):
     def reset(self, seed: int | None = None, options: dict | None = None) -> tuple[Any, ...]:
         if seed is not None:
             self._rng = np.random.default_rng(seed)
-        self._table.reset(self._rng)
-        return _by_agent(self.agents, [self._table.observe(p) for p in self._table.playing])
+        self._game.reset(self._rng)
+        return _by_agent(self.agents, [self._game.observe(p) for p in self._game.playing])
 
     def step(self, actions: dict[str, Any]) -> tuple[Any, ...]:
         """An action for an agent that has left is ignored."""
         agents = self.agents
         if agents and not set(agents) <= set(actions) <= set(self.possible_agents):
             raise UserError(f"step() needs an action for each of {agents}, not {list(actions)}.")
-        given = zip(self._table.playing, agents, strict=True)
-        turns = self._table.step({player: actions[agent] for player, agent in given})
-        return _by_agent(agents, list(turns.values()))
+        given = zip(self._game.playing, agents, strict=True)
+        steps = self._game.step({player: actions[agent] for player, agent in given})
+        return _by_agent(agents, list(steps.values()))
 
     def close(self) -> None:
-        self._table.close()
+        self._game.close()
 
 
 def _by_agent(agents: list[str], rows: list[Any]) -> tuple[dict[str, Any], ...]:

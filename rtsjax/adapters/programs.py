@@ -10,7 +10,7 @@ from weakref import WeakValueDictionary
 import jax
 import numpy as np
 
-from rtsjax.env import Env, Observation, Tree, stack_levels, training_settings
+from rtsjax.env import Env, Observation, observation_shapes
 
 KEPT = 8  # So many outlive their adapters.
 
@@ -22,14 +22,8 @@ class Programs:
         env = copy.copy(env)  # The user may give theirs other settings, for another adapter.
         self.reset = jax.jit(env.reset)
         self.step = jax.jit(env.step)
-
-        def first_observation(levels: Tree) -> Observation:
-            return env.reset(jax.random.key(0)[None], training_settings(levels, 1))[1]
-
-        shapes = jax.eval_shape(first_observation, stack_levels([env.level(0)]))
-        self.blank: Observation = jax.tree.map(
-            lambda leaf: np.zeros(leaf.shape[2:], leaf.dtype), shapes
-        )
+        shapes = observation_shapes(env)
+        self.blank: Observation = jax.tree.map(lambda x: np.zeros(x.shape[2:], x.dtype), shapes)
 
 
 _shared: WeakValueDictionary[Hashable, Programs] = WeakValueDictionary()

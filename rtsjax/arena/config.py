@@ -1,61 +1,64 @@
 """The keys of `rtsjax.evaluate` and `rtsjax.play`, and the `league` config."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 
-from rtsjax.base.errors import UserError, check, check_choice
+from rtsjax.base.errors import UserError, check_choice
+from rtsjax.base.fields import Fraction, NonNegative, OneOf, Positive, Range, Seed, Temperature
 
 MAIN, MAIN_EXPLOITER, LEAGUE_EXPLOITER = "main", "main_exploiter", "league_exploiter"
 LEARNERS = (MAIN, MAIN_EXPLOITER, LEAGUE_EXPLOITER)
 START = "start"  # The name of the weights that every learner begins with.
 TURN_SECONDS = 1.0  # What Kaggle gives an agent for each turn.
-OVERAGE_SECONDS = 60.0  # What it may take beyond that, in a whole game.
+OVERAGE_SECONDS = 60.0  # What Kaggle lets an agent overrun its turns by, in a whole game.
 
-# How much an opponent is wanted, by the win rate against it.
+# Prioritised fictitious self-play (PFSP): an opponent's weight, from the win rate p against it.
 WEIGHTINGS = {
     "squared": lambda p: (1 - p) ** 2,
     "variance": lambda p: p * (1 - p),
     "normal": lambda p: np.minimum(0.5, 1 - p),
 }
+Weighting = Annotated[str, OneOf(WEIGHTINGS)]
+LearnerCount = Annotated[int, Range(0, 64)]
 
 
 @dataclass
 class LeagueConfig:
-    """The `league` config."""
+    """League training, as in AlphaStar: learners play each other's snapshots and the bots."""
 
-    mains: int = 0  # With none, there is no league.
-    main_exploiters: int = 1
-    league_exploiters: int = 1
-    main_share: float = 0.7  # The mains' part of the updates. At 0 they are frozen.
-    bots: list[str] | None = None  # By default, all of the env's but `random`.
-    seeds: list[str] = field(default_factory=list)  # Policies, of any architecture.
-    goals: dict[str, str] = field(default_factory=dict)  # The one goal of an exploiter, by name.
-    self_play: float = 0.5  # The part of a main's games that is against live mains.
-    main_weighting: str = "squared"
-    exploiter_weighting: str = "normal"  # For league exploiters.
-    catch_up_weighting: str = "variance"  # Among the snapshots of a main that is too strong.
-    phase_updates: int = 50  # A learner's own updates from one snapshot to the next, at most.
-    threshold: float = 0.7  # It may come early, after win rates above this against all that count.
-    min_games: int = 30  # A win rate counts as a half until it rests on so many games.
-    reset_to: str = START  # Where exploiters go back to: the start, or a `main`'s last snapshot.
-    reset_chance: float = 0.25  # A league exploiter's. A main exploiter always goes back.
-    loaded: int = 16  # The opponents of one architecture that a learner's games can have at once.
-    max_snapshots: int = 100  # Past this, the one with the lowest Elo retires.
+    mains: LearnerCount = 0  # Main agents. With 0 there is no league.
+    main_exploiters: LearnerCount = 1  # Learners that train against the mains.
+    league_exploiters: LearnerCount = 1  # Learners that train against all snapshots and bots.
+    main_share: Fraction = 0.7  # The mains' share of the updates. At 0 they are frozen.
+    bots: list[str] | None = None  # Built-in bots to play against. None: all but `random`.
+    # Fixed opponents: policies of any architecture that fit the env. They join as `seed_N`.
+    seeds: list[str] = field(default_factory=list)
+    # Ties an exploiter and its snapshots to one goal, as in league.goals.main_exploiter_0=NAME.
+    goals: dict[str, str] = field(default_factory=dict)
+    self_play: Fraction = 0.5  # The share of a main's games that is against live mains.
+    # PFSP weighting of a main's other opponents. For a win rate p, `squared` is (1 - p)^2,
+    # `variance` is p(1 - p) and `normal` is min(0.5, 1 - p).
+    main_weighting: Weighting = "squared"
+    exploiter_weighting: Weighting = "normal"  # PFSP weighting of a league exploiter's opponents.
+    catch_up_weighting: Weighting = "variance"  # PFSP weighting among one main's snapshots.
+    phase_updates: Positive = 50  # The most updates of its own between a learner's snapshots.
+    # A learner is snapshot after half a phase if it wins more than this against every snapshot,
+    # seed and bot. A main exploiter is as soon as it does so against every live main.
+    threshold: Fraction = 0.7
+    min_games: Positive = 30  # A win rate counts as 50% until it rests on so many games.
+    # An exploiter's weights after a reset: the run's first, or a main's last snapshot. Its
+    # optimiser, games, critic warm-up and schedules begin again too.
+    reset_to: Literal["start", "main"] = "start"
+    # The chance that a league exploiter is reset after a snapshot. A main exploiter always is.
+    reset_chance: Fraction = 0.25
+    # Cache size: the opponents of one architecture that a learner's games can have at once.
+    loaded: Annotated[int, Range(2, 1024)] = 16
+    # Past so many snapshots, the one with the lowest Elo retires. Its files stay.
+    max_snapshots: Annotated[int, Range(1, 1000)] = 100
 
     def __post_init__(self) -> None:
-        for key in ("mains", "main_exploiters", "league_exploiters"):
-            check(f"league.{key}", getattr(self, key), 0, 64)
-        for key in ("main_share", "self_play", "threshold", "reset_chance"):
-            check(f"league.{key}", getattr(self, key), 0, 1)
-        for key in ("main_weighting", "exploiter_weighting", "catch_up_weighting"):
-            check_choice(f"league.{key}", getattr(self, key), WEIGHTINGS)
-        check_choice("league.reset_to", self.reset_to, (START, MAIN))
-        check("league.phase_updates", self.phase_updates, 1)
-        check("league.min_games", self.min_games, 1)
-        check("league.loaded", self.loaded, 2, 1024)
-        check("league.max_snapshots", self.max_snapshots, 1, 1000)
         exploiters = [name for name, role in self.learners.items() if role != MAIN]
         if not (self.main_share or exploiters):
             raise UserError("league.main_share=0 needs an exploiter, or nobody would learn.")
@@ -72,53 +75,44 @@ class LeagueConfig:
 
 @dataclass
 class Evaluate:
-    env: str = ""
+    env: str = ""  # The game. Its keys, env.KEY, default to the first policy's settings.
+    # Two or more policies, built-in bots or Kaggle agent files (.py, notebook, folder, archive).
     agents: list[str] = field(default_factory=list)
-    games: int = 100
-    players: int | None = None
-    seed: int = 0
-    temperature: float | None = None
-    out: str | None = None
-    replays: str | None = None
-    turn_seconds: float = TURN_SECONDS
-    overage_seconds: float = OVERAGE_SECONDS
+    games: Annotated[int, Range(1, 1_000_000)] = 100  # The total number of games.
+    # Players per game. With two agents, the second fills all seats but one. None: the fewest.
+    players: Annotated[int, Range(2)] | None = None
+    seed: Seed = 0  # Fixes the maps and all sampling. On the CPU, that fixes the results.
+    temperature: Temperature | None = None  # For sampling; 0 is greedy. None: each policy's own.
+    out: str | None = None  # A new JSON file for the results.
+    replays: str | None = None  # A folder that gets a replay of each game, played on the CPU.
+    turn_seconds: NonNegative = TURN_SECONDS  # An agent file's time for each turn.
+    overage_seconds: NonNegative = OVERAGE_SECONDS  # An agent file's extra time in a whole game.
 
     def __post_init__(self) -> None:
-        if len(self.agents) < 2 or not all(isinstance(agent, str) for agent in self.agents):
+        if len(self.agents) < 2:
             raise UserError("Name two or more agents, as in agents=[runs/a,random].")
-        check("games", self.games, 1, 1_000_000)
-        check("players", 2 if self.players is None else self.players, 2)
-        check("seed", self.seed, 0, 2**31 - 1)
-        check("temperature", self.temperature or 0, 0, 100)
-        check("turn_seconds", self.turn_seconds, 0)
-        check("overage_seconds", self.overage_seconds, 0)
 
 
 @dataclass
 class Play:
-    env: str = ""
-    agent: str = ""
-    server: str = ""
-    game: str | None = None
-    slot: int | None = None
-    players: int | None = None
-    wait_seconds: float = 600.0
-    name: str = "rtsjax"
-    ticks: int | None = None
-    temperature: float | None = None
-    seed: int = 0
-    out: str | None = None
+    env: str = ""  # The game. Its keys, env.KEY, default to the policy's settings.
+    agent: str = ""  # A policy, or a built-in bot if the game allows it.
+    server: str = ""  # HOST:PORT or ws://HOST:PORT, as the game has it. Nothing else is contacted.
+    game: str | None = None  # The ID of a lobby to join. None: create one from env.*.
+    slot: int | None = None  # The place to take in the lobby, from 0. None: the first free one.
+    # A new lobby starts once so many are in, this agent included. None: the game's usual number.
+    players: Annotated[int, Range(1, 200)] | None = None
+    wait_seconds: Annotated[float, Range(0, 86_400)] = 600.0  # How long to wait for the start.
+    name: str = "rtsjax"  # The name that the other players see.
+    # Leave after so many of the game's ticks. None: at a win, or at the agent's defeat.
+    ticks: Annotated[int, Range(1, 2**31 - 1)] | None = None
+    temperature: Temperature | None = None  # For sampling; 0 is greedy. None: the policy's own.
+    seed: Seed = 0  # Fixes the policy's sampling, and picks among several maps.
+    out: str | None = None  # A new file for the replay, written however the game ends.
 
     def __post_init__(self) -> None:
-        if self.players is not None:
-            check("players", self.players, 1, 200)
-            if self.game is not None:
-                raise UserError("players= is for a new lobby. Leave out either it or game=.")
-        if self.ticks is not None:
-            check("ticks", self.ticks, 1, 2**31 - 1)
-        check("wait_seconds", self.wait_seconds, 0, 86_400)
-        check("temperature", self.temperature or 0, 0, 100)
-        check("seed", self.seed, 0, 2**31 - 1)
+        if self.players is not None and self.game is not None:
+            raise UserError("players= is for a new lobby. Leave out either it or game=.")
 
     def changed(self, *keys: str) -> dict[str, Any]:
         """Those of these keys that are not at their defaults."""

@@ -18,19 +18,19 @@ from .config import (
 from .ratings import bradley_terry
 
 SNAPSHOT, SEED, BOT = "snapshot", "seed", "bot"  # The roles of those who do not learn.
-EVALUATION = 0.05  # This part of an exploiter's games is against a live main, however it fares.
+EVALUATION_SHARE = 0.05  # Of an exploiter's games, against a live main however it fares.
 # Below these win rates a live main is too strong to learn from, and its snapshots stand in.
-HOPELESS = {MAIN: 0.3, MAIN_EXPLOITER: 0.2}
+CATCH_UP_BELOW = {MAIN: 0.3, MAIN_EXPLOITER: 0.2}
 
 
 @dataclass
 class Member:
     name: str
-    role: str
+    role: str  # One of LEARNERS, or SNAPSHOT, SEED (a fixed policy) or BOT.
     number: int  # Never used again in this league. A learner's is its place among the members.
     parent: str | None = None  # A snapshot's learner.
-    goal: str | None = None
-    updates: int = 0  # A learner's so far. For a snapshot, its learner's at the time.
+    goal: str | None = None  # The strategy goal that it is tied to.
+    updates: int = 0  # A learner's updates so far. For a snapshot, its learner's at the time.
     phase: int = 0  # A learner's updates since its last snapshot.
 
     @property
@@ -40,11 +40,10 @@ class Member:
 
 
 def pfsp(win_rates: np.ndarray, weighting: str) -> np.ndarray:
-    """The chance of meeting each opponent. Where none is wanted, all are equally likely."""
+    """Prioritised fictitious self-play: each opponent's probability; even if all weights are 0."""
     weights = WEIGHTINGS[weighting](np.asarray(win_rates, float))
-    return (
-        weights / weights.sum() if weights.sum() > 1e-9 else np.full(len(weights), 1 / len(weights))
-    )
+    total = weights.sum()
+    return weights / total if total > 1e-9 else np.full(len(weights), 1 / len(weights))
 
 
 class League:
@@ -54,11 +53,13 @@ class League:
     snapshot keeps those of its moment.
     """
 
-    def __init__(self, rules: LeagueConfig, bots: Sequence[str], seeds: Sequence[str]) -> None:
-        self.rules, self.members, self.points = rules, list[Member](), np.zeros((0, 0))
+    def __init__(self, config: LeagueConfig, bots: Sequence[str], seeds: Sequence[str]) -> None:
+        self.config = config
+        self.members: list[Member] = []
+        self.points = np.zeros((0, 0))
         self.joined = 0
-        for name, role in rules.learners.items():
-            self._join(name, role, goal=rules.goals.get(name))
+        for name, role in config.learners.items():
+            self._join(name, role, goal=config.goals.get(name))
         self._join(START, SNAPSHOT)
         for role, names in ((BOT, bots), (SEED, seeds)):
             for name in names:
@@ -74,62 +75,64 @@ class League:
 
     def restore(self, stored: Mapping[str, Any]) -> None:
         self.members = [Member(**member) for member in stored["members"]]
-        self.points, self.joined = np.array(stored["points"]), stored["joined"]
+        self.points = np.array(stored["points"])
+        self.joined = stored["joined"]
 
     def next_up(self, after: Member | None = None) -> Member:
         """The learner that is furthest behind its share of the updates.
 
         `after` is one whose update is under way, and not yet recorded.
         """
-        rules, exploiters = self.rules, len(self.learners) - self.rules.mains
 
         def due(member: Member) -> float:
             if member.role == MAIN:
-                share = rules.main_share / rules.mains
+                share = self.config.main_share / self.config.mains
             else:
-                share = (1 - rules.main_share) / exploiters
+                share = (1 - self.config.main_share) / (len(self.learners) - self.config.mains)
             return (member.updates + (member is after) + 0.5) / share if share else np.inf
 
         return min(self.learners, key=due)
 
     def win_rates(self) -> np.ndarray:
         games = self.points + self.points.T
-        known = games > self.rules.min_games - 1e-6
+        known = games > self.config.min_games - 1e-6
         return np.divide(self.points, games, out=np.full(games.shape, 0.5), where=known)
 
     def chances(self, learner: Member) -> np.ndarray:
-        """Of meeting each member in the next game."""
-        rules, rates = self.rules, self.win_rates()[learner.number]
+        """The probability of each member as the opponent of its next game."""
+        config = self.config
+        rates = self.win_rates()[learner.number]
         mains, past = self._of(MAIN), self._of(SNAPSHOT, SEED, BOT)
 
         def among(members: Sequence[Member], weighting: str = "normal") -> np.ndarray:
-            places, chances = self._places(members), np.zeros(len(rates))
-            chances[places] = pfsp(rates[places], weighting)
-            return chances
+            places = self._places(members)
+            return np.bincount(places, pfsp(rates[places], weighting), minlength=len(rates))
 
         def live(main: Member) -> np.ndarray:
-            hopeless = rates[main.number] < HOPELESS[learner.role]
-            return earlier(main) if hopeless else among([main])
+            behind = rates[main.number] < CATCH_UP_BELOW[learner.role]
+            return earlier(main) if behind else among([main])
 
         def earlier(main: Member) -> np.ndarray:
-            return among(self.snapshots(main), rules.catch_up_weighting)
+            return among(self.snapshots(main), config.catch_up_weighting)
 
         if learner.role == MAIN:
             own = np.mean([live(main) for main in mains], axis=0)
-            return rules.self_play * own + (1 - rules.self_play) * among(past, rules.main_weighting)
+            others = among(past, config.main_weighting)
+            return config.self_play * own + (1 - config.self_play) * others
         if learner.role == MAIN_EXPLOITER:
             usual = np.mean([(live(main) + earlier(main)) / 2 for main in mains], axis=0)
         else:
-            usual = among(past, rules.exploiter_weighting)
+            usual = among(past, config.exploiter_weighting)
         tests = np.mean([among([main]) for main in mains], axis=0)
-        return EVALUATION * tests + (1 - EVALUATION) * usual
+        return EVALUATION_SHARE * tests + (1 - EVALUATION_SHARE) * usual
 
     def record(self, learner: Member, results: Mapping[int, Sequence[float]]) -> None:
         """Count an update, and the learner's points in each game, by the opponent's number."""
-        own, rules = learner.number, self.rules
-        learner.updates, learner.phase = learner.updates + 1, learner.phase + 1
-        games = np.maximum(self.points[own] + self.points[:, own], rules.min_games)
-        fade = np.maximum(0.25 ** (1 / rules.phase_updates), rules.min_games / games)
+        own = learner.number
+        learner.updates += 1
+        learner.phase += 1
+        games = np.maximum(self.points[own] + self.points[:, own], self.config.min_games)
+        fade = np.maximum(0.25 ** (1 / self.config.phase_updates), self.config.min_games / games)
         self.points[own] *= fade
         self.points[:, own] *= fade
         for place, member in enumerate(self.members):
@@ -139,36 +142,35 @@ class League:
 
     def ripe(self, learner: Member) -> bool:
         """Whether it is due for a snapshot."""
-        rules, hunts = self.rules, learner.role == MAIN_EXPLOITER
-        rivals = self._of(MAIN) if hunts else self._of(SNAPSHOT, SEED, BOT)
-        beats = (self.win_rates()[learner.number, self._places(rivals)] > rules.threshold).all()
-        earliest = 0 if hunts else rules.phase_updates / 2
-        return learner.phase >= (earliest if beats else rules.phase_updates)
+        exploits_mains = learner.role == MAIN_EXPLOITER
+        opponents = self._of(MAIN) if exploits_mains else self._of(SNAPSHOT, SEED, BOT)
+        beats = self.win_rates()[learner.number, self._places(opponents)] > self.config.threshold
+        earliest = 0 if exploits_mains else self.config.phase_updates / 2
+        return learner.phase >= (earliest if beats.all() else self.config.phase_updates)
 
     def snapshot(self, learner: Member) -> Member:
         member = self._join(learner.label, SNAPSHOT, parent=learner.name, goal=learner.goal)
-        member.updates, learner.phase = learner.updates, 0
-        self.points[-1], self.points[:, -1] = (
-            self.points[learner.number],
-            self.points[:, learner.number],
-        )
+        member.updates = learner.updates
+        learner.phase = 0
+        self.points[-1] = self.points[learner.number]
+        self.points[:, -1] = self.points[:, learner.number]
         return member
 
     def reset(self, learner: Member, rng: np.random.Generator) -> Member | None:
         """The member whose weights a learner takes after its snapshot, if it goes back."""
-        chance = {MAIN: 0, MAIN_EXPLOITER: 1, LEAGUE_EXPLOITER: self.rules.reset_chance}
+        chance = {MAIN: 0, MAIN_EXPLOITER: 1, LEAGUE_EXPLOITER: self.config.reset_chance}
         if rng.random() >= chance[learner.role]:
             return None
         self.points[learner.number] = self.points[:, learner.number] = 0
-        snapshots = self.snapshots(self.members[rng.integers(self.rules.mains)])
-        return snapshots[-1 if self.rules.reset_to == MAIN else 0]
+        snapshots = self.snapshots(self.members[rng.integers(self.config.mains)])
+        return snapshots[-1 if self.config.reset_to == MAIN else 0]
 
     def retire(self, busy: Collection[int]) -> None:
         """Keep to `max_snapshots`, but for each main's last and the numbers that are `busy`."""
         last = [self.snapshots(main)[-1].number for main in self._of(MAIN)]
         taken = [member for member in self._of(SNAPSHOT) if member.parent]
         free = [member for member in taken if member.number not in (*busy, *last)]
-        if (excess := len(taken) - self.rules.max_snapshots) > 0:
+        if (excess := len(taken) - self.config.max_snapshots) > 0:
             elo = self.elo()
             gone = sorted(self._places(free), key=elo.__getitem__)[:excess]
             self.members = [each for place, each in enumerate(self.members) if place not in gone]
@@ -198,5 +200,6 @@ class League:
 
     def _join(self, name: str, role: str, **details: Any) -> Member:
         self.members.append(Member(name, role, self.joined, **details))
-        self.points, self.joined = np.pad(self.points, (0, 1)), self.joined + 1
+        self.points = np.pad(self.points, (0, 1))
+        self.joined += 1
         return self.members[-1]

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -26,7 +27,7 @@ from rtsjax.nets.network import Network
 from rtsjax.runtime import devices, ops
 from rtsjax.runtime.devices import BATCH, REPLICATED
 
-ATTEMPTS = 10
+ATTEMPTS = 10  # How often a game is begun, if its engine keeps losing it.
 
 
 class PolicyAgent(NamedTuple):
@@ -48,7 +49,7 @@ class MatchSpec(NamedTuple):
 
 
 class Fault(NamedTuple):
-    """How an outside agent dropped out of a game."""
+    """How an agent file dropped out of a game."""
 
     seat: int
     step: int
@@ -65,15 +66,15 @@ class Result(NamedTuple):
 
 
 class MatchState(NamedTuple):
-    """Games under way. What a game does after its end is not counted."""
+    """A batch of games under way. What a game does after its end is not counted."""
 
     state: Tree
     observation: Observation
     keys: jax.Array
-    over: jax.Array
-    steps: jax.Array
-    places: jax.Array
-    lost: jax.Array  # To a fault of the engine.
+    over: jax.Array  # bool [B]
+    steps: jax.Array  # int32 [B]
+    places: jax.Array  # int32 [B, P]
+    lost: jax.Array  # bool [B]: a fault of the engine ended the game
 
 
 def local_mesh(games: int) -> Mesh:
@@ -84,37 +85,41 @@ def local_mesh(games: int) -> Mesh:
 
 
 class Arena:
-    """Plays fixtures `batch` at a time. The env and each network are compiled once.
+    """Plays matches `batch` at a time. The env and each network are compiled once.
 
     With `translate`, what it shows of a step comes from `Env.translate`, so bots' moves are in it.
     """
 
     def __init__(self, env: Env, mesh: Mesh, batch: int, *, translate: bool = False) -> None:
         self._translate = translate
-        self.env, self.batch, self._mesh = env, batch + -batch % mesh.size, mesh
+        self._mesh = mesh
+        self.env = env
+        self.batch = batch + -batch % mesh.size
         layout = Settings(REPLICATED, BATCH, BATCH, BATCH, BATCH, idle=BATCH)  # type: ignore[arg-type]
-        self._start = devices.jit_shard_map(self._new_table, mesh, (BATCH, layout), BATCH)
+        self._start = devices.jit_shard_map(self._reset, mesh, (BATCH, layout), BATCH)
         self._step = devices.jit_shard_map(self._advance, mesh, (BATCH, BATCH, layout), BATCH, 0)
-        self._actors: dict[Network, Callable[..., tuple]] = {}
+        self._acts: dict[Network, Callable[..., tuple]] = {}
 
     def play(
         self,
         agents: Sequence[Agent],
-        fixtures: Sequence[MatchSpec],
+        matches: Sequence[MatchSpec],
         *,
         play_out: float = math.inf,
         record: bool = False,
         watch: Watch | None = None,
     ) -> Iterator[tuple[int, Result]]:
-        """Each game's number and result, as it ends. A game depends only on its fixture.
+        """Each game's number and result, as it ends. A game depends only on its match.
 
         The first `play_out` games are played to their end, and the rest until they are decided.
         A game that its engine loses is played again.
         """
-        queue, losses = list(range(len(fixtures))), Counter[int]()
+        queue = list(range(len(matches)))
+        losses = Counter[int]()
         while queue:
             some, queue = queue[: self.batch], queue[self.batch :]
-            batch, whole = [fixtures[number] for number in some], np.array(some) < play_out
+            batch = [matches[number] for number in some]
+            whole = np.array(some) < play_out
             for game, result in self._play(agents, batch, whole, record=record, watch=watch):
                 number = some[game]
                 if result:
@@ -124,20 +129,20 @@ class Arena:
                 losses[number] += 1
                 if losses[number] == ATTEMPTS:
                     raise EngineError(
-                        f"The engine lost the game with seed {fixtures[number].seed} {ATTEMPTS} "
+                        f"The engine lost the game with seed {matches[number].seed} {ATTEMPTS} "
                         "times. The warnings above hold its errors."
                     )
 
     def demonstrate(
         self,
         agents: Sequence[Agent],
-        fixtures: Sequence[MatchSpec],
+        matches: Sequence[MatchSpec],
         play_out: Sequence[bool],
         show: Show,
     ) -> list[Result | None]:
         """Play at most one batch, once. A game that its engine loses has no result."""
-        results = dict(self._play(agents, fixtures, np.array(play_out), show=show))
-        return [results[game] for game in range(len(fixtures))]
+        results = dict(self._play(agents, matches, np.array(play_out), show=show))
+        return [results[game] for game in range(len(matches))]
 
     def _play(
         self,
@@ -149,99 +154,103 @@ class Arena:
         watch: Watch | None = None,
         show: Show | None = None,
     ) -> Iterator[tuple[int, Result | None]]:
-        """Copies fill up the batch. They are over from the start."""
-        spec, games, padded = self.env.spec, self.batch, np.resize(range(len(wanted)), self.batch)
-        fixtures = [wanted[number] for number in padded]
-        seating = np.array([f.seats + (-1,) * (spec.players - len(f.seats)) for f in fixtures])
+        """Play one batch. Copies fill it up, and are over from the start."""
+        spec = self.env.spec
+        padded = np.resize(range(len(wanted)), self.batch)
+        matches = [wanted[number] for number in padded]
+        seating = np.array([m.seats + (-1,) * (spec.players - len(m.seats)) for m in matches])
         bots = [spec.bots.index(agent) if isinstance(agent, str) else -1 for agent in agents]
-        levels = {seed: self.env.level(seed) for seed in {fixture.seed for fixture in fixtures}}
+        levels = {seed: self.env.level(seed) for seed in {match.seed for match in matches}}
         settings = Settings(
-            self._place(stack_levels([levels[fixture.seed] for fixture in fixtures]), REPLICATED),
-            level=self._place(np.arange(games, dtype=np.int32)),
+            self._place(stack_levels([levels[match.seed] for match in matches]), REPLICATED),
+            level=self._place(np.arange(self.batch, dtype=np.int32)),
             players=self._place((seating >= 0).sum(axis=1, dtype=np.int32)),
             play_out=self._place(play_out[padded].astype(np.int32)),
             bots=self._place(np.array([*bots, -1], np.int32)[seating]),
-            idle=self._place(np.arange(games) >= len(wanted)),
+            idle=self._place(np.arange(self.batch) >= len(wanted)),
         )
-        entropy = [np.random.SeedSequence([f.seed, *f.seats]).generate_state(2) for f in fixtures]
-        table = self._start(np.stack(entropy), settings)
-        idle = self._place(np.zeros(action_shape(spec.heads, table.observation), np.int32))
+        entropy = [np.random.SeedSequence([m.seed, *m.seats]).generate_state(2) for m in matches]
+        games = self._start(np.stack(entropy), settings)
+        idle = self._place(np.zeros(action_shape(spec.heads, games.observation), np.int32))
         policies, memories = [], []
         for index, agent in enumerate(agents):
             if isinstance(agent, PolicyAgent) and (seating == index).any():
-                params, seats = self._place(agent.params, REPLICATED), self._place(seating == index)
+                params = self._place(agent.params, REPLICATED)
+                seats = self._place(seating == index)
                 temperature = np.float32(agent.temperature)
-                policies.append((self._actor(agent.network), params, temperature, seats))
-                memories.append(self._place(agent.network.blank_memory(table.observation)))
-        running = ~np.asarray(table.over)
+                policies.append(partial(self._act(agent.network), params, temperature, seats))
+                memories.append(self._place(agent.network.blank_memory(games.observation)))
+        running = ~np.asarray(games.over)
         counts: dict[str, np.ndarray] = {}
         history = []
         while running.any():
             if watch:
-                watch(table.observation, running)
+                watch(games.observation, running)
             action = idle
-            for number, (act, params, temperature, seats) in enumerate(policies):
-                action, memories[number] = act(
-                    params, temperature, table, seats, action, memories[number]
-                )
-            if show:  # A copy, since the step reuses the table's memory.
-                seen = jax.tree.map(np.array, table.observation)
-            table, outcome, moves, meant = self._step(table, action, settings)
-            news = outcome.stats, moves if record else None, table.over
+            for number, act in enumerate(policies):
+                action, memories[number] = act(games, action, memories[number])
+            if show:  # A copy, since the step reuses the buffers of `games`.
+                seen = jax.tree.map(np.array, games.observation)
+            games, outcome, moves, translated = self._step(games, action, settings)
+            news = outcome.stats, moves if record else None, games.over
             stats, moves, over = jax.device_get(news)  # One wait for the device.
             counts = {name: counts.get(name, 0) + x.astype(np.int64) for name, x in stats.items()}
             history.append(moves)
             if show:
-                step = jax.device_get((seen, action if meant is None else meant, outcome))
+                step = jax.device_get((seen, action if translated is None else translated, outcome))
                 for game in np.flatnonzero(running).tolist():
-                    view, chosen, judged = jax.tree.map(lambda x, k=game: x[k].copy(), step)
+                    view, chosen, own = jax.tree.map(lambda x, k=game: x[k].copy(), step)
                     made = count_moves(view, chosen)
-                    show(game, Shown(view, chosen, judged, made, 0 * made))
+                    show(game, Shown(view, chosen, own, moves=made, inexpressible=0 * made))
             for game in np.flatnonzero(running & over).tolist():
-                yield game, _result(table, game, len(wanted[game].seats), counts, history)
+                yield game, _result(games, game, len(wanted[game].seats), counts, history)
             running = ~over
         self.env.check()
 
     def _place(self, arrays: Tree, layout: Any = BATCH) -> Tree:
         return jax.device_put(arrays, devices.shardings(self._mesh, layout))
 
-    def _new_table(self, entropy: jax.Array, settings: Settings) -> MatchState:
+    def _reset(self, entropy: jax.Array, settings: Settings) -> MatchState:
         keys = jax.random.wrap_key_data(entropy, impl="threefry2x32")
-        state, observation = self.env.reset(_branch(keys, 0), settings)
+        state, observation = self.env.reset(_fold_in(keys, 0), settings)
         steps = jnp.zeros(len(keys), jnp.int32)
         places = jnp.zeros((len(keys), self.env.spec.players), jnp.int32)
         over: Any = settings.idle
-        return MatchState(state, observation, _branch(keys, 1), over, steps, places, steps > 0)
+        return MatchState(state, observation, _fold_in(keys, 1), over, steps, places, steps > 0)
 
-    def _advance(self, table: MatchState, action: jax.Array, settings: Settings) -> tuple:
-        keys, settings = _branch(table.keys, 0), settings._replace(idle=table.over)
-        state, observation, outcome = self.env.step(table.state, action, keys, settings)
-        places = jnp.where(outcome.valid & ~table.over[:, None], outcome.place, table.places)
-        over, steps = table.over | outcome.done, table.steps + ~table.over
-        lost = table.lost | (outcome.fault & ~table.over)
-        meant = self.env.translate(table.state, state) if self._translate else None
-        table = MatchState(state, observation, _branch(table.keys, 1), over, steps, places, lost)
-        return table, outcome, self.env.moves(state), meant
+    def _advance(self, games: MatchState, action: jax.Array, settings: Settings) -> tuple:
+        keys = _fold_in(games.keys, 0)
+        settings = settings._replace(idle=games.over)
+        state, observation, outcome = self.env.step(games.state, action, keys, settings)
+        places = jnp.where(outcome.valid & ~games.over[:, None], outcome.place, games.places)
+        over = games.over | outcome.done
+        steps = games.steps + ~games.over
+        lost = games.lost | (outcome.fault & ~games.over)
+        translated = self.env.translate(games.state, state) if self._translate else None
+        games = MatchState(state, observation, _fold_in(games.keys, 1), over, steps, places, lost)
+        return games, outcome, self.env.moves(state), translated
 
-    def _actor(self, network: Network) -> Callable[..., tuple]:
+    def _act(self, network: Network) -> Callable[..., tuple]:
+        """Unlike an `Actor`, one sharded call both acts and merges, with no other output."""
+
         def act(
-            params: Tree, temperature: Any, table: MatchState, seats: Any, others: Any, memory: Tree
+            params: Tree, temperature: Any, seats: Any, games: MatchState, others: Any, memory: Tree
         ) -> tuple[jax.Array, Tree]:
-            view = table.observation
-            own = network.act(params, view, _branch(table.keys, 2), temperature, memory)
+            view = games.observation
+            own = network.act(params, view, _fold_in(games.keys, 2), temperature, memory)
             return jnp.where(to_slots(seats, view)[..., None], own.action, others), own.memory
 
-        if network not in self._actors:
+        if network not in self._acts:
             layout = (REPLICATED, REPLICATED, *[BATCH] * 4)
-            self._actors[network] = devices.jit_shard_map(act, self._mesh, layout, BATCH)
-        return self._actors[network]
+            self._acts[network] = devices.jit_shard_map(act, self._mesh, layout, BATCH)
+        return self._acts[network]
 
 
 def _result(
-    table: MatchState, game: int, players: int, counts: dict[str, np.ndarray], history: list[Tree]
+    games: MatchState, game: int, players: int, counts: dict[str, np.ndarray], history: list[Tree]
 ) -> Result | None:
-    """Of a game that has just ended."""
-    places, steps, lost = jax.device_get((table.places, table.steps, table.lost))
+    """The result of a game that has just ended, or None if its engine lost it."""
+    places, steps, lost = jax.device_get((games.places, games.steps, games.lost))
     if lost[game]:
         return None
     return Result(
@@ -252,5 +261,5 @@ def _result(
     )
 
 
-def _branch(keys: jax.Array, purpose: int) -> jax.Array:
+def _fold_in(keys: jax.Array, purpose: int) -> jax.Array:
     return jax.vmap(jax.random.fold_in, (0, None))(keys, purpose)

@@ -8,19 +8,19 @@ from .match import MatchSpec
 
 
 def make_pairings(agents: int, players: int, games: int, seed: int) -> list[MatchSpec]:
-    """`games` games in rounds. In a round, one table plays one map once in each seat rotation.
+    """`games` games in rounds. In a round, one group plays one map once in each seat rotation.
 
-    With more agents than seats, the tables are all their combinations, and share their maps.
+    With more agents than seats, the groups are all their combinations, and share their maps.
     With fewer, the agents after the first fill the other seats in turn.
     """
-    tables = list(itertools.combinations(range(agents), players))
-    if not tables:
-        tables = [(0, *itertools.islice(itertools.cycle(range(1, agents)), players - 1))]
+    groups = list(itertools.combinations(range(agents), players))
+    if not groups:
+        groups = [(0, *itertools.islice(itertools.cycle(range(1, agents)), players - 1))]
     maps = np.random.default_rng([seed, 1])
     rounds = (
-        MatchSpec(level, table[-shift:] + table[:-shift])
+        MatchSpec(level, group[-shift:] + group[:-shift])
         for level in iter(lambda: int(maps.integers(2**31)), None)
-        for table in tables
+        for group in groups
         for shift in range(players)
     )
     return list(itertools.islice(rounds, games))

@@ -14,6 +14,7 @@ from .match import MatchSpec, Result
 
 Games = Sequence[tuple[MatchSpec, Result]]
 OUTCOMES = {1: "wins", 0.5: "draws", 0: "losses"}  # By their points.
+COUNTS = ("games", *OUTCOMES.values(), "errors")
 
 
 def wilson(wins: int, games: int) -> tuple[float, float]:
@@ -21,23 +22,24 @@ def wilson(wins: int, games: int) -> tuple[float, float]:
     if not games:
         return 0.0, 1.0
     z = 1.959964
-    centre, half = wins + z * z / 2, z * math.sqrt(wins * (games - wins) / games + z * z / 4)
+    centre = wins + z * z / 2
+    half = z * math.sqrt(wins * (games - wins) / games + z * z / 4)
     return max((centre - half) / (games + z * z), 0.0), min((centre + half) / (games + z * z), 1.0)
 
 
-def places(fixture: MatchSpec, result: Result) -> dict[int, float]:
+def places(match: MatchSpec, result: Result) -> dict[int, float]:
     """Each agent's best place. An agent that failed in any of its seats is behind all others."""
     best: dict[int, float] = {}
-    for agent, place in zip(fixture.seats, result.places, strict=True):
+    for agent, place in zip(match.seats, result.places, strict=True):
         best[agent] = min(place, best.get(agent, place))
-    return best | {fixture.seats[fault.seat]: math.inf for fault in result.faults}
+    return best | {match.seats[fault.seat]: math.inf for fault in result.faults}
 
 
-def points(agent: int, fixture: MatchSpec, result: Result) -> float:
+def points(agent: int, match: MatchSpec, result: Result) -> float:
     """Against the best of the other agents. Alone, only a first place wins. An error loses."""
-    table = places(fixture, result)
-    own = table.pop(agent)
-    return 0.0 if own == math.inf else scoring.points(own, min(table.values(), default=1.5))
+    ranks = places(match, result)
+    own = ranks.pop(agent)
+    return 0.0 if own == math.inf else scoring.points(own, min(ranks.values(), default=1.5))
 
 
 def record(agent: int, games: Games) -> dict[str, Any]:
@@ -45,14 +47,14 @@ def record(agent: int, games: Games) -> dict[str, Any]:
     for game in (game for game in games if agent in game[0].seats):
         count.update(["games", OUTCOMES[points(agent, *game)]])
         count["errors"] += places(*game)[agent] == math.inf
-    return {key: count[key] for key in ("games", "wins", "draws", "losses", "errors")} | {
+    return {key: count[key] for key in COUNTS} | {
         "win_rate": count["wins"] / max(count["games"], 1),
         "win_rate_interval": list(wilson(count["wins"], count["games"])),
     }
 
 
 def elo(agents: int, games: Games) -> list[float]:
-    """Bradley-Terry ratings with a mean of 0, from every pair of agents at every table.
+    """Bradley-Terry ratings with a mean of 0, from every pair of agents in every game.
 
     Each pair also gets one imagined draw, which keeps an unbeaten agent's rating finite.
     """
@@ -65,7 +67,8 @@ def elo(agents: int, games: Games) -> list[float]:
 
 def bradley_terry(points: np.ndarray) -> np.ndarray:
     """Elo ratings with a mean of 0, given the points that each row has won from each column."""
-    met, strength = points + points.T, np.zeros(len(points))
+    met = points + points.T
+    strength = np.zeros(len(points))
     for _ in range(100):  # Newton's method on the log-likelihood, in bounded steps.
         chance = 1 / (1 + np.exp(strength - strength[:, None]))
         weight = met * chance * chance.T

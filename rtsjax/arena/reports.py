@@ -14,13 +14,15 @@ from .match import MatchSpec, Result
 def report(
     names: Sequence[str],
     agents: Sequence[Policy | Path | str],
-    fixtures: Sequence[MatchSpec],
+    matches: Sequence[MatchSpec],
     results: Mapping[int, Result],
 ) -> dict[str, Any]:
     """`results` are those of the games that ended, by their numbers."""
-    games = {number: (fixtures[number], results[number]) for number in sorted(results)}
+    games = {number: (matches[number], results[number]) for number in sorted(results)}
     rows = [
-        {"agent": name} | _identity(agent) | ratings.record(index, [*games.values()])
+        {"agent": name}
+        | {key: getattr(agent, key, None) for key in ("checkpoint", "update", "temperature")}
+        | ratings.record(index, [*games.values()])
         for index, (name, agent) in enumerate(zip(names, agents, strict=True))
     ]
     if len(names) > 2:
@@ -31,27 +33,22 @@ def report(
         stats.update(result.stats)
     played = [
         {"game": number}
-        | fixture._asdict()
+        | match._asdict()
         | {"places": result.places, "steps": result.steps}
         | {"errors": [fault._asdict() for fault in result.faults]}
-        for number, (fixture, result) in games.items()
+        for number, (match, result) in games.items()
     ]
     return {"results": rows, "stats": dict(sorted(stats.items())), "played": played}
 
 
-def _identity(agent: Policy | Path | str) -> dict[str, Any]:
-    """A bot or a file has none of these."""
-    return {key: getattr(agent, key, None) for key in ("checkpoint", "update", "temperature")}
-
-
 def summary(report: dict[str, Any]) -> str:
     """A report as a table, followed by each distinct error and the env's counts."""
-    results, counts = report["results"], ("games", "wins", "draws", "losses", "errors")
-    rows = [["agent", *counts, "win rate (95% interval)", "Elo" * ("elo" in results[0])]]
+    results = report["results"]
+    rows = [["agent", *ratings.COUNTS, "win rate (95% interval)", "Elo" * ("elo" in results[0])]]
     for row in results:
         rate = "{:.1%} ({:.1%} to {:.1%})".format(row["win_rate"], *row["win_rate_interval"])
         rating = f"{row['elo']:+.0f}" if "elo" in row else ""
-        rows.append([row["agent"], *(str(row[key]) for key in counts), rate, rating])
+        rows.append([row["agent"], *(str(row[key]) for key in ratings.COUNTS), rate, rating])
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     lines = [
         "  ".join([name.ljust(first), *map(str.rjust, cells, widths)]).rstrip()

@@ -30,7 +30,7 @@ class AgentFileTools(Protocol):
         self,
         env: Env,
         agents: Sequence[Agent | Path],
-        fixtures: Sequence[MatchSpec],
+        matches: Sequence[MatchSpec],
         *,
         names: Sequence[str],
         replays: Sequence[Path] | None,
@@ -56,7 +56,7 @@ def gather(
 
 
 def seated(agent: Policy | Path | str) -> Agent | Path:
-    """As a match takes it."""
+    """An agent as the `Arena` takes it."""
     if not isinstance(agent, Policy):
         return agent
     return PolicyAgent(agent.network, jax.device_put(agent.params), agent.temperature)
@@ -71,40 +71,38 @@ def batch_size(env: Env, games: int) -> int:
 
 def play(
     env: Env,
-    agents: Sequence[Agent | Path],
-    fixtures: Sequence[MatchSpec],
+    agents: Sequence[Any],
+    matches: Sequence[MatchSpec],
     *,
     names: Sequence[str],
     replays: Sequence[Path] | None,
-    goals: Goals | None = None,
+    goals: Goals,
     **limits: float,
 ) -> Generator[tuple[int, Result], None, None]:
-    """Each fixture's number and result, as it ends. Games with no agent file are batched."""
+    """Each match's number and result, as it ends. `agents` are those that `seated` gives."""
     files = {index for index, agent in enumerate(agents) if isinstance(agent, Path)}
-    outside = [number for number, game in enumerate(fixtures) if files & set(game.seats)]
-    inside = sorted(set(range(len(fixtures))) - set(outside))
-    goals = goals or Goals()
-    pursued = with_goals(env, [*read(goals, env.spec).values()], goals)
+    external = [number for number, match in enumerate(matches) if files & set(match.seats)]
+    batched = sorted(set(range(len(matches))) - set(external))
+    wrapped = with_goals(env, [*read(goals, env.spec).values()], goals)
     if files:  # First, so that a bad file is refused before anything is compiled.
         results: Any = cast(AgentFileTools, env.tools()).play_agent_files(
             env,
             agents,
-            [fixtures[number] for number in outside],
+            [matches[number] for number in external],
             names=names,
-            replays=replays and [replays[number] for number in outside],
+            replays=replays and [replays[number] for number in external],
             **limits,
         )
         with closing(results):
-            yield from ((outside[place], result) for place, result in results)
-    if not inside:
+            yield from ((external[place], result) for place, result in results)
+    if not batched:
         return
-    size = batch_size(env, len(inside))
-    arena = Arena(pursued, local_mesh(size), size)
-    playing: Any = agents  # The files among them have no seat in these games.
-    schedule = [fixtures[number] for number in inside]
-    for place, result in arena.play(playing, schedule, record=bool(replays)):
-        number, (seed, seats) = inside[place], schedule[place]
+    size = batch_size(env, len(batched))
+    arena = Arena(wrapped, local_mesh(size), size)
+    for place, result in arena.play(agents, [matches[n] for n in batched], record=bool(replays)):
+        number = batched[place]
         if replays:
-            table = [names[index] for index in seats]
-            tools_of(env, "replays=").save_replay(env, replays[number], seed, table, result.moves)
+            seed, seats = matches[number]
+            players = [names[index] for index in seats]
+            tools_of(env, "replays=").save_replay(env, replays[number], seed, players, result.moves)
         yield number, result._replace(moves=None)

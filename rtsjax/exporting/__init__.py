@@ -1,1 +1,1 @@
-"""Export formats, and how well an export agrees with its policy."""
+"""Exporting a policy. A new format is one function and one row of `FORMATS`, in formats.py."""

@@ -1,6 +1,5 @@
 """How often an exported policy decides as the original does, given the same noise."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -10,21 +9,25 @@ import numpy as np
 from rtsjax.arena.match import Arena, PolicyAgent, local_mesh
 from rtsjax.arena.pairings import make_pairings
 from rtsjax.env import Observation, Tree, action_shape
+from rtsjax.nets.actor import Actor, Forward
 from rtsjax.nets.network import Network
 from rtsjax.policy import Policy
 
 GAMES = 4
 FEWEST_MOVES = 30  # A rate over fewer says little.
-# From an observation, noise, a temperature and a memory to an action and the next memory.
-Decide = Callable[[Observation, np.ndarray, np.float32, Tree], tuple[jax.Array, Tree]]
+
+
+class Sampled(NamedTuple):
+    action: jax.Array
+    memory: Tree
 
 
 class Agreement(NamedTuple):
     """Slots with nothing to decide are not counted, since any two policies agree on those."""
 
-    same: int
-    decisions: int
-    same_active: int  # Of `active`.
+    same: int  # Decisions in which both policies pick the same action.
+    decisions: int  # One for each slot that acts in each step.
+    same_active: int  # Active decisions in which both pick the same action.
     active: int  # Decisions in which either policy picks something other than option 0.
 
     def __str__(self) -> str:
@@ -52,46 +55,43 @@ def compare(original: np.ndarray, exported: np.ndarray, acts: np.ndarray) -> Agr
 
 def own_positions(policy: Policy) -> list[Observation]:
     """Batches of observations from the policy's games against itself."""
-    env, seen = policy.make_env(), []
+    seen = []
 
     def watch(observation: Observation, running: np.ndarray) -> None:
         observation = jax.tree.map(np.array, observation)
         seen.append(observation._replace(acts=observation.acts & running[:, None, None]))
 
-    schedule = make_pairings(2, min(env.spec.player_counts), GAMES, seed=0)
-    arena = Arena(env, local_mesh(1), GAMES)
-    sides = [PolicyAgent(policy.network, policy.params, policy.temperature)]
-    with env:
+    agent = PolicyAgent(policy.network, policy.params, policy.temperature)
+    with policy.make_env() as env:
         env.check()
-        list(arena.play(sides * 2, schedule, play_out=0, watch=watch))
+        matches = make_pairings(2, min(env.spec.player_counts), GAMES, seed=0)
+        list(Arena(env, local_mesh(1), GAMES).play([agent] * 2, matches, play_out=0, watch=watch))
     return seen
 
 
-def decider(policy: Policy) -> Decide:
-    return partial(_decide, policy.network, policy.params)
-
-
 @jax.jit(static_argnums=0)
-def _decide(
+def _sample(
     network: Network, params: Tree, view: Observation, noise: Tree, temperature: Tree, memory: Tree
-) -> tuple[jax.Array, Tree]:
-    inputs = {"noise": noise, "temperature": temperature, "memory": memory}
-    decision: Tree = network.apply({"params": params}, view, **inputs)
-    return decision.action, decision.memory
+) -> Sampled:
+    apply: Tree = partial(network.apply, {"params": params})
+    output = apply(view, noise=noise, temperature=temperature, memory=memory)
+    return Sampled(output.action, output.memory)
 
 
-def measure(policy: Policy, exported: Decide) -> Agreement:
+def from_noise(policy: Policy) -> Forward:
+    """A policy that is given its random numbers instead of a key, as an export is."""
+    return partial(_sample, policy.network, policy.params)
+
+
+def measure(policy: Policy, exported: Forward) -> Agreement:
     """Compare `policy` with its export, at its temperature, on positions from its own play."""
     positions = own_positions(policy)
     shape = action_shape(policy.spec.heads, positions[0])
 
-    def actions(decide: Decide) -> np.ndarray:
-        found, memory = [], policy.network.blank_memory(positions[0])
-        for seed, position in enumerate(positions):
-            noise = np.random.default_rng(seed).random(shape, np.float32)
-            action, memory = decide(position, noise, np.float32(policy.temperature), memory)
-            found.append(action)
-        return np.array(found)
+    def actions(forward: Forward) -> np.ndarray:
+        actor = Actor(policy.network, None, np.float32(policy.temperature), forward=forward)
+        noise = (np.random.default_rng(t).random(shape, np.float32) for t in range(len(positions)))
+        return np.array([output.action for output in map(actor.act, positions, noise)])
 
     acts = np.array([position.acts for position in positions])
-    return compare(actions(decider(policy)), actions(exported), acts)
+    return compare(actions(from_noise(policy)), actions(exported), acts)

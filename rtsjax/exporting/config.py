@@ -3,29 +3,27 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from rtsjax.base.errors import UserError, check, check_choice
+from rtsjax.base.errors import UserError, check_choice
+from rtsjax.base.fields import Temperature
 from rtsjax.portable import quantize
-
-FORMATS = ("orbax", "stablehlo", "kaggle")
 
 
 @dataclass
 class Export:
-    run: str = ""
-    format: str = ""
-    out: str = ""
-    quantize: str | None = None
-    fallback: str | None = None
-    temperature: float | None = None
-    adapters: Any = field(default_factory=dict)  # Runs, by the number of players.
+    run: str = ""  # The policy: a run folder, a checkpoint, an orbax export or pretrained:NAME.
+    format: str = ""  # orbax (a checkpoint), stablehlo (for JAX alone) or kaggle (a submission).
+    out: str = ""  # The file or folder to write. It must not exist.
+    quantize: str | None = None  # fp16, int8, fp8, nf5, fp4, nf4 or nf3. None: float32 weights.
+    fallback: str | None = None  # For kaggle: a smaller policy, for when overage time runs low.
+    temperature: Temperature | None = None  # For sampling; 0 is greedy. None: the policy's own.
+    # For kaggle: adapters.N=RUN names a LoRA run that started from `run`, for games of N players.
+    adapters: Any = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for key in ("run", "format", "out"):
             if not getattr(self, key):
                 raise UserError(f"{key}= is missing. See --help.")
-        check_choice("format", self.format, FORMATS)
         check_choice("quantize", self.quantize or "fp32", quantize.FORMATS)
-        check("temperature", self.temperature or 0, 0, 100)
         runs = self.adapters.values() if isinstance(self.adapters, dict) else [None]
         if not all(run and isinstance(run, str | int) for run in runs):
             raise UserError("Name each adapter by its players, as adapters.2=RUN adapters.4=RUN.")

@@ -1,24 +1,88 @@
-"""A policy as an orbax folder or a StableHLO artifact."""
+"""The export formats. Each is a row of `FORMATS`: a function that writes a policy at a path,
+tries out what it wrote, and returns the lines to print."""
 
 import tempfile
-from collections.abc import Callable
+from collections.abc import Mapping
+from functools import partial
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rtsjax.base.errors import UserError
+from rtsjax.base.errors import UserError, check_choice
+from rtsjax.config import env_settings
 from rtsjax.env import Observation, Tree, action_shape, observation_shapes, of_the_game
 from rtsjax.nets import weights
-from rtsjax.policy import Policy, describe
+from rtsjax.nets.actor import Forward
+from rtsjax.policy import Policy, describe, load
 from rtsjax.portable.quantize import roundtrip
 from rtsjax.store.checkpoints import Checkpoints
 from rtsjax.store.run import CHECKPOINTS
 
+from . import agreement
+from .config import Export
+
 STABLEHLO_VERSION = 1
+
+
+def export_orbax(path: Path, policy: Policy, config: Export) -> list[str]:
+    write_orbax(path, policy, config.quantize or "fp32")
+    copy = load(path)
+    if jax.tree.all(jax.tree.map(lambda a, b: (a == b).all(), policy.params, copy.params)):
+        return ["Its weights are identical to that checkpoint's."]
+    return [f"Agreement: {agreement.measure(policy, agreement.from_noise(copy))}."]
+
+
+def export_stablehlo(path: Path, policy: Policy, config: Export) -> list[str]:
+    write_stablehlo(path, policy, config.quantize or "fp32")
+    return [f"Agreement: {agreement.measure(policy, read_stablehlo(path))}."]
+
+
+def export_kaggle(path: Path, policy: Policy, config: Export) -> list[str]:
+    """A submission, which plays a trial game for each policy that it holds."""
+    env = policy.make_env()
+    if not isinstance(tools := env.tools(), SubmissionTools):
+        raise UserError(f"format=kaggle is for a Kaggle competition, and {env.spec.game} has none.")
+    for players in config.adapters:
+        check_choice("N in adapters.N", players, [*map(str, policy.spec.player_counts)])
+    adapters = {int(n): load(run).at(config.temperature) for n, run in config.adapters.items()}
+    fallback = load(config.fallback).at(config.temperature) if config.fallback else None
+    for each in filter(None, (fallback, *adapters.values())):
+        each.check_fits(policy.spec)
+        check_weights(each, config.quantize or "fp32")
+    trials = tools.write_submission(
+        path, policy, adapters=adapters, fallback=fallback, quantize=config.quantize
+    )
+    lines = [f"Adapter for {players} players: {each}." for players, each in adapters.items()]
+    if fallback:
+        lines.append(f"Fallback: {fallback}.")
+    lines += env_settings.describe(env_settings.changes(policy.config["env"]["name"], env))
+    for players, trial in trials.items():
+        lines.append(f"Trial game of {players} players: {trial.ending}.")
+        lines.append(f"Agreement in it: {trial.agreement}.")
+    return lines
+
+
+FORMATS = {"orbax": export_orbax, "stablehlo": export_stablehlo, "kaggle": export_kaggle}
+
+
+@runtime_checkable
+class SubmissionTools(Protocol):
+    """What a game's `Tools` add for `format=kaggle`."""
+
+    def write_submission(
+        self,
+        path: Path,
+        policy: Policy,
+        *,
+        adapters: Mapping[int, Policy],
+        fallback: Policy | None,
+        quantize: str | None,
+    ) -> dict[int, agreement.Trial]:
+        """Write an entry for the game's competition, and try it out. Keys are player counts."""
 
 
 def versions() -> dict[str, str]:
@@ -61,7 +125,8 @@ def check_adapter(key: str, tuned: Policy, base: Policy, quantize: str) -> None:
             f"{key}={tuned.name} holds no adapter. Name a run that was trained with lora.rank=R, "
             "or one of its checkpoints. An export has its adapter folded in."
         )
-    own, bits = weights.by_name(under), tuned.base_format
+    own = weights.by_name(under)
+    bits = tuned.base_format
     if base.network.model.differences(tuned.network.model) or not all(
         own[name].shape == leaf.shape and np.allclose(own[name], roundtrip(leaf, bits), 1e-6, 1e-7)
         for name, leaf in weights.by_name(base.params).items()
@@ -101,15 +166,14 @@ def write_orbax(path: Path, policy: Policy, quantize: str = "fp32") -> None:
 
 
 def write_stablehlo(path: Path, policy: Policy, quantize: str = "fp32") -> None:
-    """`(observation, noise, temperature[, memory])` to the fields of `Decision`, for any batch."""
-    params, env = rounded(policy.stored, quantize), policy.make_env()
+    """`(observation, noise, temperature[, memory])` to the fields of `PolicyOutput`, in a dict."""
+    apply = partial(policy.network.apply, {"params": rounded(policy.stored, quantize)})
 
     def act(
         observation: Tree, noise: jax.Array, temperature: jax.Array, memory: Tree = None
     ) -> Any:
         def one(view: Observation, noise: jax.Array, memory: Tree) -> Any:
-            inputs = {"noise": noise, "temperature": temperature, "memory": memory}
-            return policy.network.apply({"params": params}, view, **inputs)
+            return apply(view, noise=noise, temperature=temperature, memory=memory)
 
         # Mapped, so that the network never meets the symbolic size.
         return jax.vmap(one)(Observation(**observation), noise, memory)._asdict()
@@ -120,26 +184,27 @@ def write_stablehlo(path: Path, policy: Policy, quantize: str = "fp32") -> None:
     if policy.update is not None:
         stamp += f"_checkpoint_{policy.update}"
     act.__name__ = f"{stamp}_{quantize}_format{STABLEHLO_VERSION}"
-    one, batch = observation_shapes(env), jax.export.symbolic_shape("games")
+    one = observation_shapes(policy.make_env())
+    batch = jax.export.symbolic_shape("games")
     view, memory = jax.tree.map(
         lambda leaf: jax.ShapeDtypeStruct((*batch, *leaf.shape[1:]), leaf.dtype),
         (one, policy.network.blank_memory(one)),
     )
     noise = jax.ShapeDtypeStruct(action_shape(policy.spec.heads, view), jnp.float32)
     exporter = jax.export.export(jax.jit(act), platforms=("cpu", "cuda", "tpu"))
-    inputs = given_fields(view), noise, np.float32(0), *jax.tree.leaves(memory)
-    path.write_bytes(exporter(*inputs).serialize())
+    exported = exporter(given_fields(view), noise, np.float32(0), *jax.tree.leaves(memory))
+    path.write_bytes(exported.serialize())
 
 
-def read_stablehlo(path: Path) -> Callable[..., tuple[jax.Array, Tree]]:
-    """The artifact as an `agreement.Decide`."""
+def read_stablehlo(path: Path) -> Forward:
+    """The artifact, as a function from noise to an action and the next memory."""
     call = jax.jit(jax.export.deserialize(bytearray(path.read_bytes())).call)
 
-    def decide(view: Observation, noise: Any, temperature: Any, memory: Tree) -> tuple:
-        decision = call(given_fields(view), noise, temperature, *jax.tree.leaves(memory))
-        return decision["action"], decision["memory"]
+    def forward(view: Observation, noise: Any, temperature: Any, memory: Tree) -> agreement.Sampled:
+        output = call(given_fields(view), noise, temperature, *jax.tree.leaves(memory))
+        return agreement.Sampled(output["action"], output["memory"])
 
-    return decide
+    return forward
 
 
 def given_fields(view: Observation) -> dict[str, Tree]:

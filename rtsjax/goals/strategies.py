@@ -19,15 +19,15 @@ from rtsjax.env import Spec
 from .config import FOREVER, Goals
 
 FORMAT_VERSION = 1
-LENGTH = 20  # Of a build order, at most.
+LENGTH = 20  # The longest build order.
 MAX_BYTES, MAX_VALUES = 64 * 2**20, 5_000_000
-KEYS = ("order", "built", "steps", "places", "situation")  # Of a goal in a file.
+KEYS = ("order", "built", "steps", "places", "situation")  # The keys of a goal in a file.
 
 
 class Goal(NamedTuple):
     order: Any  # int32 [LENGTH]: 1 + a place in `spec.builds`, and 0 after the last
-    places: Any  # float32 [LENGTH, 2]: where each was built, or NaN
-    built: Any  # bool [len(spec.builds)]
+    places: Any  # float32 [LENGTH, 2]: where each entry of the order was built, or NaN
+    built: Any  # bool [len(spec.builds)]: the set of things to build
     steps: Any  # int32: the length of the game that it comes from, as `Outcome.elapsed` counts
     fits: Any  # bool [len(spec.situations), or 1]: where it may be drawn
 
@@ -64,13 +64,14 @@ def read(config: Goals, spec: Spec) -> dict[str, Goal]:
 
 
 def _read_file(path: Path, spec: Spec) -> dict[str, Goal]:
-    data, goals = read_json(path, MAX_BYTES, MAX_VALUES), {}
+    data = read_json(path, MAX_BYTES, MAX_VALUES)
     check_version(path, data, FORMAT_VERSION, "a file of goals")
     if data.get("game") != spec.game:
         raise UserError(f"{path} holds goals for {data.get('game')!r:.40}, not for {spec.game}.")
     if not (isinstance(data.get("goals"), dict) and data["goals"]):
         raise UserError(f"{path} holds no goals.")
     _refuse_repeated_keys(path)
+    goals = {}
     for name, entry in data["goals"].items():
         try:
             goals[name] = parse(spec, _checked(entry))

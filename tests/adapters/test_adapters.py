@@ -24,6 +24,7 @@ from rtsjax.adapters import gymnasium_env, pettingzoo_env
 from rtsjax.base.errors import EngineError
 from rtsjax.env import observation_shapes
 from rtsjax.exporting.formats import write_orbax
+from rtsjax.nets.actor import Actor
 from rtsjax.nets.config import Model
 from rtsjax.policy import Policy
 
@@ -220,22 +221,22 @@ def test_a_saved_policy_plays_the_other_seat(tmp_path):
 
 
 def test_a_recurrent_opponent_remembers_one_game(monkeypatch):
-    act, given, returned = Policy.act, [], []
+    peek, given, returned = Actor.peek, [], []
 
-    def spy(self, observation, key, memory):
-        decision = act(self, observation, key, memory=memory)
-        given.append(memory)
-        returned.append(decision.memory)
-        return decision
+    def spy(self, view, keys):
+        given.append(self.memory)
+        output = peek(self, view, keys)
+        returned.append(output.memory)
+        return output
 
-    monkeypatch.setattr(Policy, "act", spy)
+    monkeypatch.setattr(Actor, "peek", spy)
     env = gymnasium_env(Toy(), opponents=[random_policy(Toy(), "lstm")])
     for _ in range(2):
         env.reset(seed=0)
         env.step(PASS)
         env.step(PASS)
     assert given[1] is returned[0] and given[1].any()
-    assert not given[0].any() and not given[2].any()
+    assert given[0] is None and given[2] is None
 
 
 def test_a_policy_for_another_game_is_refused_before_it_is_read(tmp_path):

@@ -6,12 +6,12 @@ import pytest
 from rtsjax.arena.config import LeagueConfig
 from rtsjax.arena.league import League, pfsp
 from rtsjax.base.errors import UserError
+from rtsjax.config import build
 
 
-def league(bots=("bot",), **rules):
-    return League(
-        LeagueConfig(**{"mains": 1, "min_games": 10, "phase_updates": 100} | rules), bots, []
-    )
+def league(bots=("bot",), **keys):
+    config = build(LeagueConfig, keys, {"mains": 1, "min_games": 10, "phase_updates": 100})
+    return League(config, bots, [])
 
 
 def named(subject, name):
@@ -154,13 +154,13 @@ def test_the_weakest_snapshots_retire_unless_they_are_in_a_game():
 
 
 @pytest.mark.parametrize(
-    ("rules", "message"),
+    ("keys", "message"),
     [
         ({"goals": {"main_0": "a"}}, "each key of league.goals"),
         ({"main_share": 0, "main_exploiters": 0, "league_exploiters": 0}, "nobody would learn"),
         ({"main_weighting": "hard"}, "squared, variance, normal"),
     ],
 )
-def test_bad_rules_are_refused(rules, message):
+def test_bad_rules_are_refused(keys, message):
     with pytest.raises(UserError, match=message):
-        league(**rules)
+        league(**keys)

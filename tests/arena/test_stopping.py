@@ -12,7 +12,7 @@ from envs_native.orbitwars.env import OrbitWars
 from envs_native.orbitwars.kaggle import match_runner
 from rtsjax import evaluate, export
 from rtsjax.arena.match import MatchSpec, Result
-from rtsjax.exporting import formats
+from rtsjax.exporting import exporter
 
 
 @pytest.fixture
@@ -57,22 +57,22 @@ def test_an_evaluation_reports_its_finished_games_and_can_be_run_again(
 
 
 def test_a_slow_game_with_an_agent_file_holds_back_no_other(monkeypatch):
-    def play(host, fixture):
-        if fixture.seed == 0:
-            assert host.stop.wait(60)
-        return Result((1, 2), fixture.seed, {})
+    def play(runner, match):
+        if match.seed == 0:
+            assert runner.stop.wait(60)
+        return Result((1, 2), match.seed, {})
 
     monkeypatch.setattr(match_runner.KaggleMatchRunner, "play", play)
     monkeypatch.setattr(match_runner, "cores", lambda: 2)
-    fixtures = [MatchSpec(seed, (0, 0)) for seed in range(3)]
+    matches = [MatchSpec(seed, (0, 0)) for seed in range(3)]
     with closing(
-        match_runner.play_agent_files(OrbitWars(), ["starter"], fixtures, names=[])
+        match_runner.play_agent_files(OrbitWars(), ["starter"], matches, names=[])
     ) as games:
         assert sorted(next(games)[0] for _ in range(2)) == [1, 2]
 
 
 def test_sigterm_in_an_export_leaves_nothing(eager_policy, tmp_path, monkeypatch):
-    monkeypatch.setattr(formats, "check_weights", lambda *_: signal.raise_signal(signal.SIGTERM))
+    monkeypatch.setattr(exporter, "check_weights", lambda *_: signal.raise_signal(signal.SIGTERM))
     assert export.main([f"run={eager_policy}", "format=orbax", f"out={tmp_path}/a"]) == 143
     assert not any(tmp_path.iterdir())
     assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL

@@ -83,3 +83,15 @@ def idle_policy(eager_policy) -> Path:
     path = eager_policy.with_name("idle")
     write_orbax(path, dataclasses.replace(policy, stored=params, config=config))
     return path
+
+
+@pytest.fixture(scope="session")
+def eager_arena(eager_policy):
+    """Four games at a time of that policy's env, compiled once for all tests."""
+    import jax
+
+    from rtsjax.arena import match, tournament
+
+    with jax.enable_x64(True):
+        env, _ = tournament.gather("orbitwars", {}, [str(eager_policy)])
+    return match.Arena(env, match.local_mesh(4), 4)

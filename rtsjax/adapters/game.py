@@ -1,14 +1,16 @@
-"""One game of an env, played from the host. Both adapters sit at it."""
+"""One game of an env, stepped from the host with NumPy arrays. Both adapters use it."""
 
 import itertools
 from collections.abc import Mapping
 from functools import partial
+from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
+from rtsjax.arena.agents import AgentKind, identify
 from rtsjax.base import scoring
 from rtsjax.base.errors import UserError, check_choice
 from rtsjax.config import make_env
@@ -21,10 +23,10 @@ from . import forks, observations, spaces
 from .actions import to_action
 from .programs import programs_of
 
-_batches = itertools.count()  # A bridged env keeps engines for each, so tables can share it.
+_batches = itertools.count()  # A bridged env keeps engines for each, so adapters can share it.
 
 
-class Turn(NamedTuple):
+class PlayerStep(NamedTuple):
     """What a step gives one player, in the order in which both libraries return it."""
 
     observation: Any
@@ -34,7 +36,7 @@ class Turn(NamedTuple):
     info: dict[str, Any]
 
 
-class Table:
+class HostGame:
     """JAX does not start before `reset`: a vector env makes one of these, and then forks."""
 
     def __init__(self, env: Env | str, players: int | None, form: str) -> None:
@@ -56,25 +58,31 @@ class Table:
         self._policies: dict[Policy, list[int]] = {}
         self._unread: dict[Path, list[int]] = {}  # Reading a policy's weights starts JAX.
 
-    def seat(self, player: int, driver: Policy | Path | str) -> None:
-        """Hand a seat to a policy, a policy's path, or the built-in bot of that name."""
-        if isinstance(driver, str):
-            self._bots[0, player] = self.spec.bots.index(driver)
-        elif isinstance(driver, Path):
-            meta = read_meta(find_checkpoint(driver))
-            from_meta(str(driver), meta, params=None).check_fits(self.spec)
-            self._unread.setdefault(driver, []).append(player)
+    def seat(self, player: int, opponent: Any) -> None:
+        """Hand a seat to a policy, a policy's path or a built-in bot. None is the first bot."""
+        if opponent is None and not self.spec.bots:
+            raise UserError(f"{self.spec.game} has no built-in bot. Give a policy as opponents.")
+        if isinstance(opponent, Policy):
+            opponent.check_fits(self.spec)
+            self._policies.setdefault(opponent, []).append(player)
+            return
+        name = self.spec.bots[0] if opponent is None else str(opponent)
+        kind = identify(name, self.env, "opponents", accepts=(AgentKind.POLICY, AgentKind.BOT))
+        if kind is AgentKind.BOT and not isinstance(opponent, PathLike):
+            self._bots[0, player] = self.spec.bots.index(name)
         else:
-            driver.check_fits(self.spec)
-            self._policies.setdefault(driver, []).append(player)
+            path = Path(name).expanduser()
+            from_meta(name, read_meta(find_checkpoint(path)), params=None).check_fits(self.spec)
+            self._unread.setdefault(path, []).append(player)
 
     def reset(self, rng: np.random.Generator) -> None:
-        """Begin a whole game. Its level and all of its luck come from `rng`."""
+        """Begin a whole game. Its level and all of its randomness come from `rng`."""
         forks.refuse_inherited_jax()
         for path in [*self._unread]:
             policy = load(path)
             self._policies[policy] = self._unread.pop(path)
-        self._rng, self.playing = rng, []
+        self._rng = rng
+        self.playing = []
         levels = stack_levels([self.env.level(int(rng.integers(2**31)))])
         level, players, play_out = np.array([[0], [self.players], [1]], np.int32)
         self._settings = Settings(*jax.device_put((levels, level, players, play_out, self._bots)))
@@ -82,9 +90,7 @@ class Table:
         self._state, observation = self._programs.reset(self._keys(), self._settings)
         self._observation = jax.device_get(observation)
         self.env.check()
-        self._memories = {
-            policy: policy.network.blank_memory(observation) for policy in self._policies
-        }
+        self._actors = [(policy.actor(), players) for policy, players in self._policies.items()]
         self.playing = list(range(self.players))
 
     def observe(self, player: int) -> tuple[Any, dict[str, Any]]:
@@ -97,7 +103,7 @@ class Table:
             raise UserError("The game has not begun. Call reset() first.")
         return observations.FORMS[form](self.spec, self._view(player), self._place(player)[1])
 
-    def step(self, actions: Mapping[int, Any]) -> dict[int, Turn]:
+    def step(self, actions: Mapping[int, Any]) -> dict[int, PlayerStep]:
         """Play these players' actions, along with the bots' and the policies'."""
         forks.refuse_inherited_jax()
         if not actions or not set(actions) <= set(self.playing):
@@ -107,9 +113,9 @@ class Table:
             view = self._view(player)
             options = spaces.read_action(self.spec, view, given, f"player_{player}")
             self._fill(action, player, to_action(self.spec, view, options))
-        for policy, players in self._policies.items():
-            decision = policy.act(self._observation, self._keys()[0], memory=self._memories[policy])
-            self._memories[policy], chosen = decision.memory, np.asarray(decision.action)
+        for actor, players in self._actors:
+            keys = jax.random.split(self._keys()[0], 1)
+            chosen = np.asarray(actor.act(self._observation, keys).action)
             for player in players:
                 self._fill(action, player, chosen[0, self._place(player)[0]])
 
@@ -121,14 +127,14 @@ class Table:
         self.playing = [p for p in self.playing if not (outcome.done or outcome.terminated[p])]
         if outcome.fault:
             self.env.check()
-        return {player: self._turn(player, outcome) for player in actions}
+        return {player: self._player_step(player, outcome) for player in actions}
 
     def close(self) -> None:
         self.playing = []
         if not forks.inherited_jax():  # Then any engines are the parent's.
             self.env.close()
 
-    def _turn(self, player: int, outcome: Outcome) -> Turn:
+    def _player_step(self, player: int, outcome: Outcome) -> PlayerStep:
         observation, info = self.observe(player)
         rewards = np.where(outcome.valid[player], outcome.reward[player], 0).tolist()
         terminated = bool(outcome.terminated[player])
@@ -138,7 +144,7 @@ class Table:
             info["place"] = int(outcome.place[player])
             info["points"] = float(scoring.against_all(outcome.place, outcome.valid)[player])
         truncated = bool(outcome.truncated) and not terminated
-        return Turn(observation, sum(rewards, 0.0), terminated, truncated, info)
+        return PlayerStep(observation, sum(rewards, 0.0), terminated, truncated, info)
 
     def _place(self, player: int) -> tuple[int, int]:
         """A player's view, and its seat in that view."""

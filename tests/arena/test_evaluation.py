@@ -102,9 +102,9 @@ def test_each_policy_remembers_one_game(tmp_path, patient_policy, idle_policy):
         ("replays=taken.json", "Cannot write in taken.json"),
     ],
 )
-def test_bad_input_gets_one_message(tmp_path, monkeypatch, capsys, arena, option, message):
+def test_bad_input_gets_one_message(tmp_path, monkeypatch, capsys, eager_arena, option, message):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(OrbitWars, "spec", arena.env.spec)
+    monkeypatch.setattr(OrbitWars, "spec", eager_arena.env.spec)
     files = [tmp_path / "game_0001.json", tmp_path / "taken.json"]
     for file in files:
         file.write_text("mine")

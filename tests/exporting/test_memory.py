@@ -80,9 +80,9 @@ def test_an_orbax_export_remembers_one_game_at_a_time(remembers, tmp_path):
 
     def decide(view):
         nonlocal memory
-        decision = policy.act(view, jax.random.key(0), 0, memory)
-        memory = decision.memory
-        return decision.action
+        output = policy.act(view, jax.random.key(0), 0, memory)
+        memory = output.memory
+        return output.action
 
     np.testing.assert_array_equal(*answers_and_cues(decide))
 
@@ -96,11 +96,11 @@ def test_stablehlo_takes_a_memory_if_the_policy_has_one(tmp_path, capsys, monkey
     memory = [np.zeros((8, 2, 1, 8), np.float32)] if core == "lstm" else []
 
     def decide(view):
-        decision = call(
+        output = call(
             given_fields(view), np.zeros((8, 2, 1, 1), np.float32), np.float32(0), *memory
         )
-        memory[:] = jax.tree.leaves(decision["memory"])
-        return decision["action"]
+        memory[:] = jax.tree.leaves(output["memory"])
+        return output["action"]
 
     answers, cues = answers_and_cues(decide)
     np.testing.assert_array_equal(answers, cues if core == "lstm" else 1)
@@ -108,6 +108,9 @@ def test_stablehlo_takes_a_memory_if_the_policy_has_one(tmp_path, capsys, monkey
 
 def test_agreement_notices_an_export_that_forgets(remembers):
     policy = rtsjax.load(remembers)
-    decide = agreement.decider(policy)
-    found = agreement.measure(policy, lambda *inputs: (decide(*inputs)[0], inputs[-1]))
+
+    def forgetful(view, noise, temperature, memory):
+        return agreement.from_noise(policy)(view, noise, temperature, 0 * memory)
+
+    found = agreement.measure(policy, forgetful)
     assert 0 < found.same < found.decisions

@@ -28,6 +28,13 @@ print(policy.fun_name)
 """
 
 
+@pytest.fixture(scope="module")
+def positions(eager_arena, eager_policy):
+    with pytest.MonkeyPatch.context() as patch, jax.enable_x64(True):
+        patch.setattr(agreement, "Arena", lambda *_: eager_arena)
+        return agreement.own_positions(rtsjax.load(eager_policy))
+
+
 @pytest.fixture
 def run(monkeypatch, capsys, eager_policy, positions):
     monkeypatch.setattr(agreement, "own_positions", lambda _: positions)
