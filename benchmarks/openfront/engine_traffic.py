@@ -17,22 +17,23 @@ class Traffic(bridged.Traffic):
 
     def baseline(self) -> Job:
         """It loads each game and plays its turns, with no scene, mask or order to work out."""
-        self._stack.callback(node.connect(None).release)
-        (restart, start, orders), games = self.calls, []
-        match: Any = self.env.engine()
+        self._stack.callback(node.connect().release)
+        restart, start, orders = self.calls
+        backend: Any = self.env.engine()
+        names = ["Seat"] * self.env.spec.players
+        games = []
         for slot, column in enumerate(restart.T):
             for turns in np.split(np.arange(len(column)), np.flatnonzero(column))[1:]:
                 given = [
                     jax.tree.map(lambda a, at=(t, slot): a[at], (start, orders)) for t in turns
                 ]
-                names = ["Seat"] * self.env.spec.players
-                record = records.record(match, given[0][0], [row for _, row in given[1:]], names)
+                record = records.record(backend, given[0][0], [row for _, row in given[1:]], names)
                 games.append((record["info"], records.turns(record)))
 
         def run() -> int:
             for info, turns in games:
-                with Simulation(None, info, []) as game:
-                    game.bare(turns)
+                with Simulation(info, []) as game:
+                    game.time_ticks(turns)
             return restart.size
 
         return Job(run)

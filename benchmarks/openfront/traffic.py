@@ -13,10 +13,11 @@ import numpy as np
 from benchmarks.timing import Job, SelfTimed, compiled
 from envs_bridged.openfront import node
 from envs_bridged.openfront.replays import records
-from envs_bridged.openfront.simulation import Setup, Simulation, seat_clients, start_info
-from envs_native.openfront import actions, bots, maps, rules, staging
+from envs_bridged.openfront.simulation import LobbySettings, Simulation, seat_clients, start_info
+from envs_native.openfront import actions, bots, maps, rules
 from envs_native.openfront.env import OpenFront
-from envs_native.openfront.scene import Orders
+from envs_native.openfront.footage import scripted_orders
+from envs_native.openfront.scene import SeatOrders
 from rtsjax.env import Tree, stack_levels, training_settings
 from rtsjax.runtime import devices
 from rtsjax.runtime.devices import BATCH, REPLICATED, TIME_BATCH
@@ -29,21 +30,21 @@ class Traffic:
     """There is a baseline only if an engine can play the same map: `env.maps` must name one."""
 
     def __init__(self, env: OpenFront, games: int) -> None:
-        self._stack, self._real = ExitStack(), len(env.maps) == 1 and "OPENFRONT_DIR" in os.environ
+        self._stack = ExitStack()
+        self._real = len(env.maps) == 1 and "OPENFRONT_DIR" in os.environ
         if self._real:
-            self._stack.callback(node.connect(None).release)
-        self.env, self.levels = env, stack_levels([env.level(seed) for seed in range(games)])
+            self._stack.callback(node.connect().release)
+        self.env = env
+        self.levels = stack_levels([env.level(seed) for seed in range(games)])
         self.keys = jax.random.split(jax.random.key(0), (1 + TURNS, games))
-        self._step = partial(rules.step, ticks=env.ticks, limit=10**6)
+        self._step = partial(rules.step, ticks=env.ticks)
 
     def record(self) -> None:
         env = self.env
-
-        def decide(board: rules.Board, terrain: maps.Terrain, key: jax.Array) -> Orders:
-            return bots.scripted(staging.scene(board, terrain, env.seats, env.units), terrain, key)
+        decide = partial(scripted_orders, seats=env.seats)
 
         def play(terrain: maps.Terrain, keys: jax.Array) -> Tree:
-            def turn(board: rules.Board, key: jax.Array) -> tuple:
+            def turn(board: rules.WarBoard, key: jax.Array) -> tuple:
                 orders = decide(board, terrain, key)
                 board = self._step(board, terrain, orders, key)
                 return board, (orders, (board.armies.attacks > 0).sum())
@@ -62,8 +63,8 @@ class Traffic:
         start = jax.tree.map(lambda leaf: leaf[pick], (self.start, self.levels.terrain))
         orders, keys = jax.tree.map(lambda leaf: leaf[:, pick], (self.orders, self.keys[1:]))
 
-        def bare(start: Tree, orders: Orders, keys: jax.Array) -> Any:
-            def turn(board: rules.Board, inputs: Tree) -> tuple:
+        def bare(start: Tree, orders: SeatOrders, keys: jax.Array) -> Any:
+            def turn(board: rules.WarBoard, inputs: Tree) -> tuple:
                 board = jax.vmap(self._step)(board, start[1], *inputs)
                 return board, board.winner
 
@@ -71,18 +72,18 @@ class Traffic:
 
         def whole(levels: Tree, keys: jax.Array) -> Any:
             def turn(carry: tuple, keys: jax.Array) -> tuple:
-                action = jax.vmap(actions.at_random)(carry[1], keys)[:, :, None]
+                action = jax.vmap(actions.random_action)(carry[1], keys)[:, :, None]
                 state, seen, outcome = self.env.step(carry[0], action, keys, settings)
                 return (state, seen), outcome
 
             settings = training_settings(levels, keys.shape[1])
             return jax.lax.scan(turn, self.env.reset(keys[0], settings), keys)
 
-        mesh, steps = devices.mesh(device_count, games), games * TURNS
+        mesh = devices.mesh(device_count, games)
+        steps = games * TURNS
+        layout = BATCH, TIME_BATCH, TIME_BATCH
         return {
-            "rules": compiled(
-                bare, mesh, (BATCH, TIME_BATCH, TIME_BATCH), (start, orders, keys), steps
-            ),
+            "rules": compiled(bare, mesh, layout, (start, orders, keys), steps),
             "env": compiled(whole, mesh, (REPLICATED, TIME_BATCH), (self.levels, keys), steps),
         }
 
@@ -94,21 +95,23 @@ class Traffic:
 
         def run() -> int:
             info, turns = next(games)
-            with Simulation(None, info, []) as game:
+            with Simulation(info, []) as game:
                 game.play(turns[: -TURNS * self.env.ticks])
-                job.cpu += game.bare(turns[-TURNS * self.env.ticks :])
+                job.cpu += game.time_ticks(turns[-TURNS * self.env.ticks :])
             return TURNS
 
         job = SelfTimed(run)
         return job
 
     def _real_game(self, seed: int) -> tuple[dict, list]:
-        env, humans, script = self.env, [True] * self.env.seats, jax.jit(bots.scripted)
-        info = start_info(Setup(env.maps[0], env.compact, env.bots), seed, humans)
-        with Simulation(None, info, seat_clients(humans)) as game:
-            terrain, scene = maps.coarsen(game.terrain()), game.place()
+        env = self.env
+        humans = [True] * env.seats
+        info = start_info(LobbySettings(env.maps[0], env.compact, env.bots), seed, humans)
+        with Simulation(info, seat_clients(humans)) as game:
+            terrain = maps.coarsen(game.terrain())
+            scene = game.place()
             for key in self.keys[:, seed]:
-                orders = script(scene, terrain, key)
+                orders = jax.jit(bots.scripted)(scene, terrain, key)
                 if scene.spawning:
                     scene = game.spawn(orders)
                 else:  # Unlike `step`, this goes on after a win, as the rules do here.
@@ -118,10 +121,13 @@ class Traffic:
         return record["info"], records.turns(record)
 
     def findings(self, jobs: dict[str, Job]) -> dict[str, Any]:
-        rows, columns = self.levels.terrain.land.shape[1:]
-        figures = {"ticks a step": self.env.ticks, "cells": rows * columns}
-        players = {"players": self.env.seats + self.env.bots}
-        return {"traffic": figures | players | {"attacks": float(self.attacks.mean())}}
+        figures = {
+            "ticks a step": self.env.ticks,
+            "cells": self.levels.terrain.land[0].size,
+            "players": self.env.seats + self.env.bots,
+            "attacks": float(self.attacks.mean()),
+        }
+        return {"traffic": figures}
 
     def close(self) -> None:
         self._stack.close()

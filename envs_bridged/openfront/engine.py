@@ -1,70 +1,60 @@
-"""OpenFront's engine as one of the pool's. A frame is a `Scene`, and a step takes `Orders`."""
+"""OpenFront's engine as one of the pool's. A frame is a `Scene`, and a step takes `SeatOrders`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from envs_bridged.engine import Engine, Record
-from envs_native.openfront.scene import Orders, Scene
+from envs_native.openfront.maps import unpack_name
+from envs_native.openfront.scene import Scene, SeatOrders
 
 from . import node
-from .simulation import Setup, Simulation, Sizes, seat_clients, start_info
+from .simulation import LobbySettings, SceneSizes, Simulation, seat_clients, start_info
 
 
 @dataclass
-class Match(Engine):
+class OpenFrontBackend(Engine):
     """A start has `seed`, `map` (a folder's name, as bytes), `compact`, `humans` and `cells`."""
 
-    checkout: str | None
-    bots: int
-    nations: int
-    difficulty: str
-    minutes: int
+    lobby: LobbySettings  # Each start replaces its `map` and `compact`.
+    sizes: SceneSizes  # Each start replaces its `cells`.
     ticks: int  # In a step.
-    rows: int
-    units: int
-    tiles: bool = False  # A frame also holds the game's `chart`.
+    tiles: bool = False  # A frame also holds the game's `tile_map`.
 
     def start(self) -> None:
-        self._node = node.connect(self.checkout)  # Keeps it running between games.
-        self._game: Simulation | None = None
+        self._node = node.connect()  # Keeps it running between games.
+        self._open_game = ExitStack()
 
     def reset(self, start: Record) -> Record:
-        self._drop()
-        self._game = self.simulation(start)
+        self._open_game.close()
+        self._game = self._open_game.enter_context(self.simulation(start))
         self._scene = self._game.place()
-        return self._frame(self._game)
+        return self._frame()
 
     def step(self, orders: Record) -> Record:
-        assert self._game is not None
         self._scene = self.advance(self._game, self._scene, orders)
-        return self._frame(self._game)
+        return self._frame()
 
     def close(self) -> None:
         if hasattr(self, "_node"):
-            self._drop()
+            self._open_game.close()
             self._node.release()
             del self._node
 
     def simulation(self, start: Record, names: Sequence[str] | None = None) -> Simulation:
         """The game that `start` describes, before its first turn. The caller closes it."""
-        folder = np.asarray(start["map"], np.uint8).tobytes().rstrip(b"\0").decode(errors="replace")
-        compact, humans = bool(start["compact"]), np.asarray(start["humans"]).tolist()
-        setup = Setup(folder, compact, self.bots, self.nations, self.difficulty, self.minutes)
-        info = start_info(setup, start["seed"], humans, names)
-        sizes = Sizes(self.rows, self.units, tuple(start["cells"]))
-        return Simulation(self.checkout, info, seat_clients(humans), sizes)
+        lobby = replace(self.lobby, map=unpack_name(start["map"]), compact=bool(start["compact"]))
+        humans = np.asarray(start["humans"]).tolist()
+        info = start_info(lobby, start["seed"], humans, names)
+        sizes = self.sizes._replace(cells=tuple(start["cells"]))
+        return Simulation(info, seat_clients(humans), sizes)
 
     def advance(self, game: Simulation, scene: Scene, orders: Record) -> Scene:
-        """Play the decision that follows `scene`."""
-        given = Orders(*(orders[name] for name in Orders._fields))
+        """Play the step that follows `scene`."""
+        given = SeatOrders(*(orders[name] for name in SeatOrders._fields))
         return game.spawn(given) if scene.spawning else game.step(given, self.ticks)
 
-    def _frame(self, game: Simulation) -> Record:
-        return self._scene._asdict() | ({"chart": game.chart()} if self.tiles else {})
-
-    def _drop(self) -> None:
-        if self._game is not None:
-            self._game.close()
-            self._game = None
+    def _frame(self) -> Record:
+        return self._scene._asdict() | ({"tile_map": self._game.tile_map()} if self.tiles else {})

@@ -1,9 +1,10 @@
 """The native env's features, seats and rewards, with the whole real game for the rules."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
 import jax
 import jax.numpy as jnp
@@ -11,27 +12,26 @@ import numpy as np
 
 from envs_bridged.callback import Bridged, Link, blank, cut_off
 from envs_bridged.engine import Field
-from envs_native.openfront.game import TICKS_A_MINUTE, Game, Level, Start, State
-from envs_native.openfront.scene import CELL, Orders, Scene
-from rtsjax.base.errors import check, check_choice
+from envs_native.openfront.base_env import GameStart, MapLevel, OpenFrontBase, OpenFrontState
+from envs_native.openfront.scene import CELL, TICKS_A_MINUTE, Scene, SeatOrders
+from rtsjax.base.fields import Range
 from rtsjax.env import Observation, Outcome, Settings
 from rtsjax.tiles import Footage
 
-from . import node
-from .engine import Match
+from . import node, tools
+from .engine import OpenFrontBackend
 from .replays import footage
-from .simulation import Setup, frame
+from .simulation import LobbySettings, SceneSizes, scene_fields
 
 DEFAULT_MAP = "caucasus"  # The smallest on which 80% of the land can be reached on foot.
-DIFFICULTIES = ("Easy", "Medium", "Hard", "Impossible")
 
 
 @dataclass(eq=False)
-class OpenFrontEngine(Bridged, Game):
-    """A state's `hidden` part is its `Link`."""
+class OpenFrontEngine(Bridged, OpenFrontBase):
+    """The fields are the keys of the `env` config."""
 
-    nations: int = 0
-    difficulty: str = "Easy"  # Of the nations.
+    nations: Annotated[int, Range(0, 400)] = 0  # The game's stronger AIs, which build and sail.
+    difficulty: Literal["Easy", "Medium", "Hard", "Impossible"] = "Easy"  # The nations' level.
 
     PRETRAINING: ClassVar[Mapping[str, Any]] = {
         "maps": ["onion", "pangaea", "caucasus"],
@@ -40,19 +40,21 @@ class OpenFrontEngine(Bridged, Game):
         "difficulty": "Hard",
     }
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check("env.nations", self.nations, 0, 400)
-        check_choice("env.difficulty", self.difficulty, DIFFICULTIES)
+    def lobby_settings(self, seed: int = 0) -> LobbySettings:
+        """The env's game as the engine is told of it, on the map that `seed` picks."""
+        maps = self.maps or [DEFAULT_MAP]
+        return LobbySettings(
+            map=maps[seed % len(maps)],
+            compact=self.compact,
+            bots=self.bots,
+            nations=self.nations,
+            difficulty=self.difficulty,
+            minutes=self.minutes if self.timer else 0,
+        )
 
-    @property
-    def rows(self) -> int:
-        return 1 + self.seats + self.nations + self.bots
-
-    def engine(self) -> Match:
-        opponents = self.bots, self.nations, self.difficulty
-        shown = self.rows, self.units, self.tiles
-        return Match(None, *opponents, self.minutes * self.timer, self.ticks, *shown)
+    def engine(self) -> OpenFrontBackend:
+        sizes = SceneSizes(self._rows, self.units)
+        return OpenFrontBackend(self.lobby_settings(), sizes, ticks=self.ticks, tiles=self.tiles)
 
     def frame(self) -> dict[str, Field]:
         return self._fields(self.level(0).terrain.land.shape)
@@ -62,62 +64,66 @@ class OpenFrontEngine(Bridged, Game):
             self.level(0)  # Names a missing checkout or a bad map before any worker starts.
         super().check()
 
-    def level(self, seed: int) -> Level:
-        if not hasattr(self, "_maps"):
-            self._maps = node.checkout(None) / "resources" / "maps"
-        return self.official(self._maps, self.maps or [DEFAULT_MAP], seed)
+    def level(self, seed: int) -> MapLevel:
+        return self.official_level(self._map_folder, self.maps or [DEFAULT_MAP], seed)
 
-    def reset(self, keys: jax.Array, settings: Settings) -> tuple[State, Observation]:
-        state, observation = Game.reset(self, keys, settings)
+    def reset(self, keys: jax.Array, settings: Settings) -> tuple[OpenFrontState, Observation]:
+        state, observation = OpenFrontBase.reset(self, keys, settings)
         return state, blank(state.hidden, observation)
 
     def step(
-        self, state: State, action: jax.Array, keys: jax.Array, settings: Settings
-    ) -> tuple[State, Observation, Outcome]:
-        state, *seen = Game.step(self, state, action, keys, settings)
-        observation, outcome = cut_off(state.hidden, *seen)  # type: ignore[arg-type]
+        self, state: OpenFrontState, action: jax.Array, keys: jax.Array, settings: Settings
+    ) -> tuple[OpenFrontState, Observation, Outcome]:
+        state, observation, outcome = OpenFrontBase.step(self, state, action, keys, settings)
+        observation, outcome = cut_off(state.hidden, observation, outcome)
         return state._replace(done=outcome.done), observation, outcome
 
-    def play(
+    def advance(
         self,
         hidden: Link | None,
         restart: jax.Array,
-        start: Start,
-        orders: Orders,
+        start: GameStart,
+        orders: SeatOrders,
         keys: jax.Array,
         idle: jax.Array | None,
     ) -> tuple[Link, Scene, jax.Array | None]:
         fields = self._fields(start.level.terrain.land.shape[1:])
-        link, scene = self.exchange(
-            hidden, restart, _opening(start), orders._asdict(), fields, idle
-        )
-        chart = scene.pop("chart", None)
-        return link, Scene(**scene), chart
+        record = _start_record(start)
+        link, scene = self.exchange(hidden, restart, record, orders._asdict(), fields, idle)
+        tile_map = scene.pop("tile_map", None)
+        return link, Scene(**scene), tile_map
 
-    def moves(self, state: State) -> dict[str, Any]:
-        return {"start": _opening(state.start), "orders": state.orders._asdict()}
+    def moves(self, state: OpenFrontState) -> dict[str, Any]:
+        return {"start": _start_record(state.start), "orders": state.orders._asdict()}
 
     def tools(self) -> Any:
-        from . import tools  # Late, because they import this module.
-
         return tools
 
     def generate_footage(self, seed: int, count: int) -> Footage:
         """The engine's own AIs play, with no seat among them."""
-        maps, opponents = self.maps or [DEFAULT_MAP], (self.bots, self.nations, self.difficulty)
-        setup = Setup(maps[seed % len(maps)], self.compact, *opponents)
-        return footage.generate(setup, seed, self.minutes * TICKS_A_MINUTE, count)
+        lobby = replace(self.lobby_settings(seed), minutes=0)
+        return footage.generate(lobby, seed, ticks=self.minutes * TICKS_A_MINUTE, count=count)
 
     def replay_footage(self, path: Path, count: int) -> Footage:
         return footage.replay(path, count)
 
+    @property
+    def _rows(self) -> int:
+        return 1 + self.seats + self.nations + self.bots
+
+    @cached_property
+    def _map_folder(self) -> Path:
+        return node.checkout() / "resources" / "maps"
+
     def _fields(self, cells: tuple[int, ...]) -> dict[str, Field]:
-        chart = {"chart": Field(tuple(CELL * side for side in cells), np.uint16)}
-        return frame(self.seats, self.rows, self.units, cells) | (chart if self.tiles else {})
+        fields = scene_fields(self.seats, rows=self._rows, units=self.units, cells=cells)
+        if self.tiles:
+            fields["tile_map"] = Field(tuple(CELL * side for side in cells), np.uint16)
+        return fields
 
 
-def _opening(start: Start) -> dict[str, jax.Array]:
-    """What `Match.reset` takes."""
+def _start_record(start: GameStart) -> dict[str, jax.Array]:
+    """What `OpenFrontBackend.reset` takes."""
     games, *cells = start.level.terrain.land.shape
     return {
         "seed": start.seed,

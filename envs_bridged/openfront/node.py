@@ -1,6 +1,5 @@
 """The user's checkout of the engine, and the Node process that runs its games."""
 
-import contextlib
 import hashlib
 import json
 import os
@@ -8,14 +7,13 @@ import re
 import shutil
 import struct
 import subprocess
-import tempfile
 import threading
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
-from envs_bridged.workers.process import tail
 from envs_native.openfront import scene
 from rtsjax.base.errors import EngineError
+from rtsjax.base.processes import Child
 
 COMMIT = "22c873cf556918da1f8b46698166356b902d5246"
 FINGERPRINT = "257a25771c804d86e5422ade8b34b72c827d0e77f28e9313d931afd89dc0ca36"
@@ -27,12 +25,10 @@ _LENGTHS = struct.Struct("<II")  # Of a frame's JSON, and of the raw bytes after
 _SHARED = ("CELL", "BLOCK", "CROP", "HUMAN", "BOT", "NATION", "FREE", "OWN", "FOREIGN", "ALLIED")
 _NAMES = ("STRUCTURES", "BOMBS", "BUILDS", "UNITS", "TIES", "SITES")
 
-Location = str | Path | None
 
-
-def checkout(path: Location = None) -> Path:
-    """The folder at `path`, or else at $OPENFRONT_DIR, once it is known that it can be run."""
-    folder = _folder(path)
+def checkout() -> Path:
+    """The folder at $OPENFRONT_DIR, once it is known that it can be run."""
+    folder = _folder()
     if not folder.is_dir():
         raise EngineError(f"The OpenFront checkout {folder} is not a folder. Set OPENFRONT_DIR.")
     if not (folder / "src" / "core").is_dir():
@@ -63,8 +59,8 @@ def fingerprint(folder: Path) -> str:
     return digest.hexdigest()
 
 
-def _folder(path: Location) -> Path:
-    if not (given := path or os.environ.get("OPENFRONT_DIR")):
+def _folder() -> Path:
+    if not (given := os.environ.get("OPENFRONT_DIR")):
         raise EngineError(
             "No OpenFront checkout was given. Set OPENFRONT_DIR to a checkout of "
             f"openfrontio/OpenFrontIO at commit {COMMIT}."
@@ -87,38 +83,42 @@ def _executable() -> str:
     return program
 
 
-def _launch(folder: Path, errors: IO[bytes]) -> Any:
+def _launch() -> Child:
     contract = {name: getattr(scene, name) for name in (*_SHARED, *_NAMES)}
     contract["ORDERS"] = [{"name": name, **order._asdict()} for name, order in scene.ORDERS.items()]
-    command = [_executable(), str(WORKER), str(checkout(folder)), json.dumps(contract)]
-    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=errors)
+    command = [_executable(), WORKER, checkout(), json.dumps(contract)]
+    return Child(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
 
 
 class Node:
     """A worker process. Get one from `connect`, and `release` it once for each time."""
 
-    def __init__(self, folder: Path) -> None:
-        self.users, self._lock = 0, threading.Lock()
-        with contextlib.ExitStack() as stack:
-            self._errors = stack.enter_context(tempfile.TemporaryFile())
-            self.process = _launch(folder, self._errors)
-            stack.callback(self._end)
+    def __init__(self) -> None:
+        self.users = 0
+        self.child = _launch()
+        self._lock = threading.Lock()
+        try:
             self.ask("load")
-            self._stack = stack.pop_all()
+        except EngineError:
+            self.child.close()
+            raise
 
     def ask(self, command: str, body: bytes = b"", **request: Any) -> Any:
         """The worker's answer, which is a bytearray if it is binary."""
         text = json.dumps({"command": command, **request}, allow_nan=False).encode()
         with self._lock:
             try:
-                self.process.stdin.write(_LENGTHS.pack(len(text), len(body)) + text + body)
-                self.process.stdin.flush()
+                self.child.process.stdin.write(_LENGTHS.pack(len(text), len(body)) + text + body)
+                self.child.process.stdin.flush()
                 head, data = map(self._read, _LENGTHS.unpack(self._read(_LENGTHS.size)))
                 answer = json.loads(head)
             except (EOFError, OSError, ValueError):
-                raise self._failure() from None
+                self.child.status(1)  # Lets it finish what it has to say.
+                self.child.close()
+                said = f"Node ended with status {self.child.status()}.\n{self.child.tail()}"
+                raise EngineError(said.strip()) from None
             except BaseException:
-                self._end()  # The next caller would get this one's answer.
+                self.child.close()  # The next caller would get this one's answer.
                 raise
         if "error" in answer:
             raise EngineError(answer["error"])
@@ -128,37 +128,23 @@ class Node:
         with _registry:
             self.users -= 1
             if not self.users:
-                self._stack.close()
+                self.child.close()
 
     def _read(self, size: int) -> bytearray:
-        if self.process.stdout.readinto(data := bytearray(size)) < size:
+        if self.child.process.stdout.readinto(data := bytearray(size)) < size:
             raise EOFError
         return data
-
-    def _end(self) -> None:
-        self.process.kill()
-        self.process.wait()
-        for pipe in (self.process.stdin, self.process.stdout):
-            with contextlib.suppress(OSError):
-                pipe.close()
-
-    def _failure(self) -> EngineError:
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            self.process.wait(1)
-        self._end()
-        output = tail(self._errors).decode(errors="replace")
-        return EngineError(f"Node ended with status {self.process.returncode}.\n{output}".strip())
 
 
 _registry = threading.Lock()
 _running: dict[tuple[int, Path], Node] = {}
 
 
-def connect(path: Location = None) -> Node:
-    """This process's worker for a checkout, which is checked and launched if need be."""
-    key = os.getpid(), _folder(path)  # A forked child must not talk on its parent's pipes.
+def connect() -> Node:
+    """This process's worker for the checkout, which is checked and launched if need be."""
+    key = os.getpid(), _folder()  # A forked child must not talk on its parent's pipes.
     with _registry:
-        if key not in _running or _running[key].process.poll() is not None:
-            _running[key] = Node(key[1])
+        if key not in _running or _running[key].child.status() is not None:
+            _running[key] = Node()
         _running[key].users += 1
         return _running[key]

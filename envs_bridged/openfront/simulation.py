@@ -10,14 +10,14 @@ import string
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from envs_bridged.engine import Field
 from envs_bridged.workers.memory import record_type
 from envs_native.openfront.maps import passable
-from envs_native.openfront.scene import BLOCK, BUILDS, CELL, CROP, STRUCTURES, Orders, Scene
+from envs_native.openfront.scene import BLOCK, BUILDS, CELL, CROP, STRUCTURES, Scene, SeatOrders
 from rtsjax.base.errors import EngineError
 from rtsjax.tiles import FREE, PLAYERS, SLOTS
 
@@ -28,7 +28,9 @@ Turns = Sequence[Sequence[Json]]  # The stamped intents of each turn.
 
 
 @dataclass
-class Setup:
+class LobbySettings:
+    """What a new game is played with."""
+
     map: str = "onion"  # A folder of the checkout's resources/maps.
     compact: bool = True
     bots: int = 10
@@ -38,7 +40,7 @@ class Setup:
     overrides: Json = field(default_factory=dict)  # Of the engine's GameConfig.
 
 
-class Sizes(NamedTuple):
+class SceneSizes(NamedTuple):
     """What a scene is padded to. None is just enough."""
 
     rows: int | None = None
@@ -46,7 +48,7 @@ class Sizes(NamedTuple):
     cells: tuple[int, int] | None = None
 
 
-class Player(NamedTuple):
+class ScenePlayer(NamedTuple):
     row: int
     name: str
     kind: int
@@ -65,7 +67,7 @@ def username(name: str) -> str:
 
 
 def start_info(
-    setup: Setup, seed: int, humans: Sequence[bool], names: Sequence[str] | None = None
+    lobby: LobbySettings, seed: int, humans: Sequence[bool], names: Sequence[str] | None = None
 ) -> Json:
     """A GameStartInfo, but with the map's folder for its name. `Simulation.info` has the name."""
     players = [
@@ -78,17 +80,17 @@ def start_info(
         if client
     ]
     config = {
-        "gameMap": setup.map,
-        "gameMapSize": "Compact" if setup.compact else "Normal",
+        "gameMap": lobby.map,
+        "gameMapSize": "Compact" if lobby.compact else "Normal",
         "gameMode": "Free For All",
         "gameType": "Singleplayer" if len(players) == 1 else "Private",
-        "difficulty": setup.difficulty,
-        "bots": setup.bots,
-        "nations": setup.nations or "disabled",
-        "maxTimerValue": setup.minutes or None,
+        "difficulty": lobby.difficulty,
+        "bots": lobby.bots,
+        "nations": lobby.nations or "disabled",
+        "maxTimerValue": lobby.minutes or None,
         **dict.fromkeys(("donateGold", "donateTroops"), True),
         **dict.fromkeys(("infiniteGold", "infiniteTroops", "instantBuild", "randomSpawn"), False),
-        **setup.overrides,
+        **lobby.overrides,
     }
     letters = random.Random(int(seed)).choices(string.ascii_letters + string.digits, k=8)
     return {
@@ -100,7 +102,7 @@ def start_info(
     }
 
 
-def frame(seats: int, rows: int, units: int, cells: Sequence[int]) -> dict[str, Field]:
+def scene_fields(seats: int, rows: int, units: int, cells: Sequence[int]) -> dict[str, Field]:
     """The shape and dtype of each entry of a `Scene`, in its order."""
     grid = tuple(map(int, cells))
     blocks = tuple(side * CELL // BLOCK for side in grid)
@@ -130,7 +132,7 @@ def frame(seats: int, rows: int, units: int, cells: Sequence[int]) -> dict[str, 
 @functools.lru_cache(maxsize=64)
 def _layout(seats: int, rows: int, units: int, cells: tuple[int, int]) -> tuple[np.dtype, Json]:
     """A scene's bytes, described for NumPy and for the worker."""
-    fields = frame(seats, rows, units, cells)
+    fields = scene_fields(seats, rows, units, cells)
     dtype = record_type(fields)
     offsets: Any = dtype.fields
     places = [
@@ -141,22 +143,23 @@ def _layout(seats: int, rows: int, units: int, cells: tuple[int, int]) -> tuple[
     return dtype, {"fields": places, **sizes}
 
 
-class Simulation:
+class Simulation(contextlib.ExitStack):
     """A game from its first turn on. `clients` holds each seat's clientID, or None.
 
     `attack_seed` replaces the fixed seed of every attack, which shows the engine's own spread.
-    Such a game cannot be replayed from its record.
+    Such a game cannot be replayed from its record. Close it, or use it in a `with`.
     """
 
     def __init__(
         self,
-        checkout: node.Location,
         info: Json,
         clients: Sequence[str | None],
-        sizes: Sizes | None = None,
+        sizes: SceneSizes | None = None,
         attack_seed: int | None = None,
     ) -> None:
-        self._node, self._seats = node.connect(checkout), len(clients)
+        super().__init__()
+        self._node = node.connect()
+        self._seats = len(clients)
         self._game: int | None = None
         with contextlib.ExitStack() as stack:
             stack.callback(self._node.release)
@@ -165,19 +168,10 @@ class Simulation:
             stack.callback(self._forget)
             self.info: Json = opened["info"]
             self.shape: tuple[int, int] = tuple(opened["shape"])  # In tiles.
-            self.sizes = self._fit(sizes or Sizes(), opened["rows"])
+            self.sizes = self._fit(sizes or SceneSizes(), opened["rows"])
             self._dtype, layout = _layout(self._seats, *self.sizes)
             self._ask("layout", **layout)
-            self._stack = stack.pop_all()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        self._stack.close()
+            self.push(stack.pop_all())
 
     def scene(self) -> Scene:
         return self._scene("scene")
@@ -186,15 +180,15 @@ class Simulation:
         """Play the spawn phase until bots and nations have settled and the seats must choose."""
         return self._scene("place")
 
-    def spawn(self, orders: Orders) -> Scene:
+    def spawn(self, orders: SeatOrders) -> Scene:
         """Play the rest of it. A seat whose order wins it no land gets the nearest free site."""
         return self._scene("spawn", self._pack(orders))
 
-    def step(self, orders: Orders, ticks: int) -> Scene:
+    def step(self, orders: SeatOrders, ticks: int) -> Scene:
         """Play the orders in the first of `ticks` turns. It stops early once there is a winner."""
         return self._scene("step", self._pack(orders), ticks=int(ticks))
 
-    def intents(self, orders: Orders) -> list[Json]:
+    def intents(self, orders: SeatOrders) -> list[Json]:
         """What the seats would send for these orders. One that is not allowed now gives none."""
         return self._ask("intents", self._pack(orders))
 
@@ -202,9 +196,9 @@ class Simulation:
         """Play the turns, and return the hash of each for which the engine makes one."""
         return [each if each is None else float(each) for each in self._ask("play", turns=turns)]
 
-    def bare(self, turns: Turns) -> float:
+    def time_ticks(self, turns: Turns) -> float:
         """Play the turns, and return the CPU seconds that Node spent on their ticks alone."""
-        return self._ask("bare", turns=turns)
+        return self._ask("time", turns=turns)
 
     def tiles(self) -> np.ndarray:
         """The row that owns each tile, as uint16 [height, width]."""
@@ -214,21 +208,22 @@ class Simulation:
         """The engine's terrain bytes, as uint8 [height, width]."""
         return np.frombuffer(self._ask("terrain"), np.uint8).reshape(self.shape)
 
-    def chart(self) -> np.ndarray:
+    def tile_map(self) -> np.ndarray:
         """Every tile as `rtsjax.tiles` has it, padded like a scene. A row's slot is FREE + row."""
-        owner, (height, width) = self.tiles(), self.shape
+        owner = self.tiles()
+        height, width = self.shape
         if owner.max() > PLAYERS:
             raise EngineError(f"The tiles have slots for {PLAYERS} players, and no more.")
-        chart = np.zeros(CELL * np.array(self.sizes.cells), np.uint16)
-        chart[:height, :width] = (FREE + owner) * passable(self.terrain())
+        tile_map = np.zeros(CELL * np.array(self.sizes.cells), np.uint16)
+        tile_map[:height, :width] = (FREE + owner) * passable(self.terrain())
         for kind, _, x, y in self.units():
             if kind <= len(STRUCTURES):
-                chart[y, x] = chart[y, x] % SLOTS + SLOTS * kind
-        return chart
+                tile_map[y, x] = tile_map[y, x] % SLOTS + SLOTS * kind
+        return tile_map
 
-    def players(self) -> list[Player]:
+    def players(self) -> list[ScenePlayer]:
         """Bots join in the second turn."""
-        return [Player(*player) for player in self._ask("players")]
+        return [ScenePlayer(*player) for player in self._ask("players")]
 
     def units(self) -> list[list[int]]:
         """The kind, the owner's row, x and y of every unit."""
@@ -238,7 +233,7 @@ class Simulation:
         """The game so far, as a GameRecord that the engine's schema has passed."""
         return json.loads(self._ask("record", commit=node.COMMIT))
 
-    def _fit(self, sizes: Sizes, rows: int) -> Sizes:
+    def _fit(self, sizes: SceneSizes, rows: int) -> SceneSizes:
         side = BLOCK // CELL
         needed = [math.ceil(tiles / BLOCK) * side for tiles in self.shape]
         height, width = map(int, needed if sizes.cells is None else sizes.cells)
@@ -249,11 +244,11 @@ class Simulation:
             )
         if sizes.rows is not None and sizes.rows < rows:
             raise EngineError(f"This game needs {rows} rows for its players, not {sizes.rows}.")
-        return Sizes(int(sizes.rows or rows), int(sizes.units), (height, width))
+        return SceneSizes(int(sizes.rows or rows), int(sizes.units), (height, width))
 
-    def _pack(self, orders: Orders) -> bytes:
+    def _pack(self, orders: SeatOrders) -> bytes:
         numbers = np.array(orders, np.float64)
-        if numbers.shape != (len(Orders._fields), self._seats):
+        if numbers.shape != (len(SeatOrders._fields), self._seats):
             raise ValueError(f"Each field of the orders must have the shape ({self._seats},).")
         return numbers.tobytes()
 

@@ -19,11 +19,12 @@ USUAL_SPREADS = 12  # Nearly every flood has ended after so many.
 def annex(
     land: Land, terrain: Terrain, tiles: jax.Array, borders: jax.Array, attacks: jax.Array
 ) -> tuple[Land, jax.Array]:
-    """Take the regions that reach neither a shore nor free land. Also returns each row's heir.
+    """Take the regions that reach no shore and no free land. Also returns who took each row's.
 
     Where they are most of a player's land, they fall only to a sole neighbour.
     """
-    count, owner, sides = len(tiles), land.owner, edges(terrain)
+    count, owner = len(tiles), land.owner
+    sides = edges(terrain)
     others = [jnp.where(edge > 0, o, owner) for o, edge in zip(around(owner), sides, strict=True)]
     outlet = (terrain.shore > 0) | (owner == 0) | (land.rival == 0)
     foreign = land.rival

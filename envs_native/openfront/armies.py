@@ -16,7 +16,7 @@ RETREAT_TICKS = 21
 
 
 class Armies(NamedTuple):
-    """By row, [N], and then by attack, [attacker, target]."""
+    """The first four fields are by row, [N]. The others are by attack, [attacker, target]."""
 
     tiles: jax.Array  # float32, with those that are owed
     troops: jax.Array  # int32: at home
@@ -25,24 +25,34 @@ class Armies(NamedTuple):
     attacks: jax.Array  # float32: troops
     returns: jax.Array  # int32: the tick at which a retreat ends, or 0
     owed: jax.Array  # float32: tiles that are paid for, and not yet handed over on the grid
-    height: jax.Array  # float32: the mean class of terrain of the last ones,
-    price: jax.Array  # and the troops that each cost
+    height: jax.Array  # float32: the mean class of terrain of the last tiles taken
+    price: jax.Array  # float32: the troops that each of the last tiles cost
 
     @property
     def alive(self) -> jax.Array:
         return (self.tiles > 0.5) & (self.conqueror == 0) & (jnp.arange(len(self.tiles)) > 0)
 
 
-def muster(tiles: jax.Array, troops: jax.Array) -> Armies:
+def init_armies(tiles: jax.Array, troops: jax.Array) -> Armies:
     """With no gold and no attacks."""
-    none, table = 0 * troops, jnp.zeros((len(tiles),) * 2, jnp.float32)
+    zeros = 0 * troops
+    table = jnp.zeros((len(tiles),) * 2, jnp.float32)
     return Armies(
-        tiles, troops, none, none, table, table.astype(jnp.int32), table, table + 1, table
+        tiles=tiles,
+        troops=troops,
+        gold=zeros,
+        conqueror=zeros,
+        attacks=table,
+        returns=table.astype(jnp.int32),
+        owed=table,
+        height=table + 1,
+        price=table,
     )
 
 
 def grow(armies: Armies, cap: jax.Array, bot: jax.Array, when: jax.Array | bool) -> Armies:
-    gain, when = formulas.growth(armies.troops, cap, bot), when & armies.alive
+    gain = formulas.growth(armies.troops, cap, bot)
+    when = when & armies.alive
     gain = jnp.where(gain < 0, jnp.ceil(gain), jnp.floor(gain)).astype(jnp.int32)
     return armies._replace(
         troops=armies.troops + when * gain, gold=armies.gold + when * formulas.income(bot)
@@ -63,7 +73,7 @@ def launch(armies: Armies, sent: jax.Array) -> Armies:
     )
 
 
-def recall(armies: Armies, frontier: jax.Array, tick: jax.Array) -> Armies:
+def end_attacks(armies: Armies, frontier: jax.Array, tick: jax.Array) -> Armies:
     """End the retreats that are due, and the attacks that have nothing left to take."""
     free = jnp.arange(len(armies.tiles)) == 0
     spent = ((frontier == 0) | ~(armies.alive | free)) & (armies.returns == 0)
@@ -80,14 +90,16 @@ def recall(armies: Armies, frontier: jax.Array, tick: jax.Array) -> Armies:
     )
 
 
-def _terms(armies: Armies, toll: Any, drag: Any, bot: jax.Array) -> tuple[jax.Array, ...]:
+def _combat_rates(armies: Armies, toll: Any, drag: Any, bot: jax.Array) -> tuple[jax.Array, ...]:
     """What a tile costs each attack and its target, and its speed for each tile of frontier."""
-    free, tiles = jnp.arange(len(bot)) == 0, jnp.maximum(armies.tiles, 1)
+    free = jnp.arange(len(bot)) == 0
+    tiles = jnp.maximum(armies.tiles, 1)
     attack, defence = jnp.maximum(armies.attacks, 1), armies.troops.astype(jnp.float32)
-    pairs = (tiles[:, None], tiles), (bot[:, None], bot)
-    loss, defender_loss, cost = formulas.held_tile(attack, defence, toll, drag, *pairs)
-    on_free = formulas.free_tile(attack, toll, drag, bot[:, None])
-    loss, cost = jnp.where(free, on_free[0], loss), jnp.where(free, on_free[1], cost)
+    loss, defender_loss, cost = formulas.held_tile(
+        attack, defence, toll, drag, tiles=(tiles[:, None], tiles), bots=(bot[:, None], bot)
+    )
+    free_loss, free_cost = formulas.free_tile(attack, toll, drag, bot=bot[:, None])
+    loss, cost = jnp.where(free, free_loss, loss), jnp.where(free, free_cost, cost)
     return loss, defender_loss, formulas.budget(attack, defence, 1, free) / cost
 
 
@@ -97,16 +109,17 @@ def waits(armies: Armies, bot: jax.Array) -> jax.Array:
     That is above 0 for every attack with work to do, and 0 for the others.
     """
     active = ((armies.attacks > 0) & (armies.returns == 0)) | (armies.owed > 0.5)
-    speed = _terms(armies, *formulas.resistance(armies.height, False), bot)[2]
+    speed = _combat_rates(armies, *formulas.resistance(armies.height, False), bot)[2]
     return active * (1 / speed + CLIMB * (3 - armies.height))
 
 
 def fight(armies: Armies, fronts: Fronts, bot: jax.Array, moving: jax.Array | bool) -> Armies:
     """One tick of all attacks. The tiles that they win are owed to them."""
-    free, alive, tiles = jnp.arange(len(bot)) == 0, armies.alive, armies.tiles
+    free = jnp.arange(len(bot)) == 0
+    alive, tiles = armies.alive, armies.tiles
     moving &= (armies.attacks >= 1) & (armies.returns == 0) & (fronts.frontier > 0)
     moving &= alive[:, None] & (alive | free)
-    loss, defender_loss, speed = _terms(armies, fronts.toll, fronts.drag, bot)
+    loss, defender_loss, speed = _combat_rates(armies, fronts.toll, fronts.drag, bot)
     # The engine adds 0 to 4 to the frontier, and takes tiles until the budget is overdrawn.
     most = jnp.maximum(speed * (fronts.frontier + 2) + 0.5, 1)
     room = jnp.where(free, jnp.inf, jnp.maximum(tiles - DOOMED + 1, 1))

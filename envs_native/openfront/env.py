@@ -6,91 +6,89 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import jax
 import numpy as np
 
-from rtsjax.base.errors import UserError, check
+from rtsjax.base.errors import UserError
+from rtsjax.base.fields import Range
 from rtsjax.runtime.ops import replace_where
 from rtsjax.tiles import Footage
 
-from . import footage, maps, rules, staging
-from .game import NAME_BYTES, TICKS_A_MINUTE, Game, Level, Start
+from . import footage, maps, rules
+from .base_env import GameStart, MapLevel, OpenFrontBase
 from .maps import Terrain
-from .rules import Board
-from .scene import Orders, Scene
+from .rules import WarBoard
+from .scene import TICKS_A_MINUTE, Scene, SeatOrders
+from .to_scene import to_scene, to_tile_map
 
 CACHED_CELLS = 2**17  # Of all the games that a CPU plays at a time.
 
 
 @dataclass(eq=False)
-class OpenFront(Game):
+class OpenFront(OpenFrontBase):
     """The fields are the keys of the `env` config. With no `maps`, each level is generated."""
 
-    side: int = 512  # Of a generated map, in tiles.
-    map_dir: str | None = None  # Holds a folder for each of `maps`. By default, the engine's.
-    structures: int = 32  # The most that can stand at once.
+    side: Annotated[int, Range(64, 2048)] = 512  # Tiles along a side of a generated map.
+    # Holds NAME/manifest.json and map.bin or map4x.bin (also as .xz or .gz) for each of `maps`,
+    # of at most 6,144 tiles a side. None takes the maps of the checkout in OPENFRONT_DIR.
+    map_dir: str | None = None
+    # The most structures that stand at once, or `units` if that is more. Then building is masked.
+    structures: Annotated[int, Range(1, 1024)] = 32
 
     WITHOUT_TOOLS = (
         "Replays and live play need env=openfront_engine, and exports format=orbax or stablehlo."
     )
     PRETRAINING: ClassVar[Mapping[str, Any]] = {"seats": 4, "bots": 40}  # Bots build nothing.
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check("env.side", self.side, 64, 2048)
-        check("env.structures", self.structures, 1, 1024)
-
-    def level(self, seed: int) -> Level:
+    def level(self, seed: int) -> MapLevel:
         if self.maps:
-            level = self.official(self._folder(), self.maps, seed)
+            level = self.official_level(self._folder(), self.maps, seed)
             if not self.timer and level.terrain.mass.max() <= 255 * rules.WINNING_SHARE:
-                _warn_of_islands(level.name.tobytes().rstrip(b"\0").decode())
+                _warn_of_islands(maps.unpack_name(level.name))
             return level
         terrain = maps.coarsen(maps.generate(seed, self.side), (maps.bucket(self.side),) * 2)
-        return Level(terrain, np.zeros(NAME_BYTES, np.uint8), np.False_)
+        return MapLevel(terrain, maps.pack_name(""), np.False_)
 
     def block(self) -> int:
         games = max(CACHED_CELLS // self.level(0).terrain.land.size, 1)
         return 1 << games.bit_length() - 1  # A power of 2, which divides the usual batches.
 
-    def play(
+    def advance(
         self,
-        hidden: Board | None,
+        hidden: WarBoard | None,
         restart: jax.Array,
-        start: Start,
-        orders: Orders,
+        start: GameStart,
+        orders: SeatOrders,
         keys: jax.Array,
         idle: jax.Array | None,
-    ) -> tuple[Board, Scene, jax.Array | None]:
+    ) -> tuple[WarBoard, Scene, jax.Array | None]:
         terrain = start.level.terrain
         capacity = max(self.structures, self.units)
 
-        def begin(seed: jax.Array, terrain: Terrain, humans: jax.Array) -> Board:
+        @jax.vmap
+        def begin(seed: jax.Array, terrain: Terrain, humans: jax.Array) -> WarBoard:
             return rules.start(jax.random.key(seed), terrain, humans, self.bots, capacity)
 
         if hidden is None:
-            board = jax.vmap(begin)(start.seed, terrain, start.humans)
+            board = begin(start.seed, terrain, start.humans)
         else:
-            limit = (self.minutes if self.timer else rules.LONGEST) * TICKS_A_MINUTE
-            board = jax.vmap(partial(rules.step, ticks=self.ticks, limit=limit))(
-                hidden, terrain, orders, keys
-            )
+            limit = self.minutes * TICKS_A_MINUTE if self.timer else rules.LONGEST
+            step = jax.vmap(partial(rules.step, ticks=self.ticks, limit=limit))
+            board = step(hidden, terrain, orders, keys)
             spawn = jax.vmap(rules.spawn)
             board = replace_where(hidden.spawning, board, spawn, hidden, terrain, orders)
-            board = replace_where(
-                restart, board, jax.vmap(begin), start.seed, terrain, start.humans
-            )
-        show = partial(staging.scene, seats=self.seats, units=self.units)
+            board = replace_where(restart, board, begin, start.seed, terrain, start.humans)
+        show = partial(to_scene, seats=self.seats, units=self.units)
         with jax.named_scope("features"):
-            chart = jax.vmap(staging.chart)(board, terrain) if self.tiles else None
-            return board, jax.vmap(show)(board, terrain), chart
+            tile_map = jax.vmap(to_tile_map)(board, terrain) if self.tiles else None
+            return board, jax.vmap(show)(board, terrain), tile_map
 
     def generate_footage(self, seed: int, count: int) -> Footage:
         level = self.level(seed)
-        tiles = footage.generate(self, level.terrain, self.structures, seed, count)
-        return Footage(level.name.tobytes().rstrip(b"\0").decode() or "generated", tiles)
+        tiles = footage.generate(self, level.terrain, self.structures, seed=seed, count=count)
+        return Footage(maps.unpack_name(level.name) or "generated", tiles)
 
     def _folder(self) -> Path:
         if self.map_dir:

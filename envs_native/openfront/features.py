@@ -12,18 +12,7 @@ from rtsjax.runtime.ops import barrier, take_flat
 from . import actions
 from .land import by_block
 from .maps import Terrain
-from .scene import (
-    ALLIED,
-    BLOCK,
-    BOT,
-    CELL,
-    FOREIGN,
-    FREE,
-    OWN,
-    TIES,
-    UNITS,
-    Scene,
-)
+from .scene import ALLIED, BLOCK, BOT, CELL, FOREIGN, FREE, OWN, TIES, UNITS, Scene
 
 Named = dict[str, Any]
 
@@ -33,10 +22,12 @@ def observe(scene: Scene, terrain: Terrain, seat: jax.Array, rivals: int, limit:
     rows = actions.rivals(scene, seat, rivals)
     everyone = jnp.append(seat + 1, rows)
     players, units = _players(scene, seat, everyone), _units(scene, seat)
-    sizes = (0, scene.unit_kind.shape[1]), (len(everyone), 0)
+    # Players come first among the entities, and each kind has zeros for the other's features.
+    count, capacity = len(everyone), scene.unit_kind.shape[1]
+    groups = (players, count, (0, capacity)), (units, capacity, (count, 0))
     entities = {
-        name: jnp.pad(jnp.broadcast_to(value, sum(other)).astype(jnp.float32), size)
-        for group, size, other in zip((players, units), sizes, sizes[::-1], strict=True)
+        name: jnp.pad(jnp.broadcast_to(value, size).astype(jnp.float32), padding)
+        for group, size, padding in groups
         for name, value in group.items()
     }
     named = {
@@ -68,10 +59,10 @@ def observe(scene: Scene, terrain: Terrain, seat: jax.Array, rivals: int, limit:
     return view, {key: tuple(each) for key, each in named.items()}
 
 
-def tiles(chart: jax.Array, seat: jax.Array) -> jax.Array:
+def tiles(tile_map: jax.Array, seat: jax.Array) -> jax.Array:
     """A game's tiles, with the seat's own in the slot that is kept for them."""
     slot = (slots.FREE + seat + 1).astype(jnp.uint16)
-    return jnp.where(chart % slots.SLOTS == slot, chart - slot + slots.OWN, chart)
+    return jnp.where(tile_map % slots.SLOTS == slot, tile_map - slot + slots.OWN, tile_map)
 
 
 def _image(planes: list[jax.Array]) -> jax.Array:
@@ -85,13 +76,15 @@ def _ratio(one: Any, other: Any, floor: float) -> jax.Array:
     return jnp.clip(jnp.log((one + floor) / (other + floor)), -3, 3) / 1.5
 
 
-def _size(amount: Any, unit: Any) -> jax.Array:
+def _log_size(amount: Any, unit: Any) -> jax.Array:
     return jnp.log1p(amount / unit) / 2
 
 
 def _players(scene: Scene, seat: jax.Array, rows: jax.Array) -> Named:
-    me, troops, tiles = seat + 1, scene.troops[rows], scene.tiles[rows]
-    border, ties = scene.border[seat], actions.flags(scene.ties[seat, rows], range(len(TIES)))
+    me = seat + 1
+    troops, tiles = scene.troops[rows], scene.tiles[rows]
+    border = scene.border[seat]
+    ties = actions.unpack_bits(scene.ties[seat, rows], range(len(TIES)))
     return {
         "self": rows == me,
         "bot": scene.kind[rows] == BOT,
@@ -101,15 +94,15 @@ def _players(scene: Scene, seat: jax.Array, rows: jax.Array) -> Named:
         "tile_ratio": _ratio(tiles, scene.tiles[me], 50),
         "troop_ratio": _ratio(troops, scene.troops[me], 1000),
         "fill": troops / jnp.maximum(scene.cap[rows], troops + 1),
-        "density": _size(troops / jnp.maximum(tiles, 1), 10),
+        "density": _log_size(troops / jnp.maximum(tiles, 1), 10),
         "touches": border[rows] > 0,
         "border": jnp.sqrt(border[rows] / jnp.maximum(border.sum(), 1)),
-        "sent": _size(scene.sent[seat, rows], 0.2 * troops + 200),
-        "received": _size(scene.received[seat, rows], 0.2 * scene.troops[me] + 200),
-        "attacking": _size(scene.attacking[rows], 0.2 * troops + 200),
-        "attacked": _size(scene.attacked[rows], 0.2 * troops + 200),
-        "gold": _size(scene.gold[rows], 100_000),
-        "levels": _size(scene.levels[rows], 1),
+        "sent": _log_size(scene.sent[seat, rows], 0.2 * troops + 200),
+        "received": _log_size(scene.received[seat, rows], 0.2 * scene.troops[me] + 200),
+        "attacking": _log_size(scene.attacking[rows], 0.2 * troops + 200),
+        "attacked": _log_size(scene.attacked[rows], 0.2 * troops + 200),
+        "gold": _log_size(scene.gold[rows], 100_000),
+        "levels": _log_size(scene.levels[rows], 1),
         "traitor": scene.traitor[rows],
         **dict(zip(TIES, ties, strict=True)),
     }
@@ -122,13 +115,15 @@ def _units(scene: Scene, seat: jax.Array) -> Named:
         **{name.lower().replace(" ", "_"): kind == k for k, name in enumerate(UNITS) if name},
         "own_unit": scene.unit_owner[seat] == seat + 1,
         **dict(zip(("x", "y", "goal_x", "goal_y"), offsets, strict=True)),
-        "level": _size(scene.unit_level[seat], 1),
-        "cargo": _size(scene.unit_troops[seat], 0.2 * scene.troops[seat + 1] + 200),
+        "level": _log_size(scene.unit_level[seat], 1),
+        "cargo": _log_size(scene.unit_troops[seat], 0.2 * scene.troops[seat + 1] + 200),
     }
 
 
 def _seat(scene: Scene, seat: jax.Array, limit: int) -> Named:
-    me, rows, land = seat + 1, jnp.arange(len(scene.tiles)), jnp.maximum(scene.land, 1)
+    me = seat + 1
+    rows = jnp.arange(len(scene.tiles))
+    land = jnp.maximum(scene.land, 1)
     others = (scene.tiles > 0) & (rows > 0) & (rows != me)
     near = others & (scene.border[seat] > 0)
     troops, cap = scene.troops[me], jnp.maximum(scene.cap[me], 1)
@@ -136,28 +131,28 @@ def _seat(scene: Scene, seat: jax.Array, limit: int) -> Named:
     return {
         "spawning": scene.spawning,
         "time": jnp.minimum(scene.tick / limit, 1),
-        "age": _size(scene.tick, 200),
+        "age": _log_size(scene.tick, 200),
         "land": 2 * jnp.sqrt(scene.tiles[me] / land),
-        "tiles": _size(scene.tiles[me], 500),
-        "troops": _size(troops, 10_000),
+        "tiles": _log_size(scene.tiles[me], 500),
+        "troops": _log_size(troops, 10_000),
         "fill": 4 * jnp.minimum(troops / cap, 1) - 2,
         "lead": _ratio(scene.tiles[me], (scene.tiles * others).max(), 50),
-        "others": _size(others.sum(), 2),
+        "others": _log_size(others.sum(), 2),
         "free_land": 1 - scene.tiles[1:].sum() / land,
         "touches_free": scene.border[seat, 0] > 0,
-        "free_border": _size(scene.border[seat, 0], 20),
-        "expanding": _size(scene.sent[seat, 0], 2000),
-        "attacking": _size(scene.attacking[me] - scene.sent[seat, 0], 0.1 * cap),
-        "attacked": _size(scene.attacked[me], 0.2 * troops + 200),
-        "neighbours": _size(near.sum(), 1),
+        "free_border": _log_size(scene.border[seat, 0], 20),
+        "expanding": _log_size(scene.sent[seat, 0], 2000),
+        "attacking": _log_size(scene.attacking[me] - scene.sent[seat, 0], 0.1 * cap),
+        "attacked": _log_size(scene.attacked[me], 0.2 * troops + 200),
+        "neighbours": _log_size(near.sum(), 1),
         "strongest": near.any() * _ratio((scene.troops * near).max(), troops, 1000),
         "weakest": near.any() * _ratio(weakest, troops, 1000),
-        "strongest_rival": _size(
+        "strongest_rival": _log_size(
             (scene.troops * (near & (scene.kind != BOT))).max(), troops + 1000
         ),
-        "gold": _size(scene.gold[me], 100_000),
+        "gold": _log_size(scene.gold[me], 100_000),
         "city_fund": jnp.minimum(scene.gold[me] / jnp.maximum(scene.prices[seat, 0], 1), 2),
-        "levels": _size(scene.levels[me], 1),
+        "levels": _log_size(scene.levels[me], 1),
     }
 
 
@@ -165,9 +160,9 @@ def _grid(scene: Scene, terrain: Terrain, seat: jax.Array) -> Named:
     """Shares of each block."""
     rows = jnp.arange(len(scene.kind))
     allied = scene.ties[seat] >> TIES.index("allied") & 1 > 0
-    sides = ("free", rows == 0), ("own", rows == seat + 1), ("allies", allied)
-    sides += (("bots", scene.kind == BOT), ("rivals", rows >= 0))  # type: ignore[assignment]
-    side = jnp.stack([mask for _, mask in sides]).argmax(axis=0).astype(jnp.uint8)
+    sides = {"free": rows == 0, "own": rows == seat + 1, "allies": allied}
+    sides |= {"bots": scene.kind == BOT, "rivals": rows >= 0}  # A row is on the first that fits.
+    side = jnp.stack([*sides.values()]).argmax(axis=0).astype(jnp.uint8)
     side = take_flat(barrier(side), jnp.minimum(scene.owner, len(side) - 1))
     land = by_block(terrain.land)
     structure = (scene.unit_kind[seat] > 0) & (scene.unit_kind[seat] <= UNITS.index("Port"))
@@ -176,7 +171,7 @@ def _grid(scene: Scene, terrain: Terrain, seat: jax.Array) -> Named:
         "inside": by_block(terrain.inside) > 0,
         "height": by_block(terrain.height) / jnp.maximum(2 * land, 1),
         "landmass": by_block(terrain.mass) / (255 * (BLOCK // CELL) ** 2),
-        **{n: by_block(terrain.land * (side == k)) / BLOCK**2 for k, (n, _) in enumerate(sides)},
+        **{n: by_block(terrain.land * (side == k)) / BLOCK**2 for k, n in enumerate(sides)},
         "fallout": by_block(terrain.land * scene.fallout) / BLOCK**2,
         "structure": jnp.zeros(land.shape, bool).at[y, x].max(structure),
     }

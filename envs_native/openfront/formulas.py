@@ -9,7 +9,8 @@ from rtsjax.runtime.ops import barrier
 
 CITY, POST = 1, 2  # Places in `scene.UNITS`.
 BUILD_TICKS = {CITY: 20, POST: 50}
-POST_RANGE, SPACING = 30, 15
+POST_RANGE = 30  # Tiles that a defence post reaches.
+SPACING = 15  # The least tiles between two structures.
 
 
 def start_troops(bot: Any) -> jax.Array:

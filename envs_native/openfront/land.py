@@ -19,10 +19,11 @@ from .maps import Terrain
 from .scene import BLOCK, CELL
 
 # The engine queues a front's tiles, and a front is as fast as their wait is short. These are
-# fitted to its games: see docs/openfront.md.
+# fitted to its games, with `python -m benchmarks.scenarios`.
 CLIMB = 3.6  # Further ticks of waiting for each class of terrain.
-CORNER, KINK = 0.55, 6.0  # A corner of the front saves this share of its wait, or of so many ticks.
-SHORTEST = 0.4
+CORNER = 0.55  # The share of its wait that a corner of the front saves.
+KINK = 6.0  # The most ticks of a wait that CORNER applies to.
+SHORTEST = 0.4  # The least wait, in ticks.
 RAGGED = 1.2  # A real front touches so many times the tiles of a smooth one.
 
 
@@ -30,21 +31,21 @@ class Land(NamedTuple):
     """[rows, columns]"""
 
     owner: jax.Array  # A row: int32, or within a step `narrow`
-    rival: jax.Array  # Likewise: who holds the part that is `taken`, or else the owner
+    rival: jax.Array  # The row that holds the `taken` part, or else the owner
     taken: jax.Array  # float32: tiles
 
 
 class Fronts(NamedTuple):
-    """By cell, [rows, columns], and then by attack, [N, N]."""
+    """The first three fields are by cell, [rows, columns]. The others are by attack, [N, N]."""
 
-    attacker: jax.Array  # The owner where there is none.
-    wait: jax.Array  # That attack's.
+    attacker: jax.Array  # The row that attacks the cell, or else its owner.
+    wait: jax.Array  # `armies.waits` of the attack on the cell.
     weight: jax.Array  # The cell's claim on what the attack takes.
-    weights: jax.Array
+    weights: jax.Array  # The sum of its cells' `weight`.
     frontier: jax.Array  # Tiles that touch the attacker.
-    height: jax.Array  # Means over what it takes: of the terrain's class,
-    toll: jax.Array  # and of `formulas.resistance`.
-    drag: jax.Array
+    height: jax.Array  # The mean class of the terrain that it takes.
+    toll: jax.Array  # The mean cost of that terrain: see `formulas.resistance`.
+    drag: jax.Array  # The mean slowness of that terrain.
 
 
 def narrow(land: Land, count: int) -> Land:
@@ -70,7 +71,7 @@ def around(values: jax.Array) -> list[jax.Array]:
 
 
 def edges(terrain: Terrain) -> list[jax.Array]:
-    """Tile pairs across each of those sides."""
+    """Tile pairs across each cell's east, south, west and north side."""
     return [terrain.east, terrain.south, around(terrain.east)[2], around(terrain.south)[3]]
 
 
@@ -98,7 +99,7 @@ def neighbours(owner: jax.Array, terrain: Terrain) -> tuple[jax.Array, jax.Array
     return barrier((lowest, reduce(jnp.maximum, others)))
 
 
-def turn(land: Land, terrain: Terrain, where: jax.Array) -> Land:
+def swap_parts(land: Land, terrain: Terrain, where: jax.Array) -> Land:
     """An attack only eats into the owner's part of a cell. Make that the other part."""
     where = barrier(where & (land.taken > 0))
     return barrier(tree_where(where, Land(land.rival, land.owner, terrain.land - land.taken), land))
@@ -107,23 +108,24 @@ def turn(land: Land, terrain: Terrain, where: jax.Array) -> Land:
 def expose(land: Land, terrain: Terrain, attacks: jax.Array) -> Land:
     """Let attacks reach what their target holds of a third player's cells."""
     hunted = [look_up(attacks, other, land.rival) for other in neighbours(land.owner, terrain)]
-    return turn(land, terrain, hunted[0] | hunted[1])
+    return swap_parts(land, terrain, hunted[0] | hunted[1])
 
 
-def survey(
+def find_fronts(
     land: Land, terrain: Terrain, waits: jax.Array, guards: jax.Array
 ) -> tuple[Land, Fronts]:
     """Find the fronts of the attacks whose `waits` [N, N] are above 0: see `armies.waits`.
 
     `guards` names who has a post near each cell.
     """
-    feud = look_up(waits - waits.T, land.rival, land.owner)
-    land = turn(land, terrain, feud < 0)
-    owner, attacker, wait = land.owner, land.owner, 0 * feud
+    contest = look_up(waits - waits.T, land.rival, land.owner)
+    land = swap_parts(land, terrain, contest < 0)
+    owner = attacker = land.owner
+    wait = 0 * contest
     for other in neighbours(owner, terrain):
         theirs = look_up(waits, other, owner)
         attacker, wait = tree_where(theirs > 0, (other, theirs), (attacker, wait))
-    attacker, wait = barrier(tree_where(feud != 0, (land.rival, abs(feud)), (attacker, wait)))
+    attacker, wait = barrier(tree_where(contest != 0, (land.rival, abs(contest)), (attacker, wait)))
 
     sides = [(e > 0) & (o == attacker) for o, e in zip(around(owner), edges(terrain), strict=True)]
     weight = barrier(_weight(terrain, wait, sides))
@@ -152,14 +154,15 @@ def advance(
     land: Land, terrain: Terrain, fronts: Fronts, due: jax.Array, salt: jax.Array
 ) -> tuple[Land, jax.Array]:
     """Hand over about `due` tiles [N, N]. Also returns how many did change hands."""
-    (owner, rival, taken), left = land, terrain.land - land.taken
+    owner, rival, taken = land
+    left = terrain.land - land.taken
     time = look_up(due / jnp.maximum(fronts.weights, 1e-6), fronts.attacker, owner)
     attacker, claim = _spill(land, terrain, fronts, time)
     # A cell has no room for a third player, who gets the owner's part all at once or not at all.
     third = barrier((taken > 0) & (rival != attacker))
     y, x = jnp.indices(taken.shape, jnp.int32)
-    dice = 97 * y + x + salt
-    lucky = (dice * 40503 & 0xFFFF) * left < claim * 2**16
+    noise = (97 * y + x + salt) * 40503 & 0xFFFF
+    lucky = noise * left < claim * 2**16
     gain = barrier(jnp.where(third, left * lucky, jnp.minimum(claim, left)))
     moved = barrier(gain > 0)
     falls = barrier(moved & (gain > left - 1e-3))
@@ -182,7 +185,8 @@ def _spill(land: Land, terrain: Terrain, fronts: Fronts, time: jax.Array) -> tup
     bits = barrier(bits * (fronts.attacker == land.owner)).astype(jnp.int32)
     sides = [bits >> place & 1 > 0 for place in range(len(sides))]
     offers = [jnp.where(side, offer, 0) for side, offer in zip(sides, around(spare), strict=True)]
-    most, source = offers[0], jnp.where(sides[0], 0, -1)
+    most = offers[0]
+    source = jnp.where(sides[0], 0, -1)
     for place, offer in enumerate(offers[1:], 1):
         source = jnp.where(offer > most, place, source)
         most = jnp.where(offer > most, offer, most)

@@ -19,6 +19,7 @@ LAND, MAGNITUDE, IMPASSABLE = 0x80, 0x1F, 31
 LONGEST = 6144  # Tiles along a side.
 BUCKETS = sorted(step << shift for step in (64, 96) for shift in range(7))
 MANIFEST_BYTES = 2**20
+NAME_BYTES = 32
 OPENERS: dict[str, Any] = {"": open, ".xz": lzma.open, ".gz": gzip.open}
 
 
@@ -27,17 +28,27 @@ class Terrain(NamedTuple):
 
     inside: Any  # 0 in the padding
     land: Any  # tiles that can be owned
-    height: Any  # their sum of 0 for plains, 1 for highland and 2 for mountain
-    east: Any  # pairs of such tiles across the edge to the next cell
-    south: Any
-    shore: Any  # 1 if one of them touches water or the edge of the map
-    disc: Any  # those that a spawn in the middle of the cell's block would take
+    height: Any  # the sum over land tiles of 0 for plains, 1 for highland and 2 for mountain
+    east: Any  # pairs of land tiles across the edge to the next cell in the row
+    south: Any  # pairs of land tiles across the edge to the next cell in the column
+    shore: Any  # 1 if a land tile touches water or the edge of the map
+    disc: Any  # land tiles that a spawn in the middle of the cell's block would take
     mass: Any  # the share of all land that can be reached on foot, where 255 is all
+
+
+def pack_name(name: str) -> np.ndarray:
+    """A map's folder as uint8 [NAME_BYTES], which a level can hold."""
+    return np.frombuffer(name.encode().ljust(NAME_BYTES, b"\0"), np.uint8)
+
+
+def unpack_name(name: Any) -> str:
+    return np.asarray(name, np.uint8).tobytes().rstrip(b"\0").decode(errors="replace")
 
 
 def load(folder: Path, name: str, compact: bool) -> np.ndarray:
     """uint8 [height, width]: the tiles of an official map."""
-    path, key = folder / name / "manifest.json", "map4x" if compact else "map"
+    path = folder / name / "manifest.json"
+    key = "map4x" if compact else "map"
     if not path.is_file():
         known = ", ".join(sorted(file.parent.name for file in folder.glob("*/manifest.json")))
         raise UserError(f"There is no map {name!r} in {folder}. It holds: {known or 'none'}.")
@@ -106,13 +117,12 @@ def bucket(side: int) -> int:
 
 def coarsen(tiles: np.ndarray, shape: tuple[int, int] | None = None) -> Terrain:
     """The cells of a map that is padded to `shape` tiles, or else to whole blocks."""
-    shape = shape or tuple(math.ceil(side / BLOCK) * BLOCK for side in tiles.shape)  # type: ignore[assignment]
-    assert shape
+    padded = shape or [math.ceil(side / BLOCK) * BLOCK for side in tiles.shape]
 
     def cells(values: np.ndarray) -> np.ndarray:
         """[rows, columns, CELL, CELL]"""
-        values = np.pad(values, [(0, gap) for gap in np.subtract(shape, values.shape)])
-        return values.reshape(shape[0] // CELL, CELL, -1, CELL).swapaxes(1, 2)
+        values = np.pad(values, [(0, gap) for gap in np.subtract(padded, values.shape)])
+        return values.reshape(padded[0] // CELL, CELL, -1, CELL).swapaxes(1, 2)
 
     def total(values: np.ndarray) -> np.ndarray:
         return cells(values * ground).sum(axis=(2, 3))

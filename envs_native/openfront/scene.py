@@ -7,9 +7,12 @@ Engine workers import this, so it must not import JAX.
 
 from typing import Any, NamedTuple
 
-CELL = 4  # Tiles along a cell, which is what the land rules and a scene's grids are made of,
-BLOCK = 8  # and along a block, which is what a policy sees and points at.
-CROP = 64
+import numpy as np
+
+CELL = 4  # Tiles along a cell, the unit of the land rules and of a scene's grids.
+BLOCK = 8  # Tiles along a block, the unit of the grid that a policy sees and points at.
+CROP = 64  # Tiles along the close-up of a seat's land.
+TICKS_A_MINUTE = 600
 
 NOBODY, HUMAN, BOT, NATION = range(4)  # Kinds of player.
 WATER, FREE, OWN, FOREIGN, ALLIED = range(5)  # Tiles of a crop. Off the map is water.
@@ -25,8 +28,8 @@ TIES = ("allied", "asks", "asked", "wants_extension", "embargoed", "embargoes", 
 SITES = ("spawn", "ground", "coast", "landing", "sea", "strike")
 
 
-class Order(NamedTuple):
-    """A kind of order, and what it needs to be told."""
+class OrderKind(NamedTuple):
+    """A kind of order, and which arguments it takes."""
 
     intent: str | None = None
     player: bool = False
@@ -37,45 +40,50 @@ class Order(NamedTuple):
 
 
 ORDERS = {
-    "wait": Order(),
-    "spawn": Order("spawn", site="spawn"),
-    "expand": Order("attack", share=True),
-    "attack": Order("attack", player=True, share=True),
-    "retreat": Order("cancel_attack", player=True),  # Row 0 is the attack on free land.
-    "build": Order("build_unit", site="ground", builds=STRUCTURES[:-1]),
-    "upgrade": Order("upgrade_structure", unit=True),
-    "delete": Order("delete_unit", unit=True),
-    "boat": Order("boat", site="landing", share=True),
-    "recall_boat": Order("cancel_boat", unit=True),
-    "build_port": Order("build_unit", site="coast", builds=("Port",)),
-    "build_warship": Order("build_unit", site="sea", builds=("Warship",)),
-    "move_warship": Order("move_warship", site="sea", unit=True),
-    "launch": Order("build_unit", site="strike", builds=BOMBS),
-    "ally": Order("allianceRequest", player=True),
-    "reject": Order("allianceReject", player=True),
-    "extend": Order("allianceExtension", player=True),
-    "betray": Order("breakAlliance", player=True),
-    "target": Order("targetPlayer", player=True),
-    "give_gold": Order("donate_gold", player=True, share=True),
-    "give_troops": Order("donate_troops", player=True, share=True),
-    "embargo": Order("embargo", player=True),
-    "lift_embargo": Order("embargo", player=True),
-    "embargo_all": Order("embargo_all"),
-    "lift_all": Order("embargo_all"),
+    "wait": OrderKind(),
+    "spawn": OrderKind("spawn", site="spawn"),
+    "expand": OrderKind("attack", share=True),
+    "attack": OrderKind("attack", player=True, share=True),
+    "retreat": OrderKind("cancel_attack", player=True),  # Row 0 is the attack on free land.
+    "build": OrderKind("build_unit", site="ground", builds=STRUCTURES[:-1]),
+    "upgrade": OrderKind("upgrade_structure", unit=True),
+    "delete": OrderKind("delete_unit", unit=True),
+    "boat": OrderKind("boat", site="landing", share=True),
+    "recall_boat": OrderKind("cancel_boat", unit=True),
+    "build_port": OrderKind("build_unit", site="coast", builds=("Port",)),
+    "build_warship": OrderKind("build_unit", site="sea", builds=("Warship",)),
+    "move_warship": OrderKind("move_warship", site="sea", unit=True),
+    "launch": OrderKind("build_unit", site="strike", builds=BOMBS),
+    "ally": OrderKind("allianceRequest", player=True),
+    "reject": OrderKind("allianceReject", player=True),
+    "extend": OrderKind("allianceExtension", player=True),
+    "betray": OrderKind("breakAlliance", player=True),
+    "target": OrderKind("targetPlayer", player=True),
+    "give_gold": OrderKind("donate_gold", player=True, share=True),
+    "give_troops": OrderKind("donate_troops", player=True, share=True),
+    "embargo": OrderKind("embargo", player=True),
+    "lift_embargo": OrderKind("embargo", player=True),
+    "embargo_all": OrderKind("embargo_all"),
+    "lift_all": OrderKind("embargo_all"),
 }
 ORDER = {name: number for number, name in enumerate(ORDERS)}
 
 
-class Orders(NamedTuple):
+class SeatOrders(NamedTuple):
     """One for each seat, [S]. What its kind does not need is ignored."""
 
     order: Any  # int32: a place in ORDERS
     player: Any  # int32: a row
     x: Any  # int32: the tile at the middle of a block, BLOCK * column + BLOCK // 2
-    y: Any
+    y: Any  # int32: BLOCK * row + BLOCK // 2
     unit: Any  # int32: a place among the seat's units in the last scene
     build: Any  # int32: a place in BUILDS
     share: Any  # float32: of the troops at home, or of the gold. The amount is rounded down.
+
+    @classmethod
+    def waiting(cls, *shape: int) -> "SeatOrders":
+        """NumPy arrays of `wait` orders."""
+        return cls._make([*np.zeros((6, *shape), np.int32), np.zeros(shape, np.float32)])
 
 
 class Scene(NamedTuple):
@@ -86,12 +94,12 @@ class Scene(NamedTuple):
     winner: Any  # int32: a row, 0 while there is none
     land: Any  # int32: tiles without fallout
     owner: Any  # uint16 [rows, columns] of cells: the row that holds each
-    fallout: Any  # bool, likewise
+    fallout: Any  # bool [rows, columns] of cells
 
     kind: Any  # int32 [N]. NOBODY in a row that is not used, such as that of an empty seat.
     tiles: Any  # int32 [N]
     troops: Any  # float32 [N]: at home
-    cap: Any  # float32 [N]: on those
+    cap: Any  # float32 [N]: the most troops at home
     gold: Any  # float32 [N]
     levels: Any  # int32 [N]: of all finished structures but defence posts
     attacking: Any  # float32 [N]: troops in the player's attacks and boats
@@ -102,7 +110,7 @@ class Scene(NamedTuple):
     crop: Any  # uint8 [S, CROP, CROP]: the tiles from centre - CROP // 2 on
     border: Any  # int32 [S, N]: tile edges shared with that row. Row 0 is free land.
     sent: Any  # float32 [S, N]: troops in the seat's attacks on that row
-    received: Any  # float32 [S, N]: and in its attacks on the seat
+    received: Any  # float32 [S, N]: troops in that row's attacks on the seat
     ties: Any  # int32 [S, N]: bits of TIES. `asks` and `embargoes` are what the other does.
     # int32 [S, N]: a bit for each of ORDERS that the seat may aim at that row. Row 0 also has the
     # bits of the orders that name no player; those still need a site, a unit or a build.

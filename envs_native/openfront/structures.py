@@ -25,11 +25,11 @@ class Structures(NamedTuple):
     x: jax.Array
     y: jax.Array
     level: jax.Array
-    ready: jax.Array  # The tick from which it works,
-    gone: jax.Array  # and that at which it is scrapped.
+    ready: jax.Array  # The tick from which it works
+    gone: jax.Array  # The tick at which it is scrapped
 
 
-def none(capacity: int) -> Structures:
+def init_structures(capacity: int) -> Structures:
     return Structures(*jnp.zeros((len(Structures._fields), capacity), jnp.int32))
 
 
@@ -52,7 +52,7 @@ def crowded(built: Structures, x: jax.Array, y: jax.Array) -> jax.Array:
     return ((built.kind > 0) & (gap < formulas.SPACING**2)).any(axis=-1)
 
 
-def found(built: Structures, new: Structures, wanted: jax.Array) -> tuple[Structures, jax.Array]:
+def add(built: Structures, new: Structures, wanted: jax.Array) -> tuple[Structures, jax.Array]:
     """Add those of `new` [S] that are `wanted`, while there is room. Also returns which fit."""
     empty = built.kind == 0
     place = wanted[:, None] & empty & (jnp.cumsum(wanted)[:, None] == jnp.cumsum(empty))

@@ -4,14 +4,15 @@ from collections import deque
 
 from envs_bridged.openfront.simulation import Json, Simulation
 
-from .server import Connection
+from .server import GameConnection
 
 BATCH = 100  # Turns played between two looks at the socket.
 
 
 class Lockstep:
-    def __init__(self, link: Connection, game: Simulation, missed: list[Json]) -> None:
-        self.link, self.game, self.turn = link, game, 0
+    def __init__(self, link: GameConnection, game: Simulation, missed: list[Json]) -> None:
+        self.link, self.game = link, game
+        self.turn = 0
         self._waiting: deque[list[Json]] = deque()
         for turn in missed:
             self._queue(turn)
@@ -19,7 +20,7 @@ class Lockstep:
     def advance(self, end: int | None = None) -> None:
         """Wait for a turn, and play all that have come, but none from `end` on."""
         while not self._waiting:
-            self._hear(None)
+            self._receive(None)
         count = min(len(self._waiting), BATCH, BATCH if end is None else end - self.turn)
         for checksum in self.game.play([self._waiting.popleft() for _ in range(count)]):
             if checksum is not None:
@@ -28,18 +29,18 @@ class Lockstep:
 
     def behind(self) -> int:
         """The turns that have come and are yet to be played."""
-        while self._hear(0):
+        while self._receive(0):
             pass
         return len(self._waiting)
 
-    def _hear(self, seconds: float | None) -> bool:
+    def _receive(self, seconds: float | None) -> bool:
         message = self.link.receive(seconds)
         if message and message["type"] == "turn":
             self._queue(message.get("turn", {}))
         return message is not None
 
     def _queue(self, turn: Json) -> None:
-        with self.link.server.understanding():
+        with self.link.server.parsing():
             if turn["turnNumber"] != self.turn + len(self._waiting):
                 raise ValueError("A turn is missing, or has come twice.")
             self._waiting.append(list(turn["intents"]))

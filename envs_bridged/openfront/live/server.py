@@ -31,14 +31,15 @@ class RateLimiter:
 
     def allows(self) -> bool:
         """Whether an intent may go now, in which case it is counted."""
-        now, sent = self._clock(), self._sent
+        now = self._clock()
+        sent = self._sent
         if any(len(sent) >= count and now - sent[-count] < span for count, span in LIMITS):
             return False
         sent.append(now)
         return True
 
 
-class Server:
+class GameServer:
     """One worker of a server. No proxy is used, and no redirect is followed."""
 
     def __init__(self, url: str) -> None:
@@ -46,17 +47,18 @@ class Server:
         try:
             parts = urlsplit(url)
             self._address = parts.hostname or "", parts.port or {"wss": 443}.get(parts.scheme, 80)
-            sound = re.fullmatch(r"wss?://[\w.:\[\]-]+(/[\w/-]*)?", url, re.ASCII)
+            valid = re.fullmatch(r"wss?://[\w.:\[\]-]+(/[\w/-]*)?", url, re.ASCII)
         except ValueError:
-            sound = None
-        if not (sound and self._address[0]):
+            valid = None
+        if not (valid and self._address[0]):
             raise UserError(f"server must look like ws://127.0.0.1:3001, not {url!r}.")
-        self.url, self._token = url.rstrip("/"), str(uuid.uuid4())
+        self.url = url.rstrip("/")
+        self._token = str(uuid.uuid4())
 
     def create(self, config: Json) -> str:
         """The id of a new private lobby. From here on, `url` names the worker that has it."""
         lobby = self._request("POST", "/api/create_game", config)
-        with self.understanding():
+        with self.parsing():
             game, worker = GAME_ID.findall(lobby["gameID"])[0], int(lobby["workerIndex"])
         if not urlsplit(self.url).path:
             self.url += f"/w{worker}"
@@ -66,11 +68,11 @@ class Server:
         """A lobby's GameConfig."""
         if not GAME_ID.fullmatch(game):
             raise UserError(f"game must be 8 letters or digits, not {game!r}.")
-        with self.understanding():
+        with self.parsing():
             return dict(self._request("GET", f"/api/game/{game}")["gameConfig"])
 
     @contextlib.contextmanager
-    def join(self, game: str, name: str) -> Iterator["Connection"]:
+    def join(self, game: str, name: str) -> Iterator["GameConnection"]:
         failure = require("websockets.exceptions", "openfront").WebSocketException
         with contextlib.ExitStack() as stack:
             try:
@@ -80,7 +82,7 @@ class Server:
                 sizes = {"max_size": MAX_BYTES, "max_queue": None}
                 waits = {"open_timeout": ANSWER_SECONDS, "close_timeout": 2}
                 opening = self._client.connect(self.url, sock=plain, **sizes, **waits)
-                link = Connection(self, stack.enter_context(opening))
+                link = GameConnection(self, stack.enter_context(opening))
             except (OSError, ValueError, failure) as error:
                 raise UserError(f"Cannot open a websocket to {self.url}: {error}.") from None
             who = {"token": self._token, "username": username(name), "clanTag": None}
@@ -91,8 +93,8 @@ class Server:
             yield link
 
     @contextlib.contextmanager
-    def understanding(self) -> Iterator[None]:
-        """For code that takes the server's messages apart."""
+    def parsing(self) -> Iterator[None]:
+        """Reports a failure to take a message apart as the server's fault."""
         try:
             yield
         except (AttributeError, LookupError, RecursionError, TypeError, ValueError):
@@ -120,22 +122,23 @@ class Server:
             }.get(response.status, "")
             said = data[:200].decode(errors="replace")
             raise UserError(f"{self.url} answered {path} with {response.status} {said!r}.{advice}")
-        with self.understanding():
+        with self.parsing():
             return json.loads(data)
 
 
-class Connection:
+class GameConnection:
     """A place in a lobby, and then in its game. What ends either raises a `UserError`."""
 
-    def __init__(self, server: Server, websocket: Any) -> None:
-        self.server, self._socket, self._limiter = server, websocket, RateLimiter()
+    def __init__(self, server: GameServer, websocket: Any) -> None:
+        self.server, self._socket = server, websocket
+        self._limiter = RateLimiter()
         self._closed = require("websockets.exceptions", "openfront").ConnectionClosed
 
     def send(self, kind: str, **fields: Any) -> None:
         with contextlib.suppress(self._closed):  # `receive` tells why, after what came before.
             self._socket.send(json.dumps({"type": kind, **fields}))
 
-    def intend(self, intent: Json) -> bool:
+    def send_intent(self, intent: Json) -> bool:
         """False if it was dropped, to keep within the rate limits. Later it would be stale."""
         if allowed := self._limiter.allows():
             self.send("intent", intent={k: v for k, v in intent.items() if k != "clientID"})
@@ -153,7 +156,7 @@ class Connection:
         except self._closed as error:
             reason = f": {error.rcvd.reason!r}" if error.rcvd and error.rcvd.reason else ""
             raise UserError(f"The connection to {self.server.url} has ended{reason}.") from None
-        with self.server.understanding():
+        with self.server.parsing():
             message = json.loads(text)
             if message["type"] == "error":
                 said = " ".join(str(message[key]) for key in ("error", "message") if key in message)
@@ -168,17 +171,18 @@ class Connection:
 
     def await_start(self, players: int | None, seconds: float) -> Json:
         """The `start` message. A lobby's creator starts the game once `players` are in."""
-        deadline, present = time.monotonic() + seconds, 0
+        deadline = time.monotonic() + seconds
+        present = 0
         while time.monotonic() < deadline:
             if not (message := self.receive(ANSWER_SECONDS)):
                 raise UserError(f"{self.server.url} has been silent for {ANSWER_SECONDS:g} s.")
             if message["type"] == "start":
                 return message
             if message["type"] == "lobby_info":
-                with self.server.understanding():
+                with self.server.parsing():
                     present = len(message["lobby"]["clients"])
                 if players and present >= players:
-                    self.intend({"type": "toggle_game_start_timer"})
+                    self.send_intent({"type": "toggle_game_start_timer"})
                     players = None  # A second one would call the start off.
         raise UserError(
             f"The game has not started within wait_seconds={seconds:g}. In the lobby: {present}."

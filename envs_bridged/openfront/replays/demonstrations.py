@@ -1,7 +1,6 @@
 """A GameRecord as the steps that an env would have shown its humans, with what they did."""
 
 import atexit
-import dataclasses
 from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from pathlib import Path
@@ -12,12 +11,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from envs_bridged.openfront import node
-from envs_bridged.openfront.simulation import Json, Sizes, frame
-from envs_native.openfront import actions, maps, standings
-from envs_native.openfront.game import TICKS_A_MINUTE, Game
-from envs_native.openfront.scene import BUILDS, CELL, ORDER, Scene
+from envs_bridged.openfront.simulation import Json, SceneSizes, scene_fields
+from envs_native.openfront import actions, maps, rewards
+from envs_native.openfront.base_env import OpenFrontBase, view_of_game
+from envs_native.openfront.scene import BUILDS, CELL, ORDER, TICKS_A_MINUTE, Scene
 from rtsjax.base.errors import UserError
-from rtsjax.env import Observation, Outcome, Shown
+from rtsjax.env import Outcome, Shown
 
 from . import intents, records
 
@@ -26,31 +25,31 @@ ROWS = 64  # Players are padded to this times a power of two, since each shape i
 SPAWN_TURNS = {False: 300, True: 150}  # A timed spawn phase outlasts these, by `randomSpawn`.
 
 
-def demonstrate(env: Game, path: Path) -> Iterator[Shown]:
-    data = records.read(path)
-    with records.replaying(None, path, data, SEATS, Sizes(units=env.units)) as replay:
+def demonstrate(env: OpenFrontBase, path: Path) -> Iterator[Shown]:
+    sizes = SceneSizes(units=env.units)
+    with records.replaying(path, records.read(path), seats=SEATS, sizes=sizes) as replay:
         if not replay.clients:
             raise UserError(f"{path} has no human player to imitate.")
         _keep_node_running()
-        yield from _Lesson(env, replay).steps()
+        yield from _RecordDecoder(env, replay).steps()
 
 
-def express(
-    reader: intents.Interpreter, scene: Scene, moves: Sequence[Sequence[Json]], rivals: int
+def encode_moves(
+    reader: intents.IntentReader, scene: Scene, moves: Sequence[Sequence[Json]], rivals: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each seat's first move that has a legal action: [S, heads], and the moves it covers [S]."""
     action = np.zeros((len(moves), len(actions.HEADS)), np.int32)
     covered = np.zeros(len(moves), np.int32)
     for place in range(max(map(len, moves))):
-        told = [
+        orders = [
             reader.order(seat, own[place]) if place < len(own) and not covered[seat] else None
             for seat, own in enumerate(moves)
         ]
-        if not any(told):
+        if not any(orders):
             continue
-        orders = intents.together([each or intents.WAIT for each in told])
-        found, legal = jax.device_get(_encode(scene, orders, rivals))
-        for seat, each in enumerate(told):
+        stacked = intents.stack_orders([each or intents.WAIT for each in orders])
+        found, legal = jax.device_get(_encode(scene, stacked, rivals))
+        for seat, each in enumerate(orders):
             if each and legal[seat]:
                 action[seat], covered[seat] = found[seat], 1
                 if each.order == ORDER["retreat"]:  # It ends every attack on that player.
@@ -59,12 +58,13 @@ def express(
     return action, covered
 
 
-class _Lesson:
+class _RecordDecoder:
     """One record, played through."""
 
-    def __init__(self, env: Game, replay: records.Replay) -> None:
-        self.env, self.replay, game = env, replay, replay.game
-        self.config, seats = game.info["config"], len(replay.clients)
+    def __init__(self, env: OpenFrontBase, replay: records.RecordPlayback) -> None:
+        self.env, self.replay = env, replay
+        game, seats = replay.game, len(replay.clients)
+        self.config = game.info["config"]
         self.minutes = self.config.get("maxTimerValue") or env.minutes
         least = env.level(0).terrain.land.shape
         cells = [max(maps.bucket(n) // CELL, m) for n, m in zip(game.shape, least, strict=True)]
@@ -72,28 +72,33 @@ class _Lesson:
         self.terrain = jax.device_put(maps.coarsen(game.terrain(), self.shape))
         assert game.sizes.rows
         rows = ROWS << ((game.sizes.rows - 1) // ROWS).bit_length()
-        self.fields = frame(seats, rows, env.units, cells)
-        self.playing, self.away = np.ones(seats, bool), np.zeros(seats, bool)
+        self.fields = scene_fields(seats, rows=rows, units=env.units, cells=cells)
+        self.playing = np.ones(seats, bool)
+        self.away = np.zeros(seats, bool)
         self.rows: dict[str, int] = {}
 
     def steps(self) -> Iterator[Shown]:
         replay = self.replay
-        replay.play_to(self._opening())
-        scene, start, done = self._scene(), 0, False
-        while not done:
-            view = _view(self.env, self.minutes, scene, self.terrain, self._chart())
+        replay.play_to(self._turn_before_spawns())
+        scene = self._scene()
+        start = 0
+        while True:
+            tile_map = _pad(replay.game.tile_map(), self.shape) if self.env.tiles else None
+            view = view_of_game(self.env, self.minutes, scene, self.terrain, tile_map)
             if scene.spawning:
                 after = self._finish_spawning()
                 moves = self._moves(start, replay.turn)
                 # Only a seat's last spawn stands.
                 spawns = [[move for move in own if move["type"] == "spawn"][-1:] for own in moves]
                 random = self.config["randomSpawn"]
-                action, covered = self._express(scene, [[] if random else own for own in spawns])
+                action, covered = self._encode_moves(
+                    scene, [[] if random else own for own in spawns]
+                )
                 built = np.zeros(len(moves), np.int32)
                 self.rows = {player.id: player.row for player in replay.game.players()}
             else:
                 moves = self._moves(start, start + self.env.ticks)
-                action, covered = self._express(scene, moves)
+                action, covered = self._encode_moves(scene, moves)
                 built = self._play(scene, start + self.env.ticks)
                 after = self._scene()
             counts = np.array([len(own) for own in moves], np.int32)
@@ -101,13 +106,17 @@ class _Lesson:
             view = jax.device_get(view)
             seated = view.seated & self.playing[:, None]
             view = view._replace(seated=seated, acts=seated & (waits | (covered > 0))[:, None])
-            outcome = self._judge(scene, after, built)
-            yield Shown(view, action[:, None], outcome, counts, counts - covered)
+            outcome = self._outcome(scene, after, built)
+            yield Shown(
+                view, action[:, None], outcome, moves=counts, inexpressible=counts - covered
+            )
+            if outcome.done:
+                return
             self._note_absences(start)
             self.playing = np.asarray(outcome.valid & ~outcome.terminated)
-            scene, start, done = after, replay.turn, bool(outcome.done)
+            scene, start = after, replay.turn
 
-    def _opening(self) -> int:
+    def _turn_before_spawns(self) -> int:
         """The last turn at which no seat has asked for land, as none has when an env asks."""
         if self.config["randomSpawn"]:
             return 0
@@ -130,7 +139,8 @@ class _Lesson:
 
     def _play(self, scene: Scene, end: int) -> np.ndarray:
         """Returns `Outcome.built`: each seat's first build that it could afford in its turn."""
-        replay, built = self.replay, np.zeros(len(self.playing), np.int32)
+        replay = self.replay
+        built = np.zeros(len(self.playing), np.int32)
         for number, turn in enumerate(replay.intents[replay.turn : end], replay.turn):
             for seat, client in enumerate(replay.clients):
                 for move in intents.moves([turn], client):
@@ -148,17 +158,14 @@ class _Lesson:
         shapes = (each.shape for each in self.fields.values())
         return Scene(*map(_pad, self.replay.game.scene(), shapes))
 
-    def _chart(self) -> np.ndarray | None:
-        return _pad(self.replay.game.chart(), self.shape) if self.env.tiles else None
-
     def _moves(self, start: int, end: int) -> list[list[Json]]:
         turns = self.replay.intents[start:end]
         seats = zip(self.replay.clients, self.playing, strict=True)
         return [intents.moves(turns, client) if plays else [] for client, plays in seats]
 
-    def _express(self, scene: Scene, moves: list[list[Json]]) -> tuple[np.ndarray, np.ndarray]:
-        reader = intents.Interpreter(self.replay.game, scene, self.rows)
-        return express(reader, scene, moves, self.env.rivals)
+    def _encode_moves(self, scene: Scene, moves: list[list[Json]]) -> tuple[np.ndarray, np.ndarray]:
+        reader = intents.IntentReader(self.replay.game, scene, self.rows)
+        return encode_moves(reader, scene, moves, self.env.rivals)
 
     def _note_absences(self, start: int) -> None:
         """One who has lost the connection does not choose to wait."""
@@ -168,12 +175,12 @@ class _Lesson:
                 if intent["type"] == "mark_disconnected" and intent["clientID"] in clients:
                     self.away[clients.index(intent["clientID"])] = intent["isDisconnected"]
 
-    def _judge(self, before: Scene, scene: Scene, built: np.ndarray) -> Outcome:
+    def _outcome(self, before: Scene, scene: Scene, built: np.ndarray) -> Outcome:
         """A game runs for as long as its record, whatever the env's minutes."""
         last = self.replay.turn == len(self.replay.intents)
         timer = self.config.get("maxTimerValue")
         late = last and not timer and scene.tick >= self.minutes * TICKS_A_MINUTE
-        outcome = jax.device_get(_judge(self.env, before, scene, np.bool_(late)))
+        outcome = jax.device_get(_outcome(self.env, before, scene, np.bool_(late)))
         # A late spawn intent brings the dead back, but their game has ended.
         return outcome._replace(
             reward=outcome.reward * self.playing[:, None],
@@ -191,15 +198,12 @@ def _pad(part: np.ndarray, shape: Sequence[int]) -> np.ndarray:
     return whole
 
 
-@partial(jax.jit, static_argnums=(0, 1))
-def _view(env: Game, minutes: int, scene: Scene, terrain: Any, chart: Any) -> Observation:
-    return dataclasses.replace(env, minutes=minutes).view(scene, terrain, chart)
-
-
 @partial(jax.jit, static_argnums=0)
-def _judge(env: Game, before: Scene, scene: Scene, late: Any) -> Outcome:
+def _outcome(env: OpenFrontBase, before: Scene, scene: Scene, late: Any) -> Outcome:
     humans = jnp.ones(len(scene.may), bool)
-    return standings.judge(env.rewards, before, scene, humans, jnp.bool_(True), late)
+    return rewards.step_outcome(
+        env.rewards, before, scene, humans, running=jnp.bool_(True), late=late
+    )
 
 
 _encode = jax.jit(actions.encode, static_argnums=2)

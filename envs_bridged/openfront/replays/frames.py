@@ -9,84 +9,85 @@ from typing import TYPE_CHECKING
 import numpy as np
 from tqdm import tqdm
 
-from envs_bridged.openfront.simulation import Json, Player, Sizes
+from envs_bridged.openfront.simulation import Json, ScenePlayer, SceneSizes
 from envs_native.openfront import maps
 from envs_native.openfront.scene import BLOCK, BOT, HUMAN, ORDERS, UNITS, Scene
 from rtsjax.base.errors import UserError
 
 from . import records
-from .inspector import AT_PLAYER, AT_SITE, Advisor
+from .inspector import AT_PLAYER, AT_SITE, PolicyInspector
+from .intents import NAMING
 
 if TYPE_CHECKING:
     from rtsjax.policy import Policy
 
-FRAMES = 300  # A longer game keeps every second decision, or third, and so on.
-SIDE = 512  # A larger map keeps every second tile, likewise.
+FRAMES = 300  # A longer game keeps every second step, or third, and so on.
+SIDE = 512  # A larger map keeps every second tile, or third, and so on.
 TICKS = 20  # Between frames, unless a policy has its own pace.
 SEATS = 8  # The humans that a policy is asked about.
-LEADERS = 10
+LEADERS = 10  # Players in a frame's table.
 LINES = 8  # Of orders in a frame.
-OPTIONS = 5
+OPTIONS = 5  # Orders whose probabilities are shown.
 HEAT = 15  # The level of the likeliest block.
 GROUND = [(24, 44, 72), (176, 184, 150), (160, 156, 128), (140, 134, 124)]  # Water, then by height.
 MARKS = dict(zip(UNITS[1:], "CDFMSPWAHVb", strict=True))
-_NAMING = ("targetID", "recipient", "requestor", "target")
 _UNSHOWN = ("mark_disconnected", "emoji", "quick_chat")
 
 
 def reels(paths: Sequence[Path], policy: "Policy | None") -> Iterator[Json]:
-    advisor = None
+    """For each record, its map, its players and its frames."""
+    inspector = None
     if policy:
-        advisor = Advisor(policy, policy.make_env(policy.variant_of("openfront_engine")))
+        inspector = PolicyInspector(policy, policy.make_env(policy.variant_of("openfront_engine")))
     for path in tqdm(paths, unit="game", delay=2, leave=False, disable=None):
         data = records.read(path)
-        sizes = Sizes(units=advisor.env.units if advisor else 1)
-        with records.replaying(None, path, data, SEATS if advisor else 0, sizes) as replay:
-            yield _reel(replay, advisor)
+        sizes = SceneSizes(units=inspector.env.units if inspector else 1)
+        with records.replaying(path, data, seats=SEATS if inspector else 0, sizes=sizes) as replay:
+            yield _draw_game(replay, inspector)
 
 
-def runs(grid: np.ndarray) -> list[int]:
+def encode_runs(grid: np.ndarray) -> list[int]:
     """Row by row: a value, how often it repeats, the next value, and so on."""
     flat = grid.ravel()
     starts = np.flatnonzero(np.r_[True, flat[1:] != flat[:-1]])
     return np.c_[flat[starts], np.diff(starts, append=len(flat))].ravel().tolist()
 
 
-def unroll(pairs: list[int], columns: int) -> np.ndarray:
+def decode_runs(pairs: list[int], columns: int) -> np.ndarray:
     return np.repeat(pairs[::2], pairs[1::2]).reshape(-1, columns)
 
 
 def describe(intent: Json, names: dict[str, str], width: int) -> str:
     """An intent in a few words. `names` are by player id."""
     words = [intent["type"].replace("_", " "), intent.get("action"), intent.get("unit")]
-    words += [names.get(intent[key], "free land") for key in _NAMING if key in intent]
+    words += [names.get(intent[key], "free land") for key in NAMING if key in intent]
     for key in intent.keys() & {"tile", "dst"}:
         words.append("at {1:.0f}, {0:.0f}".format(*divmod(intent[key], width)))
     words += [f"({intent[key]:,.0f} {key})" for key in ("troops", "gold") if intent.get(key)]
     return " ".join(filter(None, words))
 
 
-def _reel(replay: records.Replay, advisor: Advisor | None) -> Json:
+def _draw_game(replay: records.RecordPlayback, inspector: PolicyInspector | None) -> Json:
     game, humans = replay.game, replay.game.info["players"]
-    if advisor:
+    if inspector:
         if not humans:
             raise UserError(f"{replay.path} has no human seat for a policy. Leave out agent=.")
-        advisor.begin(game)
-    ticks = advisor.env.ticks if advisor else TICKS
+        inspector.begin(game)
+    ticks = inspector.env.ticks if inspector else TICKS
     every = math.ceil((len(replay.intents) // ticks + 1) / (FRAMES - 2))
     step = math.ceil(max(game.shape) / SIDE)
     terrain = game.terrain()[::step, ::step]
     frames: list[Json] = []
     shown = np.zeros(terrain.shape, np.uint16)
-    for number, scene in enumerate(_decisions(replay, ticks)):
+    for number, scene in enumerate(_scenes(replay, ticks)):
         kept = number % every == 0 or replay.turn == len(replay.intents)
-        opinions = _opinions(advisor, scene, kept) if advisor else []
+        outputs = _policy_outputs(inspector, scene, kept) if inspector else []
         if kept:
             owner = game.tiles()[::step, ::step]
             changes, shown = np.where(owner != shown, owner + 1, 0), owner
             frames.append(
-                {"turn": replay.turn, "changes": runs(changes), "units": game.units()}
-                | {"leaders": _leaders(scene), "opinions": opinions}
+                {"turn": replay.turn, "changes": encode_runs(changes), "units": game.units()}
+                | {"leaders": _leaders(scene), "opinions": outputs}
             )
     players = game.players()
     names = {player.id: player.name for player in players}
@@ -105,11 +106,11 @@ def _reel(replay: records.Replay, advisor: Advisor | None) -> Json:
         "file": replay.path.name,
         "map": game.info["config"]["gameMap"],
         "result": f"{winner} won" if winner else "nobody has won",
-        "agent": str(advisor.policy) if advisor else None,
+        "agent": str(inspector.policy) if inspector else None,
         "shape": terrain.shape,
         "step": step,  # Tiles along a pixel.
         "block": BLOCK,
-        "terrain": runs((terrain >= maps.LAND) * (1 + maps.heights(terrain))),
+        "terrain": encode_runs((terrain >= maps.LAND) * (1 + maps.heights(terrain))),
         "ground": GROUND,
         "marks": ["", *MARKS.values()],
         "legend": ", ".join(f"{mark} {name}" for name, mark in MARKS.items()),
@@ -118,7 +119,7 @@ def _reel(replay: records.Replay, advisor: Advisor | None) -> Json:
     }
 
 
-def _decisions(replay: records.Replay, ticks: int) -> Iterator[Scene]:
+def _scenes(replay: records.RecordPlayback, ticks: int) -> Iterator[Scene]:
     """The scenes that a policy would be shown: before a spawn, after the phase, and so on."""
     game, end = replay.game, len(replay.intents)
     spawns = (n for n, turn in enumerate(replay.intents) if any(i["type"] == "spawn" for i in turn))
@@ -146,37 +147,38 @@ def _leaders(scene: Scene) -> list[list[float]]:
     ]
 
 
-def _opinions(advisor: Advisor, scene: Scene, kept: bool) -> list[Json | None]:
-    """One for each seat that is in the game. A policy with a memory must see every decision."""
-    seats = range(len(scene.may))
-    playing = [scene.spawning or scene.tiles[seat + 1] > 0 for seat in seats]
-    if any(playing) and (kept or advisor.policy.network.recurrent):
-        advice = advisor.advise(scene)
-    if not (any(playing) and kept):
-        return [None for _ in seats]
-    aimed, placed, kinds = advisor.among(AT_PLAYER), advisor.among(AT_SITE), list(ORDERS)
+def _policy_outputs(inspector: PolicyInspector, scene: Scene, kept: bool) -> list[Json | None]:
+    """One for each seat that is in the game. A policy with a memory must see every step."""
+    playing = scene.spawning | (scene.tiles[1 : 1 + len(scene.may)] > 0)
+    if not (playing.any() and kept):
+        if playing.any() and inspector.policy.network.recurrent:
+            inspector.act(scene)
+        return [None] * len(playing)
+    aimed, placed = inspector.peek(scene, AT_PLAYER), inspector.peek(scene, AT_SITE)
+    chosen = inspector.act(scene)
+    kinds = list(ORDERS)
 
-    def opinion(seat: int) -> Json:
-        said: Json = {
-            "value": round(float(advice.value[seat]), 3),
-            "win": round(float(advice.win[seat]), 3),
-            "orders": advice.likeliest(seat, OPTIONS),
+    def summary(seat: int) -> Json:
+        shown: Json = {
+            "value": round(float(chosen.value[seat]), 3),
+            "win": round(float(chosen.win[seat]), 3),
+            "orders": chosen.likeliest(seat, OPTIONS),
         }
-        if aimed.chances[seat].any():
-            chances = aimed.players[seat].astype(float).round(3)
-            rows = np.argsort(-chances, kind="stable")[:3].tolist()
-            said["aim"] = kinds[aimed.orders.order[seat]]
-            said["targets"] = [(row, chances[row]) for row in rows if chances[row]]
-        if placed.chances[seat].any():
-            blocks = placed.blocks[seat]
-            said["site"], said["columns"] = kinds[placed.orders.order[seat]], blocks.shape[1]
-            said["heat"] = runs(np.round(HEAT * blocks / blocks.max()).astype(int))
-        return said
+        if aimed.order_probs[seat].any():
+            probs = aimed.player_probs[seat].astype(float).round(3)
+            rows = np.argsort(-probs, kind="stable")[:3].tolist()
+            shown["aim"] = kinds[aimed.orders.order[seat]]
+            shown["targets"] = [(row, probs[row]) for row in rows if probs[row]]
+        if placed.order_probs[seat].any():
+            blocks = placed.block_probs[seat]
+            shown["site"], shown["columns"] = kinds[placed.orders.order[seat]], blocks.shape[1]
+            shown["heat"] = encode_runs(np.round(HEAT * blocks / blocks.max()).astype(int))
+        return shown
 
-    return [opinion(seat) if playing[seat] else None for seat in seats]
+    return [summary(seat) if plays else None for seat, plays in enumerate(playing)]
 
 
-def _player(player: Player) -> Json:
+def _player(player: ScenePlayer) -> Json:
     """Humans are vivid and bots are dull."""
     saturation, value = {HUMAN: (0.95, 1.0), BOT: (0.4, 0.72)}.get(player.kind, (0.7, 0.85))
     colour = colorsys.hsv_to_rgb((0.618 * player.row) % 1, saturation, value)

@@ -3,14 +3,14 @@
 import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 from envs_bridged.engine import Record
 from envs_bridged.openfront import node
-from envs_bridged.openfront.engine import Match
-from envs_bridged.openfront.simulation import Json, Simulation, Sizes
+from envs_bridged.openfront.engine import OpenFrontBackend
+from envs_bridged.openfront.simulation import Json, SceneSizes, Simulation
 from rtsjax.base.errors import EngineError, UserError
 from rtsjax.base.files import mentions, read_json
 from rtsjax.base.outputs import atomic_output
@@ -22,13 +22,22 @@ MAX_TURNS = 200_000  # The engine names a winner after 102,000 at the latest.
 STRIDE = 100  # Turns played between comparisons.
 
 
-def record(match: Match, start: Record, orders: Sequence[Record], names: Sequence[str]) -> Json:
+def record(
+    backend: OpenFrontBackend, start: Record, orders: Sequence[Record], names: Sequence[str]
+) -> Json:
     """Play a game again from its start and each step's orders. `names` has one for each seat."""
-    with match.simulation(start, names) as game:
+    with backend.simulation(start, names) as game:
         scene = game.place()
         for each in orders:
-            scene = match.advance(game, scene, each)
+            scene = backend.advance(game, scene, each)
         return game.record()
+
+
+def save_replay(env: Any, path: Path, seed: int, names: Sequence[str], moves: Any) -> None:
+    start = {key: steps[0] for key, steps in moves["start"].items()}
+    given = moves["orders"]
+    orders = [dict(zip(given, step, strict=True)) for step in zip(*given.values(), strict=True)]
+    write(path, record(env.engine(), start, orders, names), "replays")
 
 
 def write(path: Path, record: Json, key: str = "out") -> None:
@@ -60,8 +69,6 @@ def read(path: Path) -> Json:
 
 def turns(record: Json) -> list[list[Json]]:
     """The intents of every turn, with those turns that the record leaves out as empty."""
-    if flaw := _flaw(record):
-        raise UserError(f"The record is malformed: {flaw}.")
     given = {turn["turnNumber"]: turn["intents"] for turn in record["turns"]}
     count = max(record["info"]["num_turns"], max(given, default=-1) + 1)
     return [given.get(number, []) for number in range(count)]
@@ -81,11 +88,14 @@ def seating(record: Json, seats: int) -> list[str]:
     return [client for client in clients if client in kept]
 
 
-class Replay:
+class RecordPlayback:
     """A record on the engine, which has played its first `turn` turns."""
 
     def __init__(self, path: Path, data: Json, game: Simulation, clients: list[str]) -> None:
-        self.path, self.game, self.clients, self.turn = path, game, clients, 0
+        self.path = path
+        self.game = game
+        self.clients = clients
+        self.turn = 0
         self.intents, self.hashes = turns(data), _hashes(data)
 
     def play_to(self, end: int) -> None:
@@ -102,33 +112,30 @@ class Replay:
 
 @contextmanager
 def replaying(
-    checkout: node.Location, path: Path, data: Json, seats: int = 0, sizes: Sizes | None = None
-) -> Iterator[Replay]:
+    path: Path, data: Json, seats: int = 0, sizes: SceneSizes | None = None
+) -> Iterator[RecordPlayback]:
     """At most `seats` of the record's players are the seats of its scenes: see `seating`."""
-    worker = None
     try:
-        worker = node.connect(checkout)
-        worker.ask("check", record=data)
-        clients = seating(data, seats)
-        with Simulation(checkout, data["info"], clients, sizes) as game:
-            yield Replay(path, data, game, clients)
+        with ExitStack() as stack:
+            stack.callback((worker := node.connect()).release)
+            worker.ask("check", record=data)
+            clients = seating(data, seats)
+            game = stack.enter_context(Simulation(data["info"], clients, sizes))
+            yield RecordPlayback(path, data, game, clients)
     except EngineError as error:
         raise EngineError(f"Cannot replay {path}. {error}") from None
     except ValueError as error:
         if "JSON" not in str(error):
             raise
         raise UserError(f"{path} is malformed: it holds a number that is not finite.") from None
-    finally:
-        if worker:
-            worker.release()
 
 
-def verify(checkout: node.Location, path: Path) -> str:
+def verify_replay(path: Path) -> str:
     """Play a record's turns on the engine, compare every hash, and sum the game up."""
     data = read(path)
     if not _hashes(data):
         raise UserError(f"{path} has no hashes, so there is nothing to verify it against.")
-    with replaying(checkout, path, data) as replay:
+    with replaying(path, data) as replay:
         replay.play_to(len(replay.intents))
         played = replay.game.record()["info"]
     stated = data["info"].get("winner")

@@ -14,9 +14,6 @@ for (const name of Object.keys(console)) {
   if (typeof console[name] === "function") console[name] = () => {};
 }
 
-// Ctrl-C reaches the whole process group. The parent may still want a game's record.
-process.on("SIGINT", () => {});
-
 const games = new Map();
 let opened = 0;
 
@@ -60,7 +57,7 @@ const COMMANDS = {
     }
     return show(game);
   },
-  bare({ turns }, { session }) {
+  time({ turns }, { session }) {
     const before = process.cpuUsage();
     for (const turn of turns) session.tick(turn);
     const { user, system } = process.cpuUsage(before);

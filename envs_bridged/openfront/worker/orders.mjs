@@ -71,28 +71,28 @@ function seatIntents(scene, seat, order, shown) {
   if (!player || !kind?.intent) return [];
   const row = kind.player ? order.player : 0;
   if (!(row >= 0 && row < scene.rows && scene.out.may[seat * scene.rows + row] & bit)) return [];
-  const told = { player, other: players[row] ?? game.terraNullius() };
+  const args = { player, other: players[row] ?? game.terraNullius() };
   if (kind.unit) {
-    told.unit = shown[order.unit];
-    if (!told.unit || !(mayWith(game, player, told.unit) & bit)) return [];
+    args.unit = shown[order.unit];
+    if (!args.unit || !(mayWith(game, player, args.unit) & bit)) return [];
   }
   if (kind.builds.length) {
-    told.build = BUILDS[order.build];
+    args.build = BUILDS[order.build];
     const affordable = scene.out.builds[seat * BUILDS.length + order.build];
-    if (!kind.builds.includes(told.build) || !affordable) return [];
+    if (!kind.builds.includes(args.build) || !affordable) return [];
   }
   if (kind.site) {
-    told.tile = aim(scene, seat, kind.site, order, told.unit);
-    if (told.tile < 0) return [];
+    args.tile = aim(scene, seat, kind.site, order, args.unit);
+    if (args.tile < 0) return [];
   }
   if (kind.share) {
     const stock = kind.name === "give_gold" ? Number(player.gold()) : player.troops();
     // In float32, as the land rules multiply.
-    told.amount = Math.min(Math.floor(Math.fround(order.share * stock)), stock);
-    if (!(told.amount >= 1)) return [];
+    args.amount = Math.min(Math.floor(Math.fround(order.share * stock)), stock);
+    if (!(args.amount >= 1)) return [];
   }
   const stamp = (details) => ({ type: kind.intent, ...details, clientID: player.clientID() });
-  return [DETAILS[kind.name](told)].flat().map(stamp);
+  return [DETAILS[kind.name](args)].flat().map(stamp);
 }
 
 /** `shown` holds each seat's units in the last scene that Python was sent. */

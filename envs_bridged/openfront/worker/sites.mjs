@@ -4,8 +4,8 @@ import { STRUCTURES } from "./contract.mjs";
 import { blockTiles, bodyAt } from "./maps.mjs";
 import { OWNER } from "./session.mjs";
 
-const RADIUS = 4; // Of a spawn's disc,
-const DISC = 52; // and its tiles.
+const RADIUS = 4; // Of a spawn's disc.
+const DISC = 52; // Tiles in a spawn's disc.
 
 /** Counts, for every tile, the structures that are too near for another to be built there. */
 export class Crowding {

@@ -6,9 +6,21 @@ import numpy as np
 import pytest
 
 from envs_bridged.openfront import node
-from envs_bridged.openfront.engine import Match
-from envs_bridged.openfront.simulation import Player, frame
-from envs_native.openfront.scene import BOT, BUILDS, HUMAN, ORDER, Orders, Scene
+from envs_bridged.openfront.engine import OpenFrontBackend
+from envs_bridged.openfront.replays import records
+from envs_bridged.openfront.simulation import (
+    LobbySettings,
+    ScenePlayer,
+    SceneSizes,
+    scene_fields,
+    start_info,
+)
+from envs_native.openfront.scene import BOT, BUILDS, HUMAN, ORDER, Scene, SeatOrders
+
+
+def pytest_itemcollected(item):
+    if "checkout" in item.fixturenames:
+        item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(scope="session")
@@ -37,7 +49,7 @@ def write_islands(folder):
 
 
 @pytest.fixture(scope="session")
-def islands(checkout, tmp_path_factory):
+def island_checkout(checkout, tmp_path_factory):
     """The same engine in a folder with a space in its name, and with our own map as `onion`."""
     folder = tmp_path_factory.mktemp("open front")
     for name in ("src", "node_modules"):
@@ -46,20 +58,29 @@ def islands(checkout, tmp_path_factory):
     write_islands(maps / "onion")
     write_islands(maps / "world")
     (maps / "world" / "map4x.bin").write_bytes(bytes(100))
-    worker = node.connect(folder)
+    with mock.patch.dict(os.environ, OPENFRONT_DIR=str(folder)):
+        worker = node.connect()
     yield folder
     worker.release()
 
 
+@pytest.fixture
+def islands(island_checkout, monkeypatch):
+    monkeypatch.setenv("OPENFRONT_DIR", str(island_checkout))
+    return island_checkout
+
+
 @pytest.fixture(scope="session")
 def orders():
-    """Makes `Orders` from each seat's kind of order and, in a dict, what it is told."""
+    """Makes `SeatOrders` from each seat's kind of order and, in a dict, its arguments."""
 
     def make(*seats):
-        told = [{"order": ORDER[kind], "share": 0.5} | details for kind, details in seats]
-        for each in told:
+        given = [{"order": ORDER[kind], "share": 0.5} | details for kind, details in seats]
+        for each in given:
             each["build"] = BUILDS.index(each.get("build", "City"))
-        return Orders(*(np.array([each.get(name, 0) for each in told]) for name in Orders._fields))
+        return SeatOrders(
+            *(np.array([each.get(name, 0) for each in given]) for name in SeatOrders._fields)
+        )
 
     return make
 
@@ -79,11 +100,13 @@ def start():
 
 
 @pytest.fixture
-def match(islands):
-    match = Match(str(islands), 3, 1, "Easy", minutes=1, ticks=20, rows=8, units=4)
-    match.start()
-    yield match
-    match.close()
+def backend(islands):
+    backend = OpenFrontBackend(
+        LobbySettings(bots=3, nations=1, minutes=1), SceneSizes(8, 4), ticks=20
+    )
+    backend.start()
+    yield backend
+    backend.close()
 
 
 @pytest.fixture(scope="session")
@@ -123,7 +146,7 @@ class Strip:
     shape, rival = (32, 64), '</script><b id="markup">Zoë'
     wins_at = dies_at = 10**9
 
-    def __init__(self, checkout, info, clients, sizes=None):
+    def __init__(self, info, clients, sizes=None):
         self.info, self.seats, self.sizes = info, len(clients), sizes
         self.turn, self.spawned = 0, False
 
@@ -149,13 +172,16 @@ class Strip:
         return owner
 
     def players(self):
-        return [Player(1, "Ann", HUMAN, "annannan"), Player(2, self.rival, BOT, "botbotbo")]
+        return [
+            ScenePlayer(1, "Ann", HUMAN, "annannan"),
+            ScenePlayer(2, self.rival, BOT, "botbotbo"),
+        ]
 
     def units(self):
         return [[1, 2, 52, 16]]
 
     def scene(self):
-        fields = frame(self.seats, self.sizes.rows or 3, self.sizes.units, (8, 16))
+        fields = scene_fields(self.seats, self.sizes.rows or 3, self.sizes.units, (8, 16))
         scene = Scene(*(np.zeros(each.shape, each.dtype) for each in fields.values()))
         scene.spawning[...], scene.tick[...] = self.turn < 302, max(self.turn - 302, 0)
         scene.land[...], scene.winner[...] = 32 * 56, 2 * (self.turn >= self.wins_at)
@@ -181,6 +207,29 @@ def strip(monkeypatch):
     """Replaces Node and the engine."""
     kind = type("Strip", (Strip,), {})
     monkeypatch.setattr(node, "connect", mock.Mock())
-    for module in ("records", "live"):
+    for module in ("replays.records", "live.player"):
         monkeypatch.setattr(f"envs_bridged.openfront.{module}.Simulation", kind)
     return kind
+
+
+@pytest.fixture
+def write_record(strip, tmp_path, monkeypatch):
+    """Writes a `Strip`'s game in the working folder: Ann spawns in turn 290 and attacks in 330."""
+
+    def write(name="game.json", count=362, humans=(True,), wrong=0):
+        sent = {
+            290: {"type": "spawn", "tile": 788},
+            330: {"type": "attack", "targetID": "botbotbo"},
+        }
+        intents = {n: [intent | {"clientID": "seat0000"}] for n, intent in sent.items()}
+        turns = [
+            {"turnNumber": n, "intents": intents.get(n, []), "hash": n + wrong}
+            for n in range(0, count, 10)
+        ]
+        info = start_info(LobbySettings(), 0, humans, ["Ann"]) | {"num_turns": count}
+        record = {"version": records.VERSION, "gitCommit": node.COMMIT, "info": info}
+        records.write(tmp_path / name, record | {"turns": turns})
+        return tmp_path / name
+
+    monkeypatch.chdir(tmp_path)
+    return write

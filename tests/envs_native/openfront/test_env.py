@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 
 import rtsjax
-from envs_native.openfront import actions, standings
 from envs_native.openfront import env as env_module
-from envs_native.openfront.scene import BUILDS, ORDER, ORDERS, Scene
+from envs_native.openfront.scene import BUILDS, ORDER, ORDERS
 from rtsjax import evaluate, export, train
 from rtsjax.adapters.actions import random_options, to_action
 from rtsjax.env import Settings, stack_levels
@@ -20,6 +19,7 @@ SMALL = {"side": 64, "bots": 2, "minutes": 1, "ticks": 40, "rivals": 3, "units":
 LAND_ORDERS = {"wait", "spawn", "expand", "attack", "retreat", "build", "upgrade"}
 
 
+@pytest.mark.slow
 def test_it_keeps_the_contract():
     rtsjax.check_env(rtsjax.make("openfront", seats=2, **SMALL), games=4, max_steps=40)
 
@@ -32,8 +32,8 @@ def played():
     settings = Settings(stack_levels([env.level(seed) for seed in range(8)]), *[numbers] * 3)
     keys = jax.random.split(jax.random.key(0), 8)
     (state, view), step, history = jax.jit(env.reset)(keys, settings), jax.jit(env.step), []
-    force = state.hidden.armies._replace(gold=state.hidden.armies.gold + 10**6)
-    state = state._replace(hidden=state.hidden._replace(armies=force))
+    army = state.hidden.armies._replace(gold=state.hidden.armies.gold + 10**6)
+    state = state._replace(hidden=state.hidden._replace(armies=army))
     for _ in range(16):
         view = jax.device_get(view)
         action = to_action(env.spec, view, random_options(env.spec, view, rng))
@@ -81,51 +81,14 @@ def test_the_crop_and_the_grid_show_a_spawn_where_it_is(played):
     spec, (x, y) = played[0].spec, (after.orders.x[:, 0], after.orders.y[:, 0])
     whole = after.scene.tiles[:, 1] == 52
     own = view.grid[:, 0, ..., spec.grid_features.index("own")]
-    assert whole.any()
+    assert whole.any() and view.tiles is None
     for number in np.flatnonzero(whole):
         assert np.argwhere(own[number]).tolist() == [[y[number] // 8, x[number] // 8]]
         crop = view.crop[number, 0, ..., spec.crop_features.index("own")]
         assert crop[28:36, 28:36].all() and crop.sum() == 255 * 64
 
 
-def scene(tiles, tick=100, winner=0, troops=(0, 0, 0, 0), levels=0):
-    """One seat and two bots on 1,000 tiles."""
-    known = {"tick": tick, "spawning": False, "winner": winner, "land": 1000}
-    known |= {"kind": [0, 1, 2, 2], "tiles": [0, *tiles], "levels": [0, levels, 0, 0]}
-    known |= {"troops": troops, "attacking": [0, 0, 0, 0]}
-    return Scene(*(np.array(known.get(name, 0)) for name in Scene._fields))
-
-
-@pytest.mark.parametrize(
-    ("after", "late", "place", "rewards"),
-    [
-        (scene((200, 50, 50), troops=(0, 3, 1, 0), levels=2), False, None, [0.2, 0.375, 0.1, 0, 0]),
-        (scene((0, 50, 50)), False, 3, [-0.2, 0, 0, -0.5, 0]),
-        (scene((850, 50, 0), winner=1), False, 1, [1.5, 0, 0, 0.5, 0.5]),
-        (scene((100, 850, 0), winner=2), False, 2, [0, 0, 0, 0, 0]),
-        (scene((100, 50, 50), tick=600), True, 2, [0, 0, 0, 0.5 / 3, 0]),
-        (scene((100, 50, 50), tick=600, winner=1), True, 1, [0, 0, 0, 0.5, 0.5]),
-    ],
-    ids=["growth", "death", "win", "loss", "late", "won at the last"],
-)
-def test_rewards_and_places_by_hand(after, late, place, rewards):
-    before, humans = scene((100, 50, 50)), np.ones(1, bool)
-    outcome = standings.judge(standings.Rewards(), before, after, humans, np.True_, np.bool_(late))
-    np.testing.assert_allclose(outcome.reward[0], rewards, atol=1e-6)
-    assert (outcome.place[0] if outcome.done else None) == place
-
-
-def test_a_pointer_names_a_neighbour_before_a_larger_stranger():
-    seen = scene((100, 20, 500))._replace(
-        border=np.array([[0, 0, 4, 0]]), sites=np.zeros((1, 3, 5)), unit_kind=np.zeros((1, 2))
-    )
-    seen = seen._replace(**dict.fromkeys(("sent", "received", "ties"), 0 * seen.border))
-    seen = jax.device_put(seen)
-    assert actions.rivals(seen, 0, 3).tolist() == [2, 3, 0]
-    orders = actions.decode(seen, np.array([[3, 3, 7, 6, 1, 4]]), 3)
-    assert [column.item() for column in orders] == [3, 3, 20, 12, 1, 1, 0.5]
-
-
+@pytest.mark.slow
 def test_it_trains_from_the_command_and_one_seat_then_meets_the_bots(tmp_path):
     keys = [f"env.{key}={value}" for key, value in SMALL.items()]
     tiny = ["algo.games=2", "algo.rollout=16", "algo.minibatches=1", "devices=1", "levels.pool=2"]

@@ -9,7 +9,7 @@ import pytest
 from scipy import ndimage
 
 from envs_native.openfront import annexation, armies, land, maps, rules, structures, tribes
-from envs_native.openfront.scene import BOT, BUILDS, ORDER, Orders
+from envs_native.openfront.scene import BOT, BUILDS, ORDER, SeatOrders
 
 PLAIN = jax.device_put(maps.coarsen(np.full((96, 96), 128, np.uint8)))
 KEY, LIMIT = jax.random.key(0), 6000
@@ -19,10 +19,10 @@ SPAWN = jax.jit(rules.spawn)
 
 
 def orders(*seats):
-    told = [{"order": ORDER[kind]} | details for kind, details in seats]
-    told += [{}] * (3 - len(told))
-    *whole, share = ([each.get(name, 0) for each in told] for name in Orders._fields)
-    return Orders(*np.int32(whole), np.float32(share))
+    fields = [{"order": ORDER[kind]} | details for kind, details in seats]
+    fields += [{}] * (3 - len(fields))
+    *whole, share = ([each.get(name, 0) for each in fields] for name in SeatOrders._fields)
+    return SeatOrders(*np.int32(whole), np.float32(share))
 
 
 def play(board, *seats, steps=1):
@@ -40,12 +40,12 @@ def position(owner, troops=(0, 0, 0), gold=(0, 0, 0), tick=100):
     """Cells [24, 24], whole."""
     board, owner = spawned((4, 4), (20, 20), (44, 44)), jnp.asarray(owner, jnp.int32)
     held = land.Land(owner, owner, jnp.zeros(owner.shape, jnp.float32))
-    force = board.armies._replace(
+    army = board.armies._replace(
         tiles=16 * np.bincount(np.ravel(owner), minlength=4).astype("f") * np.float32([0, 1, 1, 1]),
         troops=np.int32([0, *troops]),
         gold=np.int32([0, *gold]),
     )
-    return board._replace(tick=np.int32(tick), land=held, armies=force, borders=BORDERS(held))
+    return board._replace(tick=np.int32(tick), land=held, armies=army, borders=BORDERS(held))
 
 
 BORDERS = jax.jit(lambda held: land.borders(held, PLAIN, 4))
@@ -87,9 +87,9 @@ def test_opposing_attacks_cancel_and_ones_own_merge():
 
     attacks, sent = np.zeros((2, 4, 4), "f")
     attacks[1, 2], attacks[3, 1], sent[1, 2], sent[2, 1] = 30_000, 500, 20_000, 8000
-    force = armies.launch(board.armies._replace(attacks=attacks), sent)
-    assert force.attacks[[1, 2, 3], [2, 1, 1]].tolist() == [42_000, 0, 500]
-    assert force.troops.tolist() == [0, 80_000, 92_000, 0]
+    army = armies.launch(board.armies._replace(attacks=attacks), sent)
+    assert army.attacks[[1, 2, 3], [2, 1, 1]].tolist() == [42_000, 0, 500]
+    assert army.troops.tolist() == [0, 80_000, 92_000, 0]
 
 
 @pytest.mark.parametrize(("target", "kept"), [(2, 0.75), (0, 1.0)])
@@ -216,23 +216,23 @@ def test_over_80_percent_wins_or_else_the_largest_at_the_limit(cells, tick, winn
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_under_any_orders_the_ledger_agrees_with_the_grid(seed):
+def test_under_any_orders_the_count_of_tiles_agrees_with_the_grid(seed):
     rng, board = np.random.default_rng(seed), spawned((20, 20), (52, 28), (36, 60))
     for _ in range(60):
         kinds = rng.choice(["wait", "expand", "attack", "attack", "retreat"], 3)
         board = play(
             board, *((k, {"player": rng.integers(4), "share": rng.random() / 2}) for k in kinds)
         )
-        (owner, rival, taken), force = board.land, board.armies
+        (owner, rival, taken), army = board.land, board.armies
         assert ((taken >= 0) & (taken <= 16) & ((taken == 0) | (owner != rival))).all()
         held = np.bincount(owner.ravel(), 16 - taken.ravel(), 4) + np.bincount(
             rival.ravel(), taken.ravel(), 4
         )
-        owed = force.owed.sum(axis=1) - force.owed.sum(axis=0)
-        np.testing.assert_allclose(force.tiles[1:], (held + owed)[1:], atol=1)
-        assert min(force.troops.min(), force.attacks.min(), force.tiles.min()) >= 0
-        assert not (force.attacks * force.attacks.T).any()
-    assert force.tiles.sum() > 5000
+        owed = army.owed.sum(axis=1) - army.owed.sum(axis=0)
+        np.testing.assert_allclose(army.tiles[1:], (held + owed)[1:], atol=1)
+        assert min(army.troops.min(), army.attacks.min(), army.tiles.min()) >= 0
+        assert not (army.attacks * army.attacks.T).any()
+    assert army.tiles.sum() > 5000
 
 
 def test_bots_spawn_apart_and_as_many_as_fit():
@@ -244,19 +244,28 @@ def test_bots_spawn_apart_and_as_many_as_fit():
 
 
 def test_what_a_bot_sends_and_where():
-    habits = tribes.Habits(
+    params = tribes.BotParams(
         *np.ones((2, 5), int), *np.outer([0.5, 0.3, 0.1], np.ones(5)), np.ones(5, bool)
     )
     near, attacks = np.zeros((5, 5), bool), np.zeros((5, 5))
     near[1, [0, 2]] = near[2, [1, 3, 4]] = near[3, 2] = near[4, 2] = True
     attacks[[3, 4], 2] = 10, 20
     troops, rows = np.array([0, 200, 600, 499, 500]), np.arange(5)
-    known = troops, np.full(5, 1000), near, attacks, np.full((5, 5), 0.25)
-    habits, sent = tribes.decide(habits, rows > 0, rows > 0, *known)
+    cap, noise = np.full(5, 1000), np.full((5, 5), 0.25)
+    params, sent = tribes.decide(
+        params,
+        due=rows > 0,
+        bot=rows > 0,
+        troops=troops,
+        cap=cap,
+        near=near,
+        attacks=attacks,
+        noise=noise,
+    )
     expected = np.zeros((5, 5))
     expected[1, 0], expected[2, 4], expected[4, 2] = 100, 300, 200
     np.testing.assert_allclose(sent, expected, atol=1e-3)
-    assert habits.looks[1:].tolist() == [True, False, False, False]
+    assert params.looks[1:].tolist() == [True, False, False, False]
 
 
 def test_a_chain_of_conquests_ends_with_the_last_conqueror():

@@ -1,43 +1,80 @@
-"""Against games of the real engine, which `python -m benchmarks.scenarios out=FILE` records."""
+"""The land rules against games of the real engine, none of which was picked or drawn again.
+
+    python -m benchmarks.scenarios seed=11 count=42 attempts=1 out=scenarios.npz
+
+That is each scenario twice on each map. The rules were neither fitted to this seed nor measured on
+it when docs/openfront.md got its figures, which is where the limits come from.
+"""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from scipy import stats
 
-from benchmarks import scenarios
+from benchmarks.openfront import agreement
+from benchmarks.openfront.agreement import GameTrace
+from benchmarks.openfront.scripts import SCENARIOS
 from envs_native.openfront import maps
-from envs_native.openfront.scene import Orders
+from envs_native.openfront.scene import SeatOrders
 
 pytestmark = pytest.mark.usefixtures("optimised")
 with np.load(Path(__file__).with_name("scenarios.npz")) as file:
     RECORDED = dict(file)
-GAMES = [key.removesuffix("/tiles") for key in RECORDED if key.endswith("/tiles")]
 
 
-def test_there_are_20_scenarios_on_three_maps():
-    assert (len(GAMES), len({game.split("/")[1] for game in GAMES})) == (20, 3)
+@pytest.fixture(scope="module")
+def games(map_dir):
+    """Each game's largest error and its IoU, and the same for the engine against itself."""
+    found = []
+    for name in agreement.MAPS:
+        tiles = maps.load(map_dir, name, compact=True)
+        for number, scenario in enumerate(RECORDED[f"{name}/scenario"]):
+            real, orders = (
+                kind._make(RECORDED[f"{name}/{field}"][number] for field in kind._fields)
+                for kind in (GameTrace, SeatOrders)
+            )
+            ours = agreement.on_rules(tiles, orders, shape=(504, 624))  # One size, compiled once.
+            own = RECORDED[f"{name}/own_spread"][number]  # [3 other seeds, (tiles, troops, IoU)]
+            game = SimpleNamespace(scenario=scenario, own_error=own[:, :2].max(), own_iou=own[0, 2])
+            game.error = max(agreement.errors(real, ours))
+            game.iou = agreement.overlap(real.owners, ours.owners)
+            found.append(game)
+    return found
 
 
-@pytest.mark.parametrize("game", GAMES)
-def test_tiles_troops_and_territory_follow_the_engine(game, map_dir):
-    real, orders = (
-        kind(*(RECORDED[f"{game}/{name}"] for name in kind._fields))
-        for kind in (scenarios.Trace, Orders)
-    )
-    tiles = maps.load(map_dir, game.split("/")[1], compact=True)
-    ours = scenarios.on_rules(tiles, orders, shape=(504, 624))  # One size, to compile once.
-    assert max(scenarios.errors(real, ours)) <= 0.05
-    assert scenarios.overlap(real.owners, ours.owners) >= RECORDED[f"{game}/own_overlap"] - 0.1
+@pytest.mark.slow
+def test_games_that_the_engine_repeats_agree_as_often_as_documented(games):
+    """9 of 140 such games differ. At that rate, 99 of 100 recordings would pass."""
+    steady = [game for game in games if game.own_error <= 0.025]
+    differ = [game for game in steady if game.error > 0.05 or game.iou < game.own_iou - 0.1]
+    assert len(games) == 42 and len(steady) >= len(games) / 2
+    assert len(differ) <= stats.binom.ppf(0.99, len(steady), 9 / 140), differ
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("scenario", SCENARIOS)
+def test_the_median_game_of_each_scenario_agrees(games, scenario):
+    """Within the documented limits, beyond what the engine differs from itself by."""
+    six = [game for game in games if game.scenario == scenario]
+    assert len(six) == 6
+    assert np.median([game.error - game.own_error for game in six]) <= 0.05
+    assert np.median([game.own_iou - game.iou for game in six]) <= 0.1
+
+
+@pytest.mark.slow
 def test_bots_grow_and_fall_as_the_engines_do(map_dir):
-    ours = scenarios.bots_on_rules(maps.load(map_dir, "onion", compact=True))
-    np.testing.assert_allclose(*map(scenarios.census, (ours, RECORDED["bots"])), rtol=0.08)
+    """Within the documented 3%, and three standard errors of the difference of the means."""
+    ours = agreement.bot_totals(agreement.bots_on_rules(maps.load(map_dir, "onion", compact=True)))
+    real = agreement.bot_totals(RECORDED["bots"])
+    error = np.hypot(stats.sem(ours, axis=1), stats.sem(real, axis=1))
+    gap = abs(ours.mean(axis=1) - real.mean(axis=1))
+    np.testing.assert_array_less(gap, 0.03 * real.mean(axis=1) + 3 * error)
 
 
 def test_the_measures_by_hand():
-    one = scenarios.Trace(np.array([[100, 0]]), np.array([[50, 7]]), np.array([1, 1, 2, 0]))
-    other = scenarios.Trace(np.array([[104, 0]]), np.array([[45, 0]]), np.array([1, 2, 2, 2]))
-    assert scenarios.errors(one, other) == (0.04, 0.1)
-    assert scenarios.overlap(one.owners, other.owners) == 2 / 5
+    one = GameTrace(np.array([[100, 0]]), np.array([[50, 7]]), np.array([1, 1, 2, 0]))
+    other = GameTrace(np.array([[104, 0]]), np.array([[45, 0]]), np.array([1, 2, 2, 2]))
+    assert agreement.errors(one, other) == (0.04, 0.1)
+    assert agreement.overlap(one.owners, other.owners) == 2 / 5

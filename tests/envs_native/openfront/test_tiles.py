@@ -10,13 +10,12 @@ from rtsjax.tiles import OWN, SLOTS
 
 
 def test_only_a_seats_own_tiles_change_slot():
-    chart = np.uint16([0, 1, 2, 3, 3 + 2 * SLOTS, 4])
-    seen = jax.jit(features.tiles)(chart, 1)
+    tile_map = np.uint16([0, 1, 2, 3, 3 + 2 * SLOTS, 4])
+    seen = jax.jit(features.tiles)(tile_map, 1)
     assert seen.tolist() == [0, 1, 2, OWN, OWN + 2 * SLOTS, 4]
 
 
-def test_tiles_are_shown_only_on_request():
-    assert observation_shapes(rtsjax.make("openfront", side=64)).tiles is None
+def test_tiles_are_shown_on_request():
     shown = observation_shapes(rtsjax.make("openfront", side=64, seats=2, tiles=True)).tiles
     assert (shown.shape, shown.dtype) == ((1, 2, 64, 64), np.uint16)
 

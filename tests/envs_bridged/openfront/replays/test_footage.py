@@ -1,5 +1,7 @@
 """The real engine's tiles: in play, in generated games and in replays."""
 
+from unittest import mock
+
 import jax
 import numpy as np
 import pytest
@@ -8,8 +10,8 @@ import rtsjax
 from envs_bridged.engine import Engines
 from envs_bridged.openfront.env import OpenFrontEngine
 from envs_bridged.openfront.replays import records
-from envs_bridged.openfront.replays.inspector import Advisor
-from envs_bridged.openfront.simulation import Setup, Simulation, start_info
+from envs_bridged.openfront.replays.inspector import PolicyInspector
+from envs_bridged.openfront.simulation import LobbySettings, Simulation, start_info
 from envs_native.openfront.scene import ORDER
 from rtsjax import pretrain
 from rtsjax.autoencoder import dataset
@@ -22,15 +24,15 @@ ONION_LAND = 51_713  # From the map's manifest.
 
 
 def played(seed, turns, **overrides):
-    setup = Setup(bots=30, nations=3, difficulty="Hard", overrides=overrides)
-    game = Simulation(None, start_info(setup, seed, [False]), [None])
+    lobby = LobbySettings(bots=30, nations=3, difficulty="Hard", overrides=overrides)
+    game = Simulation(start_info(lobby, seed, [False]), [None])
     game.play([[]] * turns)
     return game
 
 
-def test_a_chart_agrees_with_the_engines_counts(checkout):
+def test_a_tile_map_agrees_with_the_engines_counts(checkout):
     with played(0, 800, startingGold=5_000_000) as game:
-        (kinds, slots), scene, units = np.divmod(game.chart(), SLOTS), game.scene(), game.units()
+        (kinds, slots), scene, units = np.divmod(game.tile_map(), SLOTS), game.scene(), game.units()
     assert (slots > 0).sum() == ONION_LAND
     assert (np.bincount(slots.ravel(), minlength=36)[FIRST:] == scene.tiles[1:]).all()
     built = {(kind, y, x) for kind, _, x, y in units if kind <= 6}
@@ -56,15 +58,13 @@ def test_a_seat_sees_its_spawn_in_its_own_slot(checkout):
     assert own.reshape(32, 8, 32, 8).any(axis=(1, 3))[share > 0].all()
 
 
-def test_an_advisor_shows_its_policy_the_tiles(checkout, untrained, monkeypatch):
-    advisor = Advisor(rtsjax.load(untrained), env := OpenFrontEngine(**SETTINGS))
-    view, seen = OpenFrontEngine.view, []
-    monkeypatch.setattr(OpenFrontEngine, "view", lambda *x: seen.append(view(*x)) or seen[-1])
-    advisor._look = lambda *x: jax.eval_shape(lambda *y: advisor._trace(env.minutes, *y), *x[1:])
+def test_an_inspector_shows_its_policy_the_tiles(checkout, untrained):
+    inspector = PolicyInspector(rtsjax.load(untrained), OpenFrontEngine(**SETTINGS))
     with played(0, 5) as game:
-        advisor.begin(game)
-        advisor.advise(game.scene())
-    assert seen[0].tiles.shape == (1, 256, 256)
+        inspector.begin(game)
+        with mock.patch.object(inspector._actor, "act", wraps=inspector._actor.act) as act:
+            inspector.act(game.scene())
+        assert ((act.call_args.args[0].tiles[0, 0] > 0) == (game.tile_map() > 0)).all()
 
 
 def test_it_pretrains_on_records(checkout, tmp_path, capsys):
@@ -73,8 +73,10 @@ def test_it_pretrains_on_records(checkout, tmp_path, capsys):
     for seed, turns in enumerate((400, 400, 100)):
         with played(seed, turns) as game:
             records.write(data / f"{seed}.json", game.record())
-            chart = game.chart()
-            ends.append(chart - (chart % SLOTS >= FIRST))  # A replay has no row for the empty seat.
+            tile_map = game.tile_map()
+            ends.append(
+                tile_map - (tile_map % SLOTS >= FIRST)
+            )  # A replay has no row for the empty seat.
     keys = ["snapshots=2", "total_steps=1", "algo.gradient_steps=1", "env.engines.workers=0"]
     run = tmp_path / "run"
     assert pretrain.main(["env=openfront_engine", f"data={data}", f"run_dir={run}", *keys]) == 0

@@ -1,16 +1,16 @@
-"""What a game reports for goals and critics, on scenes that are written out here."""
+"""Actions, views and reports, on scenes that are written out here."""
 
 import jax
 import numpy as np
 
-from envs_bridged.openfront.simulation import frame
-from envs_native.openfront import game, maps
+from envs_bridged.openfront.simulation import scene_fields
+from envs_native.openfront import actions, base_env, maps
 from envs_native.openfront.env import OpenFront
-from envs_native.openfront.scene import BUILDS, ORDER, Orders, Scene
+from envs_native.openfront.scene import BUILDS, ORDER, Scene, SeatOrders
 
 
 def blank(seats):
-    fields = frame(seats, seats + 1, 1, (2, 2))
+    fields = scene_fields(seats, seats + 1, 1, (2, 2))
     return Scene(*(np.zeros(each.shape, each.dtype) for each in fields.values()))
 
 
@@ -29,7 +29,9 @@ def test_a_build_is_reported_if_it_is_ordered_and_affordable():
     scene.builds[:] = True
     scene.builds[5, BUILDS.index("Factory")] = False
     kinds, builds = np.int32([(ORDER[kind], BUILDS.index(build)) for kind, build, _ in cases]).T
-    built = jax.jit(game.built)(scene, Orders(kinds, zeros, zeros, zeros, zeros, builds, zeros))
+    built = jax.jit(base_env.built)(
+        scene, SeatOrders(kinds, zeros, zeros, zeros, zeros, builds, zeros)
+    )
     names = None, *OpenFront().spec.builds
     assert [names[each] for each in built.tolist()] == [expected for *_, expected in cases]
 
@@ -51,9 +53,20 @@ def test_a_bots_orders_become_actions_unless_the_masks_forbid_them():
     scene, zeros = blank(3), np.zeros(3, np.int32)
     scene.may[:2, 0] = 1 << ORDER["expand"]  # The third seat touches no free land.
     kinds = np.int32([ORDER["expand"], ORDER["wait"], ORDER["expand"]])
-    orders = Orders(kinds, *[zeros] * 5, np.full(3, 0.3, np.float32))
-    state = game.State(*[None] * len(game.State._fields))._replace(scene=scene, orders=orders)
+    orders = SeatOrders(kinds, *[zeros] * 5, np.full(3, 0.3, np.float32))
+    state = base_env.OpenFrontState(*[None] * len(base_env.OpenFrontState._fields))._replace(
+        scene=scene, orders=orders
+    )
     state = jax.tree.map(lambda leaf: leaf[None], state)
     action = jax.jit(OpenFront(seats=3, rivals=1).translate)(state, state)[0, :, 0]
     assert action[:, 0].tolist() == [ORDER["expand"], ORDER["wait"], -1]
     assert action[0, -1] == 3  # The nearest share is 0.35.
+
+
+def test_a_pointer_names_a_neighbour_before_a_larger_stranger():
+    fields = scene_fields(seats=1, rows=4, units=2, cells=(6, 10))
+    scene = Scene(*(np.zeros(each.shape, each.dtype) for each in fields.values()))
+    scene.land[...], scene.tiles[1:], scene.border[0, 2] = 1000, (100, 20, 500), 4
+    assert jax.jit(actions.rivals, static_argnums=2)(scene, 0, 3).tolist() == [2, 3, 0]
+    orders = jax.jit(actions.decode, static_argnums=2)(scene, np.array([[3, 3, 7, 6, 1, 4]]), 3)
+    assert [column.item() for column in orders] == [3, 3, 20, 12, 1, 1, 0.5]

@@ -8,7 +8,6 @@ import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
-from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
@@ -17,8 +16,9 @@ from websockets.frames import Opcode
 from websockets.protocol import State
 from websockets.server import ServerProtocol
 
+from envs_bridged.openfront.env import OpenFrontEngine
 from envs_bridged.openfront.live import player, server
-from envs_bridged.openfront.replays.inspector import Advice
+from envs_bridged.openfront.replays.inspector import Inspection
 from envs_native.openfront.scene import ORDERS
 from rtsjax import __main__, play
 
@@ -102,11 +102,11 @@ def remote(strip):
 @pytest.fixture
 def run(remote, monkeypatch, capsys, orders):
     """Plays with a stand-in for the policy, which spawns and then attacks."""
-    env = SimpleNamespace(ticks=20, units=1)
+    env = OpenFrontEngine(units=1)
 
-    def advise(scene):
+    def act(scene):
         given = orders(("spawn", {"x": 20, "y": 12}) if scene.spawning else ("attack", {}))
-        return Advice(given, [0.0], [0.5], np.eye(len(ORDERS))[given.order], None, None)
+        return Inspection(given, [0.0], [0.5], np.eye(len(ORDERS))[given.order], None, None)
 
     def go(script, **keys):
         remote.script = script
@@ -115,7 +115,7 @@ def run(remote, monkeypatch, capsys, orders):
         remote.shutdown()  # Waits until it has heard everything.
         return status, "".join(capsys.readouterr())
 
-    monkeypatch.setattr(player, "Advisor", lambda *_: mock.Mock(env=env, advise=advise))
+    monkeypatch.setattr(player, "PolicyInspector", lambda *_: mock.Mock(env=env, act=act))
     return go
 
 

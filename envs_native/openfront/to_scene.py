@@ -10,31 +10,34 @@ from rtsjax.runtime.ops import barrier
 from . import formulas, land, rules, structures
 from .formulas import CITY
 from .maps import Terrain
-from .rules import Board
+from .rules import WarBoard
 from .scene import BLOCK, BOT, BUILDS, CELL, CROP, FOREIGN, FREE, ORDER, OWN, SITES, WATER, Scene
 
 
-def scene(board: Board, terrain: Terrain, seats: int, units: int) -> Scene:
-    force, built, count = board.armies, board.built, len(board.kind)
-    own, rows = slice(1, 1 + seats), jnp.arange(1, 1 + seats, dtype=jnp.int32)
+def to_scene(board: WarBoard, terrain: Terrain, seats: int, units: int) -> Scene:
+    army, built = board.armies, board.built
+    count = len(board.kind)
+    own = slice(1, 1 + seats)
+    rows = jnp.arange(1, 1 + seats, dtype=jnp.int32)
     holder = barrier(land.holder(board.land, terrain))
-    cities = structures.levels(built, count, CITY, board.tick)
-    plays = force.alive[own] & ~board.spawning
+    cities = structures.levels(built, count, CITY, tick=board.tick)
+    plays = army.alive[own] & ~board.spawning
     prices = jnp.pad(structures.prices(built, board.bought)[own], ((0, 0), (0, len(BUILDS) - 2)))
-    affords = (prices > 0) & (force.gold[own, None] >= prices)
+    affords = (prices > 0) & (army.gold[own, None] >= prices)
     centre = jax.vmap(_centre, (None, None, 0))(holder, terrain, rows)
-    shown = jax.tree.map(lambda column: column[rules.own_units(board, seats, units)], built)
+    shown = jax.tree.map(lambda column: column[rules.shown_units(board, seats, units)], built)
     ready = shown.ready <= board.tick
     upgrades = (shown.kind == CITY) & (shown.owner == rows[:, None]) & ready & affords[:, :1]
 
-    free, hostile = jnp.arange(count) == 0, rules.may_attack(board)[own] & plays[:, None]
+    free = jnp.arange(count) == 0
+    hostile = rules.may_attack(board)[own] & plays[:, None]
     may = _bits(
         ORDER,
         wait=free & ~board.spawning,
         spawn=free & board.spawning,
         expand=free & hostile,
         attack=~free & hostile,
-        retreat=(force.attacks[own] > 0) & (force.returns[own] == 0),
+        retreat=(army.attacks[own] > 0) & (army.returns[own] == 0),
         build=free & plays[:, None] & (built.kind == 0).any(),
         upgrade=free & plays[:, None],
     )
@@ -46,7 +49,7 @@ def scene(board: Board, terrain: Terrain, seats: int, units: int) -> Scene:
         spawn=board.spawning & rules.spawn_sites(board, terrain),
         ground=(middle == rows[:, None, None]) & ~barrier(structures.crowded(built, x, y)),
     )
-    staged = Scene(
+    scene = Scene(
         tick=board.tick,
         spawning=board.spawning,
         winner=board.winner,
@@ -54,19 +57,19 @@ def scene(board: Board, terrain: Terrain, seats: int, units: int) -> Scene:
         owner=holder.astype(jnp.uint16),
         fallout=jnp.zeros(holder.shape, bool),
         kind=board.kind,
-        tiles=force.tiles.round().astype(jnp.int32),
-        troops=force.troops.astype(jnp.float32),
-        cap=formulas.cap(force.tiles, cities, board.kind == BOT) * (board.kind > 0),
-        gold=force.gold.astype(jnp.float32),
+        tiles=army.tiles.round().astype(jnp.int32),
+        troops=army.troops.astype(jnp.float32),
+        cap=formulas.cap(army.tiles, cities, board.kind == BOT) * (board.kind > 0),
+        gold=army.gold.astype(jnp.float32),
         levels=cities,
-        attacking=force.attacks.sum(axis=1),
-        attacked=force.attacks.sum(axis=0) * ~free,
+        attacking=army.attacks.sum(axis=1),
+        attacked=army.attacks.sum(axis=0) * ~free,
         traitor=jnp.zeros(count, bool),
         centre=centre,
         crop=jax.vmap(_crop, (None, None, 0, 0))(holder, terrain, rows, centre),
         border=jnp.ceil(board.borders[own]).astype(jnp.int32),
-        sent=force.attacks[own],
-        received=force.attacks.T[own],
+        sent=army.attacks[own],
+        received=army.attacks.T[own],
         ties=jnp.zeros((seats, count), jnp.int32),
         may=may,
         sites=sites.astype(jnp.uint8),
@@ -79,10 +82,10 @@ def scene(board: Board, terrain: Terrain, seats: int, units: int) -> Scene:
         unit_troops=jnp.zeros((seats, units), jnp.float32),
         unit_may=_bits(ORDER, upgrade=upgrades),
     )
-    return barrier(staged)
+    return barrier(scene)
 
 
-def chart(board: Board, terrain: Terrain) -> jax.Array:
+def to_tile_map(board: WarBoard, terrain: Terrain) -> jax.Array:
     """Every tile as `rtsjax.tiles` has it. All the tiles of a cell have its owner."""
     slots = (tiles.FREE + land.holder(board.land, terrain)) * (2 * terrain.land >= CELL**2)
     slots = slots.astype(jnp.uint16).repeat(CELL, axis=0).repeat(CELL, axis=1)

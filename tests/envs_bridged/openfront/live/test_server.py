@@ -15,7 +15,8 @@ import pytest
 from envs_bridged.openfront import node
 from envs_bridged.openfront.replays import records
 
-# What the server sent to a lobby's creator, and the desync. To record it again, delete it.
+# What the server sent to a lobby's creator, and the desync. The test of a desync leaves a new
+# recording in its temporary folder.
 MESSAGES = Path(__file__).with_name("messages.json")
 URL = "ws://127.0.0.1:3001"
 SETTINGS = {"GAME_ENV": "dev", "NUM_WORKERS": "1", "DOMAIN": "localhost", "GIT_COMMIT": "DEV"}
@@ -24,8 +25,8 @@ SETTINGS |= {"TURNSTILE_SITE_KEY": "none", "OTEL_SDK_DISABLED": "true", "TSX_DIS
 CHEAT = """
 import contextlib, json, sys
 from envs_bridged.openfront.live.lockstep import Lockstep
-from envs_bridged.openfront.live.server import Server
-from envs_bridged.openfront.simulation import Setup, Simulation, start_info
+from envs_bridged.openfront.live.server import GameServer
+from envs_bridged.openfront.simulation import LobbySettings, Simulation, start_info
 from rtsjax.base.errors import UserError
 
 def tap(link):
@@ -33,15 +34,15 @@ def tap(link):
     link._socket.recv = lambda seconds: heard.append(recv(seconds)) or heard[-1]
     return heard
 
-servers = Server(sys.argv[1]), Server(sys.argv[1])
-game = servers[0].create(start_info(Setup("Onion", bots=2), 0, [True, True])["config"])
+servers = GameServer(sys.argv[1]), GameServer(sys.argv[1])
+game = servers[0].create(start_info(LobbySettings("Onion", bots=2), 0, [True, True])["config"])
 with contextlib.ExitStack() as stack:
-    stack.enter_context(Simulation(None, start_info(Setup(), 0, [True]), []))  # Starts Node.
+    stack.enter_context(Simulation(start_info(LobbySettings(), 0, [True]), []))  # Starts Node.
     links = [stack.enter_context(each.join(game, "Ann")) for each in servers]
     heard, steps = [tap(link) for link in links], []
     for link, players in zip(links, (2, None)):
         start = link.await_start(players, 60)
-        copy = stack.enter_context(Simulation(None, start["gameStartInfo"], []))
+        copy = stack.enter_context(Simulation(start["gameStartInfo"], []))
         steps.append(Lockstep(link, copy, start["turns"]))
     play = copy.play
     copy.play = lambda turns: [h and h + (steps[1].turn >= 50) for h in play(turns)]
@@ -86,7 +87,7 @@ def inside(checkout, tmp_path_factory):
 
     def start(*arguments):
         enter = ["nsenter", "-t", str(server.pid), "-U", "-n", "--preserve-credentials"]
-        command, root = [*enter, sys.executable, *arguments], Path(__file__).parents[3]
+        command, root = [*enter, sys.executable, *arguments], Path(__file__).parents[4]
         clients.append(subprocess.Popen(command, cwd=root, stdout=subprocess.PIPE, text=True))
         return clients[-1]
 
@@ -108,11 +109,10 @@ def inside(checkout, tmp_path_factory):
             process.wait()
 
 
-def test_a_client_with_a_wrong_hash_is_told_of_its_desync(inside):
+def test_a_client_with_a_wrong_hash_is_told_of_its_desync(inside, tmp_path):
     error, client, messages = json.loads(inside("-c", CHEAT, URL).communicate(timeout=180)[0])
     assert client == 1 and re.search(r"desync at turn [5-9]0: .* 1 of its 2 clients", error)
-    if not MESSAGES.exists():
-        MESSAGES.write_text(json.dumps(messages) + "\n")
+    (tmp_path / MESSAGES.name).write_text(json.dumps(messages) + "\n")
     assert messages.keys() == json.loads(MESSAGES.read_text()).keys()
 
 
@@ -136,4 +136,4 @@ def test_two_policies_play_2000_ticks_without_a_desync(inside, untrained, checko
     sent = {(i["clientID"], i["type"]) for turn in first["turns"] for i in turn["intents"]}
     for player in first["info"]["players"]:
         assert {(player["clientID"], "spawn"), (player["clientID"], "attack")} <= sent
-    assert "all 200 hashes match" in records.verify(checkout, tmp_path / "host.json")
+    assert "all 200 hashes match" in records.verify_replay(tmp_path / "host.json")

@@ -1,4 +1,4 @@
-"""Records as lessons. The first half needs no engine."""
+"""Records as demonstrations. The first half needs no engine."""
 
 import json
 from types import SimpleNamespace
@@ -11,10 +11,16 @@ from envs_bridged.engine import Engines
 from envs_bridged.openfront import tools
 from envs_bridged.openfront.env import OpenFrontEngine
 from envs_bridged.openfront.replays import demonstrations, intents, records
-from envs_bridged.openfront.simulation import Setup, Simulation, frame, seat_clients, start_info
+from envs_bridged.openfront.simulation import (
+    LobbySettings,
+    Simulation,
+    scene_fields,
+    seat_clients,
+    start_info,
+)
 from envs_native.openfront import actions, maps
-from envs_native.openfront.game import BOTS
-from envs_native.openfront.scene import BUILDS, ORDER, ORDERS, SITES, Orders, Scene
+from envs_native.openfront.base_env import BOTS
+from envs_native.openfront.scene import BUILDS, ORDER, ORDERS, SITES, Scene, SeatOrders
 from rtsjax.base.errors import UserError
 from rtsjax.env import Settings, stack_levels
 from rtsjax.tools import ImitationTools
@@ -31,7 +37,9 @@ def tile(x, y):
 @pytest.fixture(scope="module")
 def scene():
     """2 x 20 blocks, with sites in columns 1 and 3 of the second row. Two rivals are shown."""
-    scene = Scene(*(np.zeros(each.shape, each.dtype) for each in frame(1, 5, 2, (4, 40)).values()))
+    scene = Scene(
+        *(np.zeros(each.shape, each.dtype) for each in scene_fields(1, 5, 2, (4, 40)).values())
+    )
     scene.land[...], scene.tiles[1:] = 1000, (100, 50, 200, 10)
     scene.border[0, 2] = 4  # So the neighbour in row 2 comes before the larger row 3.
     scene.troops[1], scene.gold[1] = 1000, 4000
@@ -55,11 +63,11 @@ def worker(orders):
     return [{"unitIds": [unit]} if name == "move_warship" else {"unitId": unit}]
 
 
-def express(scene, *sent):
+def encode(scene, *sent):
     """The action, the number of moves and the number that it covers."""
-    reader = intents.Interpreter(SimpleNamespace(shape=(16, WIDTH), intents=worker), scene, ROWS)
+    reader = intents.IntentReader(SimpleNamespace(shape=(16, WIDTH), intents=worker), scene, ROWS)
     moves = intents.moves([[each | {"clientID": "me"}] for each in sent], "me")
-    action, covered = demonstrations.express(reader, scene, [moves], 2)
+    action, covered = demonstrations.encode_moves(reader, scene, [moves], 2)
     return action[0].tolist(), len(moves), covered[0]
 
 
@@ -109,7 +117,7 @@ EXPRESSIBLE = [
 def test_every_kind_of_order_is_read_from_its_intent(scene):
     assert {action[0] for _, action in EXPRESSIBLE} == set(range(2, len(ORDERS)))
     for sent, action in EXPRESSIBLE:
-        assert express(scene, sent) == (action, 1, 1), sent
+        assert encode(scene, sent) == (action, 1, 1), sent
 
 
 @pytest.mark.parametrize(
@@ -133,25 +141,25 @@ def test_every_kind_of_order_is_read_from_its_intent(scene):
     ],
 )
 def test_a_move_without_a_legal_action_is_not_covered(scene, sent):
-    assert express(scene, sent) == (act("wait"), 1, 0)
+    assert encode(scene, sent) == (act("wait"), 1, 0)
 
 
 def test_the_first_move_that_can_be_expressed_stands_for_the_interval(scene):
     chat = intent("emoji", recipient="AllPlayers", emoji=1), intent("toggle_pause", paused=True)
-    assert express(scene, *chat) == (act("wait"), 0, 0)
+    assert encode(scene, *chat) == (act("wait"), 0, 0)
     sent = building("MIRV"), *chat, building("Factory"), building("City")
-    assert express(scene, *sent) == (act("build", cell=21, build=2), 3, 1)
+    assert encode(scene, *sent) == (act("build", cell=21, build=2), 3, 1)
     ends = [intent("cancel_attack", attackID=each) for each in "afb"]
-    assert express(scene, *ends) == (act("retreat", player=3), 3, 2)
+    assert encode(scene, *ends) == (act("retreat", player=3), 3, 2)
     fleet = intent("move_warship", unitIds=[9, 70, 71], tile=0)
-    assert express(scene, fleet) == (act("move_warship", cell=21, unit=4), 3, 1)
+    assert encode(scene, fleet) == (act("move_warship", cell=21, unit=4), 3, 1)
 
 
 def test_decoding_undoes_encoding(scene):
-    told = Orders(*np.int32([[ORDER["boat"]], [0], [28], [12], [0], [0]]), np.float32([0.75]))
-    action, legal = demonstrations._encode(scene, told, 2)
+    given = SeatOrders(*np.int32([[ORDER["boat"]], [0], [28], [12], [0], [0]]), np.float32([0.75]))
+    action, legal = demonstrations._encode(scene, given, 2)
     again = DECODE(scene, action, 2)
-    assert legal[0] and np.array_equal(again, told)
+    assert legal[0] and np.array_equal(again, given)
 
 
 @pytest.mark.parametrize(
@@ -216,16 +224,16 @@ def test_a_game_of_our_own_is_shown_as_it_was_played(env, tmp_path):
             kinds.add(name := list(ORDERS)[moved["orders"]["order"][seat]])
             kind = ORDERS[name]
             used = True, kind.player, kind.site, kind.site, kind.unit, kind.builds, kind.share
-            for field, needed in zip(Orders._fields, used, strict=True):
+            for field, needed in zip(SeatOrders._fields, used, strict=True):
                 assert not needed or ours[field][seat] == moved["orders"][field][seat]
     assert len(kinds) >= 8 and shown.outcome.terminated.any()
 
 
 def lobby(path, turns, humans=2, count=400, **overrides):
     """A record of hand-written turns, in which each intent begins with its seat."""
-    info = start_info(Setup(bots=3, nations=1, overrides=overrides), 0, [True] * humans)
+    info = start_info(LobbySettings(bots=3, nations=1, overrides=overrides), 0, [True] * humans)
     clients = seat_clients([True] * humans)
-    with Simulation(None, info, []) as game:
+    with Simulation(info, []) as game:
         game.play(
             [[i | {"clientID": clients[s]} for s, i in turns.get(n, [])] for n in range(count)]
         )
@@ -317,21 +325,21 @@ def draw(view, random):
 def test_ids_of_units_and_attacks_are_found_on_the_engine(islands, orders):
     """Every allowed order, there and back, in a game that is rich enough to have them all."""
     overrides = {"startingGold": 50_000_000, "disabledUnits": ["MIRV", "Hydrogen Bomb"]}
-    info = start_info(Setup(bots=0, overrides=overrides), 0, [True] * 2)
+    info = start_info(LobbySettings(bots=0, overrides=overrides), 0, [True] * 2)
     random, kinds = np.random.default_rng(0), set()
-    with Simulation(islands, info, clients := seat_clients([True] * 2)) as game:
+    with Simulation(info, clients := seat_clients([True] * 2)) as game:
         game.place()
         scene = game.spawn(orders(("spawn", {"x": 100, "y": 44}), ("spawn", {"x": 140, "y": 44})))
         rows = {player.id: player.row for player in game.players()}
         look, terrain = jax.jit(OpenFrontEngine(rivals=2).view), maps.coarsen(game.terrain())
         for _ in range(250):
-            told = DECODE(scene, draw(jax.device_get(look(scene, terrain)), random), 2)
-            told = told._replace(share=np.float32([0.1, 0.1]))
-            moves = [intents.moves([sent := game.intents(told)], client) for client in clients]
-            reader = intents.Interpreter(game, scene, rows)
-            action, covered = demonstrations.express(reader, scene, moves, 2)
+            given = DECODE(scene, draw(jax.device_get(look(scene, terrain)), random), 2)
+            given = given._replace(share=np.float32([0.1, 0.1]))
+            moves = [intents.moves([sent := game.intents(given)], client) for client in clients]
+            reader = intents.IntentReader(game, scene, rows)
+            action, covered = demonstrations.encode_moves(reader, scene, moves, 2)
             assert covered.tolist() == list(map(len, moves))
             assert game.intents(DECODE(scene, action, 2)) == sent
             kinds |= {intents.kind_of(move) for move in sent}
-            scene = game.step(told, 10)
+            scene = game.step(given, 10)
     assert kinds >= {"retreat", "upgrade", "delete", "recall_boat", "move_warship", "launch"}

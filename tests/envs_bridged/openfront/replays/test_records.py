@@ -6,7 +6,7 @@ import pytest
 
 from envs_bridged.openfront import node
 from envs_bridged.openfront.replays import records
-from envs_bridged.openfront.simulation import Setup, Simulation, start_info
+from envs_bridged.openfront.simulation import LobbySettings, Simulation, start_info
 from rtsjax.base.errors import UserError
 
 SPAWN = {"type": "spawn", "tile": 9, "clientID": "seat0000"}
@@ -37,8 +37,6 @@ def test_records_are_read_as_people_save_them(tmp_path, encoding, pack):
 
 def test_omitted_turns_are_padded_back():
     assert records.turns(SMALL) == [[], [], [SPAWN], []]
-    with pytest.raises(UserError, match="limit is 200,000"):
-        records.turns(SMALL | {"info": {"num_turns": 10**12}})
 
 
 @pytest.mark.parametrize(
@@ -49,6 +47,7 @@ def test_omitted_turns_are_padded_back():
         (SMALL | {"gitCommit": "f" * 40}, f"recorded on commit 'f{{40}}'.* ours is {node.COMMIT}"),
         (SMALL | {"gitCommit": "DEV"}, "an unnamed commit"),
         (SMALL | {"version": "v1"}, "version 'v1'"),
+        (SMALL | {"info": SMALL["info"] | {"num_turns": 10**12}}, "limit is 200,000"),
         (SMALL | {"turns": None}, "no list of turns"),
         (SMALL | {"turns": [3]}, r"turns\[0\] has no list of intents"),
         (SMALL | {"turns": SMALL["turns"][::-1]}, r"turns\[1\]\.turnNumber must be from 3"),
@@ -57,9 +56,10 @@ def test_omitted_turns_are_padded_back():
         (SMALL | {"turns": SMALL["turns"][1:]}, "no hashes"),
     ],
 )
-def test_bad_records_are_refused_before_the_engine_is_needed(save, tmp_path, record, message):
+def test_bad_records_are_refused_before_the_engine_is_needed(save, monkeypatch, record, message):
+    monkeypatch.delenv("OPENFRONT_DIR", raising=False)
     with pytest.raises(UserError, match=message):
-        records.verify(tmp_path / "no checkout", save(record))
+        records.verify_replay(save(record))
 
 
 def test_a_large_file_is_refused_with_the_limit(save, monkeypatch):
@@ -87,15 +87,20 @@ def test_a_full_disk_leaves_no_part_of_a_record(tmp_path):
     assert records.read(tmp_path / "game.json") == SMALL
 
 
+def test_a_record_is_never_overwritten(save):
+    with pytest.raises(UserError, match="already exists"):
+        records.write(save(SMALL), SMALL)
+
+
 @pytest.fixture
-def played(match, start, orders):
+def played(backend, start, orders):
     """A whole game's last frame, and its record."""
     begin = start(humans=[True, False, True])
     moves = [orders(*[("spawn", {"x": x, "y": 44}) for x in (84, 0, 20)])._asdict()]
-    match.reset(begin)
-    while not (last := match.step(moves[-1]))["winner"]:
+    backend.reset(begin)
+    while not (last := backend.step(moves[-1]))["winner"]:
         moves.append(orders(*[("expand", {"share": 0.3})] * 3)._asdict())
-    return last, records.record(match, begin, moves, ["runs/best:é", "", "x"])
+    return last, records.record(backend, begin, moves, ["runs/best:é", "", "x"])
 
 
 def test_a_record_holds_the_game_that_was_played_and_verifies(islands, played, save):
@@ -108,9 +113,9 @@ def test_a_record_holds_the_game_that_was_played_and_verifies(islands, played, s
     assert (last["winner"], info["winner"]) == (4, ["nation", "Cote"])  # The schema has no ô.
     hashed = [turn["turnNumber"] for turn in record["turns"] if "hash" in turn]
     assert hashed == list(range(0, info["num_turns"], 10))
-    summary = records.verify(islands, save(record))
+    summary = records.verify_replay(save(record))
     assert f"all {len(hashed)} hashes match" in summary and summary.endswith(" won.")
-    with Simulation(islands, info, ["seat0000", None, "seat0002"]) as game:
+    with Simulation(info, ["seat0000", None, "seat0002"]) as game:
         game.play(records.turns(record))
         assert (game.scene().owner == last["owner"]).all()
 
@@ -119,22 +124,22 @@ def test_a_tampered_record_fails(islands, played, save):
     _, record = played
     with pytest.raises(UserError, match="differs at its end: it says that 'Nobody' won"):
         winner = {"winner": ["nation", "Nobody"]}
-        records.verify(islands, save(record | {"info": record["info"] | winner}))
+        records.verify_replay(save(record | {"info": record["info"] | winner}))
     turn = next(t for t in record["turns"] if t["intents"] and "troops" in t["intents"][0])
     turn["intents"][0]["troops"] += 1000
     with pytest.raises(UserError, match=f"differs at turn {turn['turnNumber'] // 10 * 10 + 10}:"):
-        records.verify(islands, save(record))
+        records.verify_replay(save(record))
     for troops, message in ((-1, r"refuses the record: turns\.\d+"), (float("nan"), "not finite")):
         turn["intents"][0]["troops"] = troops
         with pytest.raises(UserError, match=message):
-            records.verify(islands, save(record))
+            records.verify_replay(save(record))
 
 
 def test_a_seat_that_wins_is_named(islands, orders, save):
-    info = start_info(Setup(bots=0, minutes=1), 0, [True], ["Ann"])
-    with Simulation(islands, info, ["seat0000"]) as game:
+    info = start_info(LobbySettings(bots=0, minutes=1), 0, [True], ["Ann"])
+    with Simulation(info, ["seat0000"]) as game:
         game.spawn(orders(("spawn", {"x": 84, "y": 44})))
         game.play([[]] * 620)
         record = game.record()
     assert record["info"]["winner"] == ["player", "seat0000"]
-    assert records.verify(islands, save(record)).endswith("'Ann' won.")
+    assert records.verify_replay(save(record)).endswith("'Ann' won.")

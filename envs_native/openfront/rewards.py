@@ -12,18 +12,18 @@ from .scene import HUMAN, Scene
 
 
 @dataclass
-class Rewards:
-    """The first three weigh the change in the parts of a strength index."""
+class OpenFrontRewards:
+    """The `env.rewards` config: the weight of each part of a step's reward."""
 
-    land: float = 2.0  # The share of all land.
-    troops: float = 0.5  # The share of all troops.
-    economy: float = 0.5  # Structure levels, as n / (n + 8).
-    place: float = 0.5  # At the end: from +1 for the first of all players to -1 for the last.
-    win: float = 0.5  # And +1 for the winner, or a half for a draw.
+    land: float = 2.0  # Weight of the change in the seat's share of the land.
+    troops: float = 0.5  # Weight of the change in the seat's share of all troops.
+    economy: float = 0.5  # Weight of the change in n / (n + 8), for n levels of structures.
+    place: float = 0.5  # Weight of the final rank: +1 for the first of all players, -1 the last.
+    win: float = 0.5  # Weight of the result: 1 for the winner, and a half for a draw.
 
 
-def judge(
-    rewards: Rewards,
+def step_outcome(
+    rewards: OpenFrontRewards,
     before: Scene,
     scene: Scene,
     humans: jax.Array,
@@ -34,8 +34,10 @@ def judge(
 
     A seat with no human stands for the game's own AIs, who win a game that is late.
     """
-    own, rows = slice(1, 1 + len(humans)), jnp.arange(len(scene.tiles))
-    valid, left = running & seated(before, humans), seated(scene, humans)
+    own = slice(1, 1 + len(humans))
+    rows = jnp.arange(len(scene.tiles))
+    valid = running & seated(before, humans)
+    left = seated(scene, humans)
     late &= scene.winner == 0
     over = (scene.winner > 0) | late | ~(left & (humans | ~humans.any())).any()
     terminated = valid & (over | ~left)
@@ -45,9 +47,9 @@ def judge(
     best_ai = jnp.where(late, 1, jnp.where(_ais(scene), places, len(rows)).min())
     place = jnp.where(humans, places[own] + late, best_ai).astype(jnp.int32)
     others = jnp.maximum((scene.kind > 0).sum() - 1 + late, 1)
-    points = scoring.against_all(place, valid & humans)
-    ending = terminated * jnp.stack([1 - 2 * (place - 1) / others, points])
-    parts = jnp.concatenate([(_strength(scene) - _strength(before))[:, own], ending])
+    score = scoring.against_all(place, valid & humans)
+    ending = terminated * jnp.stack([1 - 2 * (place - 1) / others, score])
+    parts = jnp.concatenate([(_potentials(scene) - _potentials(before))[:, own], ending])
     reward = valid[:, None] * jnp.array([*vars(rewards).values()]) * parts.T
     return Outcome(
         reward=reward.astype(jnp.float32),
@@ -56,7 +58,7 @@ def judge(
         place=place,
         truncated=jnp.bool_(False),
         done=running & over,
-        stats={"seats_won": (terminated & humans & (points == 1)).sum(dtype=jnp.int32)},
+        stats={"seats_won": (terminated & humans & (score == 1)).sum(dtype=jnp.int32)},
     )
 
 
@@ -69,8 +71,8 @@ def _ais(scene: Scene) -> jax.Array:
     return (scene.kind > HUMAN) & (scene.tiles > 0)
 
 
-def _strength(scene: Scene) -> jax.Array:
-    """[3, N]"""
+def _potentials(scene: Scene) -> jax.Array:
+    """[3, N]: the potentials whose changes are the land, troops and economy rewards."""
     troops = (scene.troops + scene.attacking) * (scene.tiles > 0)
     shares = scene.tiles / jnp.maximum(scene.land, 1), troops / jnp.maximum(troops.sum(), 1)
     return jnp.stack([*shares, scene.levels / (scene.levels + 8)])

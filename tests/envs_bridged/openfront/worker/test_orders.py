@@ -3,7 +3,13 @@
 import numpy as np
 import pytest
 
-from envs_bridged.openfront.simulation import Setup, Simulation, Sizes, seat_clients, start_info
+from envs_bridged.openfront.simulation import (
+    LobbySettings,
+    SceneSizes,
+    Simulation,
+    seat_clients,
+    start_info,
+)
 from envs_native.openfront.scene import (
     ALLIED,
     BLOCK,
@@ -20,7 +26,7 @@ from envs_native.openfront.scene import (
     STRUCTURES,
     TIES,
     UNITS,
-    Orders,
+    SeatOrders,
 )
 
 WAIT = ("wait", {})
@@ -49,18 +55,20 @@ class Table:
             self.scene = self.game.step(self.orders(*[("expand", {"share": 0.4})] * 3), 50)
         assert self.scene.tiles.sum() == self.scene.land and not self.scene.winner
 
-    def give(self, kind, seat=0, ticks=4, near=HOMES[0], **told):
+    def give(self, kind, seat=0, ticks=4, near=HOMES[0], **details):
         scene, order = self.scene, ORDERS[kind]
-        assert self.may(kind, told.get("player", 0), seat)
+        assert self.may(kind, details.get("player", 0), seat)
         if order.site:
             places = np.argwhere(has(scene.sites[seat], order.site, SITES)) * BLOCK + BLOCK // 2
-            told["y"], told["x"] = min(places, key=lambda p: np.hypot(*p - (near["y"], near["x"])))
-        assert not order.unit or has(scene.unit_may[seat, told["unit"]], kind)
-        assert not order.builds or scene.builds[seat, BUILDS.index(told["build"])]
-        orders = self.orders(*[(kind, told) if each == seat else WAIT for each in range(3)])
+            details["y"], details["x"] = min(
+                places, key=lambda p: np.hypot(*p - (near["y"], near["x"]))
+            )
+        assert not order.unit or has(scene.unit_may[seat, details["unit"]], kind)
+        assert not order.builds or scene.builds[seat, BUILDS.index(details["build"])]
+        orders = self.orders(*[(kind, details) if each == seat else WAIT for each in range(3)])
         assert [intent["type"] for intent in self.game.intents(orders)] == [order.intent]
         self.scene = self.game.step(orders, ticks)
-        return told
+        return details
 
     def may(self, kind, row=0, seat=0):
         return has(self.scene.may[seat, row], kind)
@@ -79,8 +87,8 @@ class Table:
 
 @pytest.fixture
 def fresh(islands, orders):
-    setup = Setup(bots=0, overrides={"startingGold": 50_000_000})
-    with Simulation(islands, start_info(setup, 0, [True] * 3), seat_clients([True] * 3)) as game:
+    setup = LobbySettings(bots=0, overrides={"startingGold": 50_000_000})
+    with Simulation(start_info(setup, 0, [True] * 3), seat_clients([True] * 3)) as game:
         yield Table(game, orders)
 
 
@@ -128,10 +136,13 @@ def test_attack_needs_a_border_and_takes_land_until_it_retreats(table):
 @pytest.mark.parametrize("build", STRUCTURES)
 def test_structures_are_built_at_their_price(table, build):
     before = table.scene
-    told = table.give("build_port" if build == "Port" else "build", build=build)
+    details = table.give("build_port" if build == "Port" else "build", build=build)
     scene, unit = table.scene, table.unit(build)
-    assert scene.unit_level[0, unit] == 0 and not scene.sites[0, told["y"] // 8, told["x"] // 8] & 6
-    assert (scene.unit_place[0, unit, :2] // BLOCK == [told["x"] // 8, told["y"] // 8]).all()
+    assert (
+        scene.unit_level[0, unit] == 0
+        and not scene.sites[0, details["y"] // 8, details["x"] // 8] & 6
+    )
+    assert (scene.unit_place[0, unit, :2] // BLOCK == [details["x"] // 8, details["y"] // 8]).all()
     price = before.prices[0, BUILDS.index(build)]
     assert before.gold[1] - scene.gold[1] == pytest.approx(price - 400, abs=8)
     table.wait(305)
@@ -140,7 +151,7 @@ def test_structures_are_built_at_their_price(table, build):
 
 
 def test_upgrade_raises_the_cap_and_delete_frees_the_ground(table):
-    told = table.give("build", build="City", ticks=25)
+    details = table.give("build", build="City", ticks=25)
     cap = table.scene.cap[1]
     table.give("upgrade", unit=table.unit("City"))
     assert table.scene.levels[1] == 2 and table.scene.cap[1] == pytest.approx(cap + 250_000)
@@ -148,7 +159,7 @@ def test_upgrade_raises_the_cap_and_delete_frees_the_ground(table):
     assert table.scene.unit_may[0, table.unit("City")] == 0
     table.wait(305)
     assert table.unit("City") is None
-    assert has(table.scene.sites[0, told["y"] // BLOCK, told["x"] // BLOCK], "ground", SITES)
+    assert has(table.scene.sites[0, details["y"] // BLOCK, details["x"] // BLOCK], "ground", SITES)
 
 
 def test_a_boat_lands_overseas(table):
@@ -169,9 +180,9 @@ def test_a_warship_needs_a_port_and_sails_where_it_is_sent(table):
     assert not table.scene.builds[0, BUILDS.index("Warship")]
     table.give("build_port", build="Port", near=HOMES[2], ticks=60)
     table.give("build_warship", build="Warship", near={"x": 120, "y": 20})
-    told = table.give("move_warship", unit=table.unit("Warship"), near={"x": 120, "y": 80})
+    details = table.give("move_warship", unit=table.unit("Warship"), near={"x": 120, "y": 80})
     assert table.unit("Warship") == 0
-    assert table.scene.unit_place[0, 0, 2:].tolist() == [told["x"], told["y"]]
+    assert table.scene.unit_place[0, 0, 2:].tolist() == [details["x"], details["y"]]
 
 
 @pytest.mark.parametrize("bomb", BOMBS)
@@ -305,13 +316,13 @@ def check_against_tiles(scene, tiles, land):
 def test_random_allowed_orders_keep_scenes_true_to_the_tiles(checkout, seed, water_nukes):
     humans, random = [True, False, True, True], np.random.default_rng(seed)
     overrides = {"startingGold": 20_000_000, "waterNukes": water_nukes}
-    info = start_info(Setup(bots=6, nations=2, overrides=overrides), seed, humans)
+    info = start_info(LobbySettings(bots=6, nations=2, overrides=overrides), seed, humans)
     given, lost = 0, 0
-    with Simulation(checkout, info, seat_clients(humans), Sizes(16, 8, (66, 70))) as game:
+    with Simulation(info, seat_clients(humans), SceneSizes(16, 8, (66, 70))) as game:
         scene = game.place()
         for _ in range(80):
             drawn = [draw(scene, seat, random) for seat in range(len(humans))]
-            orders = Orders(*map(np.array, zip(*drawn, strict=True)))
+            orders = SeatOrders(*map(np.array, zip(*drawn, strict=True)))
             meant = np.count_nonzero(orders.order)
             given += meant
             lost += meant - len({intent["clientID"] for intent in game.intents(orders)})
