@@ -1,31 +1,28 @@
 """Engines in a plain loop. It runs in processes of its own, which should not wait for JAX."""
 
-import contextlib
 import copy
-from multiprocessing.connection import Connection
+from collections.abc import Callable
 from typing import Any
 
 from envs_bridged.engine import Engine
 
+_plan: list[tuple[Callable, dict[str, Any]]] = []
 
-def serve(engine: Engine, calls: tuple[Any, ...], line: Connection) -> None:
-    """Make the recorded calls [turns, games] whenever `line` asks, and answer with their number."""
-    restart, *parts = calls
+
+def load(engine: Engine, calls: tuple[Any, ...]) -> None:
+    """Start an engine for each game of the recorded calls [turns, games]."""
+    restart, start, orders = calls
     engines = [copy.deepcopy(engine) for _ in restart[0]]
-    plan = [
-        (
-            own.reset if resets else own.step,
-            {name: column[turn, game] for name, column in parts[not resets].items()},
-        )
-        for turn, row in enumerate(restart)
-        for game, (own, resets) in enumerate(zip(engines, row, strict=True))
-    ]
-    with contextlib.ExitStack() as stack, contextlib.suppress(EOFError):
-        for own in engines:
-            own.start()
-            stack.callback(own.close)
-        while True:
-            line.recv()
-            for call, argument in plan:
-                call(argument)
-            line.send(len(plan))
+    for own in engines:
+        own.start()
+    for turn, row in enumerate(restart):
+        for game, (own, resets) in enumerate(zip(engines, row, strict=True)):
+            call, given = (own.reset, start) if resets else (own.step, orders)
+            _plan.append((call, {name: column[turn, game] for name, column in given.items()}))
+
+
+def play() -> int:
+    """Make those calls, and return their number."""
+    for call, argument in _plan:
+        call(argument)
+    return len(_plan)

@@ -1,9 +1,8 @@
 """Games of any bridged env, played again by its bare engines, the bridge and the whole env."""
 
 import dataclasses
-import multiprocessing
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from typing import Any
 
 import jax
@@ -11,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from envs_bridged.callback import Bridged, Link
+from rtsjax.base.remote import Remote
 from rtsjax.env import Observation, Tree, observation_shapes, stack_levels, training_settings
 from rtsjax.nets.config import Model
 from rtsjax.nets.network import Network
@@ -28,14 +28,18 @@ class Traffic:
     CLOCK = "wall"  # Or "cpu", for a baseline that does not run as the bridge's engines do.
 
     def __init__(self, env: Bridged, games: int, turns: int | None = None) -> None:
-        self.env, self.games, self._stack = env, games, ExitStack()
+        self.env = env
+        self.games = games
+        self._stack = ExitStack()
         self.levels = stack_levels([env.level(seed) for seed in range(games)])
         self.keys = jax.random.split(jax.random.key(0), (1 + (turns or self.TURNS), games))
 
     def record(self) -> None:
-        env, calls = self._copy(), []
+        env = self._copy()
+        calls = []
         network = Network(Model(), "float32", env.spec.heads)
-        params, exchange = network.initial_params(0, observation_shapes(env)), env.exchange
+        params = network.initial_params(0, observation_shapes(env))
+        exchange = env.exchange
 
         def spy(link: Link | None, *call: Any) -> Any:
             calls.append(call[:3])
@@ -61,24 +65,19 @@ class Traffic:
 
     def baseline(self) -> Job:
         """As many processes as the bridge has, with no shared memory, checks or waiting."""
-        options, context = self.env.engines, multiprocessing.get_context("spawn")
-        count = self.games if options.own_process else options.workers
-        lines = []
-        for rows in np.array_split(
-            range(self.games), setup.cores() if count is None else count or 1
-        ):
-            line, theirs = context.Pipe()
+        count = self.games if self.env.engines.own_process else self.env.engines.workers
+        remotes = self._remotes(setup.cores() if count is None else count or 1)
+        shares = np.array_split(range(self.games), len(remotes))
+        for remote, rows in zip(remotes, shares, strict=True):
             calls = jax.tree.map(lambda leaf, rows=rows: leaf[:, rows], self.calls)
-            child = context.Process(target=bare.serve, args=(self.env.engine(), calls, theirs))
-            child.start()
-            self._stack.callback(child.join)
-            lines.append(self._stack.enter_context(line))
-            theirs.close()
+            remote.send(bare.load, self.env.engine(), calls)
+        for remote in remotes:
+            remote.receive()
 
         def run() -> int:
-            for line in lines:
-                line.send(None)
-            return sum(line.recv() for line in lines)
+            for remote in remotes:
+                remote.send(bare.play)
+            return sum(remote.receive() for remote in remotes)
 
         run()
         return Job(run)
@@ -87,11 +86,13 @@ class Traffic:
         self, games: int, device_count: int | None, names: Sequence[str] = ("rules", "env", "idle")
     ) -> dict[str, Job]:
         """`rules` is the bridge alone, and `idle` is its callback with no work for engines."""
-        pick, self._batch = np.resize(range(self.games), games), games
+        self._batch = games
+        pick = np.resize(range(self.games), games)
         calls, actions, keys = jax.tree.map(
             lambda leaf: leaf[:, pick], (self.calls, self.actions, self.keys)
         )
-        env, mesh, steps = self._copy(), devices.mesh(device_count, games), keys.size
+        env = self._copy()
+        mesh = devices.mesh(device_count, games)
 
         def bridge(busy: bool) -> Callable[[Tree], Any]:
             def turn(link: Link, call: Tree) -> tuple[Link, Tree]:
@@ -112,13 +113,16 @@ class Traffic:
             settings = training_settings(levels, keys.shape[1])
             return jax.lax.scan(turn, env.reset(keys[0], settings), (actions, keys[1:]))
 
-        layout, inputs = (TIME_BATCH, TIME_BATCH, REPLICATED), (actions, keys, self.levels)
-        programs: dict[str, tuple[Any, Any, Any, Any]] = {
-            "rules": (bridge(True), mesh, (TIME_BATCH,), (calls,)),
-            "env": (whole, mesh, layout, inputs),
-            "idle": (bridge(False), mesh, (TIME_BATCH,), (calls,)),
+        programs: dict[str, tuple[Any, Any, Any]] = {  # A function, its layout and its arguments.
+            "rules": (bridge(True), (TIME_BATCH,), (calls,)),
+            "env": (whole, (TIME_BATCH, TIME_BATCH, REPLICATED), (actions, keys, self.levels)),
+            "idle": (bridge(False), (TIME_BATCH,), (calls,)),
         }
-        return {name: compiled(*programs[name], steps) for name in names}
+        return {
+            name: compiled(function, mesh, layout, arguments, steps=keys.size)
+            for name, (function, layout, arguments) in programs.items()
+            if name in names
+        }
 
     def findings(self, jobs: dict[str, Job]) -> dict[str, Any]:
         """Takes the `idle` job out, as it makes no steps."""
@@ -134,6 +138,9 @@ class Traffic:
 
     def close(self) -> None:
         self._stack.close()
+
+    def _remotes(self, count: int) -> list[Remote]:
+        return [self._stack.enter_context(closing(Remote())) for _ in range(count)]
 
     def _copy(self) -> Bridged:
         """With engines of its own."""

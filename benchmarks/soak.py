@@ -1,6 +1,6 @@
 """Train on real engines while killing and freezing their workers at random, and watch for leaks.
 
-    python -m benchmarks.soak env=orbitwars_kaggle run_dir=DIR [minutes=30] [every_seconds=15]
+    python -m benchmarks.soak env=orbitwars_kaggle run_dir=DIR [KEY=VALUE ...]
 
 Other keys are those of `rtsjax.train`. At the end the trainer itself gets SIGKILL. The exit status
 is 1 if it stopped early, replaced no worker, grew by a tenth after the first third, or left
@@ -17,12 +17,14 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import median
+from typing import Annotated
 
+import numpy as np
 import psutil
 
 from rtsjax import cli
-from rtsjax.base.errors import UserError, check
+from rtsjax.base.errors import UserError
+from rtsjax.base.fields import Range
 from rtsjax.store.metrics import read_metrics
 
 from .options import split
@@ -31,10 +33,10 @@ PARTS = 6
 
 
 @dataclass
-class Options:
-    run_dir: str = "runs/soak"
-    minutes: float = 30.0  # From the first update.
-    every_seconds: float = 15.0  # The mean time between two blows.
+class SoakOptions:
+    run_dir: str = "runs/soak"  # A new folder for the run.
+    minutes: Annotated[float, Range(0.01)] = 30.0  # How long to train, from the first update.
+    every_seconds: Annotated[float, Range(0.01)] = 15.0  # The mean time between two signals.
 
 
 def workers(trainer: psutil.Process) -> list[psutil.Process]:
@@ -47,7 +49,8 @@ def workers(trainer: psutil.Process) -> list[psutil.Process]:
 
 def alive(processes: Iterable[psutil.Process], seconds: float = 0) -> list[psutil.Process]:
     """Those that still run after so long."""
-    deadline, left = time.monotonic() + seconds, []
+    deadline = time.monotonic() + seconds
+    left = []
     for process in processes:
         with contextlib.suppress(psutil.NoSuchProcess):
             while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
@@ -65,23 +68,25 @@ def segments(process: psutil.Process) -> set[Path]:
 
 
 def _soak(arguments: list[str]) -> int:
-    options, rest = split(Options, arguments)
-    check("minutes", options.minutes, 0.01)
-    check("every_seconds", options.every_seconds, 0.01)
-    run, rng, named = Path(options.run_dir), random.Random(0), set[Path]()
+    options, rest = split(SoakOptions, arguments)
+    run = Path(options.run_dir)
     if run.exists():
         raise UserError(f"run_dir={run} must be a new folder.")
     # Few games last from one blow to the next, and an evaluation has to finish all of its own.
     endless = "total_steps=1e12", "env.engines.max_failures=1000000", "eval.games=0"
     command = [sys.executable, "-m", "rtsjax.train", *endless, f"run_dir={run}", *rest]
     seen: set[psutil.Process] = set()
-    blows, samples = Counter[str](), []
+    named: set[Path] = set()
+    rng = random.Random(0)
+    signals = Counter[str]()
+    samples = []
     with subprocess.Popen(command) as child:
         try:
             trainer = psutil.Process(child.pid)
             while child.poll() is None and not read_metrics(run):
                 time.sleep(0.2)
-            began, span = time.monotonic(), 60 * options.minutes
+            began = time.monotonic()
+            span = 60 * options.minutes
             due = 0.0
             while child.poll() is None and (now := time.monotonic() - began) < span:
                 with contextlib.suppress(psutil.Error):
@@ -91,33 +96,33 @@ def _soak(arguments: list[str]) -> int:
                     samples.append((int(PARTS * now / span), *sizes, trainer.num_fds()))
                     if engines and now >= due:
                         named |= segments(trainer)
-                        blow = rng.choice([signal.SIGKILL] * 3 + [signal.SIGSTOP])
-                        rng.choice(engines).send_signal(blow)
-                        blows[blow.name] += 1
+                        chosen = rng.choice([signal.SIGKILL] * 3 + [signal.SIGSTOP])
+                        rng.choice(engines).send_signal(chosen)
+                        signals[chosen.name] += 1
                         due = now + rng.expovariate(1 / options.every_seconds)
                 time.sleep(min(1, span / 60))
             early = child.poll() is not None
         finally:
             child.kill()
 
-    rows, left = read_metrics(run), alive(seen, seconds=10)
-    named, sizes_by_part = {path for path in named if path.exists()}, []
+    rows = read_metrics(run)
+    left = alive(seen, seconds=10)
+    named = {path for path in named if path.exists()}
+    sizes_by_part = []
     print(f"\n{'Medians':10}{'trainer MB':>12}{'workers MB':>12}{'open files':>12}")
     for part in sorted({sample[0] for sample in samples}):
-        _, main, others, files = map(
-            median, zip(*(s for s in samples if s[0] == part), strict=True)
-        )
+        main, others, files = np.median([s[1:] for s in samples if s[0] == part], axis=0)
         sizes_by_part.append(main)
         print(f"Part {part + 1}/{PARTS}  {main / 2**20:12.0f}{others / 2**20:12.0f}{files:12.0f}")
     restarts = sum(row.get("engine_restarts", 0) for row in rows)
-    print(f"{len(rows)} updates, {restarts} engine restarts, after the signals {dict(blows)}.")
+    print(f"{len(rows)} updates, {restarts} engine restarts, after the signals {dict(signals)}.")
     print(f"Left behind: {len(left)} of {len(seen)} processes, {len(named)} memory segments.")
     grew = samples and sizes_by_part[-1] > 1.1 * sizes_by_part[len(sizes_by_part) // 3]
     return int(bool(early or grew or left or named or not restarts))
 
 
 def main(arguments: Sequence[str]) -> int:
-    return cli.run(_soak, __doc__, arguments)
+    return cli.run(_soak, __doc__, arguments, keys=SoakOptions)
 
 
 if __name__ == "__main__":

@@ -22,9 +22,9 @@ from rtsjax.runtime import devices, setup
 from rtsjax.runtime.ops import accelerated
 
 from .engine import Engine, Engines, Field
-from .workers.memory import IDLE, RESET, STEP, WORD, Layout, record_type
-from .workers.pool import HEAD, Pool
-from .workers.worker import Job
+from .workers.memory import IDLE, RESET, STEP, WORD, BlockLayout, record_type
+from .workers.pool import HEAD, WorkerPool
+from .workers.worker import WorkerSpec
 
 Arrays = Mapping[str, jax.Array]
 # JAX copies a larger callback argument on a CPU thread, and deadlocks if none is free.
@@ -47,7 +47,7 @@ class Link(NamedTuple):
 class Bridged(Env):
     """An env whose `reset` and `step` each call `exchange` once, and then `cut_off`."""
 
-    engines: Engines = field(default_factory=Engines)
+    engines: Engines = field(default_factory=Engines)  # The processes that run the real engine.
 
     @abstractmethod
     def engine(self) -> Engine:
@@ -72,22 +72,23 @@ class Bridged(Env):
         `fields` replaces `frame()`, for an engine whose frames take their size from the level.
         Games that are `idle` are dropped, as if lost.
         """
-        games, job = len(restart), self._job(len(restart), start, orders, fields or self.frame())
-        head = jnp.zeros(games, jnp.uint32) if link is None else link.stamp
+        games = len(restart)
+        work = self._worker_spec(games, fields or self.frame(), start=start, orders=orders)
+        stamp = jnp.zeros(games, jnp.uint32) if link is None else link.stamp
         command = jnp.where(False if idle is None else idle, IDLE, jnp.where(restart, RESET, STEP))
-        columns = [head, command.astype(jnp.uint32)]
+        columns = [stamp, command.astype(jnp.uint32)]
         columns += [part[name] for part in (start, orders) for name in sorted(part)]
         request = jnp.concatenate([_to_words(column) for column in columns], axis=1).ravel()
         pieces = 1 if accelerated() else math.ceil(request.size / PIECE)
         device, sharing = devices.place()
-        shape = jax.ShapeDtypeStruct((games, HEAD + job.layout.frame.itemsize // WORD), jnp.uint32)
+        shape = games, HEAD + work.layout.frame.itemsize // WORD
         answers = io_callback(
-            partial(self._pools.answer, job, sharing, shape.shape),
-            shape,
+            partial(self._pools.answer, work, sharing, shape),
+            jax.ShapeDtypeStruct(shape, jnp.uint32),
             *jnp.array_split(jnp.append(device.astype(jnp.uint32), request), pieces),
             ordered=True,
         )
-        entries: Any = job.layout.frame.fields
+        entries: Any = work.layout.frame.fields
         frame = {
             name: _from_words(answers[:, HEAD + offset // WORD :], dtype)
             for name, (dtype, offset) in entries.items()
@@ -108,7 +109,7 @@ class Bridged(Env):
 
     def check(self) -> None:
         if not self._pools.tried:
-            self._pools.probe(self._job(1, {}, {}, self.frame()))
+            self._pools.probe(self._worker_spec(1, self.frame(), start={}, orders={}))
         if bug := self._pools.bug:
             raise EngineError(f"The workers for {self.spec.game} could not be run:\n{bug}")
         if error := self._pools.error:
@@ -125,7 +126,9 @@ class Bridged(Env):
     def _pools(self) -> "_Pools":
         return _Pools(self.engines, self.spec.game)
 
-    def _job(self, games: int, start: Arrays, orders: Arrays, frame: Mapping[str, Field]) -> Job:
+    def _worker_spec(
+        self, games: int, frame: Mapping[str, Field], start: Arrays, orders: Arrays
+    ) -> WorkerSpec:
         fields = {
             name: entry._replace(dtype=jax.dtypes.canonicalize_dtype(entry.dtype))
             for name, entry in frame.items()
@@ -134,8 +137,8 @@ class Bridged(Env):
             {name: Field(part[name].shape[1:], part[name].dtype) for name in sorted(part)}
             for part in (start, orders)
         )
-        layout = Layout(*map(record_type, (*sent, fields)))
-        return Job(pickle.dumps(self.engine()), fields, layout, games)
+        layout = BlockLayout(*map(record_type, (*sent, fields)))
+        return WorkerSpec(pickle.dumps(self.engine()), fields=fields, layout=layout, games=games)
 
 
 def blank(link: Link, arrays: Any) -> Any:
@@ -162,34 +165,40 @@ class _Pools:
     """A pool for each device, selected batch, and kind of batch that the env is traced with."""
 
     def __init__(self, options: Engines, game: str) -> None:
-        self.tried, self.batch, self._options, self._game = False, 0, options, game
-        self._pools: dict[tuple[int, int, int, Layout], Pool] = {}
-        self.bug: str | None = None
+        self._options = options
+        self._game = game
+        self.tried = False  # Whether an engine has been asked to start.
+        self.batch = 0
+        self._pools: dict[tuple[int, int, int, BlockLayout], WorkerPool] = {}
+        self.bug: str | None = None  # The traceback of a failure outside the engines.
         weakref.finalize(self, _close, self._pools)
 
     @property
     def error(self) -> str | None:
         return next((pool.error for pool in [*self._pools.values()] if pool.error), None)
 
-    def answer(self, job: Job, sharing: int, shape: tuple[int, int], *pieces: Any) -> np.ndarray:
+    def answer(
+        self, work: WorkerSpec, sharing: int, shape: tuple[int, int], *pieces: Any
+    ) -> np.ndarray:
         """The callback. If it raised, the other devices would wait for this one and abort."""
         self.tried = True
         try:
             message = np.concatenate([np.asarray(piece) for piece in pieces])
-            key = int(message[0]), self.batch, job.games, job.layout
+            key = int(message[0]), self.batch, work.games, work.layout
             if key not in self._pools:
-                self._pools[key] = Pool(job, self._workers(job.games, sharing), self._options)
+                workers = self._workers(work.games, sharing)
+                self._pools[key] = WorkerPool(work, workers, self._options)
             if not self.bug:
-                return self._pools[key].exchange(message[1:].view(job.layout.request))
+                return self._pools[key].exchange(message[1:].view(work.layout.request))
         except Exception:  # Such as a limit on processes or open files.
             self.bug = traceback.format_exc().strip()
         return np.zeros(shape, np.uint32)
 
-    def probe(self, job: Job) -> None:
+    def probe(self, work: WorkerSpec) -> None:
         """Start one engine, and end it."""
-        pool = Pool(job, self._workers(1, 1), replace(self._options, max_failures=1))
+        pool = WorkerPool(work, self._workers(1, 1), replace(self._options, max_failures=1))
         try:
-            pool.exchange(np.zeros(1, job.layout.request), wake=True)
+            pool.exchange(np.zeros(1, work.layout.request), wake=True)
         finally:
             pool.close()
         if pool.error:
@@ -207,7 +216,7 @@ class _Pools:
         return math.ceil((setup.cores() if workers is None else workers) / sharing)
 
 
-def _close(pools: dict[Any, Pool]) -> None:
+def _close(pools: dict[Any, WorkerPool]) -> None:
     while pools:
         pools.popitem()[1].close()
 
@@ -226,7 +235,8 @@ def _from_words(words: jax.Array, dtype: np.dtype) -> jax.Array:
     """The entry of this shape and type at the start of each row."""
     if not dtype.itemsize:
         return jnp.zeros((len(words), *dtype.shape), dtype.base)
-    games, kind = len(words), np.dtype(np.uint8) if dtype.base == np.bool_ else dtype.base
+    games = len(words)
+    kind = np.dtype(np.uint8) if dtype.base == np.bool_ else dtype.base
     words = words[:, : math.ceil(dtype.itemsize / WORD)]
     if kind.itemsize > WORD:
         words = words.reshape(games, -1, kind.itemsize // WORD)

@@ -3,13 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
-from rtsjax.base.errors import check
+from rtsjax.base.fields import Positive, Range
 
 Record = Mapping[str, Any]  # Numbers and NumPy arrays, by name.
-STATS = "stats/"  # How the names of a frame's `Outcome.stats` begin,
-MASK = "mask/"  # and those of its `Observation.masks`.
+Seconds = Annotated[float, Range(0.01, 86_400)]
+STATS = "stats/"  # The prefix of a frame's entries for `Outcome.stats`.
+MASK = "mask/"  # The prefix of a frame's entries for `Observation.masks`.
 
 
 class Engine(ABC):
@@ -50,14 +51,14 @@ class Field(NamedTuple):
 class Engines:
     """The `env.engines` config."""
 
-    workers: int | None = None  # Processes, shared out among the devices. By default one a core.
-    own_process: bool = False  # Give each game its own worker instead.
-    timeout: float = 60.0  # Seconds for one `reset` or `step`,
-    start_timeout: float = 300.0  # and for `start`.
-    max_failures: int = 10  # Of one worker, with no game finished in between. Then the run stops.
-
-    def __post_init__(self) -> None:
-        check("env.engines.workers", self.workers or 0, 0, 4096)
-        check("env.engines.timeout", self.timeout, 0.01, 86_400)
-        check("env.engines.start_timeout", self.start_timeout, 0.01, 86_400)
-        check("env.engines.max_failures", self.max_failures, 1)
+    # Worker processes of one trainer process, shared out among its devices and rounded up.
+    # Evaluation has as many again. None is one for each core. 0 runs the engines inside the
+    # trainer, where breakpoints and prints work but nothing has a deadline.
+    workers: Annotated[int, Range(0, 4096)] | None = None
+    # A worker for each game, for an engine that cannot share a process or that mostly waits.
+    # `workers`, if set, is then the most games that a match plays at a time.
+    own_process: bool = False
+    timeout: Seconds = 60.0  # Seconds that one `reset` or `step` of an engine may take.
+    start_timeout: Seconds = 300.0  # Seconds that an engine may take to start.
+    # Failures of one worker, with no game finished in between, that stop the run.
+    max_failures: Positive = 10

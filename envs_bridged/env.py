@@ -1,6 +1,6 @@
 """A whole env around an engine that works out its own features and rewards."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rtsjax.base.errors import UserError
+from rtsjax.base.errors import UserError, check
 from rtsjax.env import Observation, Outcome, Settings
 from rtsjax.runtime.ops import tree_where
 
@@ -18,17 +18,23 @@ from .engine import MASK, STATS, Field
 POLICY = "policy"  # Among `env.opponents`.
 
 
+def with_prefix(prefix: str, frame: Mapping[str, Any]) -> dict[str, Any]:
+    """The entries whose names begin with `prefix`, without it."""
+    return {name.removeprefix(prefix): x for name, x in frame.items() if name.startswith(prefix)}
+
+
 def check_opponents(opponents: Sequence[str]) -> None:
+    check("The number of env.opponents", len(opponents), 1)
     if POLICY in opponents and len(opponents) > 1:
         raise UserError("env.opponents=[policy] opens a second seat, and goes with no other.")
 
 
-class State(NamedTuple):
+class EngineState(NamedTuple):
     link: Link
     playing: jax.Array  # bool [B, P]
     done: jax.Array  # bool [B]
     moves: dict[str, Any]  # The game's `start`, and the last `action`.
-    meant: jax.Array | None  # The last frame's entry of that name, if it has one.
+    meant: jax.Array | None  # The action nearest to each seat's last move, if frames tell it.
 
 
 @dataclass(eq=False)
@@ -48,7 +54,8 @@ class EngineEnv(Bridged):
 
     def frame(self) -> dict[str, Field]:
         """The fields of `Observation` and `Outcome`. The defaults suit one slot in each view."""
-        spec, n, s, k = self.spec, self.ENTITIES, self.SLOTS, self.CANDIDATES
+        spec = self.spec
+        n, s, k = self.ENTITIES, self.SLOTS, self.CANDIDATES
         v, q = spec.views, spec.players // spec.views
         rows = {h.name: len(h.options) or k + (h.kind == "pointer") for h in spec.heads}
         return {
@@ -61,10 +68,10 @@ class EngineEnv(Bridged):
             "candidates": Field((v, k, s), np.int32, 0, n - 1, default=np.arange(k)[:, None]),
             "pairs": Field((v, k, s, len(spec.pair_features)), np.float32, default=0),
             **{MASK + name: Field((v, rows[name], s), bool, default=True) for name in rows},
-            **self.verdict(spec.players),
+            **self.outcome_fields(spec.players),
         }
 
-    def verdict(self, places: int) -> dict[str, Field]:
+    def outcome_fields(self, places: int) -> dict[str, Field]:
         """The fields of `Outcome`."""
         players = self.spec.players
         return {
@@ -78,52 +85,59 @@ class EngineEnv(Bridged):
         """Override it if a frame's size depends on the levels."""
         return self.frame()
 
-    def reset(self, keys: jax.Array, settings: Settings) -> tuple[State, Observation]:
-        spec, games = self.spec, len(keys)
-        columns = sum(self.CANDIDATES if head.kind == "subset" else 1 for head in spec.heads)
-        nothing = jnp.zeros((games, spec.views, self.SLOTS, columns), jnp.int32)
-        everyone, start = jnp.ones(games, bool), self.start(keys, settings)
-        link, frame = self._exchange(None, everyone, start, nothing, settings)
-        observation, moves = self.observe(frame, everyone), {"start": start, "action": nothing}
+    def reset(self, keys: jax.Array, settings: Settings) -> tuple[EngineState, Observation]:
+        games = len(keys)
+        columns = sum(self.CANDIDATES if head.kind == "subset" else 1 for head in self.spec.heads)
+        action = jnp.zeros((games, self.spec.views, self.SLOTS, columns), jnp.int32)
+        restart = jnp.ones(games, bool)
+        moves = {"start": self.start(keys, settings), "action": action}
+        link, frame = self._exchange(None, restart, moves, settings=settings)
+        observation = self.observe(frame, restart)
         playing = observation.seated.reshape(games, -1)
-        return State(link, playing, ~everyone, moves, frame.get("meant")), blank(link, observation)
+        state = EngineState(link, playing, done=~restart, moves=moves, meant=frame.get("meant"))
+        return state, blank(link, observation)
 
     def step(
-        self, state: State, action: jax.Array, keys: jax.Array, settings: Settings
-    ) -> tuple[State, Observation, Outcome]:
+        self, state: EngineState, action: jax.Array, keys: jax.Array, settings: Settings
+    ) -> tuple[EngineState, Observation, Outcome]:
         start = tree_where(state.done, self.start(keys, settings), state.moves["start"])
-        action = action.astype(jnp.int32)
-        link, frame = self._exchange(state.link, state.done, start, action, settings)
+        moves = {"start": start, "action": action.astype(jnp.int32)}
+        link, frame = self._exchange(state.link, state.done, moves, settings=settings)
         valid = state.playing & ~state.done[:, None]
         terminated = valid & frame["terminated"]
         ended = ~state.done & ~(valid & ~terminated).any(axis=1)
         truncated = ~state.done & ~ended & frame["truncated"]
-        reward = valid[..., None] * frame["reward"]
-        stats = {name.removeprefix(STATS): x for name, x in frame.items() if name.startswith(STATS)}
-        verdict = terminated, frame["place"], truncated, ended | truncated
-        further: Any = {name: frame.get(name) for name in Outcome._field_defaults}
-        outcome = Outcome(reward, valid, *verdict, stats, **further)
+        outcome = Outcome(
+            reward=valid[..., None] * frame["reward"],
+            valid=valid,
+            terminated=terminated,
+            place=frame["place"],
+            truncated=truncated,
+            done=ended | truncated,
+            stats=with_prefix(STATS, frame),
+            **{name: frame.get(name) for name in Outcome._field_defaults},
+        )
         observation, outcome = cut_off(link, self.observe(frame, state.done), outcome)
         seated = observation.seated.reshape(valid.shape)
         playing = jnp.where(state.done[:, None], seated, valid & ~terminated)
-        moves = {"start": start, "action": action}
-        return State(link, playing, outcome.done, moves, frame.get("meant")), observation, outcome
+        state = EngineState(link, playing, done=outcome.done, moves=moves, meant=frame.get("meant"))
+        return state, observation, outcome
 
-    def moves(self, state: State) -> dict[str, Any]:
+    def moves(self, state: EngineState) -> dict[str, Any]:
         return state.moves
 
-    def translate(self, before: State, after: State) -> jax.Array:
+    def translate(self, before: EngineState, after: EngineState) -> jax.Array:
         return super().translate(before, after) if after.meant is None else after.meant
 
     def start(self, keys: jax.Array, settings: Settings) -> dict[str, jax.Array]:
         counts = jnp.array(self.spec.player_counts, jnp.int32)
         drawn = jax.vmap(lambda key: jax.random.bits(key, (2,), jnp.uint32) >> 1, out_axes=1)(keys)
-        seed, table = drawn.astype(jnp.int32)
+        seed, draw = drawn.astype(jnp.int32)
         nobody = jnp.full((len(keys), self.spec.players), -1, jnp.int32)
         return {
             **self.opening(settings, seed),
             "players": jnp.where(
-                settings.players > 0, settings.players, counts[table % len(counts)]
+                settings.players > 0, settings.players, counts[draw % len(counts)]
             ),
             "bots": nobody if settings.bots is None else settings.bots,
         }
@@ -136,14 +150,12 @@ class EngineEnv(Bridged):
     def observe(self, frame: Arrays, first: jax.Array) -> Observation:
         return Observation(
             first=jnp.repeat(first[:, None], self.spec.views, axis=1),
-            masks={
-                name.removeprefix(MASK): x for name, x in frame.items() if name.startswith(MASK)
-            },
+            masks=with_prefix(MASK, frame),
             **{name: frame[name] for name in Observation._fields if name in frame},
         )
 
     def _exchange(
-        self, link: Link | None, restart: jax.Array, start: Arrays, action: Any, settings: Settings
+        self, link: Link | None, restart: jax.Array, moves: dict[str, Any], settings: Settings
     ) -> tuple[Link, dict[str, jax.Array]]:
-        orders = {"action": action}
+        start, orders = moves["start"], {"action": moves["action"]}
         return self.exchange(link, restart, start, orders, self.fields(settings), settings.idle)

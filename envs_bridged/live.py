@@ -2,40 +2,46 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import numpy as np
 
 from rtsjax.base.errors import UserError
 from rtsjax.base.outputs import new_files
+from rtsjax.policy import Policy
 
 from .engine import Record
+from .env import EngineEnv
 
-if TYPE_CHECKING:
-    from rtsjax.arena.config import Play
-    from rtsjax.policy import Policy
-
-Decide = Callable[[Record], tuple[Any, str]]  # The action for a frame, and what to say of it.
+Decide = Callable[[Record], tuple[Any, str]]  # The action for a frame, and what to print of it.
 
 
-def decider(policy: "Policy", observe: Callable, blank: Record, config: "Play") -> Decide:
-    """For one game. It compiles now, on a `blank` frame, since the game's clock will not wait."""
-    key, memory, made = jax.random.key(config.seed), None, 0
+def decider(env: EngineEnv, agent: Policy | str, seed: int) -> Decide:
+    """For one game. It compiles now, on a blank frame, since the game's clock will not wait."""
+    blank = {
+        name: np.full(each.shape, 0 if each.default is None else each.default, each.dtype)
+        for name, each in env.frame().items()
+    }
+    if isinstance(agent, str):  # The engine drives a bot's seat, whatever the action.
+        return lambda frame: (blank["meant"], "")
+    actor = agent.actor()
+    observe = jax.jit(env.observe)
+    key = jax.random.key(seed)
+    step = 0
 
     def decide(frame: Record) -> tuple[Any, str]:
-        nonlocal memory, made
-        whole = {name: np.asarray(frame.get(name, x), x.dtype)[None] for name, x in blank.items()}
-        view = observe(whole, np.array([made == 0]))
-        memory = policy.network.blank_memory(view) if memory is None else memory
-        decision = policy.act(view, jax.random.fold_in(key, made), memory=memory)
-        memory, made = decision.memory, made + 1
-        value, win = decision.value.item(), 0.5 + np.tanh(decision.win_logit.item() / 2) / 2
-        return np.asarray(decision.action)[0], f"  value {value:+.2f}  win {win:.0%}"
+        nonlocal step
+        batch = {name: np.asarray(frame.get(name, x), x.dtype)[None] for name, x in blank.items()}
+        view = observe(batch, np.array([step == 0]))
+        output = actor.act(view, jax.random.split(jax.random.fold_in(key, step), 1))
+        step += 1
+        win = 0.5 + np.tanh(output.win_logit.item() / 2) / 2
+        return np.asarray(output.action)[0], f"  value {output.value.item():+.2f}  win {win:.0%}"
 
     for _ in range(2):  # The second has the first one's memory.
         decide(blank)
-    made = 0
+    step = 0
     return decide
 
 

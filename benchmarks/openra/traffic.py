@@ -1,9 +1,7 @@
 """OpenRA's traffic for `throughput`, with the engine's own ticks as the baseline."""
 
-import multiprocessing
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
 import jax
@@ -11,7 +9,7 @@ import numpy as np
 
 from benchmarks import bridged
 from benchmarks.timing import Job, SelfTimed
-from envs_bridged.openra.engine import Skirmish
+from envs_bridged.openra.engine import OpenRABackend
 from envs_bridged.openra.env import OpenRA
 from rtsjax.env import Tree, training_settings
 
@@ -20,35 +18,36 @@ class Traffic(bridged.Traffic):
     """The games of `scripted`, whose actions are then given as a policy's would be."""
 
     env: OpenRA
-    TURNS, CLOCK = 200, "cpu"
+    TURNS = 200
+    CLOCK = "cpu"
 
     def record(self) -> None:
         env: Any = self._copy()
         bots = np.full((self.games, env.spec.players), env.spec.bots.index("scripted"), np.int32)
         settings = training_settings(self.levels, self.games)._replace(bots=bots)  # type: ignore[arg-type]
         with env:
-            state, step = jax.jit(env.reset)(self.keys[0], settings)[0], jax.jit(env.step)
+            state = jax.jit(env.reset)(self.keys[0], settings)[0]
+            step = jax.jit(env.step)
             rows = [(~state.done, state.moves["start"], state.meant)]
             for keys in self.keys[1:]:
-                restart, state = state.done, step(state, state.meant, keys, settings)[0]
+                restart = state.done
+                state = step(state, state.meant, keys, settings)[0]
                 rows.append((restart, state.moves["start"], state.meant))
             restart, start, meant = jax.tree.map(lambda *leaves: np.stack(leaves), *rows)
         start["bots"][:] = -1
-        self.actions, self.calls = meant[1:], (restart, start, {"action": meant})
+        self.actions = meant[1:]
+        self.calls = (restart, start, {"action": meant})
         self.fields = env.fields(settings), None
 
     def baseline(self) -> Job:
         """A process for each game, whose time counts only while the engine loads or ticks."""
-        context = multiprocessing.get_context("spawn")
-        pools = [ProcessPoolExecutor(1, context) for _ in range(self.games)]
-        for pool in pools:
-            self._stack.enter_context(pool)
+        remotes = self._remotes(self.games)
 
         def run() -> int:
-            games = (jax.tree.map(lambda a, n=n: a[:, n], self.calls) for n in range(self.games))
-            calls = zip(pools, games, strict=True)
-            jobs = [pool.submit(_engine_seconds, self.env.engine(), own) for pool, own in calls]
-            job.cpu += sum(each.result() for each in jobs)
+            for game, remote in enumerate(remotes):
+                calls = jax.tree.map(lambda leaf, game=game: leaf[:, game], self.calls)
+                remote.send(_engine_seconds, self.env.engine(), calls)
+            job.cpu += sum(remote.receive() for remote in remotes)
             return self.calls[0].size
 
         job = SelfTimed(run)
@@ -57,13 +56,14 @@ class Traffic(bridged.Traffic):
         return job
 
 
-def _engine_seconds(engine: Skirmish, calls: Tree) -> float:
+def _engine_seconds(engine: OpenRABackend, calls: Tree) -> float:
     spent = 0.0
 
     def timed(function: Callable) -> Callable:
         def call(*arguments: Any) -> Any:
             nonlocal spent
-            began, answer = time.process_time(), function(*arguments)
+            began = time.process_time()
+            answer = function(*arguments)
             spent += time.process_time() - began
             return answer
 

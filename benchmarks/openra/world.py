@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
-from envs_bridged.openra.game import Game
+from envs_bridged.openra.game import OpenRAGame
 
 SPACES = ("", ".Traits", ".Primitives", ".Mods.Common.Traits")
 
@@ -21,13 +21,13 @@ def trait(actor: Any, name: str) -> Any:
     return actor.Trait[net(name)]()
 
 
-def actors(game: Game, seat: int) -> list[Any]:
+def actors(game: OpenRAGame, seat: int) -> list[Any]:
     """Those of a seat that are on the map."""
-    player, everyone = game.seats[seat].Player, game.match.World.Actors
-    return [a for a in everyone if a.Owner == player and a.OccupiesSpace is not None]
+    player = game.seats[seat].Player
+    return [a for a in game.match.World.Actors if a.Owner == player and a.OccupiesSpace is not None]
 
 
-def sites(game: Game, name: str, near: Any, radius: int = 16) -> Iterator[Any]:
+def sites(game: OpenRAGame, name: str, near: Any, radius: int = 16) -> Iterator[Any]:
     """The free cells where such an actor can stand, the nearest first."""
     world = game.match.World
     rules = world.Map.Rules.Actors[name]
@@ -42,11 +42,12 @@ def sites(game: Game, name: str, near: Any, radius: int = 16) -> Iterator[Any]:
             yield cell
 
 
-def add(game: Game, seat: int, name: str, near: Any = None) -> Any:
+def add(game: OpenRAGame, seat: int, name: str, near: Any = None) -> Any:
     """A new actor, by default near the seat's start. None if there is no room."""
-    player, inits = game.seats[seat].Player, net("TypeDictionary")()
+    player = game.seats[seat].Player
     if (cell := next(sites(game, name, near or player.HomeLocation), None)) is None:
         return None
+    inits = net("TypeDictionary")()
     inits.Add(net("LocationInit")(cell))
     inits.Add(net("OwnerInit")(player))
     return game.match.World.CreateActor(name, inits)

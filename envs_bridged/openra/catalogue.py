@@ -4,7 +4,7 @@ import difflib
 import json
 import logging
 import os
-from collections.abc import Collection
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
@@ -59,18 +59,19 @@ class Catalogue:
         return self.table["armed"] & self.table["mobile"]
 
     def kind(self, name: str, key: str = "item") -> int:
-        return _look_up(key, name, self.names[1:], f"the mod {self.mod} has no such item") + 1
+        return 1 + _look_up(name, self.names[1:], key, why=f"the mod {self.mod} has no such item")
 
     def map(self, name: str) -> int:
-        wanted, names = name.lower().removesuffix(".oramap"), [each.name for each in self.maps]
-        return _look_up("env.maps", wanted, names, f"{self.mod} has no such map for a skirmish")
+        wanted = name.lower().removesuffix(".oramap")
+        why = f"{self.mod} has no such map for a skirmish"
+        return _look_up(wanted, [each.name for each in self.maps], "env.maps", why=why)
 
 
-def _look_up(key: str, name: str, names: Collection[str], why: str) -> int:
+def _look_up(name: str, names: Sequence[str], key: str, why: str) -> int:
     if name not in names:
         near = ", ".join(difflib.get_close_matches(name, names, 5, cutoff=0))
         raise UserError(f"{key} names {name!r}, but {why}. The nearest of {len(names)}: {near}.")
-    return [*names].index(name)
+    return names.index(name)
 
 
 def load(mod: str) -> Catalogue:

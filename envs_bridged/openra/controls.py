@@ -7,9 +7,9 @@ import numpy as np
 
 from . import layout
 from .catalogue import Catalogue
-from .game import Game
+from .game import OpenRAGame
 from .layout import CELL, ITEM, ROWS, TARGET, Sight, Verb
-from .survey import Survey
+from .tactics import TacticalSummary
 
 ARMY_VERBS = (Verb.move, Verb.attack, Verb.attack_move, Verb.stop)
 MACRO_VERBS = np.isin([*Verb], (Verb.noop, Verb.produce, Verb.cancel, *ARMY_VERBS))
@@ -24,31 +24,31 @@ class Controls:
     macro: bool = False
     items: Sequence[int] | None = None  # The only kinds that may be produced.
 
-    def survey(self, sight: Sight) -> Survey:
-        return Survey(self.catalogue, self.cell, sight)
+    def summarise(self, raw: Sight) -> TacticalSummary:
+        return TacticalSummary(self.catalogue, self.cell, raw)
 
-    def offer(self, sight: Sight) -> Sight:
-        """The sight with the masks that the policy gets. The engine's own stay as they are."""
+    def offer(self, raw: Sight) -> Sight:
+        """With the masks that the policy gets. The engine's own stay as they are."""
         if self.items is None and not self.macro:
-            return sight
-        order, item = sight.order.copy(), sight.item.copy()
+            return raw
+        order, item = raw.order.copy(), raw.item.copy()
         if self.items is not None:
             item[ROWS["item"]["produce"]] &= np.isin(np.arange(item.shape[1]), self.items)
             order[Verb.produce] = item[ROWS["item"]["produce"]].any()
         if self.macro:
             order &= MACRO_VERBS
-            survey = self.survey(sight)
+            summary = self.summarise(raw)
             for verb in ARMY_VERBS:
-                order[verb] &= (survey.army & survey.takers(verb)).any()
-        return sight._replace(order=order, item=item)
+                order[verb] &= (summary.army & summary.takers(verb)).any()
+        return raw._replace(order=order, item=item)
 
-    def play(self, game: Game, seat: int, action: np.ndarray) -> None:
+    def play(self, game: OpenRAGame, seat: int, action: np.ndarray) -> None:
         if self.macro:
-            survey = self.survey(game.sights[seat])
-            for chore in (survey.deployment(), survey.placement()):
-                if chore is not None:
-                    game.act(seat, chore)
-            action = np.insert(action, 1, survey.army)
+            summary = self.summarise(game.observations[seat])
+            for automatic in (summary.deployment(), summary.placement()):
+                if automatic is not None:
+                    game.act(seat, automatic)
+            action = np.insert(action, 1, summary.army)
         game.act(seat, action)
 
     def narrow(self, action: np.ndarray) -> np.ndarray:
@@ -59,16 +59,16 @@ class Controls:
         return action[[0, ITEM, TARGET, CELL]] * (not automatic)
 
 
-def random_action(sight: Sight, rng: np.random.Generator) -> np.ndarray:
+def random_action(raw: Sight, rng: np.random.Generator) -> np.ndarray:
     """Uniform in each head, among the options that it allows."""
-    verb = Verb(rng.choice(np.flatnonzero(sight.order)))
+    verb = Verb(rng.choice(np.flatnonzero(raw.order)))
     parts = {}
     for head in (head for head, rows in ROWS.items() if verb.name in rows):
-        options = np.flatnonzero(layout.allowed(sight, head, verb))
+        options = np.flatnonzero(layout.allowed(raw, head, verb))
         if head == "units":
             while not (chosen := options[rng.random(len(options)) < 0.5]).size:
                 pass
             parts[head] = chosen
         else:
             parts[head] = rng.choice(options) - (head == "target")
-    return layout.action(sight, verb, **parts)  # type: ignore[arg-type]
+    return layout.action(raw, verb, **parts)  # type: ignore[arg-type]

@@ -2,26 +2,27 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from envs_bridged.engine import STATS, Engine, Record
 
-from . import runtime, teacher
+from . import runtime, scripted
 from .controls import Controls, random_action
-from .game import Game, Setup
-from .layout import Result, Scalar, Sight, Sizes
+from .game import NAMES, GameSetup, OpenRAGame
+from .layout import BufferSizes, Result, Scalar, Sight
 from .lobby import Lobby, LobbyGame
-from .rewards import Rewards
+from .rewards import OpenRARewards
 
-OURS = ("random", "passive", "scripted")  # Any other bot is the engine's own.
+PYTHON_BOTS = ("random", "passive", "scripted")  # Any other bot is the engine's own.
 NOBODY = -2  # In a start's `opponent`, as -1 is for a seat of the env.
 COUNTS = {"orders": Scalar.given, "orders_obeyed": Scalar.obeyed}
 
 
 @dataclass
-class Skirmish(Engine):
-    """A start has `seed`, `bots`, `grid` (its shape) and the rest of `env.Level`."""
+class OpenRABackend(Engine):
+    """A start has `seed`, `bots`, `grid` (its shape) and the rest of `config.OpenRALevel`."""
 
     controls: Controls
     bots: Sequence[str]
@@ -30,7 +31,7 @@ class Skirmish(Engine):
     ticks: int
     factions: Sequence[str]
     options: dict[str, str]
-    rewards: Rewards
+    rewards: OpenRARewards
     lobby: Lobby | None = None
 
     def start(self) -> None:
@@ -44,32 +45,49 @@ class Skirmish(Engine):
         if game := vars(self).pop("game", None):
             game.close()
 
-    def open(self, start: Record, replay: str | None = None, **setup: Sequence[str]) -> Game:
-        """The game that `start` describes. `setup` may name the players."""
+    def open(
+        self, start: Record, replay: str | None = None, names: Sequence[str] = NAMES
+    ) -> OpenRAGame:
+        """The game that `start` describes."""
         catalogue = self.controls.catalogue
-        bots = ["" if driver in (None, *OURS) else driver for driver in self._drivers(start)]
-        area, seed = catalogue.maps[start["map"]], start["seed"]
-        wanted = Setup(area, seed, bots, self.factions, self.options, **setup)  # type: ignore[arg-type]
+        bots = ["" if driver in (None, *PYTHON_BOTS) else driver for driver in self._drivers(start)]
+        setup = GameSetup(
+            map=catalogue.maps[start["map"]],
+            seed=start["seed"],
+            bots=bots,
+            factions=self.factions,
+            options=self.options,
+            names=names,
+        )
+        sizes = self.sizes(start["grid"])
         if self.lobby:
-            return LobbyGame(self.lobby, catalogue, wanted, self.sizes(start["grid"]), replay)
-        return Game.local(catalogue.mod, wanted, self.sizes(start["grid"]), replay)
+            return LobbyGame(self.lobby, catalogue, setup, sizes=sizes, replay=replay)
+        return OpenRAGame.local(catalogue.mod, setup, sizes, replay=replay)
 
-    def sizes(self, grid: Sequence[int]) -> Sizes:
-        catalogue, (rows, columns) = self.controls.catalogue, grid
-        counts = self.entities, len(catalogue.kinds), len(catalogue.queues)
-        return Sizes(*counts, int(rows), int(columns), self.controls.cell)
+    def sizes(self, grid: Sequence[int]) -> BufferSizes:
+        return BufferSizes(
+            entities=self.entities,
+            kinds=len(self.controls.catalogue.kinds),
+            queues=len(self.controls.catalogue.queues),
+            rows=int(grid[0]),
+            columns=int(grid[1]),
+            cell=self.controls.cell,
+        )
 
-    def begin(self, game: Game, start: Record) -> Record:
-        self.game, self.drivers = game, self._drivers(start)
+    def begin(self, game: OpenRAGame, start: Record) -> Record:
+        self.game = game
+        self.drivers = self._drivers(start)
         self._rng = np.random.default_rng(start["seed"])
-        self._limit, self._wealth = int(start["ticks"]), int(start["wealth"])
+        self._limit = int(start["ticks"])
+        self._wealth = int(start["wealth"])
         game.advance(1)  # The starting units and the fog come with the first tick.
-        self._look()
-        self._totals = self._tally()
-        return self._frame(None)
+        self._observe()
+        self._totals = self._running_totals()
+        return self._frame()
 
     def step(self, orders: Record) -> Record:
-        game, controls, meant = self.game, self.controls, [*orders["action"][:, 0]]
+        game, controls = self.game, self.controls
+        meant = [*orders["action"][:, 0]]
         chosen = {}
         for seat, driver in enumerate(self.drivers):
             if driver is None:
@@ -77,21 +95,22 @@ class Skirmish(Engine):
             elif driver == "random":
                 chosen[seat] = controls.narrow(random_action(self.offered[seat], self._rng))
             elif driver == "scripted":
-                chosen[seat] = controls.narrow(teacher.decide(controls.survey(self.offered[seat])))
+                summary = controls.summarise(self.offered[seat])
+                chosen[seat] = controls.narrow(scripted.decide(summary))
         for seat, action in chosen.items():
             controls.play(game, seat, action)
         game.advance(self.ticks)
         for seat in range(self.seats):
             meant[seat] = chosen[seat] if seat in chosen else controls.narrow(game.meant(seat))
-        self._look()
-        return self._frame(np.stack(meant)[:, None])
+        self._observe()
+        return self._frame() | {"meant": np.stack(meant)[:, None]}
 
     def _drivers(self, start: Record) -> list[str | None]:
         """For each player a bot's name, or None for the action."""
         numbers = [*start["bots"], start["opponent"]][:2]
         return [None if bot < 0 else self.bots[bot] for bot in numbers if bot != NOBODY]
 
-    def _look(self) -> None:
+    def _observe(self) -> None:
         watched = [
             s < self.seats or d in ("random", "scripted") for s, d in enumerate(self.drivers)
         ]
@@ -100,30 +119,30 @@ class Skirmish(Engine):
 
     def _results(self) -> list[int]:
         """The engine's, unless a player is as rich as the level asks."""
-        scalars = [sight.scalars for sight in self.offered[: self.seats]]
+        scalars = [raw.scalars for raw in self.offered[: self.seats]]
         rich = [0 < self._wealth <= own[Scalar.assets] for own in scalars]
         if any(rich):
             return [Result.won if each else Result.lost for each in rich]
         return [int(own[Scalar.result]) for own in scalars]
 
-    def _tally(self) -> dict[str, np.ndarray]:
-        scalars = np.stack([sight.scalars for sight in self.offered[: self.seats]])
+    def _running_totals(self) -> dict[str, np.ndarray]:
+        scalars = np.stack([raw.scalars for raw in self.offered[: self.seats]])
         scores = [*map(self.rewards.score, scalars, self._results())]
-        ours = [driver in (None, *OURS) for driver in self.drivers[: self.seats]]
+        ours = [driver in (None, *PYTHON_BOTS) for driver in self.drivers[: self.seats]]
         counts = {STATS + name: scalars[ours, column].sum() for name, column in COUNTS.items()}
         return counts | {"reward": np.array(scores)}
 
-    def _frame(self, meant: np.ndarray | None) -> Record:
-        sights = Sight(*map(np.stack, zip(*self.offered[: self.seats], strict=True)))
-        before, self._totals, results = self._totals, self._tally(), np.array(self._results())
+    def _frame(self) -> dict[str, Any]:
+        observations = Sight(*map(np.stack, zip(*self.offered[: self.seats], strict=True)))
+        before, self._totals = self._totals, self._running_totals()
+        results = np.array(self._results())
         return {
-            **sights._asdict(),
+            **observations._asdict(),
             **{name: total - before[name] for name, total in self._totals.items()},
-            STATS + "entities_dropped": sights.scalars[:, Scalar.dropped].sum(),
+            STATS + "entities_dropped": observations.scalars[:, Scalar.dropped].sum(),
             "terminated": results != Result.open,
             # Two seats are level until one has lost. One seat is behind until it has won.
             "place": 1 + (results == Result.lost if self.seats == 2 else results != Result.won),
-            "truncated": sights.scalars[0, Scalar.tick] >= self._limit or self.game.deserted,
-            "built": sights.scalars[:, Scalar.built],
-            "meant": meant,
+            "truncated": observations.scalars[0, Scalar.tick] >= self._limit or self.game.deserted,
+            "built": observations.scalars[:, Scalar.built],
         }

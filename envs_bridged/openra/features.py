@@ -8,14 +8,15 @@ import numpy as np
 
 from rtsjax.env import Head, Observation, Spec
 
-from . import rewards
+from . import layout, rewards
 from .catalogue import TRAITS, Catalogue
 from .game import TICKS_A_MINUTE
-from .layout import ROWS, Doing, Entity, Line, Plane, Scalar, Side, Sight, Stock, Verb, empty_sight
-from .survey import BASE_RADIUS, GOAL, PLACE, VANGUARD
+from .layout import Doing, Entity, Line, Plane, Scalar, Side, Sight, Stock, Verb
+from .tactics import BASE_RADIUS, GOAL, PLACE, VANGUARD
 
 VERSION = 1
 FAR = 200.0  # Cells, to what does not exist.
+SECRETS = ("rival_assets", "rival_army", "rival_cash")  # Privileged: only the critic sees them.
 # Logits that keep an untrained policy from undoing its own base.
 PRIOR = {"noop": 1.0, "produce": 1.5, "place": 3.0, "cancel": -3.0, "sell": -6.0}
 
@@ -26,11 +27,11 @@ def near(cells: jax.Array, scale: float) -> jax.Array:
     return jnp.exp(-cells / scale)
 
 
-def worth(credits: jax.Array) -> jax.Array:
+def log_credits(credits: jax.Array) -> jax.Array:
     return jnp.log1p(jnp.maximum(credits, 0) / 1000)
 
 
-def gap(a: jax.Array, b: jax.Array) -> jax.Array:
+def distance(a: jax.Array, b: jax.Array) -> jax.Array:
     return jnp.sqrt(((a - b) ** 2).sum(axis=-1))
 
 
@@ -41,20 +42,24 @@ def mean(values: jax.Array, entities: jax.Array) -> jax.Array:
 class Features:
     """Each method gives arrays by name. One of several columns has them in the name's place."""
 
-    def __init__(self, catalogue: Catalogue, cell: int, sight: Sight) -> None:
-        self.catalogue, self.cell, self.sight = catalogue, cell, sight
-        rows, scalars = sight.entities, sight.scalars.astype(jnp.float32)
+    def __init__(self, catalogue: Catalogue, cell: int, raw: Sight) -> None:
+        self.catalogue = catalogue
+        self.cell = cell
+        self.raw = raw
+        rows = raw.entities
+        scalars = raw.scalars.astype(jnp.float32)
         self.scalar = {each.name: scalars[each] for each in Scalar}
         self.kinds = jax.nn.one_hot(rows[:, Entity.kind].astype(jnp.int32), len(catalogue.kinds))
         self.kinds = self.kinds.astype(jnp.float32)
         self.own, self.enemy = (rows[:, Entity.side] == side for side in (Side.own, Side.enemy))
-        self.places, self.cost = rows[:, PLACE], self.kinds @ catalogue.table["cost"].astype("f")
+        self.places = rows[:, PLACE]
+        self.cost = self.kinds @ catalogue.table["cost"].astype("f")
         self.has = {name: self.kinds @ catalogue.table[name].astype("f") > 0 for name in TRAITS}
         self.army = self.own & self.has["armed"] & self.has["mobile"]
         self.home = scalars[Scalar.home_x : Scalar.home_y + 1] + 0.5
         self.rival = scalars[Scalar.rival_x : Scalar.rival_y + 1] + 0.5
         self.at_home = self.within(self.home, BASE_RADIUS)
-        self.guards = self.army & self.at_home & (gap(rows[:, GOAL], self.home) < BASE_RADIUS)
+        self.guards = self.army & self.at_home & (distance(rows[:, GOAL], self.home) < BASE_RADIUS)
         self.field = self.army & ~self.guards
         leader = self.places[self.nearest(self.army, self.rival)]
         vanguard = mean(self.places.T, self.army & self.within(leader, VANGUARD))
@@ -66,19 +71,19 @@ class Features:
             "raider": armed & self.at_home,
         }
         self.marks = {"home": self.home, "rival": self.rival, "front": self.front}
-        self.firsts = {}
+        self.closest = {}
         for name, foes in self.foes.items():
-            self.firsts[name] = self.nearest(foes, self.home if name == "raider" else self.front)
-            self.marks[name] = jnp.where(foes.any(), self.places[self.firsts[name]], -FAR)
+            self.closest[name] = self.nearest(foes, self.home if name == "raider" else self.front)
+            self.marks[name] = jnp.where(foes.any(), self.places[self.closest[name]], -FAR)
 
     def within(self, place: jax.Array, cells: float) -> jax.Array:
-        return gap(self.places, place) < cells
+        return distance(self.places, place) < cells
 
     def nearest(self, entities: jax.Array, place: jax.Array) -> jax.Array:
-        return jnp.where(entities, gap(self.places, place), jnp.inf).argmin()
+        return jnp.where(entities, distance(self.places, place), jnp.inf).argmin()
 
     def entities(self) -> Named:
-        rows = self.sight.entities
+        rows = self.raw.entities
         return {
             "own": self.own,
             "enemy": self.enemy,
@@ -87,34 +92,35 @@ class Features:
             "y": self.places[:, 1] / 64,
             "health": rows[:, Entity.health],
             "load": rows[:, Entity.load],
-            "cost": worth(self.cost),
+            "cost": log_credits(self.cost),
             **self.has,
-            **{f"near_{name}": near(gap(self.places, at), 16) for name, at in self.marks.items()},
-            "errand": gap(rows[:, GOAL], self.places) / 32,
+            **{f"near_{k}": near(distance(self.places, at), 16) for k, at in self.marks.items()},
+            "errand": distance(rows[:, GOAL], self.places) / 32,
             **{f"activity/{each.name}": rows[:, Entity.doing] == each for each in Doing},
             "kind": (self.catalogue.names, self.kinds * (self.own | self.enemy)[:, None]),
         }
 
     def pairs(self) -> Named:
         numbers = jnp.arange(len(self.places))
-        firsts = {f"nearest_{k}": self.foes[k] & (numbers == i) for k, i in self.firsts.items()}
-        return firsts | {
+        closest = {f"nearest_{k}": self.foes[k] & (numbers == i) for k, i in self.closest.items()}
+        return closest | {
             "guard": self.guards,
             "in_field": self.field,
             "at_home": self.at_home,
             "by_enemy": self.within(self.marks["enemy"], VANGUARD),
-            "range": gap(self.places, self.front) / 32,
+            "range": distance(self.places, self.front) / 32,
         }
 
     def seat(self) -> Named:
-        s, sight, names = self.scalar, self.sight, self.catalogue.names
-        queues, stock = sight.queues.astype(jnp.float32), sight.stock.astype(jnp.float32)
-        goals, doing = sight.entities[:, GOAL], sight.entities[:, Entity.doing]
+        s, raw = self.scalar, self.raw
+        names = self.catalogue.names
+        queues, stock = raw.queues.astype(jnp.float32), raw.stock.astype(jnp.float32)
+        goals, doing = raw.entities[:, GOAL], raw.entities[:, Entity.doing]
         by_enemy = self.field & self.within(self.marks["enemy"], VANGUARD)
         towers = self.enemy & self.has["armed"] & self.has["building"]
         features = {
             "minutes": s["tick"] / TICKS_A_MINUTE / 10,
-            **{name: worth(s[name]) for name in ("cash", "assets", "army", "earned", "lost")},
+            **{name: log_credits(s[name]) for name in ("cash", "assets", "army", "earned", "lost")},
             "short_of_cash": near(s["cash"], 300),
             "storage_used": s["stored"] / jnp.maximum(s["storage"], 1),
             "spare_power": jnp.tanh((s["power"] - s["drain"]) / 50),
@@ -122,22 +128,22 @@ class Features:
             "explored": s["explored"] / jnp.maximum(s["cells"], 1),
             "dropped": jnp.log1p(s["dropped"]),
             "guards_worth": (self.cost * self.guards).sum() / 2000,
-            "field_worth": worth((self.cost * self.field).sum()),
+            "field_worth": log_credits((self.cost * self.field).sum()),
             "in_field": self.field.any(),
             "by_enemy": by_enemy.any(),
             "by_enemy_attacking": mean(doing == Doing.attacking, by_enemy),
             "towers": jnp.log1p(towers.sum().astype("f")),
-            **{f"known_{name}": worth((self.cost * own).sum()) for name, own in self.foes.items()},
+            **{f"known_{k}": log_credits((self.cost * own).sum()) for k, own in self.foes.items()},
             **{f"sees_{name}": own.any() for name, own in self.foes.items()},
             **{f"field_{each.name}": mean(doing == each, self.field) for each in Doing},
             "idle_harvester": (self.has["harvests"] & (doing == Doing.idle)).any(),
             "owned": (names, jnp.log1p(stock[:, Stock.owned])),
             "queued": (names, jnp.log1p(stock[:, Stock.queued])),
-            "may": (Verb._member_names_, sight.order),
+            "may": (Verb._member_names_, raw.order),
         }
         for name, at in self.marks.items():
-            features[f"front_near_{name}"] = near(gap(self.front, at), 16)
-            features[f"bound_for_{name}"] = mean(gap(goals, at) < 5, self.field)
+            features[f"front_near_{name}"] = near(distance(self.front, at), 16)
+            features[f"bound_for_{name}"] = mean(distance(goals, at) < 5, self.field)
         for name, line in zip(self.catalogue.queues, queues, strict=True):
             features |= {
                 f"{name}_free".lower(): (line[Line.enabled] > 0) & (line[Line.length] == 0),
@@ -148,20 +154,17 @@ class Features:
         return features
 
     def secrets(self) -> Named:
-        return {name: worth(x) for name, x in self.scalar.items() if name in SECRETS}
+        return {name: log_credits(x) for name, x in self.scalar.items() if name in SECRETS}
 
     def landmarks(self) -> Named:
         """Planes that lead to each mark, from near and from afar."""
-        rows, columns = self.sight.grid.shape[:2]
+        rows, columns = self.raw.grid.shape[:2]
         blocks = (np.stack(np.meshgrid(range(columns), range(rows)), axis=-1) + 0.5) * self.cell
-        ranges = {name: gap(blocks.astype("f"), at) for name, at in self.marks.items()}
+        ranges = {name: distance(blocks.astype("f"), at) for name, at in self.marks.items()}
         close = {f"at_{name}": near(cells, 4) for name, cells in ranges.items()}
         return close | {
             f"near_{name}": near(ranges[name], 32) for name in ("home", "rival", "front")
         }
-
-
-SECRETS = ("rival_assets", "rival_army", "rival_cash")
 
 
 def _stack(named: Named) -> jax.Array:
@@ -178,25 +181,26 @@ def _names(named: Named) -> tuple[str, ...]:
 
 
 def observe(
-    catalogue: Catalogue, cell: int, heads: tuple[Head, ...], sight: Sight, first: jax.Array
+    catalogue: Catalogue, cell: int, heads: tuple[Head, ...], raw: Sight, first: jax.Array
 ) -> Observation:
-    seen, side = Features(catalogue, cell, sight), sight.entities[:, Entity.side]
-    playing = sight.scalars[Scalar.result] == 0
-    inside = sight.grid[..., :1] > 0
-    marks = (255 * _stack(seen.landmarks()) * inside).round().astype(jnp.uint8)
+    features = Features(catalogue, cell, raw)
+    side = raw.entities[:, Entity.side]
+    playing = raw.scalars[Scalar.result] == 0
+    inside = raw.grid[..., :1] > 0
+    marks = (255 * _stack(features.landmarks()) * inside).round().astype(jnp.uint8)
     return Observation(
         first=first,
-        entities=_stack(seen.entities()) * (side != Side.absent)[:, None],
+        entities=_stack(features.entities()) * (side != Side.absent)[:, None],
         present=side != Side.absent,
-        owner=jnp.where(seen.own | (side == Side.player), 0, -1).astype(jnp.int32),
-        seats=_stack(seen.seat())[None],
+        owner=jnp.where(features.own | (side == Side.player), 0, -1).astype(jnp.int32),
+        seats=_stack(features.seat())[None],
         seated=playing[None],
-        acts=(playing & sight.order[1:].any())[None],  # Waiting alone is no choice.
+        acts=(playing & raw.order[1:].any())[None],  # Waiting alone is no choice.
         candidates=jnp.arange(len(side), dtype=jnp.int32)[:, None],
-        pairs=(_stack(seen.pairs()) * (side != Side.absent)[:, None])[:, None],
-        masks={head.name: getattr(sight, head.name)[..., None] for head in heads},
-        grid=jnp.concatenate([sight.grid, marks], axis=-1),
-        secrets=_stack(seen.secrets())[None],
+        pairs=(_stack(features.pairs()) * (side != Side.absent)[:, None])[:, None],
+        masks={head.name: getattr(raw, head.name)[..., None] for head in heads},
+        grid=jnp.concatenate([raw.grid, marks], axis=-1),
+        secrets=_stack(features.secrets())[None],
     )
 
 
@@ -204,7 +208,7 @@ def heads(catalogue: Catalogue, macro: bool) -> tuple[Head, ...]:
     verbs = tuple(Verb._member_names_)
 
     def following(name: str, kind: Any, options: tuple[str, ...] = ()) -> Head:
-        rows = tuple(ROWS[name].get(verb, -1) for verb in verbs)
+        rows = tuple(layout.ROWS[name].get(verb, -1) for verb in verbs)
         return Head(name, kind, options, follows="order", rows=rows)
 
     return (
@@ -216,15 +220,17 @@ def heads(catalogue: Catalogue, macro: bool) -> tuple[Head, ...]:
     )
 
 
-def spec(catalogue: Catalogue, sizes: Any, seats: int, macro: bool, bots: tuple[str, ...]) -> Spec:
+def spec(
+    catalogue: Catalogue, sizes: layout.BufferSizes, seats: int, macro: bool, bots: tuple[str, ...]
+) -> Spec:
     names: dict[str, tuple[str, ...]] = {}
 
-    def trace(sight: Sight) -> None:
-        seen = Features(catalogue, sizes.cell, sight)
+    def trace(raw: Sight) -> None:
+        features = Features(catalogue, sizes.cell, raw)
         for part in ("entities", "seat", "pairs", "landmarks", "secrets"):
-            names[part] = _names(getattr(seen, part)())
+            names[part] = _names(getattr(features, part)())
 
-    jax.eval_shape(trace, empty_sight(sizes))
+    jax.eval_shape(trace, layout.empty_observation(sizes))
     return Spec(
         game=f"openra/{catalogue.mod}",
         version=VERSION,

@@ -7,12 +7,13 @@ import numpy as np
 
 from . import runtime
 from .catalogue import Map
-from .layout import Sight, Sizes, action, empty_sight
+from .layout import BufferSizes, Sight, action, empty_observation
 
 TICKS_A_MINUTE = 1500
+NAMES = ("Player 1", "Player 2")
 
 
-class Setup(NamedTuple):
+class GameSetup(NamedTuple):
     """What a lobby settles. Each sequence has an entry for each player."""
 
     map: Map
@@ -20,38 +21,43 @@ class Setup(NamedTuple):
     bots: Sequence[str]  # One of the engine's own, or "" for a player that gets actions.
     factions: Sequence[str]
     options: dict[str, str]  # By the ids of the game's lobby, such as `startingcash`.
-    names: Sequence[str] = ("Player 1", "Player 2")
+    names: Sequence[str] = NAMES
 
 
-class Game:
+class OpenRAGame:
     """It wraps one of the bridge's `Match`es. Starting the next one ends it."""
 
     deserted = False  # Every enemy has left it.
 
-    def __init__(self, match: Any, sizes: Sizes, seats: Sequence[Any] = ()) -> None:
-        self.match, self.seats = match, list(seats or match.Seats)
-        self.sights = [empty_sight(sizes) for _ in self.seats]
-        self._action = action(self.sights[0])
+    def __init__(self, match: Any, sizes: BufferSizes, seats: Sequence[Any] = ()) -> None:
+        self.match = match
+        self.seats = list(seats or match.Seats)
+        self.observations = [empty_observation(sizes) for _ in self.seats]
+        self._action = action(self.observations[0])
         self._address = self._action.ctypes.data
-        for seat, sight in zip(self.seats, self.sights, strict=True):
-            seat.Bind([*map(int, sizes)], [array.ctypes.data for array in sight])
+        for seat, raw in zip(self.seats, self.observations, strict=True):
+            seat.Bind([*map(int, sizes)], [array.ctypes.data for array in raw])
 
     @classmethod
-    def local(cls, mod: str, setup: Setup, sizes: Sizes, replay: str | None = None) -> "Game":
+    def local(
+        cls, mod: str, setup: GameSetup, sizes: BufferSizes, replay: str | None = None
+    ) -> "OpenRAGame":
         """`replay` is the path of an .orarep file, which is whole once the game is closed."""
         players = len(setup.bots)
         options = [f"{key}={value}" for key, value in setup.options.items()]
-        who = [*setup.names[:players]], [*setup.factions[:players]], [*setup.bots]
-        begin = runtime.bridge(mod).Skirmish.Begin
-        return cls(begin(setup.map.file, int(setup.seed), *who, options, replay), sizes)
+        names, factions = [*setup.names[:players]], [*setup.factions[:players]]
+        match = runtime.bridge(mod).Skirmish.Begin(
+            setup.map.file, int(setup.seed), names, factions, [*setup.bots], options, replay
+        )
+        return cls(match, sizes)
 
     def observe(self, seat: int) -> Sight:
         """The same arrays each time, filled anew."""
         self.seats[seat].Observe()
-        return self.sights[seat]
+        return self.observations[seat]
 
     def act(self, seat: int, columns: np.ndarray) -> None:
-        """One that the seat's last sight forbids is counted as given, and goes no further."""
+        """One that the seat's last observation forbids is counted as given, and goes no further."""
         if columns[0]:
             self._action[:] = columns
             self.seats[seat].Act(self._address)
@@ -61,9 +67,8 @@ class Game:
         self.match.Advance(ticks)
 
     def meant(self, seat: int) -> np.ndarray:
-        """The action nearest to the seat's orders since its last sight, with a verb of -1 if no
-        action is near."""
-        self.seats[seat].Mimic(self._address)
+        """The action nearest to the seat's orders since it was observed. Verb -1 is for none."""
+        self.seats[seat].TranslateOrders(self._address)
         return self._action.copy()
 
     def close(self) -> None:

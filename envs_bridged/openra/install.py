@@ -71,8 +71,8 @@ def find(mod: str) -> Install:
     check_choice("env.mod", mod, mods)
     text = (root / "mods" / mod / "mod.yaml").read_text("utf-8-sig")
     version = re.search(r"(?m)^\s+Version:\s*(.*?)\s*$", text)
-    name = version[1] if version else "unknown"
-    return Install(root, built[0], mod, name, _dotnet(), _support(root))
+    release = version[1] if version else "unknown"
+    return Install(root, built[0], mod, version=release, dotnet=_dotnet(), support=_support(root))
 
 
 def prepare(install: Install) -> Path:

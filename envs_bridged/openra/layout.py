@@ -1,7 +1,7 @@
 """The arrays that the bridge fills for a seat, and the action that it takes.
 
 The bridge's enums are generated from these names. Places are in cells, from the corner of the
-playable area. The grid has one entry for each block of `Sizes.cell` x `Sizes.cell` cells.
+playable area. The grid has one entry for each block of `cell` x `cell` cells.
 """
 
 from enum import IntEnum
@@ -48,7 +48,7 @@ ROWS: dict[str, dict[str, int]] = {
 ITEM, TARGET, CELL = -3, -2, -1  # An action is the verb, a flag for each entity, and then these.
 
 
-class Sizes(NamedTuple):
+class BufferSizes(NamedTuple):
     entities: int
     kinds: int
     queues: int
@@ -65,37 +65,38 @@ class Sight(NamedTuple):
     queues: Any  # int32 [queues, Line]
     grid: Any  # uint8 [rows, columns, Plane]
     scalars: Any  # int32 [Scalar]
-    order: Any  # bool [Verb]. This and the rest are the masks of the heads with these names.
-    units: Any  # bool [rows, entities]
-    item: Any  # bool [rows, kinds]
-    target: Any  # bool [rows, 1 + entities]
-    cell: Any  # bool [rows, blocks]
+    order: Any  # bool [Verb]: the action mask of the `order` head
+    units: Any  # bool [rows, entities]: the action masks of the `units` head
+    item: Any  # bool [rows, kinds]: the action masks of the `item` head
+    target: Any  # bool [rows, 1 + entities]: the action masks of the `target` head
+    cell: Any  # bool [rows, blocks]: the action masks of the `cell` head
 
 
-def empty_sight(sizes: Sizes) -> Sight:
-    blocks, entities = sizes.rows * sizes.columns, sizes.entities
+def empty_observation(sizes: BufferSizes) -> Sight:
+    entities = sizes.entities
+    blocks = sizes.rows * sizes.columns
     options = {"units": entities, "item": sizes.kinds, "target": 1 + entities, "cell": blocks}
     return Sight(
-        np.zeros((entities, len(Entity)), np.float32),
-        np.zeros((sizes.kinds, len(Stock)), np.int32),
-        np.zeros((sizes.queues, len(Line)), np.int32),
-        np.zeros((sizes.rows, sizes.columns, len(Plane)), np.uint8),
-        np.zeros(len(Scalar), np.int32),
-        np.zeros(len(Verb), bool),
-        *(np.zeros((1 + max(ROWS[head].values()), options[head]), bool) for head in ROWS),
+        entities=np.zeros((entities, len(Entity)), np.float32),
+        stock=np.zeros((sizes.kinds, len(Stock)), np.int32),
+        queues=np.zeros((sizes.queues, len(Line)), np.int32),
+        grid=np.zeros((sizes.rows, sizes.columns, len(Plane)), np.uint8),
+        scalars=np.zeros(len(Scalar), np.int32),
+        order=np.zeros(len(Verb), bool),
+        **{head: np.zeros((1 + max(ROWS[head].values()), options[head]), bool) for head in ROWS},
     )
 
 
-def allowed(sight: Sight, head: str, verb: Any) -> np.ndarray:
+def allowed(raw: Sight, head: str, verb: Any) -> np.ndarray:
     """A head's mask after a verb that uses it."""
-    return getattr(sight, head)[ROWS[head][Verb(verb).name]]
+    return getattr(raw, head)[ROWS[head][Verb(verb).name]]
 
 
 def action(
-    sight: Sight, verb: int = 0, units: Any = (), item: int = 0, target: int = -1, cell: int = 0
+    raw: Sight, verb: int = 0, units: Any = (), item: int = 0, target: int = -1, cell: int = 0
 ) -> np.ndarray:
     """`units` and `target` index the entities."""
-    columns = np.zeros(4 + len(sight.entities), np.int32)
+    columns = np.zeros(4 + len(raw.entities), np.int32)
     columns[1:ITEM][units if len(units) else []] = 1
     columns[[0, ITEM, TARGET, CELL]] = verb, item, 1 + target, cell
     return columns

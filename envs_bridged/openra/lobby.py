@@ -8,14 +8,15 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from rtsjax.base.errors import UserError, check, check_choice
+from rtsjax.base.errors import UserError, check_choice
+from rtsjax.base.fields import Range
 
 from . import orarep, runtime
 from .catalogue import Catalogue, Map
-from .game import Game, Setup
-from .layout import Sizes
+from .game import GameSetup, OpenRAGame
+from .layout import BufferSizes
 
 HOST, PORT = "127.0.0.1", 1234
 SETTLING = 5  # Seconds. A server gives a newcomer the first empty slot, which it may soon leave.
@@ -37,22 +38,26 @@ REFUSALS = {
 class Lobby:
     """The `env.lobby` config. With none of its first three keys, a game needs no server."""
 
-    serve: bool = False  # Host it. Otherwise it is joined.
+    serve: bool = False  # Host the lobby, instead of joining one.
+    # The server to join, or the one address that a host listens on. None is 127.0.0.1.
     host: str | None = None
-    port: int | None = None
-    slot: int | None = None  # From 0. By default, the first that is free.
-    password: str = ""
-    name: str = "rtsjax"
-    players: int = 2  # We are ready once so many slots are filled.
-    wait_seconds: float = 600.0  # For the start, and then for each step.
-    bot: str | None = None  # One of the engine's own, in a slot of a hosted game.
-    speed: str = "default"  # Of a hosted game.
+    port: Annotated[int, Range(1, 65_535)] | None = None  # The server's port. None is 1234.
+    # The slot to take. None is the first free one. A taken one is refused after 5 s, since its
+    # holder may be about to move.
+    slot: Annotated[int, Range(0, 63)] | None = None
+    password: str = ""  # The lobby's password. It is written nowhere, so a resume needs it again.
+    name: str = "rtsjax"  # The name that the other players see.
+    # The client is ready once so many slots are filled, and a host only after its guests. A game
+    # starts when all are ready.
+    players: Annotated[int, Range(2, 64)] = 2
+    # Seconds to wait for the start, and then for each step. A guest tries to connect for that long.
+    wait_seconds: Annotated[float, Range(0, 36_000)] = 600.0
+    # For a host, a bot that takes a slot: `rush`, `normal`, `turtle` or `naval`. None is no bot.
+    bot: str | None = None
+    # For a host, the game's speed: `slowest`, `slower`, `default`, `fast`, `faster` or `fastest`.
+    speed: str = "default"
 
     def __post_init__(self) -> None:
-        check("env.lobby.port", PORT if self.port is None else self.port, 1, 65_535)
-        check("env.lobby.slot", self.slot or 0, 0, 63)
-        check("env.lobby.players", self.players, 2, 64)
-        check("env.lobby.wait_seconds", self.wait_seconds, 0, 36_000)
         if not (self.password + self.name).isprintable():
             raise UserError("env.lobby.password and env.lobby.name must each be one line of text.")
         if self.host is not None and not re.fullmatch(r"[\w.-]{1,253}", self.host, re.ASCII):
@@ -83,7 +88,7 @@ def _address(host: str, rule: str) -> None:
         raise UserError(f"env.lobby.host {rule}, as in {HOST}, not {host!r}.") from None
 
 
-def patience(seconds: float) -> Iterator[None]:
+def polling(seconds: float) -> Iterator[None]:
     """Yields at once, and then after longer and longer pauses, until the time is up."""
     end = time.monotonic() + seconds
     for count in itertools.count():
@@ -93,25 +98,32 @@ def patience(seconds: float) -> Iterator[None]:
         time.sleep(min(0.0005 * 2 ** min(count, 9), 0.04))
 
 
-class LobbyGame(Game):
+class LobbyGame(OpenRAGame):
     """Making one waits for its start. Its only seat is ours, and `setup` counts if we host.
 
     It has no clock: lockstep holds it to the pace of the slowest client.
     """
 
     def __init__(
-        self, lobby: Lobby, catalogue: Catalogue, setup: Setup, sizes: Sizes, replay: str | None
+        self,
+        lobby: Lobby,
+        catalogue: Catalogue,
+        setup: GameSetup,
+        sizes: BufferSizes,
+        replay: str | None,
     ) -> None:
-        self._lobby, self._catalogue, self._bridge = lobby, catalogue, runtime.bridge(catalogue.mod)
+        self._lobby = lobby
+        self._catalogue = catalogue
+        self._bridge = runtime.bridge(catalogue.mod)
         self._there = f"The server at {lobby.address}"
         self._end = time.monotonic() + lobby.wait_seconds
         with contextlib.ExitStack() as stack:
-            venue = self._serve(setup) if lobby.serve else None
-            if venue:
-                stack.callback(venue.Dispose)
+            server = self._serve(setup) if lobby.serve else None
+            if server:
+                stack.callback(server.Dispose)
             if replay:
                 stack.callback(orarep.hide_password, Path(replay))
-            self.client = self._connect(venue, replay)
+            self.client = self._connect(server, replay)
             stack.callback(self.client.Dispose)
             self.map = self._await_start(setup.factions[0])
             match = self.client.Begin()
@@ -121,11 +133,13 @@ class LobbyGame(Game):
             self._stack = stack.pop_all()
 
     def advance(self, ticks: int) -> None:
-        match, client, end = self.match, self.client, self.match.Tick + ticks
+        match, client = self.match, self.client
+        end = match.Tick + ticks
         deadline = time.monotonic() + self._lobby.wait_seconds
         while match.Tick < end and not match.Decided:
-            for _ in patience(deadline - time.monotonic()):
-                connected, before = client.Connected, match.Tick
+            for _ in polling(deadline - time.monotonic()):
+                connected = client.Connected
+                before = match.Tick
                 played = match.Advance(end - before)
                 self.check_sync()
                 if match.Tick > before or match.Decided:  # A paused game plays, but stands still.
@@ -150,27 +164,27 @@ class LobbyGame(Game):
     def close(self) -> None:
         self._stack.close()
 
-    def _serve(self, setup: Setup) -> Any:
+    def _serve(self, setup: GameSetup) -> Any:
         lobby = self._lobby
-        check_choice("env.lobby.speed", lobby.speed, list(self._bridge.Venue.Speeds))
+        check_choice("env.lobby.speed", lobby.speed, list(self._bridge.HostedServer.Speeds))
         options = [f"{k}={v}" for k, v in (setup.options | {"gamespeed": lobby.speed}).items()]
-        bot = lobby.bot or "", setup.factions[1]
-        venue = self._bridge.Venue(setup.map.file, int(setup.seed), options, *bot)
-        for _ in patience(2):  # The last game's server may hold the port for a second more.
-            if not (why := venue.Listen(*lobby.endpoint, lobby.password)):
+        bot, faction = lobby.bot or "", setup.factions[1]
+        server = self._bridge.HostedServer(setup.map.file, int(setup.seed), options, bot, faction)
+        for _ in polling(2):  # The last game's server may hold the port for a second more.
+            if not (why := server.Listen(*lobby.endpoint, lobby.password)):
                 print(f"Hosting a lobby. Join it with server={lobby.address}", flush=True)
-                return venue
+                return server
         raise UserError(
             f"Cannot host at {lobby.address}: {why}. Choose another env.lobby.host or .port."
         )
 
-    def _connect(self, venue: Any, replay: str | None) -> Any:
+    def _connect(self, server: Any, replay: str | None) -> Any:
         """It tries again, since a host has no server between two games."""
         lobby = self._lobby
         for attempt in itertools.count():
-            client = self._bridge.Lobby(venue, *lobby.endpoint, lobby.password, lobby.name, replay)
+            client = self._bridge.Lobby(server, *lobby.endpoint, lobby.password, lobby.name, replay)
             soon = time.monotonic() + 1  # One of a name's addresses may fail before another works.
-            for _ in patience(10):
+            for _ in polling(10):
                 client.Listen()
                 if client.Connected or client.Refusal:
                     return client
@@ -188,10 +202,11 @@ class LobbyGame(Game):
         )
 
     def _await_start(self, faction: str) -> Map:
-        client, lobby, said = self.client, self._lobby, None
+        client, lobby = self.client, self._lobby
+        printed = None
         wanted = None if lobby.slot is None else f"Multi{lobby.slot}"
         settled = time.monotonic() + SETTLING
-        for _ in patience(self._end - time.monotonic()):
+        for _ in polling(self._end - time.monotonic()):
             connected = client.Connected
             client.Listen()
             if client.Refusal or not (connected or client.Started):
@@ -199,14 +214,14 @@ class LobbyGame(Game):
             if client.Inside(wanted) and (
                 wanted in (None, *client.OpenSlots) or time.monotonic() > settled
             ):
-                area, slot = self._map(), self._slot(wanted)
+                area = self._map()
+                slot = self._slot(wanted)
                 if client.Started:
                     return area
                 client.Prepare(slot, faction, client.Players >= lobby.players)
-                if said != (
-                    said := f"Waiting in slot {slot.removeprefix('Multi')} on {area.name}."
-                ):
-                    print(said, flush=True)
+                status = f"Waiting in slot {slot.removeprefix('Multi')} on {area.name}."
+                if status != printed:
+                    print(printed := status, flush=True)
             client.Nudge()
         raise self._late(f"The lobby at {lobby.address} has not started its game")
 
@@ -222,14 +237,16 @@ class LobbyGame(Game):
         )
 
     def _slot(self, wanted: str | None) -> str:
-        client, number, players = self.client, self._lobby.slot, self._lobby.players
-        slots, free = list(client.Slots), [client.Slot] if client.Started else [*client.OpenSlots]
-        if players > len(slots):
+        client = self.client
+        slots = list(client.Slots)
+        free = [client.Slot] if client.Started else [*client.OpenSlots]
+        if (players := self._lobby.players) > len(slots):
             raise UserError(f"The map has {len(slots)} slots, so players={players} is too many.")
         slot = wanted or client.Slot or next(iter(free), None)
         if slot and slot in free:
             return slot
         names = ", ".join(name.removeprefix("Multi") for name in free if name)
+        number = self._lobby.slot
         fault = f"has no slot {number}" if slot not in slots else f"has slot {number} taken"
         raise UserError(
             f"{self._there} {fault}. Set slot to one of: {names}."
@@ -239,7 +256,7 @@ class LobbyGame(Game):
 
     def _linger(self) -> None:
         """A host waits a little, so that its guests get the last orders."""
-        for _ in patience(2):
+        for _ in polling(2):
             self.client.Nudge()
             self.client.Listen()
             if not self._lobby.serve or self.client.Alone:

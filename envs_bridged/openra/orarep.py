@@ -61,11 +61,12 @@ def read(path: Path) -> Recording:
             raise UserError(f"{path} is damaged: its summary has no valid {key}.")
         return found[1].replace("\\#", "#")
 
-    names = [field(key) for key in ("Mod", "Version", "MapUid", "MapTitle")]
+    keys = {"mod": "Mod", "release": "Version", "map_uid": "MapUid", "map_title": "MapTitle"}
+    names = {name: field(key) for name, key in keys.items()}
     if (ticks := int(field("FinalGameTick", r"[0-9]{1,10}"))) > MAX_TICKS:
         raise UserError(f"{path} lasts {ticks:,} ticks, and the limit is {MAX_TICKS:,}.")
     outcomes = re.findall(r"(?m)^\tOutcome: (\w+)$", text)
-    return Recording._make((path, data, *names, ticks, outcomes, hashes))
+    return Recording(path, data, **names, ticks=ticks, outcomes=outcomes, hashes=hashes)
 
 
 def _packets(path: Path, data: bytes) -> tuple[dict[int, bytes], int]:
@@ -78,7 +79,8 @@ def _packets(path: Path, data: bytes) -> tuple[dict[int, bytes], int]:
             return hashes, at
         if client < 0 or not 4 <= size <= MAX_BYTES:
             raise UserError(f"{path} is damaged: there is no packet at byte {at:,}.")
-        packet, at = data[at + PAIR.size : at + PAIR.size + size], at + PAIR.size + size
+        at += PAIR.size + size
+        packet = data[at - size : at]
         if len(packet) == SYNC_BYTES and packet[4] == SYNC:
             hashes.setdefault(int.from_bytes(packet[:4], "little"), packet)
             if (len(hashes) - 1) * TICKS_A_HASH > MAX_TICKS:  # The summary may not say.

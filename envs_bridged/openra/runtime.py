@@ -21,7 +21,8 @@ def bridge(mod: str) -> Any:
     if "RtsJax" in sys.modules:
         raise EngineError(f"This process already runs another mod of OpenRA than {mod}.")
     found = install.find(mod)
-    pythonnet, folder = require("pythonnet", "openra"), install.prepare(found)
+    pythonnet = require("pythonnet", "openra")
+    folder = install.prepare(found)
     os.environ.update(install.QUIET)
     config = str(folder / "runtimeconfig.json")
     pythonnet.load("coreclr", runtime_config=config, dotnet_root=str(found.dotnet))

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .live import play_live
+from .live.player import play_live
 from .orarep import SUFFIX, recognises
 from .replays.demonstrations import demonstrate
 from .replays.playback import save_replay, verify_replay

@@ -29,13 +29,14 @@ ANYWHERE = "*"
 COSMETIC = re.compile(r"Spray|Reward|GameHeart|Skin|GhostAlternate")  # Among the upgrades.
 
 
-class Ledger:
+class BuildTracker:
     """One player's builds. A building counts when it is begun, anything else when it is there."""
 
-    def __init__(self, home: Any, rival: Any) -> None:
-        """Places are taken from `home` and towards `rival`, so a goal fits either start."""
+    def __init__(self, home: Any, opponent: Any) -> None:
+        """Places are taken from `home` and towards `opponent`, so a goal fits either start."""
         self.builds: list[tuple[str, np.ndarray, int]] = []  # Name, place and loop.
-        self._home, self._way = np.floor(home), np.where(np.greater_equal(rival, home), 1, -1)
+        self._home = np.floor(home)
+        self._way = np.where(np.greater_equal(opponent, home), 1, -1)
         self._known: set[tuple[Any, str]] = set()
         self._counts = Counter[str]()
 
@@ -50,9 +51,9 @@ class Ledger:
             self.builds.append((name, offset + 0.0, loop))  # Never -0.0.
 
 
-def situation(area: str, race: int, rival: int) -> str:
+def situation(area: str, race: int, opponent: int) -> str:
     """Such as kairosjunction/ZvT."""
-    return f"{area}/{LETTERS[race]}v{LETTERS[rival]}"
+    return f"{area}/{LETTERS[race]}v{LETTERS[opponent]}"
 
 
 def map_key(name: str) -> str:

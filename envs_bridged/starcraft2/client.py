@@ -17,6 +17,7 @@ from . import install
 from .install import Version
 
 LOOPBACK = "127.0.0.1"
+TIMEOUT = 360.0  # Seconds for an answer or a launch, by default.
 MAX_BYTES = 2**27  # Of a response.
 OVER = "game has already ended"  # Said to a step or an action, though the status was `in_game`.
 
@@ -33,9 +34,12 @@ class Client:
     """Each `send` is followed by one `answers`. Any failure is an `EngineError`."""
 
     def __init__(self, link: Any, timeout: float, stack: contextlib.ExitStack) -> None:
-        self._link, self.timeout, self._stack = link, timeout, stack
+        self._link = link
+        self.timeout = timeout
+        self._stack = stack
         self._failure = require("websockets.exceptions", "starcraft2").WebSocketException
-        self._number, self.asked, self.status = 0, "", "unknown"
+        self._number = 0  # Of the last request.
+        self.status = "unknown"
         self.ask("ping")
 
     def ask(self, name: str, **fields: Any) -> Any:
@@ -43,7 +47,8 @@ class Client:
         return answers([self])[0]
 
     def send(self, name: str, **fields: Any) -> None:
-        self._number, self.asked = self._number + 1, name
+        self._number += 1
+        self.asked = name
         request = protocol().Request(id=self._number, **{name: fields})
         try:
             self._link.send(request.SerializeToString())
@@ -66,7 +71,8 @@ class Client:
         self._stack.close()
 
     def _payload(self, response: Any) -> Any:
-        name, known = self.asked, response.HasField("status")
+        name = self.asked
+        known = response.HasField("status")
         self.status = protocol().Status.Name(response.status) if known else "unknown"
         if not response.HasField(name):  # Beside a payload, `error` holds only warnings.
             said = " ".join(response.error)
@@ -104,7 +110,7 @@ def connect(
         game = None
         if not servers:
             servers = [f"{LOOPBACK}:{(port := free_ports(1)[0])}"]
-            game = _launch(stack, port, version, human)
+            game = _launch(stack, port, version, human=human)
         deadline = time.monotonic() + timeout
         while not (link := next(filter(None, (_open(each, stack) for each in servers)), None)):
             if (ended := game and game.status() is not None) or time.monotonic() > deadline:
@@ -123,7 +129,7 @@ def attend(
     servers: Sequence[str], timeout: float, version: Version | None = None, human: bool = False
 ) -> Client:
     """A client that is free for a new game, whatever an earlier user of it left behind."""
-    found = connect(servers, timeout, version, human)
+    found = connect(servers, timeout, version, human=human)
     if found.status != "launched":
         with contextlib.suppress(EngineError):  # If it matters, the next request says so.
             found.ask("leave_game")

@@ -33,7 +33,8 @@ class Columns:
         flat = np.concatenate([np.asarray(attrgetter(name)(self._merged)) for name in fields])
         marks = np.flatnonzero(flat == MARK).reshape(len(fields), -1)
         firsts = marks[:, :-1] + 1
-        counts, values = marks[:, 1:] - firsts, flat.take(firsts + nth, mode="clip")
+        counts = marks[:, 1:] - firsts
+        values = flat.take(firsts + nth, mode="clip")
         np.copyto(values, [[self._defaults[name]] for name in fields], where=counts <= nth)
         return values, counts
 
@@ -45,13 +46,16 @@ def _schema(raw: Any, fields: Sequence[str]) -> tuple[Any, Any, bytes, dict[str,
         require(f"google.protobuf.{name}", "starcraft2")
         for name in ("descriptor_pb2", "descriptor_pool", "message_factory")
     )
-    file, units = protos.FileDescriptorProto(name="columns"), raw.fields_by_name["units"]
+    file = protos.FileDescriptorProto(name="columns")
+    units = raw.fields_by_name["units"]
     many = {"label": "LABEL_REPEATED"}
     listing = file.message_type.add(name="Listing")
     listing.field.add(name="units", number=units.number, type="TYPE_BYTES", **many)
-    kinds, defaults = {"": file.message_type.add(name="Merged")}, {}
+    kinds = {"": file.message_type.add(name="Merged")}
+    defaults = {}
     for path in fields:
-        (outer, _, name), source = path.rpartition("."), units.message_type
+        outer, _, name = path.rpartition(".")
+        source = units.message_type
         if outer:
             holder = source.fields_by_name[outer]
             source = holder.message_type

@@ -13,21 +13,21 @@ import numpy as np
 from envs_bridged.engine import STATS, Engine, Record
 from rtsjax.base.errors import UserError
 
-from . import actions, match
+from . import actions, session
 from .client import Client, attend
 from .install import SUFFIX
-from .match import LEVELS, LOOPS_A_SECOND, Match, outcome
-from .sight import Seat, Sight, Sizes, seat
-from .tables import Catalogue, Tables
+from .session import LEVELS, LOOPS_A_SECOND, Session, win_reward
+from .sight import AgentSeat, Observer, Sizes, seat
+from .tables import GameData, Tables
 
 BOTS = ("random", *LEVELS)
 HUMAN = "human"
 RELAUNCH = 10  # Games, after which its processes are renewed. They grow with each.
-SPOOLED = 16
+SPOOLED = 16  # Replays that wait in the spool.
 
 
 @dataclass
-class Ladder(Engine):
+class StarCraft2Engine(Engine):
     """A start has `seed`, `bots` and a `token`, which tells games of one seed apart."""
 
     tables: Tables
@@ -37,24 +37,25 @@ class Ladder(Engine):
     maps: Sequence[Path]
     opponents: Sequence[str]
     races: Sequence[str]
-    rival_races: Sequence[str]  # Of the built-in AI, or of a human.
+    opponent_races: Sequence[str]  # Of the built-in AI, or of a human.
     loops: int
     spool: Path  # Its latest replays wait here, in case they are asked for.
-    replays: Path | None  # And all of them stay here.
+    replays: Path | None  # A folder that keeps every replay.
     servers: Sequence[str]
     timeout: float
     realtime: bool = False
     clients: list[Client] = field(default_factory=list, init=False)
 
     def start(self) -> None:
-        self._games, self._saved = 0, deque[Path]()
-        self._catalogues: dict[Path, Catalogue] = {}
+        self._games = 0
+        self._saved = deque[Path]()
+        self._game_data: dict[Path, GameData] = {}
         self._connect(1)
 
     def reset(self, start: Record) -> Record:
         rng = self._rng = np.random.default_rng(start["seed"])
         area = self.maps[int(rng.integers(len(self.maps)))]
-        races = [rng.choice(each) for each in (self.races, self.races, self.rival_races)]
+        races = [rng.choice(each) for each in (self.races, self.races, self.opponent_races)]
         drivers = [None if bot < 0 else BOTS[bot] for bot in start["bots"]]
         self.drivers = drivers = [*drivers, rng.choice(self.opponents)][:2]
         places = [place for place, name in enumerate(drivers) if name not in (*LEVELS, HUMAN)]
@@ -63,46 +64,50 @@ class Ladder(Engine):
         level = next((name for name in drivers if name in LEVELS), None)
         self._leave()
         clients = self._connect(1 if level else 2)
-        names = ["rtsjax", "Human" if HUMAN in drivers else "rtsjax 2"]
-        ids = match.join(
+        ids = session.join(
             clients,
             area,
-            [races[0], races[3 - len(places)]],
-            level,
-            int(start["seed"]),
-            self.realtime,
-            names,
+            races=[races[0], races[3 - len(places)]],
+            level=level,
+            seed=int(start["seed"]),
+            realtime=self.realtime,
+            names=["rtsjax", "Human" if HUMAN in drivers else "rtsjax 2"],
         )
         self._shared = not level
-        self.match = game = Match(clients[: len(places)], ids, self.realtime)
-        if area not in self._catalogues:  # A map may bring its own balance.
-            self._catalogues[area] = Catalogue(self.tables, clients[0].ask("data", **match.TABLES))
-        self.agents: dict[int, Seat] = {}  # By their place among the two players.
+        self.session = game = Session(clients[: len(places)], ids, self.realtime)
+        if area not in self._game_data:  # A map may bring its own balance.
+            self._game_data[area] = GameData(self.tables, clients[0].ask("data", **session.TABLES))
+        self.agents: dict[int, AgentSeat] = {}  # By their place among the two players.
         for place, *own in zip(places, game.infos, ids, game.seen, strict=False):
-            sight = Sight(self._catalogues[area], self.sizes, *own)
-            self.agents[place] = seat(sight, area.stem, self.situations)
-        self._replay, self._end = self.spool / replay_name(start), game.loop + self.loops
+            observer = Observer(self._game_data[area], self.sizes, *own)
+            self.agents[place] = seat(observer, area.stem, self.situations)
+        self._replay = self.spool / replay_name(start)
+        self._end = game.loop + self.loops
         return self._frame(game.loop, {}, {})
 
     def step(self, orders: Record) -> Record:
-        game, meant, counts = self.match, {}, {"orders": 0, "orders_failed": 0}
+        game = self.session
+        meant = {}
+        counts = {"orders": 0, "orders_failed": 0}
         for number, (place, agent) in enumerate(self.agents.items()):
             if game.loop < agent.due:
                 continue
             if self.drivers[place]:
-                action = meant[place] = actions.at_random(agent.sight, agent.view, self._rng)
+                action = meant[place] = actions.at_random(agent.observer, agent.view, self._rng)
             else:
                 action = meant[place] = orders["action"][place, 0]
-            command = actions.decode(agent.sight, action)
-            actions.remember(agent.sight, action, bool(command and not game.order(number, command)))
-            agent.due = game.loop + agent.sight.last.delay
+            command = actions.decode(agent.observer, action)
+            failed = bool(command and not game.order(number, command))
+            actions.remember(agent.observer, action, failed)
+            agent.due = game.loop + agent.observer.last.delay
             counts["orders"] += bool(command)
-            counts["orders_failed"] += agent.sight.last.failed
-        before, agents = game.loop, self.agents.values()
+            counts["orders_failed"] += failed
+        before = game.loop
+        agents = self.agents.values()
         responses = game.advance(min(self._end, *(agent.due for agent in agents)))
         for agent, response in zip(agents, responses, strict=True):
-            if response.action_errors and not agent.sight.last.failed:  # Such as a blocked site.
-                agent.sight.last = agent.sight.last._replace(failed=True)
+            if response.action_errors and not agent.observer.last.failed:  # Such as a blocked site.
+                agent.observer.last = agent.observer.last._replace(failed=True)
                 counts["orders_failed"] += 1
         frame = self._frame(before, meant, counts)
         if frame["truncated"] or game.over:
@@ -110,7 +115,7 @@ class Ladder(Engine):
         return frame
 
     def save_replay(self) -> Path:
-        data = self.match.clients[0].ask("save_replay").data
+        data = self.session.clients[0].ask("save_replay").data
         self._replay.write_bytes(data)
         self._saved.append(self._replay)
         if len(self._saved) > SPOOLED and (old := self._saved.popleft()) not in self._saved:
@@ -133,15 +138,16 @@ class Ladder(Engine):
     def _leave(self) -> None:
         """A game against the AI gives way to the next. One of two agents has to be left."""
         if self._games and self._shared:
-            match.everyone(self.clients, "leave_game")
+            session.ask_all(self.clients, "leave_game")
         if self._games and not (self.servers or self._games % RELAUNCH):
             self.close()
         self._games += 1
 
     def _frame(self, before: int, meant: dict[int, Any], counts: dict[str, int]) -> Record:
-        game, places = self.match, range(self.seats)
+        game = self.session
+        places = range(self.seats)
         agents = zip(self.agents.items(), game.seen, strict=True)
-        views = {place: agent.look(seen) for (place, agent), seen in agents}
+        views = {place: agent.observe(seen) for (place, agent), seen in agents}
         first, agent = next(iter(self.agents.items()))
         for place in {0, 1} - views.keys():  # Nothing is known of the built-in AI.
             views[place] = {name: np.zeros_like(x) for name, x in views[first].items()}
@@ -149,8 +155,9 @@ class Ladder(Engine):
         frame["present"][:, 0] = True
         frame["secrets"] = np.stack([views[1 - place]["secrets"] for place in places])
         frame |= {name: x.sum() for name, x in frame.items() if name.startswith(STATS)}
-        score = outcome(game.results.get(agent.sight.player))
+        score = win_reward(game.results.get(agent.observer.player))
         scores = np.array([score if place == first else -score for place in places])
+        idle = actions.idle(agent.observer)
         return frame | {
             **{STATS + name: count for name, count in counts.items()},
             "reward": scores[:, None],
@@ -158,7 +165,7 @@ class Ladder(Engine):
             "place": 1 + (scores < 0 if self.seats == 2 else scores < 1),  # Two seats can draw.
             "truncated": game.over or game.loop >= self._end,
             "elapsed": np.full(self.seats, (game.loop - before) / LOOPS_A_SECOND),
-            "meant": np.stack([meant.get(p, actions.idle(agent.sight)) for p in places])[:, None],
+            "meant": np.stack([meant.get(place, idle) for place in places])[:, None],
         }
 
 

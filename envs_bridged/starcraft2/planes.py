@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .tables import Catalogue, Tables
+from .tables import GameData, Tables
 
 STATIC = ("map", "playable", "pathable", "placeable", "height", "rival_start")
 CHANGING = ("explored", "visible", "creep", "own", "enemy", "neutral", "powered", "enemy_effect")
@@ -39,10 +39,12 @@ def shape(start: Any, cell: int) -> tuple[int, int]:
 class Planes:
     """A block of `cell` x `cell` holds the most of any of its cells. The rest is padding."""
 
-    def __init__(self, catalogue: Catalogue, start: Any, cell: int, room: tuple[int, int]) -> None:
-        self._catalogue, self._cell = catalogue, cell
-        self._base = np.zeros((*room, len(names(catalogue.tables))), np.uint8)
-        playable, area = np.zeros(shape(start, 1), bool), start.playable_area
+    def __init__(self, game_data: GameData, start: Any, cell: int, grid: tuple[int, int]) -> None:
+        self._game_data = game_data
+        self._cell = cell
+        self._base = np.zeros((*grid, len(names(game_data.tables))), np.uint8)
+        playable = np.zeros(shape(start, 1), bool)
+        area = start.playable_area
         playable[area.p0.y : area.p1.y, area.p0.x : area.p1.x] = True
         self._put(self._base, "map", np.ones_like(playable))
         self._put(self._base, "playable", playable)
@@ -56,7 +58,8 @@ class Planes:
 
     def draw(self, raw: Any, places: np.ndarray, sides: np.ndarray) -> np.ndarray:
         """`places` [units, 2] are x and y, and `sides` are 0 for own, 1 enemy or 2 neutral."""
-        grid, rows = self._base.copy(), _row_order(raw.map_state.creep)
+        grid = self._base.copy()
+        rows = _row_order(raw.map_state.creep)
         visibility = unpack(raw.map_state.visibility)[::rows]
         self._put(grid, "explored", visibility > 0)
         self._put(grid, "visible", visibility == 2)
@@ -66,7 +69,7 @@ class Planes:
         for source in raw.player.power_sources:
             self._disc(grid[..., COLUMN["powered"]], source.pos, source.radius)
         for effect in raw.effects:
-            columns = [len(COLUMN) + self._catalogue.effect.take(effect.effect_id, mode="clip")]
+            columns = [len(COLUMN) + self._game_data.effect.take(effect.effect_id, mode="clip")]
             for column in columns + [COLUMN["enemy_effect"]] * (effect.alliance == ENEMY):
                 for point in effect.pos:
                     self._disc(grid[..., column], point, effect.radius)

@@ -10,18 +10,13 @@ import numpy as np
 from envs_bridged.engine import MASK, STATS
 
 from . import builds, planes, units
-from .match import LOOPS_A_SECOND, RACES
-from .tables import Catalogue, Tables, aim
+from .session import LOOPS_A_SECOND, RACES
+from .tables import GameData, Tables, aim
 
-COMMON: tuple[str, ...] = (
-    "minerals",
-    "vespene",
-    "food_cap",
-    "food_used",
-    "food_army",
-    "food_workers",
+COMMON = (
+    *("minerals", "vespene", "food_cap", "food_used", "food_army", "food_workers"),
+    *("idle_worker_count", "army_count", "warp_gate_count", "larva_count"),
 )
-COMMON += ("idle_worker_count", "army_count", "warp_gate_count", "larva_count")
 MOMENT = ("time", "log_time", "home_x", "home_y", "last_delay", "last_queued", "last_failed")
 SECTORS = 8  # A critic sees the opponent's units counted in so many sectors along each side.
 NO_BUILD = "", np.zeros(2), 0
@@ -34,7 +29,7 @@ class Sizes(NamedTuple):
     grid: tuple[int, int]
 
 
-class Last(NamedTuple):
+class LastAction(NamedTuple):
     """The player's latest action."""
 
     command: int = 0
@@ -59,44 +54,52 @@ def _own_names(tables: Tables) -> tuple[str, ...]:
     return (*COMMON, *(f"{group}/{name}" for group, each in groups.items() for name in each))
 
 
-class Sight:
-    """Entity 0 is the player, which holds the one slot. Entity 1 + k is `shown` unit k."""
+class Observer:
+    """Makes one player's features. Entity 0 is the player, and entity 1 + k `shown` unit k."""
 
-    def __init__(self, catalogue: Catalogue, sizes: Sizes, info: Any, player: int, first: Any):
-        self.catalogue, self.sizes, self.player, self.last = catalogue, sizes, player, Last()
-        start, tables = info.start_raw, catalogue.tables
-        self.planes = planes.Planes(catalogue, start, sizes.cell, sizes.grid)
+    def __init__(self, game_data: GameData, sizes: Sizes, info: Any, player: int, first: Any):
+        self.game_data = game_data
+        self.sizes = sizes
+        self.player = player
+        self.last = LastAction()
+        start = info.start_raw
+        tables = game_data.tables
+        self.planes = planes.Planes(game_data, start, cell=sizes.cell, grid=sizes.grid)
         self._extent = np.array([start.map_size.x, start.map_size.y], np.float32)
         self.race = next(each.race_actual for each in info.player_info if each.player_id == player)
         # The opponent's `race_actual` is hidden in a game, and would give away a random one's.
         others = (each.race_requested for each in info.player_info if each.player_id != player)
-        self.rival = next((race for race in others if 1 <= race <= len(RACES)), 0)
+        self.opponent = next((race for race in others if 1 <= race <= len(RACES)), 0)
 
-        begun = units.read(catalogue, first.raw_data, player)  # The starts leave out one's own.
+        begun = units.read(game_data, first.raw_data, player)  # The starts leave out one's own.
         halls = np.isin(np.take(tables["units"], begun.kinds), builds.HALLS) & (begun.sides == 0)
         self.home = begun.places[halls][0] if halls.any() else self._extent / 2
         away = next(((point.x, point.y) for point in start.start_locations), self._extent / 2)
-        self.ledger, self._first = builds.Ledger(self.home, away), first.game_loop
+        self.build_tracker = builds.BuildTracker(self.home, away)
+        self._first = first.game_loop
         self._counted = np.isin(tables["units"], builds.UNITS)
         self._seen = np.zeros(len(tables["units"]), bool)
         self._width = len(units.names(tables))
         self._aimed = np.array([aim(name) == "unit" for name in tables["commands"]])
-        self._usable = np.array([c and c.race in (0, self.race) for c in catalogue.commands], bool)
+        self._usable = np.array([c and c.race in (0, self.race) for c in game_data.commands], bool)
 
-    def look(self, observation: Any) -> dict[str, Any]:
+    def observe(self, observation: Any) -> dict[str, Any]:
         """Its `secrets` are those that the opponent's critic may read."""
-        catalogue, raw, limit = self.catalogue, observation.raw_data, self.sizes.entities
-        every = units.read(catalogue, raw, self.player)
+        game_data = self.game_data
+        raw = observation.raw_data
+        limit = self.sizes.entities
+        every = units.read(game_data, raw, self.player)
         self.shown = shown = units.Units(*(part[:limit] for part in every))
         real = (every.sides == 0) & (every.field("display_type") == 1)
-        upgrades = catalogue.upgrade.take(np.fromiter(raw.player.upgrade_ids, int), mode="clip")
-        self._note(observation.game_loop - self._first, every, real, upgrades)
+        upgrades = game_data.upgrade.take(np.fromiter(raw.player.upgrade_ids, int), mode="clip")
+        self._note(observation.game_loop - self._first, every, real, upgrades=upgrades)
 
-        count, last = len(shown.tags), self.last
+        count = len(shown.tags)
+        last = self.last
         entities = np.zeros((1 + limit, self._width), np.float32)
         selected = np.isin(shown.tags, np.array(last.tags, np.uint64))
         marks = selected, (shown.tags == np.uint64(last.target or 0)) & bool(last.target)
-        units.describe(catalogue, shown, self.home, marks, entities[1 : 1 + count])
+        units.describe(game_data, shown, self.home, marks=marks, out=entities[1 : 1 + count])
         takers, targets = np.zeros(limit, bool), np.zeros(1 + limit, bool)
         takers[:count] = real[:limit]
         targets[1 : 1 + count] = shown.field("display_type") <= 2  # Visible, or a snapshot.
@@ -122,17 +125,17 @@ class Sight:
         }
 
     def _note(self, loop: int, every: units.Units, real: np.ndarray, upgrades: np.ndarray) -> None:
-        tables, note = self.catalogue.tables, self.ledger.note
+        tables = self.game_data.tables
         self._seen[every.kinds[every.sides == 1]] = True
         counted = real & self._counted[every.kinds] & (every.field("is_hallucination") == 0)
         parts = (part[counted].tolist() for part in (every.kinds, every.tags, every.places))
         for kind, tag, place in zip(*parts, strict=True):
-            note(loop, tables["units"][kind], tag, place)
+            self.build_tracker.note(loop, tables["units"][kind], tag=tag, place=place)
         for upgrade in upgrades[upgrades > 0].tolist():
-            note(loop, tables["upgrades"][upgrade])
+            self.build_tracker.note(loop, tables["upgrades"][upgrade])
 
     def _own(self, observation: Any, kinds: np.ndarray, upgrades: np.ndarray) -> np.ndarray:
-        tables = self.catalogue.tables
+        tables = self.game_data.tables
         parts = (
             np.log1p(_common(observation.player_common)) / 4,
             _one_hot(self.race - 1, len(RACES)),
@@ -142,30 +145,32 @@ class Sight:
         return np.concatenate(parts)
 
     def _moment(self, observation: Any) -> tuple[Any, ...]:
-        minutes, last = observation.game_loop / LOOPS_A_SECOND / 60, self.last
+        last = self.last
+        minutes = observation.game_loop / LOOPS_A_SECOND / 60
         clock = minutes / 20, np.log1p(10 * minutes) / 3
         return (
             [*clock, *(self.home / 128 - 0.5), np.log1p(last.delay) / 3, last.queued, last.failed],
-            _one_hot(self.rival - 1, len(RACES)),
+            _one_hot(self.opponent - 1, len(RACES)),
             self._seen,
             _one_hot(last.command, len(self._usable)),
         )
 
 
 @dataclass
-class Seat:
+class AgentSeat:
     """An agent's side of a game."""
 
-    sight: Sight
+    observer: Observer
     situation: int
     due: int = 0  # The loop of its next decision.
     reported: int = 0  # Of its builds. A step has room for one, so the rest wait.
     view: dict[str, Any] = field(default_factory=dict)
 
-    def look(self, observation: Any) -> dict[str, Any]:
-        waiting, self.view = observation.game_loop < self.due, self.sight.look(observation)
-        known = (*builds.UNITS, *self.sight.catalogue.tables["upgrades"][1:])
-        name, place, _ = next(iter(self.sight.ledger.builds[self.reported :]), NO_BUILD)
+    def observe(self, observation: Any) -> dict[str, Any]:
+        waiting = observation.game_loop < self.due
+        self.view = self.observer.observe(observation)
+        known = (*builds.UNITS, *self.observer.game_data.tables["upgrades"][1:])
+        name, place, _ = next(iter(self.observer.build_tracker.builds[self.reported :]), NO_BUILD)
         self.reported += bool(name)
         return self.view | {
             "acts": np.array([not waiting]),
@@ -176,10 +181,10 @@ class Seat:
         }
 
 
-def seat(sight: Sight, title: str, situations: Sequence[str]) -> Seat:
+def seat(observer: Observer, title: str, situations: Sequence[str]) -> AgentSeat:
     areas = builds.map_key(title), builds.ANYWHERE
-    names = (builds.situation(area, sight.race, sight.rival) for area in areas)
-    return Seat(sight, situations.index(next(name for name in names if name in situations)))
+    names = (builds.situation(area, observer.race, observer.opponent) for area in areas)
+    return AgentSeat(observer, situations.index(next(name for name in names if name in situations)))
 
 
 def _one_hot(index: int, count: int) -> np.ndarray:

@@ -25,17 +25,11 @@ NEAREST["GeneralUnloadUnit"] = "TransportUnloadAll"
 AIMS = {1: ("",), 2: ("point",), 3: ("unit",), 4: ("point", "unit"), 5: ("", "point")}
 STRUCTURE = 8  # Among a unit's attributes, which count from 1.
 ATTRIBUTES = ("light", "armored", "biological", "mechanical", "robotic", "psionic", "massive")
-STATS: tuple[str, ...] = (
+STATS = (
     *ATTRIBUTES,
-    "structure",
-    "minerals",
-    "vespene",
-    "cost",
-    "food",
-    "speed",
-    "armor",
+    *("structure", "minerals", "vespene", "cost", "food", "speed", "armor"),
+    *("range", "ground_damage", "air_damage"),
 )
-STATS += ("range", "ground_damage", "air_damage")
 
 
 class Command(NamedTuple):
@@ -47,15 +41,11 @@ class Command(NamedTuple):
 
 def derive(data: Any) -> dict[str, list[str]]:
     """From a `ResponseData`. The first name of each table stands for none, or for any other."""
-    units = [
-        u.name for u in data.units if u.available and u.race and u.sight_range and u.attributes
-    ]
+    real = (u for u in data.units if u.available and u.race and u.sight_range and u.attributes)
     tables = {
-        "units": [name for name in units if not SCENERY.search(name)],
+        "units": [u.name for u in real if not SCENERY.search(u.name)],
         "commands": [name for name, _, _ in _commands(data)],
-        "upgrades": [
-            each.name for each in data.upgrades if each.name and not COSMETIC.search(each.name)
-        ],
+        "upgrades": [u.name for u in data.upgrades if u.name and not COSMETIC.search(u.name)],
         "buffs": [each.name for each in data.buffs if each.name],
         "effects": [each.name for each in data.effects if each.name],
     }
@@ -77,7 +67,7 @@ def _commands(data: Any) -> Iterator[tuple[str, Any, str]]:
             yield name + f":{kind}" * bool(kind), each, kind
 
 
-class Catalogue:
+class GameData:
     """The lookups take a game's ids, and give a place in the tables, or 0."""
 
     def __init__(self, tables: Tables, data: Any) -> None:
@@ -92,7 +82,7 @@ class Catalogue:
         known = {unit.unit_id for unit in data.units if self.kind[unit.unit_id]}
         races = {u.ability_id: u.race for u in data.units if u.unit_id in known}
         own = {
-            name: Command(a.ability_id, kind, _corner(a), races.get(a.ability_id, 0))
+            name: Command(a.ability_id, kind, corner=_corner(a), race=races.get(a.ability_id, 0))
             for name, a, kind in _commands(data)
         }
         self.commands = [own.get(name) for name in tables["commands"]]  # None if the game lacks it.
@@ -112,9 +102,9 @@ class Catalogue:
 
     def missing(self) -> list[str]:
         """The units and commands of the tables that this game does not have."""
-        kinds, units = set(self.kind.tolist()), self.tables["units"]
+        kinds = set(self.kind.tolist())
         commands = zip(self.tables["commands"][1:], self.commands[1:], strict=True)
-        lacking = [name for place, name in enumerate(units) if place not in kinds]
+        lacking = [name for place, name in enumerate(self.tables["units"]) if place not in kinds]
         return lacking + [name for name, command in commands if not command]
 
 
@@ -125,7 +115,8 @@ def _warn(text: str) -> None:
 
 def _lookup(table: Sequence[str], names: Mapping[int, str]) -> np.ndarray:
     """Its last entry is 0, so that `take(mode="clip")` copes with any id."""
-    places, lookup = {name: k for k, name in enumerate(table)}, np.zeros(max(names) + 2, np.int32)
+    places = {name: k for k, name in enumerate(table)}
+    lookup = np.zeros(max(names) + 2, np.int32)
     lookup[[*names]] = [places.get(name, 0) for name in names.values()]
     return lookup
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from .columns import Columns
 from .planes import ENEMY
-from .tables import STATS, Catalogue, Tables
+from .tables import STATS, GameData, Tables
 
 SIDES = ("own", "enemy", "neutral")
 DISPLAYS = ("visible", "snapshot", "hidden", "placeholder")  # `Unit.display_type`, from 1.
@@ -17,23 +17,18 @@ SCALES = {  # Fields that are features as they are, but for this factor.
     **{"attack_upgrade_level": 1 / 3, "armor_upgrade_level": 1 / 3, "cargo_space_taken": 1 / 8},
     **{"assigned_harvesters": 1 / 16, "mineral_contents": 1 / 1800, "vespene_contents": 1 / 2250},
 }
-WORDS = ("unit_type", "owner", "alliance", "display_type", "cloak", "health_max")
-NUMBERS = (*WORDS, *SCALES, "pos.x", "pos.y")
+UNSCALED = ("unit_type", "owner", "alliance", "display_type", "cloak", "health_max")
+NUMBERS = (*UNSCALED, *SCALES, "pos.x", "pos.y")
 DOING = ("orders.ability_id", "orders.progress", "buff_ids")
-WORKED: tuple[str, ...] = (
-    "x",
-    "y",
-    "from_home_x",
-    "from_home_y",
-    "health_share",
-    "cloaked",
-    "undetected",
-)
-WORKED += ("orders", "order_progress", "last_selected", "last_target")
 PERIODS = np.array([4, 16, 64], np.float32)  # Of waves over x and y, which tell neighbours apart.
-WORKED += tuple(f"{f}_{axis}_{p:g}" for f in ("sin", "cos") for axis in "xy" for p in PERIODS)
+DERIVED = (
+    *("x", "y", "from_home_x", "from_home_y", "health_share", "cloaked", "undetected"),
+    *("orders", "order_progress", "last_selected", "last_target"),
+    *(f"{f}_{axis}_{p:g}" for f in ("sin", "cos") for axis in "xy" for p in PERIODS),
+)
 CODED = ("order", "next_order", "buff")  # Places in long tables, as two digits of a one-hot each.
-BASE, SNAPSHOT = 24, 2
+BASE = 24  # Of those digits.
+SNAPSHOT = 2  # A display type.
 
 
 class Units(NamedTuple):
@@ -43,32 +38,32 @@ class Units(NamedTuple):
     sides: np.ndarray
     kinds: np.ndarray
     places: np.ndarray  # [units, 2]
-    numbers: np.ndarray  # [units, WORDS + SCALES]
+    numbers: np.ndarray  # [units, UNSCALED + SCALES]
     doing: np.ndarray  # [units, 5]: the number of orders, the first one's progress, and CODED
 
     def field(self, name: str) -> np.ndarray:
-        return self.numbers[:, (*WORDS, *SCALES).index(name)]
+        return self.numbers[:, (*UNSCALED, *SCALES).index(name)]
 
 
 def names(tables: Tables) -> tuple[str, ...]:
     groups = {"side": SIDES, "display": DISPLAYS, "kind": tables["units"]}
     groups |= {f"{code}_{digit}": [*map(str, range(BASE))] for code in CODED for digit in "ab"}
     one_hots = (f"{group}/{name}" for group, members in groups.items() for name in members)
-    return (*SCALES, *WORKED, *(f"is/{name}" for name in STATS), *one_hots)
+    return (*SCALES, *DERIVED, *(f"is/{name}" for name in STATS), *one_hots)
 
 
-def read(catalogue: Catalogue, raw: Any, player: int) -> Units:
+def read(game_data: GameData, raw: Any, player: int) -> Units:
     """From an `ObservationRaw`."""
     columns = Columns(raw, (*NUMBERS, *DOING, "tag"))
     table = columns.read(*NUMBERS)[0].astype(np.float32).T
     numbers, places = table[:, :-2], table[:, -2:]
     # An unset alliance reads as one's own, so it is the owner that tells.
     sides = np.where(numbers[:, 1] == player, 0, np.where(numbers[:, 2] == ENEMY, 1, 2))
-    kinds = catalogue.kind.take(numbers[:, 0].astype(int), mode="clip")
+    kinds = game_data.kind.take(numbers[:, 0].astype(int), mode="clip")
     (ability, progress, buff), counts = columns.read(*DOING)
     abilities = np.array([ability, columns.read(DOING[0], nth=1)[0][0]], int)
-    orders = catalogue.order.take(abilities, mode="clip")
-    buffs = catalogue.buff.take(buff.astype(int), mode="clip")
+    orders = game_data.order.take(abilities, mode="clip")
+    buffs = game_data.buff.take(buff.astype(int), mode="clip")
     doing = np.array([counts[0], progress, *orders, buffs], np.float32).T
     parts = columns.read("tag")[0][0].view(np.uint64), sides, kinds, places, numbers, doing
     order = (2 * sides + (numbers[:, 3] == SNAPSHOT)).argsort(kind="stable")
@@ -76,19 +71,19 @@ def read(catalogue: Catalogue, raw: Any, player: int) -> Units:
 
 
 def describe(
-    catalogue: Catalogue, units: Units, home: Any, marks: Sequence[np.ndarray], out: np.ndarray
+    game_data: GameData, units: Units, home: Any, marks: Sequence[np.ndarray], out: np.ndarray
 ) -> None:
     """Fill the zeros `out` [units, names]. `marks` flag the last command's units and target."""
     field, doing = units.field, units.doing
     angles = (units.places[..., None] * (2 * np.pi / PERIODS)).reshape(-1, 2 * len(PERIODS))
     dense = np.column_stack(
         [
-            units.numbers[:, len(WORDS) :] * np.array([*SCALES.values()], np.float32),
+            units.numbers[:, len(UNSCALED) :] * np.array([*SCALES.values()], np.float32),
             *(units.places / 128 - 0.5, (units.places - home) / 64),
             field("health") / np.maximum(field("health_max"), 1),  # A snapshot has no health.
             *((field("cloak") > 0) & (field("cloak") != 3), field("cloak") == 1),
             *(doing[:, 0] / 4, doing[:, 1], *marks, np.sin(angles), np.cos(angles)),
-            catalogue.stats.take(field("unit_type").astype(int), axis=0, mode="clip"),
+            game_data.stats.take(field("unit_type").astype(int), axis=0, mode="clip"),
         ]
     )
     out[:, : dense.shape[1]] = dense
@@ -96,6 +91,6 @@ def describe(
     digits = np.stack([high % BASE, low], axis=-1).reshape(len(out), 2 * len(CODED))
     display = field("display_type").astype(int).clip(1, len(DISPLAYS)) - 1
     hot = np.column_stack([units.sides, display, units.kinds, digits])
-    widths = [len(SIDES), len(DISPLAYS), len(catalogue.tables["units"])] + [BASE] * digits.shape[1]
+    widths = [len(SIDES), len(DISPLAYS), len(game_data.tables["units"])] + [BASE] * digits.shape[1]
     hot += np.cumsum([dense.shape[1], *widths[:-1]])
     out.put(hot + out.shape[1] * np.arange(len(out))[:, None], 1)

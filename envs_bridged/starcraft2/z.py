@@ -2,9 +2,7 @@
 
     python -m envs_bridged.starcraft2.z REPLAY... out=FILE.json [anywhere=true]
 
-    REPLAY          a file, or a folder to search for .SC2Replay files
-    anywhere=true   the goals fit any map, and so hold no places
-
+A REPLAY is a file, or a folder to search for .SC2Replay files.
 A goal is the winner's first 20 builds, and all that it built, for its map and match-up.
 Train on them with goals.file=FILE.json. A replay that gives none is skipped, with the cause.
 """
@@ -21,28 +19,29 @@ from rtsjax import cli
 from rtsjax.base.errors import UserError, require
 from rtsjax.base.files import walk
 
-from . import builds, duels, replays
-from .match import LOOPS_A_SECOND
+from . import builds
+from .replays import duels, files
+from .session import LOOPS_A_SECOND
 
 
 @dataclass
-class Options:
-    out: str = ""
-    anywhere: bool = False
+class GoalExtraction:
+    out: str = ""  # The new JSON file to write the goals to.
+    anywhere: bool = False  # The goals fit any map, and so hold no places.
 
 
 def extract(path: Path, anywhere: bool = False) -> tuple[str, dict[str, Any]]:
     """A name that is the same for a copy of the replay, and the winner's goal."""
     from rtsjax.goals import strategies
 
-    replay = replays.read(path)
+    replay = files.read(path)
     try:
         duel = duels.read(replay)
     except UserError as error:
         raise UserError(f"{path} gives no goal: {error}.") from None
-    if not duel.winner.ledger.builds:
+    if not duel.winner.built.builds:
         raise UserError(f"{path} gives no goal: its winner built nothing.")
-    names, places, _ = zip(*duel.winner.ledger.builds, strict=True)
+    names, places, _ = zip(*duel.winner.built.builds, strict=True)
     area = builds.ANYWHERE if anywhere else builds.map_key(duel.map_name)
     situation = builds.situation(area, duel.winner.race, duel.loser.race)
     seconds = duel.loops / LOOPS_A_SECOND
@@ -50,8 +49,8 @@ def extract(path: Path, anywhere: bool = False) -> tuple[str, dict[str, Any]]:
     return f"{situation}/{hashlib.sha256(replay.data).hexdigest()[:12]}", entry
 
 
-def _files(path: Path) -> list[Path]:
-    return [*filter(replays.recognises, walk(path))] if path.is_dir() else [path]
+def _replays(path: Path) -> list[Path]:
+    return [*filter(files.recognises, walk(path))] if path.is_dir() else [path]
 
 
 def _z(arguments: list[str]) -> None:
@@ -62,8 +61,9 @@ def _z(arguments: list[str]) -> None:
     from .env import GAME
 
     named, keys = cli.paths_and_keys(arguments)
-    options, entries = build(Options, parse(keys)), {}
-    paths = [file for path in named for file in _files(path)]
+    options = build(GoalExtraction, parse(keys))
+    entries = {}
+    paths = [file for path in named for file in _replays(path)]
     if not (paths and options.out):
         raise UserError("Name some replays or a folder of them, and out=FILE.json. See --help.")
     require("sc2reader", "starcraft2")
@@ -82,7 +82,7 @@ def _z(arguments: list[str]) -> None:
 
 
 def main(arguments: Sequence[str]) -> int:
-    return cli.run(_z, __doc__, arguments)
+    return cli.run(_z, __doc__, arguments, keys=GoalExtraction)
 
 
 if __name__ == "__main__":

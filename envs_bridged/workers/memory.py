@@ -21,7 +21,7 @@ def record_type(fields: Mapping[str, Any]) -> np.dtype:
     return np.dtype(layout)  # type: ignore[call-overload]
 
 
-class Layout(NamedTuple):
+class BlockLayout(NamedTuple):
     start: np.dtype
     orders: np.dtype
     frame: np.dtype
@@ -50,7 +50,8 @@ def write(columns: Mapping[str, np.ndarray], row: int, frame: Any, fields: Mappi
     if unknown := frame.keys() - fields.keys():
         raise EngineError(f"The engine returned unknown entries: {sorted(unknown)}.")
     for name, field in fields.items():
-        column, value = columns[name], frame.get(name)
+        column = columns[name]
+        value = frame.get(name)
         if value is None and field.default is not None:
             column[row] = field.default
             continue

@@ -1,4 +1,4 @@
-"""A batch of games, dealt among workers that run at the same time and are replaced if they fail."""
+"""A batch of games, divided among parallel workers that are replaced if they fail."""
 
 import logging
 import secrets
@@ -9,8 +9,8 @@ import numpy as np
 from envs_bridged.engine import Engines
 
 from .memory import IDLE, STEP, WORD, words
-from .process import Inline, Process, WorkerFailure
-from .worker import Job
+from .process import InlineWorker, ProcessWorker, WorkerFailure
+from .worker import WorkerSpec
 
 HEAD = 2  # Words before each frame of an answer: the game's stamp, and the workers replaced.
 
@@ -18,27 +18,28 @@ _log = logging.getLogger("rtsjax")
 
 
 @dataclass
-class _Post:
+class WorkerSlot:
     """The games that one worker after another takes care of."""
 
     rows: slice
-    job: Job
-    worker: Inline | Process | None = None
+    spec: WorkerSpec
+    worker: InlineWorker | ProcessWorker | None = None
     failures: int = 0  # Since one of its games last finished.
 
 
-class Pool:
+class WorkerPool:
     """Workers start with the first request. With `workers` 0, the engines run in this process."""
 
-    def __init__(self, job: Job, workers: int, options: Engines) -> None:
+    def __init__(self, spec: WorkerSpec, workers: int, options: Engines) -> None:
         self.error: str | None = None  # Why a worker was given up on. Its games stay lost.
-        self._kind = Process if workers else Inline
-        self._layout, self._options = job.layout, options
-        self._posts = [
-            _Post(slice(rows[0], rows[-1] + 1), job._replace(games=len(rows)))
-            for rows in np.array_split(range(job.games), np.clip(workers, 1, job.games))
+        self._worker_class = ProcessWorker if workers else InlineWorker
+        self._layout = spec.layout
+        self._options = options
+        self._slots = [
+            WorkerSlot(slice(rows[0], rows[-1] + 1), spec._replace(games=len(rows)))
+            for rows in np.array_split(range(spec.games), np.clip(workers, 1, spec.games))
         ]
-        self._stamps = np.zeros(job.games, np.uint32)  # 0 where there is no game.
+        self._stamps = np.zeros(spec.games, np.uint32)  # 0 where there is no game.
         self._clock = secrets.randbits(32)  # So that a stamp from another pool does not match.
 
     def exchange(self, requests: np.ndarray, wake: bool = False) -> np.ndarray:
@@ -51,46 +52,48 @@ class Pool:
         commands = np.where(current | (requests["command"] != STEP), requests["command"], IDLE)
         answers = np.zeros((len(requests), HEAD + self._layout.frame.itemsize // WORD), np.uint32)
         self._clock = self._clock % (2**32 - 1) + 1
-        for post in self._posts:
-            needed = wake or post.worker or (commands[post.rows] != IDLE).any()
-            if needed and post.failures < self._options.max_failures:
-                if ((self._stamps != 0) & (requests["command"] != STEP))[post.rows].any():
-                    post.failures = 0
-                self._send(post, requests[post.rows], commands[post.rows])
-        for post in self._posts:
-            if post.worker:
+        for slot in self._slots:
+            needed = wake or slot.worker or (commands[slot.rows] != IDLE).any()
+            if needed and slot.failures < self._options.max_failures:
+                if ((self._stamps != 0) & (requests["command"] != STEP))[slot.rows].any():
+                    slot.failures = 0
+                self._send(slot, requests[slot.rows], commands[slot.rows])
+        for slot in self._slots:
+            if slot.worker:
                 try:
-                    post.worker.receive()
+                    slot.worker.receive()
                 except WorkerFailure as failure:
-                    self._dismiss(post, str(failure))
-                    answers[post.rows.start, 1] = 1
+                    self._restart_worker(slot, str(failure))
+                    answers[slot.rows.start, 1] = 1
                     continue
-                answers[post.rows, 0] = self._clock
-                answers[post.rows, HEAD:] = words(post.worker.block["frames"])
+                answers[slot.rows, 0] = self._clock
+                answers[slot.rows, HEAD:] = words(slot.worker.block["frames"])
         answers[commands == IDLE, 0] = 0
         answers[commands == IDLE, HEAD:] = 0
         self._stamps = answers[:, 0].copy()
         return answers
 
     def close(self) -> None:
-        for post in self._posts:
-            if post.worker:
-                post.worker.close()
-                post.worker = None
+        for slot in self._slots:
+            if slot.worker:
+                slot.worker.close()
+                slot.worker = None
 
-    def _send(self, post: _Post, requests: np.ndarray, commands: np.ndarray) -> None:
-        post.worker = post.worker or self._kind(post.job, self._options)
-        block = post.worker.block["requests"]
+    def _send(self, slot: WorkerSlot, requests: np.ndarray, commands: np.ndarray) -> None:
+        slot.worker = slot.worker or self._worker_class(slot.spec, self._options)
+        block = slot.worker.block["requests"]
         words(block)[:] = words(requests)
         block["command"] = commands
-        post.worker.send()
+        slot.worker.send()
 
-    def _dismiss(self, post: _Post, why: str) -> None:
-        assert post.worker
-        post.worker.close(grace=0)
-        post.worker, post.failures = None, post.failures + 1
-        if post.failures < self._options.max_failures:
-            cause = why.splitlines()[-1] if post.failures > 1 else why
+    def _restart_worker(self, slot: WorkerSlot, why: str) -> None:
+        """End it. The next request starts another, unless too many have failed."""
+        assert slot.worker
+        slot.worker.close(grace=0)
+        slot.worker = None
+        slot.failures += 1
+        if slot.failures < self._options.max_failures:
+            cause = why.splitlines()[-1] if slot.failures > 1 else why
             _log.warning("Replacing a failed engine, and dropping its games. %s", cause)
         else:
             self.error = why

@@ -17,7 +17,7 @@ from envs_bridged.engine import Engines
 from rtsjax.base import processes
 from rtsjax.base.errors import UserError
 
-from .worker import DONE, Games, Job
+from .worker import DONE, EngineBatch, WorkerSpec
 
 GRACE = 5.0  # Seconds for `Engine.close`.
 
@@ -26,58 +26,63 @@ class WorkerFailure(Exception):
     """The worker is of no more use. The text says why."""
 
 
-class Inline:
+class InlineWorker:
     """Breakpoints and prints work as usual, but nothing stops an engine that hangs."""
 
-    def __init__(self, job: Job, options: Engines) -> None:
-        self.block = np.zeros((), job.layout.block(job.games))
-        self._games = Games(job, self.block)
+    def __init__(self, spec: WorkerSpec, options: Engines) -> None:
+        self.block = np.zeros((), spec.layout.block(spec.games))
+        self._engines = EngineBatch(spec, self.block)
 
     def send(self) -> None:
         pass
 
     def receive(self) -> None:
         try:
-            self._games.answer()
+            self._engines.answer()
         except (Exception, SystemExit) as error:
             text = str(error) if isinstance(error, UserError) else traceback.format_exc()
             raise WorkerFailure(text.strip()) from None
 
     def close(self, grace: float = GRACE) -> None:
         with contextlib.suppress(Exception):
-            self._games.close()
+            self._engines.close()
 
 
-class Process:
+class ProcessWorker:
     """Nothing that it uses has a name, so nothing is left behind, even after SIGKILL."""
 
-    def __init__(self, job: Job, options: Engines) -> None:
-        self._options, self._games, layout = options, job.games, job.layout.block(job.games)
+    def __init__(self, spec: WorkerSpec, options: Engines) -> None:
+        self._options = options
+        self._games = spec.games
+        layout = spec.layout.block(spec.games)
         with contextlib.ExitStack() as stack, contextlib.ExitStack() as theirs:
             memory = theirs.enter_context(processes.nameless_file())
             memory.seek(layout.itemsize)
-            pickle.dump(job, memory)
+            pickle.dump(spec, memory)
             self.block = np.ndarray((), layout, mmap.mmap(memory.fileno(), layout.itemsize))
             memory.seek(layout.itemsize)  # For the worker. On Windows, mapping moves the position.
-            self._line, line = socket.socketpair()
-            stack.enter_context(self._line)
-            theirs.enter_context(line)
+            self._socket, their_socket = socket.socketpair()
+            stack.enter_context(self._socket)
+            theirs.enter_context(their_socket)
             self._child = processes.python(
-                Games.__module__, line.fileno(), sockets=[line.fileno()], stdin=memory
+                EngineBatch.__module__,
+                their_socket.fileno(),
+                sockets=[their_socket.fileno()],
+                stdin=memory,
             )
             stack.enter_context(self._child)
             self._stack = stack.pop_all()
 
     def send(self) -> None:
-        self._calls, self._since = int(self.block["calls"]), time.monotonic()
+        self._note_progress()
         with contextlib.suppress(OSError):  # It has died, as `receive` will find.
-            self._line.send(DONE)
+            self._socket.send(DONE)
 
     def receive(self) -> None:
-        while (answer := self._hear(min(self._options.timeout / 4, 1))) is None:
-            if (calls := int(self.block["calls"])) != self._calls:
-                self._calls, self._since = calls, time.monotonic()
-            key = "start_timeout" if calls < self._games else "timeout"
+        while (answer := self._read(min(self._options.timeout / 4, 1))) is None:
+            if self.block["calls"] != self._calls:
+                self._note_progress()
+            key = "start_timeout" if self._calls < self._games else "timeout"
             if time.monotonic() - self._since > (limit := getattr(self._options, key)):
                 if sys.platform != "win32":
                     self._child.process.send_signal(signal.SIGABRT)  # It prints where it is stuck.
@@ -89,15 +94,19 @@ class Process:
 
     def close(self, grace: float = GRACE) -> None:
         with contextlib.suppress(OSError):
-            self._line.shutdown(socket.SHUT_WR)
-        self._hear(grace)
+            self._socket.shutdown(socket.SHUT_WR)
+        self._read(grace)
         self._stack.close()
 
-    def _hear(self, seconds: float) -> bytes | None:
+    def _note_progress(self) -> None:
+        self._calls = int(self.block["calls"])
+        self._since = time.monotonic()
+
+    def _read(self, seconds: float) -> bytes | None:
         """None if the worker stays silent, and no bytes if it has gone."""
-        self._line.settimeout(seconds)
+        self._socket.settimeout(seconds)
         try:
-            return self._line.recv(64)
+            return self._socket.recv(64)
         except TimeoutError:
             return None
         except OSError:

@@ -1,7 +1,7 @@
 """A worker: some engines, which answer the requests in a block of memory.
 
-As a program, its standard input is a file that holds the block and then its `Job`. It answers once
-for each byte on its socket. A failure ends it, and its output says why.
+As a program, its standard input is a file that holds the block and then its `WorkerSpec`.
+It answers once for each byte on its socket. A failure ends it, and its output says why.
 """
 
 import faulthandler
@@ -19,28 +19,30 @@ from envs_bridged.engine import Engine, Field
 from rtsjax.base.errors import UserError
 from rtsjax.base.processes import inherited
 
-from .memory import IDLE, RESET, Layout, verify, write
+from .memory import IDLE, RESET, BlockLayout, verify, write
 
 DONE = b"."
 
 
-class Job(NamedTuple):
+class WorkerSpec(NamedTuple):
     engine: bytes  # Pickled.
     fields: Mapping[str, Field]
-    layout: Layout
+    layout: BlockLayout
     games: int
 
 
-class Games:
-    def __init__(self, job: Job, block: np.ndarray) -> None:
-        self._job, self._block = job, block
-        self._columns = {name: block["frames"][name] for name in job.fields}
+class EngineBatch:
+    def __init__(self, spec: WorkerSpec, block: np.ndarray) -> None:
+        self._spec = spec
+        self._block = block
+        self._columns = {name: block["frames"][name] for name in spec.fields}
         self._engines: list[Engine] = []
 
     def answer(self) -> None:
-        job, block, requests = self._job, self._block, self._block["requests"].copy()
-        while len(self._engines) < job.games:
-            engine = pickle.loads(job.engine)
+        block = self._block
+        requests = block["requests"].copy()
+        while len(self._engines) < self._spec.games:
+            engine = pickle.loads(self._spec.engine)
             engine.start()
             self._engines.append(engine)
             block["calls"] += 1
@@ -50,13 +52,14 @@ class Games:
         )
         asked = requests["command"] != IDLE
         for row in np.flatnonzero(asked).tolist():
-            engine, resets = self._engines[row], requests["command"][row] == RESET
+            engine = self._engines[row]
+            resets = requests["command"][row] == RESET
             given = {name: column[row] for name, column in (start if resets else orders).items()}
             frame = engine.reset(given) if resets else engine.step(given)
             with np.errstate(all="raise", under="ignore"):  # Such as NaN for an integer.
-                write(self._columns, row, frame, job.fields)
+                write(self._columns, row, frame, fields=self._spec.fields)
             block["calls"] += 1
-        for name, field in job.fields.items():
+        for name, field in self._spec.fields.items():
             verify(name, self._columns[name][slice(None) if asked.all() else asked], field)
 
     def close(self) -> None:
@@ -64,18 +67,19 @@ class Games:
             self._engines.pop().close()
 
 
-def main(line: int) -> None:
+def main(socket_number: int) -> None:
     faulthandler.enable()
-    pool = inherited(line)
-    job = pickle.load(sys.stdin.buffer)
+    pool = inherited(socket_number)
+    spec = pickle.load(sys.stdin.buffer)
     with os.fdopen(os.dup(sys.stdin.fileno()), "r+b") as file:  # On Windows, 0 cannot be mapped.
-        games = Games(job, np.ndarray((), job.layout.block(job.games), mmap.mmap(file.fileno(), 0)))
+        block = np.ndarray((), spec.layout.block(spec.games), mmap.mmap(file.fileno(), 0))
+    engines = EngineBatch(spec, block)
     with Path(os.devnull).open("rb") as nothing:  # An engine's children must not inherit the block.
         os.dup2(nothing.fileno(), sys.stdin.fileno())
     while pool.recv(1):
-        games.answer()
+        engines.answer()
         pool.send(DONE)
-    games.close()
+    engines.close()
     pool.close()
 
 

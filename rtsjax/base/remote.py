@@ -7,7 +7,7 @@ import subprocess
 import traceback
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing, suppress
 from typing import Any, TypeVar
 
 from . import processes
@@ -25,46 +25,57 @@ class ChildFailure(Exception):
         self.output = output
 
 
+class Remote:
+    """A Python process that makes one call at a time. Each `send` is followed by a `receive`."""
+
+    def __init__(self) -> None:
+        self._child = processes.python(__name__, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+
+    def send(self, function: Callable, *arguments: Any) -> None:
+        with suppress(OSError):  # It has died, as `receive` will find.
+            self._child.process.stdin.write(pickle.dumps((function, arguments)))
+            self._child.process.stdin.flush()
+
+    def receive(self) -> Any:
+        """The result. A `UserError` is raised here again, and any other as `ChildFailure`."""
+        try:
+            answer = pickle.load(self._child.process.stdout)
+        except (EOFError, OSError, pickle.UnpicklingError):
+            raise ChildFailure(self._child.status(10), self._child.tail().strip()) from None
+        self._child.trim_output()
+        if isinstance(answer, UserError):
+            raise answer
+        return answer
+
+    def close(self) -> None:
+        self._child.close()
+
+
 def call(function: Callable[..., Answer], *arguments: Any) -> Answer:
-    """Call it in a new process. A `UserError` is raised here again, any other as `ChildFailure`."""
-    with _start() as child:
-        return _ask(child, function, arguments)
+    """One call, in a `Remote` of its own."""
+    with closing(Remote()) as remote:
+        remote.send(function, *arguments)
+        return remote.receive()
 
 
 def starmap(
     function: Callable[..., Answer], jobs: Iterable[tuple], workers: int
 ) -> Generator[Answer, None, None]:
     """`call` for each tuple of arguments, in order, shared among processes that last to the end."""
-    idle: queue.SimpleQueue[processes.Child] = queue.SimpleQueue()
+    idle: queue.SimpleQueue[Remote] = queue.SimpleQueue()
 
     def run(arguments: tuple) -> Answer:
-        child = idle.get()
+        remote = idle.get()
         try:
-            return _ask(child, function, arguments)
+            remote.send(function, *arguments)
+            return remote.receive()
         finally:
-            idle.put(child)
+            idle.put(remote)
 
-    with ThreadPoolExecutor(workers) as threads, ExitStack() as children:
+    with ThreadPoolExecutor(workers) as threads, ExitStack() as stack:
         for _ in range(workers):
-            idle.put(children.enter_context(_start()))
+            idle.put(stack.enter_context(closing(Remote())))
         yield from threads.map(run, jobs)
-
-
-def _start() -> processes.Child:
-    return processes.python(__name__, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-
-
-def _ask(child: processes.Child, function: Callable[..., Answer], arguments: tuple) -> Answer:
-    try:
-        child.process.stdin.write(pickle.dumps((function, arguments)))
-        child.process.stdin.flush()
-        answer = pickle.load(child.process.stdout)
-    except (EOFError, OSError, pickle.UnpicklingError):
-        raise ChildFailure(child.status(10), child.tail().strip()) from None
-    child.trim_output()
-    if isinstance(answer, UserError):
-        raise answer
-    return answer
 
 
 def _serve() -> None:

@@ -1,5 +1,3 @@
-using System;
-
 namespace RtsJax;
 
 /// <summary>Rows of a NumPy array, which Python keeps alive. Every access is bounds-checked.</summary>
@@ -10,7 +8,7 @@ readonly unsafe struct Table<T>(long address, int rows, int width) where T : unm
     public Span<T> this[int row] => All.Slice(row * width, width);
 }
 
-/// <summary>The arrays of a `Sight`, from its `Sizes` and their addresses. See layout.py.</summary>
+/// <summary>The arrays of a raw observation, from their sizes and their addresses. See layout.py.</summary>
 sealed class Buffers
 {
     public readonly int Capacity, GridRows, GridColumns, Block;
@@ -36,7 +34,7 @@ sealed class Buffers
     }
 
     static Table<bool> Masks(long address, int[] rows, int options) =>
-        new(address, 1 + System.Linq.Enumerable.Max(rows), options);
+        new(address, 1 + rows.Max(), options);
 
     public ref int this[Scalar scalar] => ref Scalars.All[(int)scalar];
 

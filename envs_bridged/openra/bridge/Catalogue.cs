@@ -1,12 +1,5 @@
-using System;
-using System.Collections.Generic;
-using System.IO;
-using System.Linq;
 using System.Text.Json;
-using OpenRA;
 using OpenRA.Mods.Common.Scripting;
-using OpenRA.Mods.Common.Traits;
-using OpenRA.Traits;
 
 namespace RtsJax;
 

@@ -1,9 +1,3 @@
-using System;
-using System.Collections.Generic;
-using System.Linq;
-using OpenRA;
-using OpenRA.Traits;
-
 namespace RtsJax;
 
 /// <summary>From an action to the engine's orders.</summary>
@@ -23,7 +17,7 @@ static class Commands
 
     public static Verb VerbOf(Order order) => (Verb)Math.Max(Array.IndexOf(Names, order.OrderString), 0);
 
-    /// <summary>None, unless the last sight's masks allow it: some wrong orders throw mid-tick.</summary>
+    /// <summary>None, unless the last observation's masks allow it: some wrong orders throw mid-tick.</summary>
     public static IEnumerable<Order> Orders(Seat seat, Columns action)
     {
         var (o, verb, none) = (seat.Out, (Verb)action.Verb, Array.Empty<Order>());
@@ -34,10 +28,10 @@ static class Commands
         var item = Rows.Item[(int)verb] < 0 ? null : Catalogue.Kinds[action.Item].Name;
         var target = verb switch
         {
-            Verb.Attack or Verb.Guard => seat.Roster[action.Target - 1].Target,
-            Verb.Move or Verb.AttackMove or Verb.Rally => Target.FromCell(player.World, seat.Chart.Destination(block)),
-            Verb.Harvest => Target.FromCell(player.World, seat.Chart.Field(block)),
-            Verb.Place => Target.FromCell(player.World, seat.Works.Sites[block]),
+            Verb.Attack or Verb.Guard => seat.EntityList[action.Target - 1].Target,
+            Verb.Move or Verb.AttackMove or Verb.Rally => Target.FromCell(player.World, seat.GridMap.Destination(block)),
+            Verb.Harvest => Target.FromCell(player.World, seat.GridMap.Field(block)),
+            Verb.Place => Target.FromCell(player.World, seat.BuildQueues.Sites[block]),
             _ => Target.Invalid,
         };
         if (verb == Verb.Produce)
@@ -49,8 +43,8 @@ static class Commands
 
         var actors = new List<Actor>();
         for (var entity = 0; entity < o.Capacity; entity++)
-            if (action.Units[entity] > 0 && o.UnitsFor(verb)[entity] && Suits(seat.Roster[entity].Unit, verb, target))
-                actors.Add(seat.Roster[entity].Unit.Actor);
+            if (action.Units[entity] > 0 && o.UnitsFor(verb)[entity] && Suits(seat.EntityList[entity].Unit, verb, target))
+                actors.Add(seat.EntityList[entity].Unit.Actor);
 
         if (verb == Verb.Repair)
             return actors.Select(actor => new Order(name, player, Target.FromActor(actor), false));

@@ -1,6 +1,4 @@
-using System;
 using System.Reflection;
-using OpenRA.Primitives;
 
 namespace RtsJax;
 

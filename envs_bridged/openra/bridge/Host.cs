@@ -1,12 +1,6 @@
-using System;
-using System.Collections.Generic;
-using System.IO;
-using System.Linq;
 using System.Reflection;
-using OpenRA;
 using OpenRA.FileSystem;
 using OpenRA.Graphics;
-using OpenRA.Network;
 
 namespace RtsJax;
 
@@ -72,7 +66,7 @@ public static class Host
     {
         var manager = new OrderManager(connection);
         typeof(Game).GetMethod("JoinInner", Any).Invoke(null, new object[] { manager });
-        Set(typeof(Game), "delayedActions", new OpenRA.Primitives.ActionQueue());
+        Set(typeof(Game), "delayedActions", new ActionQueue());
         return manager;
     }
 

@@ -1,10 +1,4 @@
-using System;
-using System.Collections.Generic;
-using System.IO;
-using System.Linq;
 using System.Reflection;
-using OpenRA;
-using OpenRA.Network;
 
 namespace RtsJax;
 
@@ -16,16 +10,16 @@ public sealed class Lobby : IDisposable
 
     readonly NetworkConnection connection;
     readonly OrderManager manager;
-    readonly Venue venue;
+    readonly HostedServer hosted;
     (string Text, long At) asked;
     Match match;
 
-    /// <summary>With a `venue`, that is the server.</summary>
-    public Lobby(Venue venue, string host, int port, string password, string name, string replay)
+    /// <summary>If `hosted` is given, that is the server.</summary>
+    public Lobby(HostedServer hosted, string host, int port, string password, string name, string replay)
     {
         Game.Settings.Player.Name = name;
         (CurrentServerSettings.Password, CurrentServerSettings.ServerExternalMod) = (password, null);
-        (this.venue, connection) = (venue, new NetworkConnection(venue?.Door ?? new(host, port)));
+        (this.hosted, connection) = (hosted, new NetworkConnection(hosted?.Endpoint ?? new(host, port)));
         if (replay != null)
             connection.StartRecording(() => Path.ChangeExtension(replay, null));
         manager = Host.Connect(connection);
@@ -67,7 +61,7 @@ public sealed class Lobby : IDisposable
 
     /// <summary>Whether we are in a lobby whose settings can be read.</summary>
     public bool Inside(string slot) =>
-        manager.LocalClient is { } own && venue?.Arrange(Info, own.Index, slot) != false;
+        manager.LocalClient is { } own && hosted?.Arrange(Info, own.Index, slot) != false;
 
     /// <summary>Takes the next step towards the slot, the faction and then, if `ready`, the start.</summary>
     public void Prepare(string slot, string faction, bool ready)
@@ -77,7 +71,7 @@ public sealed class Lobby : IDisposable
             : own.Faction != faction && !Info.Slots[slot].LockFaction ? $"faction {own.Index} {faction}" : null;
 
         // A host is ready last, or a guest that leaves at once could start the game without itself.
-        ready &= venue == null || Others.All(other => other.Slot == null || other.IsReady);
+        ready &= hosted == null || Others.All(other => other.Slot == null || other.IsReady);
 
         // A client that is ready can change nothing.
         var state = ready && change == null ? Session.ClientState.Ready : Session.ClientState.NotReady;

@@ -1,9 +1,3 @@
-using System;
-using System.Collections.Generic;
-using System.Linq;
-using OpenRA;
-using OpenRA.Network;
-
 namespace RtsJax;
 
 /// <summary>

@@ -1,8 +1,3 @@
-using System.IO;
-using System.Linq;
-using OpenRA;
-using OpenRA.Network;
-
 namespace RtsJax;
 
 /// <summary>A replay, played by the engine's own connection. It can stand in for its `Match`.</summary>

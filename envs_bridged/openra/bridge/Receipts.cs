@@ -1,9 +1,4 @@
-using System;
-using System.Collections.Generic;
-using System.Linq;
-using OpenRA;
 using OpenRA.Activities;
-using OpenRA.Mods.Common.Traits;
 
 namespace RtsJax;
 
@@ -34,7 +29,7 @@ sealed class Receipts(Match match)
             {
                 Verb.Produce => Queued() > queued,
                 Verb.Cancel => Queued() < queued,
-                Verb.Repair => order.Target.Type == OpenRA.Traits.TargetType.Actor
+                Verb.Repair => order.Target.Type == TargetType.Actor
                     && match.UnitOf(order.Target.Actor).Repairs?.Repairers.Contains(actor.Owner) == true,
                 Verb.Rally => match.UnitOf(actor).Rally?.Path
                     .Contains(actor.World.Map.CellContaining(order.Target.CenterPosition)) == true,

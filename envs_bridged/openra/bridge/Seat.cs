@@ -1,9 +1,3 @@
-using System;
-using System.Collections.Generic;
-using System.Linq;
-using OpenRA;
-using OpenRA.Mods.Common.Traits;
-
 namespace RtsJax;
 
 /// <summary>One player, as Python sees it.</summary>
@@ -18,9 +12,9 @@ public sealed class Seat
     public Player Player { get; }
     internal Receipts Receipts { get; }
     internal Buffers Out { get; private set; }
-    internal Chart Chart { get; private set; }
-    internal Roster Roster { get; private set; }
-    internal Works Works { get; private set; }
+    internal GridMap GridMap { get; private set; }
+    internal EntityList EntityList { get; private set; }
+    internal BuildQueues BuildQueues { get; private set; }
 
     internal Seat(Match match, Player player, Action<Order> send)
     {
@@ -35,19 +29,19 @@ public sealed class Seat
     public void Bind(int[] sizes, long[] addresses)
     {
         Out = new Buffers(sizes, addresses);
-        Chart = new Chart(Player, Out);
-        Roster = new Roster(match, this);
-        Works = new Works(this);
+        GridMap = new GridMap(Player, Out);
+        EntityList = new EntityList(match, this);
+        BuildQueues = new BuildQueues(this);
     }
 
-    /// <summary>Fills every array of the sight.</summary>
+    /// <summary>Fills every array of the observation.</summary>
     public void Observe()
     {
         heard.Clear();
         Out.Clear();
-        Chart.Write();
-        Roster.Write();
-        Works.Write();
+        GridMap.Write();
+        EntityList.Write();
+        BuildQueues.Write();
         Out.AllowVerbs();
         WriteScalars();
     }
@@ -59,7 +53,7 @@ public sealed class Seat
             send(order);
     }
 
-    public void Mimic(long action) => Mimicry.Translate(this, heard, new Columns(action, Out.Capacity));
+    public void TranslateOrders(long action) => OrderTranslator.Translate(this, heard, new Columns(action, Out.Capacity));
 
     internal void Witness(Order order)
     {
@@ -70,7 +64,7 @@ public sealed class Seat
         Receipts.Open(order);
         if (Out != null && (Player.IsBot || match.World.IsReplay))
             heard.Add(order);
-        if (order.Target.Type != OpenRA.Traits.TargetType.Invalid)
+        if (order.Target.Type != TargetType.Invalid)
             match.UnitOf(order.Subject).Goal = order.Target.CenterPosition;
     }
 

@@ -1,9 +1,3 @@
-using System;
-using System.Collections.Generic;
-using System.Linq;
-using OpenRA;
-using OpenRA.Mods.Common.Traits;
-
 namespace RtsJax;
 
 /// <summary>Where a finished building may stand: in each block, the legal site nearest its middle.</summary>
@@ -15,14 +9,14 @@ sealed class Sites(Seat seat)
     readonly CellLayer<bool> near = new(seat.Player.World.Map);
     readonly SortedSet<int> blocks = new();
 
-    /// <summary>The top left cell of the site in a block that the last survey allowed.</summary>
+    /// <summary>The top left cell of the site in a block that the last `Search` allowed.</summary>
     public CPos this[int block] => corners[block];
 
     /// <summary>From a building's top left cell to the cell that stands for it.</summary>
     public static CVec Middle(BuildingInfo building) => building.Dimensions / 2;
 
     /// <summary>Writes the mask, and says if there is any site.</summary>
-    public bool Survey(ActorInfo actor)
+    public bool Search(ActorInfo actor)
     {
         corners.Clear();
         if (actor.TraitInfoOrDefault<BuildingInfo>() is not { } building)
@@ -44,7 +38,7 @@ sealed class Sites(Seat seat)
 
         foreach (var block in blocks)
         {
-            if (seat.Chart.Find(block, Fits) is not { } cell)
+            if (seat.GridMap.Find(block, Fits) is not { } cell)
                 continue;
             corners[block] = cell - middle;
             seat.Out.CellsFor(Verb.Place)[block] = true;
@@ -74,12 +68,12 @@ sealed class Sites(Seat seat)
         blocks.Clear();
         if (needs == null)
         {
-            blocks.UnionWith(world.Map.AllCells.Select(seat.Chart.BlockOf));
+            blocks.UnionWith(world.Map.AllCells.Select(seat.GridMap.BlockOf));
             return;
         }
 
         var (reach, last) = (needs.Adjacent, world.Map.Bounds.BottomRight - new int2(1, 1));
-        foreach (var unit in seat.Roster.Owned)
+        foreach (var unit in seat.EntityList.Owned)
         {
             if (!Array.Exists(unit.Areas, area => needs.AreaTypes.Overlaps(area.AreaTypes))
                 || unit.Actor.OccupiesSpace is not Building standing)
@@ -92,8 +86,8 @@ sealed class Sites(Seat seat)
                         near[new MPos(x, y)] = true;
 
             var (margin, columns) = (size + new CVec(reach, reach), seat.Out.GridColumns);
-            var first = seat.Chart.BlockOf(standing.TopLeft - margin);
-            var final = seat.Chart.BlockOf(standing.TopLeft + standing.Info.Dimensions + margin);
+            var first = seat.GridMap.BlockOf(standing.TopLeft - margin);
+            var final = seat.GridMap.BlockOf(standing.TopLeft + standing.Info.Dimensions + margin);
             for (var row = first / columns; row <= final / columns; row++)
                 for (var column = first % columns; column <= final % columns; column++)
                     blocks.Add(row * columns + column);

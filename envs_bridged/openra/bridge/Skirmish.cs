@@ -1,10 +1,4 @@
-using System.IO;
-using System.Linq;
-using OpenRA;
 using OpenRA.FileFormats;
-using OpenRA.Network;
-using OpenRA.Primitives;
-using OpenRA.Traits;
 
 namespace RtsJax;
 

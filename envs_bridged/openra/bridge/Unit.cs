@@ -1,10 +1,4 @@
-using System;
-using System.Collections.Generic;
-using System.Linq;
-using OpenRA;
 using OpenRA.GameRules;
-using OpenRA.Mods.Common.Traits;
-using OpenRA.Traits;
 
 namespace RtsJax;
 

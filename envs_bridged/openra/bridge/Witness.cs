@@ -1,8 +1,4 @@
-using System;
-using OpenRA;
-using OpenRA.Network;
 using OpenRA.Support;
-using OpenRA.Traits;
 
 namespace RtsJax;
 

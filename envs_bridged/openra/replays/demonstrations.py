@@ -10,8 +10,8 @@ import numpy as np
 from envs_bridged.engine import Record
 from envs_bridged.openra import runtime
 from envs_bridged.openra.catalogue import Map
-from envs_bridged.openra.engine import NOBODY, Skirmish
-from envs_bridged.openra.game import Game
+from envs_bridged.openra.engine import NOBODY, OpenRABackend
+from envs_bridged.openra.game import OpenRAGame
 from envs_bridged.openra.layout import Sight
 from envs_bridged.openra.orarep import MAX_TICKS, Recording
 from rtsjax.base.errors import UserError
@@ -19,11 +19,11 @@ from rtsjax.base.errors import UserError
 from . import playback
 
 if TYPE_CHECKING:
-    from envs_bridged.openra.env import OpenRA
+    from envs_bridged.openra.config import OpenRAConfig
     from rtsjax.env import Shown
 
 
-def demonstrate(env: "OpenRA", path: Path) -> Iterator["Shown"]:
+def demonstrate(env: "OpenRAConfig", path: Path) -> Iterator["Shown"]:
     import jax  # Late, because the engine's process imports this module.
 
     from rtsjax.env import Outcome, Shown, count_moves
@@ -34,30 +34,37 @@ def demonstrate(env: "OpenRA", path: Path) -> Iterator["Shown"]:
     if len(recording.outcomes) != 2:
         raise UserError(f"{path} has {len(recording.outcomes)} players. Only two can be imitated.")
     env = env.seating(2)
-    room = np.array(env.room())
-    if (room * env.cell < (area.height, area.width)).any():
+    grid_shape = np.array(env.grid_shape())
+    if (grid_shape * env.cell < (area.height, area.width)).any():
         raise UserError(f"{path} is on a larger map than any of env.maps. Add {area.name} to them.")
 
     observe = jax.jit(env.observe)
-    frames = runtime.apart(_frames, env.engine(), recording, area, room)
+    frames = runtime.apart(_frames, env.engine(), recording, area, grid_shape)
     for step, (before, after) in enumerate(pairwise(frames)):
-        sights = {name: before[name][None] for name in Sight._fields}
-        view = jax.tree.map(lambda x: np.asarray(x)[0], observe(sights, np.array([step == 0])))
-        valid, last = ~before["terminated"], after is frames[-1]
-        cut_off = last and not after["terminated"].all()
-        ends: Any = {"truncated": np.bool_(cut_off), "done": np.bool_(last)}
-        verdict = after["reward"], valid, valid & after["terminated"], after["place"]
-        outcome = Outcome(*verdict, **ends, stats={}, built=after["built"])
+        batch = {name: before[name][None] for name in Sight._fields}
+        view = jax.tree.map(lambda x: np.asarray(x)[0], observe(batch, np.array([step == 0])))
+        valid = ~before["terminated"]
+        last = after is frames[-1]
+        outcome = Outcome(
+            reward=after["reward"],
+            valid=valid,
+            terminated=valid & after["terminated"],
+            place=after["place"],
+            truncated=np.bool_(last and not after["terminated"].all()),  # type: ignore[arg-type]
+            done=np.bool_(last),  # type: ignore[arg-type]
+            stats={},
+            built=after["built"],
+        )
         moves = count_moves(view, after["meant"])
-        yield Shown(view, after["meant"], outcome, moves, 0 * moves)
+        yield Shown(view, after["meant"], outcome, moves=moves, inexpressible=0 * moves)
 
 
-def _frames(engine: Skirmish, recording: Recording, area: Map, grid: Any) -> list[Record]:
+def _frames(engine: OpenRABackend, recording: Recording, area: Map, grid: Any) -> list[Record]:
     """Both seats count as the engine's bots, whose orders the bridge turns into actions."""
     bots = [engine.bots.index(engine.controls.catalogue.bots[0])] * 2
     start = {"seed": 0, "bots": bots, "opponent": NOBODY, "ticks": MAX_TICKS, "wealth": 0}
     with playback.playing(recording, area) as world:
-        frames = [engine.begin(Game(world, engine.sizes(grid)), start)]
+        frames = [engine.begin(OpenRAGame(world, engine.sizes(grid)), start)]
         while not world.Over:
             frames.append(engine.step({"action": np.zeros((2, 1, 0), np.int32)}))
     return frames

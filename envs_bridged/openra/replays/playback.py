@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any
 from envs_bridged.engine import Record
 from envs_bridged.openra import catalogue, install, orarep, runtime
 from envs_bridged.openra.catalogue import Map
-from envs_bridged.openra.engine import NOBODY, Skirmish
+from envs_bridged.openra.engine import NOBODY, OpenRABackend
 from envs_bridged.openra.orarep import Recording
 from rtsjax.base.errors import EngineError, UserError
 from rtsjax.base.outputs import atomic_output
 
 if TYPE_CHECKING:
-    from envs_bridged.openra.env import OpenRA
+    from envs_bridged.openra.config import OpenRAConfig
 
 ART = (
     "Art sets the length of animations, and they are part of the game. So a replay stays in sync "
@@ -24,22 +24,26 @@ ART = (
 )
 
 
-def save_replay(env: "OpenRA", path: Path, seed: int, names: Sequence[str], moves: Any) -> None:
+def save_replay(
+    env: "OpenRAConfig", path: Path, seed: int, names: Sequence[str], moves: Any
+) -> None:
     if env.lobby.used:
         raise UserError(
             "A lobby's game cannot be played again to be saved. Use rtsjax.play with out=FILE."
         )
     start = {key: steps[0] for key, steps in moves["start"].items()}
     engine = env.engine()
-    rival = [] if start["opponent"] == NOBODY else [engine.bots[start["opponent"]]]
-    names = [" ".join(name.split()) or "Player" for name in (*names, *rival)]  # One line each.
+    opponent = [] if start["opponent"] == NOBODY else [engine.bots[start["opponent"]]]
+    names = [" ".join(name.split()) or "Player" for name in (*names, *opponent)]  # One line each.
     with atomic_output(path, "replays") as draft:
         file = draft.with_name(f"game{orarep.SUFFIX}")  # The recorder insists on the suffix.
-        runtime.apart(record, engine, start, moves["action"], names, str(file))
+        runtime.apart(_record, engine, start, moves["action"], names, str(file))
         file.rename(draft)
 
 
-def record(engine: Skirmish, start: Record, actions: Any, names: Sequence[str], file: str) -> None:
+def _record(
+    engine: OpenRABackend, start: Record, actions: Any, names: Sequence[str], file: str
+) -> None:
     """Play a game again from its start and each step's action."""
     game = engine.open(start, file, names=names)
     engine.begin(game, start)
@@ -82,7 +86,8 @@ def load(path: Path) -> tuple[Recording, Map]:
 @contextmanager
 def playing(recording: Recording, area: Map) -> Iterator[Any]:
     """The bridge's `Playback`, to be advanced until it is `Over`. It is then checked."""
-    bridge, path = runtime.bridge(recording.mod), recording.path
+    bridge = runtime.bridge(recording.mod)
+    path = recording.path
     hashes = b"".join(recording.hashes.values())
     try:
         with tempfile.TemporaryDirectory() as scratch:

@@ -25,6 +25,11 @@ def hosted(openra):
         pool.submit(os._exit, 0)  # .NET takes seconds to shut down.
 
 
+def pytest_itemcollected(item):
+    if "openra" in item.fixturenames:  # It needs the real engine.
+        item.add_marker(pytest.mark.slow)
+
+
 def pytest_pyfunc_call(pyfuncitem):
     if pool := pyfuncitem.funcargs.get("hosted"):
         code = pyfuncitem.obj.__code__

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.openra import world as world
+from benchmarks.openra import world
 from envs_bridged.openra import catalogue
 from envs_bridged.openra.layout import Sight
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from benchmarks.openra import world as world
+from benchmarks.openra import world
 from envs_bridged.openra import catalogue, layout
-from envs_bridged.openra.game import Game, Setup
-from envs_bridged.openra.layout import Entity, Scalar, Sight, Sizes, Verb
+from envs_bridged.openra.game import GameSetup, OpenRAGame
+from envs_bridged.openra.layout import BufferSizes, Entity, Scalar, Sight, Verb
 
 
 class Scene:
@@ -15,9 +15,9 @@ class Scene:
         self.rules = rules = catalogue.load("ra")
         area = rules.maps[rules.map(area)]
         grid = -(-area.height // cell), -(-area.width // cell)
-        self.sizes = Sizes(entities, len(rules.kinds), len(rules.queues), *grid, cell)
-        setup = Setup(area, seed, bots, ["england", "russia"], {"crates": "False"} | options)
-        self.game = Game.local("ra", setup, self.sizes)
+        self.sizes = BufferSizes(entities, len(rules.kinds), len(rules.queues), *grid, cell)
+        setup = GameSetup(area, seed, bots, ["england", "russia"], {"crates": "False"} | options)
+        self.game = OpenRAGame.local("ra", setup, self.sizes)
         self.world = self.game.match.World
         self.player, self.rival = (seat.Player for seat in self.game.seats)
         self.home, self.bounds = self.player.HomeLocation, self.world.Map.Bounds

@@ -11,13 +11,15 @@ from pathlib import Path
 import pytest
 
 import rtsjax
+from envs_bridged.live import replay_path
 from envs_bridged.openfront.live import player as openfront
-from envs_bridged.openra import live
+from envs_bridged.openra.live import player
 from envs_bridged.openra.lobby import Lobby
 from envs_bridged.openra.replays.playback import verify_replay
 from rtsjax import play, train
 from rtsjax.adapters import gymnasium_env
 from rtsjax.base.errors import UserError
+from rtsjax.config import build
 
 PEER = """
 import json, sys
@@ -39,12 +41,12 @@ def advance(game, ticks, plain=lobby.LobbyGame.advance):
     plain(game, ticks)
 mock.patch.object(lobby.LobbyGame, "advance", advance).start()
 """
-FREEZE = "mock.patch('envs_bridged.openra.live._play', lambda *_: input()).start()"
+FREEZE = "mock.patch('envs_bridged.openra.live.player._play', lambda *_: input()).start()"
 SLOW_TO_MOVE = """
 def dawdle(game, faction, plain=lobby.LobbyGame._await_start):
     import time
     for count in (1, 2):
-        for _ in lobby.patience(60):
+        for _ in lobby.polling(60):
             game.client.Listen()
             if game.client.Players == count:
                 break
@@ -301,10 +303,10 @@ def test_a_frozen_or_killed_host_is_reported(host, guest):
 
 def test_the_command_keys_stand_for_the_envs():
     config = play.Play(server="[::1]:99", slot=1, players=3, name="Bo", wait_seconds=5)
-    lobby = live.settings(Lobby(password="word"), config)
+    lobby = player.settings(Lobby(password="word"), config)
     assert lobby == Lobby(False, "::1", 99, 1, "word", "Bo", 3, 5) and lobby.address == "[::1]:99"
     hosting = Lobby(serve=True, name="Al", wait_seconds=7)
-    assert live.settings(hosting, play.Play()) == hosting and hosting.address == "127.0.0.1:1234"
+    assert player.settings(hosting, play.Play()) == hosting and hosting.address == "127.0.0.1:1234"
 
 
 @pytest.mark.parametrize(
@@ -327,7 +329,7 @@ def test_the_command_keys_stand_for_the_envs():
 )
 def test_a_mistake_gets_a_message(lobby, keys, message):
     with pytest.raises(UserError, match=message):
-        live.settings(Lobby(**lobby), play.Play(**keys))
+        player.settings(build(Lobby, lobby, prefix="env.lobby."), play.Play(**keys))
 
 
 def test_the_pool_allows_for_the_wait_and_a_match_needs_no_lobby():
@@ -342,7 +344,7 @@ def test_a_replay_is_a_new_orarep_file(tmp_path):
     (tmp_path / "a.orarep").touch()
     for name, message in (("a.orarep", "already exists"), ("a.json", "must end in .orarep")):
         with pytest.raises(UserError, match=message):
-            live.replay_path(str(tmp_path / name), ".orarep")
+            replay_path(str(tmp_path / name), ".orarep")
 
 
 def test_the_command_refuses_what_a_game_cannot_do(capsys):

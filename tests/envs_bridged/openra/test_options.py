@@ -5,12 +5,12 @@ import json
 import numpy as np
 import pytest
 
-from benchmarks import openra_checks as benchmark
-from benchmarks.openra import world as world
+from benchmarks import openra_checks
+from benchmarks.openra import checks, world
 from envs_bridged.openra import layout
 from envs_bridged.openra.env import OpenRA
 from envs_bridged.openra.layout import Entity, Plane, Scalar, Side, Verb
-from envs_bridged.openra.rewards import Rewards
+from envs_bridged.openra.rewards import OpenRARewards
 
 pytestmark = pytest.mark.usefixtures("hosted")
 
@@ -18,7 +18,7 @@ pytestmark = pytest.mark.usefixtures("hosted")
 def begin(driver=None, seed=1, **keys):
     env = OpenRA(**{"opponents": ["passive"]} | keys)
     engine = env.engine()
-    benchmark.begin(env, engine, seed, engine.bots.index(driver) if driver else -1)
+    checks.begin(env, engine, seed, engine.bots.index(driver) if driver else -1)
     return engine
 
 
@@ -83,7 +83,7 @@ def test_a_second_policy_has_its_own_sight_and_actions():
 
 
 def test_alone_in_macro_mode_a_few_items_reach_the_wealth():
-    rewards = Rewards(win=2, assets=10, exploration=0)
+    rewards = OpenRARewards(win=2, assets=10, exploration=0)
     engine = begin(opponents=["none"], macro=True, items=["powr"], wealth=2600, rewards=rewards)
     plant, frames = engine.controls.catalogue.kind("powr"), []
     while not (frames and frames[-1]["terminated"][0]) and len(frames) < 40:
@@ -109,7 +109,7 @@ def test_scripted_beats_passive_and_its_actions_alone_make_the_same_game(macro):
 
 
 def measured(folder, *keys):
-    assert benchmark.main([*keys, f"out={folder / keys[0]}"]) == 0
+    assert openra_checks.main([*keys, f"out={folder / keys[0]}"]) == 0
     return json.loads((folder / keys[0]).read_text())
 
 

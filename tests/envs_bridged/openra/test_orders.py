@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from benchmarks.openra import world as world
+from benchmarks.openra import world
 from envs_bridged.openra import layout
 from envs_bridged.openra.controls import random_action
 from envs_bridged.openra.layout import Entity, Plane, Scalar, Verb

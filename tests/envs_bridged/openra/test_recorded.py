@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 
 from envs_bridged.engine import Engines
-from envs_bridged.openra import catalogue, features, layout, runtime, teacher
+from envs_bridged.openra import catalogue, features, layout, runtime, scripted
 from envs_bridged.openra.controls import Controls, random_action
 from envs_bridged.openra.env import OpenRA
-from envs_bridged.openra.game import Game
-from envs_bridged.openra.layout import Doing, Entity, Result, Scalar, Side, Sight, Sizes, Verb
-from envs_bridged.openra.rewards import Rewards
+from envs_bridged.openra.game import OpenRAGame
+from envs_bridged.openra.layout import BufferSizes, Doing, Entity, Result, Scalar, Side, Sight, Verb
+from envs_bridged.openra.rewards import OpenRARewards
 from rtsjax.env import stack_levels, training_settings
 from rtsjax.runtime import devices
 from rtsjax.training.curriculum import CurriculumScheduler
@@ -35,7 +35,9 @@ def recorded_rules(trace, monkeypatch):
 def sight(trace):
     """The player at (10.5, 10.5), its tank and its harvester, and an enemy's remembered plant."""
     rules = trace.catalogue
-    sight = layout.empty_sight(Sizes(6, len(rules.kinds), len(rules.queues), 4, 8, CELL))
+    sight = layout.empty_observation(
+        BufferSizes(6, len(rules.kinds), len(rules.queues), 4, 8, CELL)
+    )
     columns = [Entity.side, Entity.kind, Entity.x, Entity.y, Entity.health, Entity.doing]
     sight.entities[:4, columns] = [
         (Side.player, 0, 10.5, 10.5, 1, 0),
@@ -104,7 +106,7 @@ def test_rewards_by_hand(sight):
     counts = [Scalar.assets, Scalar.killed, Scalar.lost, Scalar.earned]
     sight.scalars[counts] = 5000, 1000, 3000, 20_000
     for result, win in ((Result.open, 0), (Result.won, 2), (Result.lost, -2)):
-        score = Rewards(2, 0.2, 3, 0.5, 8).score(sight.scalars, result)
+        score = OpenRARewards(2, 0.2, 3, 0.5, 8).score(sight.scalars, result)
         np.testing.assert_allclose(score, [win, 0.1, -0.6, 1, 2])
 
 
@@ -113,7 +115,7 @@ def test_our_bots_keep_to_the_masks(trace, macro, items):
     rules, rng, verbs = trace.catalogue, np.random.default_rng(0), set()
     controls = Controls(rules, CELL, macro, items and [*map(rules.kind, items)])
     for sight in map(controls.offer, trace.sights):
-        assert legal(sight, teacher.decide(controls.survey(sight)))
+        assert legal(sight, scripted.decide(controls.summarise(sight)))
         for action in (random_action(sight, rng) for _ in range(30)):
             assert legal(sight, action)
             assert not items or action[0] != Verb.produce or rules.names[action[-3]] in items
@@ -126,7 +128,7 @@ def test_macro_mode_deploys_places_and_commands_the_whole_army(trace, sight):
     controls = Controls(trace.catalogue, CELL, macro=True)
 
     def orders(sight, *action):
-        game = mock.Mock(sights=[sight])
+        game = mock.Mock(observations=[sight])
         controls.play(game, 0, np.int32(action))
         return [call.args[1].tolist() for call in game.act.call_args_list]
 
@@ -142,7 +144,7 @@ def test_macro_mode_deploys_places_and_commands_the_whole_army(trace, sight):
 
 
 class Tape:
-    """Stands in for a `Game`. Each step shows the trace's next sight."""
+    """Stands in for a `OpenRAGame`. Each step shows the trace's next sight."""
 
     deserted, close = False, mock.Mock()
 
@@ -165,12 +167,12 @@ class Tape:
 def test_a_recorded_game_becomes_views_rewards_and_endings(trace, monkeypatch):
     tapes, last = [], trace.sights[-1].scalars
 
-    def local(mod, setup, *_):
+    def local(mod, setup, sizes, replay):
         tapes.append(Tape(trace, setup))
         return tapes[-1]
 
     monkeypatch.setattr(runtime, "bridge", mock.Mock())
-    monkeypatch.setattr(Game, "local", local)
+    monkeypatch.setattr(OpenRAGame, "local", local)
     env = OpenRA(entities=ENTITIES, opponents=["turtle"], cash=2500)
     env.engines = Engines(workers=0)
     level, keys, step = env.level(7), jax.random.key(0)[None], jax.jit(env.step)

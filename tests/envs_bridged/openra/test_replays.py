@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 
 import rtsjax
-from envs_bridged.openra import orarep, runtime, teacher, tools, viewer
+from envs_bridged.openra import orarep, runtime, scripted, tools, viewer
 from envs_bridged.openra.layout import Entity, Scalar, Side, Verb, action, allowed
 from envs_bridged.openra.replays import playback
 from rtsjax import replay
@@ -60,7 +60,7 @@ def play(engine, start):
         sight = engine.offered[0]
         sights.append({"entities": frame["entities"][0], "scalars": frame["scalars"][0]})
         if len(actions) < SALE:
-            actions.append(teacher.decide(engine.controls.survey(sight)))
+            actions.append(scripted.decide(engine.controls.summarise(sight)))
         else:
             actions.append(action(sight, Verb.sell, allowed(sight, "units", Verb.sell)))
         frame = engine.step({"action": actions[-1][None, None]})
@@ -81,8 +81,7 @@ def endings(games):
 
 def save(path):
     env = rtsjax.make("openra", opponents=["rush"], factions=["russia", "england"])
-    level = env.level(5)
-    start = level._asdict() | {"grid": np.array(level.grid.shape), "bots": np.array([-1])}
+    start = env.level(5).start([-1])
     actions, sights, last_hash = runtime.apart(play, env.engine(), start)
     moves = {"start": {key: [x] for key, x in start.items()}, "action": actions[:, None, None]}
     tools.save_replay(env, path, 5, [NAME.replace(" ", "\n", 1)], moves)

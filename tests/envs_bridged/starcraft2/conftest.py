@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks.starcraft2 import captures
 from envs_bridged.starcraft2 import install, planes, tables
-from envs_bridged.starcraft2.sight import Sight, Sizes
+from envs_bridged.starcraft2.sight import Observer, Sizes
 
 MAPS = ("KairosJunctionLE", "KingsCoveLE", "NewRepugnancyLE", "AncientCisternAIE")
 
@@ -62,19 +62,19 @@ def capture(capture_dir):
 
 
 @pytest.fixture(scope="session")
-def catalogue(capture):
-    return tables.Catalogue(tables.derive(capture("data")), capture("data"))
+def game_data(capture):
+    return tables.GameData(tables.derive(capture("data")), capture("data"))
 
 
 @pytest.fixture
-def sighted(capture, catalogue):
-    """A sight that has looked at an observation, and what it saw."""
+def observed(capture, game_data):
+    """An observer that has been given an observation, and its features."""
 
-    def look(observation=None, name=MAPS[0], entities=512, cell=1, info=None, first=None):
+    def observe(observation=None, name=MAPS[0], entities=512, cell=1, info=None, first=None):
         observation = observation or capture("observation", name).observation
         info = info or capture("game_info", name)
         sizes = Sizes(entities, cell, planes.shape(info.start_raw, cell))
-        sight = Sight(catalogue, sizes, info, 1, first or observation)
-        return sight, sight.look(observation)
+        observer = Observer(game_data, sizes, info, 1, first or observation)
+        return observer, observer.observe(observation)
 
-    return look
+    return observe

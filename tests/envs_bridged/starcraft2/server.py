@@ -119,10 +119,10 @@ class Game:
         hosting = self.status == "init_game"
         if not (request.HasField("race") and request.options.raw):
             return {"error": "MissingOptions"}
-        rival = self.setup.player_setup[1] if hosting else None
-        self.races = [request.race, rival and rival.race]
+        opponent = self.setup.player_setup[1] if hosting else None
+        self.races = [request.race, opponent and opponent.race]
         self.realtime = hosting and self.setup.realtime
-        if not (hosting and rival.type == sc.Computer):
+        if not (hosting and opponent.type == sc.Computer):
             sets = [request.server_ports, *request.client_ports]
             if len({port for each in sets for port in (each.game_port, each.base_port)} - {0}) != 4:
                 return {"error": "MissingPorts"}

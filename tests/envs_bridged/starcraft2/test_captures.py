@@ -27,9 +27,9 @@ TRUTH = {
 }  # fmt: skip
 
 
-def named(catalogue, view):
+def named(game_data, view):
     """The columns of the entities and the planes, and the scalars, by name."""
-    names = catalogue.tables
+    names = game_data.tables
     return (
         dict(zip(units.names(names), view["entities"][1:].T, strict=True)),
         dict(zip(planes.names(names), np.moveaxis(view["grid"], -1, 0), strict=True)),
@@ -42,10 +42,10 @@ def counted(value, scale):
 
 
 @pytest.mark.parametrize("name", TRUTH)
-def test_the_first_observation_of_each_map(capture, catalogue, sighted, name):
+def test_the_first_observation_of_each_map(capture, game_data, observed, name):
     size, area, home, away, (count, snapshots), cells, lengths = TRUTH[name]
-    own, view = sighted(name=name)
-    entity, plane, scalar = named(catalogue, view)
+    own, view = observed(name=name)
+    entity, plane, scalar = named(game_data, view)
     (x, y), there = map(int, home), (int(away[1]), int(away[0]))
 
     data, info = capture("data", name), capture("game_info", name)
@@ -86,7 +86,7 @@ def test_the_first_observation_of_each_map(capture, catalogue, sighted, name):
     assert hall.pos.z == pytest.approx(-16 + 32 * 223 / 255, abs=0.05)
 
 
-def test_a_running_game(capture, catalogue, sighted):
+def test_a_running_game(capture, game_data, observed):
     """It has no `game_info`, so it gets an empty map of its size."""
     response, info = capture("observation", "obs_data1"), capture("game_info")
     start, state = info.start_raw, response.observation
@@ -94,8 +94,8 @@ def test_a_running_game(capture, catalogue, sighted):
     info.player_info[0].race_actual = 3
     for image in (start.pathing_grid, start.placement_grid, start.terrain_height):
         image.CopyFrom(state.raw_data.map_state.creep)
-    own, view = sighted(state, info=info)
-    entity, plane, scalar = named(catalogue, view)
+    own, view = observed(state, info=info)
+    entity, plane, scalar = named(game_data, view)
 
     assert state.game_loop == 849 and scalar["time"] == pytest.approx(849 / 22.4 / 60 / 20)
     assert [counted(scalar[key], 4) for key in ("minerals", "food_used", "food_cap")] == [
@@ -128,16 +128,16 @@ def test_a_running_game(capture, catalogue, sighted):
         ("next_order", "commands", "Probe@NexusTrain.0"),
         ("buff", "buffs", "ChronoBoostEnergyCost"),
     ):
-        high, low = divmod(catalogue.tables[table].index(name), units.BASE)
+        high, low = divmod(game_data.tables[table].index(name), units.BASE)
         assert entity[f"{code}_a/{high}"][nexus] == entity[f"{code}_b/{low}"][nexus] == 1
 
 
-def test_effects_are_drawn_where_they_are(capture, catalogue, sighted):
+def test_effects_are_drawn_where_they_are(capture, game_data, observed):
     state = capture("observation").observation
     state.raw_data.effects.add(effect_id=1, pos=[{"x": 50, "y": 70}], radius=1.5, alliance="Enemy")
     state.raw_data.effects.add(effect_id=12, pos=[{"x": 0.5, "y": y} for y in (9.5, 167.5)])
     state.raw_data.effects.add(effect_id=99, pos=[{"x": 90.5, "y": 20.5}], radius=1)
-    plane = named(catalogue, sighted(state)[1])[1]
+    plane = named(game_data, observed(state)[1])[1]
     storm = [[69, 49], [69, 50], [70, 49], [70, 50]]  # The next cells are 1.58 away.
     assert np.argwhere(plane["effect/PsiStormPersistent"]).tolist() == storm
     assert np.argwhere(plane["enemy_effect"]).tolist() == storm
@@ -146,69 +146,71 @@ def test_effects_are_drawn_where_they_are(capture, catalogue, sighted):
 
 
 @pytest.mark.parametrize("cell", [1, 4])
-def test_a_disc_holds_the_blocks_whose_middles_it_covers(capture, catalogue, sighted, cell):
+def test_a_disc_holds_the_blocks_whose_middles_it_covers(capture, game_data, observed, cell):
     rng, state = np.random.default_rng(cell), capture("observation").observation
-    own, _ = sighted(state, cell=cell)
+    own, _ = observed(state, cell=cell)
     for number in range(200):  # Some lie past the map's edge, and half have middles on their rim.
         drawn = rng.uniform([-10, -10, 3], [180, 180, 14]).astype(np.float32)
         x, y, radius = (np.round(2 * drawn) / 2 if number % 2 else drawn).tolist()
         del state.raw_data.effects[:]
         state.raw_data.effects.add(effect_id=1, pos=[{"x": x, "y": y}], radius=radius)
-        plane = named(catalogue, own.look(state))[1]["effect/PsiStormPersistent"]
+        plane = named(game_data, own.observe(state))[1]["effect/PsiStormPersistent"]
         down, across = (np.indices(plane.shape) + 0.5) * cell
         np.testing.assert_array_equal(plane > 0, (across - x) ** 2 + (down - y) ** 2 <= radius**2)
 
 
-def test_blocks_hold_the_most_of_their_cells(sighted, catalogue):
-    fine, coarse = (named(catalogue, sighted(cell=cell)[1])[1] for cell in (1, 5))
+def test_blocks_hold_the_most_of_their_cells(observed, game_data):
+    fine, coarse = (named(game_data, observed(cell=cell)[1])[1] for cell in (1, 5))
     for name in ("map", "pathable", "height", "visible", "own", "neutral"):
         blocks = np.pad(fine[name], ((0, 2), (0, 3))).reshape(34, 5, 31, 5)
         np.testing.assert_array_equal(coarse[name], blocks.max(axis=(1, 3)))
 
 
-def test_a_limit_keeps_own_and_enemy_units_and_a_blank_unit_is_nobodys(capture, catalogue, sighted):
+def test_a_limit_keeps_own_and_enemy_units_and_a_blank_unit_is_nobodys(
+    capture, game_data, observed
+):
     state = capture("observation").observation
     state.raw_data.units.add()
     state.raw_data.units.add(tag=2**63 + 5, owner=2, alliance="Enemy", unit_type=9999)
     state.raw_data.units.add(tag=7, owner=2, alliance="Enemy", unit_type=76, display_type="Hidden")
-    own, view = sighted(state, entities=16)
-    entity, _, scalar = named(catalogue, view)
+    own, view = observed(state, entities=16)
+    entity, _, scalar = named(game_data, view)
     assert [entity[f"side/{side}"].sum() for side in units.SIDES] == [13, 2, 1]
     assert own.shown.tags[13] == 2**63 + 5 and scalar["seen/DarkTemplar"] == 1
     assert view["mask/target"].ravel().tolist() == [False, *[True] * 14, False, True]
     assert (view["stats/entities_dropped"], view["stats/units_unknown"]) == (180 - 16, 1)
 
 
-def test_a_player_with_no_units_can_only_wait(capture, sighted):
+def test_a_player_with_no_units_can_only_wait(capture, observed):
     state = capture("observation").observation
     del state.raw_data.units[:]
-    assert np.flatnonzero(sighted(state)[1]["mask/type"]).tolist() == [0]
+    assert np.flatnonzero(observed(state)[1]["mask/type"]).tolist() == [0]
 
 
 @pytest.mark.parametrize(("race", "worker"), [(1, "SCV"), (2, "Drone"), (3, "Probe")])
-def test_a_race_may_train_only_its_own(capture, catalogue, sighted, race, worker):
+def test_a_race_may_train_only_its_own(capture, game_data, observed, race, worker):
     info = capture("game_info")
     info.player_info[0].race_actual = race
-    allowed = np.array(catalogue.tables["commands"])[sighted(info=info)[1]["mask/type"][:, 0]]
+    allowed = np.array(game_data.tables["commands"])[observed(info=info)[1]["mask/type"][:, 0]]
     buttons = {name.partition("@")[0] for name in allowed if "Hallucination" not in name}
     assert buttons & {"SCV", "Drone", "Probe"} == {worker} and {"Attack", "Smart"} <= buttons
 
 
-def test_stored_names_find_their_ids_in_another_patch(capture, catalogue):
+def test_stored_names_find_their_ids_in_another_patch(capture, game_data):
     data = capture("data")
     marine, zealot, attack, move = data.units[48], data.units[73], *data.abilities[3674:3795:120]
     marine.name, zealot.name = zealot.name, marine.name
     attack.ability_id, move.ability_id = move.ability_id, attack.ability_id
     data.units[51].name, data.abilities[3755].available = "Pillager", False
-    names, patched = catalogue.tables, tables.Catalogue(catalogue.tables, data)
+    names, patched = game_data.tables, tables.GameData(game_data.tables, data)
     assert [names["units"][patched.kind[k]] for k in (48, 73, 51)] == ["Zealot", "Marine", "none"]
     assert patched.commands[names["commands"].index("Attack@GeneralAttack.0:unit")].ability == 3794
     assert patched.missing() == ["Marauder", "ChronoBoostEnergyCost@ChronoBoostEnergyCost.0:unit"]
-    assert not catalogue.missing()
+    assert not game_data.missing()
 
 
-def test_the_captured_patches_differ_by_one_research(capture, catalogue):
-    later = tables.Catalogue(catalogue.tables, capture("data", "AncientCisternAIE"))
+def test_the_captured_patches_differ_by_one_research(capture, game_data):
+    later = tables.GameData(game_data.tables, capture("data", "AncientCisternAIE"))
     assert later.missing() == ["ResearchGhostEnergyUpgrade@GhostAcademyResearch.1"]
 
 
@@ -219,7 +221,7 @@ def test_the_tables_hold_every_build_and_fit_their_codes(capture, name):
     assert max(len(names["commands"]), len(names["buffs"])) <= units.BASE**2
 
 
-def test_builds_count_once_from_home_towards_the_rival(capture, sighted):
+def test_builds_count_once_from_home_towards_the_rival(capture, observed):
     first, state = (capture("observation").observation for _ in range(2))
     state.game_loop, new = 50, state.raw_data.units.add
     new(tag=1, owner=1, unit_type=21, pos={"x": 37.5, "y": 130.5}, build_progress=0.1)
@@ -228,9 +230,9 @@ def test_builds_count_once_from_home_towards_the_rival(capture, sighted):
     new(tag=3, owner=2, unit_type=28, alliance="Enemy")
     next(unit for unit in state.raw_data.units if unit.unit_type == 18).unit_type = 132
     state.raw_data.player.upgrade_ids.append(15)
-    own = sighted(first)[0]
-    own.look(state), own.look(state)
-    assert sorted((name, *place) for name, place, _ in own.ledger.builds) == [
+    own = observed(first)[0]
+    own.observe(state), own.observe(state)
+    assert sorted((name, *place) for name, place, _ in own.build_tracker.builds) == [
         ("Barracks", 6, 10),  # Home is at 31, 140, and the rival at 120, 27.
         ("OrbitalCommand", 0, 0),
         ("Stimpack", 0, 0),

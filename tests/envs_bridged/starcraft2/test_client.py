@@ -8,7 +8,7 @@ import numpy as np
 import psutil
 import pytest
 
-from envs_bridged.starcraft2 import actions, client, install, match, sight, tools
+from envs_bridged.starcraft2 import actions, client, install, session, sight, tools
 from envs_bridged.starcraft2.engine import BOTS
 from rtsjax import make, replay, train
 from rtsjax.base.errors import EngineError, UserError
@@ -40,7 +40,7 @@ def begin(engine, *bots, seed=0):
 
 def order(engine, delay, name="none"):
     """To the first unit, at the first block."""
-    action = actions.idle(next(iter(engine.agents.values())).sight, delay)
+    action = actions.idle(next(iter(engine.agents.values())).observer, delay)
     action[[actions.TYPE, 3]] = engine.tables["commands"].index(name), name != "none"
     return action
 
@@ -64,8 +64,8 @@ def test_without_the_game_training_names_sc2path(monkeypatch, tmp_path, capsys):
         ({"maps": ["Atlantis"]}, "no map 'Atlantis' .* It has: AncientCisternAIE, Broken"),
         ({"maps": ["broken"]}, "refused create_game: InvalidMapData. Not a map."),
         ({"maps": []}, "number of env.maps"),
-        ({"races": ["orc"]}, "env.races must be one of terran, zerg, protoss"),
-        ({"opponents": ["elite"]}, "env.opponents must be one of .* cheat_insane"),
+        ({"races": ["orc"]}, "env.races.0 must be one of terran, zerg, protoss"),
+        ({"opponents": ["elite"]}, "env.opponents.0 must be one of .* cheat_insane"),
         ({"opponents": ["policy", "easy"]}, "goes with no other"),
         ({"entities": 513}, "env.entities must be from 2 to 512"),
         ({"minutes": 400}, "env.minutes must be from 0.01 to 389"),
@@ -106,7 +106,7 @@ def test_each_of_the_ten_levels_is_played_and_the_process_renewed(game, playing)
     engine = playing(
         opponents=["easy"], races=["zerg"], ai_races=["protoss"], replays=str(game.root / "kept")
     )
-    for seed, level in enumerate((*match.LEVELS, "easy")):
+    for seed, level in enumerate((*session.LEVELS, "easy")):
         engine.opponents = [level]
         frame = begin(engine, seed=seed)
         assert engine.situations[frame["situation"].item()] == "kairosjunction/ZvP"
@@ -140,7 +140,7 @@ def test_errors_are_play_and_the_stub_keeps_the_last_frame(game, playing):
     assert last["elapsed"] == pytest.approx([76 / 22.4])
 
     begin(engine)
-    engine.match.clients[0].ask("step", count=LOOPS)  # It ends, and nobody has looked.
+    engine.session.clients[0].ask("step", count=LOOPS)  # It ends, and nobody has looked.
     last = step(engine, order(engine, 1, move))
     assert last["terminated"] and (last["reward"].item(), last["place"].item()) == (0, 2)
 
@@ -154,9 +154,9 @@ def test_two_agents_keep_their_own_delays_and_see_each_others_secrets(game, play
         np.testing.assert_allclose(minerals, [[50, 1050], [1050, 50]], rtol=1e-4)
         while not frame["terminated"].any():
             frame = step(engine, order(engine, 90), order(engine, 120, "Stop@Stop.0"))
-            turns.append((engine.match.loop, *frame["acts"][:, 0]))
+            turns.append((engine.session.loop, *frame["acts"][:, 0]))
             assert (frame["waiting"] != frame["acts"][:, 0]).all()
-            built += [(engine.match.loop, *frame["built"])] * bool(frame["built"].any())
+            built += [(engine.session.loop, *frame["built"])] * bool(frame["built"].any())
         assert turns[:-1] == [
             (90, 1, 0),
             (120, 0, 1),
@@ -184,7 +184,7 @@ def test_a_game_is_cut_off_and_random_keeps_to_the_protocol(game, playing):
         frame = begin(engine, "random", seed=seed)
         while not frame["truncated"]:
             frame = step(engine, order(engine, 1))
-        assert engine.match.loop == 336 and not frame["terminated"]
+        assert engine.session.loop == 336 and not frame["terminated"]
     assert len(game.requests("action")) > 30
 
 
@@ -246,14 +246,14 @@ def test_running_games_are_shared_out_and_left_running(game):
         assert len(game.logs()) == 2 and not game.requests("quit")
 
 
-def test_a_replay_is_decoded_in_its_own_build(game, capture_dir, catalogue, capsys):
-    env = make("starcraft2", tables=catalogue.tables)
+def test_a_replay_is_decoded_in_its_own_build(game, capture_dir, game_data, capsys):
+    env = make("starcraft2", tables=game_data.tables)
     steps = [each.legal(env.spec.heads) for each in tools.demonstrate(env, capture_dir / REPLAY)]
     (launch,) = game.requests("launch")
     assert (launch["build"], launch["dataVersion"]) == ("86383", "22EAC562CD0C6A31FB2C2C21E3AA3680")
 
     shown = np.array([each.action[0, 0] for each in steps])
-    buttons = [catalogue.tables["commands"][kind].partition("@")[0] for kind in shown[:, 0]]
+    buttons = [game_data.tables["commands"][kind].partition("@")[0] for kind in shown[:, 0]]
     assert buttons == ["none", "SCV", "SupplyDepot", "Move", "none", "Smart", "none", "none"]
     delays = [8, 30, 1, 128, 1, 128, 2]  # The last command's target is not in sight.
     assert (shown[:-1, actions.DELAY] + 1).tolist() == delays

@@ -161,22 +161,25 @@ def test_the_presets_hold_di_stars_settings(monkeypatch):
     ]
 
 
-def test_the_six_heads_memorise_demonstrations(capture, catalogue, sighted, optimised):
+def test_the_six_heads_memorise_demonstrations(capture, game_data, observed, optimised):
     """Eight observations of one map, told apart by the command before."""
     config, env = imitate_config([*SMALL, "data=a"])
-    spec, rng = rtsjax.make("starcraft2", tables=catalogue.tables).spec, np.random.default_rng(0)
-    (sight, view), views, shown = sighted(entities=24, cell=8), [], []
+    spec, rng = rtsjax.make("starcraft2", tables=game_data.tables).spec, np.random.default_rng(0)
+    (observer, view), views, shown = observed(entities=24, cell=8), [], []
     for number, ability in enumerate([524, 319, 23, 16, 295, 3665, 321, 1]):
-        tags, aims = sight.shown.tags, {"target_unit_tag": int(rng.choice(sight.shown.tags[13:]))}
+        tags, aims = (
+            observer.shown.tags,
+            {"target_unit_tag": int(rng.choice(observer.shown.tags[13:]))},
+        )
         if ability in (319, 16, 321):
             aims = {"target_world_space_pos": {"x": 28 + 4 * number, "y": 140 - 3 * number}}
         chosen = rng.choice(tags[:13], 1 + number % 4, replace=False).tolist()
         fields = {"unit_tags": chosen, "queue_command": number % 3 == 0}
         command = Command(ability_id=ability, **fields, **({} if ability in (524, 3665) else aims))
         views.append(view)
-        shown.append(actions.encode(sight, command, int(rng.integers(1, 129))))
-        actions.remember(sight, shown[-1])
-        view = sight.look(capture("observation").observation)
+        shown.append(actions.encode(observer, command, int(rng.integers(1, 129))))
+        actions.remember(observer, shown[-1])
+        view = observer.observe(capture("observation").observation)
     frame = {name: np.stack([each[name] for each in views])[:, None] for name in view}
     frame |= {"seated": np.ones((8, 1, 1), bool), "acts": np.ones((8, 1, 1), bool)}
     frame |= {"candidates": np.tile(np.arange(1, 25)[:, None], (8, 1, 1, 1))}

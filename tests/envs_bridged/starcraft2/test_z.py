@@ -11,7 +11,8 @@ from types import SimpleNamespace
 import mpyq
 import pytest
 
-from envs_bridged.starcraft2 import builds, duels, replays, tools, z
+from envs_bridged.starcraft2 import builds, tools, z
+from envs_bridged.starcraft2.replays import duels, files
 from rtsjax import make
 from rtsjax.base.errors import UserError
 from rtsjax.goals import strategies
@@ -30,15 +31,15 @@ ATMOSPHERES, BERLINGRAD = (
     ],
 )
 def test_the_winner_gives_the_goal(capture_dir, name, area, loops, firsts):
-    duel = duels.read(replays.read(capture_dir / name))
+    duel = duels.read(files.read(capture_dir / name))
     assert duel.loops == loops
-    for (race, ledger), (building, loop) in zip((duel.loser, duel.winner), firsts, strict=True):
-        assert (race, ledger.builds[0][0], ledger.builds[0][2]) == (2, building, loop)
+    for (race, tracker), (building, loop) in zip((duel.loser, duel.winner), firsts, strict=True):
+        assert (race, tracker.builds[0][0], tracker.builds[0][2]) == (2, building, loop)
     goal = z.extract(capture_dir / name)[1]
     assert goal["order"][0] == firsts[1][0] and goal["situation"] == f"{area}/ZvZ"  # Player 2's.
     assert goal["steps"] == -(-loops // 22.4) and goal["order"].count("Zergling") == 8
     assert not {"Drone", "Overlord", "SprayZerg"} & set(goal["built"])
-    assert replays.read(capture_dir / name).version.build == 86383
+    assert files.read(capture_dir / name).version.build == 86383
 
 
 def test_places_are_from_home_towards_the_rival(capture_dir):
@@ -56,11 +57,11 @@ def cases(capture_dir):
     [("patch_3_0", "cactusvalley/PvP", 38215), ("patch_3_7", "kingsejongstation/TvP", 47185)],
 )
 def test_a_replay_from_before_the_api_gives_a_goal_and_cannot_be_played(
-    cases, catalogue, name, situation, build
+    cases, game_data, name, situation, build
 ):
-    path, env = cases / f"{name}.SC2Replay", make("starcraft2", tables=catalogue.tables)
+    path, env = cases / f"{name}.SC2Replay", make("starcraft2", tables=game_data.tables)
     assert z.extract(path)[1]["situation"] == situation
-    assert replays.read(path).version.build == build
+    assert files.read(path).version.build == build
     for play in (tools.verify_replay, lambda path: next(tools.demonstrate(env, path))):
         with pytest.raises(UserError, match=rf"from patch 3.{name[-1]}.0. .* API came with 3.16.1"):
             play(path)
@@ -114,8 +115,8 @@ def goal_of(monkeypatch, tmp_path):
             b"\x03\x00" + pack(loop - before[0]) + pack(kind) + pack(fields)
             for before, (loop, kind, fields) in zip([(0,), *events], events, strict=False)
         )
-        replay = replays.Replay(b"", SimpleNamespace(read_file=members.get), release, None, 448)
-        monkeypatch.setattr(replays, "read", lambda path: replay)
+        replay = files.ReplayFile(b"", SimpleNamespace(read_file=members.get), release, None, 448)
+        monkeypatch.setattr(files, "read", lambda path: replay)
         return z.extract(tmp_path / "a.SC2Replay")[1]
 
     return extract
@@ -169,7 +170,7 @@ def test_a_map_has_one_key():
     assert set(map(builds.map_key, names)) == {"kairosjunction"}
 
 
-def test_bad_replays_are_named_and_skipped(capture_dir, tmp_path, capsys, catalogue):
+def test_bad_replays_are_named_and_skipped(capture_dir, tmp_path, capsys, game_data):
     data, folder = (capture_dir / BERLINGRAD).read_bytes(), tmp_path / "my replays"
     bad = {
         "empty": b"",
@@ -177,7 +178,7 @@ def test_bad_replays_are_named_and_skipped(capture_dir, tmp_path, capsys, catalo
         "half": data[:30_000],
         "holed": data[:2000] + bytes(50_000) + data[52_000:],
     }
-    bad["large"] = gzip.compress(data + bytes(replays.MAX_BYTES), 1)
+    bad["large"] = gzip.compress(data + bytes(files.MAX_BYTES), 1)
     (folder / "deep").mkdir(parents=True)
     for name, content in (bad | {"deep/copy": data, "packed": gzip.compress(data)}).items():
         (folder / f"{name}.SC2Replay").write_bytes(content)
@@ -208,12 +209,12 @@ def test_a_member_larger_than_it_declares_is_refused(
     start = archive.header["offset"] + block.offset
     data[start : start + len(member)] = member
     path.write_bytes(data)
-    monkeypatch.setattr(replays, "MAX_BYTES", 2**20)
-    replays.read(capture_dir / BERLINGRAD)
+    monkeypatch.setattr(files, "MAX_BYTES", 2**20)
+    files.read(capture_dir / BERLINGRAD)
     tracemalloc.start()
     try:
         with pytest.raises(UserError, match=r"a.SC2Replay is too large .* 1 MiB"):
-            replays.read(path)
+            files.read(path)
         assert tracemalloc.get_traced_memory()[1] < 2**23
     finally:
         tracemalloc.stop()
@@ -224,11 +225,11 @@ def test_an_archive_with_a_long_table_is_refused(capture_dir, tmp_path):
     struct.pack_into("<I", data, data.index(b"MPQ\x1a") + 24, 4097)
     path.write_bytes(data + bytes(16 * 4097))
     with pytest.raises(UserError, match="4,096 members"):
-        replays.read(path)
+        files.read(path)
 
 
-def test_goals_fit_their_map_and_match_up(capture_dir, tmp_path, catalogue):
-    env, out, anywhere = make("starcraft2", tables=catalogue.tables), tmp_path / "a", tmp_path / "b"
+def test_goals_fit_their_map_and_match_up(capture_dir, tmp_path, game_data):
+    env, out, anywhere = make("starcraft2", tables=game_data.tables), tmp_path / "a", tmp_path / "b"
     assert z.main([str(capture_dir), f"out={out}"]) == 0
     assert z.main([str(capture_dir), f"out={anywhere}", "anywhere=true"]) == 0
 

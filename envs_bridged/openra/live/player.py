@@ -4,53 +4,49 @@ import contextlib
 import os
 import uuid
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import urlsplit
-
-import jax
-import numpy as np
 
 from envs_bridged.engine import Record
 from envs_bridged.live import Decide, decider, replay_path
+from envs_bridged.openra.config import OpenRAConfig
+from envs_bridged.openra.engine import PYTHON_BOTS, OpenRABackend
+from envs_bridged.openra.layout import Result, Scalar
+from envs_bridged.openra.lobby import Lobby
+from envs_bridged.openra.orarep import SUFFIX
+from rtsjax.arena.config import Play
 from rtsjax.base.errors import UserError, check_choice
-
-from .engine import OURS, Skirmish
-from .layout import Result, Scalar, empty_sight
-from .lobby import Lobby
-
-if TYPE_CHECKING:
-    from rtsjax.arena.config import Play
-    from rtsjax.policy import Policy
+from rtsjax.config import build
+from rtsjax.policy import Policy
 
 REPORT = 500  # Ticks between two lines.
 
 
-def play_live(env: Any, agent: "Policy | str", config: "Play") -> None:
+def play_live(env: OpenRAConfig, agent: Policy | str, config: Play) -> None:
     env = replace(env, lobby=settings(env.lobby, config))
-    replay = replay_path(config.out, ".orarep")
-    engine, level, bot = env.engine(), env.level(config.seed), -1
-    decide: Decide = _stand_by
+    replay = replay_path(config.out, SUFFIX)
+    engine = env.engine()
+    bot = -1
     if isinstance(agent, str):
-        check_choice("A built-in agent in a lobby", agent, OURS)
+        check_choice("A built-in agent in a lobby", agent, PYTHON_BOTS)
         bot = engine.bots.index(agent)
-    else:
-        sight = empty_sight(engine.sizes(level.grid.shape))
-        blank = {name: array[None] for name, array in sight._asdict().items()}
-        decide = decider(agent, jax.jit(env.observe), blank, config)
+    decide = decider(env, agent, config.seed)
     end = config.ticks or 2**31 - 1
-    start = level._asdict() | {"grid": level.grid.shape, "bots": [bot], "ticks": end}
+    start = env.level(config.seed)._replace(ticks=end).start([bot])
+    game: Any  # A `LobbyGame`.
     with _recording(replay) as draft, contextlib.closing(engine.open(start, draft)) as game:
         print(f"The game has started on {game.map.name}.", flush=True)
-        print(_play(engine, engine.begin(game, start), decide, end))
-    peers, final = game.client.Peers, f"The last hash is {game.match.SyncHash & 0xFFFFFFFF:08x}."
+        print(_play(engine, engine.begin(game, start), decide, end=end))
+    peers = game.client.Peers
+    final = f"The last hash is {game.match.SyncHash & 0xFFFFFFFF:08x}."
     game.check_sync()
     others = f"{peers} other client{'s' * (peers > 1)}"
     print(f"It stayed in sync with {others}." if peers else "No other client was there.", final)
 
 
-def settings(lobby: Lobby, config: "Play") -> Lobby:
+def settings(lobby: Lobby, config: Play) -> Lobby:
     """The command's own keys stand for those of `env.lobby`."""
     if config.game is not None:
         raise UserError("An OpenRA server has one lobby, which has no id. Leave out game=.")
@@ -59,7 +55,7 @@ def settings(lobby: Lobby, config: "Play") -> Lobby:
         if lobby.used:
             raise UserError("server= joins a lobby. Leave out env.lobby.serve, .host and .port.")
         given |= dict(zip(("host", "port"), _split(config.server), strict=True))
-    lobby = replace(lobby, **given)
+    lobby = build(Lobby, given, base=asdict(lobby), prefix="env.lobby.")
     if not lobby.used:
         raise UserError("Join a lobby with server=HOST:PORT, or host with env.lobby.serve=true.")
     return lobby
@@ -87,22 +83,20 @@ def _recording(path: Path | None) -> Iterator[str | None]:
             print(f"The replay is {draft if os.path.lexists(path) else draft.rename(path)}.")
 
 
-def _stand_by(frame: Record) -> tuple[Any, str]:
-    """The engine drives a bot's seat, whatever the action."""
-    return np.zeros((1, 1, 1), np.int32), ""
-
-
-def _play(engine: Skirmish, frame: Record, decide: Decide, end: int) -> str:
+def _play(engine: OpenRABackend, frame: Record, decide: Decide, end: int) -> str:
     """Returns how it ended."""
-    pace, due = engine.ticks, 0
+    pace = engine.ticks
+    due = 0
     while True:
-        own, (action, opinion) = frame["scalars"][0], decide(frame)
-        tick, over = int(own[Scalar.tick]), frame["terminated"][0] or frame["truncated"]
+        action, estimates = decide(frame)
+        own = frame["scalars"][0]
+        tick = int(own[Scalar.tick])
+        over = frame["terminated"][0] or frame["truncated"]
         if over or tick >= due:
             due = tick - tick % REPORT + REPORT
             shown = (f"{name} {own[Scalar[name]]:6}" for name in ("cash", "assets", "army"))
             orders = f"{own[Scalar.obeyed]} of {own[Scalar.given]} orders obeyed"
-            print(f"tick {tick:6}", *shown, orders + opinion, sep="  ", flush=True)
+            print(f"tick {tick:6}", *shown, orders + estimates, sep="  ", flush=True)
         if frame["terminated"][0]:
             return f"We have {Result(own[Scalar.result]).name}, at tick {tick:,}."
         if over:

@@ -1,4 +1,4 @@
-"""Replay files: what they say of themselves, and their playback in the game."""
+"""Replay files: what they say of themselves, read without the game."""
 
 import bz2
 import io
@@ -6,30 +6,22 @@ import re
 import struct
 import zlib
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
 from itertools import accumulate, pairwise
 from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
 
+from envs_bridged.starcraft2.install import SUFFIX, Version
 from rtsjax.base.errors import UserError, require
 from rtsjax.base.files import looks_like, read_whole
-
-from . import install
-from .client import Client, attend
-from .install import SUFFIX, Version
-from .match import MAX_LOOPS, OPTIONS, Match
 
 MAX_BYTES = 64 * 2**20  # Of the file, and of what it unpacks to.
 MAX_MEMBERS = 4096  # Of its archive. A replay has a few dozen at most.
 OPENING = re.compile(rb"(?s)MPQ\x1b.{1,32}StarCraft II replay")
 # How a packed sector begins: the archive's code for the method, and then the stream's own header.
 BZIP2, ZLIB = re.compile(rb"\x10BZh"), re.compile(rb"\x02[\x08\x18\x28\x38\x48\x58\x68\x78]")
-FIRST_PLAYABLE = 55958  # The build of patch 3.16.1, which brought the API.
-OBSERVER = 3  # The protocol's type of player.
-STRIDE = 50  # Loops between two looks at a replay whose commands are being gathered.
 
 
-class Replay(NamedTuple):
+class ReplayFile(NamedTuple):
     data: bytes
     archive: Any  # mpyq's
     release: tuple[int, ...]  # Such as 3, 16, 1 and the number of that release's build.
@@ -45,8 +37,9 @@ def recognises(path: Path) -> bool:
     return looks_like(path, SUFFIX, OPENING)
 
 
-def read(path: Path) -> Replay:
-    data, mpyq = read_whole(path, MAX_BYTES), require("mpyq", "starcraft2")
+def read(path: Path) -> ReplayFile:
+    data = read_whole(path, MAX_BYTES)
+    mpyq = require("mpyq", "starcraft2")
     decoder = require("sc2reader.decoders", "starcraft2").BitPackedDecoder
     if not OPENING.match(data):
         raise UserError(f"{path} is not a StarCraft II replay.")
@@ -86,56 +79,14 @@ def _sizes(mpyq: Any, archive: Any, data: bytes) -> Iterator[int]:
             yield max(len(sector), len(unpacked))
 
 
-def _described(data: bytes, archive: Any, header: dict[int, Any]) -> Replay:
+def _described(data: bytes, archive: Any, header: dict[int, Any]) -> ReplayFile:
     """The header is the one part that every patch writes. Its fields have numbers for names."""
     _, *release, base_build = header[1].values()
     data_hash = header.get(5, {}).get(1)
     version = Version(base_build, data_hash.hex() if data_hash else None)
-    return Replay(data, archive, tuple(release), version, loops=header[3])
+    return ReplayFile(data, archive, tuple(release), version=version, loops=header[3])
 
 
 def map_name(title: str, file: str) -> str:
     """A title is in the player's language, so a local map goes by its file, as an env's does."""
     return PureWindowsPath(file).stem or title
-
-
-class Playback:
-    def __init__(self, client: Client, replay: Replay) -> None:
-        self.client, self.info = client, client.ask("replay_info", replay_data=replay.data)
-        self._source = {"replay_data": replay.data}
-        if self.info.local_map_path.lower().endswith(
-            ".sc2map"
-        ):  # Otherwise, the game looks in its Battle.net cache.
-            self._source["map_data"] = install.find_map(self.info.local_map_path).read_bytes()
-        self.players = [p for p in self.info.player_info if p.player_info.type != OBSERVER]
-
-    def start(self, player: int) -> Match:
-        self.client.ask("start_replay", observed_player_id=player, options=OPTIONS, **self._source)
-        return Match([self.client], [player])
-
-    def commands(self, player: int) -> tuple[list[tuple[int, Any]], int]:
-        """A player's unit commands, each after the loop that ran it, and the last loop."""
-        game, found = self.start(player), []
-        end = min(self.info.game_duration_loops, MAX_LOOPS)
-        while not game.over and game.loop < end:
-            for action in game.advance(min(game.loop + STRIDE, end))[0].actions:
-                if action.action_raw.HasField("unit_command"):
-                    if not action.HasField("game_loop"):
-                        raise UserError("Its build does not tell when a command was given.")
-                    command = type(action.action_raw.unit_command)()  # Lets go of the response.
-                    command.CopyFrom(action.action_raw.unit_command)
-                    found.append((action.game_loop, command))
-        return found, game.loop
-
-
-@contextmanager
-def playing(path: Path, servers: list[str], timeout: float) -> Iterator[Playback]:
-    """In the build that recorded it. Any error names the file."""
-    replay = read(path)
-    try:
-        if replay.version.build < FIRST_PLAYABLE:
-            raise UserError(f"It is from patch {replay.patch}. The game's API came with 3.16.1.")
-        with closing(attend(servers, timeout, replay.version)) as client:
-            yield Playback(client, replay)
-    except UserError as error:
-        raise type(error)(f"Cannot play {path}. {error}") from None

@@ -9,72 +9,77 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from envs_bridged.engine import MASK
+from envs_bridged.env import with_prefix
+from envs_bridged.starcraft2 import actions, planes, session
+from envs_bridged.starcraft2.client import Lost, protocol
+from envs_bridged.starcraft2.config import StarCraft2Config
+from envs_bridged.starcraft2.session import LOOPS_A_SECOND, win_reward
+from envs_bridged.starcraft2.sight import Observer, Sizes, seat
+from envs_bridged.starcraft2.tables import GameData
 from rtsjax.base.errors import UserError
 from rtsjax.env import Observation, Outcome, Shown
 
-from . import actions, match, planes, replays
-from .client import Lost, protocol
-from .env import StarCraft2
-from .match import LOOPS_A_SECOND, outcome
-from .sight import Sight, Sizes, seat
-from .tables import Catalogue
+from . import files
+from .playback import Playback, playing
 
 LEAD = 2  # Loops from the observation that a command answers to the loop that runs it.
 PARTICIPANT = 1  # The built-in AI leaves no commands.
 NEUTRAL = 3
 
 
-class Turn(NamedTuple):
+class TimedCommand(NamedTuple):
     loop: int
     command: Any  # None for waiting.
 
 
-def schedule(commands: Sequence[tuple[int, Any]], first: int, end: int) -> list[Turn]:
+def schedule(commands: Sequence[tuple[int, Any]], first: int, end: int) -> list[TimedCommand]:
     """Decisions from the first loop on, 1 to `DELAYS` loops apart, and last the end.
 
     Commands of one loop take one each, and waiting fills the long gaps.
     """
-    turns: list[Turn] = []
+    turns: list[TimedCommand] = []
     for loop, command in [*commands, (end + LEAD, None)]:
         loop = min(max(loop - LEAD, turns[-1].loop + 1 if turns else first), end)
         since = turns[-1].loop + actions.DELAYS if turns else first
-        turns += [Turn(wait, None) for wait in range(since, loop, actions.DELAYS)]
-        turns.append(Turn(loop, command))
+        turns += [TimedCommand(wait, None) for wait in range(since, loop, actions.DELAYS)]
+        turns.append(TimedCommand(loop, command))
         if loop == end:
             break
     return turns
 
 
-def demonstrate(env: StarCraft2, path: Path) -> Iterator[Shown]:
+def demonstrate(env: StarCraft2Config, path: Path) -> Iterator[Shown]:
     """Each player's view has its own clock: step n holds the nth decision of both."""
     try:
         tracks = _tracks(env, path)
     except Lost:  # The game failed, which says nothing against the replay.
         tracks = _tracks(env, path)
     last: list[Any] = [None] * len(tracks)
-    for number in range(max((count for count, _ in tracks), default=0)):
+    length = max((count for count, _ in tracks), default=0)
+    for number in range(length):
         live = np.array([number < count for count, _ in tracks])
         last = [next(steps, before) for (_, steps), before in zip(tracks, last, strict=True)]
         step = {name: np.stack([each[name] for each in last]) for name in last[0]}
-        yield _shown(step, live, number == 0, all(number + 1 >= count for count, _ in tracks))
+        yield _shown(step, live, first=number == 0, done=number + 1 == length)
 
 
-def _tracks(env: StarCraft2, path: Path) -> list[tuple[int, Iterator[Any]]]:
-    with replays.playing(path, env.lobby.servers, env.engines.timeout) as playback:
+def _tracks(env: StarCraft2Config, path: Path) -> list[tuple[int, Iterator[Any]]]:
+    with playing(path, env.lobby.servers, env.engines.timeout) as playback:
         if len(playback.players) != 2:
             raise UserError(f"It has {len(playback.players)} players. Only two can be imitated.")
         wanted = [each for each in playback.players if each.player_info.type == PARTICIPANT]
         return [_watch(env, playback, each) for each in wanted]
 
 
-def _watch(env: StarCraft2, playback: replays.Playback, entry: Any) -> tuple[int, Iterator[Any]]:
+def _watch(env: StarCraft2Config, playback: Playback, entry: Any) -> tuple[int, Iterator[Any]]:
     """How many steps a player has, and the steps. Its observations wait in memory, packed."""
     player = entry.player_info.player_id
     commands, end = playback.commands(player)
-    game, seen = playback.start(player), []
-    catalogue = Catalogue(env.settle({})["tables"], playback.client.ask("data", **match.TABLES))
+    game = playback.start(player)
+    seen = []
+    game_data = GameData(env.settle({})["tables"], playback.client.ask("data", **session.TABLES))
     sizes = Sizes(env.entities, env.cell, planes.shape(game.infos[0].start_raw, env.cell))
-    sight = Sight(catalogue, sizes, game.infos[0], player, game.seen[0])
+    observer = Observer(game_data, sizes, game.infos[0], player=player, first=game.seen[0])
     turns = schedule(commands, game.loop, end)
     sites: dict[int, tuple[float, float]] = {}  # Of neutral units, by every tag that they have had.
     for turn in turns[:-1]:
@@ -83,23 +88,22 @@ def _watch(env: StarCraft2, playback: replays.Playback, entry: Any) -> tuple[int
         seen.append(zlib.compress(game.seen[0].SerializeToString(), 1))
         neutral = (unit for unit in game.seen[0].raw_data.units if unit.alliance == NEUTRAL)
         sites |= {unit.tag: (unit.pos.x, unit.pos.y) for unit in neutral if unit.tag not in sites}
-    area = replays.map_name(playback.info.map_name, playback.info.local_map_path)
-    agent = seat(sight, area, env.spec.situations)
-    verdict = entry.player_result
-    score = outcome(protocol().Result.Name(verdict.result) if verdict.HasField("result") else None)
+    area = files.map_name(playback.info.map_name, playback.info.local_map_path)
+    agent = seat(observer, area, env.spec.situations)
+    result = entry.player_result
+    score = win_reward(protocol().Result.Name(result.result) if result.HasField("result") else None)
 
     def steps() -> Iterator[dict[str, Any]]:
         for (turn, after), packed in zip(pairwise(turns), seen, strict=True):
-            step = agent.look(protocol().Observation.FromString(zlib.decompress(packed)))
-            delay, moved = after.loop - turn.loop, turn.command is not None
-            found = (
-                actions.encode(sight, _retag(sight, turn.command, sites), delay) if moved else None
-            )
-            lacking, action = (
-                moved and found is None,
-                actions.idle(sight, delay) if found is None else found,
-            )
-            actions.remember(sight, action)
+            step = agent.observe(protocol().Observation.FromString(zlib.decompress(packed)))
+            delay = after.loop - turn.loop
+            moved = turn.command is not None
+            found = None
+            if moved:
+                found = actions.encode(observer, _retag(observer, turn.command, sites), delay)
+            lacking = moved and found is None
+            action = actions.idle(observer, delay) if found is None else found
+            actions.remember(observer, action)
             step |= {"acts": np.array([not lacking]), "action": action[None] * (not lacking)}
             step |= {"moves": np.int32(moved), "lacking": np.int32(lacking)}
             step |= {"final": after is turns[-1], "score": np.float32(score)}
@@ -108,9 +112,10 @@ def _watch(env: StarCraft2, playback: replays.Playback, entry: Any) -> tuple[int
     return len(seen), steps()
 
 
-def _retag(sight: Sight, command: Any, sites: dict[int, tuple[float, float]]) -> Any:
+def _retag(observer: Observer, command: Any, sites: dict[int, tuple[float, float]]) -> Any:
     """Minerals and geysers have another tag under the fog than in sight."""
-    shown, tag = sight.shown, command.target_unit_tag
+    shown = observer.shown
+    tag = command.target_unit_tag
     if tag in sites and tag not in shown.tags:
         for twin in shown.tags[(shown.sides == 2) & (shown.places == sites[tag]).all(axis=1)]:
             command.target_unit_tag = int(twin)
@@ -126,15 +131,21 @@ def _shown(step: dict[str, Any], live: np.ndarray, first: bool, done: bool) -> S
         "candidates": np.tile(np.arange(1, 1 + count, dtype=np.int32)[:, None], (views, 1, 1)),
         "pairs": np.zeros((views, count, 1, 0), np.float32),
         "secrets": 0 * step["secrets"],
-        "masks": {name.removeprefix(MASK): x for name, x in step.items() if name.startswith(MASK)},
+        "masks": with_prefix(MASK, step),
     }
     ends: Any = live & step["final"]
-    verdict: Any = ends, 1 + (step["score"] < 1).astype(np.int32), np.False_, np.bool_(done), {}
-    further = {name: step[name] for name in Outcome._field_defaults}
+    outcome = Outcome(
+        reward=(ends * step["score"])[:, None],
+        valid=live,  # type: ignore[arg-type]
+        terminated=ends,
+        place=1 + (step["score"] < 1).astype(np.int32),
+        truncated=np.False_,  # type: ignore[arg-type]
+        done=np.bool_(done),  # type: ignore[arg-type]
+        stats={},
+        **{name: step[name] for name in Outcome._field_defaults},
+    )
+    view = Observation(**{name: step[name] for name in Observation._fields if name in step})
+    action = step["action"] * live[:, None, None]
     return Shown(
-        Observation(**{name: step[name] for name in Observation._fields if name in step}),
-        step["action"] * live[:, None, None],
-        Outcome((ends * step["score"])[:, None], live, *verdict, **further),  # type: ignore[arg-type]
-        live * step["moves"],
-        live * step["lacking"],
+        view, action, outcome, moves=live * step["moves"], inexpressible=live * step["lacking"]
     )

@@ -13,7 +13,7 @@ LOOPS_A_SECOND = 22.4
 MAX_LOOPS = 524_000  # The game's clock ends at 2**19.
 STUB = 2**32 - 1  # The loop of a last observation that holds only the result.
 RACES = ("terran", "zerg", "protoss")  # In the protocol's order, from 1. Then comes `random`.
-LEVELS = (  # Of the built-in AI, likewise.
+LEVELS = (  # Of the built-in AI, in the protocol's order, from 1.
     *("very_easy", "easy", "medium", "medium_hard", "hard", "harder", "very_hard"),
     *("cheat_vision", "cheat_money", "cheat_insane"),
 )
@@ -25,12 +25,14 @@ OPTIONS = dict.fromkeys(
 TABLES = dict.fromkeys(("ability_id", "unit_type_id", "upgrade_id", "buff_id", "effect_id"), True)
 
 
-class Match:
+class Session:
     """The clients have just joined, as the players `ids`."""
 
     def __init__(self, clients: Sequence[Client], ids: Sequence[int], realtime: bool = False):
-        self.clients, self.ids, self.realtime = clients, ids, realtime
-        self.infos = everyone(clients, "game_info")
+        self.clients = clients
+        self.ids = ids
+        self.realtime = realtime
+        self.infos = ask_all(clients, "game_info")
         self.results: dict[int, str] = {}  # By player: Victory, Defeat, Tie or Undecided.
         self.seen: list[Any] = [None] * len(clients)
         self.observe(0)
@@ -54,15 +56,14 @@ class Match:
     def advance(self, loop: int) -> list[Any]:
         """Play up to this loop, or to the end. Returns each client's response."""
         if not (self.realtime or self.over) and loop > self.loop:
-            everyone(self.clients, "step", count=loop - self.loop)
+            ask_all(self.clients, "step", count=loop - self.loop)
         return self.observe(loop)
 
     def observe(self, loop: int) -> list[Any]:
-        responses = everyone(self.clients, "observation", game_loop=loop * self.realtime)
+        responses = ask_all(self.clients, "observation", game_loop=loop * self.realtime)
         if self.over and not any(response.player_result for response in responses):
-            for response, again in zip(
-                responses, everyone(self.clients, "observation"), strict=True
-            ):
+            later = ask_all(self.clients, "observation")
+            for response, again in zip(responses, later, strict=True):
                 response.player_result.extend(again.player_result)  # It can come one look late.
                 response.actions.extend(again.actions)
         for player, response in enumerate(responses):
@@ -77,11 +78,11 @@ class Match:
         return responses
 
 
-def outcome(result: str | None) -> int:
+def win_reward(result: str | None) -> int:
     return (result == "Victory") - (result == "Defeat")
 
 
-def everyone(clients: Sequence[Client], name: str, **fields: Any) -> list[Any]:
+def ask_all(clients: Sequence[Client], name: str, **fields: Any) -> list[Any]:
     """A step is answered only once every participant has asked for it."""
     for client in clients:
         client.send(name, **fields)
@@ -100,11 +101,11 @@ def join(
     """Create a game, and return the clients' player ids. A lone one meets the AI at `level`."""
     numbers = [1 + (*RACES, "random").index(race) for race in races]
     seats: list[dict[str, Any]] = [{"type": "Participant"} for _ in clients]
-    local, ports = {"map_path": install.map_path(area), "map_data": area.read_bytes()}, {}
+    local = {"map_path": install.map_path(area), "map_data": area.read_bytes()}
+    ports = {}
     if level:
-        seats.append(
-            {"type": "Computer", "race": numbers[1], "difficulty": 1 + LEVELS.index(level)}
-        )
+        difficulty = 1 + LEVELS.index(level)
+        seats.append({"type": "Computer", "race": numbers[1], "difficulty": difficulty})
     else:
         for client in clients:  # In turn, as two games may share a temporary folder.
             client.ask("save_map", **local)
@@ -112,8 +113,9 @@ def join(
         free = iter(free_ports(4))
         host, guest = ({"game_port": next(free), "base_port": next(free)} for _ in range(2))
         ports = {"server_ports": host, "client_ports": [guest]}
-    setup = {"player_setup": seats, "random_seed": seed, "realtime": realtime}
-    clients[0].ask("create_game", local_map=local, **setup)
+    clients[0].ask(
+        "create_game", local_map=local, player_setup=seats, random_seed=seed, realtime=realtime
+    )
     for client, race, name in zip(clients, numbers, names, strict=False):  # It blocks, like a step.
         client.send("join_game", race=race, options=OPTIONS, player_name=name, **ports)
     return [each.player_id for each in answers(clients)]

@@ -6,9 +6,9 @@ import struct
 import numpy as np
 import pytest
 
-from benchmarks.openra import world as world
+from benchmarks.openra import world
 from envs_bridged.openra import layout, runtime
-from envs_bridged.openra.game import Game
+from envs_bridged.openra.game import OpenRAGame
 from envs_bridged.openra.layout import Entity, Plane, Scalar, Side, Stock, Verb
 
 from . import recorder
@@ -56,7 +56,9 @@ def test_through_a_game_the_entities_are_what_the_player_can_see():
         hidden, remembered = hidden + len(theirs) - len(visible), remembered + len(memories)
     assert len(seen) > 5 and hidden > 1000 and remembered > 10
 
-    fresh = Game(scene.game.match, scene.sizes)  # It scans the map, where the old one kept count.
+    fresh = OpenRAGame(
+        scene.game.match, scene.sizes
+    )  # It scans the map, where the old one kept count.
     old, new = scene.sight.grid, fresh.observe(0).grid
     kept = [plane for plane in Plane if plane.name not in ("stale", "ore", "land", "reachable")]
     np.testing.assert_equal(old[..., kept], new[..., kept])

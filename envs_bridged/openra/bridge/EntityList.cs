@@ -1,14 +1,9 @@
-using System;
-using System.Collections.Generic;
-using OpenRA;
 using OpenRA.GameRules;
-using OpenRA.Mods.Common.Traits;
-using OpenRA.Traits;
 
 namespace RtsJax;
 
 /// <summary>A player's entities: its own, the enemies in sight, and the buildings it remembers.</summary>
-sealed class Roster(Match match, Seat seat)
+sealed class EntityList(Match match, Seat seat)
 {
     const int CostPerLevel = 20;  // Of the grid's planes of units.
     const int PerBuilding = 85;
@@ -25,13 +20,13 @@ sealed class Roster(Match match, Seat seat)
     readonly Dictionary<uint, int> lastHealth = new();  // The engine keeps that of the first sight.
     readonly FrozenActorLayer frozen = seat.Player.PlayerActor.TraitOrDefault<FrozenActorLayer>();
 
-    /// <summary>All that the player owned at the last sight, even past the capacity.</summary>
+    /// <summary>All that the player owned at the last observation, even past the capacity.</summary>
     public readonly List<Unit> Owned = new();
 
     /// <summary>Entity 0 is the player itself.</summary>
     public Entry this[int entity] => entries[entity - 1];
 
-    /// <summary>0 if the last sight did not hold it.</summary>
+    /// <summary>0 if the last observation did not hold it.</summary>
     public int EntityOf(uint id) => 1 + entries.FindIndex(entry => entry.Id == id);
 
     public void Write()
@@ -80,7 +75,7 @@ sealed class Roster(Match match, Seat seat)
             entries.Add(new(actor.ActorID, unit.Cost + (active ? Active : 0), own, unit, null));
             var plane = unit.Moves ? (own ? Plane.OwnUnits : Plane.EnemyUnits)
                 : own ? Plane.OwnBuildings : Plane.EnemyBuildings;
-            seat.Chart.Add(actor.CenterPosition, plane, unit.Moves ? 1 + unit.Cost / CostPerLevel : PerBuilding);
+            seat.GridMap.Add(actor.CenterPosition, plane, unit.Moves ? 1 + unit.Cost / CostPerLevel : PerBuilding);
             if (own)
             {
                 Owned.Add(unit);
@@ -89,7 +84,7 @@ sealed class Roster(Match match, Seat seat)
             else if (!unit.Moves)
             {
                 lastHealth[actor.ActorID] = unit.Health.HP;
-                seat.Chart.FindRival(actor.CenterPosition);
+                seat.GridMap.FindRival(actor.CenterPosition);
             }
         }
 
@@ -102,7 +97,7 @@ sealed class Roster(Match match, Seat seat)
                 continue;
             var bonus = memory.Info.HasTraitInfo<AttackBaseInfo>() ? Active : 0;
             entries.Add(new(memory.ID, Catalogue.CostOf(memory.Info) + bonus, false, null, memory));
-            seat.Chart.Add(memory.CenterPosition, Plane.EnemyBuildings, PerBuilding);
+            seat.GridMap.Add(memory.CenterPosition, Plane.EnemyBuildings, PerBuilding);
         }
     }
 
@@ -117,7 +112,7 @@ sealed class Roster(Match match, Seat seat)
         row[(int)Entity.Doing] = (int)unit.Doing;
         row[(int)Entity.Load] = unit.Harvester?.Fullness / 100f ?? 0;
         if (unit.Goal is { } goal && (unit.Rally != null || !actor.IsIdle))
-            (row[(int)Entity.GoalX], row[(int)Entity.GoalY]) = seat.Chart.Place(goal);
+            (row[(int)Entity.GoalX], row[(int)Entity.GoalY]) = seat.GridMap.Place(goal);
 
         for (var verb = Verb.Noop; verb < Verb.Count; verb++)
             if (Rows.Units[(int)verb] >= 0 && unit.Takes(verb))
@@ -154,8 +149,8 @@ sealed class Roster(Match match, Seat seat)
     {
         var row = seat.Out.Entities[entity];
         (row[(int)Entity.Id], row[(int)Entity.Kind], row[(int)Entity.Side]) = (id, kind, (int)side);
-        (row[(int)Entity.X], row[(int)Entity.Y]) = seat.Chart.Place(place);
-        (row[(int)Entity.GoalX], row[(int)Entity.GoalY]) = seat.Chart.Place(place);
+        (row[(int)Entity.X], row[(int)Entity.Y]) = seat.GridMap.Place(place);
+        (row[(int)Entity.GoalX], row[(int)Entity.GoalY]) = seat.GridMap.Place(place);
         row[(int)Entity.Health] = health;
         return row;
     }

@@ -1,18 +1,11 @@
-using System;
-using System.Collections.Generic;
-using System.Linq;
-using OpenRA;
-using OpenRA.Mods.Common.Traits;
-using OpenRA.Traits;
-
 namespace RtsJax;
 
 /// <summary>
 /// A player's grid, and the way between its blocks and the map's cells. Terrain, starts and the
 /// first ore are on the lobby's preview, so they are known. Ore changes only where it is seen.
-/// The engine reports each cell that changes, so a sight never scans the map.
+/// The engine reports each cell that changes, so an observation never scans the map.
 /// </summary>
-sealed class Chart
+sealed class GridMap
 {
     const int TicksPerStale = 25;
 
@@ -34,7 +27,7 @@ sealed class Chart
         public int? Seen;
     }
 
-    public Chart(Player player, Buffers buffers)
+    public GridMap(Player player, Buffers buffers)
     {
         var world = player.World;
         (this.player, map, o) = (player, world.Map, buffers);

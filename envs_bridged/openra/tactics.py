@@ -1,4 +1,4 @@
-"""What a sight amounts to: the army, the front, and where the base may grow. On NumPy."""
+"""What a raw observation amounts to: the army, the front, and where the base may grow."""
 
 from functools import cached_property
 from typing import Any
@@ -17,30 +17,31 @@ def distance(places: Any, place: Any) -> Any:
     return np.hypot(places[..., 0] - place[0], places[..., 1] - place[1])
 
 
-class Survey:
+class TacticalSummary:
     """Each part is worked out when it is first asked for. Sets of entities are bool [N]."""
 
-    def __init__(self, catalogue: Catalogue, cell: int, sight: Sight) -> None:
-        self.catalogue, self.cell, self.sight = catalogue, cell, sight
-        self.kinds = sight.entities[:, Entity.kind].astype(int)
-        self.places, self.goals = sight.entities[:, PLACE], sight.entities[:, GOAL]
-        self.own, self.enemies = (
-            sight.entities[:, Entity.side] == s for s in (Side.own, Side.enemy)
-        )
-        self.home = sight.scalars[Scalar.home_x : Scalar.home_y + 1] + 0.5
-        self.rival = sight.scalars[Scalar.rival_x : Scalar.rival_y + 1] + 0.5
+    def __init__(self, catalogue: Catalogue, cell: int, raw: Sight) -> None:
+        self.catalogue = catalogue
+        self.cell = cell
+        self.raw = raw
+        self.kinds = raw.entities[:, Entity.kind].astype(int)
+        self.places, self.goals = raw.entities[:, PLACE], raw.entities[:, GOAL]
+        self.own = raw.entities[:, Entity.side] == Side.own
+        self.enemies = raw.entities[:, Entity.side] == Side.enemy
+        self.home = raw.scalars[Scalar.home_x : Scalar.home_y + 1] + 0.5
+        self.rival = raw.scalars[Scalar.rival_x : Scalar.rival_y + 1] + 0.5
 
     def has(self, trait: str) -> np.ndarray:
         return self.catalogue.table[trait][self.kinds]
 
     def may(self, verb: int) -> bool:
-        return self.sight.order[verb]
+        return self.raw.order[verb]
 
     def takers(self, verb: int) -> np.ndarray:
-        return layout.allowed(self.sight, "units", verb)
+        return layout.allowed(self.raw, "units", verb)
 
     def order(self, verb: int, **parts: Any) -> np.ndarray:
-        return layout.action(self.sight, verb, **parts)
+        return layout.action(self.raw, verb, **parts)
 
     @cached_property
     def army(self) -> np.ndarray:
@@ -57,15 +58,15 @@ class Survey:
     @cached_property
     def blocks(self) -> np.ndarray:
         """float [blocks, 2]: the middle of each."""
-        rows, columns = self.sight.grid.shape[:2]
+        rows, columns = self.raw.grid.shape[:2]
         row, column = np.divmod(np.arange(rows * columns), columns)
         return (np.stack([column, row], axis=-1) + 0.5) * self.cell
 
     def plane(self, plane: int) -> np.ndarray:
-        return self.sight.grid[..., plane].ravel()
+        return self.raw.grid[..., plane].ravel()
 
     def block(self, place: Any) -> int:
-        rows, columns = self.sight.grid.shape[:2]
+        rows, columns = self.raw.grid.shape[:2]
         column, row = (int(max(axis, 0) // self.cell) for axis in place)
         return min(row, rows - 1) * columns + min(column, columns - 1)
 
@@ -73,7 +74,7 @@ class Survey:
         return int(np.where(entities, distance(self.places, place), np.inf).argmin())
 
     def best_block(self, verb: int, cost: np.ndarray) -> int:
-        return int(np.where(layout.allowed(self.sight, "cell", verb), cost, np.inf).argmin())
+        return int(np.where(layout.allowed(self.raw, "cell", verb), cost, np.inf).argmin())
 
     def deployment(self) -> np.ndarray | None:
         """Unfold whatever moves and can."""
@@ -84,11 +85,11 @@ class Survey:
         """A refinery goes by the ore, a defence towards the rival, and the rest near home."""
         if not self.may(Verb.place):
             return None
-        item = int(layout.allowed(self.sight, "item", Verb.place).argmax())
+        item = int(layout.allowed(self.raw, "item", Verb.place).argmax())
         cost = distance(self.blocks, self.home) + 4 * (self.plane(Plane.own_buildings) > 0)
         ore = self.plane(Plane.ore) > 30
         if self.catalogue.table["refines"][item] and ore.any():
-            sites = np.flatnonzero(layout.allowed(self.sight, "cell", Verb.place))
+            sites = np.flatnonzero(layout.allowed(self.raw, "cell", Verb.place))
             gaps = np.linalg.norm(self.blocks[sites, None] - self.blocks[ore], axis=-1)
             cost[sites] = 0.2 * cost[sites] + gaps.min(axis=1)
         elif self.catalogue.table["armed"][item]:

@@ -7,10 +7,11 @@ games of the API, and numbers the players otherwise than the tracker events do.
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
+from envs_bridged.starcraft2 import builds
 from rtsjax.base.errors import UserError, one_line, require
 
-from . import builds, replays
-from .replays import Replay
+from . import files
+from .files import ReplayFile
 
 FIRST_TRACKED = (2, 0, 8)  # The patch that brought tracker events.
 UNIT_EVENTS = ("UnitInitEvent", "UnitBornEvent", "UnitTypeChangeEvent")
@@ -19,19 +20,19 @@ OBSERVES, RESULT = 7, 8  # The fields of each of its players.
 WIN, LOSS, TIE = 1, 2, 3  # The results. 0 is undecided.
 
 
-class Side(NamedTuple):
+class DuelPlayer(NamedTuple):
     race: int  # Its first hall tells it, in any client's language.
-    ledger: builds.Ledger
+    built: builds.BuildTracker
 
 
 class Duel(NamedTuple):
     map_name: str
     loops: int
-    winner: Side
-    loser: Side
+    winner: DuelPlayer
+    loser: DuelPlayer
 
 
-def read(replay: Replay) -> Duel:
+def read(replay: ReplayFile) -> Duel:
     """The text of an error is a clause, to follow the file's name."""
     name, results, events = _decode(replay)
     halls = _first_halls(events)
@@ -51,11 +52,12 @@ def read(replay: Replay) -> Duel:
         raise UserError("its players do not start with one town hall each, as in an arcade game")
     if results.count(WIN) != 1:
         raise UserError("it is a draw" if TIE in results else "it records no one winner")
-    sides, winner = _sides(events, halls), results.index(WIN)
-    return Duel(name, replay.loops - start, sides[winner], sides[1 - winner])
+    sides = _sides(events, halls)
+    winner = results.index(WIN)
+    return Duel(name, replay.loops - start, winner=sides[winner], loser=sides[1 - winner])
 
 
-def _decode(replay: Replay) -> tuple[str, list[int], list[Any]]:
+def _decode(replay: ReplayFile) -> tuple[str, list[int], list[Any]]:
     """The map's name, the players' results in the order of their ids, and the tracker events."""
     decoder = require("sc2reader.decoders", "starcraft2").BitPackedDecoder
     read_events = require("sc2reader.readers", "starcraft2").TrackerEventsReader()
@@ -64,7 +66,7 @@ def _decode(replay: Replay) -> tuple[str, list[int], list[Any]]:
         raise UserError(f"it is from patch {replay.patch}, and tracker events came with 2.0.8")
     try:
         details = decoder(member("replay.details") or member("replay.details.backup")).read_struct()
-        name = replays.map_name(details[TITLE].decode(), details[MAP_FILE].decode())
+        name = files.map_name(details[TITLE].decode(), details[MAP_FILE].decode())
         results = [player[RESULT] for player in details[PLAYERS] if not player[OBSERVES]]
         tracked = member("replay.tracker.events") or b""
         events = read_events(tracked, SimpleNamespace(build=replay.release[-1]))
@@ -85,23 +87,24 @@ def _first_halls(events: list[Any]) -> list[Any]:
     return sorted(first, key=lambda event: event.control_pid)
 
 
-def _sides(events: list[Any], halls: list[Any]) -> list[Side]:
-    ledgers = {
-        own.control_pid: builds.Ledger(own.location, rival.location)
-        for own, rival in (halls, halls[::-1])
+def _sides(events: list[Any], halls: list[Any]) -> list[DuelPlayer]:
+    built = {
+        own.control_pid: builds.BuildTracker(own.location, opponent.location)
+        for own, opponent in (halls, halls[::-1])
     }
     births: dict[int, Any] = {}
     for event in events:
         loop = max(event.frame - halls[0].frame, 0)
         if event.name in UNIT_EVENTS:
-            birth, name = births.setdefault(event.unit_id, event), event.unit_type_name
-            if name in builds.UNITS and getattr(birth, "control_pid", None) in ledgers:
-                ledgers[birth.control_pid].note(loop, name, event.unit_id, birth.location)
+            birth = births.setdefault(event.unit_id, event)
+            name = event.unit_type_name
+            if name in builds.UNITS and getattr(birth, "control_pid", None) in built:
+                built[birth.control_pid].note(loop, name, event.unit_id, birth.location)
         elif event.name == "UpgradeCompleteEvent":
             name = event.upgrade_type_name
-            if event.pid in ledgers and not builds.COSMETIC.search(name):
-                ledgers[event.pid].note(loop, name)
+            if event.pid in built and not builds.COSMETIC.search(name):
+                built[event.pid].note(loop, name)
     return [
-        Side(1 + builds.HALLS.index(hall.unit_type_name), ledgers[hall.control_pid])
+        DuelPlayer(1 + builds.HALLS.index(hall.unit_type_name), built[hall.control_pid])
         for hall in halls
     ]

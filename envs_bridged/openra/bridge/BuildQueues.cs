@@ -1,11 +1,7 @@
-using System;
-using System.Linq;
-using OpenRA.Mods.Common.Traits;
-
 namespace RtsJax;
 
 /// <summary>A player's production queues, and what they allow.</summary>
-sealed class Works(Seat seat)
+sealed class BuildQueues(Seat seat)
 {
     readonly ProductionQueue[] queues = seat.Player.PlayerActor.TraitsImplementing<ProductionQueue>().ToArray();
 
@@ -40,7 +36,7 @@ sealed class Works(Seat seat)
             // The cell head has one mask for placing, so one building is on offer at a time.
             if (current.Done && !placing && line[(int)Line.Kind] > 0)
             {
-                placing = Sites.Survey(seat.Player.World.Map.Rules.Actors[current.Item]);
+                placing = Sites.Search(seat.Player.World.Map.Rules.Actors[current.Item]);
                 o.ItemsFor(Verb.Place)[line[(int)Line.Kind]] = placing;
             }
         }

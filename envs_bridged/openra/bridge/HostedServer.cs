@@ -1,15 +1,8 @@
-using System;
-using System.IO;
-using System.Linq;
 using System.Net;
 using System.Net.Sockets;
 using System.Threading;
-using OpenRA;
 using OpenRA.Mods.Common.Server;
-using OpenRA.Network;
-using OpenRA.Primitives;
 using OpenRA.Server;
-using OpenRA.Traits;
 
 namespace RtsJax;
 
@@ -17,14 +10,14 @@ namespace RtsJax;
 /// The engine's own server, for one game in this process. It listens on one address, and calls
 /// nobody. A bot of "" is none, and an option reads `id=value`.
 /// </summary>
-public sealed class Venue(string mapFile, int seed, string[] options, string bot, string botFaction)
+public sealed class HostedServer(string mapFile, int seed, string[] options, string bot, string botFaction)
     : IDisposable
 {
     Server server;
 
     public static string[] Speeds => Game.ModData.Manifest.Get<GameSpeeds>().Speeds.Keys.ToArray();
 
-    internal ConnectionTarget Door => server.GetEndpointForLocalConnection();
+    internal ConnectionTarget Endpoint => server.GetEndpointForLocalConnection();
 
     /// <summary>Returns why it cannot, or null.</summary>
     public string Listen(string address, int port, string password)

@@ -1,0 +1,1 @@
+"""Live play in real time, for `rtsjax.play`."""

@@ -1,0 +1,1 @@
+"""Replays: read without the game, played back in it, and decoded into demonstrations."""
