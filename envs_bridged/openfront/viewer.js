@@ -12,8 +12,7 @@ let applied; // The last frame whose changes are in `owners`.
 function outlineGame() {
   const [height, width] = game.shape;
   terrain = unroll(game.terrain, new Uint8Array(height * width));
-  owners = new Uint16Array(height * width).fill(1);
-  applied = -1;
+  applied = Infinity; // So the next drawing starts afresh.
   const seats = game.frames[0].opinions.map((_, index) => index + 1); // Their rows.
   return {
     about: `${game.map}: ${game.result}.`,
@@ -25,12 +24,12 @@ function outlineGame() {
 }
 
 function drawTerritories(number) {
+  const [height, width] = game.shape;
   if (number < applied) {
-    owners.fill(1);
+    owners = new Uint16Array(height * width).fill(1);
     applied = -1;
   }
   while (applied < number) unroll(game.frames[++applied].changes, owners);
-  const [height, width] = game.shape;
   const colourOf = at =>
     owners[at] > 1 ? game.players[owners[at] - 1].colour : game.ground[terrain[at]];
   const onBorder = at => owners[at + 1] !== owners[at] || owners[at + width] !== owners[at];

@@ -14,15 +14,15 @@ const colour = seat => `rgb(${game.players[seat].colour})`;
 const cells = runs => unroll(runs, new Uint16Array(game.width * game.height));
 
 function outlineGame() {
-  const lines = column => game.players.map((_, seat) => (
-    {colour: colour(seat), values: game.frames.map(frame => frame.values[seat][column])}));
+  const chart = (title, key) => ({title, value: (at, seat) => game.frames[at].values[seat][key]});
   return {
     about: `${game.map}: ${game.result}.`,
     size: [game.width, game.height],
     times: game.frames.map(frame => frame.tick),
     legend: LEGEND,
     viewpoints: ["No fog", ...game.players.map(({name}) => `Seen by ${name}`)],
-    charts: VALUES.map((title, column) => ({title, lines: lines(column)})),
+    charts: VALUES.map(chart),
+    colours: game.players.map((_, seat) => colour(seat)),
   };
 }
 

@@ -22,16 +22,13 @@ function totals(frame) {
 
 function outlineGame() {
   const history = game.frames.map(totals);
-  const times = [...game.frames.keys()];
-  const lines = valueOf => game.names.map((_, player) => (
-    {colour: colour(player), values: times.map(turn => valueOf(turn, player))}));
-  const charts = [
-    {title: "Ships", lines: lines((turn, player) => history[turn][player].ships)},
-    {title: "Production", lines: lines((turn, player) => history[turn][player].production)},
-  ];
+  const total = (title, key) => ({title, value: (turn, player) => history[turn][player][key]});
+  const charts = [total("Ships", "ships"), total("Production", "production")];
   const win = (turn, player) => game.frames[turn].win[player];
-  if (game.agent) charts.push({title: "Win estimate", lines: lines(win), top: 1, topLabel: "100%"});
-  return {about: `${game.result} · seed ${game.seed}`, size: [1000, 1000], times, charts};
+  if (game.agent) charts.push({title: "Win estimate", value: win, top: 1, topLabel: "100%"});
+  const about = `${game.result} · seed ${game.seed}`;
+  const colours = COLOURS.slice(0, game.names.length);
+  return {about, size: [1000, 1000], times: [...game.frames.keys()], charts, colours};
 }
 
 // The pen works in tenths of a board unit, because browsers round very small fonts up.

@@ -11,7 +11,8 @@
 //     times             Each frame's time.
 //     legend            Optional: a line under the controls.
 //     viewpoints        Optional: {player: label}, for a list and for `player=` in links.
-//     charts            Optional: [{title, top, topLabel, lines: [{colour, values by frame}]}].
+//     charts            Optional: [{title, value(number, line), top, topLabel}], by frame number.
+//     colours           With charts: that of each line, as a rule one for each player.
 //   draw(moment)      Paints the board with `pen`, which the shell has scaled.
 //   panels(moment)    Returns [{id, title, note, columns, rows: [{cells, colour, bar}]}], of which
 //                     only `id` and `cells` are needed. The first goes above the charts.
@@ -77,18 +78,19 @@ function addPanel(parent, {id, title, note, columns, rows = []}) {
   }
 }
 
-function addChart({title, lines, top, topLabel}) {
-  top ??= Math.max(1, ...lines.map(line => line.values.reduce((a, b) => Math.max(a, b))));
+function addChart({title, value, top, topLabel}) {
+  const lines = outline.colours.map((_, line) => game.frames.map((_, at) => value(at, line)));
+  top ??= lines.flat().reduce((most, each) => Math.max(most, each), 1);
   const width = Math.max(lastFrame(), 1);
   const section = add($("charts"), "section");
   add(add(section, "h2", title), "span", `0 to ${topLabel ?? grouped(top)}`);
   const plot = section.appendChild($("plot").content.firstChild.cloneNode());
   plot.setAttribute("viewBox", `0 0 ${width} 1`);
   add(plot, "path", "", {d: `M0 0H${width}M0 .5H${width}M0 1H${width}`, stroke: "#1e2639"});
-  for (const {colour, values} of lines) {
-    const points = values.map((value, number) => `${number},${1 - value / top}`).join(" ");
-    add(plot, "polyline", "", {points, stroke: colour, "stroke-width": 1.8});
-  }
+  lines.forEach((values, line) => {
+    const points = values.map((each, number) => `${number},${1 - each / top}`).join(" ");
+    add(plot, "polyline", "", {points, stroke: outline.colours[line], "stroke-width": 1.8});
+  });
   add(plot, "path", "", {class: "now", stroke: "#e6eaf3aa"});
   plot.onpointerdown = plot.onpointermove = event => {
     const box = plot.getBoundingClientRect();
