@@ -40,7 +40,7 @@ def describe(
             yield from describe(kind, f"{name}.", value)
             continue
         yield KeyDoc(name, _type_text(kind), _value_text(value), meaning)
-        for item in filter(dataclasses.is_dataclass, typing.get_args(kind)):
+        for item in filter(dataclasses.is_dataclass, typing.get_args(declared(kind)[0])):
             yield from describe(item, f"{name}.N." if isinstance(value, list) else f"{name}.")
 
 
