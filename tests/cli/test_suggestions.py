@@ -45,7 +45,10 @@ def suggested(capsys):
     return [(COMMANDS[words[2]], words[3:]) for words in map(shlex.split, lines)]
 
 
-@pytest.mark.parametrize("name", ["a, b's [run]", "1.10", "idle"])
+@pytest.mark.parametrize(
+    "name",
+    ["a, b's [run]", *(pytest.param(name, marks=pytest.mark.slow) for name in ("1.10", "idle"))],
+)
 def test_after_any_run_dir_and_again_after_more_training(name, capsys):
     for updates in (1, 2):
         assert toy_runs.run(f'"{name}"', f"total_steps={updates * STEPS}") == 0
@@ -54,6 +57,7 @@ def test_after_any_run_dir_and_again_after_more_training(name, capsys):
         assert f"checkpoints/{updates}, at temperature 1" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_after_cloning_a_game_with_other_settings(capsys):
     keys = "env=marksman", "env.turns=3", "data=idle", "live.games=2", "total_steps=16"
     small = "algo.games=4", "algo.rollout=4", "algo.minibatches=2", "model.width=8"
@@ -71,6 +75,7 @@ def test_after_cloning_a_game_with_other_settings(capsys):
     )
 
 
+@pytest.mark.slow
 def test_after_training_on_a_modified_game(tmp_path, monkeypatch, capsys):
     (tmp_path / "env").mkdir()
     (tmp_path / "env" / "brief.yaml").write_text("_target_: brief.Brief")

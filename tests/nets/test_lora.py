@@ -117,7 +117,7 @@ def test_folded_and_unfolded_outputs_agree(tuned, scene, monkeypatch):
 
     read, weights = {}, Layer.weights
     monkeypatch.setattr(Layer, "weights", nn.nowrap(named))
-    for module in ("encoders", "heads"):
+    for module in ("layers", "heads"):
         monkeypatch.setattr(f"rtsjax.nets.{module}.affine", beside)
     apart = jax.jit(tuned.network.apply)({"params": under}, scene[1], action=folded.action)
     assert met == {name for name in adapter if name.endswith("/a")}

@@ -76,7 +76,10 @@ def test_no_decision_is_dropped_when_the_table_is_full(form, encoder):
     np.testing.assert_allclose(found.value, expected.value, atol=1e-5)
 
 
-@pytest.mark.parametrize(("encoder", "core"), [("pooled", "lstm"), ("transformer", "none")])
+@pytest.mark.parametrize(
+    ("encoder", "core"),
+    [("pooled", "lstm"), pytest.param("transformer", "none", marks=pytest.mark.slow)],
+)
 def test_an_update_in_passes_is_the_padded_one(form, encoder, core):
     view, rng = views(2), np.random.default_rng(1)
     plain, packed = networks(encoder, core)
@@ -105,10 +108,10 @@ def test_an_update_in_passes_is_the_padded_one(form, encoder, core):
 
 
 def test_attention_and_its_gradient_are_those_of_jax(form):
-    view, rng, kinship = views(), np.random.default_rng(2), jnp.float32([-1, 2])
+    view, rng, team_bias = views(), np.random.default_rng(2), jnp.float32([-1, 2])
     visible = np.concatenate([view.present, view.seated], -1).reshape(-1, ENTITIES + 2)
     side = np.concatenate([view.owner, view.seated * np.arange(2)], -1).reshape(visible.shape)
-    kin = (side[:, None] == side[..., None]) & (side[:, None] >= 0)
+    same_team = (side[:, None] == side[..., None]) & (side[:, None] >= 0)
     tokens = rng.standard_normal((*visible.shape, 3 * 8), np.float32)
     weight = rng.standard_normal((*visible.shape, 8), np.float32) * visible[..., None]
 
@@ -116,17 +119,17 @@ def test_attention_and_its_gradient_are_those_of_jax(form):
         parts = padded[:, :ENTITIES], padded[:, ENTITIES:]
         return jnp.concatenate([part.reshape(-1, part.shape[-1]) for part in parts])
 
-    def ours(tokens, kinship):
+    def ours(tokens, team_bias):
         within = attention.sequences(view, Padded(view).placement, ENTITIES - 1)
-        return (attention.self_attention(rows(tokens), kinship, within) * rows(weight)).sum()
+        return (attention.self_attention(rows(tokens), team_bias, within) * rows(weight)).sum()
 
-    def theirs(tokens, kinship):
+    def theirs(tokens, team_bias):
         parts = jnp.unstack(tokens.reshape(*visible.shape, 3, 2, 4), axis=2)
-        bias = kinship[:, None, None] * kin[:, None]
+        bias = team_bias[:, None, None] * same_team[:, None]
         mixed = jax.nn.dot_product_attention(*parts, bias, visible[:, None, None])
         return (mixed.reshape(weight.shape) * weight).sum()
 
     found, expected = (
-        jax.jit(jax.value_and_grad(each, (0, 1)))(tokens, kinship) for each in (ours, theirs)
+        jax.jit(jax.value_and_grad(each, (0, 1)))(tokens, team_bias) for each in (ours, theirs)
     )
     chex.assert_trees_all_close(found, expected, rtol=1e-4, atol=1e-4)
