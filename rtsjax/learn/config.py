@@ -2,111 +2,99 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
-from rtsjax.base.errors import UserError, check, check_choice
+from rtsjax.base.errors import UserError, check
+from rtsjax.base.fields import Count, Fraction, NonNegative, Positive, Range
+
+Size = Annotated[int, Range(1, 1_000_000)]
+AboveZero = Annotated[float, Range(1e-6)]
 
 
 @dataclass
 class Schedule:
     """A value over the run: a linear warm-up from 0 to `start`, then a decay to `end`."""
 
-    start: float = 0.0
-    end: float = 0.0
-    warmup: float = 0.0  # A part of the run.
-    until: float = 1.0  # The part of the run after which it stays at `end`.
-    shape: str = "linear"
+    start: NonNegative = 0.0  # The value after the warm-up.
+    end: NonNegative = 0.0  # The value that it decays to.
+    warmup: Fraction = 0.0  # The fraction of the run in which it rises from 0 to `start`.
+    until: Fraction = 1.0  # The fraction of the run after which it stays at `end`.
+    shape: Literal["constant", "linear", "cosine"] = "linear"  # `constant` stays at `start`.
 
     def validate(self, key: str) -> None:
-        check(f"{key}.start", self.start, 0)
-        check(f"{key}.end", self.end, 0)
-        check(f"{key}.warmup", self.warmup, 0, 1)
         check(f"{key}.until", self.until, self.warmup, 1)
-        check_choice(f"{key}.shape", self.shape, ("constant", "linear", "cosine"))
 
 
 @dataclass
 class LastBest:
     """The policy as it was when it last beat its predecessor."""
 
-    threshold: float = 0.7  # The win rate at which the learner replaces it.
-    opponent_share: float = 0.0  # In this part of the games it holds every seat but the first.
+    threshold: Fraction = 0.7  # Win rate against the last-best policy at which it is replaced.
+    opponent_share: Fraction = 0.0  # Fraction of training games against it, in place of self-play.
 
 
 @dataclass
 class Teacher:
     """The weights of the pull towards `teacher=`."""
 
-    kl: Schedule = field(default_factory=lambda: Schedule(0.05, until=0.5))  # Its actions,
-    heads: dict[str, float] = field(default_factory=dict)  # times this for a head that is named,
-    value: Schedule = field(default_factory=Schedule)  # and its values.
+    # Weight of KL(teacher || policy).
+    kl: Schedule = field(default_factory=lambda: Schedule(0.05, until=0.5))
+    heads: dict[str, NonNegative] = field(default_factory=dict)  # Multiplier of `kl`, by head name.
+    value: Schedule = field(default_factory=Schedule)  # Weight of the error to the teacher's value.
 
 
 @dataclass
 class Algo:
-    games: int = 64  # In parallel, over all devices.
-    rollout: int = 32  # Steps of each game per update.
-    lag: int = 0  # The actors play so many rollouts ahead of the learner, with older weights.
-    sequence: int | None = None  # Steps scored together: 1, or with a core the whole rollout.
-    minibatches: int = 16  # Each takes as many random sequences from every game as it can.
-    accumulation: int = 1  # A minibatch is scored in this many parts, to save memory.
-    epochs: int = 1
-    precision: str = "float32"
+    games: Size = 64  # Parallel games (num_envs) over all devices: a multiple of their number.
+    rollout: Size = 32  # Unroll length: steps of each game per update.
+    lag: Annotated[int, Range(0, 16)] = 0  # Policy lag: rollouts that the actors play ahead.
+    sequence: Positive | None = None  # BPTT length. None is 1, or `rollout` with a `model.core`.
+    minibatches: Size = 16  # Minibatches per epoch, each an equal random share of the sequences.
+    accumulation: Size = 1  # Gradient-accumulation steps per minibatch, to save memory.
+    epochs: Size = 1  # Passes over each rollout.
+    # The dtype of activations and stored observations. Weights and losses are always float32.
+    precision: Literal["float32", "bfloat16"] = "float32"
 
-    reward: str = "shaped"  # All of the env's components, or `win`: +1 or -1 at the end.
-    critic: str = "return"  # Advantages come from the regressed `return`, or the `winner`.
-    gamma: float = 0.99
-    gae_lambda: float = 0.9
-    rho_bar: float = 1.0  # V-trace's ceilings on the importance weight of a step's error,
-    c_bar: float = 1.0  # and on that of the trace through it.
-    surrogate: str = "clipped"  # PPO's, or IMPALA's `weighted` by a ratio of at most `rho_bar`.
-    clip: float = 0.2
-    clip_per: str = "entity"
-    upgo: float = 0.0  # The weight of a second policy loss, on the upgoing return.
-    critic_warmup: int = 0  # For so many updates, only the critic's own layers move.
-    value_weight: float = 0.5
-    win_weight: float = 0.1
-    entropy: Schedule = field(default_factory=lambda: Schedule(0.012, 0.001))
-    target_kl: float | None = None  # An update stops at the first minibatch that is further off.
+    # `shaped` sums the env's reward components. `win` is +1, 0 or -1 at the end of a game.
+    reward: Literal["shaped", "win"] = "shaped"
+    # Advantages come from the value head (`return`), or the win classifier, with `reward=win`.
+    critic: Literal["return", "winner"] = "return"
+    gamma: Fraction = 0.99  # Discount per step, or in StarCraft II per second.
+    gae_lambda: Fraction = 0.9  # The lambda of V-trace, which is GAE when `lag` is 0.
+    rho_bar: AboveZero = 1.0  # V-trace's ceiling on the importance weight of a TD error.
+    c_bar: NonNegative = 1.0  # V-trace's ceiling on the trace's weights: at most `rho_bar`.
+    # The policy loss: PPO's `clipped`, or IMPALA's, `weighted` by a ratio of at most `rho_bar`.
+    surrogate: Literal["clipped", "weighted"] = "clipped"
+    clip: NonNegative = 0.2  # PPO's clip range, epsilon.
+    # Whether each acting entity's ratio is clipped, or a player's joint ratio.
+    clip_per: Literal["entity", "player"] = "entity"
+    upgo: NonNegative = 0.0  # Weight of a second policy loss, on UPGO's upgoing return.
+    critic_warmup: Count = 0  # For so many first updates, only the critic's own layers learn.
+    value_weight: NonNegative = 0.5  # Weight of the value loss, a mean squared error.
+    win_weight: NonNegative = 0.1  # Weight of the win classifier's cross-entropy.
+    entropy: Schedule = field(default_factory=lambda: Schedule(0.012, 0.001))  # Entropy bonus.
+    # An update stops at the first minibatch whose approximate KL is larger. None never stops one.
+    target_kl: NonNegative | None = None
 
-    optimizer: str = "adam"
+    optimizer: Literal["adam", "adamw", "muon"] = "adam"  # With `muon`, vectors still get Adam.
+    # The optimiser's step size.
     learning_rate: Schedule = field(default_factory=lambda: Schedule(3e-3, warmup=0.01))
-    weight_decay: float = 0.01  # For adamw and muon.
-    max_grad_norm: float = 1.0
-    freeze: list[str] = field(default_factory=list)  # Layers that do not learn, such as `encoder`.
-    cloning: dict[str, float] = field(default_factory=dict)  # In imitation, each head's weight.
-    last_best: LastBest = field(default_factory=LastBest)
-    teacher: Teacher = field(default_factory=Teacher)
+    weight_decay: NonNegative = 0.01  # Decoupled decay of the matrices, for `adamw` and `muon`.
+    max_grad_norm: AboveZero = 1.0  # Gradients are clipped to this global norm.
+    # Layers that do not learn, by name or wildcard, such as `encoder` or `head_*`.
+    freeze: list[str] = field(default_factory=list)
+    # In imitation, the weight of a head's log-likelihood, by head name. Other heads have 1.
+    cloning: dict[str, NonNegative] = field(default_factory=dict)
+    last_best: LastBest = field(default_factory=LastBest)  # The past self that the learner meets.
+    teacher: Teacher = field(default_factory=Teacher)  # Loss weights for the `teacher` policy.
 
     def __post_init__(self) -> None:
-        for key in ("games", "rollout", "minibatches", "accumulation", "epochs"):
-            check(f"algo.{key}", getattr(self, key), 1, 1_000_000)
-        for key in ("gamma", "gae_lambda"):
-            check(f"algo.{key}", getattr(self, key), 0, 1)
-        for key in ("clip", "upgo", "critic_warmup", "value_weight", "win_weight", "weight_decay"):
-            check(f"algo.{key}", getattr(self, key), 0)
-        check("algo.lag", self.lag, 0, 16)
-        check("algo.sequence", 1 if self.sequence is None else self.sequence, 1, self.rollout)
-        check("algo.rho_bar", self.rho_bar, 1e-6)
+        check("algo.sequence", self.sequence or 1, 1, self.rollout)
         check("algo.c_bar", self.c_bar, 0, self.rho_bar)
-        check("algo.max_grad_norm", self.max_grad_norm, 1e-6)
-        check("algo.target_kl", self.target_kl or 0, 0)
-        check("algo.last_best.threshold", self.last_best.threshold, 0, 1)
-        check("algo.last_best.opponent_share", self.last_best.opponent_share, 0, 1)
-        check_choice("algo.precision", self.precision, ("float32", "bfloat16"))
-        check_choice("algo.reward", self.reward, ("shaped", "win"))
-        check_choice("algo.critic", self.critic, ("return", "winner"))
-        check_choice("algo.surrogate", self.surrogate, ("clipped", "weighted"))
-        check_choice("algo.clip_per", self.clip_per, ("entity", "player"))
-        check_choice("algo.optimizer", self.optimizer, ("adam", "adamw", "muon"))
         self.entropy.validate("algo.entropy")
         self.learning_rate.validate("algo.learning_rate")
         self.teacher.kl.validate("algo.teacher.kl")
         self.teacher.value.validate("algo.teacher.value")
-        for name, weight in self.teacher.heads.items():
-            check(f"algo.teacher.heads.{name}", weight, 0)
-        for name, weight in self.cloning.items():
-            check(f"algo.cloning.{name}", weight, 0)
         if self.critic == "winner" and self.reward != "win":
             raise UserError("algo.critic=winner knows only who wins: add algo.reward=win.")
 
@@ -137,7 +125,7 @@ class Algo:
 
 
 class MinibatchLayout(NamedTuple):
-    """How a rollout is dealt into minibatches, in the same way on any number of devices."""
+    """How a rollout is split into minibatches, in the same way on any number of devices."""
 
-    length: int  # Of a sequence.
+    length: int  # The steps in a sequence.
     group: int  # So many neighbouring games shuffle their sequences together.

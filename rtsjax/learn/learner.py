@@ -19,14 +19,16 @@ from jax.stages import Lowered
 
 from rtsjax.env import Env, Tree, observation_shapes
 from rtsjax.nets.network import Network
-from rtsjax.runtime import devices
-from rtsjax.runtime.devices import AXIS, BATCH, REPLICATED
+from rtsjax.runtime.devices import AXIS, BATCH, REPLICATED, jit_shard_map
 from rtsjax.runtime.ops import accelerated
 
 from . import rollout, targets
 from .config import Algo
+from .metrics import Metrics, stage_scores, summarise
 from .rollout import ActorParams, ActorState, FrozenNetworks, FrozenParams, Rollout, StageSpec
-from .sgd import Metrics, init_opt_state, sgd_epochs
+from .sgd import init_opt_state, sgd_epochs
+
+LevelsAhead = Callable[[int], Tree]  # The levels for the rollout of so many updates from now.
 
 
 class TrainState(NamedTuple):
@@ -36,28 +38,26 @@ class TrainState(NamedTuple):
     """
 
     params: Tree
-    last_best: Tree
+    last_best: Tree  # The weights that last beat their predecessor in an evaluation.
     updates: jax.Array  # int32
-    earlier: tuple[ActorParams, ...]  # Of the last `algo.lag` updates, oldest first.
+    earlier: tuple[ActorParams, ...]  # The actors' queue: the last `algo.lag`, oldest first.
     opt_state: Tree
     key: jax.Array
     games: ActorState
 
     @property
-    def players(self) -> ActorParams:
+    def actor_params(self) -> ActorParams:
         return ActorParams(self.params, self.last_best, self.updates)
 
 
 LAYOUT = TrainState(*[REPLICATED] * 6, BATCH)  # type: ignore[arg-type, call-arg]
-ALONE, NOBODY = FrozenNetworks(), FrozenParams()
 
 
 class Learner:
     """`init` gives a state, and `update` consumes one for the next. Close it after the last.
 
-    Given a `lesson`, an update's metrics include the array of `rollout.results`. Given a lineup,
-    they include `Step.bouts` and the `rivals` of the games in progress. Several states can take
-    turns, each with a `batch` number of its own.
+    `play` is the compiled `rollout.unroll`, and `learn` the compiled `_learn`. In a league,
+    several states take turns, each with a `learner_id` and games of its own.
     """
 
     def __init__(
@@ -66,62 +66,129 @@ class Learner:
         network: Network,
         algo: Algo,
         mesh: Mesh,
-        lesson: StageSpec | None = None,
-        cast: FrozenNetworks = ALONE,
+        stage: StageSpec | None = None,
+        frozen: FrozenNetworks = FrozenNetworks(),  # noqa: B008
     ) -> None:
         algo.check_devices(algo.split(network.recurrent), mesh.size)
-        self.env, self.network, self.algo, self.mesh = env, network, algo, mesh
-        self._lesson, self._graded = lesson or StageSpec(), lesson is not None
-        self._cast = cast._replace(rivals=(network,)) if algo.last_best.opponent_share else cast
-        self._restart = devices.jit_shard_map(self._new_games, mesh, (REPLICATED,) * 3, BATCH)
-        self._start = devices.jit_shard_map(self._new_state, mesh, (REPLICATED,) * 4, LAYOUT)
-        play = partial(rollout.unroll, env, network, algo, self._lesson, self._cast)
-        sources = REPLICATED, REPLICATED, BATCH, REPLICATED, REPLICATED
-        self.play = devices.jit_shard_map(play, mesh, sources, rollout.LAYOUT)
-        inputs = REPLICATED, REPLICATED, rollout.LAYOUT, REPLICATED
-        self.learn = devices.jit_shard_map(self._learn, mesh, inputs, REPLICATED, donate=1)
+        self.env, self.network, self.algo, self._stage = env, network, algo, stage
+        if algo.last_best.opponent_share:
+            frozen = frozen._replace(opponents=(network,))
+        setup = rollout.RolloutSetup(env, network, algo, stage or StageSpec(), frozen)
+        self._start = jit_shard_map(partial(_new_state, setup), mesh, (REPLICATED,) * 4, LAYOUT)
+        self._restart = jit_shard_map(partial(rollout.reset, setup), mesh, (REPLICATED,) * 3, BATCH)
+        play_specs = REPLICATED, REPLICATED, BATCH, REPLICATED, REPLICATED
+        self.play = jit_shard_map(partial(rollout.unroll, setup), mesh, play_specs, rollout.LAYOUT)
+        learn_specs = REPLICATED, REPLICATED, rollout.LAYOUT, REPLICATED
+        self.learn = jit_shard_map(self._learn, mesh, learn_specs, REPLICATED, donate=1)
         self._actors = ThreadPoolExecutor(1, "actors")
         self._queues: dict[int, deque[Future[tuple[Rollout, dict]]]] = defaultdict(deque)
         self._idle_since: float | None = None
         self.pure = False  # Known once lowered: playing calls no engine, so it can be thrown away.
 
+    def _learn(
+        self, actor: ActorParams, opt_state: Tree, played: Rollout, progress: jax.Array
+    ) -> tuple[ActorParams, Tree, Metrics]:
+        """Targets, then epochs of SGD. Metrics under `stage/` and `match/` are arrays."""
+        network, algo, steps = self.network, self.algo, played.transitions
+        outputs, bootstrap = targets.reevaluate(network, algo, actor.params, played)
+        batch = targets.compute_targets(algo, self.env.spec.rewards, steps, outputs, bootstrap)
+        params, opt_state, metrics = sgd_epochs(
+            network,
+            algo,
+            actor.params,
+            opt_state,
+            batch,
+            initial_memory=steps.memory,
+            keys=played.shuffle_keys,
+            progress=progress,
+            critic_only=actor.updates < algo.critic_warmup if algo.critic_warmup else None,
+        )
+        metrics |= summarise(self.env.spec, steps)
+        if self._stage:
+            metrics["stage/scores"] = stage_scores(
+                steps.outcome, steps.score, self._stage.rehearsing
+            )
+        if steps.match_results is not None:
+            results = jax.lax.all_gather(steps.match_results, AXIS, axis=1, tiled=True)
+            metrics["match/opponents"], metrics["match/scores"] = results
+            metrics["match/playing"] = jax.lax.all_gather(
+                played.games.lineup.rival, AXIS, tiled=True
+            )
+        metrics["lag"] = actor.updates - played.updates
+        return actor._replace(params=params, updates=actor.updates + 1), opt_state, metrics
+
+    def update(
+        self,
+        state: TrainState,
+        levels: LevelsAhead,
+        progress: float,
+        frozen: FrozenParams = FrozenParams(),  # noqa: B008
+        learner_id: int = 0,
+        on_dispatch: Callable[[TrainState], None] = lambda state: None,
+    ) -> tuple[TrainState, dict[str, Any]]:
+        """Learn from the oldest rollout. `on_dispatch` gets the next state before it is ready."""
+        self.request(state, levels, frozen, learner_id)
+        began = time.monotonic()
+        played, times = self._queues[learner_id].popleft().result()
+        ready = time.monotonic()
+        (params, last_best, updates), opt_state, metrics = self.learn(
+            state.actor_params, state.opt_state, played, np.float32(progress)
+        )
+        earlier = (*state.earlier, state.actor_params)[1:]
+        state = TrainState(params, last_best, updates, earlier, opt_state, played.key, played.games)
+        del played  # The next rollout takes its memory.
+        on_dispatch(state)
+        metrics = {name: x if x.ndim else x.item() for name, x in jax.device_get(metrics).items()}
+        times |= {"learner_wait_seconds": ready - began, "learn_seconds": time.monotonic() - ready}
+        return state, metrics | times
+
+    def request(
+        self, state: TrainState, levels: LevelsAhead, frozen: FrozenParams, learner_id: int
+    ) -> None:
+        """Fill the actors' queue: a rollout for the update of `state`, and `algo.lag` more."""
+        actors = (*state.earlier, state.actor_params)
+        queue = self._queues[learner_id]
+        for ahead in range(len(queue), len(actors)):
+            act = partial(self._act, learner_id, actors[ahead], levels(ahead), frozen)
+            queue.append(self._actors.submit(act, state, previous=queue[-1] if queue else None))
+
     def init(
-        self, seed: int, levels: Tree, params: Tree = None, lineup: Tree = None, batch: int = 0
+        self,
+        seed: int,
+        levels: Tree,
+        params: Tree = None,
+        matchup: Tree = None,
+        learner_id: int = 0,
     ) -> TrainState:
         """The weights are random, unless `params` is given."""
-        self._drop(batch)
-        inputs = *self._start_inputs(seed, levels, params), lineup
-        return self._actors.submit(self._on, batch, self._start, *inputs).result()
+        self._drop(learner_id)
+        params = params or self.network.initial_params(seed, observation_shapes(self.env))
+        start = partial(self._start, params, np.uint32(seed), levels, matchup)
+        return self._actors.submit(self._run, learner_id, start).result()
 
-    def take_over(
-        self, state: TrainState, levels: Tree, lineup: Tree = None, batch: int = 0
+    def with_new_games(
+        self, state: TrainState, levels: Tree, matchup: Tree = None, learner_id: int = 0
     ) -> TrainState:
         """A state from another learner or a checkpoint, with new games in this one's env."""
-        inputs = state.key, levels, lineup
-        games = self._actors.submit(self._on, batch, self._restart, *inputs).result()
-        return state._replace(games=games)
+        restart = partial(self._restart, state.key, levels, matchup)
+        return state._replace(games=self._actors.submit(self._run, learner_id, restart).result())
 
-    def abstract_state(self, levels: Tree, params: Tree = None) -> TrainState:
+    def abstract_state(self, levels: Tree, params: Tree) -> TrainState:
         """The shapes and shardings of a state."""
-        return self._start.eval_shape(*self._start_inputs(0, levels, params), None)
+        return self._start.eval_shape(params, np.uint32(0), levels, None)
 
-    def lower(
-        self, state: TrainState, levels: Tree, others: FrozenParams = NOBODY
-    ) -> Iterator[Lowered]:
+    def lower(self, state: TrainState, levels: Tree, frozen: FrozenParams) -> Iterator[Lowered]:
         """The actors' program and then the learner's. The arguments may be just shapes."""
-        inputs = state.players, state.key, state.games, levels, others
-        traced = self.play.trace(*inputs)
+        traced = self.play.trace(state.actor_params, state.key, state.games, levels, frozen)
         self.pure = not traced.jaxpr.effects
         yield traced.lower()
-        played = self.play.eval_shape(*inputs)
-        yield self.learn.lower(state.players, state.opt_state, played, np.float32(0))
+        played = self.play.eval_shape(state.actor_params, state.key, state.games, levels, frozen)
+        yield self.learn.lower(state.actor_params, state.opt_state, played, np.float32(0))
 
-    def compile(
-        self, state: TrainState, levels: Tree, others: FrozenParams = NOBODY
-    ) -> Callable[[], None]:
+    def compile(self, state: TrainState, levels: Tree, frozen: FrozenParams) -> Callable[[], None]:
         """Start compiling both programs for an abstract state. Call the result to wait for them."""
         background = ThreadPoolExecutor(1)  # Each takes every core, and together twice the memory.
-        play, learn = (background.submit(p.compile) for p in self.lower(state, levels, others))
+        play, learn = (background.submit(p.compile) for p in self.lower(state, levels, frozen))
 
         def wait() -> None:
             with background:
@@ -129,126 +196,51 @@ class Learner:
 
         return wait
 
-    def request(
-        self,
-        state: TrainState,
-        levels: Callable[[int], Tree],
-        others: FrozenParams = NOBODY,
-        batch: int = 0,
-    ) -> None:
-        """Have the actors play the rollouts that the update of `state` queues, if they lack any.
-
-        `levels(n)` is the pool for the rollout that is learned from n updates after that one.
-        """
-        line, queue = (*state.earlier, state.players), self._queues[batch]
-        for ahead in range(len(queue), len(line)):
-            inputs = line[ahead], queue[-1] if queue else None, state, levels(ahead), others
-            queue.append(self._actors.submit(self._act, batch, *inputs))
-
-    def update(
-        self,
-        state: TrainState,
-        levels: Callable[[int], Tree],
-        progress: float,
-        others: FrozenParams = NOBODY,
-        batch: int = 0,
-        then: Callable[[TrainState], None] = lambda state: None,
-    ) -> tuple[TrainState, dict[str, Any]]:
-        """`then` gets the next state once it is dispatched, before the metrics are read."""
-        self.request(state, levels, others, batch)
-        began = time.monotonic()
-        played, times = self._queues[batch].popleft().result()
-        ready = time.monotonic()
-        (params, last_best, updates), opt_state, metrics = self.learn(
-            state.players, state.opt_state, played, np.float32(progress)
-        )
-        earlier = (*state.earlier, state.players)[1:]
-        state = TrainState(params, last_best, updates, earlier, opt_state, played.key, played.games)
-        del played  # The next rollout takes its memory.
-        then(state)
-        metrics = {name: x if x.ndim else x.item() for name, x in jax.device_get(metrics).items()}
-        times |= {"learner_wait_seconds": ready - began, "learn_seconds": time.monotonic() - ready}
-        return state, metrics | times
-
     def close(self) -> None:
         """Drop the queued rollouts, and wait for the one under way."""
-        for batch in self._queues:
-            self._drop(batch)
+        for learner_id in self._queues:
+            self._drop(learner_id)
         self.wait()
 
     def wait(self) -> None:
         """For the rollouts that have been requested."""
         self._actors.submit(lambda: None).result()
 
-    def _drop(self, batch: int) -> None:
-        while self._queues[batch]:
-            self._queues[batch].pop().cancel()
+    def _drop(self, learner_id: int) -> None:
+        while self._queues[learner_id]:
+            self._queues[learner_id].pop().cancel()
 
-    def _on(self, batch: int, program: Callable[..., Tree], *inputs: Tree) -> Tree:
-        """Only the actors' thread calls this, so no two batches reach the engines at once."""
-        self.env.select(batch)
-        return jax.block_until_ready(program(*inputs))
+    def _run(self, learner_id: int, program: Callable[[], Tree]) -> Tree:
+        """Only the actors' thread calls this, so no two learners reach the engines at once."""
+        self.env.select(learner_id)
+        return jax.block_until_ready(program())
 
     def _act(
         self,
-        batch: int,
-        players: ActorParams,
-        before: Future | None,
+        learner_id: int,
+        actor: ActorParams,
+        levels: Tree,
+        frozen: FrozenParams,
         state: TrainState,
-        *rest: Tree,
+        previous: Future | None,
     ) -> tuple[Rollout, dict[str, float]]:
-        """Go on from the rollout `before`, or else from `state`. Also returns the actors' times."""
+        """Go on from the `previous` rollout, or else from `state`. Also returns the times."""
         if not accelerated():  # A CPU would hold this rollout beside the one being learned from.
             jax.block_until_ready(state.updates)
         began = time.monotonic()
         idle = began - (self._idle_since or began)
-        start = before.result()[0] if before else state
-        played = self._on(batch, self.play, players, start.key, start.games, *rest)
+        start = previous.result()[0] if previous else state
+        play = partial(self.play, actor, start.key, start.games, levels, frozen)
+        played = self._run(learner_id, play)
         self._idle_since = time.monotonic()
         return played, {"actor_wait_seconds": idle, "play_seconds": self._idle_since - began}
 
-    def _start_inputs(self, seed: int, levels: Tree, params: Tree = None) -> tuple[Tree, ...]:
-        params = params or self.network.initial_params(seed, observation_shapes(self.env))
-        return params, np.uint32(seed), levels
 
-    def _new_state(self, params: Tree, seed: jax.Array, levels: Tree, lineup: Tree) -> TrainState:
-        key, players = jax.random.key(seed), ActorParams(params, params, jnp.int32(0))
-        opt_state, games = init_opt_state(self.algo, params), self._new_games(key, levels, lineup)
-        return TrainState(*players, (players,) * self.algo.lag, opt_state, key, games)
-
-    def _new_games(self, key: jax.Array, levels: Tree, lineup: Tree) -> ActorState:
-        count = self.algo.games // self.mesh.size
-        keys, level_keys = (
-            devices.game_keys(jax.random.fold_in(key, self.algo.games + n), count) for n in (1, 2)
-        )
-        terms, cast = (self.env.spec, self.algo, self._lesson), self._cast
-        numbers = devices.game_numbers(count)
-        lineup = rollout.lineup_for(*terms, lineup, numbers)
-        settings = rollout.settings_for(*terms, cast.bots, lineup, levels, level_keys, numbers)
-        state, observation = self.env.reset(keys, settings)
-        observation = rollout.narrow(observation, self.algo.precision)
-        own, teacher, *rivals = (
-            each and each.blank_memory(observation)
-            for each in (self.network, cast.teacher, *cast.rivals)
-        )
-        age = jnp.zeros(count, jnp.int32)
-        return ActorState(state, observation, age, lineup, own, teacher, tuple(rivals))  # type: ignore[arg-type]
-
-    def _learn(
-        self, players: ActorParams, opt_state: Tree, played: Rollout, progress: jax.Array
-    ) -> tuple[ActorParams, Tree, Metrics]:
-        network, algo, steps = self.network, self.algo, played.steps
-        opinions = targets.reevaluate(network, algo, players.params, played)
-        batch = targets.compute_targets(algo, self.env.spec.rewards, steps, *opinions)
-        warming = players.updates < algo.critic_warmup if algo.critic_warmup else None
-        inputs = batch, steps.memory, played.shuffle, progress, warming
-        params, opt_state, metrics = sgd_epochs(network, algo, players.params, opt_state, *inputs)
-        metrics |= rollout.summarise(self.env.spec, steps)
-        if self._graded:
-            metrics["results"] = rollout.results(steps.outcome, steps.points, self._lesson)
-        if steps.bouts is not None:
-            bouts = jax.lax.all_gather(steps.bouts, AXIS, axis=1, tiled=True)
-            metrics["bout_rivals"], metrics["bout_points"] = bouts
-            metrics["rivals"] = jax.lax.all_gather(played.games.lineup.rival, AXIS, tiled=True)
-        metrics["lag"] = players.updates - played.updates
-        return players._replace(params=params, updates=players.updates + 1), opt_state, metrics
+def _new_state(
+    setup: rollout.RolloutSetup, params: Tree, seed: jax.Array, levels: Tree, matchup: Tree
+) -> TrainState:
+    key = jax.random.key(seed)
+    actor = ActorParams(params, last_best=params, updates=jnp.int32(0))
+    opt_state = init_opt_state(setup.algo, params)
+    games = rollout.reset(setup, key, levels, matchup)
+    return TrainState(*actor, (actor,) * setup.algo.lag, opt_state, key, games)

@@ -1,4 +1,9 @@
-"""The one loss. Every term is a sum; the caller divides by counts taken over all devices."""
+"""The one loss, for PPO, IMPALA and behaviour cloning.
+
+A seat is a player, and has a value and an advantage, [..., P]. A slot is one of its units, which
+picks an action of its own, [..., V, S]. Terms are summed here over a part of a minibatch, and
+divided by the counts of the whole minibatch on all devices, so that the parts add up to a mean.
+"""
 
 from collections.abc import Sequence
 from functools import partial
@@ -14,6 +19,7 @@ from rtsjax.nets import categorical, picks, subsets
 from rtsjax.nets.network import PolicyOutput
 
 from .config import Algo
+from .metrics import Metrics
 from .optimizer import scheduled
 from .targets import Batch
 
@@ -21,18 +27,110 @@ from .targets import Batch
 class Counts(NamedTuple):
     """What the terms are averaged over."""
 
-    decisions: jax.Array  # slots that act
-    seats: jax.Array  # players that take part
+    decisions: jax.Array  # The slots that act.
+    seats: jax.Array  # The players that are learned from.
 
 
 def count(batch: Batch) -> Counts:
     return Counts(to_slots(batch.valid, batch.observation).sum(), batch.valid.sum())
 
 
+def loss(
+    algo: Algo,
+    output: PolicyOutput,
+    batch: Batch,
+    counts: Counts,
+    progress: jax.Array,
+    heads: Sequence[Head] = (),
+) -> tuple[jax.Array, Metrics]:
+    """policy loss + win loss + value loss - entropy + the teacher's terms, each with its weight.
+
+    Every entry of `terms` is logged. `progress` is the fraction of the run that is over.
+    """
+    acting = to_slots(batch.valid, batch.observation)
+
+    def slot_mean(values: jax.Array, used: jax.Array) -> jax.Array:
+        return jnp.where(acting & used, values, 0).sum() / jnp.maximum(counts.decisions, 1)
+
+    def seat_mean(values: jax.Array) -> jax.Array:
+        return jnp.where(batch.valid, values, 0).sum() / jnp.maximum(counts.seats, 1)
+
+    terms = {"loss/value": seat_mean((output.value - batch.value_target) ** 2)}
+    win_error = optax.sigmoid_binary_cross_entropy(output.win_logit, batch.win_target)
+    terms["loss/win"] = seat_mean(win_error)
+    if batch.log_prob is None:
+        total, sums = bc_loss(algo, heads, output, batch, acting)
+    else:
+        total, sums = policy_gradient_loss(algo, output, batch, acting)
+    total /= jnp.maximum(counts.decisions, 1)
+    terms |= {name: value / jnp.maximum(counts.decisions, 1) for name, value in sums.items()}
+
+    total += algo.win_weight * terms["loss/win"]
+    if output.parts and batch.part_targets:  # A value head for each reward component.
+        for name, value in output.parts.items():
+            terms[f"value_loss/{name}"] = seat_mean((value - batch.part_targets[name]) ** 2)
+            total += algo.value_weight * terms[f"value_loss/{name}"]
+    else:
+        total += algo.value_weight * terms["loss/value"]
+
+    for name, log_probs in output.log_probs.items():
+        terms[f"entropy/{name}"] = slot_mean(categorical.entropy(log_probs), output.used[name])
+        total -= scheduled(algo.entropy, progress) * terms[f"entropy/{name}"]
+
+    if teacher := batch.teacher:
+        for name, log_probs in output.log_probs.items():
+            kl = categorical.kl(teacher.log_probs[name], log_probs)
+            terms[f"teacher_kl/{name}"] = slot_mean(kl, output.used[name])
+            weight = scheduled(algo.teacher.kl, progress) * algo.teacher.heads.get(name, 1.0)
+            total += weight * terms[f"teacher_kl/{name}"]
+        terms["loss/teacher_value"] = seat_mean(
+            (output.value - teacher.value) ** 2
+            + (jnp.tanh(output.win_logit / 2) - jnp.tanh(teacher.win_logit / 2)) ** 2
+        )
+        total += scheduled(algo.teacher.value, progress) * terms["loss/teacher_value"]
+
+    # A new term goes here: put its `slot_mean` or `seat_mean` in `terms`, and add it to `total`
+    # with a weight from `Algo`. Data that it needs goes in `Batch`.
+    return total, {"loss": total, **terms}
+
+
+def policy_gradient_loss(
+    algo: Algo, output: PolicyOutput, batch: Batch, acting: jax.Array
+) -> tuple[jax.Array, Metrics]:
+    """The policy loss on a rollout, and its metrics, summed over the slots that are `acting`."""
+    view = batch.observation
+    slot_log_ratio = jnp.where(acting, output.log_prob - batch.log_prob, 0)
+    # All of a player's slots share its advantage. Unclipped, both forms have the same gradient.
+    per_slot = algo.clip_per == "entity"
+    log_ratio = slot_log_ratio if per_slot else to_players(slot_log_ratio, view)
+    tested = log_ratio if per_slot else to_slots(log_ratio, view)  # For the clip fraction.
+    if algo.surrogate == "clipped":
+        surrogate = partial(clipped_surrogate, clip=algo.clip)
+        clipped = abs(jnp.expm1(tested)) > algo.clip
+    else:
+        surrogate = partial(vtrace_pg_loss, rho_bar=algo.rho_bar)
+        clipped = jnp.exp(tested) > algo.rho_bar + 1e-4  # On-policy, 1 is only near 1.
+
+    def policy_loss(advantage: jax.Array) -> jax.Array:
+        if per_slot:
+            return surrogate(log_ratio, to_slots(advantage, view), acting)
+        return surrogate(log_ratio, advantage, batch.valid)
+
+    sums = {
+        "loss/policy": policy_loss(batch.advantage),
+        "kl": jnp.sum(jnp.expm1(slot_log_ratio) - slot_log_ratio),  # ratio - 1 - log(ratio)
+        "clipped": jnp.sum(acting & clipped),
+    }
+    if batch.upgo_advantage is None:
+        return sums["loss/policy"], sums
+    sums["loss/upgo"] = policy_loss(batch.upgo_advantage)
+    return sums["loss/policy"] + algo.upgo * sums["loss/upgo"], sums
+
+
 def clipped_surrogate(
     log_ratio: jax.Array, advantage: jax.Array, valid: jax.Array, *, clip: float
 ) -> jax.Array:
-    """PPO's policy loss, summed over valid decisions."""
+    """PPO's policy loss (Schulman et al., 2017), summed over what is `valid`."""
     chex.assert_equal_shape([log_ratio, advantage, valid])
     ratio = jnp.exp(jnp.where(valid, log_ratio, 0.0))
     gain = jnp.minimum(ratio * advantage, ratio.clip(1 - clip, 1 + clip) * advantage)
@@ -40,139 +138,48 @@ def clipped_surrogate(
 
 
 def vtrace_pg_loss(
-    log_ratio: jax.Array, advantage: jax.Array, valid: jax.Array, *, ceiling: float
+    log_ratio: jax.Array, advantage: jax.Array, valid: jax.Array, *, rho_bar: float
 ) -> jax.Array:
     """IMPALA's policy loss, summed: the policy gradient under a truncated importance weight."""
     chex.assert_equal_shape([log_ratio, advantage, valid])
     log_ratio = jnp.where(valid, log_ratio, 0.0)
-    weight = jax.lax.stop_gradient(jnp.minimum(jnp.exp(log_ratio), ceiling))
-    return -jnp.sum(weight * advantage * log_ratio, where=valid)
-
-
-def policy_gradient_loss(
-    algo: Algo, decision: PolicyOutput, batch: Batch, acting: jax.Array
-) -> tuple[jax.Array, dict[str, jax.Array]]:
-    """The policy's loss on a rollout, and its metrics, summed over the slots that are `acting`."""
-    view = batch.observation
-    # All of a player's slots share its advantage. Unclipped, both forms have the same gradient.
-    log_ratio, by_slot = (
-        jnp.where(acting, decision.log_prob - batch.log_prob, 0),
-        algo.clip_per == "entity",
-    )
-    unit_ratio, units = (
-        (log_ratio, acting) if by_slot else (to_players(log_ratio, view), batch.valid)
-    )
-    clipped_ratio = log_ratio if by_slot else to_slots(unit_ratio, view)
-    if algo.surrogate == "clipped":
-        surrogate = partial(clipped_surrogate, clip=algo.clip)
-        clipped = abs(jnp.expm1(clipped_ratio)) > algo.clip
-    else:
-        surrogate = partial(vtrace_pg_loss, ceiling=algo.rho_bar)
-        clipped = jnp.exp(clipped_ratio) > algo.rho_bar + 1e-4  # On-policy, 1 is only near 1.
-
-    def policy_loss(advantage: jax.Array) -> jax.Array:
-        advantage = to_slots(advantage, view) if by_slot else advantage
-        return surrogate(unit_ratio, advantage, units)
-
-    terms = {
-        "loss/policy": policy_loss(batch.advantage),
-        "kl": jnp.sum(jnp.expm1(log_ratio) - log_ratio),
-        "clipped": jnp.sum(acting & clipped),
-    }
-    if batch.upgoing is None:
-        return terms["loss/policy"], terms
-    terms["loss/upgo"] = policy_loss(batch.upgoing)
-    return terms["loss/policy"] + algo.upgo * terms["loss/upgo"], terms
+    rho = jax.lax.stop_gradient(jnp.minimum(jnp.exp(log_ratio), rho_bar))
+    return -jnp.sum(rho * advantage * log_ratio, where=valid)
 
 
 def bc_loss(
-    algo: Algo, heads: Sequence[Head], decision: PolicyOutput, batch: Batch, acting: jax.Array
-) -> tuple[jax.Array, dict[str, jax.Array]]:
-    """Likewise on demonstrations, which have no `log_prob`: minus their log-likelihood.
+    algo: Algo, heads: Sequence[Head], output: PolicyOutput, batch: Batch, acting: jax.Array
+) -> tuple[jax.Array, Metrics]:
+    """The negative log-likelihood of demonstrations, summed, and counts for each head's accuracy.
 
     A head is `right` where the option shown is its likeliest. Waiting is common and easy to
     predict, so `moves` is about the first head only where that was shown something other than 0.
     """
-    terms = {"loss/cloning": -jnp.sum(decision.log_prob, where=acting)}
-    total, columns = terms["loss/cloning"], split_action(heads, batch.observation, batch.action)
-    for column, head in enumerate(heads):
-        name, log_probs = head.name, decision.log_probs[head.name]
-        shown, likeliest = _compare(head, batch.observation, columns[name], log_probs)
-        right, cases = (shown == likeliest).all(axis=-2), {name: acting & decision.used[name]}
+    total = -jnp.sum(output.log_prob, where=acting)
+    sums = {"loss/cloning": total}
+    actions = split_action(heads, batch.observation, batch.action)
+    for head in heads:
+        name, log_probs = head.name, output.log_probs[head.name]
+        shown, likeliest = _compare(head, batch.observation, actions[name], log_probs)
+        right = (shown == likeliest).all(axis=-2)
+        cases = {name: acting & output.used[name]}
         if name in algo.cloning:
-            own = jnp.sum(log_probs, where=shown & cases[name][..., None, :])
-            total -= (algo.cloning[name] - 1) * own
-        if column == 0:
-            own = batch.action[..., : head.width(batch.observation)]
-            cases["moves"] = acting & (own > 0).any(axis=-1)
+            log_likelihood = jnp.sum(log_probs, where=shown & cases[name][..., None, :])
+            total -= (algo.cloning[name] - 1) * log_likelihood
+        if head is heads[0]:
+            columns = batch.action[..., : head.width(batch.observation)]
+            cases["moves"] = acting & (columns > 0).any(axis=-1)
         for case, asked in cases.items():
-            terms |= {f"right/{case}": (asked & right).sum(), f"asked/{case}": asked.sum()}
-    return total, terms
+            sums |= {f"right/{case}": (asked & right).sum(), f"asked/{case}": asked.sum()}
+    return total, sums
 
 
-def _compare(head: Head, view: Observation, column: jax.Array, log_probs: jax.Array) -> tuple:
+def _compare(head: Head, view: Observation, action: jax.Array, log_probs: jax.Array) -> tuple:
     """The options that were shown and the likeliest ones, as flags in the shape of `log_probs`."""
     if head.picks:
-        return picks.shown(column, head.picks), picks.likeliest(log_probs, head.count(view))
+        return picks.shown(action, head.picks), picks.likeliest(log_probs, head.count(view))
     if head.kind == "subset":
-        taken = column > 0, subsets.likeliest(log_probs)
+        taken = action > 0, subsets.likeliest(log_probs)
         return tuple(jnp.concatenate([~flags, flags], axis=-2) for flags in taken)
     best = categorical.one_hot(log_probs.argmax(axis=-2), log_probs.shape[-2])
-    return head.offers(view, column), best
-
-
-def loss(
-    algo: Algo,
-    decision: PolicyOutput,
-    batch: Batch,
-    counts: Counts,
-    progress: jax.Array,
-    heads: Sequence[Head] = (),
-) -> tuple[jax.Array, dict[str, jax.Array]]:
-    """This part's share of the minibatch's loss, and of its metrics.
-
-    On demonstrations, those include the accuracy of the `heads`.
-    """
-    view = batch.observation
-    acting = to_slots(batch.valid, view)
-
-    def per_decision(values: jax.Array, mask: jax.Array | bool = True) -> jax.Array:
-        return jnp.where(acting & mask, values, 0).sum() / jnp.maximum(counts.decisions, 1)
-
-    def per_seat(values: jax.Array) -> jax.Array:
-        return jnp.where(batch.valid, values, 0).sum() / jnp.maximum(counts.seats, 1)
-
-    terms = {
-        "loss/value": per_seat((decision.value - batch.value_target) ** 2),
-        "loss/win": per_seat(
-            optax.sigmoid_binary_cross_entropy(decision.win_logit, batch.win_target)
-        ),
-    }
-    if batch.log_prob is None:
-        total, own = bc_loss(algo, heads, decision, batch, acting)
-    else:
-        total, own = policy_gradient_loss(algo, decision, batch, acting)
-    total /= jnp.maximum(counts.decisions, 1)
-    terms |= {name: value / jnp.maximum(counts.decisions, 1) for name, value in own.items()}
-    total += algo.win_weight * terms["loss/win"]
-    if decision.parts and batch.part_targets:
-        for name, part in decision.parts.items():
-            terms[f"value_loss/{name}"] = per_seat((part - batch.part_targets[name]) ** 2)
-            total += algo.value_weight * terms[f"value_loss/{name}"]
-    else:
-        total += algo.value_weight * terms["loss/value"]
-    for name, log_probs in decision.log_probs.items():
-        terms[f"entropy/{name}"] = per_decision(categorical.entropy(log_probs), decision.used[name])
-        total -= scheduled(algo.entropy, progress) * terms[f"entropy/{name}"]
-    if teacher := batch.teacher:
-        for name, log_probs in decision.log_probs.items():
-            kl = categorical.kl(teacher.log_probs[name], log_probs)
-            terms[f"teacher_kl/{name}"] = per_decision(kl, decision.used[name])
-            weight = scheduled(algo.teacher.kl, progress) * algo.teacher.heads.get(name, 1.0)
-            total += weight * terms[f"teacher_kl/{name}"]
-        terms["loss/teacher_value"] = per_seat(
-            (decision.value - teacher.value) ** 2
-            + (jnp.tanh(decision.win_logit / 2) - jnp.tanh(teacher.win_logit / 2)) ** 2
-        )
-        total += scheduled(algo.teacher.value, progress) * terms["loss/teacher_value"]
-    return total, {"loss": total, **terms}
+    return head.offers(view, action), best

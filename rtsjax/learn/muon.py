@@ -20,11 +20,11 @@ GRAIN = 64  # Sides are padded with zeros to multiples of at most this, which ch
 
 def muon(weight_decay: float) -> optax.GradientTransformation:
     """At a learning rate of 1. Whatever is not a matrix gets Adam."""
-    # With no iterations, optax keeps the moments and leaves the matrices' directions as they are.
-    moments = optax.contrib.muon(1.0, ns_steps=0, preconditioning="schatten")
+    # With no iterations, optax keeps the momentum and leaves the matrices' directions as they are.
+    base = optax.contrib.muon(1.0, ns_steps=0, preconditioning="schatten")
 
     def update(grads: Tree, state: Tree, params: Tree) -> tuple[Tree, Tree]:
-        updates, state = moments.update(grads, state, params)
+        updates, state = base.update(grads, state, params)
         leaves, layout = jax.tree.flatten(updates)
         weights = jax.tree.leaves(params)
         stacks = defaultdict(list)
@@ -33,13 +33,13 @@ def muon(weight_decay: float) -> optax.GradientTransformation:
         for index, shape in matrices.items():
             stacks[tuple(sorted(side + -side % grain for side in shape))].append(index)
         for shape, members in stacks.items():
-            directions = _together([leaves[index] for index in members], shape)
+            directions = _orthogonalise_all([leaves[index] for index in members], shape)
             for index, direction in zip(members, directions, strict=True):
                 size = RMS * max(direction.shape) ** 0.5
                 leaves[index] = size * direction - weight_decay * weights[index]
         return jax.tree.unflatten(layout, leaves), state
 
-    return optax.GradientTransformation(moments.init, update)  # type: ignore[arg-type]
+    return optax.GradientTransformation(base.init, update)  # type: ignore[arg-type]
 
 
 def orthogonalise(x: jax.Array) -> jax.Array:
@@ -52,7 +52,7 @@ def orthogonalise(x: jax.Array) -> jax.Array:
     return x
 
 
-def _together(matrices: Sequence[jax.Array], shape: Sequence[int]) -> list[jax.Array]:
+def _orthogonalise_all(matrices: Sequence[jax.Array], shape: Sequence[int]) -> list[jax.Array]:
     def padded(matrix: jax.Array) -> jax.Array:
         wide = matrix.T if matrix.shape[0] > matrix.shape[1] else matrix
         return jnp.pad(wide, [(0, full - own) for full, own in zip(shape, wide.shape, strict=True)])

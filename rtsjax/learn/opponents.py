@@ -1,7 +1,7 @@
-"""Who holds the seats after the first, game by game. Their seats are not learned from.
+"""Frozen opponents: who holds the seats after the first. Those seats are not learned from.
 
-In each step the games are sorted by rival into contiguous groups of one size, and one set of
-weights plays each group. So any game can meet any rival, and keeps it to the end.
+In each step the games are sorted by opponent into contiguous groups of one size, and one set of
+weights plays each group. So any game can meet any opponent, and keeps it to the end.
 """
 
 import math
@@ -12,46 +12,45 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from rtsjax.base import scoring
-from rtsjax.env import Observation, Outcome, Settings, Tree, to_slots
+from rtsjax.env import Observation, Settings, Tree, to_slots
 from rtsjax.nets.network import Network
 from rtsjax.runtime.ops import map_first, tree_where
 
-SELF = -1  # A rival is the learner itself, a bot (below this) or weights in a bank (above).
-# Each rival's last group is padded. More and smaller groups pad less, and read more weights.
+SELF = -1  # The opponent id of self-play. Lower ids are bots, and higher ones are in a pool.
+# Each opponent's last group is padded. More and smaller groups pad less, and read more weights.
 GROUPS_PER_PLACE = 2
 
 
-def bot_code(index: int) -> int:
+def bot_id(index: int) -> int:
     return SELF - 1 - index
 
 
 class Matchup(NamedTuple):
-    """The terms of each game, int32 [B]. A game keeps those that it began with."""
+    """Who plays each game, int32 [B]. A game keeps the matchup that it began with."""
 
-    rival: jax.Array
-    players: jax.Array  # As in `Settings`.
-    goal: jax.Array  # The first seat's, or -1 for any,
-    rival_goal: jax.Array  # and that of the others.
+    rival: jax.Array  # The opponent's id.
+    players: jax.Array  # The player count, or 0 for the env's own mix.
+    goal: jax.Array  # The first seat's goal, or -1 for any.
+    rival_goal: jax.Array  # The opponent's goal, or -1 for any.
 
     def frozen(self, seats: int) -> jax.Array:
-        """bool [B, P]"""
+        """bool [B, P]: the seats that a bot or frozen weights hold."""
         return (self.rival != SELF)[:, None] & (jnp.arange(seats) > 0)
 
     def apply(self, settings: Settings, seats: int, bots: bool) -> Settings:
         first = jnp.arange(seats) == 0
-        drivers = jnp.where(first, -1, jnp.maximum(SELF - 1 - self.rival, -1)[:, None])
+        bot_indices = jnp.where(first, -1, jnp.maximum(SELF - 1 - self.rival, -1)[:, None])
         return settings._replace(
             players=self.players,
-            bots=drivers if bots else None,
+            bots=bot_indices if bots else None,
             goal=jnp.where(first, self.goal[:, None], self.rival_goal[:, None]),
         )
 
 
 class OpponentPool(NamedTuple):
-    """Weights of one architecture. The host may refill a place that no game is using."""
+    """K sets of weights of one architecture. The host may refill a place that no game is using."""
 
-    rivals: jax.Array  # int32 [K]: who is in each place, or SELF for nobody
+    ids: jax.Array  # int32 [K]: the opponent in each place, or SELF for nobody
     params: Tree  # A tuple with each place's weights, so that the host can replace one alone.
 
     def stacked(self, network: Network) -> "OpponentPool":
@@ -61,43 +60,43 @@ class OpponentPool(NamedTuple):
 
 
 class Groups(NamedTuple):
-    """G groups of C games. There are enough of them for any lineup."""
+    """G groups of C games. There are enough of them for any matchup."""
 
     games: jax.Array  # int32 [G, C]: padded with game 0
-    places: jax.Array  # int32 [G]: the place in the bank that plays each
-    used: jax.Array  # int32: only so many hold any games
-    rows: jax.Array  # int32 [B]: where each game is in `games.ravel()`, if its rival is in the bank
+    places: jax.Array  # int32 [G]: the place in the pool that plays each group
+    used: jax.Array  # int32: only so many groups hold any games
+    rows: jax.Array  # int32 [B]: where a game is in `games.ravel()`, if its opponent is in the pool
 
 
 def act(
     networks: Sequence[Network],
-    banks: Sequence[OpponentPool],
-    lineup: Matchup,
+    pools: Sequence[OpponentPool],
+    matchup: Matchup,
     view: Observation,
     keys: jax.Array,
     memories: Sequence[Tree],
     action: jax.Array,
 ) -> tuple[jax.Array, tuple[Tree, ...]]:
-    """`action`, with the stacked banks' in their seats. Also returns each network's next memory."""
-    frozen, after = lineup.frozen(view.seated[0].size), []
-    for network, bank, memory in zip(networks, banks, memories, strict=True):
-        found = (lineup.rival[:, None] == bank.rivals) & (bank.rivals > SELF)
+    """`action` with the stacked pools' actions in their seats, and each pool's next memory."""
+    frozen = matchup.frozen(view.seated[0].size)
+    next_memories = []
+    for network, pool, memory in zip(networks, pools, memories, strict=True):
+        found = (matchup.rival[:, None] == pool.ids) & (pool.ids > SELF)
         groups = _group(found)
-        play = partial(_play, network, bank.params, view, keys, memory)
+        play = partial(_act_in_group, network, pool.params, (view, keys, memory))
         like = _take((action, memory), groups.games[0])
-        played = map_first(play, groups.used, like, groups.places, groups.games)
-        theirs, remembered = _take(
-            jax.tree.map(lambda x: jax.lax.collapse(x, 0, 2), played), groups.rows
-        )
-        inside = found.any(axis=1)
-        seats = to_slots(frozen & inside[:, None], view)
-        action = jnp.where(seats[..., None], theirs, action)
-        after.append(tree_where(inside, remembered, memory))
-    return action, tuple(after)
+        by_group = map_first(play, groups.used, like, groups.places, groups.games)
+        by_row = jax.tree.map(lambda leaf: jax.lax.collapse(leaf, 0, 2), by_group)
+        pool_action, pool_memory = _take(by_row, groups.rows)
+        in_pool = found.any(axis=1)
+        slots = to_slots(frozen & in_pool[:, None], view)
+        action = jnp.where(slots[..., None], pool_action, action)
+        next_memories.append(tree_where(in_pool, pool_memory, memory))
+    return action, tuple(next_memories)
 
 
 def _group(found: jax.Array) -> Groups:
-    """`found` is bool [B, K]: the game's rival is in that place of the bank."""
+    """`found` is bool [B, K]: the game's opponent is in that place of the pool."""
     games, places = found.shape
     size = math.ceil(games / (places * GROUPS_PER_PLACE))
     count = (games + min(places, games) * (size - 1)) // size
@@ -116,25 +115,13 @@ def _group(found: jax.Array) -> Groups:
     )
 
 
-def _play(
-    network: Network,
-    bank: Tree,
-    view: Observation,
-    keys: jax.Array,
-    memory: Tree,
-    place: jax.Array,
-    games: jax.Array,
+def _act_in_group(
+    network: Network, stacked_params: Tree, inputs: Tree, place: jax.Array, games: jax.Array
 ) -> tuple[jax.Array, Tree]:
-    view, keys, memory = _take((view, keys, memory), games)
-    decision = network.act(_take(bank, place), view, keys, memory=memory)
-    return decision.action, decision.memory
+    view, keys, memory = _take(inputs, games)
+    output = network.act(_take(stacked_params, place), view, keys, memory=memory)
+    return output.action, output.memory
 
 
 def _take(tree: Tree, index: jax.Array) -> Tree:
     return jax.tree.map(lambda leaf: jnp.asarray(leaf)[index], tree)
-
-
-def points(outcome: Outcome) -> jax.Array:
-    """float32 [B]: the first seat's against the others where its game just ended, or else -1."""
-    ended = outcome.valid[:, 0] & (outcome.terminated[:, 0] | outcome.truncated)
-    return jnp.where(ended, scoring.against_seats(outcome.place, outcome.valid)[:, 0], -1)

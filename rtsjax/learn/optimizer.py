@@ -11,7 +11,7 @@ from .muon import muon
 
 
 def scheduled(schedule: Schedule, progress: jax.Array) -> jax.Array:
-    """The value when the part `progress` of the run is over."""
+    """The value when the fraction `progress` of the run is over."""
     span = max(schedule.until - schedule.warmup, 1e-9)
     done = jnp.clip((progress - schedule.warmup) / span, 0, 1)
     left = {

@@ -1,54 +1,51 @@
-"""The one estimator of advantages and value targets."""
+"""Advantages and value targets. V-trace is the one estimator, and GAE and UPGO are cases of it."""
+
+from typing import NamedTuple
 
 import chex
 import jax
 import jax.numpy as jnp
 
 
+class TdInputs(NamedTuple):
+    """What TD errors are made of. These, and every other array here, are [T, ...]."""
+
+    value: jax.Array  # V(x_t)
+    next_value: jax.Array  # V(x_t+1), from before any reset
+    reward: jax.Array  # r_t
+    discount: jax.Array  # gamma_t: 0 where the rules ended the game, but not where it was cut off
+    continues: jax.Array  # bool: step t + 1 belongs to the same game, so the trace goes on
+
+
 def vtrace(
-    value: jax.Array,
-    next_value: jax.Array,
-    reward: jax.Array,
-    discount: jax.Array,
-    continues: jax.Array,
-    ratio: jax.Array,
-    *,
-    trace: float,
-    rho_bar: float = 1.0,
-    c_bar: float = 1.0,
+    td: TdInputs, ratio: jax.Array, *, lambda_: float, rho_bar: float = 1.0, c_bar: float = 1.0
 ) -> tuple[jax.Array, jax.Array]:
-    """V-trace(`trace`) over [T, ...] (Espeholt et al., 2018). With ratios of 1 it is GAE.
+    """V-trace(lambda) (Espeholt et al., 2018). With ratios of 1 it is GAE(lambda).
 
-    Returns each action's advantage, not yet weighted by its own ratio, and the value targets.
-    `ratio` is the action's probability under the learner over that under the actor. `discount`
-    is 0 where the rules ended the game. `continues` is false wherever the next step belongs to
-    another game, so a cut-off game bootstraps from `next_value` and looks no further.
+    `ratio` is pi / mu: the action's probability under the learner over that under the actor.
+    Returns each action's advantage, not yet weighted by its own ratio, and the value targets v_s.
     """
-    chex.assert_equal_shape([value, next_value, reward, discount, continues, ratio])
+    chex.assert_equal_shape([*td, ratio])
 
-    def back(later: jax.Array, step: tuple[jax.Array, ...]) -> tuple[jax.Array, tuple]:
-        error, weight, ratio = step
-        gap = jnp.minimum(ratio, rho_bar) * error + jnp.minimum(ratio, c_bar) * weight * later
-        return gap, (error + weight * later, gap)
+    def backward(next_vs_minus_v: jax.Array, step: tuple) -> tuple[jax.Array, tuple]:
+        delta, lambda_discount, ratio = step
+        rho, c = jnp.minimum(ratio, rho_bar), jnp.minimum(ratio, c_bar)
+        vs_minus_v = rho * delta + c * lambda_discount * next_vs_minus_v
+        advantage = delta + lambda_discount * next_vs_minus_v
+        return vs_minus_v, (advantage, vs_minus_v)
 
-    errors = reward + discount * next_value - value
-    steps = errors, trace * discount * continues, ratio
-    advantage, gap = jax.lax.scan(back, jnp.zeros_like(errors[0]), steps, reverse=True)[1]
-    return advantage, value + gap
+    delta = td.reward + td.discount * td.next_value - td.value
+    steps = delta, lambda_ * td.discount * td.continues, ratio
+    advantage, vs_minus_v = jax.lax.scan(backward, jnp.zeros_like(delta[0]), steps, reverse=True)[1]
+    return advantage, td.value + vs_minus_v
 
 
-def upgo(
-    value: jax.Array,
-    next_value: jax.Array,
-    reward: jax.Array,
-    discount: jax.Array,
-    continues: jax.Array,
-) -> jax.Array:
-    """The advantage under the upgoing return (Vinyals et al., 2019), with inputs as for `vtrace`.
+def upgo_advantage(td: TdInputs) -> jax.Array:
+    """The advantage under the upgoing return (Vinyals et al., 2019).
 
     It follows the game while each next action did at least as well as expected, and bootstraps
     at the first that did not.
     """
-    good = reward + discount * next_value >= value
-    follows = continues & jnp.roll(good, -1, axis=0)  # Nothing flows back into the last step.
-    return vtrace(value, next_value, reward, discount, follows, jnp.ones_like(value), trace=1)[0]
+    good = td.reward + td.discount * td.next_value >= td.value
+    follows = td.continues & jnp.roll(good, -1, axis=0)  # Nothing flows back into the last step.
+    return vtrace(td._replace(continues=follows), jnp.ones_like(td.value), lambda_=1)[0]

@@ -1,4 +1,4 @@
-"""Play a batch of games for some steps. No device waits for another here."""
+"""The actors' program: play a batch of games for some steps. No device waits for another here."""
 
 from functools import partial
 from typing import NamedTuple
@@ -7,234 +7,236 @@ import jax
 import jax.numpy as jnp
 
 from rtsjax.base import scoring
-from rtsjax.env import (
-    Env,
-    Observation,
-    Outcome,
-    Settings,
-    Spec,
-    Tree,
-    split_action,
-    to_slots,
-    training_settings,
-)
+from rtsjax.env import Env, Observation, Outcome, Settings, Tree, training_settings
 from rtsjax.nets.network import Network, PolicyOutput
 from rtsjax.runtime.devices import AXIS, BATCH, REPLICATED, TIME_BATCH, game_keys, game_numbers
 from rtsjax.runtime.ops import in_rows, scan_blocks, tree_where
 
 from . import opponents
 from .config import Algo
-from .opponents import SELF, Matchup, OpponentPool, bot_code
-
-
-class ActorParams(NamedTuple):
-    """The weights that a rollout is played with."""
-
-    params: Tree
-    last_best: Tree
-    updates: jax.Array  # int32: how many went into `params`
+from .opponents import SELF, Matchup, OpponentPool, bot_id
 
 
 class StageSpec(NamedTuple):
     """What a stage of a curriculum asks of the games."""
 
     opponent: str | None = None  # A bot that holds every seat but the first.
-    rehearsing: int = 0  # The last so many games of the batch play earlier stages' levels,
-    own_levels: int = 0  # which the pool holds after so many of this stage's.
+    rehearsing: int = 0  # The last so many games of the batch play earlier stages' levels.
+    own_levels: int = 0  # The first so many levels of the pool are this stage's.
 
 
 class FrozenNetworks(NamedTuple):
-    """The networks that play beside the learner's. They are compiled in."""
+    """The networks that run beside the learner's, and do not learn."""
 
     teacher: Network | None = None
-    rivals: tuple[Network, ...] = ()  # One for each bank.
-    bots: bool = False  # A lineup may name the env's bots.
+    opponents: tuple[Network, ...] = ()  # One for each `OpponentPool`.
+    bots: bool = False  # A matchup may name the env's bots.
+
+
+class RolloutSetup(NamedTuple):
+    """What is compiled into the actors' program."""
+
+    env: Env
+    network: Network
+    algo: Algo
+    stage: StageSpec
+    frozen: FrozenNetworks
+
+
+class ActorParams(NamedTuple):
+    """The learner's weights that a rollout is played with."""
+
+    params: Tree
+    last_best: Tree  # The weights that last beat their predecessor in an evaluation.
+    updates: jax.Array  # int32: how many went into `params`
 
 
 class FrozenParams(NamedTuple):
-    """Their weights, and whom each game meets next. The host may change them at any update."""
+    """The weights of the `FrozenNetworks`. The host may change them at any update."""
 
-    teacher: Tree = None  # By default, the last-best policy teaches.
-    banks: tuple[OpponentPool, ...] = ()
-    lineup: Matchup | None = None  # For the games of all devices.
+    teacher: Tree = None  # With None, the last-best policy teaches.
+    pools: tuple[OpponentPool, ...] = ()
+    matchup: Matchup | None = None  # A league's choice for each next game, on all devices.
 
 
 class ActorState(NamedTuple):
-    """The games in progress. Every leaf leads with B."""
+    """The games in progress: the carry of `unroll`. Every leaf leads with B."""
 
-    state: Tree
-    observation: Observation  # As `narrow` leaves it.
-    age: jax.Array  # int32: steps since the game began
-    lineup: Matchup
-    memory: jax.Array | None  # The learner's, before `observation`,
-    teacher_memory: jax.Array | None  # the teacher's,
-    rival_memories: tuple[jax.Array | None, ...]  # and that of each bank.
+    state: Tree  # The env's state.
+    observation: Observation  # With its float features in `algo.precision`.
+    age: jax.Array  # int32: the episode step
+    lineup: Matchup  # The matchup of the game in progress.
+    memory: jax.Array | None  # The learner's recurrent state, before `observation`.
+    teacher_memory: jax.Array | None  # The teacher's recurrent state.
+    rival_memories: tuple[jax.Array | None, ...]  # The recurrent state of each opponent pool.
+
+
+class StepInputs(NamedTuple):
+    """What `unroll` scans over, [T, B]."""
+
+    policy_keys: jax.Array
+    opponent_keys: jax.Array
+    env_keys: jax.Array
+    level_keys: jax.Array
+    numbers: jax.Array  # int32: each game's place in the batch of all devices
 
 
 class Transition(NamedTuple):
     observation: Observation
-    memory: jax.Array | None  # Before the observation.
-    decision: PolicyOutput
-    teacher: PolicyOutput | None  # What the teacher thinks of the same action.
-    outcome: Outcome  # A rival's seats are not `valid`.
-    points: jax.Array  # float32 [B, P]: what the game is worth to a seat that is `terminated`
+    memory: jax.Array | None  # The learner's recurrent state, before `observation`.
+    actor_out: PolicyOutput  # The action, its log-probability and the values.
+    teacher_out: PolicyOutput | None  # The teacher's output for the same action.
+    outcome: Outcome  # Rewards and endings. An opponent's seats are not `valid`.
+    score: jax.Array  # float32 [B, P]: 1, a half or 0, for a seat that is `terminated`
     length: jax.Array  # int32 [B]: the game's length if it just ended, or 0
-    # Under the host's lineup: each game's rival, int32 [B], and its `rivals.points`.
-    bouts: tuple[jax.Array, jax.Array] | None = None
+    # In a league, [B]: the opponent's id, and the first seat's score if it just ended, or -1.
+    match_results: tuple[jax.Array, jax.Array] | None = None
 
 
 class Rollout(NamedTuple):
-    steps: Transition  # [T, B, ...]
+    transitions: Transition  # [T, B, ...]
     games: ActorState  # After the last step.
-    shuffle: jax.Array  # [B]: keys for the learner
+    shuffle_keys: jax.Array  # [B]: for the learner's minibatches
     key: jax.Array  # For the next rollout.
-    updates: jax.Array  # Of its players.
+    updates: jax.Array  # int32: how many went into the weights that played it
 
 
 LAYOUT = Rollout(TIME_BATCH, BATCH, BATCH, REPLICATED, REPLICATED)  # type: ignore[arg-type]
 
 
-def lineup_for(
-    spec: Spec, algo: Algo, lesson: StageSpec, chosen: Matchup | None, numbers: jax.Array
-) -> Matchup:
-    """For the next games in those places: what the host has `chosen`, or else the config's."""
+def reset(setup: RolloutSetup, key: jax.Array, levels: Tree, matchup: Matchup | None) -> ActorState:
+    """New games for this device."""
+    count = setup.algo.games // jax.lax.axis_size(AXIS)
+    env_keys = game_keys(jax.random.fold_in(key, setup.algo.games + 1), count)
+    level_keys = game_keys(jax.random.fold_in(key, setup.algo.games + 2), count)
+    numbers = game_numbers(count)
+    matchup = _next_matchup(setup, matchup, numbers)
+    settings = _settings(setup, matchup, levels, level_keys, numbers)
+    state, view = setup.env.reset(env_keys, settings)
+    view = _cast(view, setup.algo.precision)
+    networks = setup.network, setup.frozen.teacher, *setup.frozen.opponents
+    own, teacher, *others = (each.blank_memory(view) if each else None for each in networks)
+    return ActorState(state, view, jnp.zeros(count, jnp.int32), matchup, own, teacher, (*others,))
+
+
+def unroll(
+    setup: RolloutSetup,
+    actor: ActorParams,
+    key: jax.Array,
+    games: ActorState,
+    levels: Tree,
+    frozen: FrozenParams,
+) -> Rollout:
+    """`algo.rollout` steps of this device's games. New games start from `levels`."""
+    algo = setup.algo
+    pools = frozen.pools
+    if algo.last_best.opponent_share:
+        pools = (OpponentPool(jnp.zeros(1, jnp.int32), (actor.last_best,)),)
+    pools = tuple(
+        pool.stacked(net) for pool, net in zip(pools, setup.frozen.opponents, strict=True)
+    )
+    params = setup.network.ready(actor.params)
+    teacher = actor.last_best if frozen.teacher is None else frozen.teacher
+    teacher = setup.frozen.teacher and setup.frozen.teacher.ready(teacher)
+    step = partial(_step, setup, params, frozen._replace(teacher=teacher, pools=pools), levels)
+
+    count = len(games.age)
+    split = partial(jax.random.split, num=(algo.rollout + 1, 3))
+    keys = jax.vmap(split, out_axes=2)(game_keys(key, count))  # [1 + T, 3, B]
+    level_keys = jax.vmap(partial(jax.random.split, num=algo.rollout), out_axes=1)(keys[0, 1])
+    numbers = jnp.broadcast_to(game_numbers(count), level_keys.shape)
+    inputs = StepInputs(keys[1:, 0], keys[1:, 1], keys[1:, 2], level_keys, numbers)
+    games, transitions = scan_blocks(step, games, inputs, setup.env.block())
+    shuffle_keys = keys[0, 0]
+    next_key = jax.random.fold_in(key, algo.games)  # No game has this number.
+    return Rollout(transitions, games, shuffle_keys, next_key, actor.updates)
+
+
+def _step(
+    setup: RolloutSetup,
+    params: Tree,
+    frozen: FrozenParams,
+    levels: Tree,
+    games: ActorState,
+    inputs: StepInputs,
+) -> tuple[ActorState, Transition]:
+    """The learner acts for every seat, opponents overrule it in theirs, and the env steps."""
+    view, matchup = games.observation, games.lineup
+    settings = _settings(setup, matchup, levels, inputs.level_keys, inputs.numbers)
+    actor_out = setup.network.act(params, view, inputs.policy_keys, memory=games.memory)
+    teacher_out = None
+    if teacher := setup.frozen.teacher:
+        teacher_out = teacher.score(frozen.teacher, view, actor_out.action, games.teacher_memory)
+    action, opponent_memories = opponents.act(
+        networks=setup.frozen.opponents,
+        pools=frozen.pools,
+        matchup=matchup,
+        view=view,
+        keys=inputs.opponent_keys,
+        memories=games.rival_memories,
+        action=actor_out.action,
+    )
+    state, next_view, outcome = setup.env.step(games.state, action, inputs.env_keys, settings)
+
+    next_view = jax.tree.map(in_rows, _cast(next_view, setup.algo.precision))
+    episode_step = games.age + outcome.valid.any(axis=1)
+    next_matchup = _next_matchup(setup, frozen.matchup, inputs.numbers)
+    next_games = ActorState(
+        state=state,
+        observation=next_view,
+        age=episode_step * ~outcome.done,
+        lineup=tree_where(outcome.done, next_matchup, matchup),
+        memory=actor_out.memory,
+        teacher_memory=teacher_out.memory if teacher_out else None,
+        rival_memories=opponent_memories,
+    )
+    match_results = None if frozen.matchup is None else (matchup.rival, _match_score(outcome))
+    score = scoring.against_all(outcome.place, outcome.valid)  # While opponents' seats count.
+    learns = view.seated.reshape(outcome.valid.shape) & ~matchup.frozen(setup.env.spec.players)
+    return next_games, Transition(
+        observation=view,
+        memory=games.memory,
+        actor_out=actor_out._replace(log_probs={}, memory=None),  # Large, and not learned from.
+        teacher_out=teacher_out._replace(memory=None, parts=None) if teacher_out else None,
+        outcome=outcome._replace(valid=outcome.valid & learns),
+        score=score,
+        length=episode_step * outcome.done,
+        match_results=match_results,
+    )
+
+
+def _next_matchup(setup: RolloutSetup, chosen: Matchup | None, numbers: jax.Array) -> Matchup:
+    """For the next games in those places: what a league has `chosen`, or else the config's."""
     if chosen is not None:
         return jax.tree.map(lambda leaf: leaf[numbers], chosen)
-    rival = jnp.where(numbers < round(algo.last_best.opponent_share * algo.games), 0, SELF)
-    if lesson.opponent is not None:
-        rival = jnp.full_like(numbers, bot_code(spec.bots.index(lesson.opponent)))
+    against_last_best = round(setup.algo.last_best.opponent_share * setup.algo.games)
+    opponent = jnp.where(numbers < against_last_best, 0, SELF)
+    if setup.stage.opponent is not None:
+        opponent = jnp.full_like(numbers, bot_id(setup.env.spec.bots.index(setup.stage.opponent)))
     zeros = jnp.zeros_like(numbers)
-    return Matchup(rival.astype(jnp.int32), zeros, zeros - 1, zeros - 1)
+    return Matchup(opponent.astype(jnp.int32), players=zeros, goal=zeros - 1, rival_goal=zeros - 1)
 
 
-def settings_for(
-    spec: Spec,
-    algo: Algo,
-    lesson: StageSpec,
-    bots: bool,
-    lineup: Matchup,
-    levels: Tree,
-    keys: jax.Array,
-    numbers: jax.Array,
+def _settings(
+    setup: RolloutSetup, matchup: Matchup, levels: Tree, keys: jax.Array, numbers: jax.Array
 ) -> Settings:
     """For some games, given a key for each and their places in the whole batch."""
-    bots = bots or lesson.opponent is not None
-    settings = lineup.apply(training_settings(levels, len(keys)), spec.players, bots)
-    if lesson.rehearsing:
-        own, pool = lesson.own_levels, len(jax.tree.leaves(levels)[0])
-        on_stage = numbers < algo.games - lesson.rehearsing
-        low, high = jnp.where(on_stage, 0, own), jnp.where(on_stage, own, pool)
+    bots = setup.frozen.bots or setup.stage.opponent is not None
+    settings = matchup.apply(training_settings(levels, len(keys)), setup.env.spec.players, bots)
+    if setup.stage.rehearsing:
+        on_stage = numbers < setup.algo.games - setup.stage.rehearsing
+        low = jnp.where(on_stage, 0, setup.stage.own_levels)
+        high = jnp.where(on_stage, setup.stage.own_levels, len(jax.tree.leaves(levels)[0]))
         draw = jax.vmap(lambda key, low, high: jax.random.randint(key, (), low, high, jnp.int32))
         settings = settings._replace(level=draw(keys, low, high))
     return settings
 
 
-def narrow(observation: Observation, precision: str) -> Observation:
+def _match_score(outcome: Outcome) -> jax.Array:
+    ended = outcome.valid[:, 0] & (outcome.terminated[:, 0] | outcome.truncated)
+    return jnp.where(ended, scoring.against_seats(outcome.place, outcome.valid)[:, 0], -1)
+
+
+def _cast(view: Observation, precision: str) -> Observation:
     """With its float features in the dtype that the networks compute in."""
-
-    def cast(leaf: jax.Array) -> jax.Array:
-        return leaf.astype(precision) if leaf.dtype == jnp.float32 else leaf
-
-    return jax.tree.map(cast, observation)
-
-
-def unroll(
-    env: Env,
-    network: Network,
-    algo: Algo,
-    lesson: StageSpec,
-    cast: FrozenNetworks,
-    players: ActorParams,
-    key: jax.Array,
-    games: ActorState,
-    levels: Tree,
-    others: FrozenParams,
-) -> Rollout:
-    """`algo.rollout` steps of this device's games."""
-    spec, count, banks = env.spec, len(games.age), others.banks
-    teaching = players.last_best if others.teacher is None else others.teacher
-    if algo.last_best.opponent_share:
-        banks = (OpponentPool(jnp.zeros(1, jnp.int32), (players.last_best,)),)
-    banks = tuple(bank.stacked(own) for bank, own in zip(banks, cast.rivals, strict=True))
-    params, teaching = network.ready(players.params), cast.teacher and cast.teacher.ready(teaching)
-
-    def step(games: ActorState, inputs: tuple[jax.Array, ...]) -> tuple[ActorState, Transition]:
-        own_keys, rival_keys, env_keys, level_keys, numbers = inputs
-        seen, lineup, teacher, teacher_memory = games.observation, games.lineup, None, None
-        settings = settings_for(spec, algo, lesson, cast.bots, lineup, levels, level_keys, numbers)
-        decision = network.act(params, seen, own_keys, memory=games.memory)
-        if cast.teacher:
-            teacher = cast.teacher.score(teaching, seen, decision.action, games.teacher_memory)
-            teacher, teacher_memory = teacher._replace(memory=None, parts=None), teacher.memory
-        action, rival_memories = opponents.act(
-            cast.rivals, banks, lineup, seen, rival_keys, games.rival_memories, decision.action
-        )
-        state, observation, outcome = env.step(games.state, action, env_keys, settings)
-        observation = jax.tree.map(in_rows, narrow(observation, algo.precision))
-        age, done = games.age + outcome.valid.any(axis=1), outcome.done
-        coming = lineup_for(spec, algo, lesson, others.lineup, numbers)
-        memories = decision.memory, teacher_memory, rival_memories
-        after = ActorState(
-            state, observation, age * ~done, tree_where(done, coming, lineup), *memories
-        )
-        bouts = None if others.lineup is None else (lineup.rival, opponents.points(outcome))
-        points = scoring.against_all(outcome.place, outcome.valid)  # While rivals' seats count.
-        own = seen.seated.reshape(outcome.valid.shape) & ~lineup.frozen(spec.players)
-        outcome = outcome._replace(valid=outcome.valid & own)
-        decision = decision._replace(log_probs={}, memory=None)  # Large, and not learned from.
-        played = Transition(
-            seen, games.memory, decision, teacher, outcome, points, age * done, bouts
-        )
-        return after, played
-
-    split = partial(jax.random.split, num=(algo.rollout + 1, 3))
-    keys = jax.vmap(split, out_axes=2)(game_keys(key, count))
-    level_keys = jax.vmap(partial(jax.random.split, num=algo.rollout), out_axes=1)(keys[0, 1])
-    numbers = jnp.broadcast_to(game_numbers(count), level_keys.shape)
-    inputs = keys[1:, 0], keys[1:, 1], keys[1:, 2], level_keys, numbers
-    games, steps = scan_blocks(step, games, inputs, env.block())
-    # Game numbers end below algo.games, so the next key is none of theirs.
-    return Rollout(steps, games, keys[0, 0], jax.random.fold_in(key, algo.games), players.updates)
-
-
-def mean(values: jax.Array, mask: jax.Array) -> jax.Array:
-    """Over the masked entries of all devices."""
-    total, count = jax.lax.psum((jnp.where(mask, values, 0).sum(), mask.sum()), AXIS)
-    return total / jnp.maximum(count, 1)
-
-
-def results(outcome: Outcome, points: jax.Array, lesson: StageSpec) -> jax.Array:
-    """float32 [T, on-stage games of all devices]: the first seat's points where it ended, or -1.
-
-    A game that is cut off is lost.
-    """
-    terminated = outcome.terminated[..., 0]
-    ended = outcome.valid[..., 0] & (terminated | outcome.truncated)
-    own = jnp.where(ended, terminated * points[..., 0], -1)
-    every = jax.lax.all_gather(own, AXIS, axis=1, tiled=True)
-    return every[:, : every.shape[1] - lesson.rehearsing]
-
-
-def summarise(spec: Spec, steps: Transition) -> dict[str, jax.Array]:
-    """What was played, for the metrics."""
-    outcome, decision = steps.outcome, steps.decision
-    finished = outcome.done & ~outcome.fault
-    counts = {"games": finished, **outcome.stats}
-    metrics = jax.lax.psum({name: count.sum() for name, count in counts.items()}, AXIS)
-    metrics["game_length"] = mean(steps.length, finished)
-    for column, name in enumerate(spec.rewards):
-        # Self-play rewards cancel between seats, so their size says more than their mean.
-        metrics[f"reward/{name}"] = mean(outcome.reward[..., column], outcome.valid)
-        metrics[f"reward_size/{name}"] = mean(abs(outcome.reward[..., column]), outcome.valid)
-    learning = to_slots(outcome.valid, steps.observation)
-    columns = split_action(spec.heads, steps.observation, decision.action)
-    for head in spec.heads:
-        used = learning & decision.used[head.name]
-        if head.kind == "subset":
-            metrics[f"action/{head.name}/size"] = mean((columns[head.name] > 0).sum(-2), used)
-            continue
-        # A head with many options reports only its first, which is the idle one.
-        options = head.options if len(head.options) <= 8 else head.options[:1]
-        for option, label in enumerate(options or ("none",)):
-            metrics[f"action/{head.name}/{label}"] = mean(columns[head.name] == option, used)
-    return metrics
+    return jax.tree.map(lambda x: x.astype(precision) if x.dtype == jnp.float32 else x, view)

@@ -1,5 +1,9 @@
 """The gradient steps of one update, on one device's share of the games."""
 
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
 import jax
 import jax.numpy as jnp
 import optax
@@ -15,10 +19,19 @@ from rtsjax.runtime.ops import count_blocks
 
 from . import losses
 from .config import Algo
+from .metrics import Metrics
 from .optimizer import optimizer, scheduled
 from .targets import Batch
 
-Metrics = dict[str, jax.Array]
+
+class SgdState(NamedTuple):
+    """The carry of the loop over minibatches."""
+
+    step: jax.Array  # int32: the minibatches done
+    stop: jax.Array  # bool: the last one was past `algo.target_kl`, and was not applied
+    params: Tree  # The trainable weights, by name.
+    opt_state: Tree
+    metric_sums: Metrics
 
 
 def sgd_epochs(
@@ -27,84 +40,57 @@ def sgd_epochs(
     params: Tree,
     opt_state: Tree,
     batch: Batch,
-    memory: jax.Array | None,
+    initial_memory: jax.Array | None,
     keys: jax.Array,
     progress: jax.Array,
-    warming: jax.Array | None = None,
+    critic_only: jax.Array | None = None,
 ) -> tuple[Tree, Tree, Metrics]:
-    """`memory` is the actor's before each step, and there is a key for each game.
+    """`algo.epochs` passes over `batch`. Returns the weights, the optimiser's state and metrics.
 
-    While `warming`, only the critic's own layers move. The moments of all are kept up.
+    `initial_memory` is the actor's recurrent state before each step, and `keys` [B] shuffle.
+    While `critic_only`, only the critic's own layers move, but all keep up their optimiser state.
     """
-    everything, params = weights.by_name(params), weights.trainable(params, algo.freeze)
-    cells, rate = (
-        minibatch_indices(algo, network.recurrent, keys),
-        scheduled(algo.learning_rate, progress),
-    )
-    counts = jax.vmap(jax.vmap(losses.count))(batch)
-    views = numbers(batch.observation.first.shape)
-    room = network.occupancy and room_for(network.occupancy, _take(batch.observation, cells[0, 0]))
+    indices = minibatch_indices(algo, network.recurrent, keys)
+    learning_rate = scheduled(algo.learning_rate, progress)
+    minibatches = Minibatches(network, algo, params, batch, initial_memory, indices, progress)
 
-    @jax.jit  # Traced once, for its shapes and for the loops.
-    def gradient(
-        params: Tree, cells: jax.Array, counts: losses.Counts, sequences: jax.Array
-    ) -> tuple[Tree, Metrics]:
-        """The share of some of a part's sequences."""
-        steps, layout = _take(batch, cells), None
-        if room:
-            layout = Packed(batch.observation, _take(views, cells), sequences[:, None], room)
-            steps = steps._replace(valid=steps.valid & sequences[:, None])
-
-        def loss(params: Tree) -> tuple[jax.Array, Metrics]:
-            start = _take(memory, cells[0])
-            whole = weights.nested(everything | params)
-            decision = network.score(whole, steps.observation, steps.action, start, layout)
-            with jax.named_scope("loss"):
-                return losses.loss(algo, decision, steps, counts, progress, network.heads)
-
-        return jax.grad(loss, has_aux=True)(params)
-
-    everyone = jnp.ones(cells.shape[-2], bool)
-    shapes = gradient.eval_shape(params, cells[0, 0], losses.count(batch), everyone)
-    zeros = optax.tree.zeros_like(shapes)
-    flat_zeros, unravel = ravel_pytree(zeros)
-
-    def descend(carry: tuple) -> tuple:
-        done, _, params, opt_state, sums = carry
-        total = lax.psum(jax.tree.map(jnp.sum, _take(counts, cells[done])), AXIS)
-
-        def add_part(sums: jax.Array, cells: jax.Array) -> tuple[jax.Array, None]:
-            def add(sums: jax.Array, sequences: jax.Array) -> jax.Array:
-                return sums + ravel_pytree(gradient(params, cells, total, sequences))[0]
-
-            if not room:
-                return add(sums, everyone), None
-            return in_passes(_take(batch.observation, cells), room, add, sums), None
-
-        grads, metrics = unravel(lax.psum(lax.scan(add_part, flat_zeros, cells[done])[0], AXIS))
-        with jax.named_scope("optimiser"):
-            metrics["grad_norm"] = _norm(grads)
-            updates, stepped = optimizer(algo, rate).update(grads, opt_state, params)
-            if warming is not None:
-                updates = {k: x * (weights.of_critic(k) | ~warming) for k, x in updates.items()}
-            new = optax.apply_updates(params, updates), stepped
-        stop = jnp.bool_(False)
-        if algo.target_kl is not None:
-            stop = (done > 0) & (metrics["kl"] > algo.target_kl)
-            new = optax.tree.where(stop, (params, opt_state), new)
-        return done + 1, stop, *new, jax.tree.map(jnp.add, sums, metrics)
-
-    def goes_on(carry: tuple) -> jax.Array:
+    def goes_on(state: SgdState) -> jax.Array:
         """Without `target_kl`, XLA can tell the length, and a GPU need not wait for the host."""
-        done, stop, *_ = carry
-        return done < len(cells) if algo.target_kl is None else (done < len(cells)) & ~stop
+        unfinished = state.step < len(indices)
+        return unfinished if algo.target_kl is None else unfinished & ~state.stop
 
-    sums = zeros[1] | {"grad_norm": jnp.float32(0)}
-    first = jnp.int32(0), jnp.bool_(False), params, opt_state, sums
-    done, stop, params, opt_state, sums = lax.while_loop(goes_on, descend, first)
-    metrics = {name: total / done for name, total in sums.items()}
-    metrics |= {"gradient_steps": done - stop, "learning_rate": rate}
-    return weights.nested(everything | params), opt_state, metrics | {"param_norm": _norm(params)}
+    trainable = weights.trainable(params, algo.freeze)
+    zeros = minibatches.zero_metrics | {"grad_norm": jnp.float32(0)}
+    state = SgdState(jnp.int32(0), jnp.bool_(False), trainable, opt_state, metric_sums=zeros)
+    step = partial(sgd_step, minibatches, learning_rate, critic_only)
+    state = lax.while_loop(goes_on, step, state)
+
+    metrics = {name: total / state.step for name, total in state.metric_sums.items()}
+    metrics |= {"gradient_steps": state.step - state.stop, "learning_rate": learning_rate}
+    metrics["param_norm"] = _norm(state.params)
+    return weights.nested(weights.by_name(params) | state.params), state.opt_state, metrics
+
+
+def sgd_step(
+    minibatches: "Minibatches", rate: jax.Array, critic_only: jax.Array | None, state: SgdState
+) -> SgdState:
+    """One step of the optimiser, on the next minibatch."""
+    algo = minibatches.algo
+    grads, metrics = minibatches.gradient(state.params, state.step)
+    with jax.named_scope("optimiser"):
+        metrics["grad_norm"] = _norm(grads)
+        updates, opt_state = optimizer(algo, rate).update(grads, state.opt_state, state.params)
+        if critic_only is not None:
+            updates = {k: x * (weights.of_critic(k) | ~critic_only) for k, x in updates.items()}
+        params = optax.apply_updates(state.params, updates)
+    stop = jnp.bool_(False)
+    if algo.target_kl is not None:
+        stop = (state.step > 0) & (metrics["kl"] > algo.target_kl)
+        before = state.params, state.opt_state
+        params, opt_state = optax.tree.where(stop, before, (params, opt_state))
+    return SgdState(
+        state.step + 1, stop, params, opt_state, jax.tree.map(jnp.add, state.metric_sums, metrics)
+    )
 
 
 def init_opt_state(algo: Algo, params: Tree) -> Tree:
@@ -112,7 +98,7 @@ def init_opt_state(algo: Algo, params: Tree) -> Tree:
 
 
 def minibatch_indices(algo: Algo, recurrent: bool, keys: jax.Array) -> jax.Array:
-    """(step, game) pairs, [epochs x minibatches, parts, time, sequences, 2]."""
+    """(step, game) pairs, [epochs x minibatches, accumulated parts, time, sequences, 2]."""
     length, group = algo.split(recurrent)
 
     def shuffle(key: jax.Array) -> jax.Array:
@@ -127,11 +113,80 @@ def minibatch_indices(algo: Algo, recurrent: bool, keys: jax.Array) -> jax.Array
     return jnp.stack(jnp.broadcast_arrays(time, game), axis=-1)
 
 
+@dataclass
+class Minibatches:
+    """The gradient of `losses.loss` on each minibatch, with the arguments of `sgd_epochs`.
+
+    It is accumulated over parts. A network with an `occupancy` packs a part's entities into a
+    table of fixed size, and takes further passes for the sequences that do not fit.
+    """
+
+    network: Network
+    algo: Algo
+    params: Tree  # The weights before the update. Frozen layers are read from here.
+    batch: Batch
+    initial_memory: jax.Array | None
+    indices: jax.Array
+    progress: jax.Array
+
+    def __post_init__(self) -> None:
+        view, occupancy = self.batch.observation, self.network.occupancy
+        self._counts = jax.vmap(jax.vmap(losses.count))(self.batch)
+        self._views = numbers(view.first.shape)
+        self._room = occupancy and room_for(occupancy, _take(view, self.indices[0, 0]))
+        self._all = jnp.ones(self.indices.shape[-2], bool)
+        self._grad = jax.jit(self._pass_gradient)  # Traced once, for its shapes and for the loops.
+        params = weights.trainable(self.params, self.algo.freeze)
+        sample = self.indices[0, 0], losses.count(self.batch), self._all
+        zero_grads, self.zero_metrics = optax.tree.zeros_like(
+            self._grad.eval_shape(params, *sample)
+        )
+        self._zeros, self._unravel = ravel_pytree((zero_grads, self.zero_metrics))
+
+    def gradient(self, params: Tree, number: jax.Array) -> tuple[Tree, Metrics]:
+        """The gradient and the metrics of that minibatch, over all devices."""
+        counts = lax.psum(jax.tree.map(jnp.sum, _take(self._counts, self.indices[number])), AXIS)
+        add_part = partial(self._add_part, params, counts)
+        sums, _ = lax.scan(add_part, self._zeros, self.indices[number])
+        return self._unravel(lax.psum(sums, AXIS))
+
+    def _add_part(
+        self, params: Tree, counts: losses.Counts, sums: jax.Array, indices: jax.Array
+    ) -> tuple[jax.Array, None]:
+        def add_pass(sums: jax.Array, included: jax.Array) -> jax.Array:
+            return sums + ravel_pytree(self._grad(params, indices, counts, included))[0]
+
+        if not self._room:
+            return add_pass(sums, self._all), None
+        return in_passes(_take(self.batch.observation, indices), self._room, add_pass, sums), None
+
+    def _pass_gradient(
+        self, params: Tree, indices: jax.Array, counts: losses.Counts, included: jax.Array
+    ) -> tuple[Tree, Metrics]:
+        """The share of a part's `included` sequences."""
+        steps = _take(self.batch, indices)
+        layout = None
+        if self._room:
+            views = _take(self._views, indices)
+            layout = Packed(self.batch.observation, views, included[:, None], self._room)
+            steps = steps._replace(valid=steps.valid & included[:, None])
+
+        def loss(params: Tree) -> tuple[jax.Array, Metrics]:
+            network = self.network
+            memory = _take(self.initial_memory, indices[0])
+            whole = weights.nested(weights.by_name(self.params) | params)
+            output = network.score(whole, steps.observation, steps.action, memory, layout)
+            with jax.named_scope("loss"):
+                return losses.loss(self.algo, output, steps, counts, self.progress, network.heads)
+
+        return jax.grad(loss, has_aux=True)(params)
+
+
 def _norm(tree: Tree) -> jax.Array:
     return jnp.linalg.norm(ravel_pytree(tree)[0])
 
 
-def _take(steps: Tree, cells: jax.Array) -> Tree:
-    """The entries of arrays [T, B, ...] at `cells` [..., 2]."""
-    where = cells[..., 0], cells[..., 1]
+def _take(steps: Tree, indices: jax.Array) -> Tree:
+    """The entries of arrays [T, B, ...] at `indices` [..., 2]."""
+    where = indices[..., 0], indices[..., 1]
     return jax.tree.map(lambda leaf: leaf.at[where].get(mode="promise_in_bounds"), steps)

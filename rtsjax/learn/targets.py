@@ -1,4 +1,4 @@
-"""Turn what happened in a rollout into training targets."""
+"""From a rollout to what the loss needs: advantages and value targets."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,93 +10,102 @@ from rtsjax.base import scoring
 from rtsjax.env import Observation, Tree, to_players
 from rtsjax.nets.network import Network, PolicyOutput
 
-from . import returns
 from .config import Algo
-from .rollout import Rollout, Transition, mean
+from .metrics import global_mean
+from .returns import TdInputs, upgo_advantage, vtrace
+from .rollout import Rollout, Transition
 
 
 class Batch(NamedTuple):
-    """What the loss needs, [T, B, ...]."""
+    """The loss's data. Every array leads with [T, B]."""
 
     observation: Observation
     action: jax.Array
-    log_prob: jax.Array  # [V, S]: the actor's. A demonstration has none, and no advantage.
-    valid: jax.Array  # bool [P]
-    advantage: jax.Array  # [P]: normalised over all devices
+    log_prob: jax.Array  # [V, S]: under the actor's weights; None for a demonstration
+    valid: jax.Array  # bool [P]: the seat is learned from
+    advantage: jax.Array  # [P]: normalised over all devices; None for a demonstration
     value_target: jax.Array  # [P]
-    win_target: jax.Array  # [P]: a probability
-    teacher: PolicyOutput | None
-    part_targets: dict[str, jax.Array] | None = None  # [P] by reward, for a value head of each
-    upgoing: jax.Array | None = None  # [P]: UPGO's advantage, normalised likewise
+    win_target: jax.Array  # [P]: the win classifier's target, a probability
+    teacher: PolicyOutput | None  # The teacher's output for the same action.
+    part_targets: dict[str, jax.Array] | None = None  # [P]: value targets by reward component
+    upgo_advantage: jax.Array | None = None  # [P]: normalised over all devices
 
 
 def reevaluate(
     network: Network, algo: Algo, params: Tree, rollout: Rollout
 ) -> tuple[PolicyOutput, PolicyOutput]:
-    """What `params` make of each step, and of the observation that follows the last."""
-    steps, now, memory = rollout.steps, rollout.steps.decision, rollout.games.memory
+    """The learner's output for each step, and for the observation after the last one.
 
-    def rescore(memory: Tree, step: tuple[Observation, jax.Array]) -> tuple[Tree, PolicyOutput]:
-        decision = network.score(params, *step, memory)
-        return decision.memory, decision._replace(log_probs={}, memory=None)
+    Without lag, the actor had the same weights, so only that last one is computed.
+    """
 
+    def score(memory: Tree, step: tuple[Observation, jax.Array]) -> tuple[Tree, PolicyOutput]:
+        output = network.score(params, *step, memory)
+        return output.memory, output._replace(log_probs={}, memory=None)
+
+    steps = rollout.transitions
     if algo.lag:
         first = None if steps.memory is None else steps.memory[0]
-        memory, now = jax.lax.scan(rescore, first, (steps.observation, now.action))
-    return now, rescore(memory, (rollout.games.observation, now.action[-1] * 0))[1]
+        memory, outputs = jax.lax.scan(score, first, (steps.observation, steps.actor_out.action))
+    else:
+        memory, outputs = rollout.games.memory, steps.actor_out
+    return outputs, score(memory, (rollout.games.observation, outputs.action[-1] * 0))[1]
 
 
 def compute_targets(
-    algo: Algo, rewards: Sequence[str], steps: Transition, now: PolicyOutput, last: PolicyOutput
+    algo: Algo,
+    reward_names: Sequence[str],
+    steps: Transition,
+    learner_out: PolicyOutput,
+    bootstrap_out: PolicyOutput,
 ) -> Batch:
-    """Add targets to a rollout, given the learner's `reevaluate`."""
-    outcome, acted = steps.outcome, steps.decision
-    result = outcome.terminated * scoring.signed(steps.points)
-    ratio = jnp.exp(to_players(now.log_prob - acted.log_prob, steps.observation))
+    """Targets for both critics, the value head and the win classifier. One gives the advantage."""
+    outcome = steps.outcome
+    result = outcome.terminated * scoring.signed(steps.score)
+    ratio = jnp.exp(to_players(learner_out.log_prob - steps.actor_out.log_prob, steps.observation))
     elapsed = 1 if outcome.elapsed is None else outcome.elapsed
 
-    def path(value: jax.Array, final: jax.Array, reward: jax.Array, gamma: float) -> tuple:
-        later = jnp.concatenate([value[1:], final[None]])
+    def td_inputs(value: jax.Array, last: jax.Array, reward: jax.Array, gamma: float) -> TdInputs:
+        next_value = jnp.concatenate([value[1:], last[None]])
         discount = jnp.float32(gamma) ** elapsed * ~outcome.terminated
-        return value, later, reward, discount, outcome.valid & ~outcome.done[..., None]
+        continues = outcome.valid & ~outcome.done[..., None]
+        return TdInputs(value, next_value, reward, discount, continues)
 
-    def estimate(path: tuple) -> tuple[jax.Array, jax.Array]:
-        weight = jnp.where(outcome.valid, ratio, 0)  # Nothing flows back from a lost step.
-        inputs = *path, weight
-        return returns.vtrace(
-            *inputs, trace=algo.gae_lambda, rho_bar=algo.rho_bar, c_bar=algo.c_bar
-        )
+    def estimate(td: TdInputs) -> tuple[jax.Array, jax.Array]:
+        masked = jnp.where(outcome.valid, ratio, 0)  # Nothing flows back from an invalid step.
+        return vtrace(td, masked, lambda_=algo.gae_lambda, rho_bar=algo.rho_bar, c_bar=algo.c_bar)
 
     reward = outcome.reward.sum(axis=-1) if algo.reward == "shaped" else result
-    returned = path(now.value, last.value, reward, algo.gamma)
-    # tanh(logit / 2) is the expected result. It is discounted only where it steers the policy.
-    steers = algo.critic == "winner"
-    expected = jnp.tanh(now.win_logit / 2), jnp.tanh(last.win_logit / 2)
-    won = path(*expected, result, algo.gamma if steers else 1.0)
-    (advantage, value_target), (win_advantage, win_target) = estimate(returned), estimate(won)
+    return_td = td_inputs(learner_out.value, bootstrap_out.value, reward, algo.gamma)
+    # tanh(logit / 2) is the expected result. It is discounted only if it gives the advantage.
+    use_win_critic = algo.critic == "winner"
+    expected, last = (jnp.tanh(out.win_logit / 2) for out in (learner_out, bootstrap_out))
+    win_td = td_inputs(expected, last, reward=result, gamma=algo.gamma if use_win_critic else 1.0)
+    advantage, value_target = estimate(return_td)
+    win_advantage, win_target = estimate(win_td)
     batch = Batch(
-        steps.observation,
-        acted.action,
-        acted.log_prob,
-        outcome.valid,
-        standardise(win_advantage if steers else advantage, outcome.valid),
-        value_target,
-        (1 + win_target.clip(-1, 1)) / 2,
-        steps.teacher,
+        observation=steps.observation,
+        action=steps.actor_out.action,
+        log_prob=steps.actor_out.log_prob,
+        valid=outcome.valid,
+        advantage=normalise(win_advantage if use_win_critic else advantage, outcome.valid),
+        value_target=value_target,
+        win_target=(1 + win_target.clip(-1, 1)) / 2,
+        teacher=steps.teacher_out,
     )
-    if now.parts and last.parts:  # The estimator is linear, so the parts add up to the total.
-        parts = {
-            name: estimate(path(now.parts[name], last.parts[name], reward, algo.gamma))[1]
-            for name, reward in zip(rewards, jnp.unstack(outcome.reward, axis=-1), strict=True)
+    if (values := learner_out.parts) and (lasts := bootstrap_out.parts):
+        by_component = {  # V-trace is linear, so these add up to `value_target`.
+            name: estimate(td_inputs(values[name], lasts[name], reward, algo.gamma))[1]
+            for name, reward in zip(reward_names, jnp.unstack(outcome.reward, axis=-1), strict=True)
         }
-        batch = batch._replace(part_targets=parts)
+        batch = batch._replace(part_targets=by_component)
     if algo.upgo:
-        value, *rest, continues = won if steers else returned
-        upgoing = returns.upgo(value, *rest, continues & jnp.roll(outcome.valid, -1, axis=0))  # type: ignore[call-arg]
-        batch = batch._replace(upgoing=standardise(upgoing, outcome.valid))
+        td = win_td if use_win_critic else return_td
+        td = td._replace(continues=td.continues & jnp.roll(outcome.valid, -1, axis=0))
+        batch = batch._replace(upgo_advantage=normalise(upgo_advantage(td), outcome.valid))
     return batch
 
 
-def standardise(values: jax.Array, mask: jax.Array) -> jax.Array:
-    centred = jnp.where(mask, values - mean(values, mask), 0)
-    return centred * jax.lax.rsqrt(mean(centred**2, mask) + 1e-12)
+def normalise(values: jax.Array, mask: jax.Array) -> jax.Array:
+    centred = jnp.where(mask, values - global_mean(values, mask), 0)
+    return centred * jax.lax.rsqrt(global_mean(centred**2, mask) + 1e-12)

@@ -1,10 +1,11 @@
 """The keys of the commands that train."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Annotated, Any
 
 from rtsjax.arena.config import LeagueConfig
 from rtsjax.base.errors import UserError, check
+from rtsjax.base.fields import Count, Fraction, NonNegative, Positive, Range, Seed, Temperature
 from rtsjax.goals.config import Goals
 from rtsjax.learn.config import Algo, Teacher
 from rtsjax.nets.config import Lora, Model
@@ -15,108 +16,98 @@ LAST_BEST = "last_best"  # As a teacher or an opponent.
 
 @dataclass
 class Scale:
-    total_steps: int = 700_000  # The length of a run that names neither steps nor minutes.
+    total_steps: Positive = 700_000  # The length of a run that names neither steps nor minutes.
 
 
 @dataclass
 class Levels:
     """The pool that games start from. The host replaces its oldest levels between updates."""
 
-    pool: int = 128
-    renew: int = 1
-    every_updates: int = 1
+    pool: Annotated[int, Range(2, 100_000)] = 128  # Levels, such as maps, kept on the devices.
+    renew: Count = 1  # How many of the oldest levels are replaced at a time: at most `pool`.
+    every_updates: Positive = 1  # Updates between two replacements of levels.
 
 
 @dataclass
 class Stage:
     env: dict[str, Any] = field(default_factory=dict)  # Keys of the env config that it changes.
-    learning_rate: float | None = None  # In place of algo.learning_rate.start.
-    opponent: str | None = None  # A bot that holds every seat but the first.
+    learning_rate: NonNegative | None = None  # Replaces `algo.learning_rate.start`, unless None.
+    opponent: str | None = None  # A bot that holds every seat but the first. None is self-play.
 
 
 @dataclass
 class Curriculum:
-    stages: list[Stage] = field(default_factory=list)
-    threshold: float = 0.5  # A win rate above this clears a stage,
-    window: int = 40  # over so many of its latest games.
-    rehearsal: float = 0.25  # This part of the games plays earlier stages' levels, uncounted.
-    start: int = 0  # The first stage.
+    stages: list[Stage] = field(default_factory=list)  # In order. The last lasts to the run's end.
+    threshold: Fraction = 0.5  # A win rate of the first seat above this clears a stage.
+    window: Annotated[int, Range(1, 100_000)] = 40  # The latest games that make up the win rate.
+    rehearsal: Fraction = 0.25  # Fraction of games that replay earlier stages' levels, uncounted.
+    start: Count = 0  # The number of the stage that the run begins in.
 
     def __post_init__(self) -> None:
-        check("curriculum.threshold", self.threshold, 0, 1)
-        check("curriculum.window", self.window, 1, 100_000)
-        check("curriculum.rehearsal", self.rehearsal, 0, 1)
         check("curriculum.start", self.start, 0, max(len(self.stages) - 1, 0))
-        for number, stage in enumerate(self.stages):
-            check(f"curriculum.stages.{number}.learning_rate", stage.learning_rate or 0, 0)
 
 
 @dataclass
 class Checkpoint:
-    every_updates: int = 100
-    keep: int = 2  # The latest ones. The best is kept as well.
+    every_updates: Positive = 100  # Updates between checkpoints. An evaluation also saves one.
+    keep: Annotated[int, Range(2)] = 2  # How many of the latest are kept, besides the best.
 
 
 @dataclass
 class Eval:
-    every_updates: int = 100  # And at the end. Each evaluation also saves a checkpoint.
-    games: int = 32  # Against each bot and against the last-best policy. 0 turns it off.
-    bots: list[str] | None = None  # By default, all of the env's but `random`.
-    replays: int = 2  # Games against the last of those bots that each evaluation saves.
+    every_updates: Positive = 100  # Updates between evaluations. There is also one at the end.
+    # Games against each bot and against the last-best policy. 0 turns evaluation off.
+    games: Annotated[int, Range(0, 100_000)] = 32
+    bots: list[str] | None = None  # The bots to play. None is all of the env's but `random`.
+    replays: Count = 2  # Games against the last of `bots` that each evaluation saves.
 
 
 @dataclass
 class Log:
-    tensorboard: bool = False
-    wandb: bool = False
-    wandb_project: str = "rtsjax"
+    tensorboard: bool = False  # Copy the metrics to TensorBoard. Needs the extra `tensorboard`.
+    wandb: bool = False  # Copy the metrics to Weights & Biases. Needs the extra `wandb`.
+    wandb_project: str = "rtsjax"  # The Weights & Biases project to log to.
 
 
 @dataclass
 class Run:
     """The keys of every command that trains."""
 
-    run_dir: str = ""
-    seed: int = 0
-    devices: int | None = None
-    total_steps: int | None = None
-    max_minutes: float | None = None
-    profile: str | None = None  # A folder for a JAX trace of a few updates.
+    run_dir: str = ""  # The run's folder. If it holds a run, that resumes with its stored keys.
+    seed: Seed = 0  # Decides the first weights and every random draw.
+    devices: int | None = None  # Devices, or CPU cores. None is as many as share the batch evenly.
+    total_steps: Positive | None = None  # The run's length. None is `max_minutes`, or the usual.
+    # Alone, the run's length. With `total_steps`, when each start pauses. None is no limit.
+    max_minutes: Annotated[float, Range(1e-6)] | None = None
+    profile: str | None = None  # A folder for a JAX trace of three updates. None makes no trace.
     deterministic: bool = False  # Makes a GPU repeat its results, at some cost in speed.
-    checkpoint: Checkpoint = field(default_factory=Checkpoint)
-    log: Log = field(default_factory=Log)
+    checkpoint: Checkpoint = field(default_factory=Checkpoint)  # When the run is saved.
+    log: Log = field(default_factory=Log)  # Where metrics go, besides metrics.jsonl.
     # A record of the presets and keys that its commands have named. No argument sets it.
     given: list[str] = field(default_factory=list, compare=False)
 
     def __post_init__(self) -> None:
         if not self.run_dir:
             raise UserError("run_dir must name a folder.")
-        check("seed", self.seed, 0, 2**31 - 1)
-        if self.total_steps is not None:
-            check("total_steps", self.total_steps, 1)
-        if self.max_minutes is not None:
-            check("max_minutes", self.max_minutes, 1e-6)
-        check("checkpoint.every_updates", self.checkpoint.every_updates, 1)
-        check("checkpoint.keep", self.checkpoint.keep, 2)
 
 
 @dataclass
 class PolicyRun(Run):
-    """And of those whose result is a policy."""
+    """The keys of the commands that train a policy."""
 
-    env: dict[str, Any] = field(default_factory=dict)  # `name`, and the fields of its class.
-    algo: Algo = field(default_factory=Algo)
-    model: Model = field(default_factory=Model)
-    init: str | None = None  # A policy whose weights a new run starts from,
-    init_heads: bool = True  # with its action heads,
-    init_optimizer: bool = False  # and with its optimiser's moments.
+    env: dict[str, Any] = field(default_factory=dict)  # The game's `name`, and its own keys.
+    algo: Algo = field(default_factory=Algo)  # The batch, the loss and the optimiser.
+    model: Model = field(default_factory=Model)  # The network.
+    init: str | None = None  # A policy whose weights a new run starts from. None is random ones.
+    init_heads: bool = True  # Take the action heads from `init` too, and do not start them afresh.
+    init_optimizer: bool = False  # Take the optimiser's state from `init` too.
     autoencoder: str | None = None  # A run of `rtsjax.pretrain`, whose encoder a new run takes.
-    lora: Lora = field(default_factory=Lora)
-    temperature: float = 1.0  # How the policy plays wherever it is scored, evaluated or exported.
+    lora: Lora = field(default_factory=Lora)  # Train only low-rank adapters on top of `init`.
+    # Sampling temperature wherever the policy is scored or played; 0 is greedy. Training uses 1.
+    temperature: Temperature = 1.0
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check("temperature", self.temperature, 0, 100)
         needs = {
             "lora.rank": self.lora.rank,
             "init_heads=false": not self.init_heads,
@@ -131,36 +122,31 @@ class PolicyRun(Run):
 
 @dataclass
 class Train(PolicyRun):
-    scale: Scale = field(default_factory=Scale)
-    curriculum: Curriculum = field(default_factory=Curriculum)
-    teacher: str | None = None  # A policy, or `last_best`.
-    goals: Goals = field(default_factory=Goals)
-    league: LeagueConfig = field(default_factory=LeagueConfig)
-    levels: Levels = field(default_factory=Levels)
-    eval: Eval = field(default_factory=Eval)
-    distributed: Distributed = field(default_factory=Distributed)
+    scale: Scale = field(default_factory=Scale)  # What the preset for the device decides.
+    curriculum: Curriculum = field(default_factory=Curriculum)  # Stages of rising difficulty.
+    teacher: str | None = None  # A policy, or `last_best`, for a KL penalty. None is no teacher.
+    goals: Goals = field(default_factory=Goals)  # Strategies that players are rewarded to follow.
+    league: LeagueConfig = field(default_factory=LeagueConfig)  # Play a league, not only itself.
+    levels: Levels = field(default_factory=Levels)  # The pool of maps that games start from.
+    eval: Eval = field(default_factory=Eval)  # Evaluation games during the run.
+    distributed: Distributed = field(default_factory=Distributed)  # Training on several machines.
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check("scale.total_steps", self.scale.total_steps, 1)
-        check("levels.pool", self.levels.pool, 2, 100_000)
         check("levels.renew", self.levels.renew, 0, self.levels.pool)
-        check("levels.every_updates", self.levels.every_updates, 1)
-        check("eval.every_updates", self.eval.every_updates, 1)
-        check("eval.games", self.eval.games, 0, 100_000)
-        check("eval.replays", self.eval.replays, 0)
-        share, goals = self.algo.last_best.opponent_share, self.goals
-        pursues, teaching = goals.file or goals.only, self.algo.teacher
-        idle = {
-            "algo.teacher.* need teacher=POLICY": not self.teacher and teaching != Teacher(),
+        share = self.algo.last_best.opponent_share
+        has_goals = self.goals.file or self.goals.only
+        unused = {
+            "algo.teacher.* need teacher=POLICY": not self.teacher
+            and self.algo.teacher != Teacher(),
             "algo.cloning.* need rtsjax.imitate": self.algo.cloning,
             "league.* need league=pfsp": not self.league.mains and self.league != LeagueConfig(),
-            "goals.* need goals.file or goals.only": not pursues and goals != Goals(),
+            "goals.* need goals.file or goals.only": not has_goals and self.goals != Goals(),
             "goals.* need algo.reward=shaped, or goals.order=0 goals.built=0": (
-                pursues and self.algo.reward == "win" and (goals.order or goals.built)
+                has_goals and self.algo.reward == "win" and (self.goals.order or self.goals.built)
             ),
         }
-        if lack := next((text for text, holds in idle.items() if holds), None):
+        if lack := next((text for text, holds in unused.items() if holds), None):
             raise UserError(f"The keys {lack}.")
         if (self.teacher == LAST_BEST or share) and not self.eval.games:
             raise UserError("last_best needs eval.games above 0, or it is never replaced.")
@@ -172,5 +158,5 @@ class Train(PolicyRun):
 
     @property
     def rehearsing(self) -> int:
-        """How many of the games, in each stage after the first."""
+        """How many games play earlier stages' levels, in each stage after the first."""
         return round(self.curriculum.rehearsal * self.algo.games)

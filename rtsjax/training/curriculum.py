@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from jax.sharding import Mesh
 
-from rtsjax.base.errors import UserError, check_choice
+from rtsjax.arena.agents import AgentKind, identify
+from rtsjax.base.errors import UserError
 from rtsjax.config import make_env
 from rtsjax.env import Env, stack_levels
 from rtsjax.learn.config import Algo
@@ -23,8 +24,8 @@ class CurriculumState:
     """The curriculum's part of a checkpoint."""
 
     stage: int = 0
-    games: int = 0  # On-stage games that have ended in it.
-    window: list[float] = field(default_factory=list)  # The points from the last of them.
+    games: int = 0  # The games that have ended in this stage, without rehearsals.
+    window: list[float] = field(default_factory=list)  # The scores of the latest games.
     cleared: bool = False
 
     @property
@@ -36,7 +37,8 @@ class CurriculumScheduler:
     """Making one checks every stage. With no stages, it is the base env for the whole run."""
 
     def __init__(self, config: Train, base: Env) -> None:
-        self._config, self.stages = config, config.curriculum.stages
+        self._config = config
+        self.stages = config.curriculum.stages
         self.standing = CurriculumState(config.curriculum.start)
         self._envs: list[Env] = []
         self._levels: list[Any] = []  # One of each stage.
@@ -56,7 +58,8 @@ class CurriculumScheduler:
     def _add(self, stage: Stage, base: Env) -> None:
         settings = dict(self._config.env)
         env = make_env(settings.pop("name"), stage.env, settings)
-        check_choice("opponent", stage.opponent, (*env.spec.bots, None))
+        if stage.opponent is not None:
+            identify(stage.opponent, env, "opponent", accepts=[AgentKind.BOT])
         try:
             Policy("", None, base.spec, {}).check_fits(env.spec)
         except UserError:
@@ -89,38 +92,39 @@ class CurriculumScheduler:
         return algo
 
     @property
-    def lesson(self) -> StageSpec | None:
+    def stage_spec(self) -> StageSpec | None:
         if not self.stages:
             return None
         return StageSpec(self._stage.opponent, self._rehearsing, self._config.levels.pool)
 
     def pool(self, mesh: Mesh) -> LevelPool:
-        config, earlier = self._config, self._envs[: self.standing.stage]
+        config = self._config
+        earlier = self._envs[: self.standing.stage]
         each = config.levels.pool * self._rehearsing // (config.algo.games * max(len(earlier), 1))
         rehearsed = earlier * max(each, 1) if self._rehearsing else []
-        return LevelPool(self.env, mesh, config.seed, config.levels.pool, rehearsed)
+        return LevelPool(self.env, mesh, config.seed, size=config.levels.pool, rehearsed=rehearsed)
 
-    def record(self, results: np.ndarray) -> dict[str, Any]:
-        """Count an update's `rollout.results`, and return the metrics."""
-        standing, rules = self.standing, self._config.curriculum
-        points = results[results >= 0].tolist()
-        standing.games += len(points)
-        standing.window = (standing.window + points)[-rules.window :]
-        row: dict[str, Any] = {"stage": standing.stage, "stage_games": standing.games}
-        if standing.window:
-            row["stage_win_rate"] = standing.win_rate
-        full = len(standing.window) == rules.window
-        if full and standing.win_rate > rules.threshold and not standing.cleared:
-            standing.cleared, row["stage_cleared"] = True, 1
+    def record(self, scores: np.ndarray) -> dict[str, Any]:
+        """Count an update's `metrics.stage_scores`, and return the curriculum's metrics."""
+        state, config = self.standing, self._config.curriculum
+        ended = scores[scores >= 0].tolist()
+        state.games += len(ended)
+        state.window = (state.window + ended)[-config.window :]
+        row: dict[str, Any] = {"stage": state.stage, "stage_games": state.games}
+        if state.window:
+            row["stage_win_rate"] = state.win_rate
+        full = len(state.window) == config.window
+        if full and state.win_rate > config.threshold and not state.cleared:
+            state.cleared = True
+            row["stage_cleared"] = 1
         return row
 
     @property
     def next(self) -> CurriculumState | None:
         """The start of the stage that is due, if one is."""
         stage = self.standing.stage + 1
-        return (
-            CurriculumState(stage) if self.standing.cleared and stage < len(self.stages) else None
-        )
+        due = self.standing.cleared and stage < len(self.stages)
+        return CurriculumState(stage) if due else None
 
     @property
     def _stage(self) -> Stage:

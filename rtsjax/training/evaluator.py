@@ -27,12 +27,12 @@ class Evaluator:
         self._network, self._config = network, config
         env = env if max(env.spec.player_counts) > 1 else env.seating(2)
         self._tables = _share_out(config.eval.games, env.table_sizes())
+        # A copy has engines of its own, so that the training games go on.
         own: Env = dataclasses.replace(env)  # type: ignore[type-var]
-        # With engines of its own, so that the training games go on.
         self._arena = Arena(own, mesh, env.at_once(config.eval.games))
 
     def play(self, params: Tree, last_best: Tree, update: int, replays: Path) -> dict[str, float]:
-        """Mean points by opponent, who holds every seat but one.
+        """The mean score by opponent, who holds every seat but one.
 
         Games end once they are decided, but for those against the last bot that go to `replays`.
         """
@@ -49,9 +49,9 @@ class Evaluator:
             return {ALONE: now, LAST_BEST: (1 + now - before) / 2}
 
         schedule = [
-            fixture
+            match
             for players, games in self._tables.items()
-            for fixture in make_pairings(2, players, games, seed)
+            for match in make_pairings(2, players, games, seed)
         ]
         bots = env.spec.opponents if config.eval.bots is None else config.eval.bots
         opponents: dict[str, Agent] = {**{bot: bot for bot in bots}, LAST_BEST: past}
@@ -86,14 +86,14 @@ class Evaluator:
         saved: Sequence[Path] = (),
         names: Sequence[str] = (),
     ) -> float:
-        """The first agent's mean points. The first games are written to the paths in `saved`."""
+        """The first agent's mean score. The first games are written to the paths in `saved`."""
         env = self._arena.env
         results = dict(self._arena.play(agents, schedule, play_out=len(saved), record=bool(saved)))
-        for number, (path, fixture) in enumerate(zip(saved, schedule, strict=False)):
+        for number, (path, match) in enumerate(zip(saved, schedule, strict=False)):
             path.parent.mkdir(exist_ok=True)
             path.unlink(missing_ok=True)  # Left by an update that a resume has taken back.
-            table = [names[agent] for agent in fixture.seats]
-            tools_of(env, "").save_replay(env, path, fixture.seed, table, results[number].moves)
+            table = [names[agent] for agent in match.seats]
+            tools_of(env, "").save_replay(env, path, match.seed, table, results[number].moves)
         return float(np.mean([ratings.points(0, schedule[n], end) for n, end in results.items()]))
 
 
@@ -106,11 +106,11 @@ def _share_out(games: int, shares: dict[int, float]) -> dict[int, int]:
     return {players: count for players, count in zip(sizes, counts, strict=True) if count}
 
 
-def checkpoint_score(duels: dict[str, float], ladder: float) -> float:
+def checkpoint_score(duels: dict[str, float], promotion_margin: float) -> float:
     """What ranks checkpoints: the mean win rate against the bots, plus progress over the past.
 
     Bots alone stop telling policies apart once they always lose, and the past alone can be
-    beaten while play collapses. `ladder` sums the margins of all earlier promotions.
+    beaten while play collapses. `promotion_margin` sums the margins of all earlier promotions.
     """
     bots = [rate for name, rate in duels.items() if name != LAST_BEST]
-    return sum(bots) / max(len(bots), 1) + (ladder + duels[LAST_BEST] - 0.5) / 2
+    return sum(bots) / max(len(bots), 1) + (promotion_margin + duels[LAST_BEST] - 0.5) / 2

@@ -28,9 +28,10 @@ from rtsjax.runtime import devices, distributed
 from rtsjax.store import catalog
 from rtsjax.store.stored import Misfit, conform
 
-from . import evaluator, warm_start
+from . import warm_start
 from .config import LAST_BEST, Train
 from .curriculum import CurriculumScheduler, CurriculumState
+from .evaluator import Evaluator, checkpoint_score
 from .loop import Loop, Row
 
 GOALS = "goals.json"  # A run's copy of `goals.file`.
@@ -40,12 +41,14 @@ GOALS = "goals.json"  # A run's copy of `goals.file`.
 class EvalState:
     """The evaluations' part of a checkpoint."""
 
-    promotions: int = 0
-    ladder: float = 0.0
-    win_rates: dict[str, float] = field(default_factory=dict)
+    promotions: int = 0  # How often the learner has replaced the last-best policy.
+    ladder: float = 0.0  # The promotion margin: the sum of those win rates' excess over a half.
+    win_rates: dict[str, float] = field(default_factory=dict)  # The latest, by opponent.
 
 
 class Trainer(Loop):
+    """Runs a `Learner` in the loop, with a new one for each stage of a curriculum."""
+
     MUTABLE_ON_RESUME = (
         *Loop.MUTABLE_ON_RESUME,
         *warm_start.FIRST_ONLY,
@@ -58,14 +61,12 @@ class Trainer(Loop):
 
     def __init__(self, config: Train, env: Env, mesh: Mesh | None = None) -> None:
         """By default, `mesh` is made of the devices that the config asks for."""
-        algo, wanted = config.algo, config.goals
-        if wanted.file and warm_start.resumes(
-            config
-        ):  # Games under way know their goals by number.
-            wanted = dataclasses.replace(wanted, file=str(Path(config.run_dir, GOALS)))
-        self.goals = strategies.read(wanted, env.spec)
-        pursued = with_goals(env, [*self.goals.values()], config.goals)
-        self.spec = spec = pursued.spec
+        algo, goals = config.algo, config.goals
+        if goals.file and warm_start.resumes(config):  # Games under way know their goals by number.
+            goals = dataclasses.replace(goals, file=str(Path(config.run_dir, GOALS)))
+        self.goals = strategies.read(goals, env.spec)
+        goal_env = with_goals(env, [*self.goals.values()], config.goals)
+        self.spec = spec = goal_env.spec
         self.network = network = Network(
             config.model, algo.precision, spec.heads, spec.rewards, env.occupancy()
         )
@@ -74,52 +75,52 @@ class Trainer(Loop):
         super().__init__(config, mesh, algo.games * algo.rollout, config.scale.total_steps)
         distributed.connect(mesh)
         distributed.on_all_processes(env.check)
-        self.course, self.record = CurriculumScheduler(config, env), EvalState()
-        self._games_lost = 0  # In a resume, until a line of metrics has counted them.
-        self._misfit = ""  # Why.
-        self.initial = warm_start.initial_params(config, pursued, network)
+        self.curriculum = CurriculumScheduler(config, env)
+        self.eval_state = EvalState()
+        self._games_lost = 0  # Games that a resume dropped, until a line of metrics counts them.
+        self._why_lost = ""
+        self.initial = warm_start.initial_params(config, goal_env, network)
         for name in algo.teacher.heads:
             check_choice("each of algo.teacher.heads", name, [head.name for head in spec.heads])
-        self.borrowed: dict[str, policy.Policy] = {}  # Copied into the run folder.
-        self.cast, self.others = self.recruit()
-        self._enter(self.course.standing)
-        self._moments = warm_start.initial_opt_state(config, self.state_shapes().opt_state)
-        self.tracker = evaluator.Evaluator(env, network, mesh.local_mesh, config)
+        self.frozen_policies: dict[str, policy.Policy] = {}  # Copied into the run folder.
+        self.frozen_networks, self.frozen = self.build_frozen_networks()
+        self._enter_stage(self.curriculum.standing)
+        self._opt_state = warm_start.initial_opt_state(config, self.state_shapes().opt_state)
+        self.evaluator = Evaluator(env, network, mesh.local_mesh, config)
 
-    def recruit(self) -> tuple[FrozenNetworks, FrozenParams]:
-        """The networks that play beside the learner's, and the weights to compile them for."""
+    def build_frozen_networks(self) -> tuple[FrozenNetworks, FrozenParams]:
+        """The networks that run beside the learner's, and the weights to compile them for."""
         if (path := self.config.teacher) in (None, LAST_BEST):
-            return FrozenNetworks(path and self.network), FrozenParams()  # type: ignore[arg-type]
-        teacher = self.borrowed["teacher"] = warm_start.load_frozen(
-            self.config, "teacher", path, self.spec
-        )
+            return FrozenNetworks(self.network if path else None), FrozenParams()
+        teacher = warm_start.load_frozen(self.config, "teacher", path, self.spec)
+        self.frozen_policies["teacher"] = teacher
         network = teacher.network.clone(dtype=self.config.algo.precision)
         return FrozenNetworks(network), FrozenParams(teacher.params)
 
     def prepare(self) -> None:
         if warm_start.resumes(self.config):
             return
-        for name, borrowed in self.borrowed.items():
-            warm_start.save_policy(self.folder, name, borrowed)
+        for name, frozen in self.frozen_policies.items():
+            warm_start.save_policy(self.folder, name, frozen)
         if (file := self.config.goals.file) and distributed.is_main_process():
             with writing(self.folder):
                 (self.folder / GOALS).write_bytes(Path(file).expanduser().read_bytes())
 
     def start(self, state: TrainState | None = None) -> TrainState:
         """Begin the stage that is due. While the update compiles, the pool is filled."""
-        if state and (following := self.course.next):
+        if state and (following := self.curriculum.next):
             self.close()
-            self._enter(following)
+            self._enter_stage(following)
             state = state._replace(games=None)  # type: ignore[arg-type]
-        wait = self.learner.compile(self.state_shapes(), self.pool.shapes, self.others)
+        wait = self.learner.compile(self.state_shapes(), self.pool.shapes, self.frozen)
         self.levels(0)
         self.upload()
-        state = self.fill(state) if state else self.first_state()
+        state = self.ensure_games(state) if state else self.first_state()
         if self._games_lost and distributed.is_main_process():
             logging.getLogger("rtsjax").warning(
                 "The %d games in progress start anew: %s. Everything else carries over.",
                 self._games_lost,
-                self._misfit,
+                self._why_lost,
             )
         wait()
         self._compiled = True
@@ -127,34 +128,36 @@ class Trainer(Loop):
 
     def upload(self) -> None:
         """Put the weights that never change on the devices, to stay."""
-        self.others = self.others._replace(
-            teacher=devices.replicate(self.mesh, self.others.teacher)
-        )
+        teacher = devices.replicate(self.mesh, self.frozen.teacher)
+        self.frozen = self.frozen._replace(teacher=teacher)
 
     def first_state(self) -> TrainState:
         return self.new_state(self.config.seed, self.initial)
 
-    def fill(self, state: TrainState) -> TrainState:
-        """With new games, if a checkpoint's could not be taken up."""
-        return state if state.games else self.learner.take_over(state, self.levels(0))
+    def ensure_games(self, state: TrainState) -> TrainState:
+        """With new games, in a new stage or if a checkpoint's could not be taken up."""
+        return state if state.games else self.learner.with_new_games(state, self.levels(0))
 
-    def new_state(self, seed: int, params: Tree, lineup: Tree = None, batch: int = 0) -> TrainState:
-        state = self.learner.init(seed, self.levels(0), params, lineup, batch)
-        if self._moments is None or params is not self.initial:
+    def new_state(
+        self, seed: int, params: Tree, matchup: Tree = None, learner_id: int = 0
+    ) -> TrainState:
+        state = self.learner.init(seed, self.levels(0), params, matchup, learner_id)
+        if self._opt_state is None or params is not self.initial:
             return state
-        return state._replace(opt_state=jax.tree.map(jnp.copy, self._moments))  # It gets donated.
+        return state._replace(opt_state=jax.tree.map(jnp.copy, self._opt_state))  # It gets donated.
 
     def train(self, state: TrainState) -> tuple[TrainState, Row]:
-        ready = self._compiled and not self.course.next
+        ready = self._compiled and not self.curriculum.next
         return super().train(state if ready else self.start(state))
 
-    def update(self, state: TrainState, batch: int = 0) -> tuple[TrainState, Row]:
-        generating, position = self.pool.seconds, self.position(batch)
-        self.learner.request(state, self.levels, self.others, batch)
+    def update(self, state: TrainState, learner_id: int = 0) -> tuple[TrainState, Row]:
+        level_seconds = self.pool.seconds
+        progress = self.position(learner_id)
+        self.learner.request(state, self.levels, self.frozen, learner_id)
         if self._overlaps:
             self.levels(1 + self.config.algo.lag)  # They are made while the actors play.
         state, values = self.learner.update(
-            state, self.levels, position, others=self.others, batch=batch, then=self.follow
+            state, self.levels, progress, self.frozen, learner_id, on_dispatch=self.on_dispatch
         )
         if self._overlaps:
             self.next_began = time.monotonic()
@@ -163,18 +166,14 @@ class Trainer(Loop):
         if self._games_lost:
             values["games_lost"] = values.get("games_lost", 0) + self._games_lost
             self._games_lost = 0
-        if "results" in values:
-            values |= self.course.record(values.pop("results"))
-        return state, {"level_seconds": self.pool.seconds - generating, **values}
+        if "stage/scores" in values:
+            values |= self.curriculum.record(values.pop("stage/scores"))
+        return state, {"level_seconds": self.pool.seconds - level_seconds, **values}
 
-    def follow(self, state: TrainState) -> None:
-        """Called with the state that an update will give, while its metrics are still unknown."""
-        self.begin_next(state, batch=0)
-
-    def begin_next(self, state: TrainState, batch: int) -> None:
-        """Dispatch the next update's rollout, so that the devices do not wait for the host."""
+    def on_dispatch(self, state: TrainState, learner_id: int = 0) -> None:
+        """Request the next rollout before the metrics are read, so that the devices stay busy."""
         if self._overlaps:
-            self.learner.request(state, lambda ahead: self.levels(1 + ahead), self.others, batch)
+            self.learner.request(state, lambda n: self.levels(1 + n), self.frozen, learner_id)
 
     @property
     def _overlaps(self) -> bool:
@@ -200,16 +199,18 @@ class Trainer(Loop):
         return last or self._evaluates(self.progress.update)
 
     def levels(self, ahead: int) -> Tree:
-        levels, update = self.config.levels, self.progress.update + ahead
+        """The pool for the rollout that is learned from so many updates from now."""
+        levels = self.config.levels
+        update = self.progress.update + ahead
         return self.pool.after(update // levels.every_updates * levels.renew)
 
     def checkpoint_items(self, state: TrainState) -> tuple[dict[str, Tree], dict[str, Any]]:
-        """The weights, the moments and the games are items apart, so that each loads alone."""
+        """The weights, the optimiser and the games are items apart, so that each loads alone."""
         meta = policy.describe(self.spec, dataclasses.asdict(self.config))
         meta["format_version"] = catalog.FORMAT_VERSION
         meta["state_version"] = self.env.state_version
-        meta["record"] = dataclasses.asdict(self.record)
-        meta["standing"] = dataclasses.asdict(self.course.standing)
+        meta["record"] = dataclasses.asdict(self.eval_state)
+        meta["standing"] = dataclasses.asdict(self.curriculum.standing)
         items = {
             "params": state.params,
             "optimizer": state.opt_state,
@@ -220,10 +221,10 @@ class Trainer(Loop):
 
     def restore_targets(self, meta: dict[str, Any]) -> dict[str, Tree]:
         policy.from_meta(self.config.run_dir, meta, None).check_fits(self.spec)
-        self.record = EvalState(**meta["record"])
+        self.eval_state = EvalState(**meta["record"])
         self._stored_version = meta.get("state_version", 1)
-        if self.course.stages:
-            self._enter(CurriculumState(**meta["standing"]))
+        if self.curriculum.stages:
+            self._enter_stage(CurriculumState(**meta["standing"]))
         shapes = self.state_shapes()
         items = {"params": shapes.params, "optimizer": shapes.opt_state, "state": None}
         if meta["format_version"] > 1:
@@ -232,11 +233,11 @@ class Trainer(Loop):
 
     def resume(self, items: dict[str, Tree]) -> TrainState:
         rest = self.state_shapes()._replace(params=None, opt_state=None)
-        state = self._revive(items["state"], items.get("games"), rest)
+        state = self._restore_state(items["state"], items.get("games"), rest)
         return state._replace(params=items["params"], opt_state=items["optimizer"])
 
     def status(self, row: Row) -> list[str]:
-        parts = [f"{rate:.0%} v {name}" for name, rate in self.record.win_rates.items()]
+        parts = [f"{rate:.0%} v {name}" for name, rate in self.eval_state.win_rates.items()]
         if "stage" in row:
             rate = f", winning {row['stage_win_rate']:.0%}" if row["stage_games"] else ""
             parts.insert(0, f"stage {row['stage']} ({row['stage_games']} games{rate})")
@@ -246,7 +247,7 @@ class Trainer(Loop):
         with self.env:
             self.learner.close()
 
-    def _revive(self, stored: Tree, games: Tree, shapes: TrainState) -> TrainState:
+    def _restore_state(self, stored: Tree, games: Tree, shapes: TrainState) -> TrainState:
         """A state from its stored parts. It has no games if they cannot be taken up."""
         games = stored.pop("games", None) or games  # Format 1 kept them inside the state.
         try:
@@ -260,11 +261,12 @@ class Trainer(Loop):
             return state._replace(games=self._migrate(games, shapes.games))
         except Misfit as error:
             self._games_lost += self.config.algo.games
-            self._misfit = str(error)
+            self._why_lost = str(error)
             return state
 
     def _migrate(self, stored: Tree, shapes: ActorState) -> ActorState:
-        env, version = self.learner.env, self._stored_version
+        env = self.learner.env
+        version = self._stored_version
         if version != env.state_version:
             older = version < env.state_version
             state = env.migrate(stored["state"], version) if older else None
@@ -276,38 +278,43 @@ class Trainer(Loop):
             stored = stored | {"state": state}
         return conform(stored, shapes)
 
-    def _enter(self, standing: CurriculumState) -> None:
+    def _enter_stage(self, stage_state: CurriculumState) -> None:
         """Set up the env, learner and pool of a stage."""
-        course = self.course
-        course.standing = standing
-        self.env, self.pool, self._compiled = course.env, course.pool(self.mesh), False
+        self.curriculum.standing = stage_state
+        self.env = self.curriculum.env
+        self.pool = self.curriculum.pool(self.mesh)
+        self._compiled = False
         self.next_began = None
-        bots = self.cast.bots or (course.lesson and course.lesson.opponent)
-        env = self.env if bots else self.env.without_bots()
+        stage, frozen = self.curriculum.stage_spec, self.frozen_networks
+        env = self.env if frozen.bots or (stage and stage.opponent) else self.env.without_bots()
         env = with_goals(env, [*self.goals.values()], self.config.goals)
-        self.learner = Learner(env, self.network, course.algo, self.mesh, course.lesson, self.cast)
+        self.learner = Learner(env, self.network, self.curriculum.algo, self.mesh, stage, frozen)
         shapes = partial(self.learner.abstract_state, self.pool.shapes, self.initial)
         self.state_shapes = cache(shapes)
 
     def _announce_stage(self) -> None:
         """It is saved as cleared. The next one begins with the next update, in any start."""
-        standing, following, self.save_now = self.course.standing, self.course.next, True
+        self.save_now = True
+        cleared, following = self.curriculum.standing, self.curriculum.next
         if distributed.is_main_process():
             then = f"Starting stage {following.stage}." if following else "It is the last one."
             tqdm.write(
-                f"Stage {standing.stage} cleared in update {self.progress.update}, winning "
-                f"{standing.win_rate:.0%} of {len(standing.window)} games. {then}"
+                f"Stage {cleared.stage} cleared in update {self.progress.update}, winning "
+                f"{cleared.win_rate:.0%} of {len(cleared.window)} games. {then}"
             )
             sys.stdout.flush()
 
     def evaluate(self, state: TrainState, row: Row) -> tuple[TrainState, float]:
         """Play the evaluation games, promote the learner if it has earned it, and score it."""
-        record, replays, update = self.record, self.folder / "replays", self.progress.update
+        record = self.eval_state
+        replays = self.folder / "replays"
         rates = record.win_rates = distributed.on_main_process(
-            lambda: self.tracker.play(state.params, state.last_best, update, replays)
+            lambda: self.evaluator.play(
+                state.params, state.last_best, self.progress.update, replays
+            )
         )
-        duels = self.tracker.as_duels(rates)
-        score = evaluator.checkpoint_score(duels, record.ladder)
+        duels = self.evaluator.as_duels(rates)
+        score = checkpoint_score(duels, record.ladder)
         if (rate := duels[LAST_BEST]) >= self.config.algo.last_best.threshold:
             record.promotions += 1
             record.ladder += rate - 0.5

@@ -45,30 +45,35 @@ def test_matches_and_training_score_random_tables_alike():
         assert found == scoring.against_seats(places, places > 0).tolist()
 
 
+DRAWS = "env=stalemate", "algo.reward=win", "model.depth=1"
+STAGES = "curriculum.stages=[{opponent:idle},{opponent:idle}]"
+
+
 def test_a_policy_that_only_draws_clears_no_stage(tmp_path):
-    stages = "curriculum.stages=[{opponent:idle},{opponent:idle}]", "curriculum.window=8"
-    assert run(tmp_path, "env=stalemate", *stages, f"total_steps={2 * STEPS}") == 0
+    assert run(tmp_path, *DRAWS, STAGES, "curriculum.window=8", f"total_steps={2 * STEPS}") == 0
     rows = figures(tmp_path)
     assert [(row["stage"], row["stage_win_rate"]) for row in rows] == [(0, 0.5)] * 2
 
 
-@pytest.mark.parametrize("rival", ["curriculum=none", "curriculum.stages=[{opponent:idle}]"])
-def test_a_draw_pays_nothing_under_reward_win(rival):
-    trainer = Trainer(*train_config([*SMALL, "env=stalemate", "algo.reward=win", rival]))
+@pytest.mark.parametrize("curriculum", ["curriculum=none", STAGES])
+def test_a_draw_pays_nothing_under_reward_win(curriculum):
+    trainer = Trainer(*train_config([*SMALL, *DRAWS, curriculum]))
     learner, levels = trainer.learner, trainer.levels(0)
     state = learner.init(0, levels)
-    played = learner.play(state.players, state.key, state.games, levels, FrozenParams())
+    played = learner.play(state.actor_params, state.key, state.games, levels, FrozenParams())
 
     params = jax.device_get(state.params)
 
     def prepare(played):
-        opinions = targets.reevaluate(trainer.network, learner.algo, params, played)
-        return targets.compute_targets(learner.algo, ("hit",), played.steps, *opinions)
+        outputs, bootstrap = targets.reevaluate(trainer.network, learner.algo, params, played)
+        return targets.compute_targets(
+            learner.algo, ("hit",), played.transitions, outputs, bootstrap
+        )
 
     batch = devices.jit_shard_map(prepare, trainer.mesh, (rollout.LAYOUT,), devices.TIME_BATCH)(
         played
     )
-    last = np.array(played.steps.outcome.terminated & batch.valid)
+    last = np.array(played.transitions.outcome.terminated & batch.valid)
     assert last.sum() >= 32
     np.testing.assert_allclose(np.array(batch.value_target)[last], 0, atol=1e-6)
     np.testing.assert_allclose(np.array(batch.win_target)[last], 0.5, atol=1e-6)

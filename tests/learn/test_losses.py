@@ -6,7 +6,6 @@ import pytest
 from rtsjax.env import Observation
 from rtsjax.learn import losses
 from rtsjax.learn.config import Algo, Schedule, Teacher
-from rtsjax.learn.optimizer import optimizer, scheduled
 from rtsjax.learn.targets import Batch
 from rtsjax.nets.network import PolicyOutput
 
@@ -19,11 +18,11 @@ def test_padding_gets_no_gradient():
 
 def test_impalas_gradient_is_the_advantage_under_a_truncated_weight():
     log_ratio, valid = jnp.log(jnp.array([0.5, 3.0, jnp.inf])), jnp.array([True, True, False])
-    grad = jax.grad(losses.vtrace_pg_loss)(log_ratio, jnp.full(3, 2.0), valid, ceiling=1.5)
+    grad = jax.grad(losses.vtrace_pg_loss)(log_ratio, jnp.full(3, 2.0), valid, rho_bar=1.5)
     np.testing.assert_allclose(grad, [-0.5 * 2, -1.5 * 2, 0])
 
 
-def decision(log_prob, probs=(0.5, 0.5), value=0.0):
+def output(log_prob, probs=(0.5, 0.5), value=0.0):
     log_probs = {"head": jnp.tile(jnp.log(jnp.array(probs))[:, None], (1, 1, 4))}
     used = {"head": jnp.ones((1, 4), bool)}
     return PolicyOutput(None, log_prob[None], log_probs, used, jnp.full(3, value), jnp.zeros(3))
@@ -37,7 +36,7 @@ def evaluate(algo, log_prob, teacher=None, progress=0.0):
     valid, advantage = jnp.array([True, True, False]), jnp.array([3.0, -6.0, 99.0])
     targets = jnp.array([1.0, 3.0, 99.0]), jnp.ones(3)
     batch = Batch(view, None, jnp.zeros((1, 4)), valid, advantage, *targets, teacher)
-    return losses.loss(algo, decision(log_prob), batch, losses.count(batch), progress)
+    return losses.loss(algo, output(log_prob), batch, losses.count(batch), progress)
 
 
 @pytest.mark.parametrize("clip_per", ["entity", "player"])
@@ -60,37 +59,8 @@ def test_the_terms_add_up_with_their_weights():
 
 def test_the_teachers_terms_decay():
     algo = Algo(teacher=Teacher(Schedule(1.0), {"head": 2.0}, Schedule(4.0)))
-    teacher, kl = (
-        decision(jnp.zeros(4), (0.8, 0.2), value=3.0),
-        0.8 * np.log(1.6) + 0.2 * np.log(0.4),
-    )
+    teacher = output(jnp.zeros(4), (0.8, 0.2), value=3.0)
+    kl = 0.8 * np.log(1.6) + 0.2 * np.log(0.4)
     for progress, left in ((0.0, 1.0), (0.75, 0.25)):
         taught, alone = (evaluate(algo, jnp.zeros(4), t, progress)[0] for t in (teacher, None))
         assert taught - alone == pytest.approx(left * (2 * kl + 4 * 9), rel=1e-5)
-
-
-@pytest.mark.parametrize(("shape", "third"), [("linear", 3.0), ("cosine", 3.25), ("constant", 4.0)])
-def test_schedules_warm_up_and_decay(shape, third):
-    schedule = Schedule(4.0, 1.0, warmup=0.2, until=0.8, shape=shape)
-    end = 4.0 if shape == "constant" else 1.0
-    values = scheduled(schedule, jnp.array([0.0, 0.05, 0.2, 0.4, 0.8, 1.0]))
-    np.testing.assert_allclose(values, [0, 1, 4, third, end, end], atol=1e-5)
-
-
-def first_step(name, gradient):
-    params = {"kernel": jnp.ones((2, 2)), "bias": jnp.ones(2)}
-    chosen = optimizer(Algo(optimizer=name, weight_decay=0.5, max_grad_norm=1e3), 0.1)
-    return chosen.update({"kernel": gradient, "bias": jnp.ones(2)}, chosen.init(params), params)[0]
-
-
-@pytest.mark.parametrize(("name", "step"), [("adam", -0.1), ("adamw", -0.15)])
-def test_adam_steps_by_the_rate_and_adamw_also_shrinks_matrices(name, step):
-    updates = first_step(name, jnp.array([[1.0, 2.0], [3.0, 4.0]]))
-    np.testing.assert_allclose(updates["kernel"], step, rtol=1e-4)
-    np.testing.assert_allclose(updates["bias"], -0.1, rtol=1e-4)
-
-
-def test_muon_evens_out_the_directions_of_a_gradient():
-    step = first_step("muon", jnp.array([[11.0, 9.0], [9.0, 11.0]]))["kernel"] + 0.05
-    largest, smallest = np.linalg.svd(step, compute_uv=False)  # The gradient's are 20 and 2.
-    assert largest < 2 * smallest

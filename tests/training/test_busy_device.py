@@ -46,7 +46,7 @@ def test_the_next_rollout_begins_before_the_metrics_are_read(tmp_path, monkeypat
         alive.append(sum(rollout() is not None for rollout in rollouts))
         played = program(*inputs)
         with playing:
-            rollouts.append(weakref.ref(played.steps.observation.entities))
+            rollouts.append(weakref.ref(played.transitions.observation.entities))
             playing.notify()
         return played
 
@@ -69,6 +69,7 @@ def test_the_next_rollout_begins_before_the_metrics_are_read(tmp_path, monkeypat
     assert alive == [0, 0, 0, 0]
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("traced_once")
 def test_beginning_early_changes_no_result(tmp_path, monkeypatch):
     keys = "eval.games=4", "eval.every_updates=2", f"total_steps={5 * STEPS}"
@@ -98,11 +99,11 @@ def test_an_update_uploads_only_new_levels_and_new_members(tmp_path, monkeypatch
         uploads[-1].append(array.nbytes)
         return array
 
-    def play(program, players, key, games, levels, others):
-        weights = players, others.teacher, [bank.params for bank in others.banks]
+    def play(program, actor, key, games, levels, frozen):
+        weights = actor, frozen.teacher, [pool.params for pool in frozen.pools]
         for leaf in jax.tree.leaves((weights, levels)):
             assert isinstance(leaf, jax.Array) and len(leaf.devices()) == 2
-        return program(players, key, games, levels, others)
+        return program(actor, key, games, levels, frozen)
 
     def updating(self, state, *inputs):
         uploads.append([])
@@ -120,20 +121,21 @@ def test_an_update_uploads_only_new_levels_and_new_members(tmp_path, monkeypatch
     assert [sum(each) for each in uploads[1:]] == expected
 
 
+@pytest.mark.slow
 def test_a_crowded_lagging_league_has_every_opponent_loaded_in_time(tmp_path, monkeypatch):
     met = set()
 
-    def play(program, players, key, games, levels, others):
-        wanted = {*games.lineup.rival.tolist(), *others.lineup.rival.tolist()}
-        [bank] = others.banks
-        assert {rival for rival in wanted if rival >= 0} <= set(bank.rivals.tolist())
+    def play(program, actor, key, games, levels, frozen):
+        wanted = {*games.lineup.rival.tolist(), *frozen.matchup.rival.tolist()}
+        [pool] = frozen.pools
+        assert {opponent for opponent in wanted if opponent >= 0} <= set(pool.ids.tolist())
         met.update(wanted)
-        return program(players, key, games, levels, others)
+        return program(actor, key, games, levels, frozen)
 
     watch(monkeypatch, play)
     keys = *LEAGUE, "league.phase_updates=2", "league.loaded=3", "algo.lag=1", "env.turns=14"
     assert run(tmp_path, *keys, "devices=1", "model.depth=1", f"total_steps={24 * STEPS}") == 0
-    assert len({rival for rival in met if rival >= 0}) > 3
+    assert len({opponent for opponent in met if opponent >= 0}) > 3
 
 
 def test_on_an_accelerator_a_league_adds_one_pass_and_no_branch(tmp_path, monkeypatch):

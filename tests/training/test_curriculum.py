@@ -6,9 +6,6 @@ from toy import Ladder
 from toy_runs import SMALL, STEPS, figures, run, saved
 
 import rtsjax
-from rtsjax.base import scoring
-from rtsjax.env import Outcome
-from rtsjax.learn import rollout
 from rtsjax.learn.rollout import FrozenParams
 from rtsjax.runtime import devices
 from rtsjax.store.checkpoints import read_item
@@ -19,7 +16,7 @@ from rtsjax.training.trainer import Trainer
 pytestmark = pytest.mark.usefixtures("toy_configs", "traced_once")
 
 
-def course(*arguments):
+def scheduler(*arguments):
     return CurriculumScheduler(*train_config([*SMALL, "env=ladder", *arguments]))
 
 
@@ -59,43 +56,18 @@ def test_a_lagging_run_climbs_the_stages_and_resumes_bit_for_bit(tmp_path, capsy
     assert figures(paused) == rows
 
 
-def test_only_the_first_seats_endings_on_stage_are_results():
-    games = [  # Its valid, terminated and place, the game's truncated, and the result.
-        (1, 1, 1, 0, 1),
-        (1, 1, 2, 0, 0),
-        (1, 0, 1, 1, 0),  # Cut off while in the lead.
-        (1, 1, 1, 1, 1),
-        (1, 0, 1, 0, -1),
-        (0, 0, 1, 1, -1),  # A fault, or cut off after the seat was out.
-        (1, 1, 1, 0, None),  # Rehearsals.
-        (1, 1, 2, 0, None),
-    ]
-    valid, terminated, place, truncated = np.int32([game[:4] for game in games]).T[:, None]
-    seats = (column[..., None] for column in (valid > 0, terminated > 0, place))
-    outcome = Outcome(None, *seats, truncated > 0, None, {})
-
-    def results(outcome):
-        points = scoring.against_all(outcome.place, outcome.valid)
-        return rollout.results(outcome, points, rollout.StageSpec(rehearsing=2))
-
-    spread = devices.jit_shard_map(
-        results, devices.mesh(2, 8), (devices.TIME_BATCH,), devices.REPLICATED
-    )
-    assert spread(outcome).tolist() == [[game[4] for game in games[:6]]]
-
-
 def test_the_bots_seat_is_outside_the_loss():
     trainer = Trainer(*train_config([*SMALL, "env=ladder", "curriculum.start=1"]))
     levels, learner = trainer.levels(0), trainer.learner
     state = learner.init(0, levels)
     valid = learner.play(
-        state.players, state.key, state.games, levels, FrozenParams()
-    ).steps.outcome.valid
+        state.actor_params, state.key, state.games, levels, FrozenParams()
+    ).transitions.outcome.valid
     assert valid.sum(axis=(0, 1)).tolist() == [9 * 16, 0]  # Of 12 steps, 3 are resets.
 
 
 def test_a_stage_needs_a_full_window_above_the_threshold():
-    subject = course("curriculum.window=4", "curriculum.threshold=0.75")
+    subject = scheduler("curriculum.window=4", "curriculum.threshold=0.75")
     assert subject.record(np.float32([[-1, -1]])) == {"stage": 0, "stage_games": 0}
     for results, rate in [([[1, -1], [-1, 1]], 1), ([[0, 1]], 0.75), ([[1, 1]], 0.75)]:
         assert subject.record(np.float32(results))["stage_win_rate"] == rate
@@ -109,20 +81,20 @@ def test_the_pool_holds_every_earlier_stage_padded_to_the_largest():
     stages = "curriculum.stages=[{env:{size:1}},{env:{size:3}},{env:{size:2}},{env:{size:9}}]"
     arguments = stages, "curriculum.start=2", "levels.pool=2"
     mesh = devices.mesh(2, 2)
-    pool = course(*arguments).pool(mesh)
+    pool = scheduler(*arguments).pool(mesh)
     for renewals in (0, 3):
         assert pool.after(renewals).tolist() == [[1, 1, 0], [1, 1, 0], [1, 0, 0], [1, 1, 1]]
-    alone = course(*arguments, "curriculum.rehearsal=0").pool(mesh)
+    alone = scheduler(*arguments, "curriculum.rehearsal=0").pool(mesh)
     assert alone.after(0).tolist() == [[1, 1]] * 2
 
 
 def test_an_env_brings_its_curriculum_and_the_command_line_wins():
     assert rtsjax.make("ladder", turns=2) == Ladder(turns=2)
-    assert course("curriculum.start=1").env == Ladder(size=2, turns=3)
-    assert course("curriculum.start=1", "env.turns=5").env == Ladder(size=2)
-    assert course("curriculum.start=1").algo.learning_rate.start == 0.02  # The stage says 0.5.
-    plain = course("curriculum=none")
-    assert (plain.env, plain.lesson) == (Ladder(), None)
+    assert scheduler("curriculum.start=1").env == Ladder(size=2, turns=3)
+    assert scheduler("curriculum.start=1", "env.turns=5").env == Ladder(size=2)
+    assert scheduler("curriculum.start=1").algo.learning_rate.start == 0.02  # The stage says 0.5.
+    plain = scheduler("curriculum=none")
+    assert (plain.env, plain.stage_spec) == (Ladder(), None)
 
 
 @pytest.mark.parametrize(
@@ -133,7 +105,7 @@ def test_an_env_brings_its_curriculum_and_the_command_line_wins():
         ("curriculum.stages.1.opponent=nobody", "stages.1: opponent must be one of idle"),
         ("curriculum.stages.0.env.cue=true", "stages.0: Its env has other features or heads"),
         ("curriculum.stages.1.env.size=0", "curriculum.rehearsal=0"),
-        ("curriculum.stages.1.learning_rate=-1", "stages.1.learning_rate"),
+        ("curriculum.stages.1.learning_rate=-1", "stages.1: learning_rate must be at least 0"),
         ("curriculum.stages.2.learning_rate=1", "curriculum.stages.2"),
         ("curriculum.stages=[{rate:1}]", "curriculum.stages"),
         ("curriculum.start=2", "curriculum.start must be from 0 to 1"),

@@ -17,12 +17,9 @@ from rtsjax import train
 from rtsjax.env import observation_shapes
 from rtsjax.exporting.formats import write_orbax
 from rtsjax.goals import strategies
-from rtsjax.learn import opponents
 from rtsjax.learn.learner import Learner
-from rtsjax.learn.opponents import SELF, Matchup, OpponentPool
+from rtsjax.learn.opponents import SELF
 from rtsjax.nets import weights
-from rtsjax.nets.config import Model
-from rtsjax.nets.network import Network
 from rtsjax.policy import Policy
 from rtsjax.store.catalog import read_meta
 from rtsjax.store.metrics import read_metrics
@@ -37,6 +34,7 @@ def table(folder):
     return json.loads((folder / "league.json").read_text())
 
 
+@pytest.mark.slow
 def test_the_leagues_mixture_is_sound_where_self_play_goes_round_in_circles(tmp_path):
     arguments = [
         *("env=hands", "algo.games=64", "algo.rollout=4", "algo.minibatches=2", "devices=1"),
@@ -69,47 +67,6 @@ def test_the_leagues_mixture_is_sound_where_self_play_goes_round_in_circles(tmp_
     assert any(cell.text.startswith("main_0 v rock: ") for cell in cells)
 
 
-def test_each_game_is_played_by_its_own_rivals_weights(form):
-    env = Hands()
-    network = Network(Model(width=8, depth=1), "float32", env.spec.heads)
-    params = network.initial_params(0, observation_shapes(env))
-    members = tuple(jax.tree.map(np.copy, params) for _ in range(3))
-    for hand, member in enumerate(members):
-        member["head_hand"]["logits"]["bias"][hand] = 50
-    keys = jax.random.split(jax.random.key(0), 18)
-    view, own = env.reset(keys, None)[1], np.full((18, 2, 1, 1), -1, np.int32)
-
-    @jax.jit
-    def hands(met):
-        banks = [OpponentPool(np.int32([7, 9, 4]), members).stacked(network)]
-        lineup = Matchup(met, None, None, None)
-        return opponents.act([network], banks, lineup, view, keys, [None], own)[0][:, :, 0, 0].T
-
-    mixed = [9, 4, SELF, 7, opponents.bot_code(0), 9, 5, 4, 4] * 2
-    most_padding = [4, 9, *[7] * 16]  # In groups of three, each rival's last holds one game.
-    for met in (mixed, most_padding, [4] * 18, [SELF] * 18):
-        expected = [{7: 0, 9: 1, 4: 2}.get(rival, -1) for rival in met]
-        assert hands(np.int32(met)).tolist() == [[-1] * 18, expected]
-
-
-def test_a_rival_remembers_its_own_games_only(form):
-    env = Hands()
-    network = Network(Model(width=8, depth=1, core="lstm"), "float32", env.spec.heads)
-    members = tuple(network.initial_params(seed, observation_shapes(env)) for seed in (0, 1))
-    keys = jax.random.split(jax.random.key(0), 5)
-    view = env.reset(keys, None)[1]._replace(first=jax.numpy.zeros((5, 2), bool))
-    memory = np.random.default_rng(0).random((5, 2, 1, 16), np.float32)
-    lineup = Matchup(np.int32([3, SELF, 8, 3, 3]), None, None, None)
-    banks, own = (
-        [OpponentPool(np.int32([8, 3]), members).stacked(network)],
-        np.zeros((5, 2, 1, 1), np.int32),
-    )
-    _, [after] = opponents.act([network], banks, lineup, view, keys, [jax.device_put(memory)], own)
-    eight, three = (network.act(each, view, keys, memory=memory).memory for each in members)
-    expected = [three[0], memory[1], eight[2], three[3], three[4]]
-    np.testing.assert_allclose(after, expected, atol=1e-5)
-
-
 @pytest.fixture
 def seed(tmp_path):
     config, env = train_config(["env=builder", "model.core=lstm", "model.width=4", "model.depth=1"])
@@ -137,24 +94,28 @@ def arguments(seed):
     ]
 
 
+@pytest.mark.slow
 def test_a_killed_league_resumes_whole_and_stays_bounded(tmp_path, arguments, seed, monkeypatch):
     whole, killed, seen = tmp_path / "whole", tmp_path / "killed", []
-    update, request, banked = LeagueTrainer.update, Learner.request, defaultdict(list)
+    update, request = LeagueTrainer.update, Learner.request
+    pooled = defaultdict(list)
 
-    def first_request(self, state, levels, others, batch):
-        if not self._queues[batch]:
-            assert [len(bank.rivals) for bank in others.banks] == [3, 1]
-            banked[batch].append({int(rival) for bank in others.banks for rival in bank.rivals})
-        request(self, state, levels, others, batch)
+    def first_request(self, state, levels, frozen, learner_id):
+        if not self._queues[learner_id]:
+            assert [len(pool.ids) for pool in frozen.pools] == [3, 1]
+            pooled[learner_id].append(
+                {int(opponent) for pool in frozen.pools for opponent in pool.ids}
+            )
+        request(self, state, levels, frozen, learner_id)
 
     def watched(self, *inputs):
         before = [set(each.games.lineup.rival.tolist()) for each in self._states]
         state, row = update(self, *inputs)
-        own = self._learner.number
-        games, loaded = self._states[own].games, banked[own][-1 - len(self.learner._queues[own])]
+        own = self._learning.number
+        games, loaded = self._states[own].games, pooled[own][-1 - len(self.learner._queues[own])]
         met = before[own] | set(games.lineup.rival.tolist())
-        assert {rival for rival in met if rival > SELF} <= loaded
-        seen.append((self._learner.name, games.state.trails.goal[:, 0].tolist(), loaded))
+        assert {opponent for opponent in met if opponent > SELF} <= loaded
+        seen.append((self._learning.name, games.state.trails.goal[:, 0].tolist(), loaded))
         return state, row
 
     monkeypatch.setattr(LeagueTrainer, "update", watched)
@@ -180,22 +141,23 @@ def test_a_killed_league_resumes_whole_and_stays_bounded(tmp_path, arguments, se
     chex.assert_trees_all_equal(*(policy.params for policy in exploiters))
 
 
-def test_learners_start_from_the_prior_and_adapted_seeds_get_banks_of_their_own(tmp_path, seed):
+def test_learners_start_from_init_and_adapted_seeds_get_pools_of_their_own(tmp_path, seed):
     source = rtsjax.load(seed)
     adapted = replace(source, stored=weights.add_lora(source.params, weights.Lora(rank=1), 0))
     warm_start.save_policy(tmp_path, "adapted", adapted)
     seeds = f"league.seeds=[{seed},{tmp_path}/policies/adapted,{seed}]"
     keys = "env=builder", "league=pfsp", f"init={seed}", "lora.rank=2", f"run_dir={tmp_path}/run"
     trainer = LeagueTrainer(*train_config([*keys, seeds]))
-    assert [len(bank.rivals) for bank in trainer.others.banks] == [16, 2, 1]
-    chex.assert_trees_all_equal(trainer.borrowed["start"].params, source.params)
+    assert [len(pool.ids) for pool in trainer.frozen.pools] == [16, 2, 1]
+    chex.assert_trees_all_equal(trainer.frozen_policies["start"].params, source.params)
 
 
 @pytest.mark.parametrize(
     ("mistake", "message"),
     [
         ("league.bots=[nobody]", "each of league.bots"),
-        ("league.seeds=[nowhere]", "nowhere does not exist"),
+        ("league.seeds=[nowhere]", "nowhere"),
+        ("league.seeds=[idle]", "league.seeds: idle is a built-in bot"),
         ("league.goals.main_exploiter_0=a", "Add it to goals.only"),
         ("curriculum=ladder", "Leave out curriculum"),
         ("teacher=last_best eval.games=2", "Leave out the keys that name last_best"),

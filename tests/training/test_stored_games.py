@@ -18,12 +18,12 @@ from rtsjax.goals.wrapper import GoalWrapper
 from rtsjax.store.catalog import read_meta
 from rtsjax.store.checkpoints import Checkpoints, read_item
 
-pytestmark = pytest.mark.usefixtures("toy_configs")
+pytestmark = pytest.mark.usefixtures("toy_configs", "traced_once")
 
 LEAGUE = "league=pfsp", "league.league_exploiters=0", "league.main_share=0.5", "league.loaded=4"
 
 
-@pytest.fixture(params=[(), LEAGUE], ids=["alone", "league"])
+@pytest.fixture(params=[(), pytest.param(LEAGUE, marks=pytest.mark.slow)], ids=["alone", "league"])
 def resume(request, tmp_path):
     """Goes on with a copy of a run that was paused after 2 of 4 updates, in mid-game."""
     keys = *request.param, "env.turns=20", "model.depth=1", "checkpoint.every_updates=1"
@@ -109,8 +109,8 @@ def test_games_go_on_where_they_can_be_migrated_and_else_start_anew(
 
 def test_an_env_with_goals_has_the_state_version_and_migration_of_its_game(monkeypatch):
     monkeypatch.setattr(Toy, "state_version", 3)
-    pursuit = GoalWrapper(Toy(), [parse(Toy.spec, {"order": []})], Goals())
-    assert pursuit.state_version == 3
-    assert pursuit.migrate({"game": 10, "done": True}, 2) is None
+    wrapped = GoalWrapper(Toy(), [parse(Toy.spec, {"order": []})], Goals())
+    assert wrapped.state_version == 3
+    assert wrapped.migrate({"game": 10, "done": True}, 2) is None
     monkeypatch.setattr(Toy, "migrate", lambda self, state, version: state + version)
-    assert pursuit.migrate({"game": 10, "done": True}, 2) == {"game": 12, "done": True}
+    assert wrapped.migrate({"game": 10, "done": True}, 2) == {"game": 12, "done": True}

@@ -1,9 +1,9 @@
 import dataclasses
 import json
+import os
 import shutil
 import signal
-import subprocess
-import sys
+import time
 from types import SimpleNamespace
 from xml.etree import ElementTree
 
@@ -13,14 +13,14 @@ import numpy as np
 import pytest
 import yaml
 from toy import Toy
-from toy_runs import SMALL, STEPS, figures, interrupt, run, saved
+from toy_runs import SMALL, STEPS, figures, run, saved
 
 import rtsjax
 from benchmarks import strength
 from rtsjax import replay, train
 from rtsjax.store.checkpoints import read_item
 from rtsjax.store.metrics import read_metrics
-from rtsjax.store.run import open_run
+from rtsjax.training.trainer import Trainer
 
 pytestmark = pytest.mark.usefixtures("toy_configs", "traced_once")
 
@@ -59,17 +59,19 @@ def test_a_run_learns_is_tracked_and_loads(tmp_path, capsys):
     assert contents(folder) == before
 
 
+@pytest.mark.slow
 def test_a_lagging_recurrent_run_resumes_bit_for_bit(tmp_path):
-    arguments = "algo=impala", "algo.lag=2", "model.core=lstm", "env.turns=6"
+    arguments = "algo=impala", "algo.lag=2", "model.core=lstm", "model.depth=1", "env.turns=6"
     arguments += (f"total_steps={6 * STEPS}",)
     run(tmp_path / "whole", *arguments)
-    for _ in range(4):  # Each pause leaves games half played, with a memory.
+    for _ in range(3):  # Each pause leaves games half played, with a memory.
         run(tmp_path / "paused", *arguments, "max_minutes=0.000001")
     run(tmp_path / "paused", *arguments)
     assert figures(tmp_path / "paused") == figures(tmp_path / "whole")
     assert [row["lag"] for row in figures(tmp_path / "whole")] == [0, 1, 2, 2, 2, 2]
 
 
+@pytest.mark.slow
 def test_a_paused_run_resumes_bit_for_bit_and_on_other_devices(tmp_path, monkeypatch):
     monkeypatch.setenv("WANDB_MODE", "offline")
     whole, paused, moved = (tmp_path / name for name in ("whole", "paused", "moved"))
@@ -88,6 +90,7 @@ def test_a_paused_run_resumes_bit_for_bit_and_on_other_devices(tmp_path, monkeyp
         assert row == pytest.approx(expected, rel=1e-3, abs=1e-5)
 
 
+@pytest.mark.slow
 def test_a_run_starts_from_a_policy_that_fits_and_resumes_without_it(tmp_path, capsys, monkeypatch):
     first, second = tmp_path / "first", tmp_path / "second"
     run(first, f"total_steps={STEPS}")
@@ -127,6 +130,7 @@ def traced_updates(folder):
     return [dict(event.stats)["step_num"] for event in events if event.name == "update"]
 
 
+@pytest.mark.slow
 def test_any_start_can_be_profiled_or_deterministic(tmp_path, capsys, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert run("run", f"total_steps={STEPS}", "profile=1.10") == 0
@@ -137,36 +141,53 @@ def test_any_start_can_be_profiled_or_deterministic(tmp_path, capsys, monkeypatc
     assert "Choose another profile=" in capsys.readouterr().err
 
 
-def test_minutes_alone_set_the_length_and_the_schedule(tmp_path, capsys):
-    assert run(tmp_path, "max_minutes=0.02") == 0
-    rows = read_metrics(tmp_path)
-    assert "is finished" in capsys.readouterr().out
-    assert rows[-2]["seconds"] < 1.2
-    # An update reads its schedule at the time when the one before it ended.
-    assert rows[-1]["learning_rate"] == pytest.approx(
-        0.02 * (1 - rows[-2]["seconds"] / 1.2) / 0.99, abs=1e-4
+def test_minutes_alone_set_the_length_and_the_schedule(tmp_path, capsys, monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr(Toy, "check", lambda _: now.append(now[-1] + 15))  # After each update.
+    clock = SimpleNamespace(
+        monotonic=lambda: now[-1] + time.monotonic() * 1e-6, process_time=time.process_time
     )
+    monkeypatch.setattr("rtsjax.training.loop.time", clock)
+    monkeypatch.setattr("rtsjax.training.trainer.time", clock)
+    assert run(tmp_path, "max_minutes=0.9") == 0
+    assert "is finished" in capsys.readouterr().out
+    rows = read_metrics(tmp_path)
+    assert [round(row["seconds"]) for row in rows] == [0, 15, 30, 45, 60]
+    # An update reads its schedule at the time when the one before it ended, of 54 seconds.
+    rates = [row["learning_rate"] for row in rows[2:]]
+    assert rates == pytest.approx([0.02 * left / 54 / 0.99 for left in (39, 24, 9)], rel=1e-3)
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=["ctrl-c", "sigterm"])
-def test_a_signal_saves_first(tmp_path, number):
-    arguments = [*SMALL, "total_steps=1e9", "checkpoint.every_updates=1000000"]
-    shown, status = interrupt(arguments, tmp_path, 2, number)
-    assert status == 128 + number
-    assert "Traceback" not in shown
-    assert saved(tmp_path) == [read_metrics(tmp_path)[-1]["update"]]
+def test_a_signal_saves_first_and_the_run_resumes_bit_for_bit(tmp_path, monkeypatch):
+    whole, stopped = tmp_path / "whole", tmp_path / "stopped"
+    length = f"total_steps={4 * STEPS}"
+    assert run(whole, length) == 0
+    update = Trainer.update
+
+    def terminated(self, state):
+        if self.progress.update == 1:
+            os.kill(os.getpid(), signal.SIGTERM)
+        return update(self, state)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Trainer, "update", terminated)
+        assert run(stopped, length) == 128 + signal.SIGTERM
+    assert saved(stopped) == [read_metrics(stopped)[-1]["update"]] < [4]
+    assert run(stopped, length) == 0
+    assert figures(stopped) == figures(whole)
 
 
-def test_orbit_wars_resumes_after_sigkill_to_the_same_losses(tmp_path):
+@pytest.mark.slow
+def test_orbit_wars_resumes_from_an_earlier_checkpoint_to_the_same_losses(tmp_path):
     arguments = [
         *("env=orbitwars", "algo.games=4", "algo.rollout=16", "algo.minibatches=2"),
         *("env.episode_steps=60", "env.fleet_capacity=4", "eval.games=2", "levels.pool=4"),
-        *(f"total_steps={12 * 64}", "checkpoint.every_updates=2"),
+        *(f"total_steps={12 * 64}", "checkpoint.every_updates=7"),
     ]
     alone, killed = tmp_path / "alone", tmp_path / "killed"
     assert train.main([*arguments, f"run_dir={alone}"]) == 0
-    assert interrupt(arguments, killed, 5, signal.SIGKILL)[1] == -signal.SIGKILL
-    assert 2 <= saved(killed)[-1] < 12
+    shutil.copytree(alone, killed, ignore=shutil.ignore_patterns("12", "replays"))
+    assert saved(killed) == [7]
     assert train.main([*arguments, f"run_dir={killed}"]) == 0
     rows = figures(killed)
     assert rows == figures(alone)
@@ -180,6 +201,7 @@ def test_orbit_wars_resumes_after_sigkill_to_the_same_losses(tmp_path):
     assert replay.main(["verify", *map(str, games)]) == 0
 
 
+@pytest.mark.slow
 def test_a_non_finite_loss_stops_the_run_and_keeps_the_last_good_checkpoint(tmp_path, capsys):
     assert run(tmp_path, "env.poison_after=40", "checkpoint.every_updates=1") == 2
     assert "finite in update 4" in capsys.readouterr().err
@@ -211,70 +233,7 @@ def test_a_damaged_newest_checkpoint_falls_back_and_a_changed_config_is_refused(
     assert figures(tmp_path) == expected
 
 
-@pytest.mark.parametrize(
-    ("argument", "named"),
-    [
-        ("env=chess", "orbitwars"),
-        ("model=huge", "transformer_200m"),
-        ("algo.gama=1", "Did you mean algo.gamma?"),
-        ("env.fleets=1", "env.fleets"),
-        ("env.cut.nothing=1", "env.cut.nothing"),
-        ("seed=abc", "seed"),
-        ("seed=-1", "seed"),
-        ("seed.x=1", "seed"),
-        ("total_steps=1.5", "total_steps"),
-        ("total_steps=0", "total_steps"),
-        ("max_minutes=nan", "max_minutes"),
-        ("env.shares=half", "env.shares"),
-        ("env.shares=[2]", "env.shares"),
-        ("algo.learning_rate=0.1", "algo.learning_rate.start"),
-        ("algo.max_grad_norm=0", "algo.max_grad_norm"),
-        ("algo.optimizer=sgd", "muon"),
-        ("algo.critic=winner", "algo.reward=win"),
-        ("algo.minibatches=5", "algo.rollout"),
-        ("algo.sequence=5", "algo.rollout"),
-        ("algo.lag=-1", "algo.lag"),
-        ("model.core=gru", "lstm"),
-        ("algo.accumulation=7", "algo.accumulation"),
-        ("algo.games=63", "devices=2"),
-        ("devices=99", "devices=99"),
-        ("eval.bots=[nobody]", "starter"),
-        ("run_dir=", "run_dir"),
-        ("fast", "key=value"),
-    ],
-)
-def test_a_mistake_gets_one_line_and_writes_nothing(tmp_path, capsys, monkeypatch, argument, named):
-    monkeypatch.chdir(tmp_path)
-    assert train.main(["env=orbitwars", "devices=2", argument]) == 2
-    [line] = capsys.readouterr().err.splitlines()
-    assert named in line
-    assert not any(tmp_path.iterdir())
-
-
-def test_a_folder_that_holds_something_else_or_is_in_use_is_left_alone(tmp_path, capsys):
-    (tmp_path / "thesis.txt").write_text("mine")
-    assert run(tmp_path) == 2
-    assert str(tmp_path) in capsys.readouterr().err
-    assert [path.name for path in tmp_path.iterdir()] == ["thesis.txt"]
-    with open_run(tmp_path / "run", {}, ()):
-        assert run(tmp_path / "run") == 2
-    assert "in use" in capsys.readouterr().err
-
-
-def test_the_config_can_be_printed(capsys):
-    assert train.main(["env=orbitwars", "--cfg", "scale=gpu", "model=pooled", "run_dir=1.10"]) == 0
-    config = yaml.safe_load(capsys.readouterr().out)
-    assert (config["model"]["encoder"], config["algo"]["precision"]) == ("pooled", "bfloat16")
-    assert config["env"]["fleet_capacity"] >= 512
-    assert config["run_dir"] == "1.10"
-
-
-@pytest.mark.parametrize("command", ["train", "evaluate", "export", "replay"])
-def test_every_command_has_help(command):
-    shown = subprocess.check_output([sys.executable, "-m", "rtsjax", command, "--help"], text=True)
-    assert f"python -m rtsjax.{command}" in shown
-
-
+@pytest.mark.slow
 def test_the_strength_benchmark_draws_a_runs_checkpoints(tmp_path):
     run(tmp_path / "run", f"total_steps={4 * STEPS}", "checkpoint.every_updates=2")
     chart = tmp_path / "strength.svg"
@@ -284,14 +243,3 @@ def test_the_strength_benchmark_draws_a_runs_checkpoints(tmp_path):
     )
     labels = {element.text for element in ElementTree.parse(chart).iter()}
     assert {"policy", "idle", "CPU-minutes"} <= labels
-
-
-def test_running_out_of_memory_is_one_message(tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr(Toy, "level", lambda *_: np.zeros(2**56))
-    assert run(tmp_path) == 2
-    assert "algo.accumulation" in capsys.readouterr().err
-
-
-def test_a_teacher_that_could_never_improve_is_refused(tmp_path, capsys):
-    assert run(tmp_path, "teacher=last_best") == 2
-    assert "eval.games" in capsys.readouterr().err

@@ -1,0 +1,33 @@
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from rtsjax.learn.config import Algo, Schedule
+from rtsjax.learn.optimizer import optimizer, scheduled
+
+
+@pytest.mark.parametrize(("shape", "third"), [("linear", 3.0), ("cosine", 3.25), ("constant", 4.0)])
+def test_schedules_warm_up_and_decay(shape, third):
+    schedule = Schedule(4.0, 1.0, warmup=0.2, until=0.8, shape=shape)
+    end = 4.0 if shape == "constant" else 1.0
+    values = scheduled(schedule, jnp.array([0.0, 0.05, 0.2, 0.4, 0.8, 1.0]))
+    np.testing.assert_allclose(values, [0, 1, 4, third, end, end], atol=1e-5)
+
+
+def first_step(name, gradient):
+    params = {"kernel": jnp.ones((2, 2)), "bias": jnp.ones(2)}
+    chosen = optimizer(Algo(optimizer=name, weight_decay=0.5, max_grad_norm=1e3), 0.1)
+    return chosen.update({"kernel": gradient, "bias": jnp.ones(2)}, chosen.init(params), params)[0]
+
+
+@pytest.mark.parametrize(("name", "step"), [("adam", -0.1), ("adamw", -0.15)])
+def test_adam_steps_by_the_rate_and_adamw_also_shrinks_matrices(name, step):
+    updates = first_step(name, jnp.array([[1.0, 2.0], [3.0, 4.0]]))
+    np.testing.assert_allclose(updates["kernel"], step, rtol=1e-4)
+    np.testing.assert_allclose(updates["bias"], -0.1, rtol=1e-4)
+
+
+def test_muon_evens_out_the_directions_of_a_gradient():
+    step = first_step("muon", jnp.array([[11.0, 9.0], [9.0, 11.0]]))["kernel"] + 0.05
+    largest, smallest = np.linalg.svd(step, compute_uv=False)  # The gradient's are 20 and 2.
+    assert largest < 2 * smallest
