@@ -11,9 +11,7 @@ from rtsjax.nets.network import PolicyOutput
 from rtsjax.runtime import devices
 
 
-def targets_for(
-    algo, value, reward, *, end=None, cut=None, lost=None, ratio=1.0, mesh_size=1, **rest
-):
+def batch_of(algo, value, reward, *, end=None, cut=None, lost=None, ratio=1.0, mesh_size=1, **rest):
     """Targets for `value` [T + 1, B, P]. A game resets after the step `end`, `cut` or `lost`."""
     time = jnp.arange(len(reward))[:, None, None] + jnp.zeros(reward.shape, int)
     cut = cut if lost is None else lost
@@ -54,44 +52,44 @@ HALF = Algo(gamma=0.5, gae_lambda=1.0)
 
 def test_a_step_is_discounted_by_how_long_it_took():
     elapsed = jnp.array([2.0, 0.0, 3.0, 1.0])[:, None, None]
-    target = targets_for(HALF, VALUE, REWARD, elapsed=elapsed).value_target[:, 0, 0]
+    target = batch_of(HALF, VALUE, REWARD, elapsed=elapsed).value_target[:, 0, 0]
     np.testing.assert_allclose(target, [1 + 19.75 / 4, 1 + 18.75, 150 / 8, 50 + 200 / 2])
 
 
 def test_a_cut_off_bootstraps_from_the_value_before_the_reset():
-    target = targets_for(HALF, VALUE, REWARD, cut=1).value_target[:, 0, 0]
+    target = batch_of(HALF, VALUE, REWARD, cut=1).value_target[:, 0, 0]
     np.testing.assert_allclose(target[np.array([0, 1, 3])], [1 + 0.5 * 5, 1 + 0.5 * 8, 150])
 
 
 def test_a_step_that_the_engine_lost_reaches_no_target():
     garbage = VALUE.at[3].set(1e6), REWARD.at[2].set(1e6)
-    batch = targets_for(HALF, *garbage, lost=2)
+    batch = batch_of(HALF, *garbage, lost=2)
     np.testing.assert_allclose(batch.value_target[:2, 0, 0], [1 + 0.5 * 5, 1 + 0.5 * 8])
     np.testing.assert_array_equal(batch.advantage[2:], 0)
 
 
 def test_the_learners_ratio_weighs_the_targets():
-    target = targets_for(HALF, VALUE[:3], REWARD[:2], ratio=0.5).value_target[:, 0, 0]
+    target = batch_of(HALF, VALUE[:3], REWARD[:2], ratio=0.5).value_target[:, 0, 0]
     # The errors are 1 and 3.
     np.testing.assert_allclose(target, [1 + 0.5 * (1 + 0.5 * 0.5 * 3), 2 + 0.5 * 3])
 
 
 def test_an_ending_by_the_rules_has_no_future():
-    target = targets_for(HALF, VALUE, REWARD, end=1).value_target[:, 0, 0]
+    target = batch_of(HALF, VALUE, REWARD, end=1).value_target[:, 0, 0]
     np.testing.assert_allclose(target[:2], [1.5, 1])
 
 
 def test_joined_games_give_the_targets_of_separate_ones():
     rng = np.random.default_rng(0)
     value, reward = (rng.standard_normal((n, 1, 2), np.float32) for n in (10, 9))
-    joined = targets_for(Algo(), value, reward, cut=3).value_target
-    np.testing.assert_allclose(joined[:4], targets_for(Algo(), value[:5], reward[:4]).value_target)
-    np.testing.assert_allclose(joined[5:], targets_for(Algo(), value[5:], reward[5:]).value_target)
+    joined = batch_of(Algo(), value, reward, cut=3).value_target
+    np.testing.assert_allclose(joined[:4], batch_of(Algo(), value[:5], reward[:4]).value_target)
+    np.testing.assert_allclose(joined[5:], batch_of(Algo(), value[5:], reward[5:]).value_target)
 
 
 def test_rewards_reach_their_own_game_and_seat_and_are_normalised_over_all_devices():
     tags = jnp.array([[[1.0, 2.0], [11.0, 12.0]]])
-    batch = targets_for(Algo(), jnp.zeros((2, 2, 2)), tags, mesh_size=2)
+    batch = batch_of(Algo(), jnp.zeros((2, 2, 2)), tags, mesh_size=2)
     np.testing.assert_allclose(batch.value_target, tags)
     np.testing.assert_allclose(batch.advantage, (tags - 6.5) / np.sqrt(25.25), rtol=1e-6)
 
@@ -99,13 +97,13 @@ def test_rewards_reach_their_own_game_and_seat_and_are_normalised_over_all_devic
 @pytest.mark.parametrize(("critic", "first"), [("return", 1.0), ("winner", 0.75)])
 def test_win_only_ignores_shaping_and_trains_the_classifier(critic, first):
     algo = Algo(reward="win", critic=critic, gamma=0.5, gae_lambda=1.0)
-    batch = targets_for(algo, jnp.zeros((3, 1, 2)), jnp.full((2, 1, 2), 7.0), end=1)
+    batch = batch_of(algo, jnp.zeros((3, 1, 2)), jnp.full((2, 1, 2), 7.0), end=1)
     np.testing.assert_allclose(batch.value_target[:, 0], [[0.5, -0.5], [1, -1]])
     np.testing.assert_allclose(batch.win_target[:, 0], [[first, 1 - first], [1, 0]])
 
 
 def test_upgo_looks_past_no_cut_off():
-    batch = targets_for(Algo(gamma=0.5, upgo=1.0), VALUE, REWARD, cut=1)
+    batch = batch_of(Algo(gamma=0.5, upgo=1.0), VALUE, REWARD, cut=1)
     # The returns are 1 + 5 / 2, 1 + 8 / 2 and, after the reset, 50 + 200 / 2.
     gains = np.array([3.5 - 1, 5 - 2, 150 - 100])
     expected = (gains - gains.mean()) / gains.std()

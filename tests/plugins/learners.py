@@ -28,8 +28,7 @@ def traced_once(monkeypatch, learner_programs):
         if isinstance(getattr(env, "_env", env), Bridged):  # Its programs call its own engines.
             return
         with np.printoptions(threshold=sys.maxsize, floatmode="unique"):
-            arguments = repr((env.spec, vars(env), network, algo, rest, options))
-        key = type(env), env.state_version, mesh, arguments
+            key = type(env), mesh, repr((env.spec, vars(env), network, algo, rest, options))
         own = {name: getattr(self, name) for name in ("play", "learn", "_start", "_restart")}
         vars(self).update(learner_programs.setdefault(key, own))
 

@@ -15,11 +15,13 @@ from toy_runs import STEPS, figures, run
 from rtsjax.goals.config import Goals
 from rtsjax.goals.strategies import parse
 from rtsjax.goals.wrapper import GoalWrapper
+from rtsjax.learn.learner import Learner
 from rtsjax.store.catalog import read_meta
 from rtsjax.store.checkpoints import Checkpoints, read_item
 
 pytestmark = pytest.mark.usefixtures("toy_configs", "traced_once")
 
+UNSHARED = Learner.__init__  # As it is without `traced_once`.
 LEAGUE = "league=pfsp", "league.league_exploiters=0", "league.main_share=0.5", "league.loaded=4"
 
 
@@ -82,6 +84,7 @@ def test_games_go_on_where_they_can_be_migrated_and_else_start_anew(
         newer.setattr(toy, "State", lambda *all: Renamed(*all[:3], all[3].astype(jnp.int16)))
         newer.setattr(Toy, "state_version", 2)
         newer.setattr(Toy, "migrate", migrate)
+        newer.setattr(Learner, "__init__", UNSHARED)
         migrated = resume("migrated")
     assert figures(migrated) == expected
     assert read_meta(migrated / "checkpoints" / "4")["state_version"] == 2
