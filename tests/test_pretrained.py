@@ -20,6 +20,7 @@ def test_it_is_under_two_megabytes():
 
 
 @pytest.mark.usefixtures("optimised")
+@pytest.mark.slow
 def test_it_beats_the_best_built_in_bot(tmp_path):
     """A change to what a feature means would show here."""
     out, agents = tmp_path / "out.json", f"agents=[{NAME},scripted]"

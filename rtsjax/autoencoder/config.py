@@ -1,70 +1,60 @@
 """The keys of `rtsjax.pretrain`."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Annotated, Any
 
 from rtsjax.base.errors import check
+from rtsjax.base.fields import Positive, Range, Seed
 from rtsjax.learn.config import Schedule
 from rtsjax.training.config import Checkpoint, Run
 
 MAX_GAMES = 10_000
-SCORING = 2**30  # Generated games have seeds below this in training, and from it on when scored.
+GameCount = Annotated[int, Range(1, MAX_GAMES)]
 
 
 @dataclass
-class Descent:
-    batch: int = 512  # Crops in a gradient step,
-    gradient_steps: int = 100  # and those in an update.
+class AutoencoderAlgo:
+    batch: Annotated[int, Range(1, 65_536)] = 512  # Crops in a gradient step, over all devices.
+    gradient_steps: int = 100  # Gradient steps in an update, which holds at most 2**22 crops.
+    # Adam's learning rate.
     learning_rate: Schedule = field(default_factory=lambda: Schedule(3e-3, warmup=0.02))
 
     def __post_init__(self) -> None:
-        check("algo.batch", self.batch, 1, 65_536)
         check("algo.gradient_steps", self.gradient_steps, 1, 2**22 // self.batch)
         self.learning_rate.validate("algo.learning_rate")
 
 
 @dataclass
-class HeldOut:
-    games: int = 3  # But at most half of all.
-    every_updates: int = 40  # And at the end.
+class HeldOutMaps:
+    games: GameCount = 3  # Whole games that are not learned from, but at most half of all.
+    every_updates: Positive = 40  # How often they are scored. They are also scored at the end.
 
 
 @dataclass
-class Games:
-    """Where snapshots come from."""
-
-    env: dict[str, Any] = field(default_factory=dict)
-    data: str | None = None  # Replays or snapshots, in place of generated games.
-    games: int = 12  # To generate.
-    snapshots: int = 24  # Of each game.
-    seed: int = 0
-
-    def __post_init__(self) -> None:
-        check("games", self.games, 1, MAX_GAMES)
-        check("snapshots", self.snapshots, 1, 1000)
-        check("seed", self.seed, 0, 2**31 - 1)
+class SnapshotSource:
+    env: dict[str, Any] = field(default_factory=dict)  # The game whose maps are encoded.
+    # A folder of replays or of snapshots. None generates games, with the env's settings.
+    data: str | None = None
+    games: GameCount = 12  # How many games to generate.
+    snapshots: Annotated[int, Range(1, 1000)] = 24  # Snapshots of each game, most of them early.
+    seed: Seed = 0  # Seeds the generated games, the weights and the crops.
 
 
 @dataclass
-class Pretrain(Games, Run):
+class Pretrain(SnapshotSource, Run):
     """A step is one crop."""
 
+    games: Annotated[int, Range(2, MAX_GAMES)] = 12
     checkpoint: Checkpoint = field(default_factory=lambda: Checkpoint(every_updates=40))
-    algo: Descent = field(default_factory=Descent)
-    held_out: HeldOut = field(default_factory=HeldOut)
-    pool: int = 400_000  # The places in the training games that crops are cut from.
-
-    def __post_init__(self) -> None:
-        Run.__post_init__(self)
-        Games.__post_init__(self)
-        check("games", self.games, 2)
-        check("held_out.games", self.held_out.games, 1, MAX_GAMES)
-        check("held_out.every_updates", self.held_out.every_updates, 1)
-        check("pool", self.pool, 1, 10_000_000)
+    algo: AutoencoderAlgo = field(default_factory=AutoencoderAlgo)  # The gradient steps.
+    # The validation set. The best accuracy on its border tiles marks the best checkpoint.
+    held_out: HeldOutMaps = field(default_factory=HeldOutMaps)
+    # The most places in the training games that crops are cut from. Each takes 450 bytes.
+    pool: Annotated[int, Range(1, 10_000_000)] = 400_000
 
 
 @dataclass
-class Scoring(Games):
-    run: str = ""
-    out: str | None = None
-    games: int = 3
+class Scoring(SnapshotSource):
+    run: str = ""  # An autoencoder's run to score on whole maps, instead of training one.
+    out: str | None = None  # With `run`, a new JSON file for the scores. None only prints them.
+    games: GameCount = 3

@@ -1,22 +1,27 @@
-"""What `rtsjax.pretrain run=RUN` does: score an autoencoder on whole maps."""
+"""How well an autoencoder restores whole maps, during a run and for `pretrain run=RUN`."""
 
 import dataclasses
 import json
 import tempfile
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+import jax
+import numpy as np
+
 from rtsjax.base.errors import UserError
 from rtsjax.base.outputs import atomic_output
-from rtsjax.env import Env
+from rtsjax.env import Env, Spec, Tree
+from rtsjax.nets.autoencoder import combine
 from rtsjax.store import autoencoders
+from rtsjax.tiles import BLOCK, FIRST, SLOTS, VOID, borders, coasts
 
 from . import dataset
-from .config import SCORING, Scoring
-from .reconstruction import rates
-from .trainer import score
+from .config import Scoring
+from .loss import NETWORK
 
 FORMAT_VERSION = 1  # Of the scores.
 
@@ -25,13 +30,13 @@ def score_run(config: Scoring, env: Env) -> None:
     params, checkpoint = autoencoders.load("run", config.run, env.spec)
     print(f"Scoring {checkpoint}.")
     with ExitStack() as stack:
-        out = config.out and stack.enter_context(
-            atomic_output(Path(config.out).expanduser(), "out")
-        )
+        if config.out:
+            out = stack.enter_context(atomic_output(Path(config.out).expanduser(), "out"))
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        if not (games := dataset.collect(config, stack.enter_context(env), folder, SCORING)):
+        stack.enter_context(env)
+        if not (games := dataset.collect(config, env, folder, first_seed=dataset.SCORING_SEEDS)):
             raise UserError(f"data={config.data} holds no readable game.")
-        maps = score(params, games, env.spec)
+        maps = tally_games(params, games, env.spec)
         results = {
             name: {key: counts[key] for key in ("games", "snapshots")}
             | {"players_per_game": counts["players"] // counts["games"]}
@@ -40,10 +45,61 @@ def score_run(config: Scoring, env: Env) -> None:
             for name, counts in (maps | {"all": sum(maps.values(), Counter())}).items()
         }
         print(table(results))
-        if out:
+        if config.out:
             report = {"format_version": FORMAT_VERSION, **dataclasses.asdict(config)}
             report["checkpoint"] = checkpoint
             out.write_text(json.dumps(report | {"results": results}, indent=1))
+
+
+def tally_games(params: Tree, games: list[Path], spec: Spec) -> dict[str, Counter]:
+    """The counts of `tally` over every whole snapshot, by map."""
+    maps: dict[str, Counter] = {}
+    for path in games:
+        name, tiles = dataset.read(path, spec)
+        players = np.count_nonzero(np.bincount(tiles.ravel() % SLOTS)[FIRST:])
+        counts = maps.setdefault(name, Counter())
+        counts.update(games=1, players=int(players), snapshots=len(tiles))
+        for snapshot in tiles:
+            counts.update(tally(snapshot, *jax.device_get(_reconstruct(params, snapshot))))
+    return maps
+
+
+@jax.jit
+def _reconstruct(params: Tree, tiles: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """A map, through the latent: each tile's slot, and each block's structure."""
+    return combine(NETWORK.apply({"params": params}, tiles))  # type: ignore[arg-type]
+
+
+def tally(tiles: np.ndarray, slots: np.ndarray, structures: np.ndarray) -> Counter:
+    """Compare a map with its reconstruction. Counts, which add up over maps."""
+    kinds, truth = np.divmod(tiles, SLOTS)
+    counts: Counter = Counter()
+    places = {"border": borders(truth), "coast": coasts(truth), "land": truth != VOID}
+    places["front"] = borders(np.where(truth < FIRST, VOID, truth))
+    for name, place in places.items():
+        counts[name, "all"] = int(place.sum())
+        counts[name, "right"] = int((place & (slots == truth)).sum())
+    counts.update((int(kind), "claimed") for kind in structures[structures > 0])
+    built = [(int(kinds[y, x]), y // BLOCK, x // BLOCK) for y, x in np.argwhere(kinds)]
+    counts.update((kind, "all") for kind, *_ in built)
+    counts.update((kind, "right") for kind, y, x in set(built) if structures[y, x] == kind)
+    return counts
+
+
+def rates(counts: Counter, structures: Sequence[str]) -> dict[str, float]:
+    """As metrics. A rate of nothing is left out."""
+    fractions = {
+        f"accuracy/{name}": ([name], "all") for name in ("border", "front", "coast", "land")
+    }
+    kinds: dict[str, list] = {name: [kind] for kind, name in enumerate(structures, 1)}
+    for rate, whole in (("precision", "claimed"), ("recall", "all")):
+        fractions[f"accuracy/{rate}"] = [kind for (kind,) in kinds.values()], whole
+        fractions |= {f"{rate}/{name}": (kind, whole) for name, kind in kinds.items()}
+    return {
+        name: sum(counts[key, "right"] for key in keys) / total
+        for name, (keys, whole) in fractions.items()
+        if (total := sum(counts[key, whole] for key in keys))
+    }
 
 
 def table(columns: dict[str, dict[str, Any]]) -> str:

@@ -1,26 +1,29 @@
-"""Training the map autoencoder, and scoring it."""
+"""Training the map autoencoder."""
 
 import dataclasses
 from collections import Counter
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 import jax
 import numpy as np
+import optax
 
 from rtsjax.base.errors import UserError
-from rtsjax.env import Env, Spec, Tree
-from rtsjax.learn.config import Algo
-from rtsjax.learn.optimizer import optimizer
+from rtsjax.env import Env, Tree
+from rtsjax.learn.config import Algo, Schedule
+from rtsjax.learn.optimizer import optimizer, scheduled
 from rtsjax.runtime import devices
+from rtsjax.runtime.devices import AXIS, REPLICATED, TIME_BATCH
 from rtsjax.store.autoencoders import describe
-from rtsjax.tiles import BLOCK, FIRST, SLOTS
+from rtsjax.tiles import BLOCK
 from rtsjax.training.loop import Loop, Row
 
-from . import dataset, reconstruction
+from . import dataset, scoring
 from .config import Pretrain
-from .reconstruction import NETWORK, State, descend
+from .loss import NETWORK, reconstruction_loss
 
+State = dict[str, Tree]  # The items `params` and `optimizer`.
 SNAPSHOTS = "snapshots"  # In a run folder.
 USUAL_STEPS = 5_000_000
 
@@ -35,15 +38,16 @@ class AutoencoderTrainer(Loop):
         if algo.batch % mesh.size:
             raise UserError(f"algo.batch must be a multiple of devices={mesh.size}.")
         if config.data is not None:
-            dataset.listed(env, config.data)
-        super().__init__(config, mesh, algo.batch * algo.gradient_steps, USUAL_STEPS)
-        self.env, self.rates = env, dict[str, float]()
-        self._shared = devices.shardings(mesh, devices.REPLICATED)
-        self._descend = devices.jit_shard_map(
-            lambda state, crops, fraction: descend(state, crops, fraction, algo.learning_rate),
+            dataset.data_files(env, config.data)
+        super().__init__(config, mesh, algo.batch * algo.gradient_steps, usual_steps=USUAL_STEPS)
+        self.env = env
+        self.rates: dict[str, float] = {}  # The latest on the held-out games.
+        self._crops_shape = algo.gradient_steps, algo.batch, BLOCK, BLOCK
+        self._learn = devices.jit_shard_map(
+            partial(_sgd_steps, schedule=algo.learning_rate),
             mesh,
-            (devices.REPLICATED, devices.TIME_BATCH, devices.REPLICATED),
-            devices.REPLICATED,
+            inputs=(REPLICATED, TIME_BATCH, REPLICATED),
+            outputs=REPLICATED,
         )
 
     def prepare(self) -> None:
@@ -58,26 +62,26 @@ class AutoencoderTrainer(Loop):
         self.held_out, self.training = self.games[:count], self.games[count:]
 
     def start(self, state: State | None = None) -> State:
-        config, games = self.config, self.training
-        tiles = (dataset.read(path, self.env.spec).tiles for path in games)
-        self.crops = reconstruction.Crops(tiles, config.pool // len(games), config.seed)
+        config = self.config
+        tiles = (dataset.read(path, self.env.spec).tiles for path in self.training)
+        self.crops = dataset.Crops(tiles, config.pool // len(self.training), config.seed)
         state = state or self._fresh()
-        crops = jax.ShapeDtypeStruct(self._batches, np.uint16)
-        self._descend = self._descend.lower(state, crops, np.float32(0)).compile()
+        crops = jax.ShapeDtypeStruct(self._crops_shape, np.uint16)
+        self._learn = self._learn.lower(state, crops, np.float32(0)).compile()
         return state
 
     def update(self, state: State) -> tuple[State, Row]:
         rng = np.random.default_rng([self.config.seed, self.progress.update])
-        crops = self.crops.draw(self.steps_per_update, rng).reshape(self._batches)
-        state, row = self._descend(state, crops, np.float32(self.position()))
+        crops = self.crops.draw(self.steps_per_update, rng).reshape(self._crops_shape)
+        state, row = self._learn(state, crops, np.float32(self.position()))
         return state, {name: float(value) for name, value in row.items()}
 
     def after_update(self, state: State, row: Row) -> float | None:
-        if self.fraction < 1 and self.progress.update % self.config.held_out.every_updates:
+        if not self.due(self.config.held_out.every_updates):
             return None
         spec = self.env.spec
-        maps = score(jax.device_get(state.params), self.held_out, spec)
-        self.rates = reconstruction.rates(sum(maps.values(), Counter()), spec.tile_structures)
+        maps = scoring.tally_games(jax.device_get(state["params"]), self.held_out, spec)
+        self.rates = scoring.rates(sum(maps.values(), Counter()), spec.tile_structures)
         row |= self.rates
         self.save_now = True
         return self.rates.get("accuracy/border")
@@ -89,7 +93,7 @@ class AutoencoderTrainer(Loop):
     def checkpoint_items(self, state: State) -> tuple[dict[str, Tree], dict[str, Any]]:
         meta = describe(self.env.spec) | {"config": dataclasses.asdict(self.config)}
         meta |= {"held_out": [path.name for path in self.held_out], "rates": self.rates}
-        return state._asdict(), meta
+        return state, meta
 
     def restore_targets(self, meta: dict[str, Any]) -> dict[str, Tree]:
         if meta["held_out"] != [path.name for path in self.held_out]:
@@ -98,27 +102,30 @@ class AutoencoderTrainer(Loop):
                 f"out than in {self.config.run_dir} so far. Restore them, or change run_dir."
             )
         self.rates = meta["rates"]
-        return self._fresh()._asdict()
-
-    def resume(self, items: dict[str, Tree]) -> State:
-        return State(**items)
-
-    @property
-    def _batches(self) -> tuple[int, ...]:
-        return self.config.algo.gradient_steps, self.config.algo.batch, BLOCK, BLOCK
+        return self._fresh()
 
     def _fresh(self) -> State:
         params = NETWORK.initial_params(self.config.seed)
-        return jax.device_put(State(params, optimizer(Algo()).init(params)), self._shared)
+        state = {"params": params, "optimizer": optimizer(Algo()).init(params)}
+        return jax.device_put(state, devices.shardings(self.mesh, REPLICATED))
 
 
-def score(params: Tree, games: list[Path], spec: Spec) -> dict[str, Counter]:
-    """The counts of `reconstruction.tally` over every whole snapshot, by map."""
-    maps: dict[str, Counter] = {}
-    for path in games:
-        name, tiles = dataset.read(path, spec)
-        players = np.count_nonzero(np.bincount(tiles.ravel() % SLOTS)[FIRST:])
-        counts = maps.setdefault(name, Counter())
-        counts.update(games=1, players=int(players), snapshots=len(tiles))
-        counts.update(reconstruction.measure(params, tiles))
-    return maps
+def _sgd_steps(
+    state: State, crops: jax.Array, progress: jax.Array, schedule: Schedule
+) -> tuple[State, Row]:
+    """A gradient step for each row of `crops`, on one device's share of them."""
+    learning_rate = scheduled(schedule, progress)
+    adam = optimizer(Algo(), learning_rate)
+
+    def sgd_step(state: State, tiles: jax.Array) -> tuple[State, Row]:
+        params = state["params"]
+        local = jax.value_and_grad(reconstruction_loss, has_aux=True)(params, tiles)
+        (loss, terms), grads = jax.lax.pmean(local, AXIS)
+        updates, opt_state = adam.update(grads, state["optimizer"], params)
+        state = {"params": optax.apply_updates(params, updates), "optimizer": opt_state}
+        return state, terms | {"loss": loss}
+
+    state, steps = jax.lax.scan(sgd_step, state, crops)
+    row = {name: values.mean() for name, values in steps.items()}
+    row |= {"learning_rate": learning_rate, "param_norm": optax.tree.norm(state["params"])}
+    return state, row

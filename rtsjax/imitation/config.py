@@ -1,47 +1,50 @@
 """The keys of `rtsjax.imitate`."""
 
 from dataclasses import dataclass, field
+from typing import Annotated
 
-from rtsjax.base.errors import UserError, check
+from rtsjax.base.errors import UserError
+from rtsjax.base.fields import Positive, Range
 from rtsjax.training.config import PolicyRun
 
 
 @dataclass
-class HeldOut:
-    """Games that are not learned from. The checkpoint with the lowest loss on them is the best."""
-
-    share: float = 0.1  # Above 0, it is at least one game, if that leaves another.
-    every_updates: int = 10  # And at the end.
-    batches: int = 2  # At most so many are scored, the same ones each time.
+class HeldOutGames:
+    # The part of the games that is not learned from, chosen by `seed`: at least one, if there are
+    # two. With 0, the latest checkpoint is the policy.
+    share: Annotated[float, Range(0, 0.9)] = 0.1
+    every_updates: Positive = 10  # How often they are scored. They are also scored at the end.
+    batches: Positive = 2  # The most batches of them that are scored, the same ones each time.
 
 
 @dataclass
-class Live:
-    """The games of an agent in `data`."""
-
-    games: int = 128
-    players: list[int] | None = None  # Taken in turn. By default, all that the env has.
-    opponents: list[str] = field(default_factory=list)  # Likewise. By default, it plays itself.
+class LiveGames:
+    # Games that each agent plays. Seven in eight stop once they are decided, but no agent file's.
+    games: Annotated[int, Range(1, 1_000_000)] = 128
+    players: list[int] | None = None  # Player counts, taken in turn. None takes all of the env's.
+    # Agents that take turns to fill the other seats, and are not imitated. Empty means self-play.
+    opponents: list[str] = field(default_factory=list)
 
 
 @dataclass
 class Imitate(PolicyRun):
+    # What to imitate: a replay or a folder of them, an earlier run's cache, a built-in bot, a
+    # policy or a Kaggle agent file, or a list of those.
     data: list[str] = field(default_factory=list)
-    cache: str | None = None  # By default, in the run folder.
-    workers: int | None = None  # By default, one for each core.
+    cache: str | None = None  # A folder for decoded games, which runs may share. None is RUN/cache.
+    # Processes that decode replays. None starts one for each core.
+    workers: Annotated[int, Range(1, 1024)] | None = None
+    # Imitate only the players who won, which in a draw is nobody. In a game with a view for each
+    # player, the critic then sees only winners too.
     winners_only: bool = False
-    held_out: HeldOut = field(default_factory=HeldOut)
-    live: Live = field(default_factory=Live)
+    # The validation set. The lowest loss on it marks the best checkpoint.
+    held_out: HeldOutGames = field(default_factory=HeldOutGames)
+    live: LiveGames = field(default_factory=LiveGames)  # The games of each agent in `data`.
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if not (self.data and all(isinstance(name, str) and name for name in self.data)):
             raise UserError("Name what to imitate with data=PATH or data=AGENT, or a list of them.")
-        check("workers", 1 if self.workers is None else self.workers, 1, 1024)
-        check("held_out.share", self.held_out.share, 0, 0.9)
-        check("held_out.every_updates", self.held_out.every_updates, 1)
-        check("held_out.batches", self.held_out.batches, 1)
-        check("live.games", self.live.games, 1, 1_000_000)
         for key in ("target_kl", "upgo", "critic_warmup", "lag"):
             if getattr(self.algo, key):
                 raise UserError(f"algo.{key} is for rtsjax.train. Leave it out when cloning.")

@@ -26,14 +26,18 @@ from rtsjax.env import Shown, Spec, of_the_game
 from rtsjax.goals import strategies
 
 FORMAT_VERSION = 1
-MARKER, INDEX, SHARD = "rtsjax-cache.json", ".game.json", ".array_record"
-MAX_BYTES, MAX_VALUES = 16 * 2**20, 1_000_000  # Of a JSON file.
-MAX_STEPS, MAX_ROW_BYTES = 1_000_000, 64 * 2**20
+MARKER = "rtsjax-cache.json"
+INDEX = ".game.json"
+SHARD = ".array_record"
+JSON_LIMITS = {"max_bytes": 16 * 2**20, "max_values": 1_000_000}
+MAX_STEPS = 1_000_000
+MAX_ROW_BYTES = 64 * 2**20
 LIMITS = f"{MAX_STEPS:,} steps of {MAX_ROW_BYTES >> 20} MiB each"
 READING = "readahead_buffer_size:0,max_parallelism:1"
 WRITING = "group_size:1,zstd:1,max_parallelism:1"
-MASK = "masks/"  # How the names of those fields begin.
-RECORDS, GRAIN = "array_record.python.array_record_module", "grain"
+MASK = "masks/"  # How the names of the action masks' fields begin.
+RECORDS = "array_record.python.array_record_module"
+GRAIN = "grain"
 
 
 def library(name: str) -> ModuleType:
@@ -62,7 +66,7 @@ class EpisodeIndex:
     """What the JSON file holds. Lists are by player, unless they say otherwise."""
 
     shard: Path
-    source: str
+    source: str  # The replay's path, or the agent and seed.
     stamp: dict[str, Any]  # Of the cache that wrote it.
     size: int  # Of the shard, in bytes.
     steps: int
@@ -71,7 +75,7 @@ class EpisodeIndex:
     imitated: list[bool]
     won: list[bool]  # It ended in first place, which it may have shared.
     moves: list[int]
-    inexpressible: list[int]
+    inexpressible: list[int]  # The moves that no action expresses.
     goals: list[Any]  # None for a player that lost, or built nothing.
 
     @property
@@ -94,17 +98,19 @@ class EpisodeIndex:
         return spans and rows and isinstance(self.stamp, dict) and "spec" in self.stamp
 
     def read(self, view: int, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
-        """A view's rows for these steps, and from `start` on [steps, Q, rewards + 1]: its rewards,
-        and last how long each step took."""
-        views, blank = len(self.spans), bytes(self.dtype.itemsize)
+        """A view's rows for these steps, and its rewards from `start` to the game's end.
+
+        The rewards are [steps, Q, components + 1]. The last column is each step's duration.
+        """
+        views = len(self.spans)
+        blank = bytes(self.dtype.itemsize)
         numbers = [step * views + view for step in (*range(start, stop), self.steps)]
         reader = library(RECORDS).ArrayRecordReader(str(self.shard), READING)
         try:
             *records, last = map(partial(_record, reader), numbers)
             rows = np.frombuffer(b"".join(record or blank for record in records), self.dtype)
-            rewards = np.frombuffer(last, np.float32).reshape(
-                self.steps, len(self.won) // views, -1
-            )
+            seats = len(self.won) // views
+            rewards = np.frombuffer(last, np.float32).reshape(self.steps, seats, -1)
             reader.close()
         except (RuntimeError, IndexError, ValueError) as error:
             raise UserError(
@@ -133,7 +139,8 @@ class DemoDataset:
     """The games in a folder that were made for one env, with its settings as they are."""
 
     def __init__(self, folder: Path, spec: Spec, settings: Mapping[str, Any]) -> None:
-        self.folder, self.spec = folder, spec
+        self.folder = folder
+        self.spec = spec
         stamp = {f"env.{key}": value for key, value in of_the_game(settings).items()}
         stamp |= {"spec": digest(_meaning(spec)), "format_version": FORMAT_VERSION}
         self.stamp = json.loads(json.dumps(stamp))
@@ -154,7 +161,7 @@ class DemoDataset:
         """None unless it is whole, and within the limits."""
         index, shard = (self.folder / f"{key}{suffix}" for suffix in (INDEX, SHARD))
         try:
-            game = EpisodeIndex(shard, **read_json(index, MAX_BYTES, MAX_VALUES))
+            game = EpisodeIndex(shard, **read_json(index, **JSON_LIMITS))
             return game if shard.stat().st_size == game.size and game.in_bounds else None
         except (UserError, TypeError, ValueError, OSError):
             return None
@@ -175,7 +182,7 @@ class DemoDataset:
 def is_cache(folder: Path) -> bool:
     if not (marker := folder / MARKER).is_file():
         return False
-    check_version(marker, read_json(marker, MAX_BYTES, MAX_VALUES), FORMAT_VERSION, "a cache")
+    check_version(marker, read_json(marker, **JSON_LIMITS), FORMAT_VERSION, "a cache")
     return True
 
 
@@ -183,12 +190,15 @@ class Writer:
     """Streams one game to disk. Unless `finish` is called, leaving it leaves nothing behind."""
 
     def __init__(self, cache: DemoDataset, key: str, source: str) -> None:
-        self._cache, self._key, self._source = cache, key, source
+        self._cache = cache
+        self._key = key
+        self.source = source
         self._draft = cache.folder / f".{uuid.uuid4().hex}.tmp"
         self._draft.touch()  # For an OSError that names the trouble.
         self._file = library(RECORDS).ArrayRecordWriter(str(self._draft), WRITING)
         self._fields: list[Any] = []
-        self._history: list[Shown] = []  # Without the large parts.
+        self._outcomes: list[Any] = []
+        self._moves = self._inexpressible = np.int64(0)  # They become sums by player.
         self._situations: list[Any] = []  # By player, if the game has them.
 
     def __enter__(self) -> Self:
@@ -207,50 +217,37 @@ class Writer:
         fields = [[name, part.dtype.str, part.shape[1:]] for name, part in parts.items()]
         assert fields == (self._fields or fields), "Shapes may not change within a game."
         row_bytes = sum(part[0].nbytes for part in parts.values())
-        if len(self._history) >= MAX_STEPS or row_bytes > MAX_ROW_BYTES:
-            raise UserError(f"{self._source} is past the limit of {LIMITS}.")
+        if len(self._outcomes) >= MAX_STEPS or row_bytes > MAX_ROW_BYTES:
+            raise UserError(f"{self.source} is past the limit of {LIMITS}.")
         for view, playing in enumerate(valid.any(axis=-1)):
             self._write(b"".join(p[view].tobytes() for p in parts.values()) if playing else b"")
-        if not self._history and "situation" in parts:
+        if not self._outcomes and "situation" in parts:
             self._situations = [self._cache.spec.situations[k] for k in parts["situation"].ravel()]
-        self._fields, nothing = fields, np.empty(0)
-        outcome = shown.outcome._replace(valid=valid, stats={})
-        self._history.append(Shown(nothing, nothing, outcome, shown.moves, shown.inexpressible))  # type: ignore[arg-type]
+        self._fields = fields
+        self._outcomes.append(shown.outcome._replace(valid=valid, stats={}))
+        self._moves = self._moves + np.asarray(shown.moves)
+        self._inexpressible = self._inexpressible + np.asarray(shown.inexpressible)
 
     def finish(self, imitated: Collection[int] | None = None) -> None:
         """By default, every player is to be imitated."""
-        outcomes: Any = [shown.outcome for shown in self._history]
-        if not any(outcome.valid.any() for outcome in outcomes):
-            raise UserError(f"{self._source} holds no step that anyone played.")
-
-        def whole(name: str) -> np.ndarray:
-            return np.stack([getattr(outcome, name) for outcome in outcomes])
-
-        by_view, steps = whole("valid"), len(outcomes)
+        if not any(outcome.valid.any() for outcome in self._outcomes):
+            raise UserError(f"{self.source} holds no step that anyone played.")
+        steps = len(self._outcomes)
+        by_view = self._stacked("valid")
         valid = by_view.reshape(steps, -1)
-        elapsed = valid * (1 if outcomes[0].elapsed is None else whole("elapsed"))
-        rewards = np.dstack([whole("reward") * valid[..., None], elapsed])
+        elapsed = valid * (1 if self._outcomes[0].elapsed is None else self._stacked("elapsed"))
+        rewards = np.dstack([self._stacked("reward") * valid[..., None], elapsed])
         rewards = rewards.reshape(*by_view.shape, -1)
         for view in range(by_view.shape[1]):
             self._write(rewards[:, view].astype(np.float32).tobytes())
         self._write(None)
 
-        players, ends = range(valid.shape[1]), steps - valid[::-1].argmax(axis=0)
-        won = valid.any(axis=0) & (whole("place")[ends - 1, players] == 1)
-        entries: list[Any] = [None] * len(players)
-        if outcomes[0].built is not None:
-            built, placed = whole("built") * valid, outcomes[0].built_at is not None
-            for player in np.flatnonzero(won & built.any(axis=0)):
-                when = np.flatnonzero(built[:, player])
-                entries[player] = strategies.entry(
-                    [self._cache.spec.builds[kind - 1] for kind in built[when, player]],
-                    elapsed[:, player].sum(),
-                    whole("built_at")[when, player] if placed else None,
-                    self._situations[player] if self._situations else None,
-                )
+        players = range(valid.shape[1])
+        ends = steps - valid[::-1].argmax(axis=0)
+        won = valid.any(axis=0) & (self._stacked("place")[ends - 1, players] == 1)
         played = [np.flatnonzero(column).tolist() for column in by_view.sum(axis=-1).T]
         index = {
-            "source": self._source,
+            "source": self.source,
             "stamp": self._cache.stamp,
             "size": self._draft.stat().st_size,
             "steps": steps,
@@ -258,12 +255,30 @@ class Writer:
             "spans": [[own[0], own[-1] + 1] if own else [0, 0] for own in played],
             "imitated": [imitated is None or player in imitated for player in players],
             "won": won.tolist(),
-            "moves": np.sum([shown.moves for shown in self._history], axis=0).tolist(),
-            "inexpressible": np.sum([s.inexpressible for s in self._history], axis=0).tolist(),
-            "goals": entries,
+            "moves": self._moves.tolist(),
+            "inexpressible": self._inexpressible.tolist(),
+            "goals": [self._goal(p, valid, elapsed) if won[p] else None for p in players],
         }
         self._draft.replace(self._cache.folder / f"{self._key}{SHARD}")
         write_atomically(self._cache.folder / f"{self._key}{INDEX}", json.dumps(index))
+
+    def _stacked(self, field: str) -> np.ndarray:
+        return np.stack([getattr(outcome, field) for outcome in self._outcomes])
+
+    def _goal(self, player: int, valid: np.ndarray, elapsed: np.ndarray) -> Any:
+        """The player's builds as an entry of a goals file, or None if it has none."""
+        if self._outcomes[0].built is None:
+            return None
+        built = (self._stacked("built") * valid)[:, player]
+        if not built.any():
+            return None
+        placed = self._outcomes[0].built_at is not None
+        return strategies.entry(
+            [self._cache.spec.builds[kind - 1] for kind in built[built > 0]],
+            elapsed[:, player].sum(),
+            self._stacked("built_at")[built > 0, player] if placed else None,
+            self._situations[player] if self._situations else None,
+        )
 
     def _write(self, record: bytes | None) -> None:
         """None closes the file."""

@@ -21,7 +21,7 @@ Shapes = dict[str, tuple[tuple[int, ...], np.dtype]]
 
 
 def imitated(game: EpisodeIndex, winners_only: bool) -> np.ndarray:
-    """bool [V, Q]"""
+    """bool [V, Q]: the seats to learn from."""
     chosen = np.array(game.imitated) & ((game.points == 1) | (not winners_only))
     return chosen.reshape(len(game.spans), -1)
 
@@ -50,17 +50,20 @@ class SequenceLoader:
         algo: Algo,
         winners_only: bool,
     ) -> None:
-        self._shapes, self._spec, self._algo, self._winners = shapes, spec, algo, winners_only
-        self._tracks = [
+        self._shapes = shapes
+        self._spec = spec
+        self._algo = algo
+        self._winners_only = winners_only
+        self._episodes = [
             (game, int(view))
             for game in games
             for view in np.flatnonzero(imitated(game, winners_only).any(axis=1))
         ]
-        spans = (game.spans[view] for game, view in self._tracks)
-        self._firsts = np.cumsum([0, *(len(range(a, b, algo.rollout)) for a, b in spans)])
+        spans = (game.spans[view] for game, view in self._episodes)
+        self._first_windows = np.cumsum([0, *(len(range(a, b, algo.rollout)) for a, b in spans)])
 
     def __len__(self) -> int:
-        return int(self._firsts[-1])
+        return int(self._first_windows[-1])
 
     def batches(self, seed: int, *, repeat: bool) -> "grain.MapDataset[Batch]":
         """Batches [algo.rollout, algo.games]. Every epoch has an order of its own."""
@@ -75,7 +78,8 @@ class SequenceLoader:
 
     def batch(self, numbers: Sequence[int]) -> Batch:
         """What these windows do not fill is not `valid`."""
-        lead, rewards = (self._algo.rollout, self._algo.games), self._spec.rewards
+        lead = self._algo.rollout, self._algo.games
+        rewards = self._spec.rewards
         parts: Any = {
             name: np.zeros((*lead, 1, *shape), kind) for name, (shape, kind) in self._shapes.items()
         }
@@ -88,40 +92,43 @@ class SequenceLoader:
                 parts[name][(slice(len(part)), column, 0, *map(slice, part.shape[1:]))] = part
             returns[: len(future), column, : len(points)] = future
             wins[:, column, : len(points)] = points
-        action, valid = parts.pop("action"), parts.pop("valid")[:, :, 0]
+        action = parts.pop("action")
+        valid = parts.pop("valid")[:, :, 0]
         masks = {name[len(MASK) :]: parts.pop(name) for name in [*parts] if name.startswith(MASK)}
-        unknown: Any = None  # Nobody knows the odds of a demonstration, or its advantage.
+        unknown: Any = None  # A demonstration has no log-probability and no advantage.
         return Batch(
-            Observation(masks=masks, **parts),
-            action,
-            unknown,
-            valid,
-            unknown,
-            returns.sum(axis=-1),  # type: ignore[arg-type]
-            wins,  # type: ignore[arg-type]
+            observation=Observation(masks=masks, **parts),
+            action=action,
+            log_prob=unknown,
+            valid=valid,
+            advantage=unknown,
+            value_target=returns.sum(axis=-1),  # type: ignore[arg-type]
+            win_target=wins,  # type: ignore[arg-type]
             teacher=None,
             part_targets={name: returns[..., k] for k, name in enumerate(rewards)},  # type: ignore[misc]
         )
 
     def _read(self, number: int) -> tuple[dict[str, np.ndarray], np.ndarray, np.ndarray]:
         """A window's fields, its returns [steps, Q, rewards], and its seats' points."""
-        algo, track = self._algo, np.searchsorted(self._firsts, number, "right") - 1
-        game, view = self._tracks[track]
+        algo = self._algo
+        episode = np.searchsorted(self._first_windows, number, "right") - 1
+        game, view = self._episodes[episode]
         first, end = game.spans[view]
-        start = first + int(number - self._firsts[track]) * algo.rollout
+        start = first + int(number - self._first_windows[episode]) * algo.rollout
         records, rewards = game.read(view, start, min(start + algo.rollout, end))
         rows = {name: records[name] for name, _, _ in game.fields}
         owner = rows["owner"][:, : rows["acts"].shape[-1]]
-        rows["acts"] = rows["acts"] & imitated(game, self._winners)[view][owner]
+        rows["acts"] = rows["acts"] & imitated(game, self._winners_only)[view][owner]
         self._widen(rows)
         points = game.points.reshape(len(game.spans), -1)[view]
-        rewards, elapsed = rewards[: end - start, :, :-1], rewards[: end - start, :, -1].T
+        elapsed = rewards[: end - start, :, -1].T
+        rewards = rewards[: end - start, :, :-1]
         if algo.reward == "win":
             rewards = np.zeros_like(rewards)
             rewards[-1, :, 0] = scoring.signed(points)
         clock = elapsed.cumsum(axis=-1) - elapsed
-        weights = np.triu(algo.gamma ** abs(clock[:, None] - clock[:, : len(records), None]))
-        return rows, np.einsum("qst,tqr->sqr", weights, rewards), points
+        discounts = np.triu(algo.gamma ** abs(clock[:, None] - clock[:, : len(records), None]))
+        return rows, np.einsum("qst,tqr->sqr", discounts, rewards), points
 
     def _widen(self, rows: dict[str, np.ndarray]) -> None:
         """Padding moves the columns that come after a subset, and renumbers the grid's cells."""
@@ -133,7 +140,8 @@ class SequenceLoader:
                 spare = self._shapes["candidates"][0][0] - own.shape[1]
                 parts[head.name] = np.pad(own, ((0, 0), (0, spare), (0, 0)))
             elif head.kind == "cell":
-                (height, width), wide = view.grid.shape[1:3], self._shapes["grid"][0][1]
+                height, width = view.grid.shape[1:3]
+                wide = self._shapes["grid"][0][1]
                 parts[head.name] = own + own // width * (wide - width)
                 if (mask := rows.get(MASK + head.name)) is not None:
                     padded = np.zeros((*mask.shape[:-2], height, wide, mask.shape[-1]), bool)

@@ -3,7 +3,6 @@
 import dataclasses
 import json
 import logging
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -40,70 +39,62 @@ class BCTrainer(Loop):
     MUTABLE_ON_RESUME = (
         *Loop.MUTABLE_ON_RESUME,
         *warm_start.FIRST_ONLY,
-        "data",
-        "cache",
-        "workers",
-        "held_out.every_updates",
+        *("data", "cache", "workers", "held_out.every_updates"),
     )
     config: Imitate
 
     def __init__(self, config: Imitate, env: Env) -> None:
         check_libraries()
-        algo, self.spec = config.algo, env.spec
+        algo = config.algo
+        self.spec = spec = env.spec
         for name in algo.cloning:
-            check_choice("each of algo.cloning", name, [head.name for head in env.spec.heads])
+            check_choice("each of algo.cloning", name, [head.name for head in spec.heads])
         self.network = Network(
-            config.model, algo.precision, env.spec.heads, env.spec.rewards, env.occupancy()
+            config.model, algo.precision, spec.heads, spec.rewards, occupancy=env.occupancy()
         )
-        split = algo.split(self.network.recurrent)
-        mesh = devices.mesh(config.devices, algo.games // split.group)
-        algo.check_devices(split, mesh.size)
-        super().__init__(config, mesh, algo.games * algo.rollout, USUAL_STEPS)
-        self.sources = DemoCollector(config, env)
+        layout = algo.split(self.network.recurrent)
+        mesh = devices.mesh(config.devices, algo.games // layout.group)
+        algo.check_devices(layout, mesh.size)
+        super().__init__(config, mesh, algo.games * algo.rollout, usual_steps=USUAL_STEPS)
+        self.collector = DemoCollector(config, env)
         params = warm_start.initial_params(config, env, self.network)
-        self.initial = {"params": params, "optimizer": sgd.init_opt_state(algo, params)}
-        if (
-            moments := warm_start.initial_opt_state(config, self._shapes()["optimizer"])
-        ) is not None:
-            self.initial["optimizer"] = moments
+        state = {"params": params, "optimizer": sgd.init_opt_state(algo, params)}
+        self.initial = jax.device_put(state, devices.shardings(mesh, REPLICATED))
+        opt_state = warm_start.initial_opt_state(config, self.initial["optimizer"])
+        if opt_state is not None:
+            self.initial["optimizer"] = opt_state
         self.best: Row = {}  # The held-out figures of the best checkpoint.
         self._stream: Any = None
-        self._learn = devices.jit_shard_map(
-            self._improve, mesh, (REPLICATED, TIME_BATCH, REPLICATED, REPLICATED), REPLICATED
-        )
-        self._score = devices.jit_shard_map(
-            self._assess, mesh, (REPLICATED, TIME_BATCH), REPLICATED
-        )
+        inputs = REPLICATED, TIME_BATCH, REPLICATED, REPLICATED
+        self._learn = devices.jit_shard_map(self._sgd_epochs, mesh, inputs, outputs=REPLICATED)
+        self._score = devices.jit_shard_map(self._loss_sums, mesh, inputs[:2], outputs=REPLICATED)
 
     def prepare(self) -> None:
         config = self.config
         folder = Path(config.cache).expanduser() if config.cache else self.folder / "cache"
-        found = self.sources.collect(folder)
-        games = [game for game in found if imitated(game, config.winners_only).any()]
-        if not games:
-            why = (
-                "a winner to imitate. Leave out winners_only"
-                if found
-                else "a game that can be read"
-            )
-            raise UserError(f"data={','.join(config.data)} does not hold {why}.")
-        self._split(games)
+        data = f"data={','.join(config.data)}"
+        if not (found := self.collector.collect(folder)):
+            raise UserError(f"{data} does not hold a game that can be read.")
+        if not (games := [game for game in found if imitated(game, config.winners_only).any()]):
+            raise UserError(f"{data} does not hold a winner to imitate. Leave out winners_only.")
+        self._hold_out(games)
 
-    def _split(self, games: list[EpisodeIndex]) -> None:
+    def _hold_out(self, games: list[EpisodeIndex]) -> None:
+        """Shuffle the games, and split them into `held_out` and `training`."""
         config = self.config
-        games.sort(key=lambda game: digest([config.seed, game.key]))
+        self.games = sorted(games, key=lambda game: digest([config.seed, game.key]))
         share = config.held_out.share
-        apart = min(max(round(share * len(games)), int(share > 0)), len(games) - 1)
-        terms = largest(games, self.spec), self.spec, config.algo, config.winners_only
+        count = min(max(round(share * len(games)), int(share > 0)), len(games) - 1)
+        self._held_out_games = count
+        shapes = largest(self.games, self.spec)
         self.held_out, self.training = (
-            SequenceLoader(games[:apart], *terms),
-            SequenceLoader(games[apart:], *terms),
+            SequenceLoader(part, shapes, self.spec, config.algo, winners_only=config.winners_only)
+            for part in (self.games[:count], self.games[count:])
         )
-        self.games, self._apart = games, apart
 
     def start(self, state: State | None = None) -> State:
         self._describe_data()
-        state = jax.device_put(state or self.initial, devices.shardings(self.mesh, REPLICATED))
+        state = state or self.initial
         blank = self.training.batch([])
         self._learn = self._learn.lower(state, blank, np.uint32(0), np.float32(0)).compile()
         if len(self.held_out):
@@ -112,15 +103,15 @@ class BCTrainer(Loop):
         return state
 
     def update(self, state: State) -> tuple[State, Row]:
-        inputs = next(self._stream), np.uint32(self.progress.update), np.float32(self.position())
-        state, metrics = self._learn(state, *inputs)
+        batch = next(self._stream)
+        update = np.uint32(self.progress.update)
+        state, metrics = self._learn(state, batch, update, np.float32(self.position()))
         row = {name: value.item() for name, value in jax.device_get(metrics).items()}
         return state, _with_accuracy(row, "training_accuracy")
 
     def after_update(self, state: State, row: Row) -> float | None:
         held_out = self.config.held_out
-        due = self.fraction >= 1 or self.progress.update % held_out.every_updates == 0
-        if not (due and len(self.held_out)):
+        if not (self.due(held_out.every_updates) and len(self.held_out)):
             return None
         batches = self.held_out.batches(0, repeat=False)
         parts = [
@@ -146,8 +137,9 @@ class BCTrainer(Loop):
         return state, meta | {"games": [game.key for game in self.games], "best": self.best}
 
     def restore_targets(self, meta: dict[str, Any]) -> dict[str, Tree]:
-        policy.from_meta(self.config.run_dir, meta, None).check_fits(self.spec)
-        run, own = self.config.run_dir, set(meta["games"])
+        run = self.config.run_dir
+        policy.from_meta(run, meta, None).check_fits(self.spec)
+        own = set(meta["games"])
         if own - {game.key for game in self.games}:
             raise UserError(
                 f"{run} began with games that `data` no longer holds: see its data.json. "
@@ -156,22 +148,13 @@ class BCTrainer(Loop):
         if new := len(self.games) - len(own):
             note = "%s goes on without %d new games. To use them, start a run with it as init."
             logging.getLogger("rtsjax").warning(note, run, new)
-            self._split([game for game in self.games if game.key in own])
+            self._hold_out([game for game in self.games if game.key in own])
         self.best = meta["best"]
-        return self._shapes()
-
-    def resume(self, items: dict[str, Tree]) -> State:
-        return items
+        return self.initial
 
     def close(self) -> None:
         if self._stream is not None:
             self._stream.close()
-
-    def _shapes(self) -> dict[str, Tree]:
-        shared = devices.shardings(self.mesh, REPLICATED)
-        return jax.tree.map(
-            lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=shared), self.initial
-        )
 
     def _describe_data(self) -> None:
         """Print the counts, and write data.json and goals.json."""
@@ -179,55 +162,58 @@ class BCTrainer(Loop):
         entries: dict[str, Any] = {}
         for number, game in enumerate(self.games):
             players = np.flatnonzero(imitated(game, self.config.winners_only))
-            row = {"source": game.source, "held_out": number < self._apart, "steps": game.steps}
-            rows.append(row | _counts(game, players.tolist()))
+            held_out = number < self._held_out_games
+            row = {"source": game.source, "held_out": held_out, "steps": game.steps}
+            for key in ("moves", "inexpressible"):
+                row[key] = sum(getattr(game, key)[player] for player in players)
+            rows.append(row)
             winners = (p for p in players if game.points[p] == 1 and game.goals[p])
             entries |= {f"{game.key}/{p}": game.goals[p] for p in winners}
         totals = {key: sum(row[key] for row in rows) for key in ("steps", "moves", "inexpressible")}
-        report = {"format_version": FORMAT_VERSION, **totals, "skipped": self.sources.skipped}
+        report = {"format_version": FORMAT_VERSION, **totals, "skipped": self.collector.skipped}
         write_atomically(self.folder / "data.json", json.dumps(report | {"games": rows}, indent=1))
         print(
             "{} games ({} held out) of {steps:,} steps. Of {moves:,} moves, the actions cannot "
-            "express {inexpressible:,}.".format(len(rows), self._apart, **totals)
+            "express {inexpressible:,}.".format(len(rows), self._held_out_games, **totals)
         )
         if entries:
             strategies.write(self.folder / "goals.json", self.spec.game, entries)
         elif self.spec.builds:
             print("No winner built anything, so there is no goals.json.")
 
-    def _memory(self, batch: Batch) -> jax.Array | None:
-        """Every sequence begins with none."""
-        return self.network.blank_memory(batch.observation)
-
-    def _improve(
-        self, state: State, batch: Batch, update: jax.Array, fraction: jax.Array
+    def _sgd_epochs(
+        self, state: State, batch: Batch, update: jax.Array, progress: jax.Array
     ) -> tuple[State, Metrics]:
-        algo, key = self.config.algo, jax.random.fold_in(jax.random.key(self.config.seed), update)
-        keys = devices.game_keys(key, batch.valid.shape[1])
-        inputs = state["params"], state["optimizer"], batch, self._memory(batch), keys, fraction
-        params, moments, metrics = sgd.sgd_epochs(self.network, algo, *inputs)
-        return {"params": params, "optimizer": moments}, metrics
+        """Every sequence begins with a blank memory."""
+        key = jax.random.fold_in(jax.random.key(self.config.seed), update)
+        params, opt_state, metrics = sgd.sgd_epochs(
+            self.network,
+            self.config.algo,
+            state["params"],
+            state["optimizer"],
+            batch,
+            self.network.blank_memory(batch.observation),
+            keys=devices.game_keys(key, batch.valid.shape[1]),
+            progress=progress,
+        )
+        return {"params": params, "optimizer": opt_state}, metrics
 
-    def _assess(self, params: Tree, batch: Batch) -> Metrics:
+    def _loss_sums(self, params: Tree, batch: Batch) -> Metrics:
         """Sums over a batch, which is scored in parts as large as a training step's."""
-        algo, games = self.config.algo, batch.valid.shape[1]
+        algo = self.config.algo
 
         def window(steps: Batch) -> Metrics:
-            memory = jax.tree.map(lambda leaf: leaf[0], self._memory(steps))
-            decision = self.network.score(params, steps.observation, steps.action, memory)
+            blank = self.network.blank_memory(steps.observation)
+            memory = jax.tree.map(lambda leaf: leaf[0], blank)
+            output = self.network.score(params, steps.observation, steps.action, memory)
             ones = losses.Counts(jnp.int32(1), jnp.int32(1))
-            terms = losses.loss(algo, decision, steps, ones, jnp.float32(1), self.spec.heads)[1]
+            terms = losses.loss(algo, output, steps, ones, jnp.float32(1), self.spec.heads)[1]
             return terms | {"decisions": losses.count(steps).decisions}
 
         windows = jax.tree.map(lambda leaf: leaf.swapaxes(0, 1), batch)
-        size = max(games // (algo.minibatches * algo.accumulation), 1)
-        return jax.lax.psum(
-            jax.tree.map(jnp.sum, jax.lax.map(window, windows, batch_size=size)), AXIS
-        )
-
-
-def _counts(game: EpisodeIndex, players: Sequence[int]) -> dict[str, Any]:
-    return {key: sum(getattr(game, key)[p] for p in players) for key in ("moves", "inexpressible")}
+        size = max(batch.valid.shape[1] // (algo.minibatches * algo.accumulation), 1)
+        by_window = jax.lax.map(window, windows, batch_size=size)
+        return jax.lax.psum(jax.tree.map(jnp.sum, by_window), AXIS)
 
 
 def _with_accuracy(row: Row, group: str) -> Row:

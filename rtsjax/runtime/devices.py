@@ -22,20 +22,20 @@ _deterministic = False
 
 
 def mesh(wanted: int | None, games: int) -> Mesh:
-    """`wanted` devices, or else as many as share `games` evenly. Each process gives as many."""
-    hosts = jax.process_count()
-    found = [jax.local_devices(rank) for rank in range(hosts)]
-    counts = range(hosts, hosts * min(map(len, found)) + 1, hosts)
+    """`wanted` devices, or else the most that share `games` evenly. All processes give alike."""
+    processes = jax.process_count()
+    found = [jax.local_devices(rank) for rank in range(processes)]
+    counts = range(processes, processes * min(map(len, found)) + 1, processes)
     if wanted is None:
-        wanted = max((count for count in counts if games % count == 0), default=hosts)
+        wanted = max((count for count in counts if games % count == 0), default=processes)
     if wanted not in counts:
-        steps = f", in steps of {hosts}" * (hosts > 1)
-        owner = "this machine has" if hosts == 1 else f"the {hosts} processes have"
+        steps = f", in steps of {processes}" * (processes > 1)
+        owner = "this machine has" if processes == 1 else f"the {processes} processes have"
         raise UserError(
             f"devices={wanted}, but {owner} {counts[-1]} ({jax.default_backend()}). Ask for "
-            f"{hosts} to {counts[-1]}{steps}, or leave the key out."
+            f"{processes} to {counts[-1]}{steps}, or leave the key out."
         )
-    return Mesh(np.array([own[: wanted // hosts] for own in found]).ravel(), (AXIS,))
+    return Mesh(np.array([own[: wanted // processes] for own in found]).ravel(), (AXIS,))
 
 
 def jit_shard_map(

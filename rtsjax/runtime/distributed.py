@@ -1,12 +1,11 @@
 """One run over several processes, which may be on several machines. The first one leads."""
 
+import atexit
 import json
 import os
 import re
 import socket
-import subprocess
 import sys
-import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
@@ -19,31 +18,18 @@ from jax.sharding import Mesh
 
 from rtsjax.base.errors import UserError, this_platform
 
-from . import devices, ops
+from . import ops
 from .config import Distributed
+from .devices import AXIS, REPLICATED, jit_shard_map
 
 Value = TypeVar("Value")
 
-# JAX aborts, past any handler, when it loses another process. This one outlives us to explain:
-# it prints the last line that we sent it, with its backslash escapes undone.
-WITNESS = 'trap "" HUP INT TERM; while read -r x; do y=$x; done; ${y:+printf "%b\\n" "$y"} >&2'
 LOST_PEER = re.compile(r"(?i)\bgloo|\bnccl|coordination.?service|waiting for \w+ barrier")
-ALONE = (
-    "error: Process {} could not join the others at {} within {} s. "
-    "Check that all of them were started and can reach it, or raise distributed.timeout."
-)
-CUT_OFF = (
-    "error: Process {} of the run was cut off: it or another one died, or cannot be reached. "
-    "The checkpoints are intact. The same command resumes the run, on any number of processes."
-)
 
 
 @contextmanager
 def joined(config: Distributed) -> Iterator[None]:
-    """Join the other processes, if there are any. It must come before JAX's first use.
-
-    The block is left, with or without an error, only if all of them leave it.
-    """
+    """Join the other processes, if there are any. It must come before JAX's first use."""
     # A batch script sees SLURM_NTASKS too, but only what `srun` starts is part of a step.
     tasks = os.environ.get("SLURM_NTASKS", "") if "SLURM_STEP_NODELIST" in os.environ else ""
     if (config.processes or int(tasks or 1)) == 1:
@@ -54,34 +40,19 @@ def joined(config: Distributed) -> Iterator[None]:
             f"On {this_platform()}, JAX cannot join several processes. Leave out the distributed "
             "keys, since one process uses every core, or use Linux, WSL or macOS."
         )
-    rank = config.rank if config.coordinator else os.environ["SLURM_PROCID"]
-    if config.coordinator and rank == 0:
+    if config.coordinator and config.rank == 0:
         _try_listening(config.coordinator)
-    witness = subprocess.Popen(
-        ["/bin/sh", "-c", WITNESS], stdin=subprocess.PIPE, text=True, start_new_session=True
+    # If they do not come, JAX aborts past any handler.
+    print(
+        f"Waiting for the other processes at {config.coordinator or 'the first node'}, "
+        f"for up to distributed.timeout={config.timeout} seconds...",
+        flush=True,
     )
-
-    def testify(text: str) -> None:
-        print(text.replace("\\", "\\\\").replace("\n", "\\n"), file=witness.stdin, flush=True)
-
-    try:
-        testify(ALONE.format(rank, config.coordinator or "the step's first node", config.timeout))
-        with watching():
-            _initialize(config)
-        testify(CUT_OFF.format(rank))
-        try:
-            with watching():
-                gather(None)  # While all are in step; see `connect`.
-                yield
-        except Exception as error:  # If the others do not follow, it may be the reason why.
-            plain = isinstance(error, UserError | OSError)
-            own = f"error: {error}\n" if plain else traceback.format_exc()
-            testify(own + CUT_OFF.format(rank))
-            raise
-        finally:
-            _take_leave()
-    finally:
-        witness.communicate("\n")
+    with exit_on_lost_peer():
+        _initialize(config)
+        atexit.register(_take_leave)  # By then, an error of our own has been shown.
+        gather(None)  # While all are in step; see `connect`.
+        yield
 
 
 def _initialize(config: Distributed) -> None:
@@ -123,7 +94,7 @@ def task_gpus(variables: Mapping[str, str]) -> list[int] | None:
 
 
 def _take_leave() -> None:
-    """Wait for all the others to leave too. After that, their deaths cannot abort this one."""
+    """Wait for all the others to leave too. JAX may abort if one of them has died."""
     sys.stdout.flush()
     try:
         jax.distributed.shutdown()
@@ -132,7 +103,7 @@ def _take_leave() -> None:
 
 
 @contextmanager
-def watching() -> Iterator[None]:
+def exit_on_lost_peer() -> Iterator[None]:
     """Exit at once on an error that tells of a lost process. Cleaning up would wait for it."""
     try:
         yield
@@ -143,7 +114,14 @@ def watching() -> Iterator[None]:
 
 
 def _abandon(error: Exception) -> None:
-    print(str(error).partition("\n")[0], file=sys.stderr, flush=True)
+    print(
+        str(error).partition("\n")[0],
+        "error: This process was cut off: another one died, or cannot be reached. The checkpoints "
+        "are intact. The same command resumes the run, on any number of processes.",
+        sep="\n",
+        file=sys.stderr,
+        flush=True,
+    )
     os._exit(2)
 
 
@@ -164,10 +142,8 @@ def connect(mesh: Mesh) -> None:
     """Join these devices up now. Gloo gives them 30 s for it, and compile times differ by more."""
     if jax.process_count() > 1:
         gather(None)
-        total = partial(jax.lax.psum, axis_name=devices.AXIS)
-        devices.jit_shard_map(total, mesh, devices.REPLICATED, devices.REPLICATED)(
-            np.ones(1)
-        ).block_until_ready()
+        psum = partial(jax.lax.psum, axis_name=AXIS)
+        jit_shard_map(psum, mesh, REPLICATED, REPLICATED)(np.ones(1)).block_until_ready()
 
 
 def is_main_process() -> bool:
@@ -185,20 +161,24 @@ def gather(value: Any) -> list[Any]:
     return [json.loads(row.tobytes()) for row in rows]
 
 
+def check_same_keys(own: dict[str, Any]) -> None:
+    first, *others = gather(own)
+    if keys := sorted(key for key in own if any(o.get(key) != first.get(key) for o in others)):
+        raise UserError(f"The processes differ in {', '.join(keys)}. Give all the same command.")
+
+
 def on_all_processes(work: Callable[[], Value]) -> list[Value]:
     """Every process's result of `work`. An error in one of them is raised in all."""
-    own, result = None, None
     try:
-        with watching():
+        with exit_on_lost_peer():
             result = work()
     except Exception as error:
-        own = error
-    reports = gather([own and (str(own) if isinstance(own, UserError) else repr(own)), result])
-    if own:
-        raise own
-    for rank, (text, _) in enumerate(reports):
-        if text:
-            raise UserError(f"In process {rank}: {text}")
+        gather([str(error) if isinstance(error, UserError) else repr(error), None])
+        raise
+    reports = gather([None, result])
+    for rank, (problem, _) in enumerate(reports):
+        if problem:
+            raise UserError(f"In process {rank}: {problem}")
     return [result for _, result in reports]
 
 

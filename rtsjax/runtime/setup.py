@@ -51,9 +51,11 @@ def _quotas() -> Iterator[float]:
     for line in lines:
         _, controllers, path = line.split(":", 2)
         if not controllers:  # Version 2.
-            mount, files = CGROUPS, ["cpu.max"]
+            mount = CGROUPS
+            files = ["cpu.max"]
         elif "cpu" in controllers.split(","):
-            mount, files = CGROUPS / "cpu", ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
+            mount = CGROUPS / "cpu"
+            files = ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
         else:
             continue
         own = Path(path.lstrip("/"))

@@ -11,7 +11,7 @@ import logging
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, lru_cache
 from os import PathLike
 from pathlib import Path
 
@@ -75,7 +75,13 @@ def read_meta(checkpoint: Path) -> dict:
     return meta
 
 
+def saved_config(path: str) -> dict:
+    """The config that was saved with the checkpoint that `path` stands for. It loads no weights."""
+    return read_meta(find_checkpoint(Path(path))).get("config", {})
+
+
 def publish(draft: Path) -> None:
+    """Record the checksums of a finished draft, and give it its number."""
     for marker in draft.rglob("commit_success.txt"):  # Orbax notes the folder's path in these.
         marker.write_text("Complete.\n")
     files = sorted(file for file in draft.rglob("*") if file.is_file())
@@ -87,6 +93,7 @@ def publish(draft: Path) -> None:
 
 
 def prune(folder: Path, keep: int) -> None:
+    """Delete all but the latest `keep` and the best."""
     checkpoints = numbered(folder)
     for old in set(checkpoints[:-keep]) - set(_ranked(checkpoints)[:1]):
         old.rename(old.with_suffix(TEMPORARY))  # A kill must not leave it half deleted.
@@ -94,6 +101,7 @@ def prune(folder: Path, keep: int) -> None:
 
 
 def sweep(folder: Path) -> None:
+    """Delete unfinished drafts and pruned checkpoints."""
     for leftover in folder.glob(f"[0-9]*{TEMPORARY}*"):
         shutil.rmtree(leftover, ignore_errors=True)
 
@@ -105,7 +113,7 @@ def numbered(folder: Path) -> list[Path]:
 
 def _chosen(checkpoints: list[Path]) -> Path:
     """Of the intact ones: the latest if it has not been scored, or else the best."""
-    intact = cache(_intact)
+    intact = cache(_intact)  # So that each warns once.
     latest = next(filter(intact, reversed(checkpoints)), None)
     if latest is None:
         return checkpoints[-1]  # Reading it says what is wrong.
@@ -170,8 +178,16 @@ def _verify(checkpoint: Path, prefix: str = "") -> None:
     for name, checksum in _read_json(checkpoint, _CHECKSUMS).items():
         if Path(name).is_absolute() or ".." in Path(name).parts:
             raise ValueError(f"{_CHECKSUMS} names a file outside it")
-        if name.startswith(prefix) and _checksum(checkpoint / name) != checksum:
-            raise ValueError(f"{name} fails its checksum")
+        if name.startswith(prefix):
+            status = (checkpoint / name).stat()
+            _verify_file(checkpoint, name, checksum, version=(status.st_size, status.st_mtime_ns))
+
+
+@lru_cache(4096)
+def _verify_file(checkpoint: Path, name: str, checksum: str, version: tuple[int, int]) -> None:
+    """A file that has passed is not hashed again until its `version` changes."""
+    if _checksum(checkpoint / name) != checksum:
+        raise ValueError(f"{name} fails its checksum")
 
 
 def _read_json(checkpoint: Path, name: str) -> dict:

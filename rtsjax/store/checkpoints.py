@@ -15,22 +15,23 @@ from pathlib import Path
 from typing import Any, Self
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import orbax.checkpoint as ocp
 
 from rtsjax.base.errors import UserError, one_line
 from rtsjax.base.outputs import writing
+from rtsjax.base.types import Tree
 from rtsjax.runtime import distributed
-from rtsjax.store.run import CHECKPOINTS
 
 from . import catalog
-from .quiet import hush_abandoned_writes
-
-PyTree = Any
+from .run import CHECKPOINTS
+from .stored import Misfit, conform
 
 _log = logging.getLogger("rtsjax")
-hush_abandoned_writes()
+# Orbax logs through absl, with a traceback for each failure that it also raises.
+logging.getLogger("absl").setLevel(logging.CRITICAL)
+# After a failed save, asyncio would log one more for each array, hundreds of lines in all.
+logging.getLogger("asyncio").addFilter(lambda record: "OCDBT database" not in str(record.exc_info))
 
 
 class Checkpoints:
@@ -38,7 +39,7 @@ class Checkpoints:
 
     def __init__(self, run: Path, keep: int) -> None:
         self._folder = run.absolute() / CHECKPOINTS
-        if jax.process_index() == 0:
+        if distributed.is_main_process():
             with writing(self._folder):
                 self._folder.mkdir(parents=True, exist_ok=True)
             catalog.sweep(self._folder)
@@ -67,7 +68,7 @@ class Checkpoints:
     def save(
         self,
         update: int,
-        items: dict[str, PyTree],
+        items: dict[str, Tree],
         meta: dict,
         score: float | None,
         replace: bool = False,
@@ -91,16 +92,16 @@ class Checkpoints:
                 self._orbax.save(draft, args=ocp.args.Composite(**args), force=True)
 
     def restore(
-        self, targets: Callable[[dict], dict[str, PyTree]]
-    ) -> tuple[int, dict[str, PyTree], dict] | None:
+        self, targets: Callable[[dict], dict[str, Tree]]
+    ) -> tuple[int, dict[str, Tree], dict] | None:
         """The newest intact checkpoint as (update, items, meta), or None if none was saved.
 
-        `targets` gives the items' shapes, from the meta. An item without any, None, comes as
-        `read_item` gives it.
+        Given the meta, `targets` returns each item's shapes and shardings, or None for an item
+        that is to come as `read_item` gives it.
         """
         with self._saving():
             self._orbax.wait_until_finished()
-        damaged: dict[Path, str] = {}
+        damaged: dict[Path, str] = {}  # With the reason.
         for checkpoint in reversed(catalog.numbered(self._folder)):
             try:
                 meta = catalog.read_meta(checkpoint)
@@ -108,14 +109,9 @@ class Checkpoints:
                 damaged[checkpoint] = str(error.__cause__)
                 continue
             shapes = targets(meta)
-            items = {
-                name: _read(checkpoint, name)
-                if tree is None
-                else restore_item(checkpoint, name, tree)
-                for name, tree in shapes.items()
-            }
+            items = {name: _restore_item(checkpoint, name, shapes[name]) for name in shapes}
             ocp.multihost.sync_global_processes("rtsjax:restored")
-            if damaged and jax.process_index() == 0:
+            if damaged and distributed.is_main_process():
                 moves = [
                     f"{path} ({why}) to {catalog.set_aside(path)}" for path, why in damaged.items()
                 ]
@@ -135,7 +131,7 @@ class Checkpoints:
     @contextmanager
     def _saving(self) -> Iterator[None]:
         try:
-            with distributed.watching():
+            with distributed.exit_on_lost_peer():
                 yield
         except (OSError, ValueError) as error:  # TensorStore reports I/O errors as ValueError.
             raise UserError(
@@ -153,13 +149,13 @@ def _handler(folder: Path) -> ocp.CompositeCheckpointHandler:
     return ocp.CompositeCheckpointHandler(handler_registry=registry)
 
 
-def read_item(checkpoint: Path, name: str) -> PyTree:
+def read_item(checkpoint: Path, name: str) -> Tree:
     """One item as nested dicts of NumPy arrays, whatever devices saved it."""
     catalog.read_meta(checkpoint)
     return _read(checkpoint, name)
 
 
-def _read(checkpoint: Path, name: str) -> PyTree:
+def _read(checkpoint: Path, name: str) -> Tree:
     item = checkpoint.absolute() / name
     if not item.is_dir():
         raise UserError(f"{checkpoint} has no item {name!r}. Choose another checkpoint.")
@@ -169,26 +165,17 @@ def _read(checkpoint: Path, name: str) -> PyTree:
         return orbax.restore(item, restore_args=as_numpy)
 
 
-def restore_item(checkpoint: Path, name: str, target: PyTree) -> PyTree:
-    """One item, in the shapes and shardings of `target`."""
-
-    def fill(wanted: Any, found: Any) -> Any:
-        if found is None:
-            return jnp.zeros(wanted.shape, wanted.dtype, device=wanted.sharding)
-        return found
-
-    # Without x64, float64 leaves would silently come back as float32.
-    with jax.enable_x64(True), ocp.Checkpointer(ocp.StandardCheckpointHandler()) as orbax:
-        try:
-            args = ocp.args.StandardRestore(_without_empty(target))
-            return jax.tree.map(fill, target, orbax.restore(checkpoint / name, args=args))
-        except (OSError, ValueError) as error:
-            raise UserError(
-                f"{checkpoint / name} does not fit this run: {one_line(error)}. "
-                "Resume with the config and release that saved it, or choose another run_dir."
-            ) from error
+def _restore_item(checkpoint: Path, name: str, target: Tree) -> Tree:
+    stored = _read(checkpoint, name)
+    try:
+        return stored if target is None else conform(stored, target)
+    except Misfit as error:
+        raise UserError(
+            f"{checkpoint / name} does not fit this run: {error}. "
+            "Resume with the config and release that saved it, or choose another run_dir."
+        ) from error
 
 
-def _without_empty(tree: PyTree) -> PyTree:
+def _without_empty(tree: Tree) -> Tree:
     """Orbax refuses arrays of size zero, so they are stored as None."""
     return jax.tree.map(lambda leaf: None if 0 in getattr(leaf, "shape", ()) else leaf, tree)

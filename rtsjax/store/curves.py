@@ -34,7 +34,7 @@ _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#
 _WIDTH, _HEIGHT = 420, 280
 
 
-class Line:
+class BucketedSeries:
     """The sums of a metric's points, in buckets that widen so that there are never many."""
 
     def __init__(self) -> None:
@@ -61,7 +61,7 @@ class Curves:
     """A metrics log against `env_steps`. Its size, and the cost of drawing it, are bounded."""
 
     def __init__(self) -> None:
-        self._panels: dict[str, dict[str, Line]] = {group: {} for group in PANELS}
+        self._panels: dict[str, dict[str, BucketedSeries]] = {group: {} for group in PANELS}
 
     def add(self, row: Mapping[str, Any]) -> None:
         """Any row may lack any key."""
@@ -70,7 +70,7 @@ class Curves:
             group, _, name = key.partition("/")
             if group in TITLES and _is_number(value) and _is_number(steps):
                 lines = self._panels.setdefault(group, {})
-                lines.setdefault(name or group, Line()).add(steps, value)  # type: ignore[arg-type]
+                lines.setdefault(name or group, BucketedSeries()).add(steps, value)  # type: ignore[arg-type]
 
     def draw(self, path: Path) -> None:
         charts = []
@@ -98,13 +98,15 @@ def line_chart(
 ) -> str:
     """A whole SVG document with a line through each list of (x, y). NaN and ±inf are left out."""
     lines = {name: line for name, points in series.items() if len(line := _thin(points))}
-    left, right, top, bottom = 56, width - 20, 54, height - 44
+    left, right = 56, width - 20
+    top, bottom = 54, height - 44
     parts = [_text(left, 22, title, 'font-size="14" font-weight="bold" fill="#222"')]
     if not lines:
         return _svg(width, height, [*parts, _text(left, height / 2, "No data yet")])
 
     xs, ys = np.concatenate(list(lines.values())).T
-    x_ticks, y_ticks = _ticks(min(0, xs.min()), xs.max()), _ticks(*y_range or (ys.min(), ys.max()))
+    x_ticks = _ticks(min(0, xs.min()), xs.max())
+    y_ticks = _ticks(*y_range or (ys.min(), ys.max()))
     for tick, y in zip(y_ticks, np.linspace(bottom, top, len(y_ticks)), strict=True):
         parts.append(f'<path d="M{left} {y:.1f}H{right}" stroke="#e4e4e4"/>')
         parts.append(_text(left - 7, y + 4, _number(tick), 'text-anchor="end"'))
@@ -132,8 +134,10 @@ def line_chart(
 
 def heat_map(title: str, names: Sequence[str], values: np.ndarray) -> str:
     """A whole SVG document of a square table, from red at 0 to blue at 1. NaN is left grey."""
-    cell, left = (30 if len(names) <= 30 else 13), 20 + 7 * max(map(len, names))
-    top, side = left + 20, cell * len(names)
+    cell = 30 if len(names) <= 30 else 13
+    left = 20 + 7 * max(map(len, names))
+    top = left + 20
+    side = cell * len(names)
     parts = [_text(12, 22, title, 'font-size="14" font-weight="bold" fill="#222"')]
     parts.append(f'<rect x="{left}" y="{top}" width="{side}" height="{side}" fill="#e4e4e4"/>')
     for place, name in enumerate(names):
@@ -141,7 +145,8 @@ def heat_map(title: str, names: Sequence[str], values: np.ndarray) -> str:
         parts.append(_text(left - 6, top + middle, name, 'text-anchor="end"'))
         parts.append(_text(6 - top, left + middle, name, 'transform="rotate(-90)"'))
     for row, column in np.argwhere(np.isfinite(values)):
-        value, x, y = values[row, column], left + cell * column, top + cell * row
+        value = values[row, column]
+        x, y = left + cell * column, top + cell * row
         tones = zip((230, 120, 60), (255,) * 3, (80, 160, 220), strict=True)
         colour = "".join(f"{round(np.interp(value, (0, 0.5, 1), tone)):02x}" for tone in tones)
         tip = escape(f"{names[row]} v {names[column]}: {value:.0%}")

@@ -15,9 +15,9 @@ from typing import Self
 
 from rtsjax.base.errors import UserError, one_line, require
 from rtsjax.base.outputs import replacing, write_atomically, writing
-from rtsjax.store.run import METRICS
 
 from .curves import Curves
+from .run import METRICS
 
 Sink = Callable[[dict], None]
 UNDONE = "metrics_undone.jsonl"  # The rows of updates that no checkpoint holds.
@@ -25,7 +25,7 @@ UNDONE = "metrics_undone.jsonl"  # The rows of updates that no checkpoint holds.
 _log = logging.getLogger("rtsjax")
 
 
-class Metrics:
+class MetricsLog:
     """The log of a run that continues from `after_update`. Rows beyond that move to `UNDONE`."""
 
     def __init__(
@@ -51,7 +51,8 @@ class Metrics:
 
     def _rewind(self, run: Path, update: int) -> int:
         """Returns the first step that the log no longer has."""
-        steps, undone = 0, []
+        steps = 0
+        undone = []
         with replacing(self._file) as kept:
             for row in _rows(run):
                 if row["update"] > update:

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
 
 import filelock
 import yaml
@@ -26,10 +25,10 @@ _MAPPINGS = ("algo.cloning", "algo.teacher.heads", "league.goals")
 
 
 @contextmanager
-def open_run(path: Path, config: dict, free: Collection[str]) -> Iterator[Path]:
+def open_run(path: Path, config: dict, mutable: Collection[str]) -> Iterator[Path]:
     """Create or reopen a run folder, lock it and yield its absolute path.
 
-    Once the run has made progress, only the dotted keys or groups in `free` may change.
+    Once the run has made progress, only the dotted keys or groups in `mutable` may change.
     """
     run = path.expanduser().absolute()
     stamped = {"format_version": FORMAT_VERSION, **without_passwords(config)}
@@ -47,7 +46,7 @@ def open_run(path: Path, config: dict, free: Collection[str]) -> Iterator[Path]:
                 ) from None
             if has_progress(run):
                 _refuse_lost_checkpoints(run)
-                _refuse_changes(run, yaml.safe_load(text), free)
+                _refuse_changes(run, yaml.safe_load(text), mutable)
             write_atomically(run / CONFIG, text)
             (run / CHECKPOINTS).mkdir(exist_ok=True)
             (run / METRICS).touch()
@@ -105,21 +104,22 @@ def _refuse_lost_checkpoints(run: Path) -> None:
         )
 
 
-def _refuse_changes(run: Path, config: dict, free: Collection[str]) -> None:
-    if changes := "".join(_changes(without_passwords(read_config(run)), config, free)):
+def _refuse_changes(run: Path, config: dict, mutable: Collection[str]) -> None:
+    if changes := "".join(_changes(without_passwords(read_config(run)), config, mutable)):
         raise UserError(
             f"{run} was started with a different config:\n{changes}"
             "Leave those keys out to resume it, or choose another run_dir to start afresh."
         )
 
 
-def _changes(stored: dict, new: dict, free: Collection[str], prefix: str = "") -> Iterator[str]:
+def _changes(stored: dict, new: dict, mutable: Collection[str], prefix: str = "") -> Iterator[str]:
+    """A line for each key that may not change, and has."""
     for name, old in stored.items():
         key = f"{prefix}{name}"
-        value: Any = new.get(name)
-        if key in free:
+        value = new.get(name)
+        if key in mutable:
             continue
         if isinstance(old, dict) and isinstance(value, dict) and key not in _MAPPINGS:
-            yield from _changes(old, value, free, f"{key}.")
+            yield from _changes(old, value, mutable, f"{key}.")
         elif old != value:
             yield f"  {key}: stored {old!r}, now {repr(value) if name in new else 'absent'}\n"

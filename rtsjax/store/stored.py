@@ -6,14 +6,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-PyTree = Any
+from rtsjax.base.types import Tree
 
 
 class Misfit(ValueError):
     """Stored arrays that no cast makes into the wanted ones."""
 
 
-def conform(stored: PyTree, shapes: PyTree) -> PyTree:
+def conform(stored: Tree, shapes: Tree) -> Tree:
     """`stored`, with the structure, dtypes and shardings of `shapes`. Leaves are matched by name.
 
     A cast may round a float, but must keep every other value.
@@ -29,7 +29,7 @@ def conform(stored: PyTree, shapes: PyTree) -> PyTree:
     return jax.tree.unflatten(jax.tree.structure(shapes), leaves)
 
 
-def _by_name(tree: PyTree) -> dict[str, Any]:
+def _by_name(tree: Tree) -> dict[str, Any]:
     return {
         jax.tree_util.keystr(path, simple=True, separator="."): leaf
         for path, leaf in jax.tree.leaves_with_path(tree)

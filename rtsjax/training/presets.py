@@ -2,12 +2,11 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any, TypeVar
 
 import jax
 
-from rtsjax.base.errors import check_choice
+from rtsjax.arena.agents import AgentKind, identify
 from rtsjax.config import (
     build,
     compose,
@@ -19,18 +18,18 @@ from rtsjax.config import (
     parse,
     take_group,
 )
+from rtsjax.config.groups import PRESET_GROUPS
 from rtsjax.config.scalars import as_switch, refuse_url
 from rtsjax.config.schema import defaults
 from rtsjax.config.tree import place_of, unflatten
 from rtsjax.env import Env
 from rtsjax.imitation.config import Imitate
-from rtsjax.store.catalog import find_checkpoint, read_meta
+from rtsjax.store.catalog import saved_config
 
 from .config import PolicyRun, Train
-from .resuming import Earlier, overlap
+from .resuming import StoredRun, overlap
 
 Kind = TypeVar("Kind", bound=PolicyRun)
-GROUPS = ("env", "algo", "model", "scale", "curriculum", "league")
 ACCELERATORS = ("gpu", "tpu")  # The scales that are named after one.
 # Where cloning differs from `Algo` and from an env's file.
 CLONING = {"entropy": {"start": 0, "end": 0}, "value_weight": 0.05, "win_weight": 0.01}
@@ -41,7 +40,7 @@ def train_config(arguments: Sequence[str], *, resume: bool = False) -> tuple[Tra
     """With `resume`, a run that is stored in `run_dir` gives the keys that are left out."""
     config, env = _run_config(Train, parse(arguments), resume)
     for bot in config.eval.bots or ():
-        check_choice("each of eval.bots", bot, env.spec.bots)
+        identify(bot, env, "each of eval.bots", accepts=[AgentKind.BOT])
     own_stages = any(key.startswith("curriculum.stages") for key in config.given)
     for stage in config.curriculum.stages:  # The command line wins.
         stage.env = {k: v for k, v in flatten(stage.env).items() if f"env.{k}" not in config.given}
@@ -60,11 +59,11 @@ def imitate_config(arguments: Sequence[str], *, resume: bool = False) -> tuple[I
 def _run_config(schema: type[Kind], values: dict[str, Any], resume: bool) -> tuple[Kind, Env]:
     """The presets, or what the run has stored, and then the arguments."""
     keys = {each.name for each in dataclasses.fields(schema)}
-    named = {g: values.pop(g) for g in GROUPS if g in values and g in {*keys, "scale"}}
-    earlier = Earlier()
+    named = {g: values.pop(g) for g in PRESET_GROUPS if g in values and g in {*keys, "scale"}}
+    earlier = StoredRun()
     if resume:
         run_dir = values["run_dir"] if "run_dir" in values else _files(schema, named)["run_dir"]
-        earlier = Earlier.of(run_dir, schema, named.get("env"))
+        earlier = StoredRun.of(run_dir, schema, named.get("env"))
     choices = earlier.choices | named
     name = env_name(choices)
     said = earlier.config | values
@@ -72,14 +71,20 @@ def _run_config(schema: type[Kind], values: dict[str, Any], resume: bool) -> tup
     if earlier.config:
         base = earlier.base(schema, values, base, _presets(schema, earlier.choices, said, earlier))
     given = earlier.given(choices, values)
-    settings = {key: value for key, value in base["env"].items() if key not in ("name", "_target_")}
-    env = make_env(name, take_group(values, "env"), settings)
-    base["env"] = {"name": name, **dataclasses.asdict(env)}  # type: ignore[call-overload]
+    env = take_env(name, values, base)
     return build(schema, values | {"given": given}, base, env=type(env)), env
 
 
+def take_env(name: str, values: dict[str, Any], base: dict[str, Any]) -> Env:
+    """Make the env. Its keys leave the arguments in `values`, and all its settings enter `base`."""
+    settings = {key: value for key, value in base["env"].items() if key not in ("name", "_target_")}
+    env = make_env(name, take_group(values, "env"), settings)
+    base["env"] = {"name": name, **dataclasses.asdict(env)}  # type: ignore[call-overload]
+    return env
+
+
 def _presets(
-    schema: type, choices: dict[str, Any], said: Mapping[str, Any], earlier: Earlier
+    schema: type, choices: dict[str, Any], said: Mapping[str, Any], earlier: StoredRun
 ) -> dict[str, Any]:
     """What the chosen files say for a run with the teacher and the `init` that were `said`."""
     base = _files(schema, choices)
@@ -97,7 +102,7 @@ def _presets(
 def _model_of(init: str) -> dict[str, Any]:
     """What holds no policy has no model, and is refused when its weights are loaded."""
     refuse_url("init", init)
-    return read_meta(find_checkpoint(Path(init))).get("config", {}).get("model", {})
+    return saved_config(init).get("model", {})
 
 
 def _fine_tuning(schema: type, files: dict[str, Any]) -> dict[str, Any]:

@@ -19,15 +19,15 @@ ONE_START = ("run_dir", "profile", "distributed", "given")  # No later start tak
 
 
 @dataclass
-class Earlier:
+class StoredRun:
     """What the earlier starts of a run have left. A new run has nothing."""
 
-    config: dict[str, Any] = field(default_factory=dict)
-    choices: dict[str, str] = field(default_factory=dict)  # The presets that commands named,
-    keys: list[str] = field(default_factory=list)  # and the keys.
+    config: dict[str, Any] = field(default_factory=dict)  # That of its last start.
+    choices: dict[str, str] = field(default_factory=dict)  # The presets that its commands named.
+    keys: list[str] = field(default_factory=list)  # The keys that its commands named.
 
     @classmethod
-    def of(cls, run_dir: Any, schema: type, env: Any) -> "Earlier":
+    def of(cls, run_dir: Any, schema: type, env: Any) -> "StoredRun":
         """A run of another game gives nothing, and is refused when it is opened."""
         run = Path(str(run_dir)).expanduser()
         if not (run_dir and has_progress(run)):
@@ -68,8 +68,8 @@ class Earlier:
             kept["max_minutes"] = None
         if (kept["devices"] or 0) > jax.device_count():
             kept["devices"] = None
-        stored, usual = flatten(kept), flatten(defaults(schema))
-        now, then = usual | flatten(files), usual | flatten(before)
+        stored = flatten(kept)
+        now, then = (flatten(defaults(schema)) | flatten(each) for each in (files, before))
         own = {key: value for key, value in flatten(files).items() if place_of(key)}
         if "given" not in self.config:  # It has no record, so a difference may be an argument's.
             self.keys += [key for key in own if plain(own[key]) != stored.get(key)]
@@ -89,4 +89,5 @@ class Earlier:
 
 
 def overlap(key: str, other: str) -> bool:
+    """Whether two dotted keys are the same, or one is inside the other."""
     return f"{key}.".startswith(f"{other}.") or f"{other}.".startswith(f"{key}.")

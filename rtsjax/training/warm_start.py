@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import jax
 import numpy as np
 
 from rtsjax.base.errors import UserError, check_choice
@@ -12,9 +11,10 @@ from rtsjax.nets.network import Network
 from rtsjax.policy import Policy, describe, load
 from rtsjax.runtime import distributed
 from rtsjax.store import autoencoders
-from rtsjax.store.catalog import find_checkpoint
-from rtsjax.store.checkpoints import Checkpoints, read_item, restore_item
+from rtsjax.store.catalog import find_checkpoint, saved_config
+from rtsjax.store.checkpoints import Checkpoints, read_item
 from rtsjax.store.run import has_checkpoint, read_config
+from rtsjax.store.stored import Misfit, conform
 from rtsjax.tiles import FootageEnv
 
 from .config import PolicyRun
@@ -42,7 +42,7 @@ def resolve_env_config(config: PolicyRun, env: Env) -> None:
                 )
         vars(config).update({key: earlier[key] for key in FIRST_ONLY if key in earlier})
     else:
-        earlier = load(config.init).config if config.init else {}
+        earlier = saved_config(config.init) if config.init else {}
     config.env |= env.settle(earlier.get("env", {}))
 
 
@@ -52,16 +52,17 @@ def initial_params(config: PolicyRun, env: Env, network: Network) -> Tree:
     A run that resumes needs neither.
     """
     params = network.initial_params(config.seed, observation_shapes(env))
-    if config.init and not resumes(config):
-        params = load_matching(config, load(config.init), env.spec, network, params)
-    if config.autoencoder and not resumes(config):
+    new = not resumes(config)
+    if new and config.init:
+        params = _load_matching(config, env.spec, network, fresh=params)
+    if new and config.autoencoder:
         params |= {autoencoder.NAME: _encoder(config.autoencoder, env)}
-    plain = params
+    base_names = [*weights.by_name(params)]
     if config.lora.rank:
         for name in config.lora.heads or ():
             check_choice("each of lora.heads", name, [head.name for head in env.spec.heads])
         params = weights.add_lora(params, config.lora, config.seed)
-    weights.check_patterns("algo.freeze", config.algo.freeze, [*weights.by_name(plain)])
+    weights.check_patterns("algo.freeze", config.algo.freeze, base_names)
     if not weights.trainable(params, config.algo.freeze):
         raise UserError("algo.freeze leaves no weight to train.")
     if config.model.secrets and not env.spec.secret_features:
@@ -78,10 +79,9 @@ def _encoder(run: str, env: Env) -> Tree:
     return params[autoencoder.NAME]
 
 
-def load_matching(
-    config: PolicyRun, source: Policy, spec: Spec, network: Network, fresh: Tree
-) -> Tree:
-    """Layers that the source lacks stay fresh, if they are critics or begin by adding nothing."""
+def _load_matching(config: PolicyRun, spec: Spec, network: Network, fresh: Tree) -> Tree:
+    """Layers that `init` lacks stay fresh, if they are critics or begin by adding nothing."""
+    source = load(str(config.init))
     source.check_fits(spec)
     if changed := network.model.differences(theirs := source.network.model):
         keys = " ".join(f"model.{key}={getattr(theirs, key)}" for key in changed)
@@ -106,13 +106,13 @@ def initial_opt_state(config: PolicyRun, shapes: Tree) -> Tree:
         return None
     checkpoint = find_checkpoint(Path(config.init))
     found = read_item(checkpoint, "optimizer") if (checkpoint / "optimizer").is_dir() else None
-    theirs, own = (sorted(leaf.shape for leaf in jax.tree.leaves(x)) for x in (found, shapes))
-    if theirs != own:
+    try:
+        return conform(found, shapes)
+    except Misfit:
         raise UserError(
             f"init_optimizer=true needs a checkpoint that trained the same weights with the same "
             f"algo.optimizer, and {checkpoint} is not one. Leave the key out."
-        )
-    return restore_item(checkpoint, "optimizer", shapes)
+        ) from None
 
 
 def load_frozen(config: PolicyRun, name: str, path: str, spec: Spec) -> Policy:
@@ -127,11 +127,11 @@ def load_frozen(config: PolicyRun, name: str, path: str, spec: Spec) -> Policy:
 
 def save_policy(run: Path, name: str, policy: Policy) -> None:
     """Store a policy in a run folder, in place of any by that name. Every process calls this."""
-    folder, meta = run / POLICIES / name, describe(policy.spec, policy.config)
-    meta["update"] = policy.update
+    folder = run / POLICIES / name
+    meta = describe(policy.spec, policy.config) | {"update": policy.update}
     number = distributed.on_main_process(
         lambda: 1 + int(find_checkpoint(folder).name) if has_checkpoint(folder) else 0
     )
     with Checkpoints(folder, keep=1) as checkpoints:  # The old one goes once this is whole.
-        checkpoints.save(number, {"params": policy.stored}, meta, None)
+        checkpoints.save(number, {"params": policy.stored}, meta, score=None)
     distributed.gather(None)  # The first process has published it.

@@ -119,7 +119,7 @@ def test_snapshots_past_the_limit_are_neither_written_nor_read(run, tmp_path, mo
     [
         ([], "env=NAME"),
         (["env=toy"], "gives no snapshots"),
-        (["env=mapped", "games=1"], "games must be at least 2"),
+        (["env=mapped", "games=1"], "games must be from 2 to"),
         (["env=mapped", "data=nowhere"], "data=nowhere does not exist"),
         (["env=mapped", "algo.batch=3", "devices=2"], "multiple of devices"),
         (["env=mapped", "run=nowhere"], "does not exist"),
@@ -142,12 +142,14 @@ def frozen(run, tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 def test_a_frozen_encoder_stays_as_it_was_and_the_policy_learns_to_read_it(run, frozen):
     params = rtsjax.load(frozen).params
     np.testing.assert_equal(params["autoencoder"], weights(run))
     assert params["grid"]["latent"]["kernel"].any()  # It begins at zero.
 
 
+@pytest.mark.slow
 def test_an_encoder_that_is_not_frozen_gets_a_gradient(frozen):
     policy = rtsjax.load(frozen)
     shapes = observation_shapes(policy.make_env())
@@ -163,6 +165,7 @@ def test_an_encoder_that_is_not_frozen_gets_a_gradient(frozen):
         jax.eval_shape(value, policy.params, view._replace(tiles=None))
 
 
+@pytest.mark.slow
 def test_missing_keys_and_wrong_runs_are_named(run, frozen, tmp_path):
     for keys, said in [
         ([f"autoencoder={run}"], r"autoencoder= needs .* Add env\.tiles=true"),

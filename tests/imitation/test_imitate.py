@@ -1,3 +1,4 @@
+import errno
 import json
 from pathlib import Path
 
@@ -9,12 +10,13 @@ from toy_runs import figures, saved
 
 import rtsjax
 from rtsjax import imitate
+from rtsjax.base import remote
 from rtsjax.base.errors import UserError
 from rtsjax.goals import strategies
 from rtsjax.goals.config import Goals
 from rtsjax.imitation import trainer
 from rtsjax.imitation.collection import DemoCollector
-from rtsjax.imitation.dataset import MARKER
+from rtsjax.imitation.dataset import MARKER, Writer
 from rtsjax.imitation.loader import SequenceLoader, largest
 from rtsjax.imitation.trainer import BCTrainer
 from rtsjax.store.catalog import find_checkpoint
@@ -29,10 +31,11 @@ BOT = ["env=marksman", "data=idle", "live.games=10", "algo.learning_rate.start=0
 
 def collect(cache, *arguments):
     settings, env = imitate_config([*SMALL, "workers=1", *arguments])
-    sources = DemoCollector(settings, env)
-    games = sorted(sources.collect(cache), key=lambda game: game.source)
-    terms = largest(games, env.spec), env.spec, settings.algo, settings.winners_only
-    return games, SequenceLoader(games, *terms), sources.skipped
+    collector = DemoCollector(settings, env)
+    games = sorted(collector.collect(cache), key=lambda game: game.source)
+    shapes = largest(games, env.spec)
+    loader = SequenceLoader(games, shapes, env.spec, settings.algo, settings.winners_only)
+    return games, loader, collector.skipped
 
 
 @pytest.fixture
@@ -78,6 +81,7 @@ def test_a_bot_is_cloned_and_the_run_resumes_exactly(tmp_path, capsys):
     assert len(windows) == 2
 
 
+@pytest.mark.slow
 def test_replays_of_any_shape_train_a_core_and_give_the_winners_goals(tmp_path, replays, capsys):
     (replays / "broken.json").write_text('{"shape": [2,')
     run = tmp_path / "run"
@@ -150,10 +154,10 @@ def test_winners_only_drops_the_others_and_the_reward_can_be_the_win(tmp_path, r
 
 def test_held_out_games_are_not_learned_from(tmp_path, replays):
     keys = ["env=field", f"data={replays}", f"cache={tmp_path / 'cache'}", "workers=1", *SMALL]
-    cloner = BCTrainer(*imitate_config([*keys, "model.core=transformer", "model.values=each"]))
-    cloner.prepare()
+    bc = BCTrainer(*imitate_config([*keys, "model.core=transformer", "model.values=each"]))
+    bc.prepare()
     widths = []
-    for windows in (cloner.training, cloner.held_out):
+    for windows in (bc.training, bc.held_out):
         grids = next(iter(windows.batches(0, repeat=False))).observation.grid
         widths.append(set(grids[0, :, 0, 0, :, 0].sum(axis=-1) // 255) - {0})
     assert sorted(widths, key=min) == [{3}, {5}]
@@ -196,6 +200,31 @@ def test_only_what_is_missing_changed_or_stale_is_decoded(tmp_path, replays, mon
     (cache / MARKER).write_text('{"format_version": 2}')
     with pytest.raises(UserError, match="Upgrade rtsjax"):
         again()
+
+
+@pytest.mark.parametrize(
+    ("status", "output", "raised"),
+    [(-9, "", UserError), (1, "MemoryError", UserError), (1, "KeyError", remote.ChildFailure)],
+)
+def test_a_decoder_that_dies_is_told_from_a_bug(
+    tmp_path, replays, monkeypatch, status, output, raised
+):
+    def starmap(*_):
+        yield None
+        raise remote.ChildFailure(status, output)
+
+    monkeypatch.setattr(remote, "starmap", starmap)
+    with pytest.raises(raised, match=r"lower `workers`|KeyError"):
+        collect(tmp_path / "cache", "env=field", f"data={replays}", "workers=2")
+
+
+def test_a_full_disk_stops_the_decoding_and_blames_no_replay(tmp_path, replays, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(Writer, "finish", full)
+    with pytest.raises(UserError, match="No space left"):
+        collect(tmp_path / "cache", "env=field", f"data={replays}")
 
 
 def test_a_damaged_record_is_named(tmp_path, replays):

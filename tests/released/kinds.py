@@ -169,17 +169,17 @@ def sum_of_squares(tree):
 
 
 def decisions(policy, name):
-    """Its greedy actions, their odds and its values, with the memory carried between views."""
+    """Its greedy actions, their log-probabilities and its values, over two views in a row."""
     first, second = views(name)
     memory = policy.network.blank_memory(first)
     found = []
     for view in (first, second):
-        decision = policy.act(view, jax.random.key(0), temperature=0, memory=memory)
-        decision = jax.device_get(decision)
-        memory = decision.memory
-        seated = view.seated.reshape(decision.value.shape)
-        found += [decision.action[view.acts], decision.log_prob[view.acts]]
-        found += [decision.value[seated], decision.win_logit[seated]]
+        output = policy.act(view, jax.random.key(0), temperature=0, memory=memory)
+        output = jax.device_get(output)
+        memory = output.memory
+        seated = view.seated.reshape(output.value.shape)
+        found += [output.action[view.acts], output.log_prob[view.acts]]
+        found += [output.value[seated], output.win_logit[seated]]
     return np.concatenate(found, axis=None).tolist()
 
 

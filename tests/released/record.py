@@ -23,14 +23,14 @@ RUN = [*SMALL, "eval.games=0", "levels.pool=4", "run_dir=run"]
 CLONE = [*SMALL, "total_steps=64", "workers=1"]
 
 
-def opinion(policy):
-    """Its values and the odds of its greedy action, at the start of two games."""
+def first_outputs(policy):
+    """Its values and the log-probability of its greedy action, at the start of two games."""
     env = policy.make_env()
     settings = training_settings(stack_levels([env.level(0), env.level(1)]), 2)
     settings = settings._replace(level=np.int32([0, 1]), players=np.int32([2, 4]))
     view = jax.jit(env.reset)(jax.random.split(jax.random.key(0), 2), settings)[1]
-    decision = policy.act(view, jax.random.key(0), temperature=0)
-    return [*decision.value[view.seated[:, 0]].tolist(), *decision.log_prob[view.acts].tolist()]
+    output = policy.act(view, jax.random.key(0), temperature=0)
+    return [*output.value[view.seated[:, 0]].tolist(), *output.log_prob[view.acts].tolist()]
 
 
 def record(archive):
@@ -40,7 +40,7 @@ def record(archive):
         games = ["data=scripted", "live.games=1", "live.players=[2]", "cache=dataset"]
         assert not imitate.main([*CLONE, *games, "run_dir=clone"])
         assert not evaluate.main([*GAME, "agents=[run,scripted]", "games=1", "replays=games"])
-        Path("opinion.json").write_text(json.dumps(opinion(rtsjax.load("run"))))
+        Path("opinion.json").write_text(json.dumps(first_outputs(rtsjax.load("run"))))
         with tarfile.open(archive, "x:xz") as tar:
             for name in ("run", "export", "dataset", "games", "opinion.json"):
                 tar.add(name)

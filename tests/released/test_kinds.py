@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import rtsjax
-from rtsjax import evaluate, imitate, pretrain, train
+from rtsjax import evaluate, imitate, pretrain
 from rtsjax.exporting.formats import named_weights
 from rtsjax.goals import strategies
 from rtsjax.goals.config import Goals
@@ -21,6 +21,8 @@ from rtsjax.store.catalog import find_checkpoint
 from rtsjax.store.checkpoints import read_item
 from rtsjax.store.metrics import read_metrics
 from rtsjax.training.pace import Pace
+from rtsjax.training.presets import train_config
+from rtsjax.training.trainer import Trainer
 
 from . import kinds
 from .kinds import EXPLOITER, FINAL_RATE, FORMATS, GRADIENT_NORM, POLICIES, RUNS
@@ -156,6 +158,15 @@ def test_packed_weights_unpack_to_the_same_bits():
             np.testing.assert_array_equal(kinds.unpacked(bits), then[bits], err_msg=bits)
 
 
+@pytest.mark.parametrize("name", ["league", "openfront", "curriculum", "lora"])
+def test_a_run_is_restored(name, copy, capsys):
+    """At its stored length it is finished, so nothing is compiled. The slow tests train it on."""
+    copy(name)
+    assert kinds.train_until(name, RUNS[name].updates) == 0
+    assert f"Resuming {name} after update {RUNS[name].updates}." in capsys.readouterr().out
+
+
+@pytest.mark.slow
 def test_a_league_goes_on_with_its_members_and_payoffs(copy, unpacked):
     """It is on Orbit Wars, with IMPALA, an LSTM and Muon. The next update is its main's."""
     copy("league")
@@ -179,6 +190,7 @@ def test_a_league_goes_on_with_its_members_and_payoffs(copy, unpacked):
     assert kinds.sum_of_squares(rtsjax.load(EXPLOITER).stored) == pytest.approx(then)
 
 
+@pytest.mark.slow
 def test_openfront_goes_on_with_its_own_copy_of_the_goals(copy):
     copy("openfront")
     finish("openfront")
@@ -191,6 +203,7 @@ def test_goals_mean_what_they_did():
     assert goal.steps == 100
 
 
+@pytest.mark.slow
 def test_a_curriculum_goes_on_in_its_stage_with_its_promotions(copy):
     """It has a transformer for its encoder and its core, AdamW and bfloat16."""
     copy("curriculum")
@@ -205,6 +218,7 @@ def test_a_run_stands_for_later_weights_than_those_that_it_scored():
     assert find_checkpoint(Path("curriculum")).name == "3"
 
 
+@pytest.mark.slow
 def test_an_adapter_goes_on_with_its_own_copy_of_the_teacher(copy):
     copy("lora")
     base = rtsjax.load(kinds.latest("lora")).stored
@@ -235,17 +249,11 @@ def test_an_autoencoder_goes_on_training(copy):
     finish("autoencoder", gradient_norm=None)  # Its gradients are not clipped so short.
 
 
-def test_a_new_run_takes_the_encoder_of_an_autoencoder(copy, unpacked):
-    copy("autoencoder")
-    keys = [
-        *kinds.MAPPED,
-        *kinds.TINY,
-        "autoencoder=autoencoder/checkpoints/1",
-        "algo.freeze=[autoencoder]",
-    ]
-    assert train.main([*keys, "total_steps=192", "devices=1", "run_dir=new"]) == 0
-    then = rtsjax.load(unpacked / "lora/policies/teacher")  # It froze the same encoder.
-    np.testing.assert_equal(rtsjax.load("new").stored["autoencoder"], then.stored["autoencoder"])
+def test_a_new_run_takes_the_encoder_of_an_autoencoder():
+    keys = [*kinds.MAPPED, *kinds.TINY, "autoencoder=autoencoder/checkpoints/1", "devices=1"]
+    initial = Trainer(*train_config(keys)).initial
+    then = rtsjax.load("lora/policies/teacher")  # It froze the same encoder.
+    np.testing.assert_equal(initial["autoencoder"], then.stored["autoencoder"])
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import rtsjax
 from rtsjax import imitate, replay, train
 from rtsjax.store.metrics import read_metrics
 
-from .record import CLONE, RUN, opinion
+from .record import CLONE, RUN, first_outputs
 
 
 @pytest.fixture(autouse=True, params=["1"])
@@ -23,9 +23,10 @@ def stored(request, tmp_path, monkeypatch):
 def test_a_run_and_its_export_decide_as_they_did():
     then = json.loads(Path("opinion.json").read_text())
     for name in ("run", "export"):
-        assert opinion(rtsjax.load(name)) == pytest.approx(then, abs=1e-4)
+        assert first_outputs(rtsjax.load(name)) == pytest.approx(then, abs=1e-4)
 
 
+@pytest.mark.slow
 def test_a_run_resumes(capsys):
     before = read_metrics(Path("run"))
     assert train.main([*RUN, "total_steps=192"]) == 0

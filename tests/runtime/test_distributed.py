@@ -20,13 +20,18 @@ from rtsjax import train
 from rtsjax.runtime import distributed
 from rtsjax.store.metrics import read_metrics
 
+from ..training import stub_loop
+
 pytestmark = pytest.mark.usefixtures("toy_configs", "traced_once")
 
 SMALL = [*toy_runs.SMALL, "model.depth=1"]  # With no cache, every process compiles for itself.
+TRAIN = "-m", "rtsjax.train"
+STUB = "-m", "tests.training.stub_loop"
+ENDLESS = "total_steps=1e9", "checkpoint.every_updates=20"
 
 
 @contextlib.contextmanager
-def pair(arguments, slurm=False, second=(), devices=1, program=("-m", "rtsjax.train")):
+def pair(arguments, slurm=False, second=(), devices=1, program=TRAIN):
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         port = free.getsockname()[1]
@@ -66,6 +71,7 @@ def wait_for(children, path):
         time.sleep(0.02)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "bridged", [False, True], ids=["curriculum-explicit", "bridged-league-slurm"]
 )
@@ -77,8 +83,11 @@ def test_two_processes_make_the_updates_of_one_with_two_devices(tmp_path, bridge
     staged = ["env=ladder", "curriculum.stages.1.learning_rate=0.01"]
     arguments = [*SMALL, f"total_steps={4 * STEPS}", *(extra if bridged else staged)]
     assert train.main([*arguments, f"run_dir={one}", "devices=2"]) == 0
+    if not bridged:  # The two take over its games in progress.
+        assert train.main([*arguments, f"run_dir={two}", "devices=2", "max_minutes=1e-6"]) == 0
     with pair([*arguments, f"run_dir={two}"], slurm=bridged) as children:
         assert [ending(child)[0] for child in children] == [0, 0]
+    assert train.main([*arguments, f"run_dir={two}"]) == 0  # One restores what two have saved.
     assert len(figures(one)) == 4
     if bridged:  # Two learners take turns, each on engines of its own.
         assert [row["league/members"] for row in figures(one)] == [5, 6, 7, 8]
@@ -87,30 +96,39 @@ def test_two_processes_make_the_updates_of_one_with_two_devices(tmp_path, bridge
     chex.assert_trees_all_close(rtsjax.load(two).params, rtsjax.load(one).params, atol=1e-5)
 
 
-def test_when_one_dies_the_other_says_so_and_one_process_resumes(tmp_path, capsys):
-    arguments = [*SMALL, f"run_dir={tmp_path}", "total_steps=1e9", "checkpoint.every_updates=20"]
-    with pair(arguments) as children:
+@pytest.mark.slow
+def test_when_one_dies_the_other_ends_and_one_process_resumes(tmp_path):
+    arguments = [f"run_dir={tmp_path}", *ENDLESS]
+    with pair([*arguments, "distributed.heartbeat=4"], program=STUB) as children:
         wait_for(children, tmp_path / "checkpoints" / "*0")
         children[0].kill()
         status, shown = ending(children[1])
     assert status != 0
     assert "Traceback" not in shown
-    assert "another one died" in shown.splitlines()[-1]
     saved = max(int(path.name) for path in tmp_path.glob("checkpoints/*0"))
-    assert train.main([*arguments, "max_minutes=0.000001"]) == 0
-    assert f"after update {saved}" in capsys.readouterr().out
-    assert [row["update"] for row in read_metrics(tmp_path)] == list(range(1, saved + 2))
+    assert stub_loop.command([*arguments, f"total_steps={(saved + 1) * stub_loop.STEPS}"]) is None
+    assert [row["param_norm"] for row in read_metrics(tmp_path)] == list(range(1, saved + 2))
+
+
+def test_an_error_that_tells_of_a_lost_process_is_explained(monkeypatch, capsys):
+    monkeypatch.setattr("jax.distributed.is_initialized", lambda: True)
+    monkeypatch.setattr(os, "_exit", sys.exit)
+    with pytest.raises(SystemExit, match="2"), distributed.exit_on_lost_peer():
+        raise ValueError("Gloo all-reduce failed: Connection closed by peer\nand so on")
+    cause, advice = capsys.readouterr().err.splitlines()
+    assert cause.endswith("closed by peer") and "another one died" in advice
 
 
 # The victim dies while the other waits for its part of a checkpoint, fails or has just finished.
 LAST_ACT = """
 import os, sys, threading, jax
-from rtsjax import UserError, cli, config, hosts
+from rtsjax import UserError, cli, config
+from rtsjax.runtime import distributed
 
 def command(arguments):
     values = config.plain(config.parse(arguments))
     keys = config.take_group(values, "distributed")
-    with hosts.joined(hosts.Distributed(**keys)):
+    with distributed.joined(distributed.Distributed(**keys)):
         dies = keys["rank"] == values["victim"]
         if values["act"] == "saving":
             from pathlib import Path
@@ -121,34 +139,34 @@ def command(arguments):
                 ocp.CompositeCheckpointHandler.finalize = lambda *_: threading.Event().wait()
             with Checkpoints(Path(values["run_dir"]), 2) as checkpoints:
                 checkpoints.save(1, {}, {}, None)
-                hosts.gather(None)
+                distributed.gather(None)
                 if dies:
                     os._exit(9)
         if dies:
             os._exit(9)
         if values["act"] == "failing":
-            raise UserError("No C:\\\\new\\nmap.")
+            raise UserError("No map.")
 
 sys.exit(cli.run(command, "", sys.argv[1:]))
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("victim", "act"), [(0, "saving"), (1, "failing"), (1, "finished")])
-def test_a_death_is_the_last_word_whatever_the_other_was_doing(tmp_path, victim, act):
+def test_a_death_ends_the_other_whatever_it_was_doing(tmp_path, victim, act):
     arguments = f"victim={victim}", f"act={act}", f"run_dir={tmp_path}", "distributed.heartbeat=4"
     with pair(arguments, program=("-c", LAST_ACT)) as children:
         assert ending(children[victim])[0] == 9
         status, shown = ending(children[1 - victim], timeout=30)
     assert status != 0
-    assert "another one died" in shown.splitlines()[-1]
     assert not any(text in shown for text in ("Traceback", "free space"))
-    assert ("error: No C:\\new\nmap." in shown) == (act == "failing")
+    assert ("error: No map." in shown) == (act == "failing")
 
 
 def test_two_resume_the_run_of_one_and_a_signal_to_either_saves_and_stops_both(tmp_path):
-    arguments = [*SMALL, f"run_dir={tmp_path}", "total_steps=1e9", "checkpoint.every_updates=20"]
-    assert train.main([*arguments, "max_minutes=0.000001"]) == 0
-    with pair(arguments, devices=2) as children:
+    arguments = [f"run_dir={tmp_path}", *ENDLESS]
+    assert stub_loop.command([*arguments, f"total_steps={stub_loop.STEPS}"]) is None
+    with pair(arguments, devices=2, program=STUB) as children:
         wait_for(children, tmp_path / "checkpoints" / "*0")
         children[1].terminate()
         for status, shown in map(ending, children):
@@ -158,6 +176,7 @@ def test_two_resume_the_run_of_one_and_a_signal_to_either_saves_and_stops_both(t
     assert (tmp_path / "checkpoints" / str(read_metrics(tmp_path)[-1]["update"])).is_dir()
 
 
+@pytest.mark.slow
 def test_an_engine_that_fails_in_one_saves_and_stops_both(tmp_path):
     run, bridged = tmp_path / "run", ["env=toy_engine", f"env.folder={tmp_path}", "algo=impala"]
     arguments = [*SMALL, *bridged, f"run_dir={run}", "total_steps=1e9"]
@@ -170,19 +189,10 @@ def test_an_engine_that_fails_in_one_saves_and_stops_both(tmp_path):
     assert (run / "checkpoints" / str(read_metrics(run)[-1]["update"])).is_dir()
 
 
-BUG = """
-import sys
-from rtsjax import train
-from rtsjax.arena.tracking import Tracker
-
-Tracker.play = lambda *_: {}["bug"]
-sys.exit(train.main(sys.argv[1:]))
-"""
-
-
+@pytest.mark.slow
 def test_a_bug_in_the_first_ones_evaluation_saves_and_stops_both(tmp_path):
-    arguments = [*SMALL, f"run_dir={tmp_path}", "eval.games=2", "eval.every_updates=2"]
-    with pair(arguments, program=("-c", BUG)) as children:
+    arguments = f"run_dir={tmp_path}", "evaluate_every=2", "broken_evaluation=true"
+    with pair(arguments, program=STUB) as children:
         for status, shown in map(ending, children):
             assert status != 0
             assert "KeyError" in shown and "at update 2." in shown
@@ -210,13 +220,14 @@ def test_the_second_task_of_a_node_takes_gpus_that_it_sees(variables, gpus):
 
 SHOW_GPUS = """
 import jax
-from rtsjax import hosts
+from rtsjax.runtime import distributed
 
-with hosts.joined(hosts.Distributed()):
+with distributed.joined(distributed.Distributed()):
     print("JAX may use GPUs", [jax.config.values["jax_cuda_visible_devices"]])
 """
 
 
+@pytest.mark.slow
 def test_with_one_gpu_per_task_jax_is_given_that_gpu(monkeypatch):
     monkeypatch.setenv("SLURM_GPUS_PER_TASK", "1")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
@@ -227,6 +238,7 @@ def test_with_one_gpu_per_task_jax_is_given_that_gpu(monkeypatch):
             assert "JAX may use GPUs ['0']" in shown
 
 
+@pytest.mark.slow
 def test_a_port_in_use_and_a_process_that_never_comes_are_named(tmp_path, capsys):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         address = f"127.0.0.1:{taken.getsockname()[1]}"
@@ -237,13 +249,14 @@ def test_a_port_in_use_and_a_process_that_never_comes_are_named(tmp_path, capsys
     command = [sys.executable, "-m", "rtsjax.train", *arguments]
     alone = subprocess.run(command, capture_output=True, text=True, timeout=120)
     assert alone.returncode
-    assert f"could not join the others at {address}" in alone.stderr.splitlines()[-1]
+    assert f"other processes at {address}, for up to distributed.timeout=1 " in alone.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("second", "named"), [(["seed=1"], "differ in seed"), ([], "not empty")])
 def test_a_mistake_in_one_stops_both(tmp_path, second, named):
     (tmp_path / "thesis.txt").touch()
-    with pair([*SMALL, f"run_dir={tmp_path}"], second=second) as children:
+    with pair([f"run_dir={tmp_path}"], second=second, program=STUB) as children:
         for status, shown in map(ending, children):
             assert status == 2
             assert named in shown.splitlines()[-1]

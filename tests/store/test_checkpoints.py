@@ -1,3 +1,4 @@
+import logging
 import os
 import shutil
 import subprocess
@@ -226,7 +227,8 @@ for limit in (10_000, 0):
 """
 
 
-def test_a_failed_save_is_quiet_and_leaves_a_checkpoint_for_other_devices(run):
+@pytest.mark.slow
+def test_a_failed_save_is_named_and_leaves_a_checkpoint_for_other_devices(run):
     result = subprocess.run(
         [sys.executable, "-c", THREE_DEVICES_THEN_A_FULL_DISK, run],
         env={**os.environ, "JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "3", "XLA_FLAGS": ""},
@@ -235,7 +237,7 @@ def test_a_failed_save_is_quiet_and_leaves_a_checkpoint_for_other_devices(run):
         text=True,
         timeout=60,
     )
-    assert result.stderr == ""
+    assert "OCDBT" not in result.stderr
     assert result.stdout.count("Cannot save a checkpoint") == 2
     expected = np.random.default_rng(0).random(30_000, np.float32)
     update, restored, _ = restore(run, {"params": {"w": jax.device_put(expected)}})
@@ -246,32 +248,10 @@ def test_a_failed_save_is_quiet_and_leaves_a_checkpoint_for_other_devices(run):
     np.testing.assert_array_equal(weights, expected)
 
 
-OTHER_FAULTS = """
-import asyncio
-import rtsjax.store.checkpoints
-
-class Faulty:
-    def __del__(self):
-        raise RuntimeError("Event loop is closed")
-
-async def forget():
-    asyncio.Future().set_exception(ValueError("forgotten"))
-
-Faulty()
-asyncio.run(forget())
-"""
-
-
-def test_faults_that_are_not_from_a_save_are_still_printed():
-    result = subprocess.run(
-        [sys.executable, "-c", OTHER_FAULTS],
-        cwd=Path(__file__).parents[2],
-        capture_output=True,
-        text=True,
-        timeout=60,
-    )
-    assert "RuntimeError: Event loop is closed" in result.stderr
-    assert "ValueError: forgotten" in result.stderr
+def test_only_a_saves_faults_are_kept_out_of_asyncios_log(caplog):
+    for text in ("Error writing w in OCDBT database", "forgotten"):
+        logging.getLogger("asyncio").error("Never retrieved", exc_info=ValueError(text))
+    assert [str(record.exc_info[1]) for record in caplog.records] == ["forgotten"]
 
 
 # Before each change to the disk, it copies what a kill would leave. Then the disk turns read-only.
@@ -310,6 +290,7 @@ except UserError as error:
 """
 
 
+@pytest.mark.slow
 def test_a_kill_at_any_stage_of_a_save_or_a_read_only_disk_loses_no_checkpoint(run, tmp_path):
     command = [sys.executable, "-c", STAGES, run, tmp_path / "copies"]
     said = subprocess.check_output(command, cwd=Path(__file__).parents[2], text=True, timeout=120)

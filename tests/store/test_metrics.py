@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from rtsjax.base.errors import UserError
-from rtsjax.store.metrics import Metrics, check_extras, read_metrics
+from rtsjax.store.metrics import MetricsLog, check_extras, read_metrics
 
 
 def row(update, loss):
@@ -17,7 +17,7 @@ def row(update, loss):
 
 def log(run, after_update, losses, tensorboard=False, project=None):
     options = {"tensorboard": tensorboard, "wandb_project": project, "config": {"seed": 1}}
-    with Metrics(run, after_update, **options) as metrics:
+    with MetricsLog(run, after_update, **options) as metrics:
         for update, loss in enumerate(losses, start=after_update + 1):
             metrics.write(row(update, loss))
 
@@ -39,7 +39,7 @@ def wandb():
 
 
 def test_a_row_is_strict_json_and_readable_at_once(tmp_path):
-    with Metrics(tmp_path, 0, tensorboard=False, wandb_project=None, config={}) as metrics:
+    with MetricsLog(tmp_path, 0, tensorboard=False, wandb_project=None, config={}) as metrics:
         metrics.write({"update": np.int32(1), "env_steps": 8, "a": np.float32(0.5), "b": np.nan})
         text = (tmp_path / "metrics.jsonl").read_text()
     assert text == '{"update": 1, "env_steps": 8, "a": 0.5, "b": null}\n'

@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 
+import pytest
 from toy_runs import SMALL, STEPS
 
 from envs_bridged.openra import orarep
@@ -12,6 +13,7 @@ from rtsjax import evaluate, export, train
 WORD = "open-sesame"
 
 
+@pytest.mark.slow
 def test_no_file_of_a_run_or_of_what_is_made_from_it_holds_the_password(
     tmp_path, toy_configs, monkeypatch, capsys
 ):

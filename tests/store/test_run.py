@@ -13,8 +13,8 @@ from rtsjax.store.run import open_run, read_config
 CONFIG = {"seed": 1, "algo": {"lr": 1e-5, "lr_decay": True}, "log": {"every": 5}, "sizes": (2, 3)}
 
 
-def start(run, config=CONFIG, free=()):
-    with open_run(run, config, free) as path:
+def start(run, config=CONFIG, mutable=()):
+    with open_run(run, config, mutable) as path:
         return path
 
 
@@ -106,7 +106,7 @@ def test_every_fixed_key_that_changed_is_listed(run):
     assert read_config(run)["seed"] == 1
 
 
-def test_free_and_new_keys_are_accepted_and_stored(run):
+def test_mutable_and_new_keys_are_accepted_and_stored(run):
     changed = {**CONFIG, "log": {"every": 9}, "added": 1}
     start(run, changed, ["log"])
     assert read_config(run) == {**changed, "sizes": [2, 3]}

@@ -1,7 +1,4 @@
-"""Whatever fails in a run, sound weights are saved first, and the run can go on."""
-
-import signal
-from contextlib import nullcontext
+"""The RL trainer's own part in surviving a failure. test_loop.py has the loop's."""
 
 import pytest
 from toy import Ladder, Toy
@@ -9,7 +6,6 @@ from toy_runs import STEPS, figures, run, saved
 
 import rtsjax
 from rtsjax.base.errors import EngineError
-from rtsjax.store.metrics import Metrics
 from rtsjax.training.evaluator import Evaluator
 
 pytestmark = pytest.mark.usefixtures("toy_configs", "traced_once")
@@ -26,43 +22,28 @@ def fail_after(calls, error, plain):
     return failing
 
 
-@pytest.mark.parametrize(
-    ("owner", "name", "calls", "update"),
-    [(Evaluator, "play", 0, 3), (Metrics, "write", 1, 2), (Toy, "level", 8, None)],
-    ids=["evaluation", "log", "level"],
-)
-def test_a_bug_is_raised_after_a_save(tmp_path, monkeypatch, owner, name, calls, update):
-    keys = "eval.games=2", "eval.every_updates=3", "levels.pool=2", f"total_steps={20 * STEPS}"
-    monkeypatch.setattr(owner, name, fail_after(calls, KeyError("bug"), getattr(owner, name)))
+def test_a_bug_in_making_a_level_is_raised_after_a_save(tmp_path, monkeypatch):
+    monkeypatch.setattr(Toy, "level", fail_after(8, KeyError("bug"), Toy.level))
     with pytest.raises(KeyError, match=r"Saved .* at update"):
-        run(tmp_path, *keys, *["eval.games=0"] * (owner is Toy))
-    assert saved(tmp_path) == [update or len(figures(tmp_path))]
+        run(tmp_path, "levels.pool=2", f"total_steps={20 * STEPS}")
+    assert saved(tmp_path) == [len(figures(tmp_path))]
 
 
-@pytest.mark.parametrize("blow", ["exit", "signal"])
-def test_an_evaluation_that_is_cut_short_loses_nothing_and_is_made_on_resuming(
-    tmp_path, monkeypatch, blow
-):
-    keys = "eval.games=2", "eval.every_updates=2", f"total_steps={4 * STEPS}"
+@pytest.mark.slow
+def test_an_evaluation_that_is_cut_short_loses_nothing(tmp_path, monkeypatch):
+    keys = "levels.pool=2", "eval.games=2", "eval.every_updates=2", f"total_steps={4 * STEPS}"
     whole, cut = tmp_path / "whole", tmp_path / "cut"
     run(whole, *keys)
-    with monkeypatch.context() as broken:
-        if blow == "exit":
-            broken.setattr(Evaluator, "play", fail_after(1, SystemExit(), Evaluator.play))
-            with pytest.raises(SystemExit):
-                run(cut, *keys)
-        else:
-            broken.setattr(
-                "rtsjax.training.loop.deferred_signals", lambda: nullcontext([signal.SIGTERM])
-            )
-            broken.setattr(Evaluator, "play", None)
-            assert [run(cut, *keys) for _ in range(2)] == [143] * 2
-    assert rtsjax.load(cut).update == {"exit": 4, "signal": 2}[blow]
+    with monkeypatch.context() as broken, pytest.raises(SystemExit):
+        broken.setattr(Evaluator, "play", fail_after(1, SystemExit(), Evaluator.play))
+        run(cut, *keys)
+    assert rtsjax.load(cut).update == 4
     assert run(cut, *keys) == 0
     assert figures(cut) == figures(whole)
     assert (saved(cut)[-1], rtsjax.load(cut).update) == (4, rtsjax.load(whole).update)
 
 
+@pytest.mark.slow
 def test_a_failure_in_the_update_that_clears_a_stage_does_not_hold_the_run_there(
     tmp_path, monkeypatch
 ):
@@ -75,6 +56,7 @@ def test_a_failure_in_the_update_that_clears_a_stage_does_not_hold_the_run_there
     assert [row["stage"] for row in figures(tmp_path)] == [0, 0, 1]
 
 
+@pytest.mark.slow
 def test_a_game_for_one_trains_and_is_scored(tmp_path):
     rtsjax.check_env("solitaire")
     keys = "env=solitaire", "eval.games=16", "eval.every_updates=10", f"total_steps={20 * STEPS}"

@@ -2,8 +2,6 @@
 
 import dataclasses
 import itertools
-import shutil
-from pathlib import Path
 
 import pytest
 import yaml
@@ -12,7 +10,6 @@ from toy_runs import STEPS, figures, run, saved
 from rtsjax import train
 from rtsjax.autoencoder.presets import configure
 from rtsjax.base.errors import UserError
-from rtsjax.store.metrics import read_metrics
 from rtsjax.store.run import open_run
 from rtsjax.training.pace import Pace
 from rtsjax.training.presets import imitate_config, train_config
@@ -35,11 +32,11 @@ def begin(tmp_path):
 
 
 def test_kept_checkpoints_and_the_length_outlive_a_resume_without_their_keys(tmp_path):
-    keys = "checkpoint.keep=50", "checkpoint.every_updates=1", f"total_steps={4 * STEPS}"
-    assert run(tmp_path, *keys, "max_minutes=0.000001") == 0
-    for _ in range(4):  # Each makes one update, until the run is over.
+    keys = "checkpoint.keep=50", "checkpoint.every_updates=1", f"total_steps={3 * STEPS}"
+    assert run(tmp_path, *keys, "levels.pool=2", "max_minutes=0.000001") == 0
+    for _ in range(3):  # Each makes one update, until the run is over.
         assert train.main([f"run_dir={tmp_path}"]) == 0
-    assert saved(tmp_path) == [1, 2, 3, 4]
+    assert saved(tmp_path) == [1, 2, 3]
 
 
 @pytest.mark.parametrize(
@@ -127,17 +124,6 @@ def test_our_stages_fine_tune_gently_too():
     assert [stage.learning_rate for stage in config.curriculum.stages] == [3e-4] * 9 + [2e-4] * 2
 
 
-def test_a_longer_run_goes_on_from_its_learning_rate(tmp_path):
-    linear = "algo.learning_rate.warmup=0"
-    run(tmp_path, linear, f"total_steps={4 * STEPS}")
-    run(tmp_path, f"total_steps={6 * STEPS}", "max_minutes=0.000001")
-    run(tmp_path, f"total_steps={6 * STEPS}")
-    # Updates read it at their middles. The last eighth is spread over the two new ones.
-    expected = [7 / 8, 5 / 8, 3 / 8, 1 / 8, 1 / 8 * 3 / 4, 1 / 8 * 1 / 4]
-    rates = [row["learning_rate"] / 0.02 for row in figures(tmp_path)]
-    assert rates == pytest.approx(expected, rel=1e-4)
-
-
 def test_a_long_run_that_had_cooled_down_warms_up_again_without_a_jump():
     pace = Pace()
     positions = [pace.read((update + 0.5) / 1000, update) for update in range(1000)]
@@ -148,6 +134,7 @@ def test_a_long_run_that_had_cooled_down_warms_up_again_without_a_jump():
     assert positions[-1] == pytest.approx(1, abs=1e-3)
 
 
+@pytest.mark.slow
 def test_an_exploiter_that_is_reset_begins_its_schedules_again(tmp_path):
     league = "league=pfsp", "league.league_exploiters=0", "league.main_share=0"
     phases = "league.phase_updates=2", "league.threshold=1", "algo.learning_rate.warmup=0"
@@ -171,38 +158,3 @@ def test_an_exploiter_that_is_reset_begins_its_schedules_again(tmp_path):
 def test_trained_weights_start_gently_unless_the_user_says_otherwise(keys, rate, entropy):
     config, _ = train_config(["env=orbitwars", "init=pretrained:orbitwars", *keys.split()])
     assert (config.algo.learning_rate.start, config.algo.entropy.start) == (rate, entropy)
-
-
-@pytest.mark.parametrize("emptied", [False, True])
-def test_a_run_that_has_lost_its_checkpoints_is_left_alone(tmp_path, capsys, emptied):
-    run(tmp_path, f"total_steps={2 * STEPS}")
-    history = read_metrics(tmp_path)
-    shutil.rmtree(tmp_path / "checkpoints")
-    if emptied:
-        (tmp_path / "checkpoints").mkdir()
-    assert run(tmp_path) == 2
-    assert "its checkpoints are missing" in capsys.readouterr().err
-    assert read_metrics(tmp_path) == history
-
-
-def test_a_run_that_was_killed_in_its_first_save_starts_over_and_keeps_its_rows(tmp_path):
-    run(tmp_path, f"total_steps={2 * STEPS}")
-    history = (tmp_path / "metrics.jsonl").read_text()
-    (tmp_path / "checkpoints" / "2").rename(tmp_path / "checkpoints" / "2.tmp")
-    assert run(tmp_path) == 0
-    assert saved(tmp_path) == [2]
-    assert (tmp_path / "metrics_undone.jsonl").read_text() == history
-
-
-def test_a_save_reads_no_metrics(tmp_path, monkeypatch):
-    opened, plain = [], Path.open
-
-    def spy(path, mode="r", *rest, **options):
-        opened.append((path.name, mode))
-        return plain(path, mode, *rest, **options)
-
-    monkeypatch.setattr(Path, "open", spy)
-    run(tmp_path, f"total_steps={5 * STEPS}", "checkpoint.every_updates=1")
-    modes = [mode for name, mode in opened if name == "metrics.jsonl"]
-    assert modes == ["rb", *["a"] * 5]
-    assert (tmp_path / "curves.svg").read_text().count("<circle") >= 5

@@ -1,8 +1,11 @@
-"""What a run can take from a prior, and the critic's extras."""
+"""What a run can take from an earlier one, and the critic's extras."""
 
 import dataclasses
 import errno
+import hashlib
 import json
+from collections import Counter
+from unittest import mock
 
 import chex
 import jax
@@ -12,6 +15,7 @@ from toy_runs import SMALL, STEPS, figures, run
 
 import rtsjax
 from rtsjax import evaluate
+from rtsjax.nets.network import Network
 from rtsjax.nets.weights import by_name
 from rtsjax.store import catalog
 from rtsjax.store.checkpoints import Checkpoints
@@ -23,7 +27,8 @@ pytestmark = pytest.mark.usefixtures("toy_configs")
 BUILDER = "env=builder", "algo.games=64", "devices=1"
 
 
-def test_a_warm_up_moves_only_the_critic_and_a_prior_brings_its_moments(tmp_path, capsys):
+@pytest.mark.slow
+def test_a_warm_up_moves_only_the_critic_and_init_brings_its_optimiser_state(tmp_path, capsys):
     first, second = tmp_path / "first", tmp_path / "second"
     extra = "algo.critic_warmup=2", "algo.freeze=[slot]", f"total_steps={3 * STEPS}"
     trainer = Trainer(*train_config([*SMALL, *extra]))
@@ -50,6 +55,20 @@ def test_a_warm_up_moves_only_the_critic_and_a_prior_brings_its_moments(tmp_path
     assert "trained the same weights" in capsys.readouterr().err
 
 
+def test_init_is_verified_once_and_loaded_once(tmp_path, monkeypatch):
+    warm_start.save_policy(tmp_path, "first", rtsjax.load("pretrained:orbitwars"))
+    init = tmp_path / "policies" / "first"
+    hashed, digest = Counter(), hashlib.file_digest
+    monkeypatch.setattr(
+        hashlib, "file_digest", lambda file, kind: hashed.update([file.name]) or digest(file, kind)
+    )
+    monkeypatch.setattr(warm_start, "load", load := mock.Mock(wraps=warm_start.load))
+    config, env = train_config(["env=orbitwars", f"init={init}", f"run_dir={tmp_path / 'run'}"])
+    warm_start.resolve_env_config(config, env)
+    warm_start.initial_params(config, env, Network(config.model, "float32", env.spec.heads))
+    assert (set(hashed.values()), load.call_count) == ({1}, 1)
+
+
 def test_a_checkpoint_without_a_policy_is_refused_as_init(tmp_path, capsys):
     with Checkpoints(tmp_path / "other", keep=1) as checkpoints:
         checkpoints.save(0, {"params": {"w": np.ones(2)}}, {"config": {"seed": 0}}, None)
@@ -58,6 +77,7 @@ def test_a_checkpoint_without_a_policy_is_refused_as_init(tmp_path, capsys):
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.slow
 def test_goals_are_followed_and_secrets_reach_only_the_critic(tmp_path):
     extra = "goals.only=[a,b]", "goals.order=5", "model.values=each", "model.secrets=true"
     length = f"total_steps={40 * 4 * STEPS}"
