@@ -1,225 +1,33 @@
 """Play fresh games in Kaggle's interpreter and in `kaggle.Game`, and compare every turn.
 
-python -m benchmarks.parity [games=200] [seed=0] [precision=float64|float32|both]
+python -m benchmarks.parity [key=value ...]
 """
 
-import math
-import random
 import sys
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
 
-import jax
-import numpy as np
-from tqdm import tqdm
-
-from envs_bridged.orbitwars.engine import kaggle_environments
-from envs_native.orbitwars.constants import CENTRE, ORBIT_LIMIT, SETTINGS
-from envs_native.orbitwars.kaggle.game import Game, Moves
 from rtsjax import cli
-from rtsjax.base.errors import check, check_choice
+from rtsjax.base.fields import Positive
 from rtsjax.config import build, parse
 
-# How far real numbers may be off. Integers must be equal in either precision.
-TOLERANCE = {"float64": 1e-6, "float32": math.inf}
-REAL_COLUMNS = [2, 3, 4]  # x, y, and a planet's radius or a fleet's angle
+from .orbitwars import parity
 
 
 @dataclass
-class Config:
-    games: int = 200
-    seed: int = 0
-    precision: str = "both"
-
-    def __post_init__(self) -> None:
-        check("games", self.games, 1)
-        check_choice("precision", self.precision, [*TOLERANCE, "both"])
+class ParityOptions:
+    games: Positive = 200  # Games to compare.
+    seed: int = 0  # Seed of the maps and moves.
+    precision: Literal["float64", "float32", "both"] = "both"  # Precision of our geometry.
 
 
-@dataclass
-class Match:
-    seed: int
-    players: int = 2
-    options: dict[str, Any] = field(default_factory=dict)  # Keywords of `Game`.
-    activity: float = 0.15  # The chance that a planet launches in a turn.
-    swarm_from: float = math.inf  # From this step on, planets spray single ships.
-
-
-@dataclass
-class Result:
-    turns: int = 0
-    launches: int = 0
-    peak_fleets: int = 0
-    mismatches: dict[str, str] = field(default_factory=dict)  # The first one, by precision.
-
-
-class Reference:
-    """Kaggle's interpreter, without the copying and validation that `env.step` adds."""
-
-    def __init__(self, seed: int, players: int = 2, **options: float) -> None:
-        configuration = {SETTINGS[name][0]: value for name, value in options.items()}
-        self.env = kaggle_environments().make("orbit_wars", {"seed": seed, **configuration})
-        self.state = self.env.state if players == len(self.env.state) else self.env.reset(players)
-
-    def step(self, moves: Sequence[Moves | None]) -> None:
-        for seat, own in zip(self.state, moves, strict=True):
-            seat.action = own
-        self.env.interpreter(self.state, self.env)
-        self.state[0].observation.step += 1
-
-
-def difference(game: Game, state: Sequence[Any], player: int, tolerance: float) -> str | None:
-    """Name the first thing in which a seat's view departs from a state in Kaggle's format."""
-    ours = game.observation(player)
-    theirs = {**state[player]["observation"], "step": state[0]["observation"].get("step")}
-
-    def close(left: Any, right: Any, limit: Any = tolerance) -> bool:
-        left, right = np.array(left, float), np.array(right, float)
-        return left.shape == right.shape and bool((np.abs(left - right) <= limit).all())
-
-    def indices(observation: Mapping[str, Any]) -> list[tuple[list[int], int]]:
-        return [(group["planet_ids"], group["path_index"]) for group in observation["comets"]]
-
-    def paths(observation: Mapping[str, Any]) -> list[Any]:
-        return [group["paths"] for group in observation["comets"]]
-
-    limits = np.zeros(7)
-    limits[REAL_COLUMNS] = tolerance
-    agrees = {
-        "keys": ours.keys() == theirs.keys(),
-        **{
-            key: ours[key] == theirs[key]
-            for key in ("step", "player", "next_fleet_id", "comet_planet_ids")
-        },
-        **{
-            key: ours[key] == theirs[key] or close(ours[key], theirs[key], limits)
-            for key in ("planets", "initial_planets", "fleets")
-        },
-        "angular_velocity": close(ours["angular_velocity"], theirs["angular_velocity"]),
-        "comets": indices(ours) == indices(theirs) and close(paths(ours), paths(theirs)),
-        "done": game.done == all(seat["status"] == "DONE" for seat in state),
-        "rewards": game.rewards == [seat["reward"] for seat in state],
-    }
-    return next((f"{key} at step {theirs['step']}" for key in agrees if not agrees[key]), None)
-
-
-def choose_moves(rng: random.Random, observation: Any, player: int, match: Match) -> Moves:
-    """Play well enough to spread and fight, in every spelling that bots use, legal or not."""
-    moves: Moves = []
-    for source in observation.planets:
-        planet, owner, ships = source[0], source[1], source[5]
-        if owner != player:
-            continue
-        if observation.step >= match.swarm_from:
-            moves += [[planet, rng.uniform(-7, 7), 1] for _ in range(5)]
-        elif rng.random() < match.activity:
-            for _ in range(rng.choice([1, 1, 1, 2, 4])):  # Later ones often overdraw.
-                sent = max(1, rng.choice([ships, ships, ships // 2, rng.randint(0, ships)]))
-                moves.append([planet, _heading(rng, observation, source, sent), sent])
-    for move in moves:
-        if rng.random() < 0.25:
-            move[0], move[2] = float(move[0]), move[2] + rng.choice([0.0, 0.9])
-    if rng.random() < 0.2:
-        moves.append(_illegal_move(rng, observation.planets, player))
-    rng.shuffle(moves)
-    return moves
-
-
-def _heading(rng: random.Random, observation: Any, source: list[Any], ships: int) -> float:
-    """Mostly towards a cheap foreign planet, with a rough lead; else any planet, or anywhere."""
-    if rng.random() < 0.05:
-        return rng.uniform(-7, 7)
-    here = complex(source[2] - CENTRE, source[3] - CENTRE)
-
-    def cost(planet: list[Any]) -> float:
-        unwanted = planet[1] == source[1] or planet[5] >= ships
-        return math.dist(planet[2:4], source[2:4]) + 40 * unwanted + 1000 * (planet is source)
-
-    planets = observation.planets
-    target = rng.choice(planets) if rng.random() < 0.15 else min(planets, key=cost)
-    now = there = complex(target[2] - CENTRE, target[3] - CENTRE)
-    if abs(now) + target[4] < ORBIT_LIMIT:
-        for _ in range(3):
-            turned = observation.angular_velocity * abs(there - here) / (1 + math.log(ships) / 2.5)
-            there = now * complex(math.cos(turned), math.sin(turned))
-    return math.atan2((there - here).imag, (there - here).real) + rng.gauss(0, 0.02)
-
-
-def _illegal_move(rng: random.Random, planets: list[list[Any]], player: int) -> list[Any]:
-    own = rng.choice([planet for planet in planets if planet[1] == player] or planets)
-    foreign = [[planet[0], 1.0, 1] for planet in planets if planet[1] != player]
-    malformed = [[], [own[0], 1.0], [own[0], 1.0, 1, 1]]
-    unknown = [[planet, 1.0, 1] for planet in (-1, own[0] + 0.5, len(planets), 999)]
-    amounts = [[own[0], 1.0, ships] for ships in (own[5] + 1, 10**12, 0, 0.9, -3)]
-    return rng.choice(rng.choice([foreign or unknown, malformed, unknown, amounts]))
-
-
-def play(match: Match, precisions: Sequence[str]) -> Result:
-    """Play a game to its end in Kaggle's interpreter, and follow it in each precision."""
-    rng, result = random.Random(f"moves-{match.seed}"), Result()
-    reference = Reference(match.seed, match.players, **match.options)
-    observation = reference.state[0].observation
-    games = {}
-    for precision in precisions:
-        with jax.enable_x64(precision == "float64"):
-            games[precision] = Game(match.seed, match.players, **match.options)
-    while not reference.env.done:
-        moves = [choose_moves(rng, observation, seat, match) for seat in range(match.players)]
-        reference.step(moves)
-        result.peak_fleets = max(result.peak_fleets, len(observation.fleets))
-        seat = observation.step % match.players
-        for precision, game in games.items():
-            if precision not in result.mismatches:
-                with jax.enable_x64(precision == "float64"):
-                    game.step(moves)
-                if found := difference(game, reference.state, seat, TOLERANCE[precision]):
-                    result.mismatches[precision] = found
-    result.turns, result.launches = observation.step, observation.next_fleet_id
-    return result
-
-
-def schedule(games: int, seed: int) -> list[Match]:
-    """Of every 20 games a busy and a calm one may run the full length, and one ends in a swarm."""
-    rng = random.Random(seed)
-    return [
-        Match(
-            seed=rng.randrange(2**31),
-            players=4 if index % 2 else 2,
-            options={} if index % 20 in (0, 3) else {"episode_steps": 90},
-            activity=0.01 if index % 20 == 3 else 0.15,
-            swarm_from=72 if index % 20 == 1 else math.inf,
-        )
-        for index in range(games)
-    ]
-
-
-def _parity(arguments: list[str]) -> int:
-    config = build(Config, parse(arguments))
-    precisions = [name for name in TOLERANCE if config.precision in (name, "both")]
-    results = []
-    for match in tqdm(schedule(config.games, config.seed), unit="game", disable=None):
-        results.append(play(match, precisions))
-        for precision, found in results[-1].mismatches.items():
-            tqdm.write(f"{precision} differs in {found}: {match}")
-    figures = {
-        "games": len(results),
-        "turns": sum(result.turns for result in results),
-        "launches": sum(result.launches for result in results),
-        "500-turn games": sum(result.turns == 499 for result in results),  # Steps 0 to 499.
-        "games with 300+ fleets": sum(result.peak_fleets >= 300 for result in results),
-        "peak fleets": max(result.peak_fleets for result in results),
-    }
-    for precision in precisions:
-        differing = sum(precision in result.mismatches for result in results)
-        figures[f"mismatching games, {precision}"] = differing
-    for name, figure in figures.items():
-        print(f"{name:<28}{figure:>9,}")
-    return int(any("float64" in result.mismatches for result in results))
+def _run(arguments: list[str]) -> int:
+    return parity.run(**vars(build(ParityOptions, parse(arguments))))
 
 
 def main(arguments: Sequence[str]) -> int:
-    return cli.run(_parity, __doc__, arguments)
+    return cli.run(_run, __doc__, arguments, keys=ParityOptions)
 
 
 if __name__ == "__main__":

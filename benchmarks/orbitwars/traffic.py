@@ -9,7 +9,8 @@ import numpy as np
 from benchmarks.timing import Job, compiled
 from envs_bridged.orbitwars.engine import kaggle_environments
 from envs_native.orbitwars import rules
-from envs_native.orbitwars.env import OrbitWars, State
+from envs_native.orbitwars.env import OrbitWars
+from envs_native.orbitwars.simulator import OrbitState
 from rtsjax.base.errors import UserError
 from rtsjax.env import Observation, Settings, stack_levels
 from rtsjax.runtime import devices
@@ -19,7 +20,8 @@ from rtsjax.runtime.ops import scan_blocks
 from . import baseline
 from .baseline import InterpretedGame
 
-OPENING, TURNS = 50, 60  # Kaggle makes comets in turns 49 and 149, so those are not timed.
+OPENING = 50  # Turns before the timed ones. Kaggle makes comets in turns 49 and 149.
+TURNS = 60  # Timed turns.
 
 
 class Traffic:
@@ -34,7 +36,9 @@ class Traffic:
         self.players = np.where(crowded, 4, 2).astype(np.int32)
         levels = jax.device_put(stack_levels([env.level(seed) for seed in range(games)]))
         numbers = jnp.arange(games, dtype=jnp.int32)
-        self.settings = Settings(levels, numbers, jnp.asarray(self.players), numbers * 0 + 1)
+        self.settings = Settings(
+            levels, numbers, jnp.asarray(self.players), play_out=numbers * 0 + 1
+        )
         self.keys = jax.random.split(jax.random.key(0), games)
 
     def record(self) -> None:
@@ -61,8 +65,8 @@ class Traffic:
         action = jnp.zeros((*target.shape, len(self.env.spec.heads)), jnp.int32)
         return action.at[..., 0].set(jnp.where(option > 0, target + 1, 0))
 
-    def _record(self) -> tuple[State, tuple[Any, ...]]:
-        def turn(carry: tuple[State, Observation, State], index: jax.Array) -> tuple:
+    def _record(self) -> tuple[OrbitState, tuple[Any, ...]]:
+        def turn(carry: tuple[OrbitState, Observation, OrbitState], index: jax.Array) -> tuple:
             state, view, start = carry
             start = jax.lax.cond(index == OPENING, lambda: state, lambda: start)
             action = self._act(view, jax.random.fold_in(jax.random.key(1), index))
@@ -87,14 +91,16 @@ class Traffic:
         )
         settings = Settings(self.settings.levels, *(leaf[pick] for leaf in self.settings[1:4]))
 
-        def bare(start: State, orders: rules.Orders) -> Any:
-            def turn(board: rules.Board, orders: rules.Orders) -> Any:
+        def bare(start: OrbitState, orders: rules.FleetOrders) -> Any:
+            def turn(board: rules.Board, orders: rules.FleetOrders) -> Any:
                 return rules.step(self.env.rules, board, start.hidden, orders)
 
             return jax.lax.scan(turn, start.board, orders)
 
-        def whole(start: State, actions: jax.Array, keys: jax.Array, settings: Settings) -> Any:
-            def turn(carry: tuple[State, Observation], inputs: tuple[Any, ...]) -> Any:
+        def whole(
+            start: OrbitState, actions: jax.Array, keys: jax.Array, settings: Settings
+        ) -> Any:
+            def turn(carry: tuple[OrbitState, Observation], inputs: tuple[Any, ...]) -> Any:
                 action, (keys, numbers, *terms) = inputs
                 # Games restart at training's rate, one in 150 steps, but late, so that the
                 # traffic stays that of the mid-game.
@@ -110,7 +116,8 @@ class Traffic:
             inputs = actions, [jax.lax.broadcast(each, (TURNS,)) for each in fixed]
             return scan_blocks(turn, (start, view), inputs, self.env.block())
 
-        mesh, steps = devices.mesh(device_count, games), games * TURNS
+        mesh = devices.mesh(device_count, games)
+        steps = games * TURNS
         layout = BATCH, TIME_BATCH, BATCH, Settings(REPLICATED, BATCH, BATCH, BATCH)  # type: ignore[arg-type]
         return {
             "rules": compiled(bare, mesh, layout[:2], (start, orders), steps),
@@ -125,7 +132,7 @@ class Traffic:
                 self.env.rules,
                 seed=game,
                 players=int(self.players[game]),
-                orders=rules.Orders(*(column[:, game] for column in orders)),
+                orders=rules.FleetOrders(*(column[:, game] for column in orders)),
             )
             for game in self.running.tolist()
         ]

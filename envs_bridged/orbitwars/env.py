@@ -11,22 +11,23 @@ from envs_bridged.callback import Bridged, Link, blank, cut_off
 from envs_bridged.engine import Field
 from envs_native.orbitwars import flight, rules
 from envs_native.orbitwars.constants import BODIES, COMET_PATH, PLANETS, SEATS
-from envs_native.orbitwars.env import Draw, OrbitWars, State, no_orders, opening
+from envs_native.orbitwars.env import OrbitWars
+from envs_native.orbitwars.kaggle.boards import rebuild
 from envs_native.orbitwars.kaggle.episodes import kaggle_configuration
-from envs_native.orbitwars.rules import Board, Orders
-from envs_native.orbitwars.submission import inference
-from envs_native.orbitwars.submission.observation import Position
+from envs_native.orbitwars.rules import Board, FleetOrders
+from envs_native.orbitwars.simulator import GameSetup, OrbitState, initial_state, no_orders
+from envs_native.orbitwars.standalone.observation import ParsedObservation
 from rtsjax.env import Observation, Outcome, Settings
 
-from .engine import Interpreter
+from .engine import KaggleBackend
 
 
 @dataclass(eq=False)
 class OrbitWarsKaggle(Bridged, OrbitWars):
-    """A state's `hidden` part is its `Link`."""
+    """Orbit Wars on Kaggle's own interpreter. A state's `hidden` part is its `Link`."""
 
-    def engine(self) -> Interpreter:
-        return Interpreter(kaggle_configuration(self.rules), self.fleet_capacity)
+    def engine(self) -> KaggleBackend:
+        return KaggleBackend(kaggle_configuration(self.rules), self.fleet_capacity)
 
     def frame(self) -> dict[str, Field]:
         def counts(*shape: int, low: int = 0, high: int | None = None) -> Field:
@@ -35,7 +36,7 @@ class OrbitWarsKaggle(Bridged, OrbitWars):
         def reals(*shape: int) -> Field:
             return Field(shape, float)
 
-        position = Position(
+        parsed = ParsedObservation(
             episode_steps=counts(),
             ship_speed=reals(),
             step=counts(high=self.episode_steps),
@@ -57,23 +58,26 @@ class OrbitWarsKaggle(Bridged, OrbitWars):
             flying=counts(SEATS),
         )
         ending = {"over": Field((), bool), "won": Field((SEATS,), bool)}
-        return position._asdict() | ending | {"launches": counts(), "unseen_fleets": counts()}
+        return parsed._asdict() | ending | {"launches": counts(), "unseen_fleets": counts()}
 
     def level(self, seed: int) -> np.ndarray:  # type: ignore[override]
         return np.array(divmod(seed, 2**32), np.uint32)
 
-    def reset(self, keys: jax.Array, settings: Settings) -> tuple[State, Observation]:
-        draw = self._draw(keys, settings, jnp.full(len(keys), -1, jnp.int32))
-        orders, everyone = no_orders(len(keys)), jnp.ones(len(keys), bool)
-        link, boards, _ = self._turn(None, everyone, draw, orders, settings)
-        return opening(boards, link, draw), blank(link, self.observe(boards))
+    def reset(self, keys: jax.Array, settings: Settings) -> tuple[OrbitState, Observation]:
+        setup = self._draw_setup(keys, settings, jnp.full(len(keys), -1, jnp.int32))
+        orders = no_orders(len(keys))
+        everyone = jnp.ones(len(keys), bool)
+        link, boards, _ = self._turn(None, everyone, setup, orders=orders, settings=settings)
+        return initial_state(boards, link, setup), blank(link, self.observe(boards))
 
     def step(
-        self, state: State, action: jax.Array, keys: jax.Array, settings: Settings
-    ) -> tuple[State, Observation, Outcome]:
+        self, state: OrbitState, action: jax.Array, keys: jax.Array, settings: Settings
+    ) -> tuple[OrbitState, Observation, Outcome]:
         (orders, blocked, _), keys = self._all_orders(state.board, action, keys, settings)
-        draw = self._draw(keys, settings, state.level)
-        link, boards, frame = self._turn(state.hidden, state.done, draw, orders, settings)
+        setup = self._draw_setup(keys, settings, state.level)
+        link, boards, frame = self._turn(
+            state.hidden, state.done, setup, orders=orders, settings=settings
+        )
         present = jax.vmap(flight.present)(boards.sky, boards.step)
         stats = {
             "launches": frame["launches"],
@@ -83,16 +87,22 @@ class OrbitWarsKaggle(Bridged, OrbitWars):
         }
         place = jax.vmap(rules.places)(boards)
         place = jnp.where(frame["won"], 1, jnp.maximum(place, 1 + frame["over"][:, None]))
-        after, outcome = jax.vmap(self.judge)(state, boards, frame["over"], place, stats)
-        after, fresh = after._replace(hidden=link, orders=orders), opening(boards, link, draw)
+        after, outcome = jax.vmap(self._score_game)(state, boards, frame["over"], place, stats)
+        after = after._replace(hidden=link, orders=orders)
+        fresh = initial_state(boards, link, setup)
         after = jax.tree.map(partial(jax.vmap(jnp.where), state.done), fresh, after)
         observation, outcome = cut_off(link, self.observe(boards), outcome)
         return after._replace(done=outcome.done), observation, outcome
 
     def _turn(
-        self, link: Link | None, restart: jax.Array, draw: Draw, orders: Orders, settings: Settings
+        self,
+        link: Link | None,
+        restart: jax.Array,
+        setup: GameSetup,
+        orders: FleetOrders,
+        settings: Settings,
     ) -> tuple[Link, Board, dict[str, jax.Array]]:
-        start = {"seed": jnp.asarray(settings.levels)[draw.level], "players": draw.players}
+        start = {"seed": jnp.asarray(settings.levels)[setup.level], "players": setup.players}
         moves = {name: column[:, 0] for name, column in orders._asdict().items()}
         link, frame = self.exchange(link, restart, start, moves, None, settings.idle)
-        return link, inference.rebuild(Position(*map(frame.get, Position._fields))), frame
+        return link, rebuild(ParsedObservation(*map(frame.get, ParsedObservation._fields))), frame

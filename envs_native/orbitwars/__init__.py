@@ -1,1 +1,1 @@
-"""Kaggle's Orbit Wars."""
+"""Kaggle's Orbit Wars. `env.py` lists what each module is for."""

@@ -12,7 +12,7 @@ from rtsjax.runtime.ops import Lanes, barrier, reduce_rows, take_flat
 from . import flight
 from .constants import BODIES, LAUNCH_GAP, PLANETS
 from .flight import WINDOW, Airspace, Flight, Window
-from .rules import HORIZON, Board, Orders, Rules, windows
+from .rules import HORIZON, Board, FleetOrders, Rules, windows
 
 NEVER = HORIZON + 1
 LANES = 128  # Sources that a CPU works on at a time.
@@ -21,7 +21,7 @@ LANES = 128  # Sources that a CPU works on at a time.
 class Routes(NamedTuple):
     """[B, K, BODIES]: where each body could send all its ships, the quickest first."""
 
-    code: jax.Array  # int32: all three in one number, so that a route costs one look-up
+    code: jax.Array  # int32: the three properties in one number, so that a route costs one look-up
 
     @property
     def target(self) -> jax.Array:
@@ -39,7 +39,7 @@ class Routes(NamedTuple):
 
 
 class Launches(NamedTuple):
-    orders: Orders
+    orders: FleetOrders
     blocked: jax.Array  # int32 [B]: how many were called off
     flights: Flight | None  # [B, BODIES]: given if every order is aimed, and so known to land
 
@@ -47,24 +47,25 @@ class Launches(NamedTuple):
 class _Track(NamedTuple):
     """Where targets will be, in rows for now and each turn of the window."""
 
-    x: Any  # Once a target has gone, it is out of all reach.
+    x: Any  # Out of all reach once the target has gone.
     y: Any
     radius: jax.Array
 
 
-def _track(sky: Window) -> _Track:
+def _track(window: Window) -> _Track:
     # A hair less than the radius, so that rounding cannot turn a touch into a miss.
-    return barrier(_Track(sky.x + sky.absence, sky.y, sky.radius - 0.01))
+    return barrier(_Track(window.x + window.absence, window.y, window.radius - 0.01))
 
 
 def _first_touch(
-    track: _Track, x: jax.Array, y: jax.Array, height: jax.Array, pace: jax.Array
+    track: _Track, x: jax.Array, y: jax.Array, height: jax.Array, speed: jax.Array
 ) -> jax.Array:
     """The first turn by whose end a fleet from (x, y) can have reached the tracked body."""
-    start, later = height + track.radius, slice(1, 1 + HORIZON)
+    start = height + track.radius
+    later = slice(1, 1 + HORIZON)
 
     def touches(turn: jax.Array, target_x: jax.Array, target_y: jax.Array) -> jax.Array:
-        return (target_x - x) ** 2 + (target_y - y) ** 2 <= (start + pace * (turn + 1)) ** 2
+        return (target_x - x) ** 2 + (target_y - y) ** 2 <= (start + speed * (turn + 1)) ** 2
 
     return 1 + ops.first_true(touches, track.x[later], track.y[later])
 
@@ -79,11 +80,12 @@ def routes(rules: Rules, boards: Board, count: int) -> Routes:
 
     Other bodies get the first bodies as targets, none of them clear.
     """
-    skies, able = windows(boards), sources(boards)
+    ahead = windows(boards)
+    able = sources(boards)
     # Not the tracks': a comet that leaves next turn still sweeps to the end of its path.
-    moves = barrier([part[:, turn] for turn in (0, 1) for part in (skies.x, skies.y)])
-    search = partial(_routes, rules, boards, jax.vmap(_track)(skies), moves, count)
-    found = ops.map_where(able, search, LANES, axis=2)
+    moves = barrier([part[:, turn] for turn in (0, 1) for part in (ahead.x, ahead.y)])
+    search = partial(_routes, rules, boards, jax.vmap(_track)(ahead), moves, count)
+    found = ops.map_where(able, search, lanes=LANES, axis=2)
     return Routes(jnp.where(able[:, None], found, jnp.arange(count, dtype=jnp.int32)[:, None]))
 
 
@@ -93,13 +95,14 @@ def _routes(
     """The codes [K, lanes]."""
     x, y, next_x, next_y = map(lanes.read, moves)
     radius = lanes.read(boards.sky.radius)
-    pace = flight.speed(lanes.read(boards.ships), rules.ship_speed)
-    pace = barrier(pace)
+    speed = barrier(flight.speed(lanes.read(boards.ships), rules.ship_speed))
     height = radius + LAUNCH_GAP
     # Row by row, a lane's look-ups fuse with the search. Whole, each track would be copied.
     rows = _Track(jnp.unstack(tracks.x, axis=1), jnp.unstack(tracks.y, axis=1), tracks.radius)
-    best = ops.smallest(lanes.map(_ranks, rows, lanes.column, x, y, height, pace), count)
-    target, turns, reached = best & 63, jnp.minimum(best >> 22, HORIZON), best >> 22 < NEVER
+    best = ops.smallest(lanes.map(_ranks, rows, lanes.column, x, y, height, speed), count)
+    target = best & 63
+    turns = jnp.minimum(best >> 22, HORIZON)
+    reached = best >> 22 < NEVER
 
     meeting = (lanes.row * (1 + WINDOW) + turns) * BODIES + target
     dx, dy = take_flat(tracks.x, meeting) - x, take_flat(tracks.y, meeting) - y
@@ -113,11 +116,10 @@ def _routes(
         # from its own meeting point.
         return (ux * dx + uy * dy > shadow) & (nearer < distance)
 
-    hidden = reduce_rows(
-        jnp.logical_or, hides, *(part[:, None] for part in (dx, dy, shadow, distance))
-    )
+    others = (part[:, None] for part in (dx, dy, shadow, distance))
+    hidden = reduce_rows(jnp.logical_or, hides, *others)
     burnt = flight.burns((x, y), (x + dx - size * ux, y + dy - size * uy))
-    away_x, away_y = ux * (height + pace) + x - next_x, uy * (height + pace) + y - next_y
+    away_x, away_y = ux * (height + speed) + x - next_x, uy * (height + speed) + y - next_y
     run_over = flight.passes((ux * height, uy * height), (away_x, away_y), radius**2)
     return (turns - 1) << 7 | (reached & ~(hidden | burnt | run_over)) << 6 | target
 
@@ -130,22 +132,25 @@ def _ranks(track: _Track, source: jax.Array, x: jax.Array, y: jax.Array, *fleet:
     return turns << 22 | apart.astype(jnp.int32) << 6 | bodies
 
 
-def intercept(airspace: Airspace, lanes: Lanes, target: jax.Array, pace: jax.Array) -> jax.Array:
+def intercept(airspace: Airspace, lanes: Lanes, target: jax.Array, speed: jax.Array) -> jax.Array:
     """The angles at which fleets from the lanes' bodies meet their targets."""
-    sky = airspace.windows
+    ahead = airspace.windows
     x, y, height = airspace.start(lanes, lanes.column)
     moments = lanes.row * (1 + WINDOW) + jnp.arange(1 + HORIZON)[:, None]
     cells = moments * BODIES + target
-    radius = take_flat(sky.radius, lanes.row * BODIES + target)
+    radius = take_flat(ahead.radius, lanes.row * BODIES + target)
     # A target that is a comet may go. No other can.
-    gone = take_flat(sky.absence[..., -1], moments) * (target >= PLANETS)
-    own = Window(sky.step, take_flat(sky.x, cells), take_flat(sky.y, cells), gone, radius)
-    turns = barrier(jnp.minimum(_first_touch(_track(own), x, y, height, pace), HORIZON))
+    gone = take_flat(ahead.absence[..., -1], moments) * (target >= PLANETS)
+    path = take_flat(ahead.x, cells), take_flat(ahead.y, cells)
+    own = Window(ahead.step, *path, absence=gone, radius=radius)
+    turns = barrier(
+        jnp.minimum(_first_touch(_track(own), x, y, height=height, speed=speed), HORIZON)
+    )
 
     def offset(k: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
         cell = cells[0] + k * BODIES
-        dx, dy = take_flat(sky.x, cell) - x, take_flat(sky.y, cell) - y
-        return dx, dy, jnp.sqrt(dx * dx + dy * dy) - height - pace * k
+        dx, dy = take_flat(ahead.x, cell) - x, take_flat(ahead.y, cell) - y
+        return dx, dy, jnp.sqrt(dx * dx + dy * dy) - height - speed * k
 
     # Aim at where the target's centre is when, during that turn, the fleet has come as far.
     (x0, y0, short0), (x1, y1, short1) = offset(turns - 1), offset(turns)
@@ -154,12 +159,12 @@ def intercept(airspace: Airspace, lanes: Lanes, target: jax.Array, pace: jax.Arr
 
 
 def angles(rules: Rules, boards: Board, target: jax.Array, ships: jax.Array) -> jax.Array:
-    """Of `ships` for `target`, both [B, BODIES], whatever may be in the way."""
+    """The angles that send `ships` to `target`, both [B, BODIES], whatever may be in the way."""
     airspace = Airspace(windows(boards))
 
     def solve(lanes: Lanes) -> jax.Array:
-        pace = flight.speed(lanes.read(ships), rules.ship_speed)
-        return intercept(airspace, lanes, lanes.read(target), pace)
+        speed = flight.speed(lanes.read(ships), rules.ship_speed)
+        return intercept(airspace, lanes, lanes.read(target), speed=speed)
 
     return ops.map_where(ships > 0, solve, lanes=96)
 
@@ -169,8 +174,8 @@ def follow(rules: Rules, boards: Board, angle: jax.Array, ships: jax.Array) -> F
     airspace = Airspace(windows(boards))
 
     def fly(lanes: Lanes) -> Flight:
-        pace = flight.speed(lanes.read(ships), rules.ship_speed)
-        return airspace.launch(lanes, lanes.column, lanes.read(angle), pace)
+        speed = flight.speed(lanes.read(ships), rules.ship_speed)
+        return airspace.launch(lanes, lanes.column, angle=lanes.read(angle), speed=speed)
 
     return ops.map_where(ships > 0, fly, lanes=16)
 
@@ -180,11 +185,11 @@ def launch(rules: Rules, boards: Board, target: jax.Array, ships: jax.Array) -> 
     airspace = Airspace(windows(boards))
 
     def aim_and_fly(lanes: Lanes) -> tuple[jax.Array, Flight]:
-        pace = barrier(flight.speed(lanes.read(ships), rules.ship_speed))
-        angle = intercept(airspace, lanes, lanes.read(target), pace)
-        return angle, airspace.launch(lanes, lanes.column, angle, pace)
+        speed = barrier(flight.speed(lanes.read(ships), rules.ship_speed))
+        angle = intercept(airspace, lanes, lanes.read(target), speed=speed)
+        return angle, airspace.launch(lanes, lanes.column, angle=angle, speed=speed)
 
     angle, flights = ops.map_where(ships > 0, aim_and_fly, lanes=16)
     sent = ships * (flights.end == target)
-    orders = Orders(boards.owner[:, None], angle[:, None], sent[:, None])
+    orders = FleetOrders(boards.owner[:, None], angle[:, None], sent[:, None])
     return Launches(orders, (sent < ships).sum(axis=1, dtype=jnp.int32), flights)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 
 from rtsjax.runtime import ops
 
-from . import aim, features, flight
+from . import aim, flight, lookahead
 from .constants import BODIES, ORBIT_LIMIT
 from .rules import Board, Rules
 
@@ -42,43 +42,48 @@ def starter(rules: Rules, board: Board, key: jax.Array) -> tuple[jax.Array, jax.
 
 def scripted(rules: Rules, boards: Board, keys: jax.Array) -> tuple[jax.Array, jax.Array]:
     """Takes or saves what pays back soonest, and moves idle ships towards the enemy."""
-    view = features.survey(rules, boards, 16)
+    analysis = lookahead.analyse(rules, boards, targets=16)
 
-    def land(lanes: ops.Lanes) -> features.Landing:
-        routes = aim.Routes(lanes.read(view.routes.code, axis=2))
-        return features.landing(boards, view, lanes, routes)
+    def land(lanes: ops.Lanes) -> lookahead.Landing:
+        routes = aim.Routes(lanes.read(analysis.routes.code, axis=2))
+        return lookahead.landing(boards, analysis, lanes, routes)
 
-    at = ops.map_where(aim.sources(boards), land, aim.LANES, axis=2)
-    target, ships = jax.vmap(partial(_script, rules), (0, features.GAME_AXES, 0))(boards, view, at)
-    return aim.angles(rules, boards, target, ships), ships
+    at = ops.map_where(aim.sources(boards), land, lanes=aim.LANES, axis=2)
+    script = jax.vmap(partial(_script, rules), in_axes=(0, lookahead.GAME_AXES, 0))
+    target, ships = script(boards, analysis, at)
+    return aim.angles(rules, boards, target=target, ships=ships), ships
 
 
 def _script(
-    rules: Rules, board: Board, view: features.Survey, at: features.Landing
+    rules: Rules, board: Board, analysis: lookahead.RouteAnalysis, at: lookahead.Landing
 ) -> tuple[jax.Array, jax.Array]:
     """Each body's target, and the ships for it."""
-    target, turns, clear = view.routes.target, view.routes.turns, view.routes.clear
-    future = view.future
-    seat, ships, production = board.owner, board.ships, board.production[target]
-    life, bodies = features.life(rules, board), jnp.arange(BODIES)
+    target, turns, clear = analysis.routes.target, analysis.routes.turns, analysis.routes.clear
+    future = analysis.future
+    seat, ships = board.owner, board.ships
+    production = board.production[target]
+    life = lookahead.life(rules, board)
+    bodies = jnp.arange(BODIES)
 
-    ours, fate = at.owner == seat, future.owner[-1][target]
+    ours = at.owner == seat
+    last = future.owner[-1][target]  # The owner at the end of the forecast.
     left = ships + jnp.where(ours, at.garrison, -at.garrison)
-    wins = (fate != seat) & (left > 0) & (left + at.friends_later > at.foes_later + at.rescue / 2)
+    wins = (last != seat) & (left > 0) & (left + at.friends_later > at.foes_later + at.rescue / 2)
     price = jnp.where(at.owner < 0, at.garrison, 0)
     pays = production * (life[target] - turns) > price
-    worth = production * jnp.where(fate >= 0, 2, 1) / (turns + price / 4 + 2)
+    worth = production * jnp.where(last >= 0, 2, 1) / (turns + price / 4 + 2)
     worth = jnp.where(clear & wins & pays, worth, 0)
     # Of a player's planets that want the same target, only the best placed one goes.
-    choice, best = target[worth.argmax(axis=0), bodies], worth.max(axis=0)
+    choice = target[worth.argmax(axis=0), bodies]
+    best = worth.max(axis=0)
     best += 1e-4 * (best > 0) * bodies
-    rivals = (choice == choice[:, None]) & (seat == seat[:, None]) & (best > best[:, None])
-    attacks = (best > 0) & ~rivals.any(axis=1)
+    better = (choice == choice[:, None]) & (seat == seat[:, None]) & (best > best[:, None])
+    attacks = (best > 0) & ~better.any(axis=1)
 
     front = jnp.where((seat >= 0) & (seat != seat[:, None]), _distances(board), 200).min(axis=1)
     leaving = life <= 2
     advance = front - front[target] - turns + 200 * leaving
-    advance = jnp.where(clear & ours & (fate == seat) & (life[target] > 40), advance, 0)
+    advance = jnp.where(clear & ours & (last == seat) & (life[target] > 40), advance, 0)
     moves = (advance.max(axis=0) > 3) & ((ships >= 25) | leaving)
     choice = jnp.where(attacks, choice, target[advance.argmax(axis=0), bodies])
 

@@ -1,4 +1,4 @@
-"""The fixed numbers of Orbit Wars, and the layout of our arrays."""
+"""The fixed numbers of Orbit Wars, and the layout of our arrays. Submissions hold a copy."""
 
 BOARD = 100.0
 CENTRE = 50.0
@@ -13,12 +13,6 @@ SEATS = 4
 PLANETS = 44  # Maps have up to 40. The padding makes BODIES a multiple of the SIMD width.
 BODIES = PLANETS + 4  # The planets in Kaggle's order, then the four comets of the moment.
 
-# Kaggle's name for each field of `Rules`, and the range that we simulate.
-SETTINGS = {
-    "episode_steps": ("episodeSteps", 2, 100_000),
-    "ship_speed": ("shipSpeed", 0.1, 100),
-    "comet_speed": ("cometSpeed", 0.5, 100),
-}
 MAX_MOVES = 10_000  # Of one player in one turn. The table of orders grows with them.
 FAILED = ("ERROR", "INVALID", "TIMEOUT")  # Kaggle's statuses for an agent that is out.
 # Kaggle's other games import litellm, which would download a price list.

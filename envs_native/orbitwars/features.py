@@ -1,70 +1,46 @@
-"""A board as the network sees it.
+"""The observation: a board as the network sees it.
+
+A new feature is one more entry in `body_features`, `seat_features` or `pair_features`. Raise
+`VERSION` with it, since earlier policies no longer fit. Submissions trace this same code.
 
 All seats share one view, since nothing on the board is hidden. So a body is described from its
 owner's side, and a pair from the side of its source's owner. Nothing depends on a seat's number.
 """
 
 from collections import OrderedDict
-from functools import partial
-from typing import NamedTuple
+from functools import cache, partial
 
 import jax
 import jax.numpy as jnp
 
 from rtsjax.env import Observation
 from rtsjax.runtime import ops
-from rtsjax.runtime.ops import (
-    Every,
-    Lanes,
-    barrier,
-    cumsum,
-    reduce_many_rows,
-    reduce_rows,
-    stack_features,
-    take_flat,
-)
+from rtsjax.runtime.ops import Lanes, barrier, reduce_many_rows, reduce_rows, take_flat
 
-from . import aim, flight, rules
+from . import aim, flight, lookahead, maps, rules
 from .constants import BODIES, CENTRE, COMET_PATH, SEATS
-from .forecast import Forecast, Tally, forecast, owner_and_ships, tally
+from .lookahead import GAME_AXES, RouteAnalysis, landing, life, owner_and_ships
 from .rules import HORIZON, Board, Rules
+
+VERSION = 1  # Of the spec.
+# Weights of pair features in the pointer's initial logits. Most random launches waste ships, so a
+# policy that starts from those learns never to launch.
+HINTS = {"falls_short": -3.0, "own_at_last": -1.0, "gain_rate": 1.5, "turns": -1.0}
 
 Features = dict[str, jax.Array]
 
 
-class Survey(NamedTuple):
-    """What features and bots work from."""
-
-    future: Forecast
-    routes: aim.Routes
-    reach: Tally  # Garrisons that could be there by then
-
-
-GAME_AXES = Survey(1, 0, 1)  # type: ignore[arg-type]
-
-
-def survey(config: Rules, boards: Board, targets: int) -> Survey:
-    routes, games = aim.routes(config, boards, targets), len(boards.step)
-    game = jnp.arange(games, dtype=jnp.int32)[:, None, None]
-    seat = game * SEATS + jnp.maximum(boards.owner, 0)[:, None]
-    cell = barrier((routes.turns * games * SEATS + seat) * BODIES + routes.target)
-    sent = jnp.zeros((1 + HORIZON) * games * SEATS * BODIES, jnp.int32)
-    ships = barrier(routes.clear * boards.ships[:, None])
-    sent = sent.at[cell].add(ships, mode="promise_in_bounds", wrap_negative_indices=False)
-    reach = cumsum(sent.reshape(1 + HORIZON, -1)).reshape(-1, games, SEATS, BODIES)
-    return Survey(forecast(boards), routes, tally(reach))
-
-
-def observe(config: Rules, boards: Board, view: Survey) -> Observation:
-    """Without masks, and without the axis of views."""
+def observe(config: Rules, boards: Board, analysis: RouteAnalysis) -> Observation:
+    """The observation without masks, and without the axis of views."""
     present = jax.vmap(flight.present)(boards.sky, boards.step)
-    bodies, seats = _of_each_game(config, boards, view)
+    bodies, seats = _of_each_game(config, boards, analysis)
 
     def pairs(lanes: Lanes) -> jax.Array:
-        routes = aim.Routes(lanes.read(view.routes.code, axis=2))
-        return _table(_pairs(config, boards, view, bodies, lanes, routes), routes.clear)
+        routes = aim.Routes(lanes.read(analysis.routes.code, axis=2))
+        found = pair_features(config, boards, analysis, bodies=bodies, lanes=lanes, routes=routes)
+        return _table(found, routes.clear)
 
-    acts = view.routes.clear.any(axis=1)
+    acts = analysis.routes.clear.any(axis=1)
     return Observation(
         first=boards.step == 0,
         entities=_table(bodies, present),
@@ -73,32 +49,45 @@ def observe(config: Rules, boards: Board, view: Survey) -> Observation:
         seats=jax.vmap(partial(_table, mask=True))(seats),
         seated=jax.vmap(rules.alive)(boards),
         acts=acts,
-        candidates=view.routes.target,
-        pairs=ops.map_where(acts, pairs, aim.LANES, axis=2),
+        candidates=analysis.routes.target,
+        pairs=ops.map_where(acts, pairs, lanes=aim.LANES, axis=2),
         masks={},
     )
 
 
-def names(boards: Board) -> tuple[tuple[str, ...], ...]:
-    """Of the entity, seat and pair features of one game. No setting changes them."""
-    table = jnp.zeros((1 + HORIZON, 1, SEATS, BODIES), jnp.int32)
-    blank, routes = Tally(table, table[:, :, 0]), aim.Routes(table[:1, :, 0])
-    view = Survey(Forecast(blank.total, blank), routes, blank)
-    bodies, seats = _of_each_game(Rules(), boards, view)
-    pairs = _pairs(Rules(), boards, view, bodies, Every(boards.ships > 0), routes)
-    return tuple(bodies), tuple(seats), tuple(pairs)
+@cache
+def names() -> tuple[tuple[str, ...], ...]:
+    """The names of the body, seat and pair features. No setting changes them."""
+    found: list[Features] = []
+
+    def trace(level: maps.PlanetMap) -> None:
+        boards = jax.tree.map(lambda leaf: leaf[None], rules.start(level, jnp.int32(2), 1))
+        table = jnp.zeros((1 + HORIZON, 1, SEATS, BODIES), jnp.int32)
+        blank = lookahead.ShipCounts(table, table[:, :, 0])
+        routes = aim.Routes(table[:1, :, 0])
+        analysis = RouteAnalysis(lookahead.Forecast(blank.total, blank), routes, blank)
+        bodies, seats = _of_each_game(Rules(), boards, analysis)
+        lanes = ops.Every(boards.ships > 0)
+        pairs = pair_features(Rules(), boards, analysis, bodies=bodies, lanes=lanes, routes=routes)
+        found.extend([bodies, seats, pairs])
+
+    jax.eval_shape(trace, maps.generate(0))
+    return tuple(map(tuple, found))
 
 
-def _of_each_game(config: Rules, boards: Board, view: Survey) -> tuple[Features, Features]:
-    def one(board: Board, view: Survey) -> tuple[Features, Features]:
+def _of_each_game(
+    config: Rules, boards: Board, analysis: RouteAnalysis
+) -> tuple[Features, Features]:
+    def one(board: Board, analysis: RouteAnalysis) -> tuple[Features, Features]:
         # JAX would sort the keys of a plain dict.
-        return OrderedDict(_bodies(config, board, view)), OrderedDict(_seats(config, board, view))
+        bodies = OrderedDict(body_features(config, board, analysis))
+        return bodies, OrderedDict(seat_features(config, board, analysis))
 
-    return jax.vmap(one, (0, GAME_AXES))(boards, view)
+    return jax.vmap(one, (0, GAME_AXES))(boards, analysis)
 
 
 def _table(features: Features, mask: jax.Array | bool) -> jax.Array:
-    return stack_features([jnp.where(mask, value, 0) for value in features.values()])
+    return ops.stack_features([jnp.where(mask, value, 0) for value in features.values()])
 
 
 def _size(ships: jax.Array) -> jax.Array:
@@ -110,21 +99,16 @@ def _edge(ours: jax.Array, theirs: jax.Array) -> jax.Array:
     return (ours - theirs) / (ours + theirs + 4.0)
 
 
-def sides(amounts: jax.Array, seat: jax.Array) -> tuple[jax.Array, jax.Array]:
+def _sides(amounts: jax.Array, seat: jax.Array) -> tuple[jax.Array, jax.Array]:
     """Split amounts [SEATS, BODIES] into the part that is `seat`'s and the rest."""
     own = sum(jnp.where(seat == other, part, 0) for other, part in enumerate(amounts))
     return jnp.asarray(own), jnp.asarray(sum(amounts) - own)
 
 
-def life(config: Rules, board: Board) -> jax.Array:
-    """The turns for which each body will still produce."""
-    sky, left = board.sky, config.episode_steps - 1 - board.step
-    comet = jnp.clip(sky.comet_start + sky.comet_length - board.step, 0, left)
-    return jnp.where(flight.is_comet(), comet, left)
-
-
-def _bodies(config: Rules, board: Board, view: Survey) -> Features:
-    future, owner, ships = view.future, board.owner, board.ships
+def body_features(config: Rules, board: Board, analysis: RouteAnalysis) -> Features:
+    """[BODIES]: each planet and comet of one game."""
+    future = analysis.future
+    owner, ships = board.owner, board.ships
     x, y = barrier(flight.positions(board.sky, board.step))
     held = future.owner == owner
 
@@ -136,10 +120,9 @@ def _bodies(config: Rules, board: Board, view: Survey) -> Features:
         return jnp.where(owner_and_ships(holding)[0] == owner, aim.NEVER, turn)
 
     spare = barrier(reduce_rows(jnp.minimum, while_held, future.holdings))
-    falls = barrier(
-        reduce_rows(jnp.minimum, when_lost, future.holdings, jnp.arange(1 + HORIZON)[:, None])
-    )
-    friends, foes = sides(future.coming.by_seat[0, :, :BODIES], owner)
+    turns = jnp.arange(1 + HORIZON)[:, None]
+    falls = barrier(reduce_rows(jnp.minimum, when_lost, future.holdings, turns))
+    friends, foes = _sides(future.coming.by_seat[0, :, :BODIES], owner)
     features = {
         "neutral": owner < 0,
         "comet": flight.is_comet(),
@@ -163,11 +146,11 @@ def _bodies(config: Rules, board: Board, view: Survey) -> Features:
         "all_spare": spare >= ships,
     }
     for k in (4, 8, 14):
-        support, threat = sides(view.reach.by_seat[k], owner)
+        support, threat = _sides(analysis.reach.by_seat[k], owner)
         features[f"threat_{k}"] = _size(threat)
         features[f"support_{k}"] = _size(support)
         features[f"safety_{k}"] = _edge(held[k] * future.ships[k], threat)
-    return features | _neighbours(board, future.owner[-1], x, y)
+    return features | _neighbours(board, future.owner[-1], x=x, y=y)
 
 
 def _neighbours(board: Board, last_owner: jax.Array, x: jax.Array, y: jax.Array) -> Features:
@@ -193,8 +176,9 @@ def _neighbours(board: Board, last_owner: jax.Array, x: jax.Array, y: jax.Array)
     return features
 
 
-def _seats(config: Rules, board: Board, view: Survey) -> Features:
-    future = view.future
+def seat_features(config: Rules, board: Board, analysis: RouteAnalysis) -> Features:
+    """[SEATS]: each player of one game."""
+    future = analysis.future
     lasting = board.production * ~flight.is_comet()
     amounts = {
         "ships": rules.scores(board),
@@ -213,10 +197,10 @@ def _seats(config: Rules, board: Board, view: Survey) -> Features:
         "flying": board.flying / (amounts["ships"] + 1),
     }
     for name, amount in amounts.items():
-        rival = jnp.where(jnp.eye(SEATS, dtype=bool), 0, amount).max(axis=1)
+        best_other = jnp.where(jnp.eye(SEATS, dtype=bool), 0, amount).max(axis=1)
         features[name] = _size(amount) - 1
         features[f"{name}_share"] = 4 * share(amount) - 2
-        features[f"{name}_lead"] = 3 * _edge(amount, rival)
+        features[f"{name}_lead"] = 3 * _edge(amount, best_other)
     return {name: jnp.broadcast_to(value, SEATS) for name, value in features.items()}
 
 
@@ -224,49 +208,22 @@ def share(amount: jax.Array) -> jax.Array:
     return amount / jnp.maximum(amount.sum(axis=-1, keepdims=True), 1)
 
 
-class Landing(NamedTuple):
-    """[K, lanes]: what a body's whole garrison would find at the end of each route."""
-
-    owner: jax.Array
-    garrison: jax.Array
-    friends_later: jax.Array  # ships in flight that land afterwards
-    foes_later: jax.Array
-    support: jax.Array  # other own garrisons that could be there first
-    rescue: jax.Array  # hostile garrisons that could be there first, if they leave next turn
-    counter: jax.Array  # or a few turns afterwards
-
-
-def landing(boards: Board, view: Survey, lanes: Lanes, routes: aim.Routes) -> Landing:
-    games, turns = len(boards.step), routes.turns
-    seat = jnp.maximum(lanes.read(boards.owner), 0)
-
-    def at(table: jax.Array, when: jax.Array) -> jax.Array:
-        return take_flat(table, (when * games + lanes.row) * BODIES + routes.target)
-
-    def by_side(table: Tally, when: jax.Array) -> tuple[jax.Array, jax.Array]:
-        line = (when * games + lanes.row) * SEATS + seat
-        own = take_flat(table.by_seat, line * table.by_seat.shape[-1] + routes.target)
-        return own, at(table.total, when) - own
-
-    return Landing(
-        *owner_and_ships(at(view.future.holdings, turns)),
-        *by_side(view.future.coming, turns),
-        *by_side(view.reach, turns - 1),
-        counter=by_side(view.reach, jnp.minimum(turns + 5, HORIZON))[1],
-    )
-
-
-def _pairs(
-    config: Rules, boards: Board, view: Survey, bodies: Features, lanes: Lanes, routes: aim.Routes
+def pair_features(
+    config: Rules,
+    boards: Board,
+    analysis: RouteAnalysis,
+    bodies: Features,
+    lanes: Lanes,
+    routes: aim.Routes,
 ) -> Features:
-    at = landing(boards, view, lanes, routes)
-    target, turns = lanes.row * BODIES + routes.target, routes.turns
+    """[K, lanes]: each source with each of its targets, over the whole batch."""
+    at = landing(boards, analysis, lanes, routes)
+    target = lanes.row * BODIES + routes.target
+    turns = routes.turns
     front = bodies["nearest_hostile"]
     seat, ships, own_front = map(lanes.read, (boards.owner, boards.ships, front))
-    production, last = (
-        take_flat(boards.production, target),
-        take_flat(view.future.owner[-1], target),
-    )
+    production = take_flat(boards.production, target)
+    last = take_flat(analysis.future.owner[-1], target)
     lives = jax.vmap(partial(life, config))(boards)
     ours = at.owner == seat
     defence = jnp.where(ours, 0, at.garrison)

@@ -34,7 +34,7 @@ class Comets(NamedTuple):
     ships: Any  # int32 [5]
 
 
-class Map(NamedTuple):
+class PlanetMap(NamedTuple):
     """Arrays over planets are padded with zeros."""
 
     offset: Any  # float [PLANETS, 2]: at step 0, relative to the sun
@@ -47,7 +47,7 @@ class Map(NamedTuple):
     comets: Comets
 
 
-class _Group(NamedTuple):
+class _PlanetGroup(NamedTuple):
     points: list[complex]
     radius: float
     orbits: bool
@@ -55,20 +55,17 @@ class _Group(NamedTuple):
     ships: int
 
 
-def generate(seed: int, comet_speed: float = 4.0) -> Map:
+def generate(seed: int, comet_speed: float = 4.0) -> PlanetMap:
     rng = random.Random(seed)
     spin = rng.uniform(0.025, 0.05)
     groups = _planets(rng)
     home = 4 * rng.randint(0, len(groups) - 1)
-    spawns = [
-        _comet(random.Random(f"orbit_wars-comet-{seed}-{step}"), groups, spin, step, comet_speed)
-        for step in COMET_STEPS
-    ]
+    spawns = [_comet(seed, step, groups, spin=spin, speed=comet_speed) for step in COMET_STEPS]
 
     def column(values: list[Any], dtype: type) -> np.ndarray:
         return np.pad(np.repeat(np.array(values, dtype), 4), (0, PLANETS - 4 * len(groups)))
 
-    return Map(
+    return PlanetMap(
         offset=_padded(np.ravel([group.points for group in groups]), PLANETS),
         radius=column([group.radius for group in groups], float),
         orbits=column([group.orbits for group in groups], bool),
@@ -88,11 +85,12 @@ def _padded(points: np.ndarray, rows: int) -> np.ndarray:
     return np.pad(np.stack([points.real, points.imag], axis=1), ((0, rows - len(points)), (0, 0)))
 
 
-def _planets(rng: random.Random) -> list[_Group]:
+def _planets(rng: random.Random) -> list[_PlanetGroup]:
     wanted = rng.randint(5, 10)
-    groups: list[_Group] = []
+    groups: list[_PlanetGroup] = []
 
-    def place(x: float, y: float, radius: float, production: int, ships: int, sweep: bool) -> None:
+    def place(x: float, y: float, production: int, *, ships: int, sweep: bool) -> None:
+        radius = 1 + math.log(production)
         point = complex(y - CENTRE, x - CENTRE)
         orbit = abs(point)
         orbits = orbit + radius < ORBIT_LIMIT
@@ -103,7 +101,7 @@ def _planets(rng: random.Random) -> list[_Group]:
             for planet in other.points:
                 if abs(point - planet) < gap:
                     return
-        groups.append(_Group((point * QUARTERS).tolist(), radius, orbits, production, ships))
+        groups.append(_PlanetGroup((point * QUARTERS).tolist(), radius, orbits, production, ships))
 
     for _ in range(ATTEMPTS):  # Three groups that stand still, in the corners.
         if len(groups) == 3:
@@ -116,7 +114,7 @@ def _planets(rng: random.Random) -> list[_Group]:
         orbit = rng.uniform(nearest, farthest)
         x, y = CENTRE + orbit * math.cos(angle), CENTRE + orbit * math.sin(angle)
         if max(x, y) + radius <= BOARD and min(x, y) - CENTRE >= radius + 5:
-            place(x, y, radius, production, min(rng.randint(5, 99), rng.randint(5, 99)), False)
+            place(x, y, production, ships=min(rng.randint(5, 99), rng.randint(5, 99)), sweep=False)
 
     for _ in range(ATTEMPTS - 1):  # The rest, of which at least one orbits.
         if len(groups) >= wanted and any(group.orbits for group in groups):
@@ -126,23 +124,27 @@ def _planets(rng: random.Random) -> list[_Group]:
         x = rng.uniform(CENTRE + 15, BOARD - radius - 5)
         y = rng.uniform(CENTRE + 15, BOARD - radius - 5)
         if math.hypot(x - CENTRE, y - CENTRE) >= SUN_RADIUS + radius + 10:
-            place(x, y, radius, production, rng.randint(5, 30), True)
+            place(x, y, production, ships=rng.randint(5, 30), sweep=True)
     return groups
 
 
 def _comet(
-    rng: random.Random, groups: list[_Group], spin: float, step: int, speed: float
+    seed: int, step: int, groups: list[_PlanetGroup], *, spin: float, speed: float
 ) -> tuple[np.ndarray, int]:
     """The path and garrison of one spawn. The path is empty if no attempt fits."""
+    rng = random.Random(f"orbit_wars-comet-{seed}-{step}")
     orbits = np.repeat([group.orbits for group in groups], 4)
     keep_off = np.repeat([group.radius for group in groups], 4) + np.where(orbits, 1.0, 1.5)
     turned = np.exp(1j * spin * np.outer(step - 1 + np.arange(COMET_PATH), orbits))
     planets = turned * np.ravel([group.points for group in groups])
     for _ in range(COMET_ATTEMPTS):
-        eccentricity, axis = rng.uniform(0.75, 0.93), rng.uniform(60, 150)
+        eccentricity = rng.uniform(0.75, 0.93)
+        axis = rng.uniform(60, 150)
         if axis * (1 - eccentricity) < SUN_RADIUS + 1:
             continue
-        path = _crossing(eccentricity, axis, rng.uniform(math.pi / 6, math.pi / 3), speed)
+        path = _crossing(
+            eccentricity, axis, tilt=rng.uniform(math.pi / 6, math.pi / 3), speed=speed
+        )
         if 5 <= len(path) <= COMET_PATH and (
             (np.abs(path[:, None] - planets[: len(path)]) >= keep_off).all()
         ):

@@ -1,8 +1,8 @@
 """The rules of Orbit Wars, for training and for `kaggle.Game` alike.
 
-Nothing steers a fleet after launch, so its fate is settled once and booked in a calendar of
-arrivals. A turn then only reads one page of that calendar. Fleets are looked at again when
-comets appear, and when they fly for longer than the window that was searched.
+Nothing steers a fleet, so its collision is computed at launch and stored in a ring buffer,
+`arrivals[turn, owner, end]`. A step reads one row. Collisions are computed again only when comets
+appear, and for fleets that fly for longer than the window that was searched.
 """
 
 from collections.abc import Callable
@@ -14,15 +14,16 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from rtsjax.base.fields import Range
 from rtsjax.runtime import ops
 from rtsjax.runtime.ops import Lanes
 
 from . import flight
 from .constants import BODIES, COMET_PATH, COMET_STEPS, SEATS
-from .flight import FLYING, WINDOW, Airspace, Course, Flight, Sky, Window
-from .maps import QUARTERS, Comets, Map
+from .flight import FLYING, WINDOW, Airspace, Bodies, Collision, Flight, Trajectory, Window
+from .maps import QUARTERS, Comets, PlanetMap
 
-HORIZON = 20  # The calendar is complete for this many turns ahead.
+HORIZON = 20  # `arrivals` is complete for this many turns ahead.
 
 
 @dataclass(frozen=True)
@@ -34,10 +35,18 @@ class Rules:
     comet_speed: float = 4.0
 
 
+# The values of `Rules` that we simulate.
+LIMITS = {
+    "episode_steps": Range(2, 100_000),
+    "ship_speed": Range(0.1, 100),
+    "comet_speed": Range(0.5, 100),
+}
+
+
 class Fleets(NamedTuple):
     """A table of fixed capacity. A row is free once its `until` has passed."""
 
-    course: Course  # float [capacity]
+    course: Trajectory  # float [capacity]: the trajectory
     owner: jax.Array  # int8 [capacity]
     ships: jax.Array  # int32 [capacity]
     born: jax.Array  # int32 [capacity]: the step of launch
@@ -49,7 +58,7 @@ class Board(NamedTuple):
     """One game, as every player can see it."""
 
     step: jax.Array  # int32
-    sky: Sky
+    sky: Bodies  # The bodies' geometry.
     owner: jax.Array  # int32 [BODIES]: -1 if neutral or absent
     ships: jax.Array  # int32 [BODIES]
     production: jax.Array  # int32 [BODIES]
@@ -58,7 +67,7 @@ class Board(NamedTuple):
     arrivals: jax.Array  # int32 [WINDOW, SEATS, FLYING]: ships by turn % WINDOW, owner and end
 
 
-class Orders(NamedTuple):
+class FleetOrders(NamedTuple):
     """[rounds, BODIES]: row r holds each body's r-th launch of the turn. 0 ships is no launch."""
 
     player: jax.Array
@@ -71,10 +80,10 @@ class Events(NamedTuple):
     overflow: jax.Array  # int32: legal launches that found the table full; their ships stay home
     captures: jax.Array  # int32
     lost_to_sun: jax.Array  # int32: ships
-    lost_to_edge: jax.Array
+    lost_to_edge: jax.Array  # int32: ships
 
 
-def start(level: Map, players: jax.Array, capacity: int) -> Board:
+def start(level: PlanetMap, players: jax.Array, capacity: int) -> Board:
     """One game at step 0."""
     member = jnp.arange(BODIES, dtype=jnp.int32) - level.home
     duel = jnp.where(member == 0, 0, jnp.where(member == 3, 1, -1))
@@ -82,7 +91,7 @@ def start(level: Map, players: jax.Array, capacity: int) -> Board:
     zero = jnp.int32(0)
     return Board(
         step=zero,
-        sky=Sky(
+        sky=Bodies(
             x=jnp.append(level.offset[:, 0], QUARTERS.real),
             y=jnp.append(level.offset[:, 1], QUARTERS.imag),
             radius=jnp.pad(level.radius, (0, 4), constant_values=1),
@@ -102,15 +111,17 @@ def start(level: Map, players: jax.Array, capacity: int) -> Board:
 
 
 def no_fleets(capacity: int) -> Fleets:
-    zeros, small = jnp.zeros(capacity, jnp.int32), jnp.zeros(capacity, jnp.int8)
-    return Fleets(Course(*[jnp.zeros(capacity)] * 4), small, zeros, zeros, small, until=zeros - 1)
+    zeros = jnp.zeros(capacity, jnp.int32)
+    small = jnp.zeros(capacity, jnp.int8)
+    course = Trajectory(*[jnp.zeros(capacity)] * 4)
+    return Fleets(course, owner=small, ships=zeros, born=zeros, end=small, until=zeros - 1)
 
 
 def step(
     rules: Rules,
     boards: Board,
     comets: Comets,
-    orders: Orders,
+    orders: FleetOrders,
     flights: Flight | None = None,
     all_land: bool = False,
 ) -> tuple[Board, Events]:
@@ -125,15 +136,17 @@ def step(
     if flights is None:
         boards, row, overflow = _launch(boards, orders, partial(_follow, rules, airspace), lanes=16)
     else:
-        boards, row, overflow = _launch(boards, orders, partial(_recall, flights), lanes=96)
-    fleets, now = boards.fleets, boards.step[:, None]
+        boards, row, overflow = _launch(boards, orders, partial(_look_up, flights), lanes=96)
+    fleets = boards.fleets
+    now = boards.step[:, None]
     unsure = (fleets.end == FLYING) & (fleets.until < now + HORIZON)
     if all_land:
         boards = _meet_comets(boards, (fleets.until >= now) & spawned[:, None])
     else:
-        boards = settle(boards, airspace, (fleets.until >= now) & (unsure | spawned[:, None]))
+        stale = (fleets.until >= now) & (unsure | spawned[:, None])
+        boards = recompute_arrivals(boards, airspace, stale)
     boards, captures, lost = jax.vmap(_advance)(boards)
-    return boards, Events(row, overflow, captures, lost[:, 0], lost[:, 1])
+    return boards, Events(row, overflow, captures, lost_to_sun=lost[:, 0], lost_to_edge=lost[:, 1])
 
 
 def windows(boards: Board, bodies: slice = flight.ALL) -> Window:
@@ -142,7 +155,8 @@ def windows(boards: Board, bodies: slice = flight.ALL) -> Window:
 
 def _spawn(board: Board, comets: Comets) -> tuple[Board, jax.Array]:
     due = (board.step + 1 == jnp.array(COMET_STEPS)) & (comets.length > 0)
-    spawned, which = due.any(), due.argmax()
+    spawned = due.any()
+    which = due.argmax()
     sky = board.sky._replace(
         comet_path=jnp.where(spawned, comets.path[which], board.sky.comet_path),
         comet_start=jnp.where(spawned, board.step + 1, board.sky.comet_start),
@@ -152,7 +166,7 @@ def _spawn(board: Board, comets: Comets) -> tuple[Board, jax.Array]:
     return board._replace(sky=sky, ships=ships), spawned
 
 
-def _legal(board: Board, orders: Orders) -> jax.Array:
+def _legal(board: Board, orders: FleetOrders) -> jax.Array:
     def withdraw(garrison: jax.Array, ships: jax.Array) -> tuple[jax.Array, jax.Array]:
         legal = (ships > 0) & (ships <= garrison)  # An overdraw is ignored, not clamped.
         return garrison - legal * ships, legal
@@ -164,38 +178,39 @@ def _legal(board: Board, orders: Orders) -> jax.Array:
 def _follow(
     rules: Rules, airspace: Airspace, lanes: Lanes, angle: jax.Array, ships: jax.Array
 ) -> Flight:
-    pace = flight.speed(ships, rules.ship_speed)
-    return airspace.launch(lanes, lanes.column % BODIES, angle, pace)
+    speed = flight.speed(ships, rules.ship_speed)
+    return airspace.launch(lanes, lanes.column % BODIES, angle=angle, speed=speed)
 
 
-def _recall(flights: Flight, lanes: Lanes, angle: jax.Array, ships: jax.Array) -> Flight:
+def _look_up(flights: Flight, lanes: Lanes, angle: jax.Array, ships: jax.Array) -> Flight:
     return jax.tree.map(lanes.read, flights)
 
 
 def _launch(
-    boards: Board, orders: Orders, fly: Callable[..., Flight], lanes: int
+    boards: Board, orders: FleetOrders, fly: Callable[..., Flight], lanes: int
 ) -> tuple[Board, jax.Array, jax.Array]:
-    legal, (games, capacity) = jax.vmap(_legal)(boards, orders), boards.fleets.until.shape
+    legal = jax.vmap(_legal)(boards, orders)
+    games, capacity = boards.fleets.until.shape
     free = ops.to_bits(boards.fleets.until < boards.step[:, None])
 
     def send(carry: tuple[Any, ...], lanes: Lanes) -> tuple[Any, ...]:
         fleets, arrivals, rows = carry
         owner, angle, ships = (lanes.read(part.reshape(games, -1)) for part in orders)
         course, end, until = fly(lanes, angle, ships)
-        new = Fleets(course, owner, ships, boards.step[lanes.row], end, until)
+        new = Fleets(course, owner, ships, born=boards.step[lanes.row], end=end, until=until)
         row = ops.nth_true(free, lanes.row, lanes.rank)
         leaves = lanes.live & (row < capacity)
         game = jnp.where(leaves, lanes.row, games)  # Past the end, nothing is written.
         cell = ops.barrier(jnp.where(leaves, game * capacity + row, games * capacity))
         return (
             jax.tree.map(lambda table, new: ops.put(table, cell, new), fleets, new),
-            _book(arrivals, game, owner, end, until, ships),
+            _add_arrivals(arrivals, game, new),
             lanes.write(rows, jnp.where(leaves, row, -1)),
         )
 
     wanted = legal.reshape(games, -1)
     carry = boards.fleets, boards.arrivals, jnp.full(wanted.shape, -1, jnp.int32)
-    fleets, arrivals, rows = ops.for_each(wanted, send, carry, lanes)
+    fleets, arrivals, rows = ops.for_each(wanted, send, carry, lanes=lanes)
     rows = rows.reshape(legal.shape)
     sent = jnp.where(rows >= 0, orders.ships, 0).sum(axis=1, dtype=jnp.int32)
     boards = boards._replace(
@@ -207,52 +222,57 @@ def _launch(
     return boards, rows, (legal & (rows < 0)).sum(axis=(1, 2), dtype=jnp.int32)
 
 
-def settle(boards: Board, airspace: Airspace, which: jax.Array, lanes: int = 16) -> Board:
-    """Work out the fate of the fleets in `which` [B, capacity] again."""
+def recompute_arrivals(
+    boards: Board, airspace: Airspace, which: jax.Array, lanes: int = 16
+) -> Board:
+    """Find the first collision of the fleets in `which` [B, capacity] again."""
 
-    def search(lanes: Lanes, course: Course, born: jax.Array, *_: jax.Array) -> tuple:
-        return airspace.fate(lanes, course, born)
+    def search(lanes: Lanes, fleets: Fleets) -> Collision:
+        return airspace.first_collision(lanes, fleets.course, fleets.born)
 
-    return _rebook(boards, search, partial(ops.for_some, which, lanes=max(lanes, len(which) // 2)))
+    loop = partial(ops.for_some, which, lanes=max(lanes, len(which) // 2))
+    return _move_arrivals(boards, search, loop)
 
 
 def _meet_comets(boards: Board, which: jax.Array) -> Board:
-    """New comets may stop those fleets sooner."""
+    """New comets may stop the fleets in `which` sooner."""
     comets = Airspace(windows(boards, flight.COMETS))
-    return _rebook(boards, comets.revised, partial(ops.for_each, which))
+
+    def search(lanes: Lanes, fleets: Fleets) -> Collision:
+        return comets.earlier_collision(lanes, fleets.course, fleets.born, known=fleets[-2:])
+
+    return _move_arrivals(boards, search, partial(ops.for_each, which))
 
 
-def _rebook(boards: Board, search: Callable[..., tuple], loop: Callable[..., tuple]) -> Board:
-    """Give the fleets of a `loop` the fate that `search` finds, and move them in the calendar."""
+def _move_arrivals(boards: Board, search: Callable[..., Collision], loop: Callable) -> Board:
+    """Give the fleets that `loop` visits the collisions that `search` finds."""
     fleets = boards.fleets
 
     def move(carry: tuple[jax.Array, ...], lanes: Lanes) -> tuple[jax.Array, ...]:
         ends, untils, arrivals = carry
-        course, owner, ships, born = jax.tree.map(lanes.read, fleets[:4])
-        before = lanes.read(ends), lanes.read(untils)
-        end, until = search(lanes, course, born, *before)
+        old = jax.tree.map(lanes.read, fleets._replace(end=ends, until=untils))
+        end, until = search(lanes, old)
         game = jnp.where(lanes.live, lanes.row, len(arrivals))
-        arrivals = _book(arrivals, game, owner, *before, -ships)
-        arrivals = _book(arrivals, game, owner, end, until, ships)
+        arrivals = _add_arrivals(arrivals, game, old._replace(ships=-old.ships))
+        arrivals = _add_arrivals(arrivals, game, old._replace(end=end, until=until))
         return lanes.write(ends, end.astype(ends.dtype)), lanes.write(untils, until), arrivals
 
     end, until, arrivals = loop(move, (fleets.end, fleets.until, boards.arrivals))
     return boards._replace(fleets=fleets._replace(end=end, until=until), arrivals=arrivals)
 
 
-def _book(arrivals: jax.Array, *fleets: jax.Array) -> jax.Array:
-    """A fleet that is still FLYING, or in a game past the last, books nothing."""
-    game, owner, end, until, ships = fleets
-    cell = ((game * WINDOW + until % WINDOW) * SEATS + owner) * FLYING + end
-    cell = jnp.where((end < FLYING) & (game < len(arrivals)), cell, arrivals.size)
-    booked = arrivals.ravel().at[cell].add(ships, wrap_negative_indices=False)
-    return booked.reshape(arrivals.shape)
+def _add_arrivals(arrivals: jax.Array, game: jax.Array, fleets: Fleets) -> jax.Array:
+    """A fleet that is still FLYING, or in a game past the last, adds nothing."""
+    cell = ((game * WINDOW + fleets.until % WINDOW) * SEATS + fleets.owner) * FLYING + fleets.end
+    cell = jnp.where((fleets.end < FLYING) & (game < len(arrivals)), cell, arrivals.size)
+    added = arrivals.ravel().at[cell].add(fleets.ships, wrap_negative_indices=False)
+    return added.reshape(arrivals.shape)
 
 
 def _advance(board: Board) -> tuple[Board, jax.Array, jax.Array]:
-    # Read before it is cleared, or the whole calendar would be copied.
-    page, arrivals = ops.apart((board.arrivals[board.step % WINDOW], board.arrivals))
-    owner, ships = fight(board.owner, board.ships, board.production, *clash(page[:, :BODIES]))
+    # Read before it is cleared, or the whole buffer would be copied.
+    row, arrivals = ops.apart((board.arrivals[board.step % WINDOW], board.arrivals))
+    owner, ships = fight(board.owner, board.ships, board.production, *clash(row[:, :BODIES]))
     stays = flight.present(board.sky, board.step + 1)  # An expiring comet takes all with it.
     captures = (stays & (owner != board.owner)).sum(dtype=jnp.int32)
     sky = board.sky._replace(  # Kaggle's observation keeps no trace of past comets, nor does ours.
@@ -265,10 +285,10 @@ def _advance(board: Board) -> tuple[Board, jax.Array, jax.Array]:
         sky=sky,
         owner=jnp.where(stays, owner, -1),
         ships=jnp.where(stays, ships, 0),
-        flying=board.flying - page.sum(axis=1, dtype=jnp.int32),
-        arrivals=arrivals.at[board.step % WINDOW].add(-page),
+        flying=board.flying - row.sum(axis=1, dtype=jnp.int32),
+        arrivals=arrivals.at[board.step % WINDOW].add(-row),
     )
-    return board, captures, page[:, BODIES:].sum(axis=0, dtype=jnp.int32)
+    return board, captures, row[:, BODIES:].sum(axis=0, dtype=jnp.int32)
 
 
 def clash(arriving: jax.Array) -> tuple[jax.Array, jax.Array]:

@@ -1,4 +1,5 @@
 """What the framework's commands may ask of Orbit Wars: see `rtsjax.tools.Tools`."""
+# ruff: noqa: F401
 
 from .kaggle.demonstrations import demonstrate
 from .kaggle.episodes import recognises, save_replay
@@ -10,15 +11,3 @@ from .viewer import view_replays
 # Several times the fleets that policies or bots keep in flight, so that no launch is dropped.
 EVALUATION = {"fleet_capacity": 2048}
 SUFFIX = ".json"
-
-__all__ = [
-    "EVALUATION",
-    "SUFFIX",
-    "demonstrate",
-    "play_agent_files",
-    "recognises",
-    "save_replay",
-    "verify_replay",
-    "view_replays",
-    "write_submission",
-]

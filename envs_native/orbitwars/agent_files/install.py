@@ -38,11 +38,8 @@ def gather(path: Path, scratch: Path, label: str, nesting: int = 0) -> Path:
     if script.suffix.lower() != ".py":
         return gather(script, scratch, str(script), nesting)
     source = _source(script, str(script))
-    _copy(
-        _belongings(script, source, archives.LIMIT if path.is_dir() else SMALL),
-        script.parent,
-        scratch,
-    )
+    limit = archives.LIMIT if path.is_dir() else SMALL
+    _copy(_belongings(script, source, limit), script.parent, scratch)
     _write(scratch / script.name, source)
     return scratch / script.name
 

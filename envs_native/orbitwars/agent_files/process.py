@@ -12,23 +12,21 @@ import time
 from pathlib import Path
 from typing import Any
 
-import psutil
-
 from envs_native.orbitwars.constants import OFFLINE
 from rtsjax.base.errors import UserError
+from rtsjax.base.processes import Child
 
 from . import install
-from .worker import kill
 
 # The bot must not find our own folder, or the user's, on its path.
 WORKER = f"""
 import sys, pathlib
-checkout, file, seed, parent = sys.argv[1:]
+checkout, file, seed = sys.argv[1:]
 del sys.argv[1:]
 sys.path.insert(0, checkout)
 from {__package__}.worker import main
 sys.path.remove(checkout)
-main(pathlib.Path(file), int(seed), int(parent))
+main(pathlib.Path(file), int(seed))
 """
 START_SECONDS = 120.0  # For Python itself to start, which is not the bot's time.
 GRACE_SECONDS = 1.0  # For messages to cross. The worker times the bot itself.
@@ -61,23 +59,22 @@ class BotProcess:
         self._overage = overage
         self._stop = stop
         self._turns = 0
-        self._children: set[psutil.Process] = set()
         self._requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._answers: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         with contextlib.ExitStack() as stack:
             scratch = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
             self._scratch = Path(scratch).resolve()
             self._file = install.install(file, self._scratch)
-            self._log = stack.enter_context(tempfile.TemporaryFile())
             defaults = dict.fromkeys(THREAD_LIMITS, "1") | OFFLINE
-            arguments = Path(__file__).parents[3], self._file, seed, os.getpid()
-            self._process: Any = subprocess.Popen(
-                [sys.executable, "-P", "-X", "utf8", "-c", WORKER, *map(str, arguments)],
+            checkout = Path(__file__).parents[3]
+            self._child = Child(
+                [sys.executable, "-P", "-X", "utf8", "-c", WORKER, checkout, self._file, seed],
+                scratch=[self._scratch],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
-                stderr=self._log,
                 env={**defaults, **os.environ, "PYTHONHASHSEED": str(seed)},
             )
+            stack.callback(self._child.close)
             self._cleanup = stack.pop_all()
         threading.Thread(target=self._converse, daemon=True).start()
 
@@ -94,7 +91,7 @@ class BotProcess:
         answer = self._receive(turn + self._overage + GRACE_SECONDS)
         self._turns += 1
         if self._turns == 1:  # When a bot starts its helpers.
-            self._note_children()
+            self._child.note_descendants()
         if answer is not None and "error" in answer:
             raise self._failure(answer["status"], answer["error"])
         if answer is None or answer["seconds"] > turn + self._overage:
@@ -104,28 +101,25 @@ class BotProcess:
         return answer["moves"]
 
     def close(self) -> None:
-        self._note_children()
-        kill(self._children)
-        self._process.kill()
-        self._process.wait()
         self._requests.put(b"")
         self._cleanup.close()
 
     def _converse(self) -> None:
         """Pipes block, so they have a thread to themselves. An empty message ends it."""
-        with contextlib.suppress(OSError), self._process.stdin, self._process.stdout:
-            while answer := self._process.stdout.readline():
+        process = self._child.process
+        with contextlib.suppress(OSError, ValueError):  # `close` closes the pipes.
+            while answer := process.stdout.readline():
                 self._answers.put(answer)
                 if not (request := self._requests.get()):
                     break
-                self._process.stdin.write(request)
-                self._process.stdin.flush()
+                process.stdin.write(request)
+                process.stdin.flush()
         self._answers.put(b"")
 
     def _receive(self, seconds: float) -> dict[str, Any] | None:
         deadline = time.monotonic() + seconds
         while not self._stop.is_set():
-            ended = self._process.poll() is not None  # Its children may hold the pipe open.
+            ended = self._child.status() is not None  # Its children may hold the pipe open.
             try:
                 line = self._answers.get(timeout=0.1)
             except queue.Empty:
@@ -139,18 +133,9 @@ class BotProcess:
             return json.loads(line)
         raise InterruptedError
 
-    def _note_children(self) -> None:
-        """Once the bot has crashed, nothing would tell that they were its own."""
-        if self._process.poll() is None:
-            with contextlib.suppress(psutil.Error):
-                self._children.update(psutil.Process(self._process.pid).children(recursive=True))
-
     def _death(self) -> Failure:
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            self._process.wait(GRACE_SECONDS)
-        self._log.seek(max(self._log.seek(0, os.SEEK_END) - 500, 0))
-        last_words = " ".join(self._log.read().decode(errors="replace").split())
-        text = f"its process ended with status {self._process.returncode}. {last_words}"
+        status = self._child.status(GRACE_SECONDS)
+        text = f"its process ended with status {status}. {' '.join(self._child.tail(500).split())}"
         return self._failure("ERROR", text.strip())
 
     def _failure(self, status: str, text: str) -> Failure:

@@ -9,23 +9,20 @@ import json
 import uuid
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import jax
-import numpy as np
 
 from envs_native.orbitwars import maps
-from envs_native.orbitwars.constants import FAILED, MAX_MOVES, PLANETS, SETTINGS
-from envs_native.orbitwars.rules import Orders, Rules
+from envs_native.orbitwars.constants import FAILED, MAX_MOVES
+from envs_native.orbitwars.rules import LIMITS, FleetOrders, Rules
+from envs_native.orbitwars.simulator import OrbitWarsSimulator
 from rtsjax.base.errors import UserError
 from rtsjax.base.files import first_text, mentions, parse_json, read_json_text, refuse_newer
 from rtsjax.base.outputs import atomic_output
 
 from . import pages
-from .game import Game, Moves
-
-if TYPE_CHECKING:
-    from envs_native.orbitwars.env import OrbitWars
+from .game import Game, Moves, kaggle_moves
 
 FORMAT_VERSION = 1
 GAME = "orbit_wars"
@@ -33,6 +30,12 @@ MAX_BYTES = 256 * 2**20  # After unpacking. Ladder games take a few MiB.
 MAX_VALUES = 25_000_000  # Parsed JSON can take twenty times the memory of its text.
 PLAYER_BYTES = 16 * 2**20  # In a page, up to so much of Kaggle's player precedes the episode.
 STATUSES = ("ACTIVE", "INACTIVE", "DONE", *FAILED)
+# Kaggle's name for each field of `Rules`.
+KAGGLE_KEYS = {
+    "episode_steps": "episodeSteps",
+    "ship_speed": "shipSpeed",
+    "comet_speed": "cometSpeed",
+}
 COLUMNS = {
     "planets": ("id", "owner", "x", "y", "radius", "ships", "production"),
     "fleets": ("id", "owner", "x", "y", "angle", "source", "ships"),
@@ -52,7 +55,7 @@ class Episode(NamedTuple):
 def kaggle_configuration(rules: Rules) -> dict[str, Any]:
     """As an agent or a reader of replays sees it, with the seed hidden."""
     fixed = {"actTimeout": 1, "agentTimeout": 2, "runTimeout": 1200, "seed": None}
-    return fixed | {key: getattr(rules, field) for field, (key, _, _) in SETTINGS.items()}
+    return fixed | {key: getattr(rules, field) for field, key in KAGGLE_KEYS.items()}
 
 
 def write_episode(
@@ -112,23 +115,19 @@ def write_episode(
 
 
 def save_replay(
-    env: "OrbitWars", path: Path, seed: int, names: Sequence[str], moves: Orders
+    env: OrbitWarsSimulator, path: Path, seed: int, names: Sequence[str], moves: FleetOrders
 ) -> None:
     """Save a game from the arena. The fields of `moves` are [steps, rounds, BODIES]."""
     planets = int((maps.generate(seed, env.comet_speed).radius > 0).sum())
-    actions: list[list[Moves]] = [[[] for _ in names] for _ in moves.ships]
-    for where in map(tuple, np.argwhere(moves.ships > 0).tolist()):
-        turn, _, body = where
-        planet = body if body < PLANETS else planets + body - PLANETS  # Comets follow the planets.
-        move = [planet, float(moves.angle[where]), int(moves.ships[where])]
-        actions[turn][int(moves.player[where])].append(move)
-    write_episode(path, env.rules, seed, names, actions)
+    actions = kaggle_moves(moves, len(names), planets)
+    write_episode(path, env.rules, seed, names=names, actions=actions)
 
 
 def _record(
     game: Game, moves: Sequence[Moves | None], statuses: Sequence[str]
 ) -> list[dict[str, Any]]:
-    seen, seats = game.observation(0), []
+    seen = game.observation(0)
+    seats = []
     for player, (action, status) in enumerate(zip(moves, statuses, strict=True)):
         status = "DONE" if game.done else status
         shown = {key: value for key, value in seen.items() if key != "step" or player == 0}
@@ -207,7 +206,8 @@ def _rules(path: Path, configuration: dict[str, Any], steps: list[list[dict[str,
     if last.get("status") == "DONE" and len(owners) > 1:  # Only the clock ends such a game.
         configuration = {"episodeSteps": len(steps)} | configuration
     settings = {}
-    for field, (key, lowest, highest) in SETTINGS.items():
+    for field, key in KAGGLE_KEYS.items():
+        lowest, highest = dataclasses.astuple(LIMITS[field])
         default = getattr(Rules, field)
         value = configuration.get(key, default)
         if type(value) not in (int, float) or not lowest <= value <= highest:

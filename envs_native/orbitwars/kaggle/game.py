@@ -10,7 +10,7 @@ import numpy as np
 
 from envs_native.orbitwars import flight, maps, rules
 from envs_native.orbitwars.constants import BODIES, CENTRE, COMET_STEPS, NOWHERE, PLANETS
-from envs_native.orbitwars.rules import Board, Orders, Rules
+from envs_native.orbitwars.rules import Board, FleetOrders, Rules
 
 Moves = list[list[Any]]  # Each is [planet id, angle, ships].
 
@@ -19,12 +19,13 @@ _start = jax.jit(jax.vmap(rules.start, in_axes=(0, 0, None)), static_argnums=2)
 
 
 @jax.jit(static_argnums=0)
-def _look(config: Rules, boards: Board) -> dict[str, Any]:
+def _summary(config: Rules, boards: Board) -> dict[str, Any]:
     board = jax.tree.map(lambda leaf: leaf[0], boards)
     return {
         "board": board._replace(arrivals=None),
         "positions": jnp.stack(flight.positions(board.sky, board.step), axis=1) + CENTRE,
         "present": flight.present(board.sky, board.step),
+        "scores": rules.scores(board),
         "over": rules.over(config, board),
         "places": rules.places(board),
     }
@@ -40,7 +41,7 @@ class Game:
 
     def __init__(
         self,
-        seed: int | maps.Map,
+        seed: int | maps.PlanetMap,
         players: int = 2,
         *,
         episode_steps: int = Rules.episode_steps,
@@ -51,8 +52,10 @@ class Game:
             raise ValueError(f"Orbit Wars has 2 or 4 players, not {players}.")
         self.players = players
         self._rules = Rules(episode_steps, float(ship_speed), float(comet_speed))
-        self._map = seed if isinstance(seed, maps.Map) else maps.generate(int(seed), comet_speed)
-        self._planets = int((self._map.radius > 0).sum())
+        self._map = (
+            seed if isinstance(seed, maps.PlanetMap) else maps.generate(int(seed), comet_speed)
+        )
+        self.planet_count = int((self._map.radius > 0).sum())
         level = jax.tree.map(lambda leaf: jnp.asarray(leaf[None]), self._map)
         self._comets = level.comets
         self._boards = _start(level, np.array([players], np.int32), 512)
@@ -89,7 +92,8 @@ class Game:
         """Kaggle's observation, as a new dict."""
         if player not in range(self.players):
             raise ValueError(f"There is no player {player} in a game of {self.players}.")
-        board, level = self._seen["board"], self._map
+        board = self._seen["board"]
+        level = self._map
         planets, initial = [], []
         for planet, body in enumerate(self._bodies()):
             owner, ships = int(board.owner[body]), int(board.ships[body])
@@ -97,11 +101,13 @@ class Game:
             x, y = self._seen["positions"][body].tolist()
             planets.append([planet, owner, x, y, radius, ships, production])
             if body < PLANETS:
-                (x, y), ships = (level.offset[body] + CENTRE).tolist(), int(level.ships[body])
+                x, y = (level.offset[body] + CENTRE).tolist()
+                ships = int(level.ships[body])
             else:
-                x, y, ships = NOWHERE, NOWHERE, int(level.comets.ships[self._spawn()])
+                x = y = NOWHERE
+                ships = int(level.comets.ships[self._spawn()])
             initial.append([planet, -1, x, y, radius, ships, production])
-        comet_ids = list(range(self._planets, len(planets)))
+        comet_ids = list(range(self.planet_count, len(planets)))
         return {
             "step": int(board.step),
             "player": player,
@@ -116,8 +122,9 @@ class Game:
         }
 
     def _refresh(self) -> None:
-        self._seen = jax.device_get(_look(self._rules, self._boards))
+        self._seen = jax.device_get(_summary(self._rules, self._boards))
         self.done = bool(self._seen["over"]) and self._seen["board"].step.item() > 0
+        self.scores = self._seen["scores"][: self.players]  # Each player's ships.
         places = self._seen["places"][: self.players]
         self.rewards = [(1 if place == 1 else -1) if self.done else 0 for place in places]
 
@@ -129,8 +136,8 @@ class Game:
         return COMET_STEPS.index(self._seen["board"].sky.comet_start)
 
     def _comet_group(self, ids: list[int]) -> dict[str, Any]:
-        board, comets = self._seen["board"], self._map.comets
-        path = comets.path[self._spawn(), : board.sky.comet_length] @ [1, 1j]
+        board = self._seen["board"]
+        path = self._map.comets.path[self._spawn(), : board.sky.comet_length] @ [1, 1j]
         paths = maps.QUARTERS[:, None] * path
         return {
             "planet_ids": list(ids),
@@ -143,7 +150,8 @@ class Game:
         return np.flatnonzero(board.fleets.until >= board.step)
 
     def _fleets(self) -> list[list[Any]]:
-        board, rows = self._seen["board"], self._rows()
+        board = self._seen["board"]
+        rows = self._rows()
         fleets = jax.tree.map(lambda column: column[rows], board.fleets)
         x, y, vx, vy = fleets.course
         age = board.step - fleets.born
@@ -156,33 +164,42 @@ class Game:
             )
         )
 
-    def _orders(self, moves: Sequence[Moves | None]) -> tuple[Orders, list[tuple[Any, ...]]]:
+    def _orders(self, moves: Sequence[Moves | None]) -> tuple[FleetOrders, list[tuple[Any, ...]]]:
         """The moves as arrays, and where each one went, in the order that numbers the fleets."""
-        bodies, rounds = self._bodies(), [0] * BODIES
+        bodies = self._bodies()
+        rounds = [0] * BODIES
         listed, values = [], []
         for player, own in enumerate(moves):
             for move in own if isinstance(own, list) else []:
                 if len(move) != 3 or move[0] not in range(len(bodies)):
                     continue
-                body, angle, ships = bodies[int(move[0])], move[1], int(move[2])
-                listed.append(((rounds[body], body), angle, move[0]))
-                values.append((player, _heading(angle) or 0.0, min(max(ships, 0), 2**31 - 1)))
+                body = bodies[int(move[0])]
+                ships = min(max(int(move[2]), 0), 2**31 - 1)
+                listed.append(((rounds[body], body), move[1], move[0]))
+                values.append((player, _heading(move[1]) or 0.0, ships))
                 rounds[body] += 1
         table = np.zeros((3, 1, _bucket(max(rounds), 8), BODIES))
         for (where, _, _), value in zip(listed, values, strict=True):
             table[:, 0, *where] = value
-        return Orders(table[0].astype(np.int32), table[1], table[2].astype(np.int32)), listed
+        return FleetOrders(table[0].astype(np.int32), table[1], table[2].astype(np.int32)), listed
 
     def _make_room(self, launches: int) -> None:
         fleets = self._boards.fleets
         missing = _bucket(len(self._rows()) + launches, 512) - fleets.until.shape[1]
         if missing > 0:
-            fleets = jax.tree.map(
-                lambda old, new: jnp.append(old, new[None], axis=1),
-                fleets,
-                rules.no_fleets(missing),
-            )
+            more = rules.no_fleets(missing)
+            fleets = jax.tree.map(lambda old, new: jnp.append(old, new[None], axis=1), fleets, more)
             self._boards = self._boards._replace(fleets=fleets)
+
+
+def kaggle_moves(orders: FleetOrders, players: int, planets: int) -> list[list[Moves]]:
+    """Orders [turns, rounds, BODIES] by turn and player, in Python's own numbers."""
+    moves: list[list[Moves]] = [[[] for _ in range(players)] for _ in orders.ships]
+    for turn, row, body in np.argwhere((orders.ships > 0) & (orders.player >= 0)).tolist():
+        player, angle, ships = (column[turn, row, body].item() for column in orders)
+        planet = body if body < PLANETS else body - PLANETS + planets  # Comets follow the planets.
+        moves[turn][player].append([planet, angle, ships])
+    return moves
 
 
 def _heading(angle: Any) -> float | None:

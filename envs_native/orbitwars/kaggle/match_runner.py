@@ -6,39 +6,37 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
-from envs_native.orbitwars import flight
 from envs_native.orbitwars.agent_files.process import BotProcess, Failure, locate
 from envs_native.orbitwars.bots import BOTS
-from envs_native.orbitwars.env import OrbitWars
-from envs_native.orbitwars.rules import Board
-from envs_native.orbitwars.submission.inference import blank_memory
+from envs_native.orbitwars.rules import Board, FleetOrders
+from envs_native.orbitwars.simulator import OrbitWarsSimulator
 from rtsjax.arena.match import Agent, Fault, MatchSpec, PolicyAgent, Result
-from rtsjax.env import Observation, Tree
-from rtsjax.nets.network import Network
+from rtsjax.env import Observation
+from rtsjax.nets.actor import Actor
 from rtsjax.runtime.setup import cores
 
 from .episodes import kaggle_configuration, write_episode
-from .game import Game, Moves
+from .game import Game, Moves, kaggle_moves
 
 
 class KaggleMatchRunner:
-    """Plays fixtures between `agents`, from any thread. Leaving it stops the games under way."""
+    """Plays matches between `agents`, from any thread. Leaving it stops the games under way."""
 
     def __init__(
         self,
-        env: OrbitWars,
+        env: OrbitWarsSimulator,
         agents: Sequence[Agent | Path],
         *,
         turn_seconds: float = 1.0,
         overage_seconds: float = 60.0,
     ) -> None:
-        self.env, self.stop = env, threading.Event()
+        self.env = env
+        self.stop = threading.Event()
         self._overage = overage_seconds
         self.configuration = kaggle_configuration(env.rules) | {"actTimeout": turn_seconds}
         with ExitStack() as stack:
@@ -56,35 +54,34 @@ class KaggleMatchRunner:
         self.stop.set()
         self._cleanup.close()
 
-    def play(self, fixture: MatchSpec, watch: Callable[[dict], None] = lambda _: None) -> Result:
+    def play(self, match: MatchSpec, watch: Callable[[dict], None] = lambda _: None) -> Result:
         """One whole game. `watch` is shown seat 0's observation before each turn.
 
         A bot that fails stays idle for the rest of the game, and is placed last.
         """
-        env, seats = self.env, range(len(fixture.seats))
-        seeds = np.random.SeedSequence([fixture.seed, *fixture.seats]).generate_state(len(seats))
+        seats = range(len(match.seats))
+        seeds = np.random.SeedSequence([match.seed, *match.seats]).generate_state(len(seats))
         actions: list[list[Moves | None]] = []
         faults: dict[int, Fault] = {}
-        memories: dict[int, Tree] = {
-            index: blank_memory(agent.network)
+        actors = {
+            index: Actor(agent.network, agent.params, np.float32(agent.temperature))
             for index, agent in enumerate(self._agents)
             if isinstance(agent, PolicyAgent)
         }
         lasted = np.zeros(len(seats), int)
         with ExitStack() as stack, jax.enable_x64(True):
             bots = {}
-            for seat, index in enumerate(fixture.seats):
+            for seat, index in enumerate(match.seats):
                 if isinstance(file := self._agents[index], Path):
                     bots[seat] = BotProcess(file, int(seeds[seat]), self._overage, self.stop)
                     stack.callback(bots[seat].close)
-            game = Game(fixture.seed, len(seats), **vars(env.rules))
+            game = Game(match.seed, len(seats), **vars(self.env.rules))
             while not game.done:
                 if self.stop.is_set():
                     raise InterruptedError
                 watch(seen := game.observation(0))
-                lasted += _scores(seen, len(seats)) > 0
-                entropy = [int(seeds[0]), len(actions)]
-                moves = self._inside_moves(game.boards, fixture, entropy, memories)
+                lasted += game.scores > 0
+                moves = self._jitted_moves(game, match, actors, entropy=(seeds[0], len(actions)))
                 for seat in sorted(bots.keys() - faults.keys()):
                     try:
                         moves[seat] = bots[seat].act(seen | {"player": seat}, self.configuration)
@@ -92,40 +89,37 @@ class KaggleMatchRunner:
                         faults[seat] = Fault(seat, len(actions), failure.status, str(failure))
                 game.step(moves)
                 actions.append(moves)
-            final = game.observation(0)
 
-        scores = _scores(final, len(seats))
-        merit = [(s not in faults, scores[s], 0 if scores[s] else lasted[s]) for s in seats]
-        places = tuple(1 + sum(bool(other > own) for other in merit) for own in merit)
-        stats = {"launches": final["next_fleet_id"]}
-        return Result(places, len(actions), stats, actions, tuple(faults.values()))
+        scores = game.scores
+        rank = [(s not in faults, scores[s], 0 if scores[s] else lasted[s]) for s in seats]
+        places = tuple(1 + sum(bool(other > own) for other in rank) for own in rank)
+        stats = {"launches": game.observation(0)["next_fleet_id"]}
+        return Result(places, len(actions), stats, moves=actions, faults=tuple(faults.values()))
 
-    def _inside_moves(
-        self, boards: Board, fixture: MatchSpec, entropy: list[int], memories: dict[int, Tree]
-    ) -> list[Any]:
-        """The moves of policies and built-in bots, and None in the other seats."""
-        moves: list[Any] = [None] * len(fixture.seats)
-        for index in set(fixture.seats):
-            agent, key = self._agents[index], np.array([entropy[0], entropy[1] * 64 + index], "u4")
-            if isinstance(agent, Path):
+    def _jitted_moves(
+        self, game: Game, match: MatchSpec, actors: dict[int, Actor], entropy: tuple[int, int]
+    ) -> list[Moves | None]:
+        """The moves of policies and built-in bots, and None in the seats of agent files."""
+        seed, turn = entropy
+        moves = {}
+        for index in set(match.seats):
+            if isinstance(agent := self._agents[index], Path):
                 continue
+            bits = np.array([[seed, turn * 64 + index]], np.uint32)
+            keys = jax.random.wrap_key_data(bits, impl="threefry2x32")
             if isinstance(agent, str):
-                launches = _bot(self.env, agent, boards, key)
+                orders = _bot_orders(self.env, agent, game.boards, keys)
             else:
-                view = _observe(self.env, boards)
-                action, memories[index] = _act(*agent, view, key, memories[index])
-                launches = _launches(self.env, boards, action)
-            ids, owner, angle, ships = jax.device_get(launches)
-            for seat in (seat for seat, sitter in enumerate(fixture.seats) if sitter == index):
-                sources = np.flatnonzero((owner == seat) & (ships > 0))
-                moves[seat] = [[int(ids[i]), float(angle[i]), int(ships[i])] for i in sources]
-        return moves
+                action = actors[index].act(_observe(self.env, game.boards), keys).action
+                orders = _policy_orders(self.env, game.boards, action)
+            [moves[index]] = kaggle_moves(jax.device_get(orders), game.players, game.planet_count)
+        return [moves[i][seat] if i in moves else None for seat, i in enumerate(match.seats)]
 
 
 def play_agent_files(
-    env: OrbitWars,
+    env: OrbitWarsSimulator,
     agents: Sequence[Agent | Path],
-    fixtures: Sequence[MatchSpec],
+    matches: Sequence[MatchSpec],
     *,
     names: Sequence[str],
     replays: Sequence[Path] | None = None,
@@ -133,63 +127,44 @@ def play_agent_files(
 ) -> Iterator[tuple[int, Result]]:
     """Each match's number and result as it ends, a game to a core. `options` are the runner's."""
 
-    def play(host: KaggleMatchRunner, number: int) -> tuple[int, Result]:
-        fixture = fixtures[number]
-        result = host.play(fixture)
+    def play(runner: KaggleMatchRunner, number: int) -> tuple[int, Result]:
+        match = matches[number]
+        result = runner.play(match)
         if replays:
-            seated = [names[index] for index in fixture.seats]
+            seated = [names[index] for index in match.seats]
             statuses = np.full((result.steps, len(seated)), "ACTIVE", object)
             for fault in result.faults:
                 statuses[fault.step :, fault.seat] = fault.status
-            actions = result.moves
             write_episode(
-                replays[number], env.rules, fixture.seed, seated, actions, statuses.tolist()
+                replays[number],
+                env.rules,
+                match.seed,
+                names=seated,
+                actions=result.moves,
+                statuses=statuses.tolist(),
             )
         return number, result._replace(moves=None)
 
-    with KaggleMatchRunner(env, agents, **options) as host, ThreadPoolExecutor(cores()) as pool:
+    with KaggleMatchRunner(env, agents, **options) as runner, ThreadPoolExecutor(cores()) as pool:
         try:
-            games = [pool.submit(play, host, number) for number in range(len(fixtures))]
+            games = [pool.submit(play, runner, number) for number in range(len(matches))]
             yield from (game.result() for game in as_completed(games))
         finally:
-            host.stop.set()
+            runner.stop.set()
             pool.shutdown(cancel_futures=True)
 
 
-def _scores(observation: dict[str, Any], players: int) -> np.ndarray:
-    held = [(row[1], row[5]) for row in observation["planets"] if row[1] >= 0]
-    flying = [(row[1], row[6]) for row in observation["fleets"]]
-    owners, ships = np.array(held + flying, int).reshape(-1, 2).T
-    return np.bincount(owners, ships, players)
-
-
 @jax.jit(static_argnums=0)
-def _observe(env: OrbitWars, boards: Board) -> Observation:
+def _observe(env: OrbitWarsSimulator, boards: Board) -> Observation:
     return env.observe(boards)
 
 
 @jax.jit(static_argnums=0)
-def _act(
-    network: Network, params: Tree, temperature: Any, view: Observation, key: Any, memory: Tree
-) -> tuple[jax.Array, Tree]:
-    keys = jax.random.wrap_key_data(key[None], impl="threefry2x32")
-    decision = network.act(params, view, keys, jnp.float32(temperature), memory)
-    return decision.action, decision.memory
-
-
-@jax.jit(static_argnums=0)
-def _launches(env: OrbitWars, boards: Board, action: jax.Array) -> tuple[jax.Array, ...]:
-    orders = env.orders(boards, action).orders
-    return _ids(boards), boards.owner[0], orders.angle[0, 0], orders.ships[0, 0]
+def _policy_orders(env: OrbitWarsSimulator, boards: Board, action: jax.Array) -> FleetOrders:
+    return env.orders(boards, action).orders
 
 
 @jax.jit(static_argnums=(0, 1))
-def _bot(env: OrbitWars, name: str, boards: Board, key: Any) -> tuple[jax.Array, ...]:
-    keys = jax.random.wrap_key_data(key[None], impl="threefry2x32")
+def _bot_orders(env: OrbitWarsSimulator, name: str, boards: Board, keys: jax.Array) -> FleetOrders:
     angle, ships = BOTS[name](env.rules, boards, keys)
-    return _ids(boards), boards.owner[0], angle[0], ships[0]
-
-
-def _ids(boards: Board) -> jax.Array:
-    """Kaggle's id for each body that is present."""
-    return jnp.cumsum(jax.vmap(flight.present)(boards.sky, boards.step)[0]) - 1
+    return FleetOrders(boards.owner[:, None], angle[:, None], ships[:, None])

@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 
 from envs_native.orbitwars.constants import CENTRE, COMET_PATH, COMET_STEPS, ORBIT_LIMIT, PLANETS
-from envs_native.orbitwars.maps import Comets, Map
+from envs_native.orbitwars.maps import Comets, PlanetMap
+from envs_native.orbitwars.standalone.observation import pad
 from rtsjax.base.errors import UserError
 
 from .episodes import Episode
 
 
-def recorded_map(episode: Episode) -> Map:
+def recorded_map(episode: Episode) -> PlanetMap:
     """Comets that were due after the record's last step are left out."""
     seen = [seats[0]["observation"] for seats in episode.steps]
     try:
@@ -26,14 +27,14 @@ def recorded_map(episode: Episode) -> Map:
     )
 
 
-def _map(first: dict[str, Any], comets: Comets) -> Map:
+def _map(first: dict[str, Any], comets: Comets) -> PlanetMap:
     planets = np.array(first["planets"], float)
-    _, owner, x, y, radius, ships, production = _padded(planets, PLANETS).T
+    _, owner, x, y, radius, ships, production = pad(planets, PLANETS).T
     home = int(np.flatnonzero(owner[: len(planets)] == 0)[0])
     if "initial_planets" in first:  # Only these tell the garrisons that the homes replaced.
-        ships = _padded(np.array(first["initial_planets"], float), PLANETS)[:, 5]
+        ships = pad(np.array(first["initial_planets"], float), PLANETS)[:, 5]
     offset = (np.stack([x, y], axis=1) - CENTRE) * (radius > 0)[:, None]
-    return Map(
+    return PlanetMap(
         offset=offset,
         radius=radius,
         orbits=(np.hypot(*offset.T) + radius < ORBIT_LIMIT) & (radius > 0),
@@ -53,11 +54,7 @@ def _comets(seen: list[dict[str, Any]]) -> Comets:
     for spawn, step in enumerate(COMET_STEPS):
         if step < len(seen) and seen[step]["comets"]:
             points = np.array(seen[step]["comets"][0]["paths"][0], float) - CENTRE
-            path[spawn] = _padded(points, COMET_PATH)
+            path[spawn] = pad(points, COMET_PATH)
             length[spawn] = len(points)
             ships[spawn] = seen[step]["planets"][-1][5]
     return Comets(path, length, ships)
-
-
-def _padded(table: np.ndarray, rows: int) -> np.ndarray:
-    return np.pad(table, ((0, rows - len(table)), (0, 0)))

@@ -69,14 +69,15 @@ def _mismatch(episode: Episode, step: int, difference: str) -> UserError:
 
 
 def _differences(game: Game, seats: list[dict[str, Any]]) -> Iterator[str]:
-    ours, first = game.observation(0), seats[0]["observation"]
+    ours = game.observation(0)
+    first = seats[0]["observation"]
     shared = [key for key in ours if key not in ("player", "remainingOverageTime")]
     for player, seat in enumerate(seats):
         seen = table(seat, "observation")
         for key in shared:
             if key in seen and (player == 0 or seen[key] != first.get(key)):
                 name = f"player {player}'s {key}" if player else key
-                yield from _compare(name, seen[key], ours[key], COLUMNS.get(key, ()))
+                yield from _compare(name, seen[key], ours[key], columns=COLUMNS.get(key, ()))
         if (status := seat.get("status")) in FAILED:
             continue  # The engine plays on without this agent, and gives it no reward.
         if status is not None and (status == "DONE") != game.done:

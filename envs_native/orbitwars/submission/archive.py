@@ -14,9 +14,12 @@ from typing import Any
 import jax
 import numpy as np
 
+from envs_native.orbitwars import constants, standalone
 from envs_native.orbitwars.constants import BODIES
 from envs_native.orbitwars.kaggle.game import Game
 from envs_native.orbitwars.kaggle.match_runner import KaggleMatchRunner
+from envs_native.orbitwars.standalone.observation import ParsedObservation, parse
+from envs_native.orbitwars.standalone.player import PLAYER_COUNTS, NumpyPolicy, Runtime, noise_for
 from rtsjax import portable
 from rtsjax.arena import ratings
 from rtsjax.arena.match import MatchSpec
@@ -26,25 +29,29 @@ from rtsjax.exporting.formats import check_adapter, named_weights, origin, versi
 from rtsjax.nets.network import Network
 from rtsjax.nets.weights import split_lora
 from rtsjax.policy import Policy
-from rtsjax.portable.quantize import save_weights
+from rtsjax.portable.lora import adapted
+from rtsjax.portable.program import Program
+from rtsjax.portable.quantize import load_weights, save_weights
 from rtsjax.portable.trace import trace
 
-from . import inference, observation
-from .player import PLAYER_COUNTS, Brain, noise_for
+from . import inference
 
 LIMIT = 100 * 2**20  # Bytes that Kaggle accepts.
 POSITIONS = 100  # At most so many of the trial game's are used to measure agreement.
+RUNTIME = Runtime(Program.load, load_weights, adapted)
 
 MAIN = '''"""An Orbit Wars agent exported by rtsjax. It needs only NumPy."""
 
 import sys
 from pathlib import Path
 
-from {package}.player import Player
+from {package}.portable import lora, program, quantize
+from {package}.standalone.player import Runtime, SubmissionPlayer
 
 # Kaggle gives this file no __file__, and puts its folder on sys.path only while it loads.
 folders = [Path(entry, "{package}") for entry in reversed(sys.path)]
-player = Player(next(folder for folder in folders if folder.is_dir()))
+runtime = Runtime(program.Program.load, quantize.load_weights, lora.adapted)
+player = SubmissionPlayer(runtime, next(folder for folder in folders if folder.is_dir()))
 
 
 def agent(observation, configuration=None):  # Kaggle plays the last callable.
@@ -70,17 +77,18 @@ def write_submission(
     with tempfile.TemporaryDirectory() as scratch, jax.enable_x64(True):
         package = Path(scratch, "agent")
         package.mkdir()
-        bits = _save(package, "policy", policy, adapters, quantize)
+        bits = _save(package, "policy", policy, adapters=adapters, quantize=quantize)
         if fallback:
-            _save(package, "fallback", fallback, {}, quantize)
+            _save(package, "fallback", fallback, adapters={}, quantize=quantize)
         if sum(file.stat().st_size for file in package.iterdir()) > LIMIT:
             _pack(package, path)  # Refuses before the slow work, unless compression makes it fit.
 
-        example = _example()
+        example = parse(Game(0).observation(0))
         for name, each in policies.items():
             decide = partial(inference.decide, envs[name], each.network)
             memory = inference.blank_memory(each.network)
-            program = trace(decide, each.params, example, memory, *_greedy(each))
+            noise = np.zeros((BODIES, len(each.spec.heads)), np.float32)
+            program = trace(decide, each.params, example, memory, noise, np.float32(0))
             program.save(package / f"{name}.program.npz")
         specs = {name: dataclasses.asdict(each.spec) for name, each in policies.items()}
         plays = policies | {f"policy.adapter_{n}": each for n, each in adapters.items()}
@@ -95,11 +103,11 @@ def write_submission(
         (package / "manifest.json").write_text(json.dumps(manifest, indent=1))
         _copy_code(package)
         _pack(package, path)
-        env, counts = envs["policy"], PLAYER_COUNTS if adapters else PLAYER_COUNTS[:1]
-        games = {players: _trial(env, path, players) for players in counts}
-        brain = Brain(package, "policy")
+        counts = PLAYER_COUNTS if adapters else PLAYER_COUNTS[:1]
+        games = {players: _trial(envs["policy"], path, players) for players in counts}
+        agreement = partial(_agreement, envs["policy"], NumpyPolicy(RUNTIME, package, "policy"))
         return {
-            players: Trial(ending, _agreement(env, adapters.get(players, policy), brain, positions))
+            players: Trial(ending, agreement(adapters.get(players, policy), positions))
             for players, (ending, positions) in games.items()
         }
 
@@ -124,23 +132,14 @@ def _save(
     return bits
 
 
-def _example() -> observation.Position:
-    return observation.read(Game(0).observation(0))
-
-
-def _greedy(policy: Policy) -> tuple[np.ndarray, np.float32]:
-    """The noise and the temperature that `inference.decide` takes."""
-    return np.zeros((BODIES, len(policy.spec.heads)), np.float32), np.float32(0)
-
-
 def _copy_code(package: Path) -> None:
-    (package / "portable").mkdir()
-    for name in ("__init__.py", "lora.py", "primitives.py", "program.py", "quantize.py"):
-        shutil.copyfile(Path(portable.__file__).with_name(name), package / "portable" / name)
-    for name in ("__init__.py", "../constants.py", "observation.py", "player.py"):
-        source = (Path(__file__).parent / name).read_bytes().replace(b"envs_native.orbitwars", b"")
-        name = Path(name).name
-        (package / name).write_bytes(source.replace(b"from rtsjax.portable", b"from .portable"))
+    """Whole folders, unchanged. Their imports are relative, so they work under any name."""
+    (package / "__init__.py").touch()
+    shutil.copyfile(constants.__file__, package / "constants.py")
+    for folder in map(Path, (*portable.__path__, *standalone.__path__)):
+        (package / folder.name).mkdir()
+        for file in folder.glob("*.py"):
+            shutil.copyfile(file, package / folder.name / file.name)
 
 
 def _pack(package: Path, path: Path) -> None:
@@ -149,7 +148,8 @@ def _pack(package: Path, path: Path) -> None:
     for file in sorted(file for file in package.rglob("*") if file.is_file()):
         with file.open("rb") as stream:
             digest.update(hashlib.file_digest(stream, "sha256").digest())
-    name, main = f"rtsjax_agent_{digest.hexdigest()[:12]}", package.with_name("main.py")
+    name = f"rtsjax_agent_{digest.hexdigest()[:12]}"
+    main = package.with_name("main.py")
     main.write_text(MAIN.format(package=name))
     with tarfile.open(path, "w:gz", compresslevel=6) as archive:
         archive.add(main, main.name, filter=_anonymous)
@@ -163,41 +163,46 @@ def _pack(package: Path, path: Path) -> None:
 
 
 def _anonymous(member: tarfile.TarInfo) -> tarfile.TarInfo:
-    member.uid, member.gid, member.uname, member.gname = 0, 0, "", ""
+    member.uid = member.gid = 0
+    member.uname = member.gname = ""
     member.mode = 0o755 if member.isdir() else 0o644
     return member
 
 
-def _trial(env: Any, archive: Path, players: int) -> tuple[str, list[observation.Position]]:
+def _trial(env: Any, archive: Path, players: int) -> tuple[str, list[ParsedObservation]]:
     """The ending and the positions of a game against `starter`, played in a process of its own."""
     seen: list[dict[str, Any]] = []
-    fixture = MatchSpec(0, (0, *[1] * (players - 1)))
-    with KaggleMatchRunner(env, [archive, "starter"]) as host:
-        result = host.play(fixture, seen.append)
+    match = MatchSpec(0, (0, *[1] * (players - 1)))
+    with KaggleMatchRunner(env, [archive, "starter"]) as runner:
+        result = runner.play(match, seen.append)
     if result.faults:
         raise UserError(f"The submission failed its trial game: {result.faults[0].text}")
-    verb = {1: "won", 0.5: "drew", 0: "lost"}[ratings.points(0, fixture, result)]
+    verb = {1: "won", 0.5: "drew", 0: "lost"}[ratings.points(0, match, result)]
     launches = sum(len(moves[0]) for moves in result.moves)
     ending = f"it {verb} against starter in {result.steps} turns, with {launches:,} launches"
     stride = -(-len(seen) // POSITIONS)
-    return ending, [observation.read(each, host.configuration) for each in seen[::stride]]
+    return ending, [parse(each, runner.configuration) for each in seen[::stride]]
 
 
 @jax.jit(static_argnums=(0, 1))
-def _original(env: Any, network: Network, *inputs: Any) -> tuple[Any, ...]:
-    choice = inference.decide(env, network, *inputs)
-    return choice.action, choice.acts, choice.memory
+def _original(env: Any, network: Network, params: Any, **inputs: Any) -> tuple[Any, ...]:
+    output = inference.decide(env, network, params, **inputs)
+    return (output.action, output.acts), output.memory
 
 
 def _agreement(
-    env: Any, policy: Policy, brain: Brain, positions: list[observation.Position]
+    env: Any, exported: NumpyPolicy, policy: Policy, positions: list[ParsedObservation]
 ) -> Agreement:
-    params, shape = jax.device_put(policy.params), (BODIES, len(policy.spec.heads))
-    decided, memory = [], inference.blank_memory(policy.network)
-    for position in positions:
-        sampling = noise_for(position, shape), np.float32(policy.temperature)
-        *decision, memory = _original(env, policy.network, params, position, memory, *sampling)
-        decided.append(decision)
-    actions, acts = zip(*decided, strict=True)
-    exported = [inference.Choice(*brain(position)).action for position in positions]  # type: ignore[arg-type]
-    return compare(np.array(actions), np.array(exported), np.array(acts))
+    params = jax.device_put(policy.params)
+    original = partial(
+        _original, env, policy.network, params, temperature=np.float32(policy.temperature)
+    )
+    memory = inference.blank_memory(policy.network)
+    outputs = []
+    for parsed in positions:
+        noise = noise_for(parsed, (BODIES, len(policy.spec.heads)))
+        output, memory = original(parsed=parsed, memory=memory, noise=noise)
+        outputs.append(output)
+    actions, acts = zip(*outputs, strict=True)
+    theirs = [inference.TurnOutput(*exported(parsed)).action for parsed in positions]  # type: ignore[arg-type]
+    return compare(np.array(actions), np.array(theirs), np.array(acts))

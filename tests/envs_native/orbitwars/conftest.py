@@ -8,13 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from benchmarks.parity import Reference
+from benchmarks.orbitwars.parity import Reference
 from envs_native.orbitwars import maps, rules
 from envs_native.orbitwars.constants import CENTRE, COMET_PATH, PLANETS
+from envs_native.orbitwars.kaggle.episodes import read_episode
 from envs_native.orbitwars.kaggle.game import Game
 
 
-class Position(NamedTuple):
+class LadderPosition(NamedTuple):
     """A moment of a ladder game, more than 24 turns before the next comets."""
 
     exact: rules.Board  # float64, with a batch axis of 1
@@ -31,10 +32,21 @@ class Position(NamedTuple):
 
 
 @pytest.fixture(scope="session")
+def kaggle():
+    return pytest.importorskip("kaggle_environments")
+
+
+@pytest.fixture(scope="session")
 def replays(replay_dir):
     files = sorted(replay_dir.glob("*.json.gz"))
     assert len(files) == 8
     return [json.loads(gzip.decompress(file.read_bytes())) for file in files]
+
+
+@pytest.fixture(scope="session")
+def episode(replay_dir):
+    """A ladder game of two players."""
+    return read_episode(replay_dir / "78265622.json.gz")
 
 
 @pytest.fixture(scope="session")
@@ -43,10 +55,10 @@ def ladder(replays):
     for replay in replays:
         with jax.enable_x64(True):
             game = Game(replay["info"]["seed"], len(replay["steps"][0]))
-            for step, state in enumerate(replay["steps"][1:-1], 1):
+            for step, state in enumerate(replay["steps"][1:-1][:160], 1):
                 game.step([seat["action"] for seat in state])
                 if step in (20, 55, 72, 98, 160):
-                    found.append((jax.device_get(game._boards), state))
+                    found.append((jax.device_get(game.boards), state))
 
     def narrow(leaf):
         return leaf.astype(np.float32) if leaf.dtype == np.float64 else leaf
@@ -56,7 +68,7 @@ def ladder(replays):
         return [*range(len(seen["planets"]) - comets), *range(PLANETS, PLANETS + comets)]
 
     return [
-        Position(boards, jax.tree.map(narrow, boards), state, bodies(state[0]["observation"]))
+        LadderPosition(boards, jax.tree.map(narrow, boards), state, bodies(state[0]["observation"]))
         for boards, state in found
     ]
 
@@ -77,7 +89,7 @@ def scene():
         owner, x, y, ships = zip(*planets, strict=True)
         path = np.zeros((5, COMET_PATH, 2), np.float32)
         path[0, : len(comet)] = np.reshape(comet, (-1, 2)) - CENTRE
-        level = maps.Map(
+        level = maps.PlanetMap(
             offset=np.stack([column(np.array(axis) - CENTRE, np.float32) for axis in (x, y)], 1),
             radius=column([1] * len(planets), np.float32),
             orbits=np.isin(np.arange(PLANETS), orbiting),

@@ -53,7 +53,7 @@ def test_scripted_is_far_ahead_of_starter_on_every_map():
         own = boards.owner == seat[:, None]
         moves = (bot(config, boards, keys) for bot in (bots.scripted, bots.starter))
         angle, ships = jax.tree.map(lambda a, b: jnp.where(own, a, b), *moves)
-        orders = rules.Orders(boards.owner[:, None], angle[:, None], ships[:, None])
+        orders = rules.FleetOrders(boards.owner[:, None], angle[:, None], ships[:, None])
         return rules.step(config, boards, levels.comets, orders)[0]
 
     boards = jax.vmap(lambda level: rules.start(level, 2, 128))(levels)

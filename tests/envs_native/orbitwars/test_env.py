@@ -4,8 +4,10 @@ import jax
 import numpy as np
 import pytest
 
+import rtsjax
 from envs_native.orbitwars.constants import BODIES
-from envs_native.orbitwars.env import Cut, OrbitWars, Rewards
+from envs_native.orbitwars.env import OrbitWars
+from envs_native.orbitwars.simulator import Cut, OrbitRewards
 from rtsjax.base.errors import UserError
 from rtsjax.env import Settings, stack_levels
 
@@ -65,7 +67,7 @@ def raw():
         fleet_capacity=2,
         shares=[1.0],
         angle_bins=4,
-        rewards=Rewards(win=2, production=3, ships=5),
+        rewards=OrbitRewards(win=2, production=3, ships=5),
         cut=Cut(share=0.7, turns=2, surrender=False),
     )
     bots = np.full((GAMES, 4), -1, np.int32)
@@ -245,15 +247,15 @@ def test_reset_and_step_give_the_same_types(request, name, x64):
         ({"targets": BODIES}, "targets"),
         ({"angle_bins": -1}, "angle_bins"),
         ({"shares": []}, "shares"),
-        ({"shares": [1.0, 2.0]}, "shares"),
-        ({"cut": Cut(share=0.2)}, "cut.share"),
-        ({"cut": Cut(turns=0)}, "cut.turns"),
-        ({"cut": Cut(play_out=-0.1)}, "cut.play_out"),
+        ({"shares": [1.0, 2.0]}, "shares.1"),
+        ({"cut": {"share": 0.2}}, "cut.share"),
+        ({"cut": {"turns": 0}}, "cut.turns"),
+        ({"cut": {"play_out": -0.1}}, "cut.play_out"),
     ],
 )
 def test_a_bad_value_is_refused_by_name(options, key):
     with pytest.raises(UserError, match=f"env.{key} must"):
-        OrbitWars(**options)
+        rtsjax.make("orbitwars", **options)
 
 
 def test_only_our_own_maps_promise_a_number_of_bodies():

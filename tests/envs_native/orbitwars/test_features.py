@@ -3,36 +3,13 @@ import numpy as np
 import pytest
 
 from envs_native.orbitwars.env import OrbitWars
-from envs_native.orbitwars.forecast import forecast
 
 ENV = OrbitWars()
-foresee = jax.jit(forecast)
 observe_batch = jax.jit(ENV.observe)
 
 
 def observe(boards):
     return jax.tree.map(lambda leaf: np.asarray(leaf)[0, 0], observe_batch(boards))
-
-
-def test_the_forecast_is_what_kaggles_engine_does_when_nobody_launches(ladder):
-    captures = 0
-    for position in ladder:
-        future, reference = jax.device_get(foresee(position.boards)), position.reference()
-        for owner, ships in zip(future.owner[:, 0], future.ships[:, 0], strict=True):
-            planets = reference.state[0].observation.planets
-            bodies = position.bodies[: len(planets)]
-            assert owner[bodies].tolist() == [planet[1] for planet in planets]
-            assert ships[bodies].tolist() == [planet[5] for planet in planets]
-            if reference.env.done:
-                break
-            reference.step([[]] * len(position.state))
-        captures += (future.owner[0, 0] != future.owner[-1, 0]).sum()
-    assert captures > 20
-
-
-def test_only_owned_planets_grow_in_the_forecast(scene):
-    boards, _ = scene([(-1, 20, 20, 16), (0, 80, 20, 16)])
-    assert foresee(boards).ships[20, 0, :2].tolist() == [16, 36]
 
 
 def test_features_are_finite_and_of_a_size_a_network_can_take(ladder, scene):

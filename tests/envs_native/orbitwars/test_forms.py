@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 
 from envs_native.orbitwars import rules
-from envs_native.orbitwars.env import OrbitWars, no_orders
-from envs_native.orbitwars.flight import FLYING, Airspace, Course
+from envs_native.orbitwars.env import OrbitWars
+from envs_native.orbitwars.flight import FLYING, Airspace, Trajectory
 from envs_native.orbitwars.rules import Fleets
+from envs_native.orbitwars.simulator import no_orders
 from rtsjax.env import stack_levels, training_settings
 
 GAMES = 6
@@ -61,14 +62,16 @@ def test_the_games_fill_their_tables_and_restart(history):
 def test_new_comets_stop_the_fleets_that_a_whole_search_says(history, form):
     state = jax.tree.map(lambda leaf: leaf[49], history[0])  # Comets appear in this turn.
     rng, shape = np.random.default_rng(0), (GAMES, 512)
-    course = Course(*rng.uniform(-45, 45, (2, *shape)), *rng.uniform(-4, 4, (2, *shape)))
+    course = Trajectory(*rng.uniform(-45, 45, (2, *shape)), *rng.uniform(-4, 4, (2, *shape)))
     now, flying = np.full(shape, 49, np.int32), np.full(shape, FLYING, np.int8)
     fleets = Fleets(course, np.int8(now * 0), now, now, flying, now)
     boards = state.board._replace(fleets=fleets, arrivals=state.board.arrivals * 0)
 
     @jax.jit
     def both_ways(boards):
-        boards = rules.settle(boards, Airspace(rules.windows(boards)), boards.fleets.until > 0)
+        boards = rules.recompute_arrivals(
+            boards, Airspace(rules.windows(boards)), boards.fleets.until > 0
+        )
         until = jnp.where(boards.fleets.end == FLYING, -1, boards.fleets.until)
         boards = boards._replace(fleets=boards.fleets._replace(until=until))
         step = partial(rules.step, ENV.rules, boards, state.hidden, no_orders(GAMES))
@@ -92,7 +95,7 @@ def test_a_bots_long_flight_is_followed_after_the_bot_has_left(scene):
     state = jax.eval_shape(ENV.reset, KEYS[:1], training_settings(SETTINGS.levels, 1))[0]
     state = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), state)
     lone = np.arange(boards.fleets.until.shape[1])[None] == 0
-    course = Course(*(np.float32(value) * lone for value in (-45, -40, 0, 1)))
+    course = Trajectory(*(np.float32(value) * lone for value in (-45, -40, 0, 1)))
     fleets = boards.fleets._replace(
         course=course,
         owner=np.int8(lone * 0),

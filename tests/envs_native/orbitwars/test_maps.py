@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from kaggle_environments.envs.orbit_wars import orbit_wars
 
-from benchmarks.parity import Reference
+from benchmarks.orbitwars.parity import Reference
 from envs_native.orbitwars import maps
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from envs_native.orbitwars import flight, rules
 from envs_native.orbitwars.constants import BODIES, PLANETS
-from envs_native.orbitwars.rules import Orders, Rules
+from envs_native.orbitwars.rules import FleetOrders, Rules
 
 EAST, SOUTH, WEST, NORTH = 0.0, math.pi / 2, math.pi, -math.pi / 2
 COMET = PLANETS
@@ -27,7 +27,7 @@ class Table:
         table = np.zeros((3, 1, 5, BODIES), np.float32)
         for index, (player, body, angle, ships) in enumerate(moves):
             table[:, 0, index, body] = player, angle, ships
-        orders = Orders(table[0].astype(np.int32), table[1], table[2].astype(np.int32))
+        orders = FleetOrders(table[0].astype(np.int32), table[1], table[2].astype(np.int32))
         self.boards, events = jax.device_get(step(self.boards, self.comets, orders, ship_speed))
         return jax.tree.map(lambda leaf: leaf[0], events)
 
@@ -189,11 +189,11 @@ def test_nobody_wins_without_a_ship(table):
 
 
 def test_an_order_in_nobodys_name_books_nothing(scene, form):
-    """Bots also give orders for neutral bodies. These would land in the calendar's first page."""
+    """Bots also give orders for neutral bodies. These would land in the first row of `arrivals`."""
     boards, comets = scene([(0, 10, 10, 9), (1, 90, 90, 9), (-1, 10, 14, 50)], step=24)
     ships = np.zeros((1, 1, BODIES), np.int32)
     ships[..., [0, 2, -1]] = 5
-    orders = Orders(
+    orders = FleetOrders(
         boards.owner[:, None], np.where(np.arange(BODIES), NORTH, EAST) + 0 * ships, ships
     )
     after, _ = jax.jit(lambda boards: rules.step(Rules(), boards, comets, orders))(boards)

@@ -1,29 +1,19 @@
-import copy
 import json
 import math
 import os
-import random
 import subprocess
 import sys
 import tempfile
 import threading
 import time
 from contextlib import closing
-from fractions import Fraction
 from pathlib import Path
-from types import SimpleNamespace
 
-import jax
-import numpy as np
 import psutil
 import pytest
 
-from benchmarks.parity import difference
-from envs_native.orbitwars.agent_files import imports
 from envs_native.orbitwars.agent_files.process import BotProcess, Failure, locate
-from envs_native.orbitwars.agent_files.worker import InvalidAction, plain_moves
 from envs_native.orbitwars.kaggle.episodes import write_episode
-from envs_native.orbitwars.kaggle.game import Game
 from envs_native.orbitwars.kaggle.verify import verify_replay
 from envs_native.orbitwars.rules import Rules
 
@@ -47,11 +37,6 @@ def ends(pid):
             return True
         time.sleep(0.05)
     return False
-
-
-@pytest.fixture(scope="module")
-def kaggle():
-    return pytest.importorskip("kaggle_environments")
 
 
 @pytest.fixture
@@ -129,7 +114,8 @@ def test_slow_turns_use_up_overage(tmp_path):
 
 HELPER = """
 import os, subprocess, sys, time
-helper = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(60)"])
+command = [sys.executable, "-c", "import time; time.sleep(60)"]
+helper = subprocess.Popen(command, start_new_session="DETACH" in os.environ)
 def agent(obs):
     if obs.get("crash"):
         os._exit(1)
@@ -138,9 +124,11 @@ def agent(obs):
 
 
 @pytest.mark.parametrize(("order", "status"), [("hang", "TIMEOUT"), ("crash", "ERROR")])
-def test_a_failed_bot_leaves_no_process_even_without_posix(tmp_path, monkeypatch, order, status):
-    monkeypatch.delattr("os.killpg", raising=False)
-    monkeypatch.delattr("select.select")
+def test_a_failed_bot_leaves_no_process_even_outside_its_group(
+    tmp_path, monkeypatch, order, status
+):
+    monkeypatch.setenv("DETACH", "1")
+    monkeypatch.delattr("select.select")  # On Windows it takes no pipes.
     with start(tmp_path, HELPER, overage=0) as bot:
         [[helper, _, own]] = bot.act(SEEN, {"actTimeout": 60})
         with pytest.raises(Failure) as caught:
@@ -160,7 +148,7 @@ threading.Timer(0.1, os._exit, [0]).start()
 bot.act({{"hang": True}}, {{"actTimeout": 60}})
 """
     temporary = tmp_path_factory.mktemp("temporary")
-    options = {"cwd": Path(__file__).parents[3], "env": os.environ | {"TMPDIR": str(temporary)}}
+    options = {"cwd": Path(__file__).parents[4], "env": os.environ | {"TMPDIR": str(temporary)}}
     [[helper, _, own]] = json.loads(
         subprocess.check_output([sys.executable, "-c", code], **options)
     )
@@ -201,59 +189,6 @@ def agent(obs, config):
                 with pytest.raises(Failure, match="'/kaggle_simulations/agent/absent'"):
                     bot.act({"fail": True}, {"actTimeout": 1})
     assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
-
-
-GOOD = [0, 0.5, 2]  # On seed 42, player 0 has 10 ships on planet 0, and player 1 has planet 3.
-
-
-@pytest.mark.parametrize(
-    "action",
-    [
-        *(None, {}, {0: GOOD}, "north", 7, (GOOD,), np.array([GOOD]), GOOD, {0: GOOD}.values()),
-        *(
-            [move, GOOD]
-            for move in (
-                *([0, 0.0, 1, 7], [0, 1], [], {}, "north", "007", (0, 1.0, 3), np.array([0, 1, 3])),
-                *(None, "abc", {"planet": 0, "angle": 1, "ships": 3}),
-                *([source, 1, 3] for source in ("0", None, [0], 0.0, False, np.int64(0), math.nan)),
-                *([0, angle, 3] for angle in (math.nan, math.inf, None, "1", 10**400, [1])),
-                *([0, angle, 3] for angle in (True, np.float32(0.1), Fraction(1, 3), 10**30)),
-                *([0, 1, ships] for ships in ("3", "3.0", 3.9, True, np.float64(3), 10**400, -1)),
-                *([0, 1, ships] for ships in (None, math.nan, math.inf)),
-                *([3, None, 3], [0, "up", 11], [0, math.inf, 0], [99, 0, None]),
-            )
-        ),
-        [[0, 1, 9], [0, None, 2]],  # The first leaves too few ships for the second to be read.
-    ],
-    ids=lambda action: repr(action)[:50],
-)
-def test_an_odd_answer_does_what_it_does_in_kaggles_engine(opening, action):
-    engine, seen = opening
-    try:
-        state = engine.step([action, []])
-    except (TypeError, ValueError, OverflowError):
-        with pytest.raises(InvalidAction):
-            plain_moves(action, seen)
-        return
-    assert state[0].status == "ACTIVE"
-    with jax.enable_x64(True):
-        game = Game(42)
-        game.step([json.loads(json.dumps(plain_moves(action, seen))), []])
-    assert difference(game, state, 0, 1e-6) is None
-
-
-@pytest.fixture(scope="module")
-def duel(kaggle):
-    engine = kaggle.make("orbit_wars", {"seed": 42})
-    return engine, engine.state
-
-
-@pytest.fixture
-def opening(duel):
-    engine, state = duel
-    engine.state = copy.deepcopy(state)
-    engine.steps = [engine.state]
-    return engine, state[0].observation
 
 
 def test_odd_moves_are_saved_in_a_replay_that_verifies(tmp_path):
@@ -304,27 +239,3 @@ def test_with_the_extra_a_bot_gets_the_package_itself(tmp_path, kaggle):
     with start(tmp_path, IMPORTS) as bot:
         assert bot.act(SEEN, {"actTimeout": 60}) == [[7, math.pi, 5]]
         assert bot.act(SEEN | {"make": True}, {"actTimeout": 60}) == [[0, 0, 2]]
-
-
-def test_the_stand_in_for_the_engine_equals_the_engine(kaggle, replays, monkeypatch):
-    real, modules = sys.modules[ENGINE], {}
-    monkeypatch.setattr(imports, "sys", SimpleNamespace(modules=modules))
-    imports._stand_in()
-    own = modules[ENGINE]
-    files = {"dir_path", "json_path", "json_file", "specification", "resolve_episode_seed"}
-    for name in {name for name in vars(real) if not name.startswith("_")} - files:
-        ours, theirs = getattr(own, name), getattr(real, name)
-        if not callable(theirs) and name != "agents":
-            assert ours == theirs, name
-    assert (own.Planet._fields, own.Fleet._fields) == (real.Planet._fields, real.Fleet._fields)
-    for a, b, c, d in np.random.default_rng(0).integers(0, 6, (500, 4, 2)).tolist():
-        assert own.distance(a, b) == pytest.approx(real.distance(a, b))
-        expected = real.point_to_segment_distance(a, b, c)
-        assert own.point_to_segment_distance(a, b, c) == pytest.approx(expected)
-        assert own.swept_pair_hit(a, b, c, d, 1.234) == real.swept_pair_hit(a, b, c, d, 1.234)
-    for name in real.agents:
-        played = []
-        for module in (own, real):
-            random.seed(0)
-            played.append([module.agents[name](s[0]["observation"]) for s in replays[0]["steps"]])
-        assert played[0] == played[1] and any(played[0])

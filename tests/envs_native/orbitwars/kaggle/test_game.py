@@ -4,8 +4,9 @@ import math
 import jax
 import pytest
 
-from benchmarks import parity
-from benchmarks.parity import Match, Reference, difference, play
+from benchmarks import parity as command
+from benchmarks.orbitwars import parity
+from benchmarks.orbitwars.parity import ParityGame, Reference, difference, play
 from envs_native.orbitwars import maps
 from envs_native.orbitwars.kaggle.game import Game
 
@@ -33,19 +34,19 @@ def test_a_ladder_game_follows_from_its_seed_and_actions(replays, index):
 
 def test_a_full_length_game_with_a_failed_spawn_equals_kaggles():
     assert maps.generate(21).comets.length[2] == 0
-    result = play(Match(21, 4, activity=0.005), ["float64"])
+    result = play(ParityGame(21, 4, activity=0.005), ["float64"])
     assert (result.mismatches, result.turns) == ({}, 499)
 
 
 def test_a_game_with_more_than_512_fleets_equals_kaggles():
     options = {"episode_steps": 90, "ship_speed": 3.5, "comet_speed": 6.0}
-    result = play(Match(1806341205, 4, options, swarm_from=80), ["float64"])
+    result = play(ParityGame(1806341205, 4, options, swarm_from=80), ["float64"])
     assert (result.mismatches, result.turns) == ({}, 89)
     assert result.peak_fleets > 512
 
 
 def test_a_duel_to_the_last_ship_equals_kaggles():
-    result = play(Match(7, 2), ["float64"])
+    result = play(ParityGame(7, 2), ["float64"])
     assert result.mismatches == {}
     assert result.turns < 499
 
@@ -122,13 +123,13 @@ def test_the_comparison_notices_one_wrong_number(key, column, error):
 
 
 def test_the_parity_command_fails_on_a_mismatch(monkeypatch, capsys):
-    monkeypatch.setattr(parity, "schedule", lambda games, seed: [Match(seed, 2)] * games)
+    monkeypatch.setattr(parity, "schedule", lambda games, seed: [ParityGame(seed, 2)] * games)
     monkeypatch.setattr(parity, "Game", lambda seed, players: Game(seed + 1, players))
-    assert parity.main(["games=1", "seed=7", "precision=float64"]) == 1
+    assert command.main(["games=1", "seed=7", "precision=float64"]) == 1
     assert capsys.readouterr().out.split()[-4:] == ["mismatching", "games,", "float64", "1"]
 
 
 @pytest.mark.parametrize("argument", ["games=0", "games=many", "precision=half", "speed=1"])
 def test_the_parity_command_refuses_bad_arguments(argument, capsys):
-    assert parity.main([argument]) == 2
+    assert command.main([argument]) == 2
     assert argument.split("=")[0] in capsys.readouterr().err

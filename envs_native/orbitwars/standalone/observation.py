@@ -1,17 +1,17 @@
-"""Kaggle's observation as padded arrays. NumPy only: this file is copied into a submission."""
+"""Kaggle's observation as padded arrays."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from envs_native.orbitwars.constants import BODIES, CENTRE, COMET_PATH, ORBIT_LIMIT, PLANETS, SEATS
+from ..constants import BODIES, CENTRE, COMET_PATH, ORBIT_LIMIT, PLANETS, SEATS
 
 # Past this many fleets the smallest are left out of the forecast. They still count in `flying`.
 FLEETS = 1024
 
 
-class Position(NamedTuple):
+class ParsedObservation(NamedTuple):
     """What one player is told. The sun is the origin, and padding is zero unless stated."""
 
     episode_steps: Any  # int32
@@ -41,7 +41,7 @@ def field(record: Any, name: str, default: Any = None) -> Any:
     return default if value is None else value
 
 
-def read(observation: Any, configuration: Any = None, capacity: int = FLEETS) -> Position:
+def parse(observation: Any, configuration: Any = None, capacity: int = FLEETS) -> ParsedObservation:
     """Without a `configuration`, the rules are the ladder's."""
     group = next(iter(field(observation, "comets", ())), None)
     listed = {row[0]: row for row in field(observation, "planets")}
@@ -50,62 +50,46 @@ def read(observation: Any, configuration: Any = None, capacity: int = FLEETS) ->
     at_start = {row[0]: row for row in field(observation, "initial_planets")}
     offset = _table([at_start[number] for number in listed])[:, 2:4] - CENTRE
     orbits = np.hypot(*offset.T) + planets[:, 4] < ORBIT_LIMIT
-    bodies = np.concatenate([_pad(planets, PLANETS, -1), _pad(comets, BODIES - PLANETS, -1)])
+    bodies = np.concatenate([pad(planets, PLANETS, -1), pad(comets, BODIES - PLANETS, -1)])
     path = np.array(field(group, "paths", [[]])[0], float).reshape(-1, 2) - CENTRE
 
     fleets = _table(field(observation, "fleets", ()))
     flying = np.bincount(fleets[:, 1].astype(int), fleets[:, 6], SEATS)
-    player, spin = field(observation, "player"), field(observation, "angular_velocity")
+    player = field(observation, "player")
+    spin = field(observation, "angular_velocity")
     last_seat = max(player, planets[:, 1].max(), fleets[:, 1].max(initial=0))
     fleets = fleets[np.argsort(-fleets[:, 6], kind="stable")[:capacity]]
 
-    episode_steps, step = field(configuration, "episodeSteps", 500), field(observation, "step")
-    if step is None:
-        step = _infer_step(planets, offset, orbits, spin, episode_steps, len(fleets))
-    return Position(
+    episode_steps = field(configuration, "episodeSteps", 500)
+    if (step := field(observation, "step")) is None:
+        # Replays give the step to seat 0 only. How far the orbits have turned tells it too.
+        body = orbits.argmax()
+        turned = complex(*offset[body]) * np.exp(1j * spin * np.arange(episode_steps))
+        turns = int(np.abs(turned - complex(*planets[body, 2:4] - CENTRE)).argmin())
+        # Nothing moves in the first turn, but the homes change from their ten ships.
+        untouched = not len(fleets) and (planets[planets[:, 1] >= 0, 5] == 10).all()
+        step = 0 if turns == 0 and untouched else turns + 1
+    return ParsedObservation(
         episode_steps=np.int32(episode_steps),
         ship_speed=np.float64(field(configuration, "shipSpeed", 6)),
         step=np.int32(step),
         player=np.int32(player),
         players=np.int32(4 if last_seat > 1 else 2),
         spin=np.float64(spin),
-        offset=_pad(offset, PLANETS),
-        radius=_pad(planets[:, 4], PLANETS),
-        orbits=_pad(orbits, PLANETS),
-        production=_pad(planets[:, 6], PLANETS).astype(np.int32),
+        offset=pad(offset, PLANETS),
+        radius=pad(planets[:, 4], PLANETS),
+        orbits=pad(orbits, PLANETS),
+        production=pad(planets[:, 6], PLANETS).astype(np.int32),
         ids=bodies[:, 0].astype(np.int32),
         owner=bodies[:, 1].astype(np.int32),
         ships=bodies[:, 5].clip(0).astype(np.int32),
-        comet_path=_pad(path, COMET_PATH),
+        comet_path=pad(path, COMET_PATH),
         comet_start=np.int32(step - field(group, "path_index", step)),
         comet_length=np.int32(len(path)),
-        fleets=_pad(fleets[:, 2:5] - [CENTRE, CENTRE, 0], capacity),
-        cargo=_pad(fleets[:, [1, 6]], capacity).astype(np.int32),
+        fleets=pad(fleets[:, 2:5] - [CENTRE, CENTRE, 0], capacity),
+        cargo=pad(fleets[:, [1, 6]], capacity).astype(np.int32),
         flying=flying.astype(np.int32),
     )
-
-
-def to_moves(position: Position, angle: np.ndarray, ships: np.ndarray) -> list[list[Any]]:
-    """The player's launches, out of an angle and a number of ships for each body."""
-    sources = np.flatnonzero((position.owner == position.player) & (ships > 0))
-    return [[int(position.ids[body]), float(angle[body]), int(ships[body])] for body in sources]
-
-
-def _infer_step(
-    planets: np.ndarray,
-    offset: np.ndarray,
-    orbits: np.ndarray,
-    spin: float,
-    steps: int,
-    fleets: int,
-) -> int:
-    """Replays give the step to seat 0 only. The turn of the orbits tells it too."""
-    body = orbits.argmax()
-    turned = complex(*offset[body]) * np.exp(1j * spin * np.arange(steps))
-    turns = int(np.abs(turned - complex(*planets[body, 2:4] - CENTRE)).argmin())
-    # Nothing moves in the first turn, but the homes change from their ten ships.
-    untouched = not fleets and (planets[planets[:, 1] >= 0, 5] == 10).all()
-    return 0 if turns == 0 and untouched else turns + 1
 
 
 def _table(rows: Any) -> np.ndarray:
@@ -113,7 +97,7 @@ def _table(rows: Any) -> np.ndarray:
     return np.array(rows, float).reshape(-1, 7)
 
 
-def _pad(array: np.ndarray, rows: int, value: int = 0) -> np.ndarray:
+def pad(array: np.ndarray, rows: int, value: int = 0) -> np.ndarray:
     padded = np.full((rows, *array.shape[1:]), value, array.dtype)
     padded[: len(array)] = array
     return padded

@@ -7,9 +7,10 @@ import numpy as np
 
 from envs_native.orbitwars import tools
 from envs_native.orbitwars.constants import BODIES
-from envs_native.orbitwars.env import OrbitWars, State
+from envs_native.orbitwars.env import OrbitWars
 from envs_native.orbitwars.kaggle.episodes import read_episode, write_episode
-from envs_native.orbitwars.rules import Orders, Rules
+from envs_native.orbitwars.rules import FleetOrders, Rules
+from envs_native.orbitwars.simulator import OrbitState
 from rtsjax.imitation.collection import DemoCollector
 from rtsjax.imitation.loader import SequenceLoader, largest
 from rtsjax.training.presets import imitate_config
@@ -19,13 +20,13 @@ ENV = OrbitWars()
 
 def test_a_launch_points_at_what_it_hits_with_the_nearest_share(scene):
     planets = [(0, 10, 10, 100), (-1, 20, 10, 5), (-1, 30, 10, 5), (1, 30, 50, 40), (1, 90, 90, 9)]
-    state = State(scene(planets)[0], *[None] * 6)
+    state = OrbitState(scene(planets)[0], *[None] * 6)
     angle, ships = np.zeros((1, 1, BODIES), np.float32), np.zeros((1, 1, BODIES), np.int32)
     ships[0, 0, [0, 3]] = 55, 40  # Planet 1 is in the way of 2, and the sun is east of planet 3.
-    action = jax.jit(ENV.translate)(state, state._replace(orders=Orders(None, angle, ships)))
+    action = jax.jit(ENV.translate)(state, state._replace(orders=FleetOrders(None, angle, ships)))
     assert action[0, 0, :5].tolist() == [[2, 2], [0, 0], [0, 0], [-1, 0], [0, 0]]
     bins = OrbitWars(angle_bins=4, shares=[1.0])
-    turned = Orders(None, angle - jnp.pi / 2 + 0.3, ships)
+    turned = FleetOrders(None, angle - jnp.pi / 2 + 0.3, ships)
     action = bins.translate(state, state._replace(orders=turned))
     assert action[0, 0, :2].tolist() == [[4], [0]]
 

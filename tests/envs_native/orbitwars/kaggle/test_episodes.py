@@ -12,7 +12,7 @@ from envs_native.orbitwars.env import OrbitWars
 from envs_native.orbitwars.kaggle import episodes
 from envs_native.orbitwars.kaggle.episodes import read_episode, save_replay, write_episode
 from envs_native.orbitwars.kaggle.verify import verify_replay
-from envs_native.orbitwars.rules import Orders, Rules
+from envs_native.orbitwars.rules import FleetOrders, Rules
 from rtsjax.base.errors import UserError
 
 SHORT = Rules(episode_steps=8, ship_speed=3.0)
@@ -20,11 +20,6 @@ NAMES = ["Zoë", "火星"]
 # On seed 42, player 0 starts on planet 0. Player 1's agent crashes in the third turn.
 ACTIONS = [[[[0, -2.0, 5]], []], [[], []], [[], None]] + [[[], []]] * 4
 STATUSES = [["ACTIVE", "ACTIVE"]] * 2 + [["ACTIVE", "ERROR"]] * 5
-
-
-@pytest.fixture(scope="module")
-def kaggle():
-    return pytest.importorskip("kaggle_environments")
 
 
 @pytest.fixture(scope="module")
@@ -79,7 +74,7 @@ def test_an_old_game_names_its_engine(replay_dir):
 def test_arena_moves_from_comets_get_kaggles_ids(replay_dir, file):
     ladder = read_episode(replay_dir / "84096506.json.gz")
     steps = ladder.steps[:90]
-    moves = Orders(*(np.zeros((89, 4, BODIES), kind) for kind in (np.int32, float, np.int32)))
+    moves = FleetOrders(*(np.zeros((89, 4, BODIES), kind) for kind in (np.int32, float, np.int32)))
     for turn, seats in enumerate(steps[1:]):
         comets = steps[turn][0]["observation"]["comet_planet_ids"]
         for player, seat in enumerate(seats):

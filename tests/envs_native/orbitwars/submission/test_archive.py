@@ -10,12 +10,13 @@ import pytest
 
 import rtsjax
 from benchmarks import ladder
-from benchmarks.submission import compare
+from benchmarks.orbitwars.ladder import follow
+from benchmarks.orbitwars.submission import compare
 from envs_native.orbitwars.agent_files.process import locate
 from envs_native.orbitwars.kaggle import episodes
+from envs_native.orbitwars.standalone.player import NumpyPolicy, SubmissionPlayer, merged_weights
 from envs_native.orbitwars.submission import archive as submission
-from envs_native.orbitwars.submission import observation
-from envs_native.orbitwars.submission.player import Brain, Player, folded_weights
+from envs_native.orbitwars.submission.archive import RUNTIME
 from rtsjax import export
 from rtsjax.exporting.formats import named_weights
 from rtsjax.nets import weights
@@ -60,11 +61,6 @@ def adapters(tmp_path_factory, eager_policy):
     return folder / warm_start.POLICIES
 
 
-@pytest.fixture(scope="module")
-def episode(replay_dir):
-    return episodes.read_episode(replay_dir / "78265622.json.gz")
-
-
 def test_greedy_actions_equal_the_policys_on_ladder_positions(archive, eager_policy, episode):
     found = compare(rtsjax.load(eager_policy), archive, [episode], positions=40)
     assert found.differences == found.wrong_launches == 0
@@ -83,8 +79,8 @@ def package(archive, patient_policy, tmp_path):
 
 @pytest.fixture
 def patient(package):
-    player = Player(package)
-    player.fallback = Brain(package, "policy")
+    player = SubmissionPlayer(RUNTIME, package)
+    player.fallback = NumpyPolicy(RUNTIME, package, "policy")
     return player
 
 
@@ -107,7 +103,7 @@ def test_the_adapter_is_that_for_the_players_who_began_the_game(package, episode
     a = np.eye(32, 1, dtype=np.float32)
     adapter = {"scale": np.float32(0.5), "slot/a": a, "slot/b": 2 * a.T}
     save_weights(package / "policy.adapter_4.npz", adapter, "fp32")
-    player = Player(package)
+    player = SubmissionPlayer(RUNTIME, package)
     duel = [step[0]["observation"] for step in episode.steps[:11]]
     melee = episodes.read_episode(replay_dir / "78272267.json.gz").steps[0][0]["observation"]
 
@@ -123,7 +119,7 @@ def test_a_lora_run_ships_its_base_packed_and_plays_as_folded(package, adapters)
     assert submission._save(package, "policy", tuned, {}, None) == "nf4"
     shipped = dict(load_weights(package / "policy.weights.npz"))
     np.testing.assert_equal(shipped, named_weights(weights.split_lora(tuned.stored)[0]))
-    for loaded in folded_weights(package, "policy").values():
+    for loaded in merged_weights(RUNTIME, package, "policy").values():
         np.testing.assert_equal(loaded, [*named_weights(tuned.params).values()])
 
 
@@ -185,7 +181,7 @@ def test_two_archives_load_through_kaggle_without_jax(
 
     report = capsys.readouterr().out
     assert "differ from the env's defaults: env.episode_steps=60\n" in report
-    for players, loaded in folded_weights(manifest.parent, "policy").items():
+    for players, loaded in merged_weights(RUNTIME, manifest.parent, "policy").items():
         checkpoint = runs[players] / "checkpoints" / "0"
         assert f"Adapter for {players} players: {checkpoint}, at temperature 0.05." in report
         trial = rf"Trial game of {players} players: it (won|lost) against starter in \d+ turns, "
@@ -206,7 +202,7 @@ def test_two_archives_load_through_kaggle_without_jax(
 
 def test_a_submission_over_the_limit_leaves_nothing(eager_policy, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(submission, "LIMIT", 1000)
-    monkeypatch.delattr(archive, "trace")  # It is refused before the slow work.
+    monkeypatch.delattr(submission, "trace")  # It is refused before the slow work.
     assert export.main([f"run={eager_policy}", "format=kaggle", f"out={tmp_path / 'big'}"]) == 2
     assert "Choose fewer bits with quantize=" in capsys.readouterr().err
     assert not any(tmp_path.iterdir())
@@ -220,22 +216,9 @@ def test_a_failed_trial_game_leaves_nothing(eager_policy, tmp_path, monkeypatch,
     assert not any(tmp_path.iterdir())
 
 
-def test_a_missing_step_is_told_from_the_orbits(episode):
-    seen = [SimpleNamespace(**step[1]["observation"]) for step in episode.steps]
-    assert not hasattr(seen[5], "step")
-    assert [observation.read(one).step for one in seen] == list(range(len(seen)))
-
-
-def test_past_the_capacity_the_smallest_fleets_are_only_counted(episode):
-    fleets = [[n, 1, 20.0, 20.0, 0.0, 0, n] for n in range(1, 1027)]
-    position = observation.read(episode.steps[0][0]["observation"] | {"fleets": fleets})
-    assert sorted(position.cargo[:, 1]) == list(range(3, 1027))
-    assert position.flying.tolist() == [0, 1026 * 1027 // 2, 0, 0]
-
-
 def test_launches_are_followed_to_their_end():
     planets = [[[0, 0, 20, 50, 1, 9, 1], [1, -1, 20, 60, 1, 9, 1]]] * 30
-    ends = [ladder.follow(planets, [0, angle, 1]) for angle in (np.pi / 2, 0, np.pi, -np.pi / 2)]
+    ends = [follow(planets, [0, angle, 1]) for angle in (np.pi / 2, 0, np.pi, -np.pi / 2)]
     assert ends == [1, "sun", "edge", None]
 
 
