@@ -309,6 +309,7 @@ def test_the_engines_of_a_forgotten_adapter_end(tmp_path):
     assert engines and not any(engine.is_running() for engine in engines)
 
 
+@pytest.mark.slow
 def test_forked_workers_play_or_say_to_spawn_if_jax_has_started(tmp_path, toy_configs):
     write_orbax(tmp_path / "policy", random_policy(Toy()))
     command = [
@@ -350,6 +351,7 @@ def test_a_bad_action_is_refused_and_changes_nothing():
         ({"players": 3}, "players must be one of 2, not 3"),
         ({"seat": 2}, "seat must be one of 0, 1, not 2"),
         ({"opponents": "busy"}, r"neither a file, a folder nor a built-in bot \(idle\)"),
+        ({"opponents": Path(__file__)}, "is an agent file. Name a policy or a built-in bot"),
         ({"opponents": ["idle", "idle"]}, "a list of 1, not of 2"),
         ({"opponents": Policy("p", None, replace(Toy.spec, game="go"), {})}, "a policy for go"),
     ],
@@ -373,6 +375,7 @@ def test_a_missing_library_names_its_extra(monkeypatch, library):
         getattr(rtsjax.adapters, f"{library}_env")(Toy())
 
 
+@pytest.mark.slow
 def test_the_manual_runs_and_orbit_wars_passes_every_checker():
     page, names = (CHECKOUT / "docs" / "adapters.md").read_text(), {}
     examples = re.findall(r"```python\n(.*?)```", page, re.DOTALL)

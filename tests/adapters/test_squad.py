@@ -106,7 +106,7 @@ def test_a_match_stops_finished_games_and_starts_no_worker_for_padding(tmp_path)
     mended = [0, 0]
     for number, step in shown:
         hurt = step.observation.entities[:, :4, 2]
-        np.testing.assert_array_equal(step.action[:, 0, 1:5], hurt[:, ::-1])  # From `meant`.
+        np.testing.assert_array_equal(step.action[:, 0, 1:5], hurt[:, ::-1])  # From `translate`.
         np.testing.assert_array_equal(step.outcome.built, hurt.any(axis=1))
         mended[number] += hurt.sum()
     assert [result.stats["mended"] for result in results] == mended != [0, 0]

@@ -140,6 +140,7 @@ assert "XLA_PYTHON_CLIENT_PREALLOCATE" not in os.environ
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("line", "status"),
     [

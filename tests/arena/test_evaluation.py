@@ -6,14 +6,25 @@ import pytest
 import rtsjax
 from envs_native.orbitwars.env import OrbitWars
 from rtsjax import evaluate
+from rtsjax.arena import tournament
 from rtsjax.exporting.formats import write_orbax
 
-pytestmark = pytest.mark.usefixtures("compiled_once")
+
+@pytest.fixture
+def compiled_once(monkeypatch, eager_arena):
+    """Commands use the one compiled arena, if they ask for the env that it has."""
+
+    def shared(env, mesh, batch):
+        assert vars(env)["rules"] == eager_arena.env.rules
+        assert env.fleet_capacity == 2048
+        return eager_arena
+
+    monkeypatch.setattr(tournament, "Arena", shared)
 
 
-def run(out, agents, *options):
+def run(out, agents, *options, env="orbitwars"):
     listed = ",".join(map(str, agents))
-    assert evaluate.main(["env=orbitwars", f"agents=[{listed}]", f"out={out}", *options]) == 0
+    assert evaluate.main([f"env={env}", f"agents=[{listed}]", f"out={out}", *options]) == 0
     return json.loads(out.read_text())
 
 
@@ -31,6 +42,8 @@ def assert_kaggle_agrees(file, places):
     assert [(p[1], p[5]) for p in theirs] == [(p[1], p[5]) for p in ours]
 
 
+@pytest.mark.slow
+@pytest.mark.usefixtures("compiled_once")
 @pytest.mark.parametrize("players", [2, 4])
 def test_saved_games_end_the_same_way_in_kaggles_engine(tmp_path, eager_policy, players):
     options = f"games={players}", f"players={players}", f"replays={tmp_path / 'games'}"
@@ -46,15 +59,20 @@ def test_saved_games_end_the_same_way_in_kaggles_engine(tmp_path, eager_policy, 
         assert_kaggle_agrees(file, game["places"])
 
 
-def test_seed_and_temperature_decide_the_result(tmp_path, eager_policy):
+def test_seed_and_temperature_decide_the_result(tmp_path, toy_configs, toy_policy):
     def stats(name, *options):
-        return run(tmp_path / name, [eager_policy, "starter"], "games=2", *options)["stats"]
+        report = run(
+            tmp_path / name, [toy_policy] * 2, "games=16", "env.turns=9", *options, env="toy"
+        )
+        return report["stats"], [game["places"] for game in report["played"]]
 
     sampled, greedy = stats("a"), stats("b", "temperature=0")
     assert stats("c") == sampled != stats("d", "seed=1")
     assert stats("e", "temperature=0") == greedy != sampled
 
 
+@pytest.mark.slow
+@pytest.mark.usefixtures("compiled_once")
 def test_files_policies_and_bots_meet_in_one_rated_table(tmp_path, eager_policy, capsys):
     (bot := tmp_path / "bot.py").write_text("def agent(obs):\n    return 1 / (obs.step - 3) and []")
     agents = [eager_policy, "starter", bot]
@@ -70,11 +88,16 @@ def test_files_policies_and_bots_meet_in_one_rated_table(tmp_path, eager_policy,
     assert_kaggle_agrees(tmp_path / "game_0002.json", report["played"][2]["places"])
 
 
+@pytest.mark.slow
+@pytest.mark.usefixtures("compiled_once")
 def test_each_policy_remembers_one_game(tmp_path, patient_policy, idle_policy):
     (bot := tmp_path / "bot.py").write_text("def agent(obs):\n    return []")
     agents = [patient_policy, idle_policy, bot]
     report = run(tmp_path / "out.json", agents, "games=6", f"replays={tmp_path}")
-    launches = {0: [], 1: []}  # The step of the first, in two games in the arena and two outside.
+    launches = {
+        0: [],
+        1: [],
+    }  # The first one's step, in two batched games and two with the file.
     for game, file in zip(report["played"], sorted(tmp_path.glob("game_*")), strict=True):
         steps = json.loads(file.read_text())["steps"][1:]
         for seat, agent in enumerate(game["seats"]):

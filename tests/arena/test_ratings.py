@@ -1,11 +1,9 @@
 import math
 
-import numpy as np
 import pytest
 
 from rtsjax.arena import ratings
 from rtsjax.arena.match import Fault, MatchSpec, Result
-from rtsjax.exporting import agreement
 
 
 def game(seats, places, failed=()):
@@ -43,10 +41,3 @@ def test_elo_of_an_unbeaten_agent_is_finite():
     games = [game((0, 1), (1, 2)), game((2, 0), (2, 1))] * 9 + [game((1, 2), (1, 1))]
     gap = 400 * math.log10(19)
     assert ratings.elo(3, games) == pytest.approx([2 * gap / 3, -gap / 3, -gap / 3])
-
-
-def test_agreement_counts_only_real_decisions():
-    original = np.array([[0, 0], [0, 0], [3, 1], [3, 1], [0, 0]])
-    exported = np.array([[0, 0], [0, 0], [3, 1], [3, 2], [5, 0]])
-    found = agreement.compare(original, exported, np.array([False, True, True, True, True]))
-    assert found == (2, 4, 1, 3)

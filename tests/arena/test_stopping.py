@@ -71,8 +71,8 @@ def test_a_slow_game_with_an_agent_file_holds_back_no_other(monkeypatch):
         assert sorted(next(games)[0] for _ in range(2)) == [1, 2]
 
 
-def test_sigterm_in_an_export_leaves_nothing(eager_policy, tmp_path, monkeypatch):
+def test_sigterm_in_an_export_leaves_nothing(toy_policy, tmp_path, monkeypatch):
     monkeypatch.setattr(exporter, "check_weights", lambda *_: signal.raise_signal(signal.SIGTERM))
-    assert export.main([f"run={eager_policy}", "format=orbax", f"out={tmp_path}/a"]) == 143
+    assert export.main([f"run={toy_policy}", "format=orbax", f"out={tmp_path}/a"]) == 143
     assert not any(tmp_path.iterdir())
     assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL

@@ -12,7 +12,7 @@ from toy_runs import STEPS
 import rtsjax
 from rtsjax import evaluate, export
 from rtsjax.arena.match import Arena, Result
-from rtsjax.exporting.agreement import Agreement
+from rtsjax.exporting.formats import write_stablehlo
 from rtsjax.nets import categorical
 from rtsjax.training import evaluator
 from rtsjax.training.presets import imitate_config, train_config
@@ -54,7 +54,7 @@ def test_a_policy_keeps_its_temperature_and_is_named_by_its_checkpoint(tmp_path,
     both = evaluated(tmp_path / "both.json", f"{tmp_path / 'same'},{tmp_path / 'warm'}")
     assert [row["temperature"] for row in both["results"]] == [0, 2]
 
-    assert export.main([f"run={run}", "format=stablehlo", f"out={tmp_path / 'hlo'}"]) == 0
+    write_stablehlo(tmp_path / "hlo", rtsjax.load(run))
     stamp = jax.export.deserialize(bytearray((tmp_path / "hlo").read_bytes())).fun_name
     assert "_temperature_0_checkpoint_2_" in stamp
 
@@ -79,12 +79,6 @@ def test_a_viewer_shows_the_chances_at_that_temperature(temperature, expected):
     np.testing.assert_allclose(categorical.chances(log_probs, temperature)[:, 0], expected, 1e-5)
 
 
-def test_a_few_moves_are_no_measure_of_agreement():
-    assert "%" not in str(Agreement(same=900, decisions=900, same_active=3, active=3))
-    assert "acted in only 3 of 900" in str(Agreement(900, 900, 3, 3))
-    assert str(Agreement(890, 900, 30, 40)).endswith("75.00% of the 40 to act")
-
-
 @pytest.mark.parametrize(
     ("share", "tables"), [(0, {2: 16}), (0.25, {2: 12, 4: 4}), (1, {4: 16})], ids=str
 )
@@ -92,15 +86,15 @@ def test_a_run_is_scored_at_its_own_tables_and_temperature(monkeypatch, tmp_path
     """The first seat always wins, so the learner does as often as chance has it."""
     played = []
 
-    def play(arena, agents, fixtures, **_):
-        played.append((agents[0].temperature, [len(game.seats) for game in fixtures]))
-        return enumerate(Result((1, 2, 3, 4)[: len(game.seats)], 1, {}) for game in fixtures)
+    def play(arena, agents, matches, **_):
+        played.append((agents[0].temperature, [len(game.seats) for game in matches]))
+        return enumerate(Result((1, 2, 3, 4)[: len(game.seats)], 1, {}) for game in matches)
 
     monkeypatch.setattr(Arena, "play", play)
     keys = f"env.four_player_share={share}", "eval.games=16", "eval.replays=0", "temperature=0.3"
     config, env = train_config(["env=orbitwars", *keys])
-    tracker = evaluator.Evaluator(env, None, rtsjax.runtime.devices.mesh(1, 1), config)
-    rates = tracker.play({}, {}, 1, tmp_path)
+    scorer = evaluator.Evaluator(env, None, rtsjax.runtime.devices.mesh(1, 1), config)
+    rates = scorer.play({}, {}, 1, tmp_path)
     assert played == [(0.3, [size for size, games in tables.items() for _ in range(games)])] * 3
     assert set(rates.values()) == {sum(games / size for size, games in tables.items()) / 16}
-    assert tracker.as_duels(rates) == pytest.approx(dict.fromkeys(rates, 0.5))
+    assert scorer.as_duels(rates) == pytest.approx(dict.fromkeys(rates, 0.5))

@@ -75,6 +75,17 @@ def test_the_arena_keeps_a_memory_for_each_policy_and_game(remembers, tmp_path):
     assert json.loads((tmp_path / "out.json").read_text())["stats"] == {"right": 80}
 
 
+def test_an_actor_carries_its_memory_and_a_peek_leaves_it(remembers):
+    actor = rtsjax.load(remembers).at(0).actor()
+    keys = jax.random.split(jax.random.key(0), 8)
+
+    def decide(view):
+        actor.peek(view._replace(first=np.ones_like(view.first), entities=-view.entities), keys)
+        return actor.act(view, keys).action
+
+    np.testing.assert_array_equal(*answers_and_cues(decide))
+
+
 def test_an_orbax_export_remembers_one_game_at_a_time(remembers, tmp_path):
     policy, memory = rtsjax.load(exported(remembers, "orbax", tmp_path / "copy")), None
 

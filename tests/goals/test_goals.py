@@ -19,10 +19,10 @@ build = jax.jit(wrapper.build)
 
 
 def distances(entry, builds, places=None):
-    goal, trail = strategies.parse(SPEC, entry), wrapper.begin(jnp.int32(0), 4)
+    goal, progress = strategies.parse(SPEC, entry), wrapper.begin(jnp.int32(0), 4)
     for name, place in zip(builds, places or [(np.nan, np.nan)] * len(builds), strict=True):
-        trail = build(trail, goal, np.int32(".abcd".index(name)), np.float32(place))
-    return wrapper.distances(trail, goal)
+        progress = build(progress, goal, np.int32(".abcd".index(name)), np.float32(place))
+    return wrapper.distances(progress, goal)
 
 
 @pytest.mark.parametrize(
@@ -114,23 +114,21 @@ def test_a_goal_is_drawn_only_where_it_fits_and_lasts_by_the_games_clock():
     wanted = [
         strategies.parse(Sided.spec, {"order": "aa", "steps": 2, "situation": p}) for p in patterns
     ]
-    env, keys = (
-        wrapper.GoalWrapper(Sided(), wanted, Goals(blank=0)),
-        jax.random.split(jax.random.key(0), 40),
-    )
+    env = wrapper.GoalWrapper(Sided(), wanted, Goals(blank=0))
+    keys = jax.random.split(jax.random.key(0), 40)
     settings = training_settings(stack_levels([env.level(0)]), 40)
-    state, _ = env.reset(keys, settings)
+    state, _ = jax.jit(env.reset)(keys, settings)
+    step = jax.jit(env.step)
     assert [set(seat.tolist()) for seat in state.trails.goal.T] == [{1, 3}, {4}]
     for expected in (0.5, 0):
-        state, _, outcome = env.step(
-            state, np.tile(np.int32([1, 0]), (40, 2, 1, 1)), keys, settings
-        )
+        state, _, outcome = step(state, np.tile(np.int32([1, 0]), (40, 2, 1, 1)), keys, settings)
         assert (outcome.reward[:, 0, 2] == expected).all()
 
 
 def test_the_wrapped_game_keeps_the_contract():
     env, *_ = start([{"order": "ab"}], Goals())
-    rtsjax.check_env(env)
+    rtsjax.check_env(env.seating(2).without_bots())
+    assert env.seating(2).without_bots().spec.rewards[-2:] == wrapper.REWARDS
 
 
 @pytest.mark.parametrize("encode", [str.encode, lambda text: gzip.compress(text.encode("utf-16"))])

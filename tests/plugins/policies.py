@@ -1,37 +1,50 @@
-"""Small Orbit Wars policies whose behaviour is known."""
+"""Small policies whose behaviour is known."""
 
+import dataclasses
 from pathlib import Path
 
 import pytest
 
 
-@pytest.fixture(scope="session")
-def eager_policy(tmp_path_factory) -> Path:
-    """An orbax export for 60-step Orbit Wars: an LSTM, random weights, no liking for holding."""
-    import dataclasses
-
+def write_random_policy(path, env, config, hold_bias=0.0) -> Path:
+    """Every matrix has unit gain, the last ones too, so its choices depend on what it sees."""
     import jax
     import numpy as np
 
-    from rtsjax import policy
     from rtsjax.env import observation_shapes
     from rtsjax.exporting.formats import write_orbax
+    from rtsjax.policy import Policy
+
+    blank = Policy(path.name, None, env.spec, config)
+    normal = np.random.default_rng(0).standard_normal
+
+    def draw(name, leaf):
+        if leaf.ndim == 2:
+            return normal(leaf.shape, np.float32) / len(leaf) ** 0.5
+        return leaf + hold_bias * ("nothing" in str(name))
+
+    params = jax.tree.map_with_path(draw, blank.network.initial_params(0, observation_shapes(env)))
+    write_orbax(path, dataclasses.replace(blank, stored=params))
+    return path
+
+
+@pytest.fixture(scope="session")
+def toy_policy(tmp_path_factory) -> Path:
+    """An orbax export for 100 turns of the toy, with matrices large enough to be quantised."""
+    from toy import Toy
+
+    config = {"env": {"name": "toy", "turns": 100}, "model": {"width": 32, "depth": 1}}
+    return write_random_policy(tmp_path_factory.mktemp("policies") / "toy", Toy(), config)
+
+
+@pytest.fixture(scope="session")
+def eager_policy(tmp_path_factory) -> Path:
+    """An orbax export for 60-step Orbit Wars: an LSTM, random weights, no liking for holding."""
     from rtsjax.training.presets import train_config
 
     train, env = train_config(["env=orbitwars", "env.episode_steps=60", "model.core=lstm"])
-    blank = policy.Policy("eager", None, env.spec, dataclasses.asdict(train))
-    view = observation_shapes(env)
-    normal = np.random.default_rng(0).standard_normal
-
-    def draw(path, leaf):
-        if leaf.ndim == 2:
-            return normal(leaf.shape, np.float32) / len(leaf) ** 0.5
-        return leaf - env.spec.heads[0].prior[0] * ("nothing" in str(path))
-
-    params = jax.tree.map_with_path(draw, blank.network.initial_params(0, view))
     path = tmp_path_factory.mktemp("policies") / "eager"
-    write_orbax(path, dataclasses.replace(blank, stored=params))
-    return path
+    return write_random_policy(path, env, dataclasses.asdict(train), -env.spec.heads[0].prior[0])
 
 
 @pytest.fixture(scope="session")
@@ -40,8 +53,6 @@ def patient_policy(eager_policy) -> Path:
 
     That is its log-odds of winning. It holds before step 10, and launches from then on.
     """
-    import dataclasses
-
     import jax
     import numpy as np
 
@@ -67,8 +78,6 @@ def patient_policy(eager_policy) -> Path:
 @pytest.fixture(scope="session")
 def idle_policy(eager_policy) -> Path:
     """For the same game, a policy with no core that always holds."""
-    import dataclasses
-
     import jax
 
     import rtsjax
