@@ -87,7 +87,7 @@ def decode(scene: Scene, action: jax.Array, count: int) -> SeatOrders:
     return SeatOrders(order, player, x, y, unit, build, share)
 
 
-def encode(scene: Scene, orders: SeatOrders, count: int) -> tuple[jax.Array, jax.Array]:
+def encode(scene: Scene, orders: SeatOrders, count: int) -> tuple[jax.Array, ...]:
     """The inverse of `decode`: the nearest legal action [S, heads], and whether there is one [S].
 
     Shares and sites are rounded to what is allowed. Unused heads are 0, as are all without one.

@@ -67,8 +67,8 @@ class PolicyInspector:
         view = view_of_game(self.env, self._minutes, scene, self._terrain, tile_map)
         view = jax.tree.map(lambda leaf: leaf[None], jax.device_get(view))
         view.masks["order"] = view.masks["order"] & kinds[:, None]
-        entropy = np.array([[self._seed or 0, self._steps + 1]], np.uint32)
-        output = decide(view, jax.random.wrap_key_data(entropy, impl="threefry2x32"))
+        key_data = jnp.array([[self._seed or 0, self._steps + 1]], jnp.uint32)
+        output = decide(view, jax.random.wrap_key_data(key_data, impl="threefry2x32"))
         temperature, rivals = self.policy.temperature, self.env.rivals
         return jax.device_get(_read(scene, view, output, temperature=temperature, rivals=rivals))
 

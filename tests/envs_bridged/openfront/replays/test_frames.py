@@ -8,7 +8,9 @@ import rtsjax
 from envs_bridged.openfront import tools
 from envs_bridged.openfront.replays import frames
 from envs_native.openfront.scene import UNITS
+from rtsjax import replay
 from rtsjax.base.errors import UserError
+from tests.viewer import pages
 
 
 def test_each_step_has_the_policys_outputs(write_record, untrained, strip):
@@ -22,6 +24,15 @@ def test_each_step_has_the_policys_outputs(write_record, untrained, strip):
     # Waiting has a logit of 1, and attacking 0.
     expected = {"value": 0.25, "win": 0.75, "orders": [("wait", 0.731), ("attack", 0.269)]}
     assert later == expected | {"aim": "attack", "targets": [(2, 1.0)]}
+
+
+def test_the_command_fills_a_page_with_the_game_that_the_pages_tests_play(
+    write_record, untrained, tmp_path
+):
+    write_record(count=702)
+    assert replay.main(["view", "game.json", f"agent={untrained}"]) == 0
+    (game,) = pages.unpack((tmp_path / "replay.html").read_text("utf-8"))
+    assert game | {"agent": "untrained"} == pages.recorded("openfront")
 
 
 def test_a_policys_memory_takes_every_step_once_whichever_are_shown(
