@@ -18,7 +18,7 @@ KEYS = (Imitate,)
 
 
 def _imitate(arguments: list[str]) -> int:
-    from .training.presets import imitate_config
+    from .imitation.presets import imitate_config
 
     if "--cfg" in arguments:
         return cli.print_config(imitate_config, arguments)

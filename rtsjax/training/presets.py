@@ -1,7 +1,8 @@
 """How the files and arguments of `train` and `imitate` combine, with what a run has stored."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 import jax
@@ -23,22 +24,20 @@ from rtsjax.config.scalars import as_switch, refuse_url
 from rtsjax.config.schema import defaults
 from rtsjax.config.tree import place_of, unflatten
 from rtsjax.env import Env
-from rtsjax.imitation.config import Imitate
 from rtsjax.store.catalog import saved_config
 
 from .config import PolicyRun, Train
 from .resuming import StoredRun, overlap
 
 Kind = TypeVar("Kind", bound=PolicyRun)
+Files = Callable[[dict[str, Any]], dict[str, Any]]  # A command's keys in the chosen presets.
 ACCELERATORS = ("gpu", "tpu")  # The scales that are named after one.
-# Where cloning differs from `Algo` and from an env's file.
-CLONING = {"entropy": {"start": 0, "end": 0}, "value_weight": 0.05, "win_weight": 0.01}
 FINE_TUNING_RATE = 3e-4  # A run with `init` starts no higher, unless the user says so.
 
 
 def train_config(arguments: Sequence[str], *, resume: bool = False) -> tuple[Train, Env]:
     """With `resume`, a run that is stored in `run_dir` gives the keys that are left out."""
-    config, env = _run_config(Train, parse(arguments), resume)
+    config, env = run_config(Train, parse(arguments), _train_files, resume=resume)
     for bot in config.eval.bots or ():
         identify(bot, env, "each of eval.bots", accepts=[AgentKind.BOT])
     own_stages = any(key.startswith("curriculum.stages") for key in config.given)
@@ -49,27 +48,28 @@ def train_config(arguments: Sequence[str], *, resume: bool = False) -> tuple[Tra
     return config, env
 
 
-def imitate_config(arguments: Sequence[str], *, resume: bool = False) -> tuple[Imitate, Env]:
-    values = parse(arguments)
-    if "data" in values and not isinstance(values["data"], list):
-        values["data"] = [values["data"]]
-    return _run_config(Imitate, values, resume)
+def _train_files(choices: dict[str, Any]) -> dict[str, Any]:
+    files = scaled_files(choices)
+    files.pop("imitate", None)
+    return merge({"run_dir": f"runs/{choices['env']}"}, files)
 
 
-def _run_config(schema: type[Kind], values: dict[str, Any], resume: bool) -> tuple[Kind, Env]:
-    """The presets, or what the run has stored, and then the arguments."""
+def run_config(
+    schema: type[Kind], values: dict[str, Any], files: Files, *, resume: bool
+) -> tuple[Kind, Env]:
+    """The presets, or what the run has stored, and then the arguments in `values`."""
     keys = {each.name for each in dataclasses.fields(schema)}
     named = {g: values.pop(g) for g in PRESET_GROUPS if g in values and g in {*keys, "scale"}}
     earlier = StoredRun()
     if resume:
-        run_dir = values["run_dir"] if "run_dir" in values else _files(schema, named)["run_dir"]
+        run_dir = values["run_dir"] if "run_dir" in values else files(named)["run_dir"]
         earlier = StoredRun.of(run_dir, schema, named.get("env"))
     choices = earlier.choices | named
     name = env_name(choices)
-    said = earlier.config | values
-    base = _presets(schema, choices, said, earlier)
+    presets = partial(_presets, schema, files, values=values, stored=earlier.config)
+    base = presets(choices)
     if earlier.config:
-        base = earlier.base(schema, values, base, _presets(schema, earlier.choices, said, earlier))
+        base = earlier.base(schema, values, files=base, before=presets(earlier.choices))
     given = earlier.given(choices, values)
     env = take_env(name, values, base)
     return build(schema, values | {"given": given}, base, env=type(env)), env
@@ -84,16 +84,17 @@ def take_env(name: str, values: dict[str, Any], base: dict[str, Any]) -> Env:
 
 
 def _presets(
-    schema: type, choices: dict[str, Any], said: Mapping[str, Any], earlier: StoredRun
+    schema: type, files: Files, choices: dict, values: dict, stored: dict
 ) -> dict[str, Any]:
-    """What the chosen files say for a run with the teacher and the `init` that were `said`."""
-    base = _files(schema, choices)
+    """What the chosen files say for a run with its `teacher` and `init`, given or `stored`."""
+    base = files(choices)
+    said = stored | values
     if not said.get("teacher", base.get("teacher")):  # A file may say how to follow one, if any.
         base.get("algo", {}).pop("teacher", None)
     if not (init := said.get("init", base.get("init"))):
         return base
     if "model" not in choices:
-        base["model"] = earlier.config.get("model") or _model_of(str(init))
+        base["model"] = stored.get("model") or _model_of(str(init))
     if as_switch("init_heads", said.get("init_heads", base.get("init_heads", True))):
         base = merge(base, _fine_tuning(schema, base))
     return base
@@ -124,18 +125,7 @@ def _gentle_stage(stage: dict[str, Any]) -> dict[str, Any]:
     return stage | {"learning_rate": rate and min(rate, FINE_TUNING_RATE)}
 
 
-def _files(schema: type, choices: dict[str, Any]) -> dict[str, Any]:
-    """The keys that the command has."""
-    files, name = _scaled_files(choices), choices["env"]
-    cloning = files.pop("imitate", {})  # What an env's file changes for that command.
-    if schema is Train:
-        return merge({"run_dir": f"runs/{name}"}, files)
-    files = merge(files, {"run_dir": f"runs/{name}_clone", "algo": CLONING}, cloning)
-    keys = {each.name for each in dataclasses.fields(schema)}
-    return {key: value for key, value in files.items() if key in keys}
-
-
-def _scaled_files(choices: dict[str, Any]) -> dict[str, Any]:
+def scaled_files(choices: dict[str, Any]) -> dict[str, Any]:
     """What the chosen files say, at the scale that is named or else at that of the device."""
     files = compose(choices | {"scale": "cpu"})
     follows_device = files["scale"].pop("auto", True)

@@ -13,9 +13,10 @@ import rtsjax
 from rtsjax import evaluate, export
 from rtsjax.arena.match import Arena, Result
 from rtsjax.exporting.formats import write_stablehlo
+from rtsjax.imitation.presets import imitate_config
 from rtsjax.nets import categorical
 from rtsjax.training import evaluator
-from rtsjax.training.presets import imitate_config, train_config
+from rtsjax.training.presets import train_config
 
 pytestmark = pytest.mark.usefixtures("toy_configs", "traced_once")
 

@@ -6,8 +6,9 @@ import pytest
 
 from rtsjax import UserError, evaluate, export, imitate, play, pretrain, replay, train
 from rtsjax.config import argument, build, parse
+from rtsjax.imitation.presets import imitate_config
 from rtsjax.training.config import Train
-from rtsjax.training.presets import imitate_config, train_config
+from rtsjax.training.presets import train_config
 
 PIECES = [*"ab1/.,:=~ []{}()'\"\\é#", "null", "true", "1.10", "007", "1e3", "${x}", "???", "\n"]
 

@@ -8,9 +8,10 @@ import rtsjax
 from envs_bridged.callback import Bridged
 from rtsjax.config import env_class, flatten, options
 from rtsjax.exporting.formats import write_orbax
+from rtsjax.imitation.presets import imitate_config
 from rtsjax.policy import Policy
 from rtsjax.store.run import METRICS, open_run
-from rtsjax.training.presets import imitate_config, train_config
+from rtsjax.training.presets import train_config
 
 
 @pytest.mark.parametrize("text", ["_target_: nowhere.Game", "_target_: json.Game", "size: 1"])

@@ -12,7 +12,8 @@ import pytest
 import rtsjax
 from rtsjax import UserError
 from rtsjax.config import build, parse
-from rtsjax.training.presets import imitate_config, train_config
+from rtsjax.imitation.presets import imitate_config
+from rtsjax.training.presets import train_config
 
 GLOBAL = "# @package _global_\n"
 ORBIT_WARS = "envs_native.orbitwars.env.OrbitWars"

@@ -18,10 +18,11 @@ from rtsjax.imitation import trainer
 from rtsjax.imitation.collection import DemoCollector
 from rtsjax.imitation.dataset import MARKER, Writer
 from rtsjax.imitation.loader import SequenceLoader, largest
+from rtsjax.imitation.presets import imitate_config
 from rtsjax.imitation.trainer import BCTrainer
 from rtsjax.store.catalog import find_checkpoint
 from rtsjax.training import warm_start
-from rtsjax.training.presets import imitate_config, train_config
+from rtsjax.training.presets import train_config
 from rtsjax.training.trainer import Trainer
 
 pytestmark = pytest.mark.usefixtures("toy_configs")

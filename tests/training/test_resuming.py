@@ -10,9 +10,10 @@ from toy_runs import STEPS, figures, run, saved
 from rtsjax import train
 from rtsjax.autoencoder.presets import configure
 from rtsjax.base.errors import UserError
+from rtsjax.imitation.presets import imitate_config
 from rtsjax.store.run import open_run
 from rtsjax.training.pace import Pace
-from rtsjax.training.presets import imitate_config, train_config
+from rtsjax.training.presets import train_config
 
 pytestmark = pytest.mark.usefixtures("toy_configs", "traced_once")
 

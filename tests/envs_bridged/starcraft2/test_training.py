@@ -14,11 +14,12 @@ from s2clientprotocol.raw_pb2 import ActionRawUnitCommand as Command
 import rtsjax
 from envs_bridged.starcraft2 import actions
 from rtsjax import evaluate, imitate, play, train
+from rtsjax.imitation.presets import imitate_config
 from rtsjax.learn import losses
 from rtsjax.learn.targets import Batch
 from rtsjax.nets.network import Network
 from rtsjax.store.metrics import read_metrics
-from rtsjax.training.presets import imitate_config, train_config
+from rtsjax.training.presets import train_config
 
 SMALL = ("env=starcraft2", "model=distar_tiny", "env.entities=24", "env.cell=16", "devices=1")
 SHORT = ("algo.games=1", "algo.rollout=8", "algo.sequence=8", "algo.minibatches=1")

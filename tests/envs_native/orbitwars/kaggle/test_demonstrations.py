@@ -13,7 +13,7 @@ from envs_native.orbitwars.rules import FleetOrders, Rules
 from envs_native.orbitwars.simulator import OrbitState
 from rtsjax.imitation.collection import DemoCollector
 from rtsjax.imitation.loader import SequenceLoader, largest
-from rtsjax.training.presets import imitate_config
+from rtsjax.imitation.presets import imitate_config
 
 ENV = OrbitWars()
 

@@ -1,0 +1,29 @@
+"""What `imitate` makes of the config files and its arguments."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+from rtsjax.config import merge, parse
+from rtsjax.env import Env
+from rtsjax.training.presets import run_config, scaled_files
+
+from .config import Imitate
+
+# Where cloning differs from `Algo` and from an env's file.
+CLONING = {"entropy": {"start": 0, "end": 0}, "value_weight": 0.05, "win_weight": 0.01}
+
+
+def imitate_config(arguments: Sequence[str], *, resume: bool = False) -> tuple[Imitate, Env]:
+    values = parse(arguments)
+    if "data" in values and not isinstance(values["data"], list):
+        values["data"] = [values["data"]]
+    return run_config(Imitate, values, _files, resume=resume)
+
+
+def _files(choices: dict[str, Any]) -> dict[str, Any]:
+    files = scaled_files(choices)
+    own = files.pop("imitate", {})  # What an env's file changes for this command.
+    files = merge(files, {"run_dir": f"runs/{choices['env']}_clone", "algo": CLONING}, own)
+    keys = {each.name for each in dataclasses.fields(Imitate)}
+    return {key: value for key, value in files.items() if key in keys}
