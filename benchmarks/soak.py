@@ -72,7 +72,7 @@ def _soak(arguments: list[str]) -> int:
     run = Path(options.run_dir)
     if run.exists():
         raise UserError(f"run_dir={run} must be a new folder.")
-    # Few games last from one blow to the next, and an evaluation has to finish all of its own.
+    # Few games last from one signal to the next, and an evaluation has to finish all of its own.
     endless = "total_steps=1e12", "env.engines.max_failures=1000000", "eval.games=0"
     command = [sys.executable, "-m", "rtsjax.train", *endless, f"run_dir={run}", *rest]
     seen: set[psutil.Process] = set()

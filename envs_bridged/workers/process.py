@@ -2,14 +2,12 @@
 
 import contextlib
 import mmap
-import os
 import pickle
 import signal
 import socket
 import sys
 import time
 import traceback
-from typing import IO
 
 import numpy as np
 
@@ -118,9 +116,3 @@ class ProcessWorker:
             cause = f"Its process ended: {ending}."
         output = self._child.tail().partition("\nExtension modules:")[0]
         return WorkerFailure(f"{output.strip()}\n{cause}".strip() or "Its process ended.")
-
-
-def tail(output: IO[bytes]) -> bytes:
-    """The end of a file that a child writes to. Their shared position is left there."""
-    output.seek(max(os.fstat(output.fileno()).st_size - processes.TAIL_BYTES, 0))
-    return output.read()[-processes.TAIL_BYTES :]

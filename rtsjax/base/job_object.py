@@ -1,4 +1,4 @@
-"""`Group` on Windows: a job object, whose processes the system kills when its handle closes."""
+"""For `Child` on Windows: a job object, whose processes are killed when its handle closes."""
 
 import ctypes
 import os
@@ -34,7 +34,7 @@ class _Limits(ctypes.Structure):
     )
 
 
-class Group:
+class JobObject:
     """If we are killed, nobody is left to remove `scratch`."""
 
     def __init__(self, *scratch: str) -> None:

@@ -48,7 +48,7 @@ REAPER = [
 ]
 
 if sys.platform == "win32":
-    from .job_object import Group
+    from .job_object import JobObject as Group
     from .job_object import inherited as inherited
 else:
 

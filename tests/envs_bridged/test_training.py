@@ -29,6 +29,7 @@ def arguments(tmp_path, faults):
     ]
 
 
+@pytest.mark.slow
 def test_training_outlasts_its_workers_and_none_outlasts_it(tmp_path, faults, arguments):
     run, command = tmp_path / "run", [sys.executable, "-m", "rtsjax.train", *arguments]
     command += ["total_steps=1e5", "checkpoint.every_updates=5"]
@@ -40,18 +41,18 @@ def test_training_outlasts_its_workers_and_none_outlasts_it(tmp_path, faults, ar
             or rows[-1]["reward/hit"] < reward
         ):
             assert child.poll() is None
-            time.sleep(0.02)
+            time.sleep(0.1)
         return rows
 
     with subprocess.Popen(command) as child:
         try:
             trainer = psutil.Process(child.pid)
-            for restarts, blow in enumerate([signal.SIGKILL, signal.SIGSTOP, "nan"]):
+            for restarts, fault in enumerate([signal.SIGKILL, signal.SIGSTOP, "nan"]):
                 wait_for(restarts)
-                if blow == "nan":
-                    (faults / blow).touch()
+                if fault == "nan":
+                    (faults / fault).touch()
                 else:
-                    soak.workers(trainer)[0].send_signal(blow)
+                    soak.workers(trainer)[0].send_signal(fault)
             rows = wait_for(3, reward=0.16)  # Of at most 0.2.
             family, named = trainer.children(recursive=True), soak.segments(trainer)
             soak.workers(trainer)[0].suspend()
@@ -66,6 +67,7 @@ def test_training_outlasts_its_workers_and_none_outlasts_it(tmp_path, faults, ar
     assert {row["game_length"] for row in rows} == {5}  # Lost games are not among them.
 
 
+@pytest.mark.slow
 def test_repeated_failure_saves_and_stops_and_the_run_resumes(tmp_path, faults, arguments, capsys):
     run, length = tmp_path / "run", f"total_steps={16 * 12 * 5}"
     assert train.main([*arguments, length, "max_minutes=0.000001"]) == 0
@@ -84,12 +86,13 @@ def test_repeated_failure_saves_and_stops_and_the_run_resumes(tmp_path, faults, 
     assert min(row["reward/hit"] for row in rows[2:]) > 0
 
 
+@pytest.mark.slow
 def test_a_second_ctrl_c_does_not_wait_for_an_engine_that_hangs(tmp_path, faults, arguments):
     command = [sys.executable, "-m", "rtsjax.train", *arguments]
     with subprocess.Popen([*command, "total_steps=1e5", "env.engines.timeout=600"]) as child:
         try:
             while child.poll() is None and not read_metrics(tmp_path / "run"):
-                time.sleep(0.02)
+                time.sleep(0.1)
             frozen = soak.workers(psutil.Process(child.pid))[0]
             frozen.suspend()
             for _ in range(60):
@@ -111,7 +114,8 @@ def test_evaluation_during_a_run_leaves_its_games_alone(tmp_path, arguments):
     assert not any(row["games_lost"] for row in rows)
 
 
-def test_the_soak_reports_its_blows(arguments, capfd):
+@pytest.mark.slow
+def test_the_soak_reports_its_signals(arguments, capfd):
     assert soak.main([*arguments, "minutes=0.1", "every_seconds=2"]) == 0
     shown = capfd.readouterr().out
     assert "after the signals {'SIG" in shown

@@ -25,7 +25,7 @@ class Trace(NamedTuple):
 
 
 def record() -> dict[str, np.ndarray]:
-    """Two of the engine's bots play. A sight is kept now and then, or if it allows other verbs."""
+    """Two of the engine's bots play. A step is kept now and then, or if it allows other verbs."""
     text, rows, meant, seen = catalogue.describe("ra"), [], [], set()
     scene = Scene(ENTITIES, CELL, ("rush", "normal"), startingcash="10000")
     game = scene.game
@@ -34,11 +34,11 @@ def record() -> dict[str, np.ndarray]:
             scene.raid()
         if step == 100:
             scene.add("tent")
-        sight = Sight(*map(np.copy, game.observe(0)))
+        raw = Sight(*map(np.copy, game.observe(0)))
         game.advance(24)
-        if step % 10 == 0 or sight.order.tobytes() not in seen:
-            seen.add(sight.order.tobytes())
-            rows.append(sight)
+        if step % 10 == 0 or raw.order.tobytes() not in seen:
+            seen.add(raw.order.tobytes())
+            rows.append(raw)
             meant.append(game.meant(0))
     for actor in world.actors(game, 1):
         actor.Dispose()

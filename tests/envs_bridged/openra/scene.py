@@ -9,7 +9,7 @@ from envs_bridged.openra.layout import BufferSizes, Entity, Scalar, Sight, Verb
 
 
 class Scene:
-    """England against Russia. Cells are the engine's, and the sight is the first seat's."""
+    """England against Russia. Cells are the engine's, and the observation is the first seat's."""
 
     def __init__(self, entities=64, cell=1, bots=("", ""), seed=1, area="singles", **options):
         self.rules = rules = catalogue.load("ra")
@@ -25,11 +25,11 @@ class Scene:
 
     def wait(self, ticks):
         self.game.advance(ticks)
-        self.sight = self.game.observe(0)
-        return self.sight
+        self.raw = self.game.observe(0)
+        return self.raw
 
     def copy(self):
-        return Sight(*map(np.copy, self.sight))
+        return Sight(*map(np.copy, self.raw))
 
     def add(self, name, near=None, seat=0):
         """It returns when a building has finished going up."""
@@ -53,8 +53,8 @@ class Scene:
         return [actor for actor in world.actors(self.game, seat) if actor.Info.Name == name]
 
     def entity(self, actor):
-        """Its row of the sight, or None."""
-        found = np.flatnonzero(self.sight.entities[:, Entity.id] == actor.ActorID)
+        """Its row of the observation, or None."""
+        found = np.flatnonzero(self.raw.entities[:, Entity.id] == actor.ActorID)
         return int(found[0]) if found.size else None
 
     def block(self, cell):
@@ -73,11 +73,9 @@ class Scene:
             "target": None if target is None else self.entity(target),
             "cell": None if cell is None else self.block(cell),
         }
-        action = layout.action(
-            self.sight, verb, **{k: v for k, v in parts.items() if v is not None}
-        )
-        assert legal(self.sight, action), f"The masks forbid {verb.name}."
-        before = self.sight.scalars[Scalar.obeyed]
+        action = layout.action(self.raw, verb, **{k: v for k, v in parts.items() if v is not None})
+        assert legal(self.raw, action), f"The masks forbid {verb.name}."
+        before = self.raw.scalars[Scalar.obeyed]
         self.game.act(0, action)
         assert self.wait(6).scalars[Scalar.obeyed] == before + 1, f"{verb.name} was not obeyed."
 
@@ -101,10 +99,10 @@ def hurt(actor, points):
     world.trait(actor, "IHealth").InflictDamage(actor, actor, world.net("Damage")(points), True)
 
 
-def legal(sight, action):
+def legal(raw, action):
     verb, units = Verb(action[0]), np.flatnonzero(action[1 : layout.ITEM])
     picks = dict(zip(layout.ROWS, (units, *action[layout.ITEM :, None]), strict=True))
     used = [head for head, rows in layout.ROWS.items() if verb.name in rows]
-    return sight.order[verb] and all(
-        picks[head].size and layout.allowed(sight, head, verb)[picks[head]].all() for head in used
+    return raw.order[verb] and all(
+        picks[head].size and layout.allowed(raw, head, verb)[picks[head]].all() for head in used
     )

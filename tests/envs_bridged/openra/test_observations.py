@@ -1,4 +1,4 @@
-"""What a sight holds, against the engine's own state."""
+"""What an observation holds, against the engine's own state."""
 
 import os
 import struct
@@ -19,7 +19,7 @@ SECRETS = [Scalar.rival_assets, Scalar.rival_army, Scalar.rival_cash]
 
 
 def rows(scene, side, remembered=False):
-    entities = scene.sight.entities
+    entities = scene.raw.entities
     chosen = (entities[:, Entity.side] == side) & (entities[:, Entity.remembered] == remembered)
     return {int(row[Entity.id]): row for row in entities[chosen]}
 
@@ -59,7 +59,7 @@ def test_through_a_game_the_entities_are_what_the_player_can_see():
     fresh = OpenRAGame(
         scene.game.match, scene.sizes
     )  # It scans the map, where the old one kept count.
-    old, new = scene.sight.grid, fresh.observe(0).grid
+    old, new = scene.raw.grid, fresh.observe(0).grid
     kept = [plane for plane in Plane if plane.name not in ("stale", "ore", "land", "reachable")]
     np.testing.assert_equal(old[..., kept], new[..., kept])
     in_sight = new[..., Plane.visible] == 255
@@ -80,7 +80,7 @@ def test_the_grid_is_the_engines_shroud_and_ore_cell_by_cell():
         ]
     )
     explored, visible = truth.T[:2] > 0
-    assert 0 < visible.sum() < explored.sum() == scene.sight.scalars[Scalar.explored] < len(grid)
+    assert 0 < visible.sum() < explored.sum() == scene.raw.scalars[Scalar.explored] < len(grid)
     np.testing.assert_equal(grid[:, [Plane.explored, Plane.visible]], 255 * truth[:, :2])
     np.testing.assert_equal(grid[visible, Plane.ore], 255 * truth[visible, 2] // 12)
 
@@ -113,7 +113,7 @@ def test_what_happens_under_the_fog_changes_only_the_critics_scalars():
 
     scene.add("jeep", doomed.Location)
     assert scene.entity(doomed) is None
-    assert scene.sight.entities[scene.entity(harmed), Entity.health] <= 0.5
+    assert scene.raw.entities[scene.entity(harmed), Entity.health] <= 0.5
 
 
 def test_a_building_is_remembered_as_it_was_last_seen():
@@ -134,12 +134,12 @@ def test_an_enemy_building_tells_which_start_is_the_rivals():
 def test_a_cloaked_enemy_in_plain_sight_is_not_shown():
     scene = Scene()
     scene.add("fact"), scene.add("powr"), scene.ready("powr")
-    sites = layout.allowed(scene.sight, "cell", Verb.place).copy()
+    sites = layout.allowed(scene.raw, "cell", Verb.place).copy()
     thief = scene.add("thf", scene.cell(np.flatnonzero(sites)[sites.sum() // 2]), seat=1)
-    assert (layout.allowed(scene.sight, "cell", Verb.place) != sites).any()  # Until it is cloaked.
+    assert (layout.allowed(scene.raw, "cell", Verb.place) != sites).any()  # Until it is cloaked.
     np.testing.assert_equal(layout.allowed(scene.wait(300), "cell", Verb.place), sites)
     assert scene.player.Shroud.IsVisible(thief.Location) and not rows(scene, Side.enemy)
-    assert not scene.sight.grid[..., Plane.enemy_units].any()
+    assert not scene.raw.grid[..., Plane.enemy_units].any()
 
 
 def test_a_disguised_spy_is_not_shown():
@@ -154,7 +154,7 @@ def test_a_disguised_spy_is_not_shown():
 @pytest.mark.parametrize("edge", [None, (-1, 0), (0, -1), (0, 1)])
 def test_the_placement_mask_is_the_engines_on_every_cell_in_sight(edge):
     scene = Scene(startingcash="100000")
-    world_, land = scene.world, np.flatnonzero(scene.sight.grid[..., Plane.reachable])
+    world_, land = scene.world, np.flatnonzero(scene.raw.grid[..., Plane.reachable])
     near = edge and scene.cell(land[np.dot(edge, np.divmod(land, scene.sizes.columns)).argmax()])
     for name in ("fact", "apwr", "proc", "tent", "apwr", "1tnk"):
         scene.add(name, near)
@@ -162,7 +162,7 @@ def test_the_placement_mask_is_the_engines_on_every_cell_in_sight(edge):
         scene.ready(name)
         rules = world_.Map.Rules.Actors[name]
         building = rules.TraitInfo[world.net("BuildingInfo")]()
-        mask, size = layout.allowed(scene.sight, "cell", Verb.place), building.Dimensions
+        mask, size = layout.allowed(scene.raw, "cell", Verb.place), building.Dimensions
         fits = world.net("BuildingUtils").CanPlaceBuilding
         truth = [
             fits(world_, site, rules, building, None)
@@ -179,9 +179,9 @@ def test_past_the_capacity_the_least_important_go_and_are_counted():
     scene = Scene(entities=4)
     for name in ("silo", "e1", "powr", "1tnk", "e1"):
         scene.add(name)
-    kinds = scene.sight.entities[1:, Entity.kind].astype(int)
+    kinds = scene.raw.entities[1:, Entity.kind].astype(int)
     assert [scene.rules.names[kind] for kind in kinds] == ["mcv", "e1", "1tnk"]
-    assert (scene.sight.scalars[Scalar.dropped], scene.sight.stock[:, Stock.owned].sum()) == (3, 6)
+    assert (scene.raw.scalars[Scalar.dropped], scene.raw.stock[:, Stock.owned].sum()) == (3, 6)
 
 
 def hash_after(seed):

@@ -41,23 +41,23 @@ def test_the_lobby_and_the_sizes():
     keys = {"factions": ["ukraine", "france"], "cash": 1234, "units": "heavy", "ticks": 7}
     engine = begin(maps=["Keep-Off-The-Grass-2.oramap"], entities=40, cell=3, minutes=0.01, **keys)
     game, frames = engine.game, play(engine, 9)
-    area, sight = game.match.World.Map, engine.offered[0]
+    area, raw = game.match.World.Map, engine.offered[0]
     assert area.Title.lower() == "keep off the grass 2"
     assert [seat.Player.Faction.InternalName for seat in game.seats] == keys["factions"]
     assert world.trait(game.seats[0].Player.PlayerActor, "PlayerResources").Cash == 1234
     assert "3tnk" in names(engine) and "2tnk" in names(engine, 1)
     assert (len(frames), game.match.Tick, frames[-1]["truncated"]) == (2, 15, True)
-    assert sight.grid.shape[:2] == (-(-area.Bounds.Height // 3), -(-area.Bounds.Width // 3))
-    assert len(sight.entities) == 40 and Side.enemy not in sight.entities[:, Entity.side]
+    assert raw.grid.shape[:2] == (-(-area.Bounds.Height // 3), -(-area.Bounds.Width // 3))
+    assert len(raw.entities) == 40 and Side.enemy not in raw.entities[:, Entity.side]
 
 
 def test_without_fog_the_enemy_is_in_sight():
     engine = begin(fog=False, units="light")
-    sight, _ = engine.offered[0], play(engine, 1)  # The engine lifts the shroud in its second tick.
-    enemies = (sight.entities[:, Entity.side] == Side.enemy).sum()
+    raw, _ = engine.offered[0], play(engine, 1)  # The engine lifts the shroud in its second tick.
+    enemies = (raw.entities[:, Entity.side] == Side.enemy).sum()
     assert enemies == len(world.actors(engine.game, 1)) > 1
-    assert sight.scalars[Scalar.explored] == sight.scalars[Scalar.cells]
-    assert sight.grid[..., Plane.visible].all()
+    assert raw.scalars[Scalar.explored] == raw.scalars[Scalar.cells]
+    assert raw.grid[..., Plane.visible].all()
 
 
 @pytest.mark.parametrize("bot", ["passive", "random", "scripted", "rush", "normal", "turtle"])
@@ -71,7 +71,7 @@ def test_each_opponent(bot):
     assert names(engine) == {"mcv"}
 
 
-def test_a_second_policy_has_its_own_sight_and_actions():
+def test_a_second_policy_has_its_own_observation_and_actions():
     engine = begin(opponents=["policy"])
     waits, deploys = (layout.action(engine.offered[1], v, [1]) for v in (Verb.noop, Verb.deploy))
     engine.step({"action": np.stack([waits, deploys])[:, None]})

@@ -26,7 +26,7 @@ def test_waiting_changes_nothing():
     for acts in (False, True):
         scene = Scene()
         if acts:
-            scene.game.act(0, layout.action(scene.sight, Verb.noop, units=[1], cell=5))
+            scene.game.act(0, layout.action(scene.raw, Verb.noop, units=[1], cell=5))
         hashes.append((scene.wait(50).scalars[Scalar.given], scene.game.match.SyncHash))
     assert hashes[0] == hashes[1] and hashes[0][0] == 0
 
@@ -67,7 +67,7 @@ def test_a_remembered_building_can_be_attacked():
     scene.add("e1", scene.out(16)).Dispose()
     tank = scene.add("1tnk")
     assert not target.CanBeViewedByPlayer(scene.player)
-    assert scene.sight.entities[scene.entity(target), Entity.remembered]
+    assert scene.raw.entities[scene.entity(target), Entity.remembered]
     scene.order(Verb.attack, tank, target=target)
     scene.wait(400)
     assert health(target) < 40_000
@@ -84,7 +84,7 @@ def test_guard_follows_its_ward():
 
 def test_deploy_produce_cancel_place_repair_and_sell():
     scene = Scene()
-    assert [verb.name for verb in Verb if scene.sight.order[verb]] == ["noop", "move", "deploy"]
+    assert [verb.name for verb in Verb if scene.raw.order[verb]] == ["noop", "move", "deploy"]
     scene.order(Verb.deploy, *scene.own("mcv"))
     scene.wait(80)
     assert scene.own("fact") and not scene.own("mcv")
@@ -94,10 +94,10 @@ def test_deploy_produce_cancel_place_repair_and_sell():
     assert 4700 < cash(scene) < 5000
     scene.order(Verb.cancel, item="powr")
     scene.wait(200)
-    assert cash(scene) == 5000 and not scene.sight.order[Verb.place]
+    assert cash(scene) == 5000 and not scene.raw.order[Verb.place]
 
     scene.ready("powr")
-    site = scene.cell(np.flatnonzero(layout.allowed(scene.sight, "cell", Verb.place))[-1])
+    site = scene.cell(np.flatnonzero(layout.allowed(scene.raw, "cell", Verb.place))[-1])
     scene.order(Verb.place, item="powr", cell=site)
     (plant,) = scene.own("powr")
     assert plant.Location == at(site.X - 1, site.Y - 1) and cash(scene) == 4700  # It is 2 by 3.
@@ -117,7 +117,7 @@ def test_deploy_produce_cancel_place_repair_and_sell():
 def test_harvest_goes_to_the_chosen_field():
     scene = Scene()
     harvester, ore = scene.add("harv"), world.trait(scene.world.WorldActor, "IResourceLayer")
-    fields = map(scene.cell, np.flatnonzero(scene.sight.grid[..., Plane.ore]))
+    fields = map(scene.cell, np.flatnonzero(scene.raw.grid[..., Plane.ore]))
     field = min(fields, key=lambda cell: abs(apart(cell, scene.home) - 25))
     before = ore.GetResource(field).Density
     scene.order(Verb.harvest, harvester, cell=field)
@@ -140,10 +140,10 @@ def test_new_units_go_to_the_rally_point():
 def test_an_order_that_comes_too_late_is_not_counted_as_obeyed():
     scene = Scene()
     tank, yard = scene.add("1tnk"), scene.add("fact")
-    move = layout.action(scene.sight, Verb.move, units=[scene.entity(tank)], cell=5)
-    produce = layout.action(scene.sight, Verb.produce, item=scene.rules.kind("powr"))
+    move = layout.action(scene.raw, Verb.move, units=[scene.entity(tank)], cell=5)
+    produce = layout.action(scene.raw, Verb.produce, item=scene.rules.kind("powr"))
     for action, actor in ((move, tank), (produce, yard)):
-        assert legal(scene.sight, action)
+        assert legal(scene.raw, action)
         scene.game.act(0, action)
         actor.Dispose()
         scene.game.advance(12)
@@ -154,11 +154,11 @@ def test_a_steady_base_obeys_every_order_to_produce_and_to_cancel():
     scene = Scene(startingcash="100000")
     for name in ("fact", "apwr", "proc", "tent", "weap", "dome", "apwr", "fix", "hpad", "atek"):
         scene.add(name)
-    items = np.flatnonzero(layout.allowed(scene.sight, "item", Verb.produce))
+    items = np.flatnonzero(layout.allowed(scene.raw, "item", Verb.produce))
     assert len(items) > 30
     for verb in (Verb.produce, Verb.cancel):
         for item in items:
-            if layout.allowed(scene.sight, "item", verb)[item]:
+            if layout.allowed(scene.raw, "item", verb)[item]:
                 scene.order(verb, item=scene.rules.names[item])
 
 
@@ -169,13 +169,13 @@ def test_garbage_never_throws():
     odd = [-(2**31), -1, 0, 1, 2, 13, 14, 63, 64, 65, 66, 350, 351, 2**31 - 1, *range(3, 100, 7)]
     for _ in range(300):
         for _ in range(10):
-            action = random_action(scene.sight, rng)
+            action = random_action(scene.raw, rng)
             columns = rng.choice([0, layout.ITEM, layout.TARGET, layout.CELL, *range(1, 9)], 3)
             action[columns] = rng.choice(odd, 3)
             if action[0] not in (Verb.sell, Verb.deploy):
                 scene.game.act(0, action)
         scene.wait(3)
-    given, obeyed, tick = scene.sight.scalars[[Scalar.given, Scalar.obeyed, Scalar.tick]]
+    given, obeyed, tick = scene.raw.scalars[[Scalar.given, Scalar.obeyed, Scalar.tick]]
     assert tick == 1 + 4 * 60 + 900 and 0 < obeyed < given
 
 
@@ -187,11 +187,11 @@ def test_what_the_masks_forbid_does_nothing():
         enemy = scene.add("truk", yard.Location, seat=1)
         scene.wait(6)
         forbidden = [
-            layout.action(scene.sight, Verb.produce, item=kind("4tnk")),
-            layout.action(scene.sight, Verb.produce, item=0),
-            layout.action(scene.sight, Verb.place, item=kind("powr"), cell=scene.block(scene.home)),
-            layout.action(scene.sight, Verb.move, units=[0, scene.entity(enemy), 60], cell=5),
-            layout.action(scene.sight, Verb.sell, units=[scene.entity(enemy)]),
+            layout.action(scene.raw, Verb.produce, item=kind("4tnk")),
+            layout.action(scene.raw, Verb.produce, item=0),
+            layout.action(scene.raw, Verb.place, item=kind("powr"), cell=scene.block(scene.home)),
+            layout.action(scene.raw, Verb.move, units=[0, scene.entity(enemy), 60], cell=5),
+            layout.action(scene.raw, Verb.sell, units=[scene.entity(enemy)]),
         ]
         for action in forbidden * meddles:
             scene.game.act(0, action)
@@ -207,7 +207,7 @@ def test_the_bots_orders_become_legal_actions():
     for _ in range(100):
         scene.game.advance(24)
         action = scene.game.meant(0)
-        assert action[0] < 0 or legal(scene.sight, action)
+        assert action[0] < 0 or legal(scene.raw, action)
         verbs.append(action[0])
         scene.wait(0)
     assert {Verb.noop, Verb.deploy, Verb.produce, Verb.place, Verb.attack_move} <= {*verbs}, verbs

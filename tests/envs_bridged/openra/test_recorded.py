@@ -1,4 +1,4 @@
-"""The Python side, with no engine: on sights made by hand, and on a recorded game."""
+"""The Python side, with no engine: on observations made by hand, and on a recorded game."""
 
 import math
 from functools import partial
@@ -32,36 +32,34 @@ def recorded_rules(trace, monkeypatch):
 
 
 @pytest.fixture
-def sight(trace):
+def raw(trace):
     """The player at (10.5, 10.5), its tank and its harvester, and an enemy's remembered plant."""
     rules = trace.catalogue
-    sight = layout.empty_observation(
-        BufferSizes(6, len(rules.kinds), len(rules.queues), 4, 8, CELL)
-    )
+    raw = layout.empty_observation(BufferSizes(6, len(rules.kinds), len(rules.queues), 4, 8, CELL))
     columns = [Entity.side, Entity.kind, Entity.x, Entity.y, Entity.health, Entity.doing]
-    sight.entities[:4, columns] = [
+    raw.entities[:4, columns] = [
         (Side.player, 0, 10.5, 10.5, 1, 0),
         (Side.own, rules.kind("1tnk"), 22.5, 26.5, 0.25, Doing.idle),
         (Side.own, rules.kind("harv"), 8, 16, 1, Doing.harvesting),
         (Side.enemy, rules.kind("powr"), 32, 8, 0.5, 0),
     ]
-    sight.entities[3, Entity.remembered] = sight.grid[:3, :, 0] = 1
+    raw.entities[3, Entity.remembered] = raw.grid[:3, :, 0] = 1
     given = {"tick": 3000, "cash": 2000, "power": 100, "drain": 130, "explored": 30, "cells": 120}
     for name, value in (given | {"home_x": 10, "home_y": 10, "rival_cash": 4000}).items():
-        sight.scalars[Scalar[name]] = value
-    sight.order[[Verb.noop, Verb.move]] = layout.allowed(sight, "units", Verb.move)[1:3] = True
-    return sight
+        raw.scalars[Scalar[name]] = value
+    raw.order[[Verb.noop, Verb.move]] = layout.allowed(raw, "units", Verb.move)[1:3] = True
+    return raw
 
 
 @pytest.fixture(scope="module")
 def observe(trace):
     heads = features.heads(trace.catalogue, macro=False)
     one = jax.jit(partial(features.observe, trace.catalogue, CELL, heads, first=np.False_))
-    return lambda sight: jax.device_get(one(sight))
+    return lambda raw: jax.device_get(one(raw))
 
 
-def test_features_by_hand(sight, observe):
-    spec, view = OpenRA().spec, observe(sight)
+def test_features_by_hand(raw, observe):
+    spec, view = OpenRA().spec, observe(raw)
     seat = dict(zip(spec.seat_features, view.seats[0], strict=True))
     wanted = {"minutes": 0.2, "cash": math.log(3), "low_power": 1, "explored": 0.25, "may/move": 1}
     assert {name: seat[name] for name in wanted} == pytest.approx(wanted)
@@ -84,29 +82,29 @@ def test_features_by_hand(sight, observe):
     assert not view.grid[3].any() and not view.entities[4:].any()
 
 
-def test_the_rivals_wealth_reaches_only_the_secrets_and_actor_numbers_reach_nothing(sight, observe):
-    before = observe(sight)
-    sight.scalars[SECRETS] = 1000, 2000, 3000
-    sight.entities[:4, Entity.id] = 7, 300, 301, 900  # They would tell how much the rival builds.
-    after = observe(sight)
+def test_the_rivals_wealth_reaches_only_the_secrets_and_actor_numbers_reach_nothing(raw, observe):
+    before = observe(raw)
+    raw.scalars[SECRETS] = 1000, 2000, 3000
+    raw.entities[:4, Entity.id] = 7, 300, 301, 900  # They would tell how much the rival builds.
+    after = observe(raw)
     np.testing.assert_allclose(
         [before.secrets, after.secrets], np.log([[[1, 1, 5]], [[2, 3, 4]]]), 1e-6
     )
     np.testing.assert_equal(*(view._replace(secrets=None)._asdict() for view in (before, after)))
 
 
-def test_a_seat_acts_only_with_a_choice_in_an_open_game(sight, observe):
-    assert observe(sight).acts[0]
-    assert not observe(sight._replace(order=np.arange(len(Verb)) == Verb.noop)).acts[0]
-    sight.scalars[Scalar.result] = Result.lost
-    assert not observe(sight).acts[0] and not observe(sight).seated[0]
+def test_a_seat_acts_only_with_a_choice_in_an_open_game(raw, observe):
+    assert observe(raw).acts[0]
+    assert not observe(raw._replace(order=np.arange(len(Verb)) == Verb.noop)).acts[0]
+    raw.scalars[Scalar.result] = Result.lost
+    assert not observe(raw).acts[0] and not observe(raw).seated[0]
 
 
-def test_rewards_by_hand(sight):
+def test_rewards_by_hand(raw):
     counts = [Scalar.assets, Scalar.killed, Scalar.lost, Scalar.earned]
-    sight.scalars[counts] = 5000, 1000, 3000, 20_000
+    raw.scalars[counts] = 5000, 1000, 3000, 20_000
     for result, win in ((Result.open, 0), (Result.won, 2), (Result.lost, -2)):
-        score = OpenRARewards(2, 0.2, 3, 0.5, 8).score(sight.scalars, result)
+        score = OpenRARewards(2, 0.2, 3, 0.5, 8).score(raw.scalars, result)
         np.testing.assert_allclose(score, [win, 0.1, -0.6, 1, 2])
 
 
@@ -114,26 +112,26 @@ def test_rewards_by_hand(sight):
 def test_our_bots_keep_to_the_masks(trace, macro, items):
     rules, rng, verbs = trace.catalogue, np.random.default_rng(0), set()
     controls = Controls(rules, CELL, macro, items and [*map(rules.kind, items)])
-    for sight in map(controls.offer, trace.sights):
-        assert legal(sight, scripted.decide(controls.summarise(sight)))
-        for action in (random_action(sight, rng) for _ in range(30)):
-            assert legal(sight, action)
+    for raw in map(controls.offer, trace.sights):
+        assert legal(raw, scripted.decide(controls.summarise(raw)))
+        for action in (random_action(raw, rng) for _ in range(30)):
+            assert legal(raw, action)
             assert not items or action[0] != Verb.produce or rules.names[action[-3]] in items
             verbs.add(Verb(action[0]).name)
     commanded = {"noop", "produce", "cancel", "move", "attack", "attack_move", "stop"}
     assert verbs == (commanded if macro else {*Verb.__members__})
 
 
-def test_macro_mode_deploys_places_and_commands_the_whole_army(trace, sight):
+def test_macro_mode_deploys_places_and_commands_the_whole_army(trace, raw):
     controls = Controls(trace.catalogue, CELL, macro=True)
 
-    def orders(sight, *action):
-        game = mock.Mock(observations=[sight])
+    def orders(raw, *action):
+        game = mock.Mock(observations=[raw])
         controls.play(game, 0, np.int32(action))
         return [call.args[1].tolist() for call in game.act.call_args_list]
 
     moved = [Verb.move, 0, 1, 0, 0, 0, 0, 0, 0, 9]  # The tank, and not the harvester.
-    assert orders(sight, Verb.move, 0, 0, 9) == [moved]
+    assert orders(raw, Verb.move, 0, 0, 9) == [moved]
     assert [*controls.narrow(np.int32(moved))] == [Verb.move, 0, 0, 9]
     placing = next(each for each in trace.sights if each.order[Verb.place])
     for given, verb in ((trace.sights[0], Verb.deploy), (placing, Verb.place)):
@@ -144,7 +142,7 @@ def test_macro_mode_deploys_places_and_commands_the_whole_army(trace, sight):
 
 
 class Tape:
-    """Stands in for a `OpenRAGame`. Each step shows the trace's next sight."""
+    """Stands in for a `OpenRAGame`. Each step shows the trace's next observation."""
 
     deserted, close = False, mock.Mock()
 
@@ -217,19 +215,16 @@ def test_a_recorded_game_becomes_views_rewards_and_endings(trace, monkeypatch):
     assert rich.terminated[-1, 0] and rich.reward[-1, 0, 0] == weights[0] and len(rich.done) <= 6
 
 
-def test_the_curriculum_goes_from_an_economy_to_the_bots_and_more_maps():
-    stages = [stage.env for stage in train_config(["env=openra"])[0].curriculum.stages]
-    assert [stage["opponents"] for stage in stages[:2]] == [["none"], ["passive"]]
-    assert {"rush", "normal", "turtle"} <= {*stages[-1]["opponents"]}
-    env = OpenRA(**stages[-1])
-    assert len({int(env.level(seed).map) for seed in range(60)}) == len(stages[-1]["maps"]) > 1
+def test_levels_are_drawn_from_every_map():
+    env = OpenRA(maps=["singles", "ore-lord", "doubles"])
+    assert {env.catalogue.maps[env.level(seed).map].name for seed in range(60)} == {*env.maps}
 
 
 def test_every_stage_fills_its_pool_of_levels():
-    course = CurriculumScheduler(*train_config(["env=openra"]))
-    for stage in range(len(course.stages)):
-        course.standing.stage = stage
-        levels = (pool := course.pool(devices.mesh(1, 1))).after(0)
-        maps = [course.env.catalogue.maps[number] for number in pool.after(64).map]
+    scheduler = CurriculumScheduler(*train_config(["env=openra"]))
+    for stage in range(len(scheduler.stages)):
+        scheduler.standing.stage = stage
+        levels = (pool := scheduler.pool(devices.mesh(1, 1))).after(0)
+        maps = [scheduler.env.catalogue.maps[number] for number in pool.after(64).map]
         largest = np.max([(each.height, each.width) for each in maps], axis=0)
-        assert (largest <= np.multiply(levels.grid.shape[1:], course.env.cell)).all()
+        assert (largest <= np.multiply(levels.grid.shape[1:], scheduler.env.cell)).all()

@@ -1,68 +1,38 @@
 """Run as a script, this records game.orarep.gz and reel.json.gz anew."""
 
-import base64
 import gzip
-import html
 import json
-import os
 import re
 import shutil
 import struct
-import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import rtsjax
-from envs_bridged.openra import orarep, runtime, scripted, tools, viewer
+from envs_bridged.openra import orarep, runtime, scripted, tools
 from envs_bridged.openra.layout import Entity, Scalar, Side, Verb, action, allowed
 from envs_bridged.openra.replays import playback
 from rtsjax import replay
 from rtsjax.base.errors import UserError
-from rtsjax.viewer.page import fill
+from tests.viewer.pages import unpack
 
 PACKED, REEL = (Path(__file__).with_name(name) for name in ("game.orarep.gz", "reel.json.gz"))
 NAME = "Zoë #1 </script><b id=markup>"
 SALE = 30  # The step in which the first player sells all that it has, and so loses.
 
-DRIVER = """<script>
-const seen = {errors: []}, read = id => $(id).textContent;
-const press = key => dispatchEvent(new KeyboardEvent("keydown", {key}));
-onerror = message => seen.errors.push(message);
-ready.then(() => {
-  const [, , x, y] = reel.frames[now()].actors.find(([kind, owner]) =>
-    owner === 1 && reel.kinds[kind].name === "fact").map((n, i) => i > 1 ? n / 10 : n);
-  const look = view => {
-    $("view").selectedIndex = view; $("view").onchange();
-    const box = $("map").getBoundingClientRect(), scale = box.width / reel.width;
-    const at = {clientX: box.left + x * scale, clientY: box.top + y * scale};
-    $("map").dispatchEvent(new PointerEvent("pointermove", at));
-    return [read("pointed"), ...pen.getImageData((x + 1) * zoom, (y + 1) * zoom, 1, 1).data];
-  };
-  seen.opened = [read("time"), $("view").value];
-  seen.views = [0, 1, 2].map(look);
-  press("Home"); seen.row = [...$("players").rows[0].cells].map(cell => cell.textContent);
-  let tick;
-  setInterval = callback => { tick = callback; return 1; };
-  $("play").click(); tick(); seen.played = [read("play"), read("time")];
-  seen.markup = document.querySelectorAll("#markup").length;
-  const report = {id: "seen", textContent: JSON.stringify(seen)};
-  document.body.append(Object.assign(document.createElement("pre"), report));
-});
-</script>"""
-
 
 def play(engine, start):
-    """With no recorder: the actions, each step's sight, and the last hash."""
+    """With no recorder: the actions, each step's observation, and the last hash."""
     frame, actions, sights = engine.reset(start), [], []
     while not frame["terminated"][0]:
-        sight = engine.offered[0]
+        raw = engine.offered[0]
         sights.append({"entities": frame["entities"][0], "scalars": frame["scalars"][0]})
         if len(actions) < SALE:
-            actions.append(scripted.decide(engine.controls.summarise(sight)))
+            actions.append(scripted.decide(engine.controls.summarise(raw)))
         else:
-            actions.append(action(sight, Verb.sell, allowed(sight, "units", Verb.sell)))
+            actions.append(action(raw, Verb.sell, allowed(raw, "units", Verb.sell)))
         frame = engine.step({"action": actions[-1][None, None]})
     return np.array(actions), sights, engine.game.match.SyncHash
 
@@ -86,10 +56,6 @@ def save(path):
     moves = {"start": {key: [x] for key, x in start.items()}, "action": actions[:, None, None]}
     tools.save_replay(env, path, 5, [NAME.replace(" ", "\n", 1)], moves)
     return {"env": env, "path": path, "moves": moves, "sights": sights, "hash": last_hash}
-
-
-def unpack(page):
-    return json.loads(gzip.decompress(base64.b64decode(re.search('"reels">(.*?)<', page)[1])))
 
 
 def restate(data, old, new):
@@ -155,13 +121,13 @@ def test_playback_is_the_game_that_was_played_and_catches_tampering(saved, tmp_p
 def test_the_page_holds_what_the_player_saw(saved, tmp_path):
     assert replay.main(["view", str(saved["path"]), f"out={tmp_path}/page.html"]) == 0
     (reel,) = unpack((tmp_path / "page.html").read_text())
-    frame, sight = reel["frames"][24], saved["sights"][25]
-    assert frame["tick"] == sight["scalars"][Scalar.tick] == 601
+    frame, raw = reel["frames"][24], saved["sights"][25]
+    assert frame["tick"] == raw["scalars"][Scalar.tick] == 601
     assert frame["values"] == [
-        sight["scalars"][[Scalar.cash, Scalar.assets, Scalar.army]].tolist(),
-        sight["scalars"][[Scalar.rival_cash, Scalar.rival_assets, Scalar.rival_army]].tolist(),
+        raw["scalars"][[Scalar.cash, Scalar.assets, Scalar.army]].tolist(),
+        raw["scalars"][[Scalar.rival_cash, Scalar.rival_assets, Scalar.rival_army]].tolist(),
     ]
-    known = sight["entities"][np.isin(sight["entities"][:, Entity.side], (Side.own, Side.enemy))]
+    known = raw["entities"][np.isin(raw["entities"][:, Entity.side], (Side.own, Side.enemy))]
     names = saved["env"].catalogue.names
     assert [
         (reel["kinds"][kind]["name"], x, y)
@@ -169,7 +135,7 @@ def test_the_page_holds_what_the_player_saw(saved, tmp_path):
         if views & 2 and owner >= 0
     ] == [(names[int(e[Entity.kind])], int(10 * e[Entity.x]), int(10 * e[Entity.y])) for e in known]
     fog = np.repeat(frame["fogs"][0][::2], frame["fogs"][0][1::2])
-    assert ((fog < 2).sum(), len(fog)) == (*sight["scalars"][[Scalar.explored, Scalar.cells]],)
+    assert ((fog < 2).sum(), len(fog)) == (*raw["scalars"][[Scalar.explored, Scalar.cells]],)
     recorded = json.loads(gzip.decompress(REEL.read_bytes()))
     assert (recorded.keys(), recorded["frames"][0].keys()) == (reel.keys(), frame.keys())
 
@@ -251,31 +217,6 @@ def test_a_folder_is_searched_and_another_mod_or_release_is_named(data, monkeypa
         tools.save_replay(rtsjax.make("openra", lobby={"serve": True}), Path("a"), 0, [], None)
     with pytest.raises(UserError, match="Leave out agent="):
         tools.view_replays([PACKED], "a policy")
-
-
-@pytest.mark.skipif(not shutil.which("chromium"), reason="There is no chromium on PATH.")
-def test_the_page_plays_in_chromium(tmp_path):
-    reel = json.loads(gzip.decompress(REEL.read_bytes()))
-    page = fill(viewer.__package__, [reel | {"frames": reel["frames"][:1]}, reel])
-    file = tmp_path / "page.html"
-    assert "markup" not in page and "://" not in page
-    file.write_bytes(page.replace("</body>", DRIVER).encode())
-    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking"
-    flags += " disable-component-update disable-sync virtual-time-budget=5000 dump-dom"
-    flags += f" user-data-dir={tmp_path}/p" + " no-sandbox" * (os.geteuid() == 0)
-    command = ["chromium", *(f"--{flag}" for flag in flags.split())]
-    command.append(f"{file.as_uri()}#game=2&tick=310&player=1")
-    dom = subprocess.run(command, capture_output=True, check=True, timeout=120).stdout.decode()
-    yard = ["Construction Yard (fact), Rush AI, 100%", 255, 69, 0, 255]  # In orange red.
-    end = reel["frames"][-1]["tick"]
-    assert json.loads(html.unescape(re.search(r'<pre id="seen">(.*?)</pre>', dom)[1])) == {
-        "errors": [],
-        "opened": [f"0:12, tick 301 / {end}", f"Seen by {NAME}"],
-        "views": [yard, ["Unexplored", 0, 0, 0, 255], yard],
-        "row": [f"{NAME} (Russia)", "5,000", "2,000", "0"],  # The price of a construction vehicle.
-        "played": ["Pause", f"0:01, tick 26 / {end}"],
-        "markup": 0,
-    }
 
 
 if __name__ == "__main__":

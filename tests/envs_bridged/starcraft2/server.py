@@ -3,10 +3,12 @@
 It serves captures under the protocol's rules. A map's file holds the name of its capture. A game
 lasts `LOOPS`, and whoever gave more commands wins. Requests are logged in the install's `log/`.
 A file there named `drop`, `hang` or `die` does that to the next step, and `crash` to a start.
+A number in `drop` lets a process take so many steps first.
 """
 
 import argparse
 import contextlib
+import itertools
 import json
 import os
 import socket
@@ -268,10 +270,13 @@ def main():
     log = (root / "log" / f"{os.getpid()}.jsonl").open("w", buffering=1)
     print(json.dumps({"launch": vars(given)}), file=log)
 
-    def struck(fault):
+    steps = itertools.count()
+
+    def struck(fault, taken=0):
         with contextlib.suppress(FileNotFoundError):
-            (root / fault).unlink()
-            return True
+            if taken >= int((root / fault).read_text() or 0):
+                (root / fault).unlink()
+                return True
 
     def admit(connection, request):
         status = next(knocks, 404 if request.path != "/sc2api" else 503 if busy.locked() else None)
@@ -287,7 +292,7 @@ def main():
                 stepping = request.HasField("step")
                 if request.HasField("quit") or (stepping and struck("die")):
                     os._exit(0)
-                if stepping and struck("drop"):
+                if stepping and struck("drop", next(steps)):
                     return
                 time.sleep(60 if stepping and struck("hang") else 0)
                 connection.send(game.answer(request).SerializeToString())

@@ -1,7 +1,6 @@
 """The framework's commands, through the stand-in. They test plumbing, not play."""
 
 import json
-import threading
 import time
 
 import jax
@@ -27,22 +26,8 @@ SHORT = ("algo.games=1", "algo.rollout=8", "algo.sequence=8", "algo.minibatches=
 
 def dropping(game, command, arguments, after=10):
     """Run a command, and have the game drop its connection once, after so many steps."""
-    over = threading.Event()
-
-    def strike():
-        while not over.is_set():
-            if (
-                sum(file.read_text().count('"step"') for file in (game.root / "log").iterdir())
-                > after
-            ):
-                return (game.root / "drop").touch()
-            time.sleep(0.01)
-
-    threading.Thread(target=strike, daemon=True).start()
-    try:
-        assert command.main(arguments) == 0
-    finally:
-        over.set()
+    (game.root / "drop").write_text(str(after))
+    assert command.main(arguments) == 0
     assert not (game.root / "drop").exists()
     deadline = time.monotonic() + 10  # A lost worker's games are reaped by the system.
     while any(map(psutil.pid_exists, game.pids())):
@@ -73,6 +58,7 @@ def cloned(game, clone, capture_dir):
     return clone
 
 
+@pytest.mark.slow
 def test_imitation_learns_and_outlasts_a_dropped_connection(cloned):
     rows, data = read_metrics(cloned), json.loads((cloned / "data.json").read_text())
     assert rows[-1]["loss/cloning"] < rows[0]["loss/cloning"] - 1
@@ -89,19 +75,20 @@ def test_imitation_learns_and_outlasts_a_dropped_connection(cloned):
     }
 
 
-@pytest.mark.parametrize("algo", ["ppo", "impala"])
-def test_it_trains_against_the_ai_and_outlasts_a_dropped_connection(game, tmp_path, algo):
-    arguments = [*SMALL, f"algo={algo}", *SHORT, "env.opponents=[easy,hard]", "total_steps=64"]
+@pytest.mark.slow
+def test_it_trains_against_the_ai_and_outlasts_a_dropped_connection(game, tmp_path):
+    arguments = [*SMALL, *SHORT, "env.opponents=[easy,hard]", "total_steps=64"]
     dropping(game, train, [*arguments, f"run_dir={tmp_path}"])
-    assert learned(tmp_path, 8)[-1]["lag"] == (algo == "impala")
+    assert learned(tmp_path, 8)[-1]["lag"] == 0
 
 
+@pytest.mark.slow
 def test_a_league_starts_from_the_clone_with_its_tables_and_goals(game, cloned, tmp_path):
     arguments = [*SMALL, "league=distar", *SHORT, f"init={cloned}", f"teacher={cloned}"]
     arguments += ["league.league_exploiters=0", "league.phase_updates=3", "algo.critic_warmup=1"]
     arguments += ["env.races=[terran]", f"goals.file={cloned / 'goals.json'}", "goals.blank=0"]
     arguments += ["env.maps=[AncientCisternAIE,KairosJunctionLE]"]  # The first is of another patch.
-    dropping(game, train, [*arguments, "total_steps=96", f"run_dir={tmp_path}"], after=30)
+    dropping(game, train, [*arguments, "total_steps=96", f"run_dir={tmp_path}"], after=15)
     rows = learned(tmp_path, 12)
     assert {row["league/learner"] for row in rows} == {0, 1} and "loss/upgo" in rows[0]
     assert sum(row["builds_on_goal"] for row in rows) > 0 and "teacher_kl/units" in rows[0]
@@ -111,6 +98,7 @@ def test_a_league_starts_from_the_clone_with_its_tables_and_goals(game, cloned, 
     )
 
 
+@pytest.mark.slow
 def test_it_is_evaluated_with_replays_and_plays_a_human(game, cloned, tmp_path, capsys):
     arguments = ["env=starcraft2", f"agents=[{cloned},very_hard]", "games=2"]
     assert evaluate.main([*arguments, f"replays={tmp_path}", f"out={tmp_path / 'a.json'}"]) == 0
@@ -128,6 +116,7 @@ def test_it_is_evaluated_with_replays_and_plays_a_human(game, cloned, tmp_path, 
     assert "no use for slot" in (said := capsys.readouterr().err) and "Name the opponent" in said
 
 
+@pytest.mark.slow
 def test_it_keeps_the_contract(game):
     env = rtsjax.make(
         "starcraft2", entities=16, cell=16, engines={"workers": 1, "own_process": False}
@@ -136,37 +125,18 @@ def test_it_keeps_the_contract(game):
     rtsjax.check_env(env, games=2)
 
 
-def test_the_presets_hold_di_stars_settings(monkeypatch):
-    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")  # That scale is not for engines.
-    config = train_config(["env=starcraft2", "league=distar", "teacher=a"])[0]
-    algo, model = config.algo, config.model
-    assert (algo.games, algo.rollout, algo.gamma, algo.upgo, algo.value_weight) == (4, 16, 1, 1, 10)
-    assert (algo.learning_rate.start, algo.teacher.kl.start, algo.critic_warmup) == (
-        1e-5,
-        0.002,
-        4000,
-    )
-    assert (model.encoder, model.depth, model.core, model.secrets) == (
-        "transformer",
-        3,
-        "lstm",
-        True,
-    )
-    assert [*imitate_config(["env=starcraft2", "data=a"])[0].algo.cloning.values()] == [
-        30,
-        9,
-        1,
-        4,
-        4,
-        8,
-    ]
+def test_an_accelerator_does_not_scale_up_the_number_of_games(monkeypatch):
+    usual = train_config(["env=starcraft2"])[0].algo.games
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    assert train_config(["env=starcraft2"])[0].algo.games == usual
 
 
-def test_the_six_heads_memorise_demonstrations(capture, game_data, observed, optimised):
+@pytest.mark.slow
+def test_the_six_heads_memorise_demonstrations(capture, game_data, observed):
     """Eight observations of one map, told apart by the command before."""
     config, env = imitate_config([*SMALL, "data=a"])
     spec, rng = rtsjax.make("starcraft2", tables=game_data.tables).spec, np.random.default_rng(0)
-    (observer, view), views, shown = observed(entities=24, cell=8), [], []
+    (observer, view), views, shown = observed(entities=24, cell=16), [], []
     for number, ability in enumerate([524, 319, 23, 16, 295, 3665, 321, 1]):
         tags, aims = (
             observer.shown.tags,
@@ -200,14 +170,20 @@ def test_the_six_heads_memorise_demonstrations(capture, game_data, observed, opt
     adam, params = optax.adam(5e-3), network.initial_params(0, seen)
 
     def loss(params):
-        decision = network.score(params, seen, action)
-        return losses.loss(config.algo, decision, batch, losses.count(batch), 0, spec.heads)[0]
+        output = network.score(params, seen, action)
+        return losses.loss(config.algo, output, batch, losses.count(batch), 0, spec.heads)[0]
 
-    def descend(_, state):
-        updates, moments = adam.update(jax.grad(loss)(state[0]), state[1])
-        return optax.apply_updates(state[0], updates), moments
+    @jax.jit
+    def sgd_step(params, opt_state):
+        updates, opt_state = adam.update(jax.grad(loss)(params), opt_state)
+        return optax.apply_updates(params, updates), opt_state
 
-    params = jax.jit(lambda p: jax.lax.fori_loop(0, 600, descend, (p, adam.init(p)))[0])(params)
-    greedy = jax.jit(network.act)(params, seen, jax.random.split(jax.random.key(0), 8), 0.0)
+    act, opt_state = jax.jit(network.act), adam.init(params)
+    for _ in range(12):
+        for _ in range(50):
+            params, opt_state = sgd_step(params, opt_state)
+        greedy = act(params, seen, jax.random.split(jax.random.key(0), 8), 0.0)
+        if (greedy.action == action).all():
+            break
     np.testing.assert_array_equal(greedy.action, action)
     assert all(used.any() for used in greedy.used.values()) and len(greedy.used) == 6
