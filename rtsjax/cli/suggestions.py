@@ -10,7 +10,7 @@ from typing import Any
 from rtsjax.base.outputs import unused
 from rtsjax.config import argument
 from rtsjax.env import Env
-from rtsjax.exporting.exporter import SubmissionTools
+from rtsjax.exporting.formats import SubmissionTools
 from rtsjax.tools import ViewTools
 
 Command = list[str]
