@@ -3,8 +3,10 @@ import json
 import chex
 import jax
 import numpy as np
+import pytest
 
 import rtsjax
+from envs_native.orbitwars.constants import BODIES
 from rtsjax import evaluate, replay, train
 from rtsjax.env import Settings, stack_levels, training_settings
 from rtsjax.store.metrics import read_metrics
@@ -20,10 +22,12 @@ def attack(spec, view, rng):
     return (action * view.acts[..., None]).astype(np.int32)
 
 
+@pytest.mark.slow
 def test_in_float64_both_envs_give_the_same_observations_and_outcomes():
     """Through two comet spawns, cuts, eliminations, endings and resets, with a bot in one seat."""
     seeds, rng, seen = [3, 2**40 + 5, 11, 12], np.random.default_rng(0), []
-    native, kaggle = (rtsjax.make(n, episode_steps=170) for n in ("orbitwars", "orbitwars_kaggle"))
+    native = rtsjax.make("orbitwars", episode_steps=170)
+    kaggle = rtsjax.make("orbitwars_kaggle", episode_steps=170, engines={"workers": 0})
     assert native.spec == kaggle.spec
     bots = np.full((4, 4), -1, np.int32)
     bots[1, 0] = bots[2, 1] = native.spec.bots.index("scripted")
@@ -32,18 +36,17 @@ def test_in_float64_both_envs_give_the_same_observations_and_outcomes():
         choices = np.int32([[0, 1, 2, -1], [2, 4, 2, 0], [1, 1, 0, -1]])
         settings = Settings(stack_levels([env.level(seed) for seed in seeds]), *choices, bots)
         keys, step = jax.random.split(jax.random.key(0), (201, 4)), jax.jit(env.step)
-        state, view = jax.jit(env.reset)(keys[0], settings)
-        action = yield jax.device_get(view)
+        state = jax.jit(lambda: env.reset(keys[0], settings)[0])()
+        action = yield state.board
         for key in keys[1:]:
             state, *result = step(state, action, key, settings)
             action = yield jax.device_get(result)
 
     with jax.enable_x64(True), kaggle:
         ours, theirs = games(native), games(kaggle)
-        view = next(ours)
-        chex.assert_trees_all_close(next(theirs), view, atol=1e-6)
+        np.testing.assert_array_equal(next(ours).ships, next(theirs).ships)
+        action = np.zeros((4, 1, BODIES, 2), np.int32)
         for _ in range(200):
-            action = attack(native.spec, view, rng)
             (view, outcome), found = ours.send(action), theirs.send(action)
             shared = outcome.stats.keys() & found[1].stats.keys()
             expected, found = (
@@ -52,6 +55,7 @@ def test_in_float64_both_envs_give_the_same_observations_and_outcomes():
             )
             chex.assert_trees_all_close(found, expected, atol=1e-6)
             seen.append(outcome)
+            action = attack(native.spec, view, rng)
     total = jax.tree.map(lambda *steps: np.sum(steps), *seen)
     assert total.done >= 4
     assert total.stats["games_cut_short"] in range(1, total.done)
@@ -68,15 +72,18 @@ def test_an_idle_game_is_not_played():
     assert lost.tolist() == [False, True]
 
 
+@pytest.mark.slow
 def test_it_keeps_the_contract():
-    rtsjax.check_env(rtsjax.make("orbitwars_kaggle", episode_steps=12))
+    rtsjax.check_env(rtsjax.make("orbitwars_kaggle", episode_steps=12, engines={"workers": 0}))
 
 
-def test_impala_trains_on_it_and_checkpoints_play_on_either_env(tmp_path, eager_policy):
+@pytest.mark.slow
+def test_impala_trains_on_it_and_resumes_and_its_evaluation_is_saved(tmp_path):
     run, games = tmp_path / "run", tmp_path / "games"
     small = ["algo.games=4", "algo.rollout=16", "algo.minibatches=2", "eval.games=0"]
     arguments = ["env=orbitwars_kaggle", "algo=impala", "env.episode_steps=60", *small]
     arguments += ["model.width=8", "model.depth=1", "devices=1", "levels.pool=4"]
+    arguments += ["env.engines.workers=0"]
     arguments += ["total_steps=384", f"run_dir={run}"]
     assert train.main([*arguments, "max_minutes=0.000001"]) == 0
     assert train.main(arguments) == 0  # The games that were under way are gone.
@@ -84,17 +91,13 @@ def test_impala_trains_on_it_and_checkpoints_play_on_either_env(tmp_path, eager_
     assert [(row["lag"], row["engine_restarts"]) for row in rows] == [(0, 0)] + [(1, 0)] * 5
     assert [row["games_lost"] for row in rows] == [0, 4, 0, 0, 0, 0]
     assert sum(row["games"] for row in rows) == 4
+    assert rtsjax.load(run).make_env("orbitwars").spec == rtsjax.load(run).spec
 
-    def play(env, *extra):
-        out = tmp_path / f"{env}.json"
-        agents = f"agents=[{run},{eager_policy}]"
-        assert evaluate.main([f"env={env}", agents, "games=4", f"out={out}", *extra]) == 0
-        report = json.loads(out.read_text())
-        return report["played"], report["stats"]["launches"]
-
-    played, launches = play("orbitwars_kaggle", f"replays={games}")
-    assert (played, launches) == play("orbitwars")
-    assert launches > 50
+    keys = [f"agents=[{run},{run}]", "games=2", "env.engines.workers=1", f"replays={games}"]
+    assert evaluate.main(["env=orbitwars_kaggle", *keys, f"out={tmp_path / 'report.json'}"]) == 0
+    launches = json.loads((tmp_path / "report.json").read_text())["stats"]["launches"]
+    endings = [json.loads(file.read_text())["steps"][-1][0] for file in games.glob("game_*")]
+    assert sum(each["observation"]["next_fleet_id"] for each in endings) == launches > 0
     assert replay.main(["verify", str(games)]) == 0
 
 

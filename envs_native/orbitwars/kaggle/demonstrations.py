@@ -63,7 +63,8 @@ def _launches(boards: Board, actions: list[Any]) -> tuple[FleetOrders, np.ndarra
             if count > ships[body] and not math.isnan(heading):  # Such a fleet just vanishes.
                 angle[body], ships[body] = heading, count
     others = moves - np.bincount(owner[ships > 0], minlength=SEATS).astype(np.int32)
-    return FleetOrders(*(part[None, None] for part in (owner, angle, ships))), moves, others
+    columns: Any = (part[None, None] for part in (owner, angle, ships))
+    return FleetOrders(*columns), moves, others
 
 
 @jax.jit(static_argnums=0)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import jax
 import numpy as np
@@ -105,7 +105,7 @@ class KaggleMatchRunner:
         for index in set(match.seats):
             if isinstance(agent := self._agents[index], Path):
                 continue
-            bits = np.array([[seed, turn * 64 + index]], np.uint32)
+            bits: Any = np.array([[seed, turn * 64 + index]], np.uint32)
             keys = jax.random.wrap_key_data(bits, impl="threefry2x32")
             if isinstance(agent, str):
                 orders = _bot_orders(self.env, agent, game.boards, keys)

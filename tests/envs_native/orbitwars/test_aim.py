@@ -32,7 +32,9 @@ def landing_in_kaggle(reference, position, planet, angle, ships):
     """Which planet a lone fleet hits, and after how many turns."""
     seen = reference.state[0].observation
     for key, value in position.state[0]["observation"].items():
-        setattr(seen, key, copy.deepcopy(value))
+        setattr(seen, key, copy.copy(value))
+    seen.planets = [list(row) for row in seen.planets]
+    seen.comets = [group | {"planet_ids": list(group["planet_ids"])} for group in seen.comets]
     seen.fleets = []
     for row in seen.planets:
         row[1], row[5], row[6] = 0 if row[0] == planet else 1, 10**6, 0

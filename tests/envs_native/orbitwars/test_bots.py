@@ -42,6 +42,7 @@ def test_random_sends_what_kaggles_sends_in_all_directions(ladder):
     assert np.ptp(angles) == pytest.approx(2 * np.pi, abs=1)
 
 
+@pytest.mark.slow
 def test_scripted_is_far_ahead_of_starter_on_every_map():
     config, games = Rules(), 8
     levels = jax.device_put(stack_levels([maps.generate(seed) for seed in range(games)]))

@@ -1,13 +1,18 @@
 import math
+from functools import partial
 
+import chex
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import rtsjax
+from envs_native.orbitwars import rules
 from envs_native.orbitwars.constants import BODIES
 from envs_native.orbitwars.env import OrbitWars
-from envs_native.orbitwars.simulator import Cut, OrbitRewards
+from envs_native.orbitwars.flight import FLYING, Airspace, Trajectory
+from envs_native.orbitwars.simulator import Cut, OrbitRewards, no_orders
 from rtsjax.base.errors import UserError
 from rtsjax.env import Settings, stack_levels
 
@@ -38,7 +43,9 @@ class Driver:
         return np.zeros((GAMES, 1, BODIES, len(self.env.spec.heads)), np.int32)
 
     def place(self, boards):
-        """Put one board into every slot."""
+        """Put one board into every slot, with as many rows for fleets as the env has."""
+        fleets = jax.tree.map(lambda column: column[:, : self.env.fleet_capacity], boards.fleets)
+        boards = boards._replace(fleets=fleets)
         self.state = self.state._replace(board=jax.tree.map(lambda x: x.repeat(GAMES, 0), boards))
         return self
 
@@ -57,7 +64,7 @@ class Driver:
 
 @pytest.fixture(scope="module")
 def aimed():
-    return Driver(OrbitWars(shares=[1.0, 0.25], cut=Cut(share=0.7, turns=2)))
+    return Driver(OrbitWars(fleet_capacity=24, shares=[1.0, 0.25], cut=Cut(share=0.7, turns=2)))
 
 
 @pytest.fixture(scope="module")
@@ -114,7 +121,7 @@ def test_a_lead_in_ships_alone_does_not_decide_a_game(aimed, scene):
 
 
 def test_a_cut_without_surrender_is_a_truncation_with_no_result(raw, scene):
-    raw.start().place(scene(DECIDED, capacity=2)[0]).step()
+    raw.start().place(scene(DECIDED)[0]).step()
     outcome = raw.step()
     assert outcome.truncated.all() and outcome.done.all() and not outcome.terminated.any()
     assert not raw.reward(outcome, "win").any()
@@ -123,7 +130,7 @@ def test_a_cut_without_surrender_is_a_truncation_with_no_result(raw, scene):
 
 
 def test_a_draw_pays_nothing(raw, scene):
-    raw.start().place(scene([(0, 10, 10, 5), (1, 90, 90, 5)], step=58, capacity=2)[0])
+    raw.start().place(scene([(0, 10, 10, 5), (1, 90, 90, 5)], step=58)[0])
     outcome = raw.step()
     assert outcome.terminated[0].tolist() == [True, True, False, False]
     assert outcome.place[0, :2].tolist() == [1, 1]
@@ -131,7 +138,7 @@ def test_a_draw_pays_nothing(raw, scene):
 
 
 def test_the_rules_ending_wins_over_a_cut_in_the_same_turn(raw, scene):
-    raw.start().place(scene(DECIDED, step=57, capacity=2)[0]).step()
+    raw.start().place(scene(DECIDED, step=57)[0]).step()
     outcome = raw.step()
     assert outcome.terminated[:, :2].all() and not outcome.truncated.any()
     assert not outcome.stats["games_cut_short"].any()
@@ -139,7 +146,7 @@ def test_the_rules_ending_wins_over_a_cut_in_the_same_turn(raw, scene):
 
 def test_an_eliminated_player_loses_once_and_the_others_play_on(raw, scene):
     planets = [(0, 10, 10, 20), (1, 13, 10, 10), (2, 90, 90, 10), (3, 10, 90, 10)]
-    raw.start().place(scene(planets, capacity=2)[0])
+    raw.start().place(scene(planets)[0])
     outcome = raw.step({0: 1})
     assert outcome.terminated[0].tolist() == [False, True, False, False]
     assert outcome.valid.all() and not outcome.done.any()
@@ -207,14 +214,14 @@ def test_angle_bins_send_everything_and_losses_are_counted(raw, scene):
         ("angle", ("hold", "0", "90", "180", "270"))
     ]
     planets = [(0, 50, 38.5, 7), (1, 20, 1.5, 9), (1, 80, 80, 5)]
-    outcome = raw.start().place(scene(planets, capacity=2)[0]).step({0: 2, 1: 4, 2: 1})
+    outcome = raw.start().place(scene(planets)[0]).step({0: 2, 1: 4, 2: 1})
     names = ["launches", "fleet_overflow", "ships_lost_to_sun", "ships_lost_to_edge"]
     assert [outcome.stats[name][0] for name in names] == [2, 1, 7, 9]
     assert raw.state.board.ships[0, :3].tolist() == [1, 1, 6]
 
 
 def test_a_bot_drives_only_its_own_seat_in_its_own_game(raw, scene):
-    raw.start().place(scene([(0, 5, 5, 50), (1, 95, 5, 50)], capacity=2)[0]).step()
+    raw.start().place(scene([(0, 5, 5, 50), (1, 95, 5, 50)])[0]).step()
     assert raw.state.board.flying[:, :2].tolist() == [[0, 0], [0, 0], [0, 0], [0, 25]]
 
 
@@ -264,3 +271,97 @@ def test_only_our_own_maps_promise_a_number_of_bodies():
             return super().level(seed)
 
     assert (OrbitWars().occupancy().most, Crowded().occupancy().most) == (44, None)
+
+
+# A CPU's forms and an accelerator's play the same games, whether bots may join or not.
+
+
+def busy(view, turn):
+    """Every third turn, each planet sends a quarter of its ships down its longest clear route."""
+    last = (view.masks["target"][:, :, 1:] * np.arange(1, 13)[:, None]).argmax(-2, keepdims=True)
+    target = np.take_along_axis(view.candidates, last, axis=-2)[:, :, 0]
+    goes = view.acts & ((turn + np.arange(BODIES)) % 3 == 0)
+    return goes[..., None] * np.stack([target + 1, np.ones_like(target)], axis=-1).astype(np.int32)
+
+
+@pytest.fixture(scope="module")
+def history(aimed):
+    """The inputs and results of each step, through a spawn of comets and a restart."""
+    aimed.start(level=-1, players=[2, 4, 2, 4], play_out=1)
+    action, steps = aimed.hold(), []
+    for turn in range(95):
+        before = aimed.state = aimed.state._replace(done=np.full(GAMES, turn == 90))
+        outcome = aimed.step(action)
+        steps.append(((before, action, np.int32(aimed.turns)), (aimed.state, aimed.seen, outcome)))
+        action = busy(aimed.seen, turn)
+    return *jax.tree.map(lambda *leaves: np.stack(leaves), *steps), aimed.settings
+
+
+def in_use(state):
+    """A free row of the table keeps whatever it held."""
+    fleets = state.board.fleets
+    live = fleets.until >= state.board.step[..., None]
+    fleets = jax.tree.map(lambda column: np.where(live, column, 0), fleets)
+    return state._replace(board=state.board._replace(fleets=fleets))
+
+
+def test_the_games_fill_their_tables_and_restart(history):
+    after, _, outcome = history[1]
+    assert outcome.stats["fleet_overflow"].sum() > 10
+    assert (after.board.step == 0).any(axis=0).all()
+
+
+@pytest.mark.slow
+def test_new_comets_stop_the_fleets_that_a_whole_search_says(history, form):
+    state = jax.tree.map(lambda leaf: leaf[49], history[0][0])  # Comets appear in this turn.
+    rng, shape = np.random.default_rng(0), (GAMES, 768)
+    course = Trajectory(*rng.uniform(-45, 45, (2, *shape)), *rng.uniform(-4, 4, (2, *shape)))
+    now, flying = np.full(shape, 49, np.int32), np.full(shape, FLYING, np.int8)
+    fleets = rules.Fleets(course, np.int8(now * 0), now, now, flying, now)
+    boards = state.board._replace(fleets=fleets, arrivals=state.board.arrivals * 0)
+
+    @jax.jit
+    def both_ways(boards):
+        boards = rules.recompute_arrivals(
+            boards, Airspace(rules.windows(boards)), boards.fleets.until > 0
+        )
+        until = jnp.where(boards.fleets.end == FLYING, -1, boards.fleets.until)
+        boards = boards._replace(fleets=boards.fleets._replace(until=until))
+        step = partial(rules.step, rules.Rules(), boards, state.hidden, no_orders(GAMES))
+        return boards, step(all_land=True)[0], step(all_land=False)[0]
+
+    before, quick, whole = jax.device_get(both_ways(boards))
+    assert (whole.fleets.end != before.fleets.end).sum() > 10
+    chex.assert_trees_all_equal(quick, whole)
+
+
+@pytest.mark.slow
+def test_each_form_takes_the_same_steps_without_bots(aimed, history, form):
+    inputs, (state, view, outcome), settings = history
+
+    def step(given):
+        before, action, turn = given
+        keys = jax.random.split(jax.random.key(turn), GAMES)
+        return aimed.env.without_bots().step(before, action, keys, settings)
+
+    found = jax.lax.map(step, inputs)
+    chex.assert_trees_all_close(in_use(found[0]), in_use(state), atol=1e-4)
+    chex.assert_trees_all_close(found[1:], (view, outcome), atol=1e-4)
+
+
+def test_a_bots_long_flight_is_followed_after_the_bot_has_left(aimed, scene):
+    boards, _ = scene([(0, 5, 5, 0), (1, 95, 5, 0), (-1, 5, 60, 3)])
+    lone = np.arange(boards.fleets.until.shape[1])[None] == 0
+    fleets = boards.fleets._replace(
+        course=Trajectory(*(np.float32(value) * lone for value in (-45, -40, 0, 1))),
+        ships=np.int32(lone * 5),
+        end=np.int8(lone * FLYING),
+        until=np.int32(lone) - 1,
+    )
+    aimed.start(play_out=1).place(boards._replace(fleets=fleets, flying=np.int32([[5, 0, 0, 0]])))
+    no_comets = jax.tree.map(np.zeros_like, aimed.state.hidden)
+    aimed.state = aimed.state._replace(hidden=no_comets)
+    for _ in range(52):
+        aimed.step()
+    assert (aimed.state.board.owner[:, 2] == 0).all()  # 50 away, at a speed of 1.
+    assert not aimed.state.board.flying.any()

@@ -4,6 +4,7 @@ import math
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 
 from envs_native.orbitwars import tools
 from envs_native.orbitwars.constants import BODIES
@@ -58,6 +59,7 @@ def test_a_ladder_game_shows_the_launches_and_the_winner_of_its_record(replay_di
     assert landed > 60
 
 
+@pytest.mark.slow
 def test_pages_and_seedless_dumps_among_scripts_are_imitated(tmp_path):
     games, moves = tmp_path / "games", [[0, 0.0, 1], [0, math.nan, 5], [0, 0.0, 1, 7]]
     write_episode(games / "a.json", Rules(4), 42, "ab", [[moves, []], [[], []], [[], []]])
@@ -74,6 +76,7 @@ def test_pages_and_seedless_dumps_among_scripts_are_imitated(tmp_path):
         np.testing.assert_allclose(seedless, seeded, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_an_agent_file_is_imitated_and_only_in_a_shared_views_own_seat(tmp_path):
     agent = tmp_path / "agent"
     agent.mkdir()

@@ -32,12 +32,14 @@ def test_a_ladder_game_follows_from_its_seed_and_actions(replays, index):
     assert game.rewards == replays[index]["rewards"]
 
 
+@pytest.mark.slow
 def test_a_full_length_game_with_a_failed_spawn_equals_kaggles():
     assert maps.generate(21).comets.length[2] == 0
     result = play(ParityGame(21, 4, activity=0.005), ["float64"])
     assert (result.mismatches, result.turns) == ({}, 499)
 
 
+@pytest.mark.slow
 def test_a_game_with_more_than_512_fleets_equals_kaggles():
     options = {"episode_steps": 90, "ship_speed": 3.5, "comet_speed": 6.0}
     result = play(ParityGame(1806341205, 4, options, swarm_from=80), ["float64"])

@@ -166,6 +166,7 @@ def test_an_adapter_that_does_not_fit_is_refused(
     assert not any(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_two_archives_load_through_kaggle_without_jax(
     archive, eager_policy, idle_policy, adapters, episode, tmp_path, capsys
 ):
@@ -222,6 +223,7 @@ def test_launches_are_followed_to_their_end():
     assert ends == [1, "sun", "edge", None]
 
 
+@pytest.mark.slow
 def test_the_ladder_benchmark_plays_in_kaggles_engine(archive, tmp_path, capsys):
     (bot := tmp_path / "late.py").write_text(
         "def agent(obs):\n    return 1 / (obs.step - 58) and []"
