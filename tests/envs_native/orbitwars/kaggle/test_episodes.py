@@ -14,6 +14,7 @@ from envs_native.orbitwars.kaggle.episodes import read_episode, save_replay, wri
 from envs_native.orbitwars.kaggle.verify import verify_replay
 from envs_native.orbitwars.rules import FleetOrders, Rules
 from rtsjax.base.errors import UserError
+from tests.viewer.pages import unpack
 
 SHORT = Rules(episode_steps=8, ship_speed=3.0)
 NAMES = ["Zoë", "火星"]
@@ -247,9 +248,12 @@ def test_a_dump_that_cannot_be_played_again_says_why_and_is_viewed(engine, file,
     file.write_text(text.replace(f'"{lost}"', '"unknown"'))
     with pytest.raises(UserError, match=f"{cause}.* can only be viewed"):
         verify_replay(file)
-    page = tools.view_replays([file])
-    assert page.count('{"planets":') == 4
-    assert '"seed":"unknown","result":"no result recorded"' in page
+    [game] = unpack(tools.view_replays([file]))
+    assert (len(game["frames"]), game["seed"], game["result"]) == (
+        4,
+        "unknown",
+        "no result recorded",
+    )
 
 
 def test_an_episode_is_recognised_without_being_parsed(reference, file):
