@@ -70,7 +70,10 @@ class Learner:
         frozen: FrozenNetworks = FrozenNetworks(),  # noqa: B008
     ) -> None:
         algo.check_devices(algo.split(network.recurrent), mesh.size)
-        self.env, self.network, self.algo, self._stage = env, network, algo, stage
+        self.env = env
+        self.network = network
+        self.algo = algo
+        self._stage = stage
         if algo.last_best.opponent_share:
             frozen = frozen._replace(opponents=(network,))
         setup = rollout.RolloutSetup(env, network, algo, stage or StageSpec(), frozen)
@@ -104,16 +107,13 @@ class Learner:
             critic_only=actor.updates < algo.critic_warmup if algo.critic_warmup else None,
         )
         metrics |= summarise(self.env.spec, steps)
-        if self._stage:
-            metrics["stage/scores"] = stage_scores(
-                steps.outcome, steps.score, self._stage.rehearsing
-            )
+        if (stage := self._stage) is not None:
+            metrics["stage/scores"] = stage_scores(steps.outcome, steps.score, stage.rehearsing)
         if steps.match_results is not None:
             results = jax.lax.all_gather(steps.match_results, AXIS, axis=1, tiled=True)
             metrics["match/opponents"], metrics["match/scores"] = results
-            metrics["match/playing"] = jax.lax.all_gather(
-                played.games.lineup.rival, AXIS, tiled=True
-            )
+            playing = played.games.lineup.rival
+            metrics["match/playing"] = jax.lax.all_gather(playing, AXIS, tiled=True)
         metrics["lag"] = actor.updates - played.updates
         return actor._replace(params=params, updates=actor.updates + 1), opt_state, metrics
 

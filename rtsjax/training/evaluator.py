@@ -24,7 +24,8 @@ class Evaluator:
     """Plays at the run's own table sizes. A game for one gets a second seat, if it can have one."""
 
     def __init__(self, env: Env, network: Network, mesh: Mesh, config: Train) -> None:
-        self._network, self._config = network, config
+        self._network = network
+        self._config = config
         env = env if max(env.spec.player_counts) > 1 else env.seating(2)
         self._tables = _share_out(config.eval.games, env.table_sizes())
         # A copy has engines of its own, so that the training games go on.

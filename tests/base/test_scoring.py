@@ -3,13 +3,13 @@
 import jax
 import numpy as np
 import pytest
-from toy_runs import SMALL, STEPS, figures, run
+from toy_runs import SMALL
 
 import rtsjax
 from rtsjax.arena import ratings
 from rtsjax.arena.match import MatchSpec, Result
 from rtsjax.base import scoring
-from rtsjax.learn import rollout, targets
+from rtsjax.learn import metrics, rollout, targets
 from rtsjax.learn.rollout import FrozenParams
 from rtsjax.runtime import devices
 from rtsjax.training.presets import train_config
@@ -45,30 +45,42 @@ def test_matches_and_training_score_random_tables_alike():
         assert found == scoring.against_seats(places, places > 0).tolist()
 
 
-DRAWS = "env=stalemate", "algo.reward=win", "model.depth=1"
 STAGES = "curriculum.stages=[{opponent:idle},{opponent:idle}]"
 
 
-def test_a_policy_that_only_draws_clears_no_stage(tmp_path):
-    assert run(tmp_path, *DRAWS, STAGES, "curriculum.window=8", f"total_steps={2 * STEPS}") == 0
-    rows = figures(tmp_path)
-    assert [(row["stage"], row["stage_win_rate"]) for row in rows] == [(0, 0.5)] * 2
+def play_draws(*keys):
+    config, env = train_config([*SMALL, "env=stalemate", "algo.reward=win", "model.depth=1", *keys])
+    trainer = Trainer(config, env)
+    levels = trainer.levels(0)
+    state = trainer.learner.init(0, levels)
+    played = trainer.learner.play(
+        state.actor_params, state.key, state.games, levels, FrozenParams()
+    )
+    return trainer, state, played
 
 
-@pytest.mark.parametrize("curriculum", ["curriculum=none", STAGES])
+def test_a_policy_that_only_draws_clears_no_stage():
+    trainer, _, played = play_draws(STAGES, "curriculum.window=8")
+    scores = devices.jit_shard_map(
+        lambda steps: metrics.stage_scores(steps.outcome, steps.score, rehearsing=0),
+        trainer.mesh,
+        (devices.TIME_BATCH,),
+        devices.REPLICATED,
+    )(played.transitions)
+    row = trainer.curriculum.record(np.array(scores))
+    assert row == {"stage": 0, "stage_games": 32, "stage_win_rate": 0.5}
+    assert trainer.curriculum.next is None
+
+
+@pytest.mark.parametrize("curriculum", ["curriculum=none", STAGES], ids=["self-play", "bot"])
 def test_a_draw_pays_nothing_under_reward_win(curriculum):
-    trainer = Trainer(*train_config([*SMALL, *DRAWS, curriculum]))
-    learner, levels = trainer.learner, trainer.levels(0)
-    state = learner.init(0, levels)
-    played = learner.play(state.actor_params, state.key, state.games, levels, FrozenParams())
-
+    trainer, state, played = play_draws(curriculum)
+    algo = trainer.learner.algo
     params = jax.device_get(state.params)
 
     def prepare(played):
-        outputs, bootstrap = targets.reevaluate(trainer.network, learner.algo, params, played)
-        return targets.compute_targets(
-            learner.algo, ("hit",), played.transitions, outputs, bootstrap
-        )
+        outputs, bootstrap = targets.reevaluate(trainer.network, algo, params, played)
+        return targets.compute_targets(algo, ("hit",), played.transitions, outputs, bootstrap)
 
     batch = devices.jit_shard_map(prepare, trainer.mesh, (rollout.LAYOUT,), devices.TIME_BATCH)(
         played

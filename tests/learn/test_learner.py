@@ -58,21 +58,14 @@ def train(learner, updates):
 
 @pytest.fixture(scope="module")
 def plain():
-    return learner(env=Counting())
+    """Overlapped PPO."""
+    return learner(env=Counting(), lag=1, **FAST)
 
 
 @cache
-def lagging(core, count=1):
-    """Overlapped PPO without a core, and IMPALA with one."""
-    if core == "none":
-        return learner(count, lag=1, **FAST)
+def impala(count):
     options = {"lag": 2, "sequence": 4, "surrogate": "weighted", "learning_rate": Schedule(0.02)}
-    return learner(count, core=core, **options)
-
-
-@cache
-def recalling(core):
-    return learner(env=Recall(), core=core, games=128, epochs=2, learning_rate=Schedule(0.008))
+    return learner(count, core="lstm", **options)
 
 
 def test_three_updates_trace_once(plain):
@@ -82,7 +75,7 @@ def test_three_updates_trace_once(plain):
 
 def test_devices_accumulation_and_blocks_do_not_change_the_update(plain):
     one, [expected] = train(plain, 1)
-    two, [metrics] = train(learner(count=2, accumulation=3, env=InBlocks()), 1)
+    two, [metrics] = train(learner(count=2, accumulation=3, env=InBlocks(), lag=1, **FAST), 1)
     chex.assert_trees_all_equal(*jax.device_get((one.games, two.games)))
     chex.assert_trees_all_close(metrics, expected, rtol=1e-3, atol=1e-6)
     before, after, again = (
@@ -93,16 +86,16 @@ def test_devices_accumulation_and_blocks_do_not_change_the_update(plain):
 
 @pytest.mark.slow
 def test_a_lagging_recurrent_learner_makes_the_same_updates_on_two_devices():
-    (_, one), (_, two) = train(lagging("lstm"), 4), train(lagging("lstm", count=2), 4)
+    (_, one), (_, two) = train(impala(1), 4), train(impala(2), 4)
     chex.assert_trees_all_close(one, two, rtol=1e-2, atol=1e-5)
 
 
 def test_the_actors_lag_by_as_many_updates_as_there_have_been():
-    assert [row["lag"] for row in train(lagging("lstm"), 4)[1]] == [0, 1, 2, 2]
+    assert [row["lag"] for row in train(impala(1), 4)[1]] == [0, 1, 2, 2]
 
 
-def test_actors_play_the_next_rollout_while_the_learner_learns(monkeypatch):
-    subject = lagging("none")
+def test_actors_play_the_next_rollout_while_the_learner_learns(plain, monkeypatch):
+    subject = plain
     meeting = threading.Barrier(2, timeout=60)
     calls = []
     play, learn = subject.play, subject.learn
@@ -124,8 +117,8 @@ def test_actors_play_the_next_rollout_while_the_learner_learns(monkeypatch):
 
 
 @pytest.mark.parametrize("core", ["none", "lstm"])
-def test_a_stale_rollout_is_scored_again_by_the_learners_weights_and_memory(core):
-    subject = lagging(core)
+def test_a_stale_rollout_is_scored_again_by_the_learners_weights_and_memory(plain, core):
+    subject = impala(1) if core == "lstm" else plain
     state, _ = train(subject, 3)
     played = subject.play(state.earlier[0], state.key, state.games, LEVELS, FrozenParams())
     steps, score = jax.device_get(played.transitions), jax.jit(subject.network.score)
@@ -152,7 +145,16 @@ def at_rate_zero(subject, state):
 @pytest.fixture(scope="module")
 def cautious():
     """Its rollouts hold two games, and its sequences start in the middle of one."""
-    return learner(core="lstm", sequence=3, epochs=4, target_kl=1e-6, learning_rate=Schedule(0.1))
+    return learner(
+        core="lstm",
+        taught=True,
+        sequence=3,
+        epochs=4,
+        target_kl=1e-6,
+        clip_per="player",
+        learning_rate=Schedule(0.1),
+        last_best=LastBest(opponent_share=0.5),
+    )
 
 
 def test_target_kl_stops_an_update_only_once_the_policy_has_moved(cautious):
@@ -166,25 +168,24 @@ def test_a_core_replays_parts_of_a_fresh_rollout_with_ratios_of_one(cautious):
 
 
 @pytest.mark.slow
-def test_a_core_replays_a_whole_fresh_rollout_with_ratios_of_one():
-    subject = recalling("lstm")
-    assert at_rate_zero(subject, train(subject, 3)[0])["kl"] < 1e-9
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(("core", "low", "high"), [("lstm", 0.9, 1), ("none", 0.4, 0.6)])
-def test_only_a_core_remembers_a_cue_that_is_shown_once(core, low, high):
-    _, rows = train(recalling(core), 40)
+def test_a_core_remembers_a_cue_that_is_shown_once():
+    subject = learner(env=Recall(), core="lstm", games=128, epochs=2, learning_rate=Schedule(0.008))
+    state, rows = train(subject, 40)
     right = [row["right"] / (2 * row["games"]) for row in rows if row["games"]]
-    best_five = np.convolve(right, np.ones(5) / 5, "valid").max()
-    assert low < best_five <= high + 1e-6
+    assert np.convolve(right, np.ones(5) / 5, "valid").max() > 0.9  # Guessing gets half.
+    assert at_rate_zero(subject, state)["kl"] < 1e-9  # Whole rollouts replay exactly too.
+
+    games = jax.device_get(state.games.state)
+    last_turn = games._replace(turn=0 * games.turn + 4)
+    views = (Recall()._observe(last_turn._replace(mark=0 * games.mark + cue)) for cue in (0, 1))
+    chex.assert_trees_all_equal(*views)  # So nothing but memory can tell.
 
 
 def test_the_key_changes_and_games_and_seats_draw_different_numbers(plain):
     states = [train(plain, updates)[0] for updates in range(3)]
     assert len({jax.random.key_data(state.key).tobytes() for state in states}) == 3
     marks = np.concatenate([state.games.state.mark for state in states], axis=1)
-    assert len(np.unique(marks, axis=0)) > 12
+    assert len(np.unique(marks, axis=0)) > 48  # Of 64 games.
     assert (marks[:, ::2] != marks[:, 1::2]).any()
 
 
@@ -197,14 +198,12 @@ def test_the_first_games_of_a_batch_are_seen_from_their_first_step(plain):
         np.testing.assert_array_equal(marked, np.ravel(games.state.mark))
 
 
-def test_a_fresh_rollout_has_ratios_of_one_and_a_frozen_opponent_is_left_out():
-    last_best = LastBest(opponent_share=0.5)
-    taught = learner(minibatches=1, taught=True, last_best=last_best, clip_per="player")
-    state = taught.init(0, LEVELS)
+def test_a_fresh_rollout_has_ratios_of_one_and_a_frozen_opponent_is_left_out(cautious):
+    state = cautious.init(0, LEVELS)
     # A past self that never points at anything.
     never = jax.tree.map(np.array, state.last_best)
     never["head_target"]["nothing"]["bias"] += 30
-    state, metrics = taught.update(state._replace(last_best=never), lambda _: LEVELS, 0.1)
+    metrics = at_rate_zero(cautious, state._replace(last_best=never))
     assert metrics["kl"] < 1e-9
     assert metrics["clipped"] == 0
     assert metrics["teacher_kl/target"] == pytest.approx(np.log(4), abs=0.1)
@@ -241,18 +240,18 @@ def test_a_rollout_in_bfloat16_stores_16_bits_and_the_network_cannot_tell():
     chex.assert_trees_all_equal(*(score(state.params, view, action) for view in views))
 
 
+IMPALA = {"lag": 1, "surrogate": "weighted", "rho_bar": 2.0, "c_bar": 1.0}
 OTHER_ALGOS = {
-    "muon-bf16": {"optimizer": "muon", "precision": "bfloat16"},
+    "impala-muon-bf16": {**IMPALA, "optimizer": "muon", "precision": "bfloat16"},
     "adamw-win": {"optimizer": "adamw", "reward": "win", "critic": "winner", "clip_per": "player"},
-    "impala": {"lag": 1, "surrogate": "weighted", "rho_bar": 2.0, "c_bar": 1.0},
 }
 
 
 @pytest.mark.parametrize(
     "name", ["overlapped-ppo", *(pytest.param(n, marks=pytest.mark.slow) for n in OTHER_ALGOS)]
 )
-def test_it_learns_to_point_at_the_mark(name):
-    subject = learner(**FAST, **OTHER_ALGOS[name]) if name in OTHER_ALGOS else lagging("none")
+def test_it_learns_to_point_at_the_mark(plain, name):
+    subject = learner(**FAST, **OTHER_ALGOS[name]) if name in OTHER_ALGOS else plain
     state, rows = train(subject, 30)
     assert rows[0]["reward/hit"] < 0.07
     assert rows[-1]["reward/hit"] > 0.16

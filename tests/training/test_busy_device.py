@@ -20,6 +20,13 @@ pytestmark = pytest.mark.usefixtures("toy_configs")
 LEAGUE = "league=pfsp", "league.loaded=4", "league.threshold=1"
 
 
+@pytest.fixture
+def league(tmp_path, traced_once):
+    """The keys of a league with a teacher."""
+    assert run(tmp_path / "teacher", f"total_steps={STEPS}") == 0
+    return *LEAGUE, "model.depth=1", f"teacher={tmp_path}/teacher"
+
+
 def watch(monkeypatch, play=None, learn=None):
     """Call these in place of a learner's compiled programs, with the program first."""
     compile = Learner.compile
@@ -37,8 +44,9 @@ def watch(monkeypatch, play=None, learn=None):
 
 
 @pytest.mark.usefixtures("traced_once")
-@pytest.mark.parametrize("keys", [(), LEAGUE], ids=["alone", "league"])
-def test_the_next_rollout_begins_before_the_metrics_are_read(tmp_path, monkeypatch, keys):
+@pytest.mark.parametrize("kind", ["alone", "league"])
+def test_the_next_rollout_begins_before_the_metrics_are_read(tmp_path, monkeypatch, request, kind):
+    keys = request.getfixturevalue("league") if kind == "league" else ()
     rollouts, alive, read = [], [], []
     playing = threading.Condition()
 
@@ -64,7 +72,7 @@ def test_the_next_rollout_begins_before_the_metrics_are_read(tmp_path, monkeypat
         return *state, metrics | {"probe": Probe()}
 
     watch(monkeypatch, play, learn)
-    assert run(tmp_path, *keys, f"total_steps={4 * STEPS}") == 0
+    assert run(tmp_path / "run", *keys, f"total_steps={4 * STEPS}") == 0
     assert read == [2, 3, 4, 4]
     assert alive == [0, 0, 0, 0]
 
@@ -73,7 +81,7 @@ def test_the_next_rollout_begins_before_the_metrics_are_read(tmp_path, monkeypat
 @pytest.mark.usefixtures("traced_once")
 def test_beginning_early_changes_no_result(tmp_path, monkeypatch):
     keys = "eval.games=4", "eval.every_updates=2", f"total_steps={5 * STEPS}"
-    keys += "algo.last_best={threshold:0,opponent_share:0.5}", "teacher=last_best"
+    keys += "algo.last_best={threshold:0,opponent_share:0.5}", "teacher=last_best", "model.depth=1"
     assert run(tmp_path / "early", *keys) == 0
     monkeypatch.setattr(Trainer, "_overlaps", False)
     assert run(tmp_path / "late", *keys) == 0
@@ -82,16 +90,20 @@ def test_beginning_early_changes_no_result(tmp_path, monkeypatch):
 
 
 def test_an_engine_is_never_played_ahead(tmp_path, monkeypatch):
-    calls = []
-    watch(monkeypatch, lambda program, *inputs: calls.append(1) or program(*inputs))
     keys = "env=toy_engine", f"env.folder={tmp_path}", "env.engines.workers=0", "devices=1"
-    assert run(tmp_path / "run", *keys, f"total_steps={9 * STEPS}", "max_minutes=0.000001") == 0
-    assert len(calls) == 1
+    trainer = Trainer(*train_config([*SMALL, *keys, "model.depth=1"]))
+    requests = []
+    monkeypatch.setattr(trainer.learner, "request", lambda *inputs: requests.append(inputs))
+    with trainer.env:
+        next(trainer.learner.lower(trainer.state_shapes(), trainer.pool.shapes, trainer.frozen))
+        trainer.on_dispatch(None)
+        assert not requests
+        trainer.learner.pure = True  # As a native env's is.
+        trainer.on_dispatch(None)
+        assert len(requests) == 1
 
 
-@pytest.mark.usefixtures("traced_once")
-def test_an_update_uploads_only_new_levels_and_new_members(tmp_path, monkeypatch):
-    assert run(tmp_path / "teacher", f"total_steps={STEPS}") == 0
+def test_an_update_uploads_only_new_levels_and_new_members(tmp_path, monkeypatch, league):
     uploads, put, update = [[]], jax.make_array_from_callback, LeagueTrainer.update
 
     def counting(shape, *inputs):
@@ -114,7 +126,7 @@ def test_an_update_uploads_only_new_levels_and_new_members(tmp_path, monkeypatch
     watch(monkeypatch, play)
     monkeypatch.setattr(jax, "make_array_from_callback", counting)
     monkeypatch.setattr(LeagueTrainer, "update", updating)
-    keys = *LEAGUE, f"teacher={tmp_path}/teacher", "league.main_share=1", "league.phase_updates=4"
+    keys = *league, "league.main_share=1", "league.phase_updates=4"
     assert run(tmp_path / "run", *keys, "league.self_play=0", f"total_steps={8 * STEPS}") == 0
     level, member = 4, sizes[0]  # The start is met at once, and a snapshot after update 4.
     expected = [level + member, level, level, level, level + member, level, level, 0]
@@ -143,7 +155,7 @@ def test_on_an_accelerator_a_league_adds_one_pass_and_no_branch(tmp_path, monkey
     monkeypatch.chdir(tmp_path)
 
     def program(*keys):
-        config, env = train_config([*SMALL, "scale=cpu", "algo.games=256", *keys])
+        config, env = train_config([*SMALL, "scale=cpu", "model.depth=1", "algo.games=256", *keys])
         return lowered(config, env, devices.mesh(1, 256))["play"].as_text()
 
     products = program().count("stablehlo.dot_general")

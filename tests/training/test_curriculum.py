@@ -20,6 +20,7 @@ def scheduler(*arguments):
     return CurriculumScheduler(*train_config([*SMALL, "env=ladder", *arguments]))
 
 
+@pytest.mark.slow
 def test_a_lagging_run_climbs_the_stages_and_resumes_bit_for_bit(tmp_path, capsys, monkeypatch):
     whole, paused, closed = tmp_path / "whole", tmp_path / "paused", []
     monkeypatch.setattr(Ladder, "close", lambda env: closed.append(env.size))

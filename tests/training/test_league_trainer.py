@@ -103,9 +103,7 @@ def test_a_killed_league_resumes_whole_and_stays_bounded(tmp_path, arguments, se
     def first_request(self, state, levels, frozen, learner_id):
         if not self._queues[learner_id]:
             assert [len(pool.ids) for pool in frozen.pools] == [3, 1]
-            pooled[learner_id].append(
-                {int(opponent) for pool in frozen.pools for opponent in pool.ids}
-            )
+            pooled[learner_id].append({int(n) for pool in frozen.pools for n in pool.ids})
         request(self, state, levels, frozen, learner_id)
 
     def watched(self, *inputs):

@@ -104,9 +104,10 @@ def test_a_run_starts_from_a_policy_that_fits_and_resumes_without_it(tmp_path, c
     assert not second.exists()
 
     arguments = [argument for argument in SMALL if not argument.startswith("model")]
-    arguments += [init, f"run_dir={second}", "algo.learning_rate.start=0"]
+    arguments += [init, f"run_dir={second}", "algo.entropy.start=0.012"]
     assert train.main([*arguments, f"total_steps={STEPS}"]) == 0
-    chex.assert_trees_all_equal(rtsjax.load(second).params, weights)
+    # Two steps of Adam at a rate of 0.01 have been taken.
+    chex.assert_trees_all_close(rtsjax.load(second).params, weights, atol=0.025)
     state = read_item(second / "checkpoints" / "1", "state")
     chex.assert_trees_all_equal(state["last_best"], weights)
     shutil.rmtree(first)
@@ -118,7 +119,7 @@ def test_a_run_starts_from_a_policy_that_fits_and_resumes_without_it(tmp_path, c
     assert saved(second) == [1, 2]
     assert train.main([*arguments, "init=other"]) == 2
     assert "did not begin from init=other" in capsys.readouterr().err
-    assert run(second, "algo.learning_rate.start=0", f"total_steps={STEPS}") == 0
+    assert run(second, f"total_steps={STEPS}") == 0
     assert yaml.safe_load((second / "config.yaml").read_text())["init"] == str(first)
 
 
@@ -201,9 +202,18 @@ def test_orbit_wars_resumes_from_an_earlier_checkpoint_to_the_same_losses(tmp_pa
     assert replay.main(["verify", *map(str, games)]) == 0
 
 
-@pytest.mark.slow
-def test_a_non_finite_loss_stops_the_run_and_keeps_the_last_good_checkpoint(tmp_path, capsys):
-    assert run(tmp_path, "env.poison_after=40", "checkpoint.every_updates=1") == 2
+def test_a_non_finite_loss_stops_the_run_and_keeps_the_last_good_checkpoint(
+    tmp_path, capsys, monkeypatch
+):
+    first_state = Trainer.first_state
+
+    def poisoned_after_40_steps(self):
+        state = first_state(self)
+        games = state.games.state._replace(clock=state.games.state.clock + Toy.poison_after - 40)
+        return state._replace(games=state.games._replace(state=games))
+
+    monkeypatch.setattr(Trainer, "first_state", poisoned_after_40_steps)
+    assert run(tmp_path, "checkpoint.every_updates=1") == 2
     assert "finite in update 4" in capsys.readouterr().err
     assert saved(tmp_path) == [2, 3]
     assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(rtsjax.load(tmp_path).params))
