@@ -103,6 +103,7 @@ def test_an_engine_is_never_played_ahead(tmp_path, monkeypatch):
         assert len(requests) == 1
 
 
+@pytest.mark.slow
 def test_an_update_uploads_only_new_levels_and_new_members(tmp_path, monkeypatch, league):
     uploads, put, update = [[]], jax.make_array_from_callback, LeagueTrainer.update
 
@@ -150,6 +151,7 @@ def test_a_crowded_lagging_league_has_every_opponent_loaded_in_time(tmp_path, mo
     assert len({opponent for opponent in met if opponent >= 0}) > 3
 
 
+@pytest.mark.slow
 def test_on_an_accelerator_a_league_adds_one_pass_and_no_branch(tmp_path, monkeypatch):
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
     monkeypatch.chdir(tmp_path)

@@ -25,7 +25,7 @@ UNSHARED = Learner.__init__  # As it is without `traced_once`.
 LEAGUE = "league=pfsp", "league.league_exploiters=0", "league.main_share=0.5", "league.loaded=4"
 
 
-@pytest.fixture(params=[(), pytest.param(LEAGUE, marks=pytest.mark.slow)], ids=["alone", "league"])
+@pytest.fixture(params=[(), LEAGUE], ids=["alone", "league"])
 def resume(request, tmp_path):
     """Goes on with a copy of a run that was paused after 2 of 4 updates, in mid-game."""
     keys = *request.param, "env.turns=20", "model.depth=1", "checkpoint.every_updates=1"
@@ -69,6 +69,7 @@ class Renamed(NamedTuple):
         return self.steps.astype(jnp.int32)
 
 
+@pytest.mark.slow
 def test_games_go_on_where_they_can_be_migrated_and_else_start_anew(
     resume, tmp_path, monkeypatch, capsys
 ):
