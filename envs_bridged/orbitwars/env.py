@@ -15,7 +15,7 @@ from envs_native.orbitwars.env import OrbitWars
 from envs_native.orbitwars.kaggle.boards import rebuild
 from envs_native.orbitwars.kaggle.episodes import kaggle_configuration
 from envs_native.orbitwars.rules import Board, FleetOrders
-from envs_native.orbitwars.simulator import GameSetup, OrbitState, initial_state, no_orders
+from envs_native.orbitwars.simulator import OrbitState, ResetChoice, initial_state, no_orders
 from envs_native.orbitwars.standalone.observation import ParsedObservation
 from rtsjax.env import Observation, Outcome, Settings
 
@@ -98,7 +98,7 @@ class OrbitWarsKaggle(Bridged, OrbitWars):
         self,
         link: Link | None,
         restart: jax.Array,
-        setup: GameSetup,
+        setup: ResetChoice,
         orders: FleetOrders,
         settings: Settings,
     ) -> tuple[Link, Board, dict[str, jax.Array]]:

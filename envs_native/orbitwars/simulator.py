@@ -33,8 +33,8 @@ class OrbitState(NamedTuple):
     orders: FleetOrders  # The last turn's launches, for replays.
 
 
-class GameSetup(NamedTuple):
-    """What is drawn for each new game."""
+class ResetChoice(NamedTuple):
+    """What is drawn for each new game: see `Settings`."""
 
     level: jax.Array
     players: jax.Array
@@ -46,7 +46,7 @@ def no_orders(games: int) -> FleetOrders:
     return FleetOrders(none, none.astype(float), none)
 
 
-def initial_state(boards: Board, hidden: Any, setup: GameSetup) -> OrbitState:
+def initial_state(boards: Board, hidden: Any, setup: ResetChoice) -> OrbitState:
     zeros = jnp.zeros_like(setup.level)
     level, _, play_out = setup
     return OrbitState(
@@ -267,13 +267,13 @@ class OrbitWarsSimulator(Env):
         orders = orders._replace(angle=angle[:, None], ships=ships[:, None])
         return Launches(orders, blocked, None), keys
 
-    def _draw_setup(self, keys: jax.Array, settings: Settings, previous: jax.Array) -> GameSetup:
+    def _draw_setup(self, keys: jax.Array, settings: Settings, previous: jax.Array) -> ResetChoice:
         """Each slot's next game, on another level than its `previous` one."""
         pool = len(jax.tree.leaves(settings.levels)[0])
         draws = jax.vmap(lambda key: jax.random.uniform(key, (3,), jnp.float32), out_axes=1)(keys)
         other = (previous + 1 + (draws[0] * (pool - (previous >= 0))).astype(jnp.int32)) % pool
         mixed = jnp.where(draws[1] < self.four_player_share, 4, 2)
-        return GameSetup(
+        return ResetChoice(
             jnp.where(settings.level >= 0, settings.level, other),
             jnp.where(settings.players > 0, settings.players, mixed),
             jnp.where(settings.play_out < 0, draws[2] < self.cut.play_out, settings.play_out > 0),

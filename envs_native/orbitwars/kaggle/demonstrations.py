@@ -15,7 +15,7 @@ from envs_native.orbitwars import flight
 from envs_native.orbitwars.agent_files.moves import legal_moves
 from envs_native.orbitwars.constants import BODIES, SEATS
 from envs_native.orbitwars.rules import Board, FleetOrders, Rules
-from envs_native.orbitwars.simulator import GameSetup, OrbitWarsSimulator, initial_state
+from envs_native.orbitwars.simulator import OrbitWarsSimulator, ResetChoice, initial_state
 from rtsjax.env import Shown
 
 from .episodes import read_episode
@@ -70,6 +70,6 @@ def _launches(boards: Board, actions: list[Any]) -> tuple[FleetOrders, np.ndarra
 @jax.jit(static_argnums=0)
 def _show(env: OrbitWarsSimulator, before: Board, after: Board, orders: FleetOrders) -> tuple:
     zero = jnp.zeros(1, jnp.int32)
-    state = initial_state(before, None, GameSetup(zero, zero, play_out=zero == 0))
+    state = initial_state(before, None, ResetChoice(zero, zero, play_out=zero == 0))
     _, outcome = env.score_turn(state, after, stats={})
     return env.observe(before), env.translate(state, state._replace(orders=orders)), outcome
