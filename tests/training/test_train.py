@@ -148,8 +148,7 @@ def test_minutes_alone_set_the_length_and_the_schedule(tmp_path, capsys, monkeyp
     clock = SimpleNamespace(
         monotonic=lambda: now[-1] + time.monotonic() * 1e-6, process_time=time.process_time
     )
-    monkeypatch.setattr("rtsjax.training.loop.time", clock)
-    monkeypatch.setattr("rtsjax.training.trainer.time", clock)
+    monkeypatch.setattr("rtsjax.training.pace.time", clock)
     assert run(tmp_path, "max_minutes=0.9") == 0
     assert "is finished" in capsys.readouterr().out
     rows = read_metrics(tmp_path)
