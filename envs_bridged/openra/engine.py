@@ -1,4 +1,4 @@
-"""OpenRA as one of the pool's engines. A frame holds each seat's `Sight`, and how it fared."""
+"""OpenRA as one of the pool's engines. A frame holds each seat's observation and outcome."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
