@@ -13,12 +13,13 @@ Options come before slots in the arrays, so that a softmax runs across whole vec
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import wraps
-from typing import Any, Literal, NamedTuple, Self, TypeVar
+from operator import attrgetter
+from typing import Any, Literal, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.tree_util import keystr
 
 from .base.errors import UserError
 from .base.types import Tree as Tree
@@ -343,15 +344,8 @@ class Env(ABC):
         self.close()
 
 
-Hook = TypeVar("Hook", bound=Callable[..., Any])
-
-
-def _forward(hook: Hook) -> Hook:
-    @wraps(hook, updated=())
-    def forwarded(self: "EnvWrapper", *args: Any, **kwargs: Any) -> Any:
-        return getattr(self._env, hook.__name__)(*args, **kwargs)
-
-    return forwarded  # type: ignore[return-value]
+def _forward(hook: Callable[..., Any]) -> Any:
+    return property(attrgetter(f"_env.{hook.__name__}"))
 
 
 class EnvWrapper(Env):
@@ -407,6 +401,12 @@ class EnvWrapper(Env):
 
 def of_the_game(settings: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in settings.items() if key not in LOCAL_KEYS}
+
+
+def named_leaves(tree: Tree, separator: str = ".") -> dict[str, Any]:
+    """By path, as in `masks.target`, in the order of `jax.tree.leaves`."""
+    leaves = jax.tree.leaves_with_path(tree)
+    return {keystr(path, simple=True, separator=separator): leaf for path, leaf in leaves}
 
 
 def stack_levels(levels: list[Tree]) -> Tree:

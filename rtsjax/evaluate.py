@@ -12,9 +12,7 @@ from collections.abc import Sequence
 
 from . import cli
 from .arena.config import Evaluate
-from .base.errors import UserError
 from .config import build, env_name, parse, take_group
-from .goals.config import Goals
 
 KEYS = (Evaluate,)
 
@@ -23,14 +21,11 @@ def _evaluate(arguments: list[str]) -> None:
     values = parse(arguments)
     env_name(values)
     overrides = take_group(values, "env")
-    goals = build(Goals, take_group(values, "goals"), {"blank": 0}, "goals.")
-    if not isinstance(values.get("agents", []), list):
-        raise UserError("agents must be a list in brackets, as in agents=[runs/a,random].")
     config = build(Evaluate, values)
 
     from .arena.evaluation import evaluate  # After the config, whose mistakes should not wait.
 
-    evaluate(config, overrides, goals)
+    evaluate(config, overrides)
 
 
 def main(arguments: Sequence[str]) -> int:

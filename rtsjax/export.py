@@ -18,7 +18,7 @@ KEYS = (Export,)
 def _export(arguments: list[str]) -> None:
     config = build(Export, parse(arguments))
 
-    from .exporting.exporter import export  # After the config, whose mistakes should not wait.
+    from .exporting.formats import export  # After the config, whose mistakes should not wait.
 
     export(config)
 

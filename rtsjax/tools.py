@@ -1,4 +1,8 @@
-"""What `Env.tools` may give: a game's own file formats, viewer and servers."""
+"""What `Env.tools` may give: a game's own file formats, viewer and servers.
+
+Beside the protocols here, a game with servers adds `play_live`, for `rtsjax.play`. One with a
+competition adds `play_agent_files`, for `rtsjax.arena.tournament`, and `SubmissionTools`.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path

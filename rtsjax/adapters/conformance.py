@@ -18,6 +18,7 @@ from rtsjax.env import (
     Spec,
     Tree,
     action_shape,
+    named_leaves,
     slot_players,
     stack_levels,
     to_slots,
@@ -130,7 +131,7 @@ class _Checker:
         keys = draw_keys(np.random.default_rng(0), games)
         for given in (settings, settings._replace(bots=None)):
             state, view = _trace("reset", self.reset, 2, keys, given)
-            for name, leaf in _named({"state": state}).items():
+            for name, leaf in named_leaves({"state": state}).items():
                 _need(leaf.shape[:1] == (games,), f"{name} must lead with the axis of games")
             _check_observation_types(self.spec, view, games)
             action = np.zeros(action_shape(self.spec.heads, view), np.int32)
@@ -215,7 +216,8 @@ def _trace(name: str, function: Callable, count: int, *arguments: Tree) -> tuple
 def _same_types(one: Tree, other: Tree, first: str, second: str) -> None:
     """Any difference, even in weak typing, would make `jit` trace again."""
     ones, others = (
-        {name: _describe(leaf) for name, leaf in _named(tree).items()} for tree in (one, other)
+        {name: _describe(leaf) for name, leaf in named_leaves(tree).items()}
+        for tree in (one, other)
     )
     for name in ones | others:
         was, now = ones.get(name, "missing"), others.get(name, "missing")
@@ -302,7 +304,7 @@ def _check_outcome_types(spec: Spec, outcome: Outcome, games: int) -> None:
 
 
 def _check_arrays(record: str, tree: Tree, lead: tuple, expected: dict[str, tuple]) -> None:
-    leaves = _named(tree)
+    leaves = named_leaves(tree)
     for name, (dtype, *shape) in expected.items():
         wanted = f"{dtype}{[*lead, *shape]}"
         found = _describe(leaves[name]).removeprefix("weak ") if name in leaves else "missing"
@@ -317,7 +319,7 @@ def _each(step: int, holds: Any, rule: str) -> None:
 
 
 def _check_finite(step: int, tree: Tree) -> None:
-    for name, leaf in _named(tree).items():
+    for name, leaf in named_leaves(tree).items():
         _each(step, np.isfinite(leaf), f"{name} must be finite")
 
 
@@ -398,13 +400,8 @@ def _seated(view: Observation) -> np.ndarray:
     return np.asarray(view.seated).reshape(len(view.seated), -1)
 
 
-def _named(tree: Tree) -> dict[str, Any]:
-    leaves = jax.tree.leaves_with_path(tree)
-    return {jax.tree_util.keystr(path, simple=True, separator="."): leaf for path, leaf in leaves}
-
-
 def _digests(tree: Tree) -> dict[str, np.ndarray]:
     return {
         name: np.array([zlib.crc32(game.tobytes()) for game in leaf])
-        for name, leaf in _named(tree).items()
+        for name, leaf in named_leaves(tree).items()
     }

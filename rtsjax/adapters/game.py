@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
@@ -24,16 +24,8 @@ from .actions import to_action
 from .programs import programs_of
 
 _batches = itertools.count()  # A bridged env keeps engines for each, so adapters can share it.
-
-
-class PlayerStep(NamedTuple):
-    """What a step gives one player, in the order in which both libraries return it."""
-
-    observation: Any
-    reward: float
-    terminated: bool
-    truncated: bool
-    info: dict[str, Any]
+# Observation, reward, terminated, truncated and info, as both libraries' `step` returns them.
+PlayerStep = tuple[Any, float, bool, bool, dict[str, Any]]
 
 
 class HostGame:
@@ -144,7 +136,7 @@ class HostGame:
             info["place"] = int(outcome.place[player])
             info["points"] = float(scoring.against_all(outcome.place, outcome.valid)[player])
         truncated = bool(outcome.truncated) and not terminated
-        return PlayerStep(observation, sum(rewards, 0.0), terminated, truncated, info)
+        return observation, sum(rewards, 0.0), terminated, truncated, info
 
     def _place(self, player: int) -> tuple[int, int]:
         """A player's view, and its seat in that view."""

@@ -4,12 +4,11 @@ import colorsys
 from collections.abc import Sequence
 from typing import Any
 
-import jax
 import numpy as np
 from gymnasium import spaces
 
 from rtsjax.base.errors import UserError, check_choice
-from rtsjax.env import Observation, Spec
+from rtsjax.env import Observation, Spec, named_leaves
 
 from .actions import allowed
 
@@ -19,10 +18,8 @@ HUE_STEP = 0.382  # The golden angle, which keeps the hues of neighbouring featu
 
 def arrays(spec: Spec, view: Observation, seat: int) -> dict[str, np.ndarray]:
     """A flat dict of fresh arrays, since many libraries take neither nesting nor scalars."""
-    named = {
-        jax.tree_util.keystr(path, simple=True, separator="/"): np.array(leaf, ndmin=1)
-        for path, leaf in jax.tree.leaves_with_path(view._replace(secrets=None))
-    }
+    leaves = named_leaves(view._replace(secrets=None), "/")
+    named = {name: np.array(leaf, ndmin=1) for name, leaf in leaves.items()}
     return named | {"seat": np.arange(len(view.seated)) == seat}
 
 

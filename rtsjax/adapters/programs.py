@@ -12,8 +12,6 @@ import numpy as np
 
 from rtsjax.env import Env, Observation, observation_shapes
 
-KEPT = 8  # So many outlive their adapters.
-
 
 class Programs:
     """Making one runs nothing, so JAX does not start. Each is compiled when it is first called."""
@@ -27,7 +25,7 @@ class Programs:
 
 
 _shared: WeakValueDictionary[Hashable, Programs] = WeakValueDictionary()
-_kept: deque[Programs] = deque(maxlen=KEPT)
+_kept: deque[Programs] = deque(maxlen=8)  # The latest outlive their adapters.
 
 
 def programs_of(env: Env) -> Programs:

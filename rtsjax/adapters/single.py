@@ -41,7 +41,7 @@ class GymnasiumAdapter(gymnasium.Env):
         return self._game.observe(self._seat)
 
     def step(self, action: Any) -> tuple[Any, ...]:
-        return tuple(self._game.step({self._seat: action})[self._seat])
+        return self._game.step({self._seat: action})[self._seat]
 
     def render(self) -> Any:
         return self._game.show(self._seat, "image") if self.render_mode else None

@@ -7,6 +7,7 @@ import numpy as np
 
 from rtsjax.base.errors import UserError, check_choice
 from rtsjax.base.fields import Fraction, NonNegative, OneOf, Positive, Range, Seed, Temperature
+from rtsjax.goals.config import Goals
 
 MAIN, MAIN_EXPLOITER, LEAGUE_EXPLOITER = "main", "main_exploiter", "league_exploiter"
 LEARNERS = (MAIN, MAIN_EXPLOITER, LEAGUE_EXPLOITER)
@@ -87,6 +88,8 @@ class Evaluate:
     replays: str | None = None  # A folder that gets a replay of each game, played on the CPU.
     turn_seconds: NonNegative = TURN_SECONDS  # An agent file's time for each turn.
     overage_seconds: NonNegative = OVERAGE_SECONDS  # An agent file's extra time in a whole game.
+    # Strategy goals, from which each policy draws one in each game.
+    goals: Goals = field(default_factory=lambda: Goals(blank=0.0))
 
     def __post_init__(self) -> None:
         if len(self.agents) < 2:

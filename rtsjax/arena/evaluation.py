@@ -1,9 +1,8 @@
 """What `rtsjax.evaluate` does: a tournament, with its replays and its report."""
 
 import json
-import logging
-from collections.abc import Generator, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -12,24 +11,23 @@ import jax
 from tqdm import tqdm
 
 from rtsjax.base.errors import check_choice
-from rtsjax.base.outputs import atomic_output
+from rtsjax.base.outputs import atomic_output, new_files, unused
 from rtsjax.base.passwords import without_passwords
 from rtsjax.config import env_settings, make_env, plain
-from rtsjax.env import Env
-from rtsjax.goals.config import Goals
 from rtsjax.policy import Policy
 from rtsjax.runtime import ops, setup
 from rtsjax.tools import tools_of
 
-from . import pairings, reports, tournament, unfinished
+from . import pairings, reports, tournament
 from .agents import AgentKind, identify
 from .config import Evaluate
 from .match import Result
 
 FORMAT_VERSION = 1  # Of the report.
+UNFINISHED = ".unfinished"  # In a folder of replays, until the last of them is written.
 
 
-def evaluate(config: Evaluate, overrides: Mapping[str, Any], goals: Goals) -> None:
+def evaluate(config: Evaluate, overrides: Mapping[str, Any]) -> None:
     """`overrides` are the keys of the env."""
     with _device_and_precision(config, overrides), ExitStack() as stack:
         env, agents = tournament.gather(config.env, overrides, config.agents)
@@ -40,28 +38,27 @@ def evaluate(config: Evaluate, overrides: Mapping[str, Any], goals: Goals) -> No
         config.players = config.players or min(env.spec.player_counts)
         check_choice("players", config.players, env.spec.player_counts)
 
-        out = config.out and unfinished.make_way(Path(config.out).expanduser())
-        replays = stack.enter_context(_replay_paths(config, env))
-        _announce(config, policies, changes)
+        out = config.out and reports.make_way(Path(config.out).expanduser())
+        replays = None
+        if config.replays:
+            folder, suffix = Path(config.replays).expanduser(), tools_of(env, "replays=").SUFFIX
+            replays = stack.enter_context(_replay_paths(folder, config.games, suffix))
+        lines = dict.fromkeys(f"{policy.name} plays as {policy}." for policy in policies)
+        size = f"{config.games:,} games of {config.players} players."
+        print(*lines, *env_settings.describe(changes), size, sep="\n", flush=True)
 
         matches = pairings.make_pairings(len(agents), config.players, config.games, config.seed)
-        games = tournament.play(
-            env,
-            [*map(tournament.seated, agents)],
-            matches,
-            names=config.agents,
-            replays=replays,
-            goals=goals,
-            turn_seconds=config.turn_seconds,
-            overage_seconds=config.overage_seconds,
-        )
+        games = tournament.play(env, agents, matches, config=config, replays=replays)
         results, stopped = _collect(games, config.games)
 
         report = reports.report(config.agents, agents, matches, results)
         print(reports.summary(report))
-        _warn_of_overflow(report["stats"])
+        reports.warn_of_overflow(report["stats"])
         if out:
-            header = _header(config, policies, goals) | {
+            temperatures = {policy.temperature for policy in policies}
+            header = {k: v for k, v in asdict(config).items() if k not in ("out", "replays")} | {
+                "temperature": temperatures.pop() if len(temperatures) == 1 else None,
+                "format_version": FORMAT_VERSION,
                 "finished": not stopped,
                 "env_overrides": without_passwords(plain(overrides)),
                 "env_settings": env_settings.of(env),
@@ -83,17 +80,23 @@ def _device_and_precision(config: Evaluate, overrides: Mapping[str, Any]) -> Ite
         yield
 
 
-def _replay_paths(config: Evaluate, env: Env) -> AbstractContextManager[list[Path] | None]:
-    if not config.replays:
-        return nullcontext()
-    suffix = tools_of(env, "replays=").SUFFIX
-    return unfinished.replays(Path(config.replays).expanduser(), config.games, suffix)
-
-
-def _announce(config: Evaluate, policies: Sequence[Policy], changes: list[str]) -> None:
-    lines = dict.fromkeys(f"{policy.name} plays as {policy}." for policy in policies)
-    size = f"{config.games:,} games of {config.players} players."
-    print(*lines, *env_settings.describe(changes), size, sep="\n", flush=True)
+@contextmanager
+def _replay_paths(folder: Path, games: int, suffix: str) -> Iterator[list[Path]]:
+    """Yield a new path for each game. The games of an evaluation that was stopped make way."""
+    marker = folder / UNFINISHED
+    if marker.is_file() and (earlier := sorted(folder.glob(f"game_[0-9]*{suffix}"))):
+        aside = unused(folder / "unfinished")
+        aside.mkdir()
+        for file in earlier:
+            file.rename(aside / file.name)
+        print(f"Moved the games of an evaluation that was stopped to {aside}.")
+    paths = new_files(folder, [f"game_{number:04}{suffix}" for number in range(games)], "replays")
+    marker.touch()
+    try:
+        yield paths
+    finally:
+        if len({path.exists() for path in paths}) == 1:  # All were written, or none.
+            marker.unlink()
 
 
 def _collect(
@@ -114,20 +117,3 @@ def _collect(
         print(f"Stopped early, when {len(results):,} of {count:,} games had ended.")
         return results, error
     return results, None
-
-
-def _warn_of_overflow(stats: dict[str, int]) -> None:
-    for name, count in stats.items():
-        if count and name.endswith("_overflow"):
-            warning = "%s is %d, so the results are not exact. Raise that capacity of the env."
-            logging.getLogger("rtsjax").warning(warning, name, count)
-
-
-def _header(config: Evaluate, policies: Sequence[Policy], goals: Goals) -> dict[str, Any]:
-    """The command's keys, as a report stores them."""
-    temperatures = {policy.temperature for policy in policies}
-    return {k: v for k, v in asdict(config).items() if k not in ("out", "replays")} | {
-        "temperature": temperatures.pop() if len(temperatures) == 1 else None,
-        "goals": asdict(goals),
-        "format_version": FORMAT_VERSION,
-    }

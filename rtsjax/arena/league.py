@@ -6,15 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .config import (
-    LEAGUE_EXPLOITER,
-    LEARNERS,
-    MAIN,
-    MAIN_EXPLOITER,
-    START,
-    WEIGHTINGS,
-    LeagueConfig,
-)
+from .config import LEARNERS, MAIN, MAIN_EXPLOITER, START, WEIGHTINGS, LeagueConfig
 from .ratings import bradley_terry
 
 SNAPSHOT, SEED, BOT = "snapshot", "seed", "bot"  # The roles of those who do not learn.
@@ -158,8 +150,8 @@ class League:
 
     def reset(self, learner: Member, rng: np.random.Generator) -> Member | None:
         """The member whose weights a learner takes after its snapshot, if it goes back."""
-        chance = {MAIN: 0, MAIN_EXPLOITER: 1, LEAGUE_EXPLOITER: self.config.reset_chance}
-        if rng.random() >= chance[learner.role]:
+        chance = {MAIN: 0, MAIN_EXPLOITER: 1}.get(learner.role, self.config.reset_chance)
+        if rng.random() >= chance:
             return None
         self.points[learner.number] = self.points[:, learner.number] = 0
         snapshots = self.snapshots(self.members[rng.integers(self.config.mains)])

@@ -1,10 +1,14 @@
 """What `rtsjax.evaluate` stores and prints of its games."""
 
+import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from rtsjax.base.errors import UserError
+from rtsjax.base.files import read_bytes
+from rtsjax.base.outputs import new_files, unused
 from rtsjax.policy import Policy
 
 from . import ratings
@@ -63,3 +67,22 @@ def summary(report: dict[str, Any]) -> str:
     lines += [f"{what} [{len(where)}x, first in {where[0]}]" for what, where in errors.items()]
     stats = ", ".join(f"{name} {count:,}" for name, count in report["stats"].items())
     return "\n".join([*lines, f"In all games: {stats}"])
+
+
+def warn_of_overflow(stats: dict[str, int]) -> None:
+    for name, count in stats.items():
+        if count and name.endswith("_overflow"):
+            warning = "%s is %d, so the results are not exact. Raise that capacity of the env."
+            logging.getLogger("rtsjax").warning(warning, name, count)
+
+
+def make_way(path: Path) -> Path:
+    """Check that a report can be written at `path`. An unfinished one is moved aside."""
+    try:
+        unfinished = b'\n "finished": false,' in read_bytes(path, 2**20)
+    except UserError:
+        unfinished = False
+    if unfinished:
+        aside = path.rename(unused(path.with_stem(f"{path.stem}_unfinished")))
+        print(f"Moved the report of an evaluation that was stopped to {aside}.")
+    return new_files(path.parent, [path.name], "out")[0]

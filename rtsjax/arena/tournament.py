@@ -1,43 +1,25 @@
 """Named agents of any kind, brought to one env and played against each other."""
 
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Any, Protocol, cast
+from typing import Any
 
 import jax
 
 from rtsjax.config import make_env
 from rtsjax.env import Env
-from rtsjax.goals.config import Goals
 from rtsjax.goals.strategies import read
 from rtsjax.goals.wrapper import with_goals
 from rtsjax.policy import Policy
 from rtsjax.runtime import ops
-from rtsjax.tools import tools_of
 
 from .agents import resolve
+from .config import Evaluate
 from .match import Agent, Arena, MatchSpec, PolicyAgent, Result, local_mesh
 
 BATCH = 16  # Games at a time. A batch lasts as long as its longest game.
 ACCELERATOR_BATCH = 128  # There a step of many games takes little longer than a step of few.
-
-
-class AgentFileTools(Protocol):
-    """What a game's `Tools` add for a competition, whose agents are files."""
-
-    def play_agent_files(
-        self,
-        env: Env,
-        agents: Sequence[Agent | Path],
-        matches: Sequence[MatchSpec],
-        *,
-        names: Sequence[str],
-        replays: Sequence[Path] | None,
-        turn_seconds: float,
-        overage_seconds: float,
-    ) -> Iterator[tuple[int, Result]]:
-        """Play games in which some agents are files, and give each by its number as it ends."""
 
 
 def gather(
@@ -73,25 +55,24 @@ def play(
     env: Env,
     agents: Sequence[Any],
     matches: Sequence[MatchSpec],
-    *,
-    names: Sequence[str],
+    config: Evaluate,
     replays: Sequence[Path] | None,
-    goals: Goals,
-    **limits: float,
 ) -> Generator[tuple[int, Result], None, None]:
-    """Each match's number and result, as it ends. `agents` are those that `seated` gives."""
+    """Each match's number and result, as it ends."""
+    agents = [*map(seated, agents)]
     files = {index for index, agent in enumerate(agents) if isinstance(agent, Path)}
     external = [number for number, match in enumerate(matches) if files & set(match.seats)]
     batched = sorted(set(range(len(matches))) - set(external))
-    wrapped = with_goals(env, [*read(goals, env.spec).values()], goals)
+    wrapped = with_goals(env, [*read(config.goals, env.spec).values()], config.goals)
     if files:  # First, so that a bad file is refused before anything is compiled.
-        results: Any = cast(AgentFileTools, env.tools()).play_agent_files(
+        results = env.tools().play_agent_files(
             env,
             agents,
             [matches[number] for number in external],
-            names=names,
+            names=config.agents,
             replays=replays and [replays[number] for number in external],
-            **limits,
+            turn_seconds=config.turn_seconds,
+            overage_seconds=config.overage_seconds,
         )
         with closing(results):
             yield from ((external[place], result) for place, result in results)
@@ -103,6 +84,6 @@ def play(
         number = batched[place]
         if replays:
             seed, seats = matches[number]
-            players = [names[index] for index in seats]
-            tools_of(env, "replays=").save_replay(env, replays[number], seed, players, result.moves)
+            players = [config.agents[index] for index in seats]
+            env.tools().save_replay(env, replays[number], seed, players, result.moves)
         yield number, result._replace(moves=None)

@@ -13,12 +13,21 @@ import jax.numpy as jnp
 import numpy as np
 
 from rtsjax.base.errors import UserError, check_choice
+from rtsjax.base.outputs import atomic_output
 from rtsjax.config import env_settings
-from rtsjax.env import Observation, Tree, action_shape, observation_shapes, of_the_game
+from rtsjax.env import (
+    Observation,
+    Tree,
+    action_shape,
+    named_leaves,
+    observation_shapes,
+    of_the_game,
+)
 from rtsjax.nets import weights
 from rtsjax.nets.actor import Forward
 from rtsjax.policy import Policy, describe, load
 from rtsjax.portable.quantize import roundtrip
+from rtsjax.runtime import setup
 from rtsjax.store.checkpoints import Checkpoints
 from rtsjax.store.run import CHECKPOINTS
 
@@ -26,6 +35,19 @@ from . import agreement
 from .config import Export
 
 STABLEHLO_VERSION = 1
+
+
+def export(config: Export) -> None:
+    """What `rtsjax.export` does."""
+    check_choice("format", config.format, FORMATS)
+    out = Path(config.out).expanduser()
+    with setup.on_cpu(), atomic_output(out, "out") as draft:
+        policy = load(config.run).at(config.temperature)
+        check_weights(policy, config.quantize or "fp32")
+        findings = FORMATS[config.format](draft, policy, config)
+    size = sum(file.stat().st_size for file in (out, *out.rglob("*")) if file.is_file())
+    print(f"Wrote {out}: {size / 2**20:.2f} MiB ({size:,} bytes).")
+    print(f"It holds {policy}.", *findings, sep="\n")
 
 
 def export_orbax(path: Path, policy: Policy, config: Export) -> list[str]:
@@ -101,10 +123,7 @@ def origin(policy: Policy) -> dict[str, Any]:
 
 def named_weights(params: Tree) -> dict[str, np.ndarray]:
     """The leaves by path, in the order of `jax.tree.leaves`."""
-    return {
-        jax.tree_util.keystr(path, simple=True, separator="/"): np.asarray(leaf)
-        for path, leaf in jax.tree.leaves_with_path(params)
-    }
+    return {name: np.asarray(leaf) for name, leaf in named_leaves(params, "/").items()}
 
 
 def check_weights(policy: Policy, quantize: str) -> None:
@@ -172,11 +191,9 @@ def write_stablehlo(path: Path, policy: Policy, quantize: str = "fp32") -> None:
     def act(
         observation: Tree, noise: jax.Array, temperature: jax.Array, memory: Tree = None
     ) -> Any:
-        def one(view: Observation, noise: jax.Array, memory: Tree) -> Any:
-            return apply(view, noise=noise, temperature=temperature, memory=memory)
-
         # Mapped, so that the network never meets the symbolic size.
-        return jax.vmap(one)(Observation(**observation), noise, memory)._asdict()
+        mapped: Any = jax.vmap(partial(apply, temperature=temperature))
+        return mapped(Observation(**observation), noise=noise, memory=memory)._asdict()
 
     # The artifact has no room for metadata, but it keeps its function's name.
     stamp = f"{policy.spec.game}_v{policy.spec.version}_rtsjax_{versions()['rtsjax']}"

@@ -150,3 +150,11 @@ def test_an_env_without_tools_says_so(tmp_path, monkeypatch, capsys):
     monkeypatch.delattr(OrbitWars, "tools")
     assert evaluate.main(["env=orbitwars", "agents=[starter,random]", f"replays={tmp_path}"]) == 2
     assert "replays= needs tools that orbitwars does not have" in capsys.readouterr().err
+
+
+def test_goals_are_keys_of_the_command_and_none_is_blank_by_default(tmp_path, toy_configs, capsys):
+    assert evaluate.main(["--help"]) == 0
+    assert "goals.blank=0.0 " in capsys.readouterr().out
+    report = run(tmp_path / "out.json", ["idle"] * 2, "games=2", "goals.order=2", env="toy")
+    expected = {"file": None, "only": [], "blank": 0, "order": 2, "built": 0.25, "span": None}
+    assert report["goals"] == expected

@@ -12,7 +12,7 @@ from envs_native.orbitwars.env import OrbitWars
 from envs_native.orbitwars.kaggle import match_runner
 from rtsjax import evaluate, export
 from rtsjax.arena.match import MatchSpec, Result
-from rtsjax.exporting import exporter
+from rtsjax.exporting import formats
 
 
 @pytest.fixture
@@ -72,7 +72,7 @@ def test_a_slow_game_with_an_agent_file_holds_back_no_other(monkeypatch):
 
 
 def test_sigterm_in_an_export_leaves_nothing(toy_policy, tmp_path, monkeypatch):
-    monkeypatch.setattr(exporter, "check_weights", lambda *_: signal.raise_signal(signal.SIGTERM))
+    monkeypatch.setattr(formats, "check_weights", lambda *_: signal.raise_signal(signal.SIGTERM))
     assert export.main([f"run={toy_policy}", "format=orbax", f"out={tmp_path}/a"]) == 143
     assert not any(tmp_path.iterdir())
     assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
