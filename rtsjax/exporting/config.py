@@ -11,9 +11,9 @@ from rtsjax.portable import quantize
 @dataclass
 class Export:
     run: str = ""  # The policy: a run folder, a checkpoint, an orbax export or pretrained:NAME.
-    format: str = ""  # orbax (a checkpoint), stablehlo (for JAX alone) or kaggle (a submission).
+    format: str = ""  # Either orbax (a checkpoint), stablehlo (for JAX) or kaggle (a submission).
     out: str = ""  # The file or folder to write. It must not exist.
-    quantize: str | None = None  # fp16, int8, fp8, nf5, fp4, nf4 or nf3. None: fp32 weights.
+    quantize: str | None = None  # One of fp16, int8, fp8, nf5, fp4, nf4 or nf3. None: fp32 weights.
     fallback: str | None = None  # For kaggle: a smaller policy, for when overage time runs low.
     temperature: Temperature | None = None  # For sampling; 0 is greedy. None: the policy's own.
     # For kaggle: adapters.N=RUN names a LoRA run that started from `run`, for games of N players.
