@@ -22,7 +22,8 @@ class Sequences(NamedTuple):
 
 def sequences(view: Observation, entities: Placement, most: int | None) -> Sequences:
     """If at `most` so many entities are present in a view, the sequences hold only those."""
-    count, seats = view.present.shape[-1], view.seated.shape[-1]
+    count = view.present.shape[-1]
+    seats = view.seated.shape[-1]
     present = view.present.reshape(-1, count)
     kept = jnp.ones_like(present) if most is None else present
     length = (most or count) + seats
@@ -67,8 +68,10 @@ def self_attention(inputs: jax.Array, team_bias: jax.Array, within: Sequences) -
 
 def _by_head(placement: Placement, parts: int, heads: int) -> Placement:
     """For rows [rows x parts x heads] and cells [parts, views, heads, tokens]."""
-    (row, cell), (views, length) = placement, placement.row.shape
-    part, head = jnp.arange(parts)[:, None], jnp.arange(heads)
+    row, cell = placement
+    views, length = placement.row.shape
+    part = jnp.arange(parts)[:, None]
+    head = jnp.arange(heads)
     row, cell = row[:, None], cell[:, None, None]
     rows = (row * parts + part[..., None, None]) * heads + head[:, None]
     cells = ((part * views + cell // length) * heads + head) * length + cell % length

@@ -20,7 +20,8 @@ NAME = "autoencoder"  # Of the encoder, among a policy's layers.
 CHANNELS = 32
 OWNERS = 3  # In one block. The tiles of any more cannot be restored.
 PLACES = np.array([100, 10, 1], np.int32)  # A slot's code is its decimal digits.
-ENCODER_WIDTH, DECODER_WIDTH = 96, 256
+ENCODER_WIDTH = 96
+DECODER_WIDTH = 256
 
 
 class Blocks(NamedTuple):
@@ -81,12 +82,12 @@ class Decoder(Layer):
 
     @nn.compact
     def __call__(self, latent: jax.Array) -> Blocks:
-        hidden = nn.relu(self.dense(latent, DECODER_WIDTH, "first", 1.4))
+        hidden = nn.relu(self.dense(latent, DECODER_WIDTH, "first", scale=1.4))
         hidden += nn.relu(self.dense(hidden, DECODER_WIDTH, "second"))
         shape = (*latent.shape[:-1], OWNERS, -1)
         return Blocks(
             self.dense(hidden, OWNERS * BLOCK**2, "masks").reshape(shape),
-            self.dense(latent, OWNERS * len(PLACES), "codes", 0.1).reshape(shape),
+            self.dense(latent, OWNERS * len(PLACES), "codes", scale=0.1).reshape(shape),
             self.dense(hidden, KINDS, "structure"),
         )
 

@@ -28,17 +28,20 @@ def _advance(memory: jax.Array, flags: Flags, update: Callable[[jax.Array], jax.
 class Core(Layer):
     """Reads a seat and all that is in view, and adds its output to the seat and its entities."""
 
-    @nn.nowrap
-    def pool_entities(self, view: Observation, entities: jax.Array) -> jax.Array:
+    @nn.compact
+    def __call__(
+        self, view: Observation, entities: jax.Array, seats: jax.Array, memory: jax.Array
+    ) -> tuple[jax.Array, jax.Array, jax.Array]:
         hidden = nn.relu(self.dense(entities, self.model.width, "sights"))
-        return jnp.where(view.present[..., None], hidden, 0).max(axis=-2, keepdims=True)
+        pooled = jnp.where(view.present[..., None], hidden, 0).max(axis=-2, keepdims=True)
+        output, memory = self.unroll(seats + pooled, memory, (view.first, view.waiting))
+        shared = ownership(view, self.dtype) @ self.dense(output, self.model.width, "entities")
+        return entities + shared, seats + output, memory
 
     @nn.nowrap
-    def add_output(
-        self, view: Observation, entities: jax.Array, seats: jax.Array, output: jax.Array
-    ) -> tuple[jax.Array, jax.Array]:
-        shared = ownership(view, self.dtype) @ self.dense(output, self.model.width, "entities")
-        return entities + shared, seats + output
+    def unroll(self, inputs: jax.Array, memory: jax.Array, flags: Flags) -> tuple:
+        """The output and the new memory of a step, or of each step if the inputs have time."""
+        raise NotImplementedError
 
 
 class Lstm(Core):
@@ -47,29 +50,25 @@ class Lstm(Core):
         """Of a seat's memory."""
         return 2 * model.width
 
-    @nn.compact
-    def __call__(
-        self, view: Observation, entities: jax.Array, seats: jax.Array, memory: jax.Array
-    ) -> tuple[jax.Array, jax.Array, jax.Array]:
+    @nn.nowrap
+    def unroll(self, inputs: jax.Array, memory: jax.Array, flags: Flags) -> tuple:
         width = self.model.width
         init = nn.initializers.constant(width**-0.5, jnp.float32)  # See `init_params`.
         cell = nn.OptimizedLSTMCell(
             width, kernel_init=init, recurrent_kernel_init=init, dtype=self.dtype, name="cell"
         )
 
-        def step(cell: nn.Module, memory: jax.Array, flags: Flags, seats: jax.Array) -> tuple:
+        def step(cell: nn.Module, memory: jax.Array, flags: Flags, inputs: jax.Array) -> tuple:
             def update(memory: jax.Array) -> jax.Array:
-                carry, _ = cell(tuple(jnp.split(memory, 2, axis=-1)), seats)
+                carry, _ = cell(tuple(jnp.split(memory, 2, axis=-1)), inputs)
                 return jnp.concatenate(carry, axis=-1).astype(jnp.float32)
 
             return _advance(memory, flags, update)
 
-        if seats.ndim > memory.ndim:
+        if inputs.ndim > memory.ndim:
             step = nn.scan(step, variable_broadcast="params", split_rngs={"params": False})
-        inputs = seats + self.pool_entities(view, entities)
-        _, memory = step(cell, memory, (view.first, view.waiting), inputs)
-        output = memory[..., width:].astype(self.dtype)
-        return *self.add_output(view, entities, seats, output), memory
+        _, memory = step(cell, memory, flags, inputs)
+        return memory[..., width:].astype(self.dtype), memory
 
 
 class TransformerCore(Core):
@@ -82,14 +81,12 @@ class TransformerCore(Core):
     def size(model: Model) -> int:
         return model.history * (2 * model.width + 1)
 
-    @nn.compact
-    def __call__(
-        self, view: Observation, entities: jax.Array, seats: jax.Array, memory: jax.Array
-    ) -> tuple[jax.Array, jax.Array, jax.Array]:
+    @nn.nowrap
+    def unroll(self, inputs: jax.Array, memory: jax.Array, flags: Flags) -> tuple:
         width = self.model.width
         history = self.model.history
         heads = math.gcd(width, self.model.attention_heads)
-        token = self.norm(seats + self.pool_entities(view, entities), "attention_norm")
+        token = self.norm(inputs, "attention_norm")
         query, key, value = (self.dense(token, width, name) for name in ("query", "key", "value"))
         row = jnp.concatenate([key, value, jnp.ones_like(key[..., :1])], -1, dtype=jnp.float32)
 
@@ -98,8 +95,8 @@ class TransformerCore(Core):
             kept = memory.shape[-1] - row.shape[-1]
             return _advance(memory, flags, lambda old: jnp.concatenate([row, old[..., :kept]], -1))
 
-        over_time = partial(jax.lax.scan, push) if seats.ndim > memory.ndim else push
-        memory = over_time(memory, ((view.first, view.waiting), row))[1]
+        over_time = partial(jax.lax.scan, push) if inputs.ndim > memory.ndim else push
+        memory = over_time(memory, (flags, row))[1]
 
         rows = memory.reshape(-1, history, row.shape[-1]).astype(self.dtype)
         ages = self.dense(jnp.eye(history, dtype=self.dtype), 2 * width, "ages")
@@ -107,9 +104,9 @@ class TransformerCore(Core):
         query, key, value = (part.reshape(*part.shape[:2], heads, -1) for part in parts)
         filled = rows[:, None, None, :, -1] > 0
         mixed = jax.nn.dot_product_attention(query, key, value, mask=filled).reshape(token.shape)
-        output = self.dense(mixed, width, "attention_out", 0.5)
+        output = self.dense(mixed, width, "attention_out", scale=0.5)
         output += self.mlp(self.norm(token + output, "mlp_norm"), "mlp") / 2
-        return *self.add_output(view, entities, seats, output), memory
+        return output, memory
 
 
 CORES: dict[str, type[Lstm | TransformerCore]] = {"lstm": Lstm, "transformer": TransformerCore}

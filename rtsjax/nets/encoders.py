@@ -59,7 +59,7 @@ class Block(Layer):
         inputs = affine(self.normed(tokens, "attention_norm"), kernel, bias)
         team_bias = self.param("kinship", lambda _: jnp.linspace(-2, 2, heads, dtype=jnp.float32))
         mixed = attention.self_attention(inputs, team_bias, within)
-        tokens += self.dense(mixed, width, "attention_out", self.model.depth**-0.5)
+        tokens += self.dense(mixed, width, "attention_out", scale=self.model.depth**-0.5)
         return tokens + self.mlp(self.normed(tokens, "mlp_norm"), "mlp")
 
 

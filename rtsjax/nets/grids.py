@@ -20,10 +20,10 @@ class ResNet(Layer):
         """`latent` is that of each cell's tiles. It adds nothing at first."""
         planes = _planes(grid)
         inside = barrier((planes[0] > 0).astype(self.dtype))
-        kernel, bias = self.weights(len(planes), self.model.grid_width, "stem", 2.0)
+        kernel, bias = self.weights(len(planes), self.model.grid_width, "stem", scale=2.0)
         cells = ops.mix(planes.astype(self.dtype) / 255, kernel) + bias[:, None, None, None]
         if latent is not None:
-            cells += _planes(self.dense(latent, self.model.grid_width, "latent", 0.0))
+            cells += _planes(self.dense(latent, self.model.grid_width, "latent", scale=0.0))
         for block in range(self.model.grid_depth):
             hidden = self.convolve(nn.relu(cells) * inside, f"block_{block}_in", 1.4)
             scale = self.model.grid_depth**-0.5
@@ -56,7 +56,7 @@ class Crop(Layer):
         patches = barrier(patches.reshape(-1, PATCH * patches.shape[-1]))
         layer = self.weights(patches.shape[-1], self.model.grid_width, "patches")
         hidden = affine(patches.astype(self.dtype) / 255, *layer, relu)
-        return self.dense(hidden.reshape(*lead, -1), self.model.grid_width, "summary", 0.5)
+        return self.dense(hidden.reshape(*lead, -1), self.model.grid_width, "summary", scale=0.5)
 
 
 def _planes(images: jax.Array) -> jax.Array:

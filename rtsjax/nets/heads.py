@@ -7,7 +7,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from rtsjax.env import Head, Observation
+from rtsjax.env import Head
 from rtsjax.runtime.ops import add_to_each, apart, elementwise, take, weigh
 
 from .categorical import one_hot
@@ -22,22 +22,21 @@ OUTPUT_INIT_SCALE = 0.05  # Of the last layers: an untrained policy is close to 
 
 
 class Targets(NamedTuple):
-    """The embeddings of what a head may point at."""
+    """What a head may point at."""
 
-    entities: jax.Array
-    candidates: jax.Array  # int32 [..., K, S]: their rows among all views' entities
-    cells: jax.Array | None
+    entities: jax.Array  # Their embeddings.
+    candidates: jax.Array  # int32 [..., K, S]: the candidates' rows among all views' entities
+    pairs: jax.Array  # [..., K, S, features]: of each candidate and slot
+    cells: jax.Array | None  # The embeddings of the grid's cells.
 
 
 class ChoiceHead(Layer):
     head: Head
 
     @nn.compact
-    def __call__(
-        self, context: jax.Array, targets: Targets, view: Observation, choose: Choose
-    ) -> jax.Array:
+    def __call__(self, context: jax.Array, targets: Targets, choose: Choose) -> jax.Array:
         options = len(self.head.options)
-        logits = self.dense(elementwise(relu, context), options, "logits", OUTPUT_INIT_SCALE)
+        logits = self.dense(elementwise(relu, context), options, "logits", scale=OUTPUT_INIT_SCALE)
         choice = choose(logits.mT)
         return self.dense(one_hot(choice, options).mT, context.shape[-1], "embedding")
 
@@ -48,33 +47,29 @@ class PointerHead(Layer):
     head: Head
 
     @nn.nowrap
-    def scores(
-        self, context: jax.Array, targets: Targets, view: Observation
-    ) -> tuple[jax.Array, jax.Array]:
+    def scores(self, context: jax.Array, targets: Targets) -> tuple[jax.Array, jax.Array]:
         """Those of the candidates [..., K, S], and each entity's key."""
         width = self.model.head_width
         keys = self.dense(targets.entities, width, "key").reshape(-1, width)
-        kernel, bias = self.weights(_pairs(view).shape[-1], width, "pair")
+        kernel, bias = self.weights(_pairs(targets).shape[-1], width, "pair")
         query = self.dense(context, width, "query") + bias
-        pairs = apart(affine(_pairs(view), kernel))
+        pairs = apart(affine(_pairs(targets), kernel))
         hidden = add_to_each(pairs, take(keys, targets.candidates), query, relu)
-        kernel, bias = self.weights(width, 1, "score", OUTPUT_INIT_SCALE)
+        kernel, bias = self.weights(width, 1, "score", scale=OUTPUT_INIT_SCALE)
         scores = weigh(hidden, kernel[:, 0]) + bias
         for column, hint in enumerate(self.head.hints):
             if hint:  # A rollout stores the features in the layers' type.
-                scores += hint * view.pairs[..., column].astype(self.dtype).astype(jnp.float32)
+                scores += hint * targets.pairs[..., column].astype(self.dtype).astype(jnp.float32)
         return scores, keys
 
     @nn.compact
-    def __call__(
-        self, context: jax.Array, targets: Targets, view: Observation, choose: Choose
-    ) -> jax.Array:
-        scores, keys = self.scores(context, targets, view)
-        no_op = self.dense(elementwise(relu, context), 1, "nothing", OUTPUT_INIT_SCALE).mT
+    def __call__(self, context: jax.Array, targets: Targets, choose: Choose) -> jax.Array:
+        scores, keys = self.scores(context, targets)
+        no_op = self.dense(elementwise(relu, context), 1, "nothing", scale=OUTPUT_INIT_SCALE).mT
         index = jnp.maximum(choose(jnp.concatenate([no_op, scores], axis=-2)) - 1, 0)
 
         slots = index.shape[-1]
-        pairs = _pairs(view)
+        pairs = _pairs(targets)
         flat = pairs.reshape(*index.shape[:-1], -1, pairs.shape[-1])
         target = jnp.where(one_hot(index, pairs.shape[-3]), targets.candidates, 0).sum(axis=-2)
         chosen = [_rows(flat, index * slots + jnp.arange(slots)), take(keys, target)]
@@ -85,10 +80,8 @@ class SubsetHead(PointerHead):
     """Later heads see the mean of the chosen candidates, and how many they are."""
 
     @nn.compact
-    def __call__(
-        self, context: jax.Array, targets: Targets, view: Observation, choose: Choose
-    ) -> jax.Array:
-        scores, keys = self.scores(context, targets, view)
+    def __call__(self, context: jax.Array, targets: Targets, choose: Choose) -> jax.Array:
+        scores, keys = self.scores(context, targets)
         keys = take(keys, targets.candidates)
         chosen = choose(self.scorer(context, scores, keys) if self.head.picks else scores)
         summary = jnp.concatenate(_summary(keys, chosen), axis=-1)
@@ -102,10 +95,10 @@ class SubsetHead(PointerHead):
         start = self.dense(hidden, width, "start")
         per_pick = self.dense(hidden, width, "pace")
         when_picked = self.dense(keys, width, "trace")
-        pick_keys = self.dense(keys, width, "wish", OUTPUT_INIT_SCALE)
-        end_key = self.dense(hidden, width, "end", OUTPUT_INIT_SCALE)
+        pick_keys = self.dense(keys, width, "wish", scale=OUTPUT_INIT_SCALE)
+        end_key = self.dense(hidden, width, "end", scale=OUTPUT_INIT_SCALE)
         pick_keys = jnp.concatenate([pick_keys, end_key[..., None, :, :]], axis=-3)
-        end_score = self.dense(hidden, 1, "nothing", OUTPUT_INIT_SCALE)
+        end_score = self.dense(hidden, 1, "nothing", scale=OUTPUT_INIT_SCALE)
         scores = jnp.concatenate([scores, end_score.mT], axis=-2)
 
         def score(taken: jax.Array) -> jax.Array:
@@ -122,12 +115,11 @@ class CellHead(Layer):
     head: Head
 
     @nn.compact
-    def __call__(
-        self, context: jax.Array, targets: Targets, view: Observation, choose: Choose
-    ) -> jax.Array:
+    def __call__(self, context: jax.Array, targets: Targets, choose: Choose) -> jax.Array:
         assert targets.cells is not None
         cells = targets.cells.reshape(*context.shape[:-2], -1, targets.cells.shape[-1])
-        query = self.dense(elementwise(relu, context), cells.shape[-1], "query", OUTPUT_INIT_SCALE)
+        hidden = elementwise(relu, context)
+        query = self.dense(hidden, cells.shape[-1], "query", scale=OUTPUT_INIT_SCALE)
         chosen = _rows(cells, choose(cells @ query.mT))
         return self.dense(chosen, context.shape[-1], "embedding")
 
@@ -139,9 +131,9 @@ def _summary(rows: jax.Array, taken: jax.Array) -> tuple[jax.Array, jax.Array]:
     return (taken * rows).sum(axis=-3) / jnp.maximum(count, 1), jnp.log1p(count)
 
 
-def _pairs(view: Observation) -> jax.Array:
+def _pairs(targets: Targets) -> jax.Array:
     """A layer needs an input, so a game with no pair features gets one that is always 0."""
-    return view.pairs if view.pairs.shape[-1] else view.pairs.sum(axis=-1, keepdims=True)
+    return targets.pairs if targets.pairs.shape[-1] else targets.pairs.sum(axis=-1, keepdims=True)
 
 
 def _rows(table: jax.Array, index: jax.Array) -> jax.Array:

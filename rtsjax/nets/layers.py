@@ -94,7 +94,7 @@ class Layer(nn.Module):
         hidden = affine(x, *self.weights(x.shape[-1], width, f"{name}_in"), activation)
         if self.model.activation == "swiglu":
             hidden *= self.dense(x, width, f"{name}_gate")
-        return self.dense(hidden, self.model.width, f"{name}_out", self.model.depth**-0.5)
+        return self.dense(hidden, self.model.width, f"{name}_out", scale=self.model.depth**-0.5)
 
 
 def affine(

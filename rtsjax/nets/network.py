@@ -73,14 +73,14 @@ class Network(Layer):
         with jax.named_scope("heads"):
             given = split_action(self.heads, view, noise if action is None else action)
             given = jax.tree.map(layout.pack_slots, given)
-            targets = Targets(entities, layout.candidate_rows, cells)
+            targets = Targets(entities, layout.candidate_rows, layout.slots.pairs, cells)
             sample_at = temperature if action is None else None
             outputs = self._run_heads(layout.slots, targets, given, temperature=sample_at)
             columns, log_prob, log_probs, used = jax.tree.map(layout.unpack_slots, outputs)
             secrets = view.secrets if self.model.secrets else None
             value, win_logit, parts = self._critic(seats, secrets)
-        chosen = join_action(self.heads, columns)
-        return PolicyOutput(chosen, log_prob, log_probs, used, value, win_logit, memory, parts)
+        action = join_action(self.heads, columns)
+        return PolicyOutput(action, log_prob, log_probs, used, value, win_logit, memory, parts)
 
     @nn.nowrap
     def _encode_images(self, view: Observation) -> tuple[Observation, jax.Array | None]:
@@ -148,7 +148,7 @@ class Network(Layer):
 
         for head in self.heads:
             module = HEADS[head.kind](self.model, self.dtype, head, name=HEAD + head.name)
-            embedding = module(context, targets, view, partial(choose, head))
+            embedding = module(context, targets, partial(choose, head))
             context += jnp.where(used[head.name][..., None], embedding, 0)
         return columns, log_prob, log_probs, used
 
@@ -168,7 +168,7 @@ class Network(Layer):
         hidden = relu(hidden + self.optional_embedding(secrets, f"{CRITIC}_secrets"))
 
         def outputs(count: int, name: str) -> tuple[jax.Array, ...]:
-            found = self.dense(hidden, count, f"{CRITIC}_{name}", OUTPUT_INIT_SCALE)
+            found = self.dense(hidden, count, f"{CRITIC}_{name}", scale=OUTPUT_INIT_SCALE)
             found = found.astype(jnp.float32)
             return jnp.unstack(found.reshape(*found.shape[:-3], -1, count), axis=-1)
 
@@ -222,8 +222,8 @@ class Network(Layer):
         """Sample, with one key per game."""
         shape = action_shape(self.heads, view)[1:]
         noise = jax.vmap(lambda key: jax.random.uniform(key, shape, jnp.float32))(keys)
-        inputs: dict[str, Any] = {"noise": noise, "temperature": temperature, "memory": memory}
-        decide: Any = partial(self.apply, {"params": merge_lora(params)}, view, **inputs)
+        apply: Any = partial(self.apply, {"params": merge_lora(params)}, view)
+        decide = partial(apply, noise=noise, temperature=temperature, memory=memory)
         return decide_packed(self.occupancy, view, decide) if self.occupancy else decide()
 
     @nn.nowrap

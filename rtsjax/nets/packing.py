@@ -94,7 +94,8 @@ class Packed:
         views = source.first.size
         axes = source.first.ndim
         source = jax.tree.map(lambda leaf: leaf.reshape(views, *leaf.shape[axes:]), source)
-        entities, slots = source.present.shape[-1], source.acts.shape[-1]
+        entities = source.present.shape[-1]
+        slots = source.acts.shape[-1]
         self._seats = (*chosen.shape, source.seated.shape[-1])
         self._slot_count = slots
         self.most = room.most
