@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Iterable, Sequence
 
-from rtsjax.config import compose, env_class, options
+from rtsjax.config import env_preset, options
 from rtsjax.config.groups import PRESET_GROUPS
 from rtsjax.config.keys import KeyDoc, describe
 
@@ -21,7 +21,8 @@ def command_keys(schemas: Sequence[type]) -> list[KeyDoc]:
 
 def env_keys(name: str) -> list[KeyDoc]:
     """With the defaults that the env's file gives them."""
-    return list(describe(env_class(name), "env.", compose({"env": name})["env"]))
+    schema, settings = env_preset(name)
+    return list(describe(schema, "env.", settings))
 
 
 def text(usage: str, schemas: Sequence[type], env: str | None) -> str:

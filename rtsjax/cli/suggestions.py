@@ -47,7 +47,8 @@ def evaluate(run: str, name: str, env: Env, replays: Path | None = None) -> Comm
 
 def after_training(run: str, name: str, env: Env) -> list[Command]:
     """Measure, watch and export. Each writes something new, in the run's own folder."""
-    folder, tools = Path(run).expanduser(), env.tools()
+    folder = Path(run).expanduser()
+    tools = env.tools()
     games = unused(folder / "games")
     commands = [evaluate(run, name, env, games if tools else None)]
     if isinstance(env.tools(), ViewTools):

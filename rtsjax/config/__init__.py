@@ -8,30 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 from rtsjax.base.errors import UserError
 
-from .arguments import argument, parse, take_group
-from .groups import compose, env_name, options, sources
-from .scalars import refuse_url
+from .arguments import argument, parse, take_group  # noqa: F401
+from .groups import compose, env_name, options, sources  # noqa: F401
+from .scalars import refuse_url  # noqa: F401
 from .schema import build
-from .tree import flatten, merge, plain
+from .tree import flatten, merge, plain  # noqa: F401
 
 if TYPE_CHECKING:
     from rtsjax.env import Env
-
-__all__ = [
-    "argument",
-    "build",
-    "compose",
-    "env_class",
-    "env_name",
-    "flatten",
-    "make_env",
-    "merge",
-    "options",
-    "parse",
-    "plain",
-    "refuse_url",
-    "take_group",
-]
 
 
 def make_env(name: str, values: Mapping[str, Any], base: Mapping[str, Any] | None = None) -> "Env":
@@ -39,21 +23,22 @@ def make_env(name: str, values: Mapping[str, Any], base: Mapping[str, Any] | Non
 
     Only the installed config names the class. A stored file never chooses what is imported.
     """
-    config = compose({"env": name}).get("env", {})
-    schema = _target_class(name, config.pop("_target_", None))
+    schema, config = env_preset(name)
     return build(schema, values, merge(config, base or {}, prefix="env."), prefix="env.")
 
 
-def env_class(name: str) -> Any:
-    return _target_class(name, compose({"env": name}).get("env", {}).get("_target_"))
-
-
-def _target_class(name: str, target: Any) -> Any:
+def env_preset(name: str) -> tuple[Any, dict[str, Any]]:
+    """The class that the env's file names, and the settings that it gives."""
+    config = compose({"env": name}).get("env", {})
     try:
-        return _import_class(target)
+        return _import_class(config.pop("_target_", None)), config
     except UserError as error:
         file = sources("env", name)[0]
         raise UserError(f"Cannot import the _target_ of env={name}, in {file}: {error}") from error
+
+
+def env_class(name: str) -> Any:
+    return env_preset(name)[0]
 
 
 def _import_class(target: Any) -> Any:

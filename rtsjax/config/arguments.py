@@ -43,7 +43,7 @@ def take_group(values: dict[str, Any], group: str) -> dict[str, Any]:
 
 def argument(key: str, value: Any) -> str:
     """The argument, before any quoting for a shell, that is read back as exactly this value."""
-    return f"{key}={_spell(value)}"
+    return f"{key}={spell(value)}"
 
 
 def _read(text: str, depth: int = 0) -> Any:
@@ -68,11 +68,13 @@ def _read(text: str, depth: int = 0) -> Any:
 
 def _items(text: str, nesting: bool = True) -> list[str]:
     """What stands between the outermost commas. Brackets that do not pair up are parts of names."""
-    items, depth, start, at = [], 0, 0, 0
+    items = []
+    depth = start = at = 0
     opening = True  # A quote opens only where a value starts, unlike that of `Bob's bot.py`.
     while at < len(text):
         if opening and (quoted := _QUOTED.match(text, at)):
-            at, opening = quoted.end(), False
+            at = quoted.end()
+            opening = False
             continue
         letter = text[at]
         if nesting:
@@ -111,7 +113,7 @@ def _quote(text: str) -> str:
     return '"' + doubled.replace('"', r"\"") + '"'
 
 
-def _spell(value: Any) -> str:
+def spell(value: Any) -> str:
     if value is None:
         return "null"
     if isinstance(value, bool):
@@ -120,10 +122,10 @@ def _spell(value: Any) -> str:
         return value.text
     if isinstance(value, Mapping):
         names = [key if re.fullmatch(r"[\w.]+", key) else _quote(key) for key in map(str, value)]
-        spelled = zip(names, map(_spell, value.values()), strict=True)
+        spelled = zip(names, map(spell, value.values()), strict=True)
         return "{" + ",".join(f"{name}:{each}" for name, each in spelled) + "}"
     if isinstance(value, list | tuple):
-        return "[" + ",".join(map(_spell, value)) + "]"
+        return "[" + ",".join(map(spell, value)) + "]"
     text = str(value)
     if isinstance(value, Bare) or not isinstance(value, str | os.PathLike):
         return text

@@ -64,7 +64,8 @@ def _syntax_error(file: Path, text: str, error: yaml.MarkedYAMLError) -> str:
 
 class _Walk:
     def __init__(self, file: Path) -> None:
-        self._file, self._count = file, 0
+        self._file = file
+        self._count = 0
 
     def value(self, node: yaml.Node, path: list[str]) -> Any:
         self._count += 1

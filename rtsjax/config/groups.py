@@ -150,14 +150,16 @@ def _overlays(
     file, *beneath = [file for file in sources(group, name) if file not in chain]
     chain = (*chain, file)
     tree, header = documents.read(file)
-    entries = _take_defaults(tree, file)
+    entries = tree.pop("defaults", None) or []
+    if not isinstance(entries, list):
+        raise UserError(f"defaults must be a list, not {shown(entries)}. See {file}.")
     own = _package(group, tree, header) if package is None else package
     for key in tree:
         if header is None and isinstance(key, Key):
             key.package = own
     tree = nested(own.split(".") if own else [], tree)
     overlays = []
-    for entry in entries:
+    for entry in entries if "_self_" in entries else [*entries, "_self_"]:
         if entry == "_self_":
             overlays.append(_Overlay(file, tree if _is_users(file) else plain(tree), {}))
             continue
@@ -218,13 +220,6 @@ def _entry(entry: Any, group: str, chain: tuple[Path, ...]) -> _Entry:
     if not overrides and set(sources(group, name)) <= set(chain):
         raise UserError(f"{group}/{name} includes itself.")
     return _Entry(group, name, package if at else None, overrides)
-
-
-def _take_defaults(tree: dict[str, Any], file: Path) -> list[Any]:
-    entries = tree.pop("defaults", None) or []
-    if not isinstance(entries, list):
-        raise UserError(f"defaults must be a list, not {shown(entries)}. See {file}.")
-    return entries if "_self_" in entries else [*entries, "_self_"]
 
 
 def _package(group: str, tree: dict[str, Any], header: str | None) -> str:

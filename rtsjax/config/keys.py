@@ -10,8 +10,7 @@ from collections.abc import Iterator, Mapping
 from types import NoneType, UnionType
 from typing import Any, NamedTuple
 
-import yaml
-
+from .arguments import spell
 from .schema import declared, defaults, field_types
 
 
@@ -39,7 +38,7 @@ def describe(
             yield KeyDoc(name, "group", "", meaning)
             yield from describe(kind, f"{name}.", value)
             continue
-        yield KeyDoc(name, _type_text(kind), _value_text(value), meaning)
+        yield KeyDoc(name, _type_text(kind), "" if value in ("", {}) else spell(value), meaning)
         for item in filter(dataclasses.is_dataclass, typing.get_args(declared(kind)[0])):
             yield from describe(item, f"{name}.N." if isinstance(value, list) else f"{name}.")
 
@@ -75,11 +74,3 @@ def _type_text(kind: Any) -> str:
     else:
         text = "null" if origin is NoneType else origin.__name__
     return text + "".join(f" ({limit})" for limit in limits)
-
-
-def _value_text(value: Any) -> str:
-    """As an argument would spell it."""
-    if value in ("", {}):
-        return ""
-    listed = yaml.safe_dump([value], default_flow_style=True, width=10_000, allow_unicode=True)
-    return listed.strip()[1:-1].replace(", ", ",")

@@ -22,6 +22,7 @@ from .tree import Key, flatten, merge, place_of, plain, renamed, unflatten
 
 Schema = TypeVar("Schema")
 _SCALARS = {bool: scalars.as_switch, int: scalars.as_whole_number, float: scalars.as_number}
+_KEY_PATTERN = r"[A-Za-z_](?:[\w.*]*[\w*])?"  # In a message. It may have wildcards.
 
 
 def build(
@@ -146,11 +147,12 @@ class _Reader:
 
     def group(self, schema: Any, tree: Mapping[str, Any], prefix: str) -> Any:
         values = self._fields(schema, tree, prefix)
-        fields = dataclasses.fields(schema)
-        later = {each.name: values.pop(each.name) for each in fields if _is_later(each, values)}
-        for field in fields:
+        later = {}  # The class does not take these, so they are set on the instance.
+        for field in dataclasses.fields(schema):
             if field.init and field.name not in values:
                 raise UserError(f"{prefix}{field.name} has no default. Give it a value.")
+            if not field.init and field.name in values:
+                later[field.name] = values.pop(field.name)
         try:
             instance = schema(**values)
         except UserError as error:
@@ -166,13 +168,15 @@ class _Reader:
         self, schema: Any, tree: Mapping[str, Any], prefix: str, *, some: bool = False
     ) -> dict[str, Any]:
         """With `some`, the tree changes only some of the keys, so its groups stay dicts."""
-        types, values = field_types(schema), {}
+        types = field_types(schema)
+        values = {}
         for key in tree:
             if key not in types:
                 with _naming_file(key):
                     raise unknown_key(key, f"{prefix}{key}", self.known)
         for key, value in tree.items():
-            kind, name = types[key], f"{prefix}{key}"
+            kind = types[key]
+            name = f"{prefix}{key}"
             with _naming_file(key):
                 if some and dataclasses.is_dataclass(kind) and isinstance(value, Mapping):
                     values[str(key)] = self._fields(kind, value, f"{name}.", some=True)
@@ -191,11 +195,9 @@ class _Reader:
     def _typed(self, kind: Any, value: Any, name: str, key: object) -> Any:
         if kind is Any and isinstance(value, Mapping) and scalars.PATHS.fullmatch(name):
             kind = dict[str, str]
-        origin, inner = typing.get_origin(kind) or kind, typing.get_args(kind)
+        origin = _class_of(kind)
         if origin in (typing.Union, UnionType):
-            if value is None and NoneType in inner:
-                return None
-            return self._value(_member(inner, value), value, name, key)
+            return self._value(_member(typing.get_args(kind), value), value, name, key)
         if dataclasses.is_dataclass(origin):
             return self._instance(origin, value, name)
         if origin in (list, tuple):
@@ -261,11 +263,6 @@ class _Reader:
         return entries
 
 
-def _is_later(field: dataclasses.Field, values: Mapping[str, Any]) -> bool:
-    """Whether it is set on the instance, since the class does not take it."""
-    return not field.init and field.name in values
-
-
 def _member(kinds: tuple[Any, ...], value: Any) -> Any:
     """The member of a union that the value looks like, or else the first."""
     looks = type(plain(value))
@@ -289,13 +286,9 @@ def _text(value: Any, name: str, key: object) -> str:
 
 def _places(message: str, tree: Mapping[str, Any], prefix: str) -> str:
     """Where in the user's files the keys are set that a message names."""
-    words = re.findall(r"[A-Za-z_](?:[\w.*]*[\w*])?", message)
-    return "".join(
-        f" {prefix}{key} is set in {place_of(key)}."
-        for key in flatten(tree)
-        if place_of(key) and any(_names(word.removeprefix(prefix), key) for word in words)
-    )
-
-
-def _names(word: str, key: str) -> bool:
-    return fnmatchcase(key, word) or word.startswith(f"{key}.")
+    words = [word.removeprefix(prefix) for word in re.findall(_KEY_PATTERN, message)]
+    places = ""
+    for key in filter(place_of, flatten(tree)):
+        if any(fnmatchcase(key, word) or word.startswith(f"{key}.") for word in words):
+            places += f" {prefix}{key} is set in {place_of(key)}."
+    return places

@@ -36,7 +36,7 @@ class Battle:
 def test_keys_are_described_from_their_fields():
     assert [*describe(Battle)] == [
         ("fog", "float (0 to 1)", "0.5", "A comment above a field."),
-        ("colour", "str", "'#é'", "Beside a value that looks like one."),
+        ("colour", "str", "#é", "Beside a value that looks like one."),
         ("side", "str (one of red, blue)", "red", ""),
         ("arms", "list of str (one of bow, axe)", "[bow]", ""),
         ("turns", "int (1 to 9) or null", "null", ""),
