@@ -140,7 +140,8 @@ def _fused_bytes(body: Computation) -> int:
             sources[name] = sources[own.operands[0]]
         else:
             for operand in sources.keys() & own.operands:
-                source, first = sources[operand], operand == own.operands[0]
+                source = sources[operand]
+                first = operand == own.operands[0]
                 if first and own.opcode in _UPDATE_OPERAND:
                     update = own.operands[_UPDATE_OPERAND[own.opcode]]
                     written += body[update].bytes - body[source].bytes

@@ -82,7 +82,8 @@ def table(axis: str, results: dict[Any, Measurement]) -> list[str]:
         ratio = f", {row['times_baseline']:.3g}x" if row and row["times_baseline"] else ""
         return f"{row['steps_per_second']:,.0f}{ratio}" if row else ""
 
-    rows, missing = [[axis, *PARTS, "peak MB"], ["---"] * (2 + len(PARTS))], []
+    rows = [[axis, *PARTS, "peak MB"], ["---"] * (2 + len(PARTS))]
+    missing = []
     for value, result in results.items():
         if isinstance(result, str):
             missing += ["", f"Not measured at {axis}={value}: {result}"]

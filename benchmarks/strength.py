@@ -17,8 +17,9 @@ from rtsjax import cli, evaluate
 from rtsjax.base.errors import UserError
 from rtsjax.base.outputs import atomic_output
 from rtsjax.config import build, parse
-from rtsjax.store.catalog import read_meta
+from rtsjax.store.catalog import numbered, read_meta
 from rtsjax.store.curves import line_chart
+from rtsjax.store.run import CHECKPOINTS
 
 
 @dataclass
@@ -32,10 +33,9 @@ class StrengthOptions:
 
 def _strength(arguments: list[str]) -> int:
     config = build(StrengthOptions, parse(arguments))
-    found = [path for path in Path(config.run).glob("checkpoints/*") if path.name.isdigit()]
-    if len(found) < 2 or not config.opponents:
+    checkpoints = numbered(Path(config.run, CHECKPOINTS))
+    if len(checkpoints) < 2 or not config.opponents:
         raise UserError("Give run= a run with two or more checkpoints, and an opponent.")
-    checkpoints = sorted(found, key=lambda path: int(path.name))
     metas = [read_meta(path) for path in checkpoints]
     minutes = [meta["progress"]["cpu_seconds"] / 60 for meta in metas]
     agents = json.dumps([*config.opponents, *map(str, checkpoints)], ensure_ascii=False)

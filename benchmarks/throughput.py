@@ -37,6 +37,7 @@ from .orbitwars import traffic as orbitwars
 from .timing import Job
 
 PARTS = ("rules", "env", "train")
+# What records an env's games, and plays them again in each layer.
 TRAFFIC: dict[str, Any] = {
     "orbitwars": orbitwars.Traffic,
     "openfront": openfront.Traffic,
@@ -91,17 +92,11 @@ def training(trainer: Trainer, warm_updates: int) -> tuple[Job, list[float]]:
     return TrainingJob(run, seconds, wait=trainer.learner.wait), generating
 
 
-def traffic_of(name: str, env: Env) -> Callable[[Any, int], Any]:
-    """What records the env's games, and plays them again in each layer."""
-    if name in TRAFFIC:
-        return TRAFFIC[name]
-    if isinstance(env, Bridged):
-        return bridged.Traffic
-    raise UserError(f"There is no benchmark for env={name}.")
-
-
 def measure(options: ThroughputOptions, config: Train, env: Env) -> dict[str, Any]:
-    traffic = traffic_of(config.env["name"], env)(env, min(options.games, RECORDED))
+    name = config.env["name"]
+    if name not in TRAFFIC and not isinstance(env, Bridged):
+        raise UserError(f"There is no benchmark for env={name}.")
+    traffic = TRAFFIC.get(name, bridged.Traffic)(env, min(options.games, RECORDED))
     trainer = Trainer(config, env)
     with env, closing(traffic), closing(trainer.learner):
         train, generating = training(trainer, options.warm_updates)

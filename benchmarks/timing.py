@@ -28,7 +28,8 @@ class Job:
     cpu: float = 0.0
 
     def work(self, seconds: float) -> None:
-        until, engines = self.wall + seconds, _engines_cpu()
+        until = self.wall + seconds
+        engines = _engines_cpu()
         while self.wall < until:
             self.prepare()
             wall, cpu = time.perf_counter(), time.process_time()

@@ -34,9 +34,9 @@ def _replay(arguments: list[str]) -> int:
             from .viewer.view import view
 
             return view(paths, config)
-        from .viewer.verify import verify
+        from .viewer.readers import verify
 
-        return verify(paths, config)
+        return verify(paths, config.env)
 
 
 def main(arguments: Sequence[str]) -> int:

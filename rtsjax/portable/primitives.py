@@ -116,7 +116,8 @@ def _convert(x: Array, *, dtype: str) -> Array:
     """Floats saturate at an integer type's limits, and NaN becomes zero."""
     if x.dtype.kind != "f" or np.dtype(dtype).kind not in "iu":
         return x
-    x, limits = x.astype(np.float64), np.iinfo(dtype)
+    x = x.astype(np.float64)
+    limits = np.iinfo(dtype)
     result = np.where(np.isnan(x), 0, np.maximum(x, float(limits.min))).astype(dtype)
     result[x >= float(limits.max)] = limits.max
     return result
@@ -217,7 +218,8 @@ def _pad(x: Array, value: Array, *, padding_config: tuple[Axes, ...]) -> Array:
     """Negative padding crops."""
     shape, place, crop = [], [], []
     for size, (low, high, interior) in zip(x.shape, padding_config, strict=True):
-        start, span = max(low, 0), size + max(size - 1, 0) * interior
+        start = max(low, 0)
+        span = size + max(size - 1, 0) * interior
         shape.append(start + span + max(high, 0))
         place.append(slice(start, start + span, interior + 1))
         crop.append(slice(start - low, start + span + high))
@@ -338,10 +340,10 @@ def _scan(
     results: Sequence[tuple[Axes, str]],
 ) -> list[Array]:
     split = num_consts + num_carry
-    consts, carry, xs = operands[:num_consts], list(operands[num_consts:split]), operands[split:]
+    carry = list(operands[num_consts:split])
     ys = [np.empty(shape, dtype) for shape, dtype in results[num_carry:]]
     for step in reversed(range(length)) if reverse else range(length):
-        outputs = jaxpr(*consts, *carry, *(x[step, ...] for x in xs))
+        outputs = jaxpr(*operands[:num_consts], *carry, *(x[step, ...] for x in operands[split:]))
         carry = outputs[:num_carry]
         for y, output in zip(ys, outputs[num_carry:], strict=True):
             y[step] = output
@@ -352,11 +354,14 @@ def _platform_index(*, platforms: Sequence[Sequence[str] | None]) -> int:
     return next(i for i, names in enumerate(platforms) if names is None or "cpu" in names)
 
 
+_SAME_NAME_IN_NUMPY = (
+    *("abs", "add", "cbrt", "ceil", "cos", "cosh", "exp", "exp2", "expm1", "floor", "log"),
+    *("log1p", "log2", "nextafter", "sign", "sin", "sinh", "sqrt", "square", "tan", "tanh"),
+)
 PRIMITIVES: dict[str, Rule] = {
-    "abs": np.abs,
+    **{name: getattr(np, name) for name in _SAME_NAME_IN_NUMPY},
     "acos": np.arccos,
     "acosh": np.arccosh,
-    "add": np.add,
     "add_any": np.add,
     "and": np.bitwise_and,
     "argmax": lambda x, *, axes: x.argmax(*axes),
@@ -368,15 +373,11 @@ PRIMITIVES: dict[str, Rule] = {
     "atanh": np.arctanh,
     "bitcast_convert_type": _bitcast,
     "broadcast_in_dim": _broadcast_in_dim,
-    "cbrt": np.cbrt,
-    "ceil": np.ceil,
     "clamp": lambda low, x, high: np.minimum(np.maximum(x, low), high),
     "clz": _clz,
     "concatenate": lambda *xs, dimension: np.concatenate(xs, dimension),
     "cond": _cond,
     "convert_element_type": _convert,
-    "cos": np.cos,
-    "cosh": np.cosh,
     "cumlogsumexp": _accumulate(np.logaddexp),
     "cummax": _accumulate(np.maximum),
     "cummin": _accumulate(np.minimum),
@@ -391,10 +392,6 @@ PRIMITIVES: dict[str, Rule] = {
     "eq_to": lambda x, y: _total_order(x) == _total_order(y),
     "erf": _erf,
     "erfc": _erfc,
-    "exp": np.exp,
-    "exp2": np.exp2,
-    "expm1": np.expm1,
-    "floor": np.floor,
     "gather": _gather,
     "ge": np.greater_equal,
     "gt": np.greater,
@@ -403,9 +400,6 @@ PRIMITIVES: dict[str, Rule] = {
     "is_finite": np.isfinite,
     "le": np.less_equal,
     "le_to": lambda x, y: _total_order(x) <= _total_order(y),
-    "log": np.log,
-    "log1p": np.log1p,
-    "log2": np.log2,
     "logistic": lambda x: 1 / (1 + np.exp(-x)),
     "lt": np.less,
     "lt_to": lambda x, y: _total_order(x) < _total_order(y),
@@ -414,7 +408,6 @@ PRIMITIVES: dict[str, Rule] = {
     "mul": lambda x, y, *, dtype: np.multiply(x, y, dtype=dtype),
     "ne": np.not_equal,
     "neg": np.negative,
-    "nextafter": np.nextafter,
     "not": np.invert,
     "one_minus_square": lambda x: (1 - x) * (1 + x),
     "or": np.bitwise_or,
@@ -446,19 +439,12 @@ PRIMITIVES: dict[str, Rule] = {
     "shift_left": np.left_shift,
     "shift_right_arithmetic": lambda x, y: _signed(x) >> _signed(y),
     "shift_right_logical": lambda x, y: _unsigned(x) >> _unsigned(y),
-    "sign": np.sign,
-    "sin": np.sin,
-    "sinh": np.sinh,
     "slice": _slice,
     "sort": _sort,
     "split": lambda x, *, sizes, axis: np.split(x, np.cumsum(sizes[:-1], dtype=int), axis),
-    "sqrt": np.sqrt,
-    "square": np.square,
     "squeeze": lambda x, *, dimensions: x.squeeze(dimensions),
     "stack": lambda *xs, axis: np.stack(xs, axis),
     "sub": np.subtract,
-    "tan": np.tan,
-    "tanh": np.tanh,
     "tile": lambda x, *, reps: np.tile(x, reps),
     "top_k": _top_k,
     "transpose": lambda x, *, permutation: x.transpose(permutation),

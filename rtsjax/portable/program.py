@@ -119,7 +119,8 @@ class _Operation(NamedTuple):
 
 def _compile(block: Block, constants: Mapping[int, np.ndarray]) -> Function:
     """Bind each rule to its params, and run at once the equations that depend on no input."""
-    known, steps = dict(constants), []
+    known = dict(constants)
+    steps = []
     for name, params, inputs, outputs, dtypes in block["equations"]:
         if name not in PRIMITIVES:
             raise ValueError(f"The program uses the unknown primitive `{name}`. Upgrade rtsjax.")

@@ -58,7 +58,8 @@ FORMATS = ("fp32", "fp16", *CODEBOOKS)
 def save_weights(path: str | Path, weights: Mapping[str, np.ndarray], format: str) -> None:
     """Write one file. Vectors and tiny tensors stay in float32; integers are kept as they are."""
     _check(format)
-    tensors, arrays = [], {}
+    tensors = []
+    arrays = {}
     for number, (name, array) in enumerate(weights.items()):
         parts = _encode(array, format, name)
         tensors.append([name, np.shape(array), list(parts)])
@@ -115,7 +116,8 @@ def _quantize(array: np.ndarray, levels: np.ndarray) -> Parts:
     groups = np.pad(array.ravel(), (0, -array.size % GROUP)).reshape(-1, GROUP)
     scales = _to_bfloat16(np.abs(groups).max(axis=1))
     divisors = np.where(scales == 0, np.float32(1), _from_bfloat16(scales))[:, None]
-    boundaries, bits = (levels[:-1] + levels[1:]) / 2, _bits(levels)
+    boundaries = (levels[:-1] + levels[1:]) / 2
+    bits = _bits(levels)
     codes = [
         _pack(np.searchsorted(boundaries, groups[chunk] / divisors[chunk]), bits)
         for chunk in _chunks(len(groups))

@@ -11,7 +11,7 @@ import numpy as np
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal
 from jax.interpreters.partial_eval import dce_jaxpr
 
-from .primitives import PRIMITIVES, Rule
+from .primitives import PRIMITIVES
 from .program import Block, Input, Program
 
 _CALLS = {"closed_call", "custom_jvp_call", "custom_vjp_call", "eval_jaxpr", "jit", "remat2"}
@@ -78,11 +78,13 @@ class _Recorder:
         for eqn in jaxpr.eqns:
             if not eqn.outvars:  # A side effect, such as `jax.debug.print`.
                 continue
-            name, operands = eqn.primitive.name, [read(atom) for atom in eqn.invars]
+            name = eqn.primitive.name
+            operands = [read(atom) for atom in eqn.invars]
             if name in _IDENTITIES:
                 outputs = operands
             elif name in _CALLS:
-                outputs = self._inline(_callee(eqn), operands, equations)
+                callee = eqn.params["call_jaxpr" if "call_jaxpr" in eqn.params else "jaxpr"]
+                outputs = self._inline(callee, operands, equations)
             else:
                 params = {key: self._plain(value) for key, value in _params(eqn).items()}
                 dtypes = [_dtype(var.aval) for var in eqn.outvars]
@@ -113,13 +115,10 @@ class _Recorder:
         return np.asarray(param).item()
 
 
-def _callee(eqn: JaxprEqn) -> Any:
-    return eqn.params["call_jaxpr" if "call_jaxpr" in eqn.params else "jaxpr"]
-
-
 def _params(eqn: JaxprEqn) -> dict[str, Any]:
     """The params that the equation's rule asks for."""
-    name, params = eqn.primitive.name, dict(eqn.params)
+    name = eqn.primitive.name
+    params = dict(eqn.params)
     if name == "scatter" and params["update_jaxpr"] is not None:
         name = "scatter-apply"
     if name not in PRIMITIVES:
@@ -128,11 +127,9 @@ def _params(eqn: JaxprEqn) -> dict[str, Any]:
     params.update(dtype=_dtype(avals[0]), results=[(aval.shape, _dtype(aval)) for aval in avals])
     if "ft_in" in params:  # Newer JAX describes the operands of a scan as a tree.
         params["num_consts"], params["num_carry"], _ = map(len, params["ft_in"].unpack())
-    return {key: params[key] for key in _keywords(PRIMITIVES[name])}
-
-
-def _keywords(rule: Rule) -> list[str]:
-    return inspect.getfullargspec(rule).kwonlyargs if inspect.isfunction(rule) else []
+    rule = PRIMITIVES[name]
+    wanted = inspect.getfullargspec(rule).kwonlyargs if inspect.isfunction(rule) else []
+    return {key: params[key] for key in wanted}
 
 
 def _dtype(aval: Any) -> str:

@@ -8,13 +8,13 @@ from rtsjax.base.fields import Temperature
 
 @dataclass
 class Verify:
-    env: str | None = None  # The env whose replays these are. None finds it from each file.
+    env: str | None = None  # The env whose replays these are. With null, each file tells.
 
 
 @dataclass
 class View(Verify):
     agent: str | None = None  # A policy whose win estimate and choices are shown at each turn.
-    temperature: Temperature | None = None  # Of those choices: 0 is greedy, None the policy's own.
+    temperature: Temperature | None = None  # For `agent`: 0 is greedy, and null its own.
     out: str = "replay.html"  # The page. In a game that has videos, NAME.webm gets one instead.
 
     def __post_init__(self) -> None:

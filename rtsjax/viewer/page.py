@@ -14,7 +14,8 @@ def fill(package: str, games: Iterable[dict[str, Any]]) -> str:
 
     Each game has `file`, `result`, `frames` and whatever else its viewer reads: see shell.js.
     """
-    labels, blocks = [], []
+    labels = []
+    blocks = []
     for index, game in enumerate(games):
         labels.append(f"{game['file']}: {game['result']}")
         blocks.append(_block(f"game-{index}", game))

@@ -1,12 +1,36 @@
-"""Which files are replays, and which game's `Tools` read each."""
+"""Finding replays, and the game's `Tools` that read and verify each."""
 
 import contextlib
 import re
+import sys
 from pathlib import Path
 
 from rtsjax.base.errors import UserError
 from rtsjax.config import make_env, options
 from rtsjax.tools import Tools
+
+
+def verify(paths: list[Path], env: str | None) -> int:
+    """What `rtsjax.replay verify` does. Returns the exit status."""
+    readers = all_readers(env)
+    passed = failed = 0
+    for path in paths:
+        try:
+            files = replay_files(path, readers)
+        except (UserError, OSError) as error:
+            failed += 1
+            print(f"error: {error}", file=sys.stderr)
+            continue
+        for file in files:
+            try:
+                print(reader_of(readers, file).verify_replay(file), flush=True)
+                passed += 1
+            except UserError as error:
+                failed += 1
+                print(f"error: {error}", file=sys.stderr)
+    if passed + failed > 1:
+        print(f"{passed} verified, {failed} failed.")
+    return 1 if failed else 0
 
 
 def replay_files(path: Path, readers: list[Tools]) -> list[Path]:

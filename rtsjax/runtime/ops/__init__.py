@@ -3,6 +3,7 @@
 Both forms of each give the same result, and the tests run both on a CPU.
 """
 
+# ruff: noqa: F401
 from .arrays import (
     cumsum,
     first_true,
@@ -32,47 +33,3 @@ from .lanes import (
     to_bits,
 )
 from .layers import add_bias, add_to_each, blend, elementwise, project, unit_rms, weigh
-
-__all__ = [
-    "Every",
-    "Lanes",
-    "accelerated",
-    "add_bias",
-    "add_to_each",
-    "apart",
-    "barrier",
-    "blend",
-    "compiler_options",
-    "convolve",
-    "count_blocks",
-    "cumsum",
-    "elementwise",
-    "first_true",
-    "for_each",
-    "for_some",
-    "frame",
-    "in_rows",
-    "look_up",
-    "map_first",
-    "map_where",
-    "mix",
-    "nth_true",
-    "overlay",
-    "project",
-    "put",
-    "reduce_many_rows",
-    "reduce_rows",
-    "replace_where",
-    "scan_blocks",
-    "settle",
-    "short_scan",
-    "smallest",
-    "stack_features",
-    "sum_by",
-    "take",
-    "take_flat",
-    "to_bits",
-    "tree_where",
-    "unit_rms",
-    "weigh",
-]

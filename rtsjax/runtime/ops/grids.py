@@ -43,13 +43,10 @@ def _convolve_by_products(planes: jax.Array, kernel: jax.Array) -> jax.Array:
     return lax.fori_loop(0, planes.shape[IMAGES] // size, add_group, blank)
 
 
-def _convolve_forward(planes: jax.Array, kernel: jax.Array) -> tuple[jax.Array, tuple]:
-    return _convolve_by_products(planes, kernel), (planes, kernel)
-
-
 def _convolve_backward(inputs: tuple, gradient: jax.Array) -> tuple[jax.Array, jax.Array]:
     planes, kernel = inputs
-    size, mirrored = _group_size(planes), kernel[::-1, ::-1].mT
+    size = _group_size(planes)
+    mirrored = kernel[::-1, ::-1].mT
 
     def add_group(number: jax.Array, sums: tuple) -> tuple[jax.Array, jax.Array]:
         of_planes, products = sums
@@ -64,7 +61,9 @@ def _convolve_backward(inputs: tuple, gradient: jax.Array) -> tuple[jax.Array, j
     return of_planes, of_kernel.astype(kernel.dtype)
 
 
-_convolve_by_products.defvjp(_convolve_forward, _convolve_backward)
+_convolve_by_products.defvjp(
+    lambda *inputs: (_convolve_by_products(*inputs), inputs), _convolve_backward
+)
 
 
 def _group_size(planes: jax.Array) -> int:

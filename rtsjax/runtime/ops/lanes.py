@@ -123,8 +123,10 @@ Lanes = Some | Every
 
 def entries(mask: jax.Array, lanes: int) -> tuple[jax.Array, Callable[[jax.Array], Some]]:
     """How many chunks of `lanes` the true entries fill, and a function that gives one by number."""
-    (rows, columns), lanes = mask.shape, min(lanes, mask.size)
-    bits, method = to_bits(mask), "compare_all" if rows <= 256 else "scan_unrolled"
+    rows, columns = mask.shape
+    lanes = min(lanes, mask.size)
+    bits = to_bits(mask)
+    method = "compare_all" if rows <= 256 else "scan_unrolled"
     ends = jnp.cumsum(bits.totals[:, -1])
     starts = ends - bits.totals[:, -1]
 
