@@ -122,7 +122,7 @@ BOMB = "a0: &a0 [1]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for 
         pytest.param("algo", BOMB, "more than 100,000 values", id="aliases"),
         pytest.param("algo", "#" * 300_000, "256 KiB", id="size"),
         ("curriculum", "stages:\n- {}\n- env: {sise: 1}", r"stages\.1: Unknown key env\.sise.*e 3"),
-        ("curriculum", "stages:\n- learning_rate: -1", r"stages\.0\.learning_rate must be"),
+        ("curriculum", "stages:\n- learning_rate: -1", r"stages\.0: learning_rate must be.*line 2"),
         ("curriculum", "stages: [easy]", r"curriculum\.stages\.0 is a group"),
         ("scale", "auto: never", r"scale\.auto must be true or false"),
         ("env", f"_target_: {ORBIT_WARS}\nepisode_steps: 0", r"env\.episode_steps must be"),
