@@ -14,7 +14,8 @@ def command_keys(schemas: Sequence[type]) -> list[KeyDoc]:
     for schema in schemas:
         for key in describe(schema):
             keys.setdefault(key.name, key)
-    for group in keys.keys() & PRESET_GROUPS:
+    presets = PRESET_GROUPS if "model" in keys else ["env"]  # The others are for a policy's run.
+    for group in keys.keys() & presets:
         keys[group] = keys[group]._replace(type=f"one of {', '.join(options(group))}")
     return list(keys.values())
 

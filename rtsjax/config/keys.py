@@ -33,7 +33,7 @@ def describe(
         name = prefix + field.name
         kind = field_types(schema)[field.name]
         value = values.get(field.name, "")
-        meaning = comments.get(field.name, "")
+        meaning = comments.get(field.name, "").replace("None", "`null`")
         if dataclasses.is_dataclass(kind):
             yield KeyDoc(name, "group", "", meaning)
             yield from describe(kind, f"{name}.", value)

@@ -39,6 +39,11 @@ def test_a_commands_help_has_its_keys_and_those_of_a_named_env(capsys):
     assert "env.episode_steps=500" in shown
 
 
+def test_only_a_policys_run_is_offered_presets(capsys):
+    assert main(["pretrain", "--help"]) == 0
+    assert re.search(r"algo\.\* +group", capsys.readouterr().out)
+
+
 def test_every_key_has_a_meaning_that_is_a_sentence():
     keys = [key for command in COMMANDS.values() for key in command_keys(command.KEYS)]
     keys += [key for name in options("env") for key in env_keys(name)]
