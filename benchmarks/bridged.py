@@ -21,7 +21,7 @@ from . import bare
 from .timing import Job, compiled
 
 
-class Traffic:
+class BridgedTraffic:
     """An untrained policy's games. Every job makes the same calls to the same engines."""
 
     TURNS = 100  # After the reset.

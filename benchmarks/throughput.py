@@ -42,7 +42,7 @@ TRAFFIC: dict[str, Any] = {
     "orbitwars": orbitwars.Traffic,
     "openfront": openfront.Traffic,
     "openfront_engine": openfront_engine.Traffic,
-    "openra": openra.Traffic,
+    "openra": openra.OpenRATraffic,
 }
 RECORDED = 64  # A larger batch repeats so many games.
 
@@ -96,7 +96,7 @@ def measure(options: ThroughputOptions, config: Train, env: Env) -> dict[str, An
     name = config.env["name"]
     if name not in TRAFFIC and not isinstance(env, Bridged):
         raise UserError(f"There is no benchmark for env={name}.")
-    traffic = TRAFFIC.get(name, bridged.Traffic)(env, min(options.games, RECORDED))
+    traffic = TRAFFIC.get(name, bridged.BridgedTraffic)(env, min(options.games, RECORDED))
     trainer = Trainer(config, env)
     with env, closing(traffic), closing(trainer.learner):
         train, generating = training(trainer, options.warm_updates)

@@ -12,7 +12,7 @@ from envs_bridged.openfront.replays import records
 from envs_bridged.openfront.simulation import Simulation
 
 
-class Traffic(bridged.Traffic):
+class Traffic(bridged.BridgedTraffic):
     CLOCK = "cpu"
 
     def baseline(self) -> Job:

@@ -27,7 +27,7 @@ from rtsjax.base.outputs import atomic_output
 from rtsjax.training.presets import train_config
 
 from . import world
-from .traffic import Traffic
+from .traffic import OpenRATraffic
 
 Report = dict[str, Any]
 
@@ -131,7 +131,7 @@ def observe(env: OpenRA, options: CheckOptions) -> Report:
             spans.append(1e6 * (time.perf_counter() - began))
         return {"median": np.median(spans[samples:]), "99%": np.quantile(spans[samples:], 0.99)}
 
-    def look() -> layout.Sight:
+    def look() -> layout.RawObservation:
         return engine.controls.offer(game.observe(0))
 
     def one_by_one() -> list[tuple]:
@@ -175,7 +175,7 @@ def memory(env: OpenRA, options: CheckOptions) -> Report:
 
 def ticks(env: OpenRA, options: CheckOptions) -> Report:
     """The jitted env, with all its processes, features and resets, and no network."""
-    with closing(Traffic(env, options.games, options.steps)) as traffic:
+    with closing(OpenRATraffic(env, options.games, options.steps)) as traffic:
         traffic.record()
         jobs = {"engine": traffic.baseline(), "env": traffic.jobs(options.games, 1, ["env"])["env"]}
         for _ in range(options.rounds):  # In turns, as the machine's speed may change.

@@ -14,7 +14,7 @@ from envs_bridged.openra.env import OpenRA
 from rtsjax.env import Tree, training_settings
 
 
-class Traffic(bridged.Traffic):
+class OpenRATraffic(bridged.BridgedTraffic):
     """The games of `scripted`, whose actions are then given as a policy's would be."""
 
     env: OpenRA

@@ -10,7 +10,7 @@ import numpy as np
 from google.protobuf.json_format import MessageToDict
 
 from envs_bridged.starcraft2 import planes, tables
-from envs_bridged.starcraft2.sight import Observer, Sizes
+from envs_bridged.starcraft2.features import FeatureSizes, Observer
 from rtsjax.base.fields import Positive, Range
 from rtsjax.config import build, parse
 
@@ -51,7 +51,7 @@ def run(arguments: list[str]) -> None:
         captures.load(Path(options.data).expanduser(), options.map, part)
         for part in ("data", "game_info", "observation")
     )
-    sizes = Sizes(512, 1, planes.shape(info.start_raw, 1))
+    sizes = FeatureSizes(512, 1, planes.shape(info.start_raw, 1))
     game_data = tables.GameData(tables.derive(data), data)
     observer = Observer(game_data, sizes, info, player=1, first=response.observation)
     message = crowded(response.observation, options.units)

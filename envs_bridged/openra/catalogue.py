@@ -19,7 +19,7 @@ from . import install, runtime
 TRAITS = ("building", "mobile", "flies", "armed", "harvests", "refines", "produces")
 
 
-class Map(NamedTuple):
+class MapInfo(NamedTuple):
     name: str  # Its file or folder, in lower case and without the suffix.
     file: str
     uid: str
@@ -37,12 +37,12 @@ class Catalogue:
     factions: list[str]
     bots: list[str]
     cash: list[int]
-    maps: list[Map]  # Those for a skirmish, without scripts.
+    maps: list[MapInfo]  # Those for a skirmish, without scripts.
 
     @classmethod
     def parse(cls, text: str) -> "Catalogue":
         data = json.loads(text)
-        return cls(**data | {"maps": [Map(**entry) for entry in data["maps"]]})
+        return cls(**data | {"maps": [MapInfo(**entry) for entry in data["maps"]]})
 
     @cached_property
     def names(self) -> tuple[str, ...]:

@@ -8,7 +8,7 @@ import numpy as np
 from . import layout
 from .catalogue import Catalogue
 from .game import OpenRAGame
-from .layout import CELL, ITEM, ROWS, TARGET, Sight, Verb
+from .layout import CELL, ITEM, ROWS, TARGET, RawObservation, Verb
 from .tactics import TacticalSummary
 
 ARMY_VERBS = (Verb.move, Verb.attack, Verb.attack_move, Verb.stop)
@@ -24,10 +24,10 @@ class Controls:
     macro: bool = False
     items: Sequence[int] | None = None  # The only kinds that may be produced.
 
-    def summarise(self, raw: Sight) -> TacticalSummary:
+    def summarise(self, raw: RawObservation) -> TacticalSummary:
         return TacticalSummary(self.catalogue, self.cell, raw)
 
-    def offer(self, raw: Sight) -> Sight:
+    def offer(self, raw: RawObservation) -> RawObservation:
         """With the masks that the policy gets. The engine's own stay as they are."""
         if self.items is None and not self.macro:
             return raw
@@ -59,7 +59,7 @@ class Controls:
         return action[[0, ITEM, TARGET, CELL]] * (not automatic)
 
 
-def random_action(raw: Sight, rng: np.random.Generator) -> np.ndarray:
+def random_action(raw: RawObservation, rng: np.random.Generator) -> np.ndarray:
     """Uniform in each head, among the options that it allows."""
     verb = Verb(rng.choice(np.flatnonzero(raw.order)))
     parts = {}

@@ -11,7 +11,7 @@ from envs_bridged.engine import STATS, Engine, Record
 from . import runtime, scripted
 from .controls import Controls, random_action
 from .game import NAMES, GameSetup, OpenRAGame
-from .layout import BufferSizes, Result, Scalar, Sight
+from .layout import BufferSizes, RawObservation, Result, Scalar
 from .lobby import Lobby, LobbyGame
 from .rewards import OpenRARewards
 
@@ -133,7 +133,7 @@ class OpenRABackend(Engine):
         return counts | {"reward": np.array(scores)}
 
     def _frame(self) -> dict[str, Any]:
-        observations = Sight(*map(np.stack, zip(*self.offered[: self.seats], strict=True)))
+        observations = RawObservation(*map(np.stack, zip(*self.offered[: self.seats], strict=True)))
         before, self._totals = self._totals, self._running_totals()
         results = np.array(self._results())
         return {

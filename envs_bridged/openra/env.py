@@ -16,7 +16,7 @@ from rtsjax.runtime import devices
 from . import features
 from .config import OpenRAConfig
 from .engine import COUNTS
-from .layout import Sight, empty_observation
+from .layout import RawObservation, empty_observation
 from .lobby import Lobby
 
 
@@ -49,7 +49,7 @@ class OpenRA(OpenRAConfig):
 
     def observe(self, frame: Arrays, first: jax.Array) -> Observation:
         one = partial(features.observe, self.catalogue, self.cell, self.spec.heads)
-        observations = Sight(*(frame[name] for name in Sight._fields))
+        observations = RawObservation(*(frame[name] for name in RawObservation._fields))
         return jax.vmap(jax.vmap(one, (0, None)))(observations, first)
 
     def tools(self) -> Any:

@@ -1,4 +1,4 @@
-"""From one seat's `Sight` to the policy's observation, inside jit."""
+"""From one seat's `RawObservation` to the policy's observation, inside jit."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from rtsjax.env import Head, Observation, Spec
 from . import layout, rewards
 from .catalogue import TRAITS, Catalogue
 from .game import TICKS_A_MINUTE
-from .layout import Doing, Entity, Line, Plane, Scalar, Side, Sight, Stock, Verb
+from .layout import Doing, Entity, Line, Plane, RawObservation, Scalar, Side, Stock, Verb
 from .tactics import BASE_RADIUS, GOAL, PLACE, VANGUARD
 
 VERSION = 1
@@ -42,7 +42,7 @@ def mean(values: jax.Array, entities: jax.Array) -> jax.Array:
 class Features:
     """Each method gives arrays by name. One of several columns has them in the name's place."""
 
-    def __init__(self, catalogue: Catalogue, cell: int, raw: Sight) -> None:
+    def __init__(self, catalogue: Catalogue, cell: int, raw: RawObservation) -> None:
         self.catalogue = catalogue
         self.cell = cell
         self.raw = raw
@@ -181,7 +181,7 @@ def _names(named: Named) -> tuple[str, ...]:
 
 
 def observe(
-    catalogue: Catalogue, cell: int, heads: tuple[Head, ...], raw: Sight, first: jax.Array
+    catalogue: Catalogue, cell: int, heads: tuple[Head, ...], raw: RawObservation, first: jax.Array
 ) -> Observation:
     features = Features(catalogue, cell, raw)
     side = raw.entities[:, Entity.side]
@@ -225,7 +225,7 @@ def spec(
 ) -> Spec:
     names: dict[str, tuple[str, ...]] = {}
 
-    def trace(raw: Sight) -> None:
+    def trace(raw: RawObservation) -> None:
         features = Features(catalogue, sizes.cell, raw)
         for part in ("entities", "seat", "pairs", "landmarks", "secrets"):
             names[part] = _names(getattr(features, part)())

@@ -1,4 +1,4 @@
-"""One game in this process's world: a `Sight` for each seat, actions in, and ticks."""
+"""One game in this process's world: a `RawObservation` for each seat, actions in, and ticks."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import runtime
-from .catalogue import Map
-from .layout import BufferSizes, Sight, action, empty_observation
+from .catalogue import MapInfo
+from .layout import BufferSizes, RawObservation, action, empty_observation
 
 TICKS_A_MINUTE = 1500
 NAMES = ("Player 1", "Player 2")
@@ -16,7 +16,7 @@ NAMES = ("Player 1", "Player 2")
 class GameSetup(NamedTuple):
     """What a lobby settles. Each sequence has an entry for each player."""
 
-    map: Map
+    map: MapInfo
     seed: int
     bots: Sequence[str]  # One of the engine's own, or "" for a player that gets actions.
     factions: Sequence[str]
@@ -51,7 +51,7 @@ class OpenRAGame:
         )
         return cls(match, sizes)
 
-    def observe(self, seat: int) -> Sight:
+    def observe(self, seat: int) -> RawObservation:
         """The same arrays each time, filled anew."""
         self.seats[seat].Observe()
         return self.observations[seat]

@@ -57,7 +57,7 @@ class BufferSizes(NamedTuple):
     cell: int
 
 
-class Sight(NamedTuple):
+class RawObservation(NamedTuple):
     """What one player knows. The last three scalars are only for a critic."""
 
     entities: Any  # float32 [entities, Entity]
@@ -72,11 +72,11 @@ class Sight(NamedTuple):
     cell: Any  # bool [rows, blocks]: the action masks of the `cell` head
 
 
-def empty_observation(sizes: BufferSizes) -> Sight:
+def empty_observation(sizes: BufferSizes) -> RawObservation:
     entities = sizes.entities
     blocks = sizes.rows * sizes.columns
     options = {"units": entities, "item": sizes.kinds, "target": 1 + entities, "cell": blocks}
-    return Sight(
+    return RawObservation(
         entities=np.zeros((entities, len(Entity)), np.float32),
         stock=np.zeros((sizes.kinds, len(Stock)), np.int32),
         queues=np.zeros((sizes.queues, len(Line)), np.int32),
@@ -87,13 +87,18 @@ def empty_observation(sizes: BufferSizes) -> Sight:
     )
 
 
-def allowed(raw: Sight, head: str, verb: Any) -> np.ndarray:
+def allowed(raw: RawObservation, head: str, verb: Any) -> np.ndarray:
     """A head's mask after a verb that uses it."""
     return getattr(raw, head)[ROWS[head][Verb(verb).name]]
 
 
 def action(
-    raw: Sight, verb: int = 0, units: Any = (), item: int = 0, target: int = -1, cell: int = 0
+    raw: RawObservation,
+    verb: int = 0,
+    units: Any = (),
+    item: int = 0,
+    target: int = -1,
+    cell: int = 0,
 ) -> np.ndarray:
     """`units` and `target` index the entities."""
     columns = np.zeros(4 + len(raw.entities), np.int32)

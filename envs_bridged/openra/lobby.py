@@ -14,7 +14,7 @@ from rtsjax.base.errors import UserError, check_choice
 from rtsjax.base.fields import Range
 
 from . import orarep, runtime
-from .catalogue import Catalogue, Map
+from .catalogue import Catalogue, MapInfo
 from .game import GameSetup, OpenRAGame
 from .layout import BufferSizes
 
@@ -201,7 +201,7 @@ class LobbyGame(OpenRAGame):
             f"port, or wait longer than wait_seconds={lobby.wait_seconds:g}."
         )
 
-    def _await_start(self, faction: str) -> Map:
+    def _await_start(self, faction: str) -> MapInfo:
         client, lobby = self.client, self._lobby
         printed = None
         wanted = None if lobby.slot is None else f"Multi{lobby.slot}"
@@ -225,7 +225,7 @@ class LobbyGame(OpenRAGame):
             client.Nudge()
         raise self._late(f"The lobby at {lobby.address} has not started its game")
 
-    def _map(self) -> Map:
+    def _map(self) -> MapInfo:
         """The engine has to know it before the game starts."""
         for area in self._catalogue.maps:
             if area.uid == self.client.MapUid:

@@ -7,7 +7,7 @@ import numpy as np
 
 from . import layout
 from .catalogue import Catalogue
-from .layout import Entity, Plane, Scalar, Side, Sight, Verb
+from .layout import Entity, Plane, RawObservation, Scalar, Side, Verb
 
 PLACE, GOAL = slice(Entity.x, Entity.y + 1), slice(Entity.goal_x, Entity.goal_y + 1)
 BASE_RADIUS, VANGUARD = 16, 10  # In cells.
@@ -20,7 +20,7 @@ def distance(places: Any, place: Any) -> Any:
 class TacticalSummary:
     """Each part is worked out when it is first asked for. Sets of entities are bool [N]."""
 
-    def __init__(self, catalogue: Catalogue, cell: int, raw: Sight) -> None:
+    def __init__(self, catalogue: Catalogue, cell: int, raw: RawObservation) -> None:
         self.catalogue = catalogue
         self.cell = cell
         self.raw = raw

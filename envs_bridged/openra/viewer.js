@@ -1,4 +1,4 @@
-// OpenRA in the replay page: see rtsjax/viewer/shell.js, and bridge/Footage.cs for the data.
+// OpenRA in the replay page: see rtsjax/viewer/shell.js, and bridge/FrameRecorder.cs for the data.
 // The pen works in cells. Player 0 is the view without fog.
 const ORE = [226, 190, 70];
 const NEUTRAL = [190, 190, 190];

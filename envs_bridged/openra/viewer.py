@@ -9,7 +9,7 @@ from rtsjax.base.errors import UserError
 from rtsjax.viewer import page
 
 from . import runtime
-from .catalogue import Map
+from .catalogue import MapInfo
 from .orarep import TICKS_A_HASH, Recording
 from .replays import playback
 
@@ -32,20 +32,20 @@ def view_replays(paths: Sequence[Path], policy: "Policy | None" = None) -> str:
     return page.fill(__package__, runtime.apart(_record_games, games))
 
 
-def _record_games(games: Sequence[tuple[Recording, Map]]) -> list[dict[str, Any]]:
+def _record_games(games: Sequence[tuple[Recording, MapInfo]]) -> list[dict[str, Any]]:
     return [_record_game(*game) for game in games]
 
 
-def _record_game(recording: Recording, area: Map) -> dict[str, Any]:
-    """Play a replay back and take its frames, in the format of bridge/Footage.cs."""
+def _record_game(recording: Recording, area: MapInfo) -> dict[str, Any]:
+    """Play a replay back and take its frames, in the format of bridge/FrameRecorder.cs."""
     ticks = recording.ticks or TICKS_A_HASH * len(recording.hashes)
     stride = max(MIN_STRIDE, -(-ticks // (MAX_FRAMES - 1)))
     with playback.playing(recording, area) as world:
         world.Advance(1)  # The starting units and the fog come with the first tick.
-        footage = runtime.bridge(recording.mod).Footage(world.Match)
-        footage.Shoot()
+        recorder = runtime.bridge(recording.mod).FrameRecorder(world.Match)
+        recorder.AddFrame()
         while not world.Over:
             world.Advance(stride)
-            footage.Shoot()
+            recorder.AddFrame()
     about = {"file": recording.path.name, "map": recording.map_title}
-    return json.loads(footage.Describe()) | about | {"result": playback.result(world.Match)}
+    return json.loads(recorder.Describe()) | about | {"result": playback.result(world.Match)}

@@ -6,7 +6,7 @@ import numpy as np
 
 from envs_bridged.engine import MASK
 
-from .sight import LastAction, Observer
+from .features import LastAction, Observer
 
 DELAYS = 128  # Option k waits k + 1 loops.
 PICKS = 64

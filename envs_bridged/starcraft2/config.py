@@ -20,8 +20,8 @@ from rtsjax.base.outputs import new_files
 from . import install, planes, session, tables
 from .client import TIMEOUT, attend
 from .engine import BOTS, HUMAN, StarCraft2Engine
+from .features import FeatureSizes
 from .session import LEVELS, LOOPS_A_SECOND, MAX_LOOPS, RACES
-from .sight import Sizes
 from .tables import GameData
 
 Races = list[Annotated[str, OneOf(RACES)]]
@@ -83,12 +83,12 @@ class StarCraft2Config(EngineEnv):
         return {"tables": self.tables}
 
     @cached_property
-    def sizes(self) -> Sizes:
+    def sizes(self) -> FeatureSizes:
         """The grid has room for the largest map."""
         shapes = [planes.shape(info.start_raw, self.cell) for info, _ in self._map_data]
         for _, data in self._map_data:  # For its warnings, which nobody would see in a worker.
             GameData(self.settle({})["tables"], data)
-        return Sizes(self.entities, self.cell, tuple(np.max(shapes, axis=0).tolist()))
+        return FeatureSizes(self.entities, self.cell, tuple(np.max(shapes, axis=0).tolist()))
 
     @cached_property
     def spool(self) -> Path:

@@ -15,9 +15,9 @@ from rtsjax.base.errors import UserError
 
 from . import actions, session
 from .client import Client, attend
+from .features import AgentSeat, FeatureSizes, Observer, seat
 from .install import SUFFIX
 from .session import LEVELS, LOOPS_A_SECOND, Session, win_reward
-from .sight import AgentSeat, Observer, Sizes, seat
 from .tables import GameData, Tables
 
 BOTS = ("random", *LEVELS)
@@ -31,7 +31,7 @@ class StarCraft2Engine(Engine):
     """A start has `seed`, `bots` and a `token`, which tells games of one seed apart."""
 
     tables: Tables
-    sizes: Sizes
+    sizes: FeatureSizes
     situations: Sequence[str]
     seats: int
     maps: Sequence[Path]

@@ -13,7 +13,7 @@ from envs_bridged.env import POLICY
 from rtsjax.base.errors import UserError
 from rtsjax.env import Head, Settings, Spec
 
-from . import builds, planes, sight, tables, units
+from . import builds, features, planes, tables, units
 from .actions import DELAYS, PICKS
 from .config import StarCraft2Config
 from .engine import BOTS
@@ -54,14 +54,14 @@ class StarCraft2(StarCraft2Config):
             players=seats,
             views=seats,
             entity_features=units.names(names),
-            seat_features=sight.seat_names(names),
+            seat_features=features.seat_names(names),
             pair_features=(),
             heads=heads,
             rewards=("win",),
             bots=BOTS,
             player_counts=(seats,),
             grid_features=planes.names(names),
-            secret_features=sight.secret_names(names),
+            secret_features=features.secret_names(names),
             builds=(*builds.UNITS, *names["upgrades"][1:]),
             situations=tuple(builds.situation(*each) for each in situations),
         )

@@ -23,8 +23,8 @@ import numpy as np
 
 import rtsjax
 from benchmarks import throughput
-from envs_bridged.openra.layout import Sight
-from envs_bridged.starcraft2.sight import Sizes
+from envs_bridged.openra.layout import RawObservation
+from envs_bridged.starcraft2.features import FeatureSizes
 from envs_native.orbitwars.kaggle.game import Game
 from rtsjax import evaluate, export, pretrain, train
 from rtsjax.autoencoder.loss import NETWORK
@@ -150,7 +150,9 @@ def _openra():
     keys = ["env=openra", f"env.entities={recorder.ENTITIES}", "curriculum=none"]
     config, env = train_config([*keys, *TINY])
     sights = recorder.load().sights[10:12]
-    frames = [{name: getattr(s, name)[None, None] for name in Sight._fields} for s in sights]
+    frames = [
+        {name: getattr(s, name)[None, None] for name in RawObservation._fields} for s in sights
+    ]
     _store_views("openra", [env.observe(frame, np.array([False])) for frame in frames])
     _untrained("openra", config, env)
 
@@ -165,7 +167,7 @@ def _starcraft2():
         "effects": ["none", "ScannerSweep"],
     }
     config.env |= env.settle({"tables": tables})
-    env.sizes = Sizes(6, 1, (8, 8))
+    env.sizes = FeatureSizes(6, 1, (8, 8))
     rng = np.random.default_rng(0)
 
     def made_up(name, field):

@@ -9,10 +9,10 @@ import numpy as np
 
 from envs_bridged.engine import Record
 from envs_bridged.openra import runtime
-from envs_bridged.openra.catalogue import Map
+from envs_bridged.openra.catalogue import MapInfo
 from envs_bridged.openra.engine import NOBODY, OpenRABackend
 from envs_bridged.openra.game import OpenRAGame
-from envs_bridged.openra.layout import Sight
+from envs_bridged.openra.layout import RawObservation
 from envs_bridged.openra.orarep import MAX_TICKS, Recording
 from rtsjax.base.errors import UserError
 
@@ -41,7 +41,7 @@ def demonstrate(env: "OpenRAConfig", path: Path) -> Iterator["Shown"]:
     observe = jax.jit(env.observe)
     frames = runtime.apart(_frames, env.engine(), recording, area, grid_shape)
     for step, (before, after) in enumerate(pairwise(frames)):
-        batch = {name: before[name][None] for name in Sight._fields}
+        batch = {name: before[name][None] for name in RawObservation._fields}
         view = jax.tree.map(lambda x: np.asarray(x)[0], observe(batch, np.array([step == 0])))
         valid = ~before["terminated"]
         last = after is frames[-1]
@@ -59,7 +59,7 @@ def demonstrate(env: "OpenRAConfig", path: Path) -> Iterator["Shown"]:
         yield Shown(view, after["meant"], outcome, moves=moves, inexpressible=0 * moves)
 
 
-def _frames(engine: OpenRABackend, recording: Recording, area: Map, grid: Any) -> list[Record]:
+def _frames(engine: OpenRABackend, recording: Recording, area: MapInfo, grid: Any) -> list[Record]:
     """Both seats count as the engine's bots, whose orders the bridge turns into actions."""
     bots = [engine.bots.index(engine.controls.catalogue.bots[0])] * 2
     start = {"seed": 0, "bots": bots, "opponent": NOBODY, "ticks": MAX_TICKS, "wealth": 0}

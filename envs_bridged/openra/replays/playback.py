@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from envs_bridged.engine import Record
 from envs_bridged.openra import catalogue, install, orarep, runtime
-from envs_bridged.openra.catalogue import Map
+from envs_bridged.openra.catalogue import MapInfo
 from envs_bridged.openra.engine import NOBODY, OpenRABackend
 from envs_bridged.openra.orarep import Recording
 from rtsjax.base.errors import EngineError, UserError
@@ -56,7 +56,7 @@ def verify_replay(path: Path) -> str:
     return runtime.apart(_verify, *load(path))
 
 
-def load(path: Path) -> tuple[Recording, Map]:
+def load(path: Path) -> tuple[Recording, MapInfo]:
     """A replay that the install is able to play, and its map."""
     recording = orarep.read(path)
     mod, release = recording.mod, recording.release
@@ -84,7 +84,7 @@ def load(path: Path) -> tuple[Recording, Map]:
 
 
 @contextmanager
-def playing(recording: Recording, area: Map) -> Iterator[Any]:
+def playing(recording: Recording, area: MapInfo) -> Iterator[Any]:
     """The bridge's `Playback`, to be advanced until it is `Over`. It is then checked."""
     bridge = runtime.bridge(recording.mod)
     path = recording.path
@@ -121,7 +121,7 @@ def result(match: Any) -> str:
     return f"{' and '.join(winners)} won" if winners else "nobody has won"
 
 
-def _verify(recording: Recording, area: Map) -> str:
+def _verify(recording: Recording, area: MapInfo) -> str:
     with playing(recording, area) as playback:
         playback.Advance(orarep.MAX_TICKS)
     match = playback.Match

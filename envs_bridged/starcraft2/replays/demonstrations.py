@@ -13,8 +13,8 @@ from envs_bridged.env import with_prefix
 from envs_bridged.starcraft2 import actions, planes, session
 from envs_bridged.starcraft2.client import Lost, protocol
 from envs_bridged.starcraft2.config import StarCraft2Config
+from envs_bridged.starcraft2.features import FeatureSizes, Observer, seat
 from envs_bridged.starcraft2.session import LOOPS_A_SECOND, win_reward
-from envs_bridged.starcraft2.sight import Observer, Sizes, seat
 from envs_bridged.starcraft2.tables import GameData
 from rtsjax.base.errors import UserError
 from rtsjax.env import Observation, Outcome, Shown
@@ -78,7 +78,7 @@ def _watch(env: StarCraft2Config, playback: Playback, entry: Any) -> tuple[int, 
     game = playback.start(player)
     seen = []
     game_data = GameData(env.settle({})["tables"], playback.client.ask("data", **session.TABLES))
-    sizes = Sizes(env.entities, env.cell, planes.shape(game.infos[0].start_raw, env.cell))
+    sizes = FeatureSizes(env.entities, env.cell, planes.shape(game.infos[0].start_raw, env.cell))
     observer = Observer(game_data, sizes, game.infos[0], player=player, first=game.seen[0])
     turns = schedule(commands, game.loop, end)
     sites: dict[int, tuple[float, float]] = {}  # Of neutral units, by every tag that they have had.

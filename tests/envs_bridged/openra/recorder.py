@@ -10,7 +10,7 @@ import numpy as np
 
 from benchmarks.openra import world
 from envs_bridged.openra import catalogue
-from envs_bridged.openra.layout import Sight
+from envs_bridged.openra.layout import RawObservation
 
 from .scene import Scene
 
@@ -20,7 +20,7 @@ ENTITIES, CELL = 64, 4
 
 class Trace(NamedTuple):
     catalogue: catalogue.Catalogue
-    sights: list[Sight]  # The first seat's, of which the last is a win.
+    sights: list[RawObservation]  # The first seat's, of which the last is a win.
     meant: np.ndarray  # What its bot did in the 24 ticks after each of the others.
 
 
@@ -34,7 +34,7 @@ def record() -> dict[str, np.ndarray]:
             scene.raid()
         if step == 100:
             scene.add("tent")
-        raw = Sight(*map(np.copy, game.observe(0)))
+        raw = RawObservation(*map(np.copy, game.observe(0)))
         game.advance(24)
         if step % 10 == 0 or raw.order.tobytes() not in seen:
             seen.add(raw.order.tobytes())
@@ -43,13 +43,16 @@ def record() -> dict[str, np.ndarray]:
     for actor in world.actors(game, 1):
         actor.Dispose()
     game.advance(24)
-    columns = Sight(*map(np.stack, zip(*rows, game.observe(0), strict=True)))
+    columns = RawObservation(*map(np.stack, zip(*rows, game.observe(0), strict=True)))
     return columns._asdict() | {"meant": np.stack(meant), "catalogue": np.bytes_(text)}
 
 
 def load() -> Trace:
     with np.load(FILE) as file:
-        sights = [Sight(*row) for row in zip(*(file[name] for name in Sight._fields), strict=True)]
+        sights = [
+            RawObservation(*row)
+            for row in zip(*(file[name] for name in RawObservation._fields), strict=True)
+        ]
         return Trace(catalogue.Catalogue.parse(file["catalogue"].item()), sights, file["meant"])
 
 

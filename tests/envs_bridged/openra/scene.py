@@ -5,7 +5,7 @@ import numpy as np
 from benchmarks.openra import world
 from envs_bridged.openra import catalogue, layout
 from envs_bridged.openra.game import GameSetup, OpenRAGame
-from envs_bridged.openra.layout import BufferSizes, Entity, Scalar, Sight, Verb
+from envs_bridged.openra.layout import BufferSizes, Entity, RawObservation, Scalar, Verb
 
 
 class Scene:
@@ -29,7 +29,7 @@ class Scene:
         return self.raw
 
     def copy(self):
-        return Sight(*map(np.copy, self.raw))
+        return RawObservation(*map(np.copy, self.raw))
 
     def add(self, name, near=None, seat=0):
         """It returns when a building has finished going up."""

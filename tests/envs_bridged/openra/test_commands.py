@@ -90,7 +90,7 @@ def test_gymnasium_shows_a_game_in_three_forms():
 
 
 def test_throughput_is_timed_against_the_bare_engine(tmp_path, monkeypatch):
-    monkeypatch.setattr("benchmarks.openra.traffic.Traffic.TURNS", 3)
+    monkeypatch.setattr("benchmarks.openra.traffic.OpenRATraffic.TURNS", 3)
     keys = ["games=2", "seconds=0.01", "warm_updates=1", "cached=true", f"out={tmp_path / 'out'}"]
     assert throughput.main([*SMALL, *TINY, *keys]) == 0
     report = json.loads((tmp_path / "out").read_text())

@@ -13,7 +13,16 @@ from envs_bridged.openra import catalogue, features, layout, runtime, scripted
 from envs_bridged.openra.controls import Controls, random_action
 from envs_bridged.openra.env import OpenRA
 from envs_bridged.openra.game import OpenRAGame
-from envs_bridged.openra.layout import BufferSizes, Doing, Entity, Result, Scalar, Side, Sight, Verb
+from envs_bridged.openra.layout import (
+    BufferSizes,
+    Doing,
+    Entity,
+    RawObservation,
+    Result,
+    Scalar,
+    Side,
+    Verb,
+)
 from envs_bridged.openra.rewards import OpenRARewards
 from rtsjax.env import stack_levels, training_settings
 from rtsjax.runtime import devices
@@ -153,7 +162,7 @@ class Tape:
         self.turn += 1
 
     def observe(self, seat):
-        return Sight(*map(np.copy, self.trace.sights[self.turn]))
+        return RawObservation(*map(np.copy, self.trace.sights[self.turn]))
 
     def act(self, seat, action):
         self.acted.append(action.copy())

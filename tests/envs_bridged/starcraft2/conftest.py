@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks.starcraft2 import captures
 from envs_bridged.starcraft2 import install, planes, tables
-from envs_bridged.starcraft2.sight import Observer, Sizes
+from envs_bridged.starcraft2.features import FeatureSizes, Observer
 
 MAPS = ("KairosJunctionLE", "KingsCoveLE", "NewRepugnancyLE", "AncientCisternAIE")
 
@@ -73,7 +73,7 @@ def observed(capture, game_data):
     def observe(observation=None, name=MAPS[0], entities=512, cell=1, info=None, first=None):
         observation = observation or capture("observation", name).observation
         info = info or capture("game_info", name)
-        sizes = Sizes(entities, cell, planes.shape(info.start_raw, cell))
+        sizes = FeatureSizes(entities, cell, planes.shape(info.start_raw, cell))
         observer = Observer(game_data, sizes, info, 1, first or observation)
         return observer, observer.observe(observation)
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks import starcraft2_features as benchmark
-from envs_bridged.starcraft2 import builds, planes, sight, tables, units
+from envs_bridged.starcraft2 import builds, features, planes, tables, units
 
 # Size, playable area, own base, enemy start, units and snapshots, pathable and placeable, tables.
 TRUTH = {
@@ -33,7 +33,7 @@ def named(game_data, view):
     return (
         dict(zip(units.names(names), view["entities"][1:].T, strict=True)),
         dict(zip(planes.names(names), np.moveaxis(view["grid"], -1, 0), strict=True)),
-        dict(zip(sight.seat_names(names), view["seats"][0], strict=True)),
+        dict(zip(features.seat_names(names), view["seats"][0], strict=True)),
     )
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import psutil
 import pytest
 
-from envs_bridged.starcraft2 import actions, client, install, session, sight, tools
+from envs_bridged.starcraft2 import actions, client, features, install, session, tools
 from envs_bridged.starcraft2.engine import BOTS
 from rtsjax import make, replay, train
 from rtsjax.base.errors import EngineError, UserError
@@ -125,7 +125,7 @@ def test_each_of_the_ten_levels_is_played_and_the_process_renewed(game, playing)
 
 def test_errors_are_play_and_the_stub_keeps_the_last_frame(game, playing):
     engine = playing(opponents=["easy"], races=["terran"])
-    failed = sight.seat_names(engine.tables).index("last_failed")
+    failed = features.seat_names(engine.tables).index("last_failed")
     begin(engine)
     depot, move = "SupplyDepot@TerranBuild.1:point", "Move@GeneralMove.0:point"
     for name, fails in ((depot, 1), ("SCV@CommandCenterTrain.0", 0), (move, 1), ("none", 0)):

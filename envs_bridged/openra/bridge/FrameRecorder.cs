@@ -3,10 +3,10 @@ using System.Text.Json;
 namespace RtsJax;
 
 /// <summary>
-/// What viewer.html draws, as JSON. Places are in tenths of a cell from the corner of the playable
+/// What viewer.js draws, as JSON. Places are in tenths of a cell from the corner of the playable
 /// area. A grid is written row by row, as pairs of a value and how often it repeats.
 /// </summary>
-public sealed class Footage
+public sealed class FrameRecorder
 {
     readonly World world;
     readonly Map map;
@@ -17,7 +17,7 @@ public sealed class Footage
     readonly List<ActorInfo> kinds = new();
     readonly List<object> frames = new();
 
-    public Footage(Match match)
+    public FrameRecorder(Match match)
     {
         (world, map) = (match.World, match.World.Map);
         players = match.Seats.Select(seat => seat.Player).ToArray();
@@ -29,7 +29,7 @@ public sealed class Footage
     }
 
     /// <summary>Adds a frame.</summary>
-    public void Shoot()
+    public void AddFrame()
     {
         var actors = new List<int[]>();
         foreach (var actor in world.Actors.Where(a => !a.IsDead && a.OccupiesSpace != null && Shown(a.Info)))

@@ -23,7 +23,7 @@ NO_BUILD = "", np.zeros(2), 0
 _common = attrgetter(*COMMON)
 
 
-class Sizes(NamedTuple):
+class FeatureSizes(NamedTuple):
     entities: int
     cell: int
     grid: tuple[int, int]
@@ -57,7 +57,9 @@ def _own_names(tables: Tables) -> tuple[str, ...]:
 class Observer:
     """Makes one player's features. Entity 0 is the player, and entity 1 + k `shown` unit k."""
 
-    def __init__(self, game_data: GameData, sizes: Sizes, info: Any, player: int, first: Any):
+    def __init__(
+        self, game_data: GameData, sizes: FeatureSizes, info: Any, player: int, first: Any
+    ):
         self.game_data = game_data
         self.sizes = sizes
         self.player = player
