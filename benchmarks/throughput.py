@@ -5,15 +5,14 @@
 It also takes the keys of `rtsjax.train`. See docs/performance.md for the method.
 """
 
-import dataclasses
 import os
 import platform
 import resource
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Annotated, Any
 
 import jax
@@ -57,39 +56,32 @@ class ThroughputOptions:
     warm_updates: int = 4  # Training is timed once the games have left their openings.
 
 
-@dataclass
 class TrainingJob(Job):
-    """An update begins the next one's rollout. Each turn of work pays for the one that it leaves
-    playing, which would otherwise run during another job's turn."""
+    """The trainer's own update, with its levels."""
 
-    wait: Callable[[], None] = lambda: None
+    def __init__(self, trainer: Trainer, warm_updates: int) -> None:
+        began = time.perf_counter()
+        self._trainer = trainer
+        self._state = trainer.start()
+        super().__init__(self._update, compile_seconds=time.perf_counter() - began)
+        for _ in range(warm_updates):
+            self._state, _ = trainer.train(self._state)
+        trainer.learner.wait()
+        self.level_seconds = 0.0  # Spent on making levels.
 
     def work(self, seconds: float) -> None:
+        """An update begins the next one's rollout. Each turn of work pays for the one that it
+        leaves playing, which would otherwise run during another job's turn."""
         super().work(seconds)
         wall, cpu = time.perf_counter(), time.process_time()
-        self.wait()
+        self._trainer.learner.wait()
         self.wall += time.perf_counter() - wall
         self.cpu += time.process_time() - cpu
 
-
-def training(trainer: Trainer, warm_updates: int) -> tuple[Job, list[float]]:
-    """The trainer's own update, with its levels. Also the time that making those took."""
-    began = time.perf_counter()
-    state = trainer.start()
-    seconds = time.perf_counter() - began
-    generating = []
-
-    def run() -> int:
-        nonlocal state
-        state, row = trainer.train(state)
-        generating.append(row["level_seconds"])
-        return trainer.steps_per_update
-
-    for _ in range(warm_updates):
-        run()
-    trainer.learner.wait()
-    generating.clear()
-    return TrainingJob(run, seconds, wait=trainer.learner.wait), generating
+    def _update(self) -> int:
+        self._state, row = self._trainer.train(self._state)
+        self.level_seconds += row["level_seconds"]
+        return self._trainer.steps_per_update
 
 
 def measure(options: ThroughputOptions, config: Train, env: Env) -> dict[str, Any]:
@@ -99,8 +91,8 @@ def measure(options: ThroughputOptions, config: Train, env: Env) -> dict[str, An
     traffic = TRAFFIC.get(name, bridged.BridgedTraffic)(env, min(options.games, RECORDED))
     trainer = Trainer(config, env)
     with env, closing(traffic), closing(trainer.learner):
-        train, generating = training(trainer, options.warm_updates)
-        jobs = {"train": train}
+        train = TrainingJob(trainer, options.warm_updates)
+        jobs: dict[str, Job] = {"train": train}
         memory = {"train": _peak_megabytes()}
         traffic.record()
         if baseline := traffic.baseline():
@@ -119,13 +111,13 @@ def measure(options: ThroughputOptions, config: Train, env: Env) -> dict[str, An
             "times_baseline": baseline and job.steps / job.cpu / (baseline.steps / baseline.cpu),
             "compile_seconds": job.compile_seconds,
         }
-    report["train"]["level_share"] = sum(generating) / train.wall
+    report["train"]["level_share"] = train.level_seconds / train.wall
     if stats := jax.local_devices()[0].memory_stats():  # An accelerator's own memory.
         memory["device"] = stats.get("peak_bytes_in_use", 0) >> 20
     return report | {
         "peak_megabytes": memory | {"all": _peak_megabytes()},
         "format_version": 1,
-        "options": dataclasses.asdict(options),
+        "options": asdict(options),
         "machine": f"{os.cpu_count()} cores of {platform.machine()}, "
         f"{jax.devices()[0].device_kind}, jax {jax.__version__}",
     }

@@ -1,24 +1,6 @@
 """Child processes that end together with all that they started, however this process ends.
 
-A program that is reached by other means, such as a port or an inherited socket:
-
-    with Child([game, "-port", port], scratch=[folder]) as child:
-        if child.status() is not None:
-            raise EngineError(f"It ended as it started. {child.tail()}")
-
-A program that answers over its standard input and output, such as Node or an agent file:
-
-    child = Child(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-    child.process.stdin.write(request)
-    child.process.stdin.flush()
-    if not child.process.stdout.readline():
-        raise EngineError(f"It ended with status {child.status(1)}. {child.tail()}")
-    child.close()
-
-Python functions, in one child or in a pool of them, through `rtsjax.base.remote`:
-
-    answer = remote.call(function, first, second)
-    with closing(remote.starmap(function, jobs, workers=4)) as answers: ...
+`Child` runs any program. `rtsjax.base.remote` calls Python functions in such children.
 """
 
 import contextlib
