@@ -6,6 +6,7 @@ import traceback
 import weakref
 from abc import abstractmethod
 from collections.abc import Mapping
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple, Self
@@ -22,9 +23,8 @@ from rtsjax.runtime import devices, setup
 from rtsjax.runtime.ops import accelerated
 
 from .engine import Engine, Engines, Field
-from .workers.memory import IDLE, RESET, STEP, WORD, BlockLayout, record_type
-from .workers.pool import HEAD, WorkerPool
-from .workers.worker import WorkerSpec
+from .workers.memory import HEAD, IDLE, RESET, STEP, WORD, WorkerSpec, record_type
+from .workers.pool import WorkerPool
 
 Arrays = Mapping[str, jax.Array]
 # JAX copies a larger callback argument on a CPU thread, and deadlocks if none is free.
@@ -81,14 +81,13 @@ class Bridged(Env):
         request = jnp.concatenate([_to_words(column) for column in columns], axis=1).ravel()
         pieces = 1 if accelerated() else math.ceil(request.size / PIECE)
         device, sharing = devices.place()
-        shape = games, HEAD + work.layout.frame.itemsize // WORD
         answers = io_callback(
-            partial(self._pools.answer, work, sharing, shape),
-            jax.ShapeDtypeStruct(shape, jnp.uint32),
+            partial(self._pools.answer, work, sharing),
+            jax.ShapeDtypeStruct(work.answer_shape, jnp.uint32),
             *jnp.array_split(jnp.append(device.astype(jnp.uint32), request), pieces),
             ordered=True,
         )
-        entries: Any = work.layout.frame.fields
+        entries: Any = work.frame.fields
         frame = {
             name: _from_words(answers[:, HEAD + offset // WORD :], dtype)
             for name, (dtype, offset) in entries.items()
@@ -108,8 +107,14 @@ class Bridged(Env):
         self._pools.batch = batch
 
     def check(self) -> None:
-        if not self._pools.tried:
-            self._pools.probe(self._worker_spec(1, self.frame(), start={}, orders={}))
+        if not self._pools.tried:  # Start one engine, and end it.
+            work = self._worker_spec(1, self.frame(), start={}, orders={})
+            once = replace(self.engines, max_failures=1)
+            with closing(WorkerPool(work, _workers(once, games=1, sharing=1), once)) as pool:
+                pool.exchange(np.zeros(1, work.request), wake=True)
+            if pool.error:
+                raise EngineError(f"The engine of {self.spec.game} does not start. {pool.error}")
+            self._pools.tried = True
         if bug := self._pools.bug:
             raise EngineError(f"The workers for {self.spec.game} could not be run:\n{bug}")
         if error := self._pools.error:
@@ -124,7 +129,7 @@ class Bridged(Env):
 
     @cached_property
     def _pools(self) -> "_Pools":
-        return _Pools(self.engines, self.spec.game)
+        return _Pools(self.engines)
 
     def _worker_spec(
         self, games: int, frame: Mapping[str, Field], start: Arrays, orders: Arrays
@@ -133,12 +138,13 @@ class Bridged(Env):
             name: entry._replace(dtype=jax.dtypes.canonicalize_dtype(entry.dtype))
             for name, entry in frame.items()
         }
-        sent = (
-            {name: Field(part[name].shape[1:], part[name].dtype) for name in sorted(part)}
-            for part in (start, orders)
-        )
-        layout = BlockLayout(*map(record_type, (*sent, fields)))
-        return WorkerSpec(pickle.dumps(self.engine()), fields=fields, layout=layout, games=games)
+        # The stamp tells which of a game's states a request follows from.
+        request: list[tuple] = [("stamp", np.uint32), ("command", np.uint32)]
+        for part, arrays in (("start", start), ("orders", orders)):
+            sent = {name: Field(x.shape[1:], x.dtype) for name, x in sorted(arrays.items())}
+            request.append((part, record_type(sent)))
+        engine = pickle.dumps(self.engine())
+        return WorkerSpec(engine, fields, np.dtype(request), frame=record_type(fields), games=games)
 
 
 def blank(link: Link, arrays: Any) -> Any:
@@ -164,12 +170,11 @@ def cut_off(link: Link, observation: Observation, outcome: Outcome) -> tuple[Obs
 class _Pools:
     """A pool for each device, selected batch, and kind of batch that the env is traced with."""
 
-    def __init__(self, options: Engines, game: str) -> None:
+    def __init__(self, options: Engines) -> None:
         self._options = options
-        self._game = game
         self.tried = False  # Whether an engine has been asked to start.
         self.batch = 0
-        self._pools: dict[tuple[int, int, int, BlockLayout], WorkerPool] = {}
+        self._pools: dict[tuple, WorkerPool] = {}
         self.bug: str | None = None  # The traceback of a failure outside the engines.
         weakref.finalize(self, _close, self._pools)
 
@@ -177,43 +182,30 @@ class _Pools:
     def error(self) -> str | None:
         return next((pool.error for pool in [*self._pools.values()] if pool.error), None)
 
-    def answer(
-        self, work: WorkerSpec, sharing: int, shape: tuple[int, int], *pieces: Any
-    ) -> np.ndarray:
+    def answer(self, work: WorkerSpec, sharing: int, *pieces: Any) -> np.ndarray:
         """The callback. If it raised, the other devices would wait for this one and abort."""
         self.tried = True
         try:
             message = np.concatenate([np.asarray(piece) for piece in pieces])
-            key = int(message[0]), self.batch, work.games, work.layout
+            key = int(message[0]), self.batch, work.games, work.request, work.frame
             if key not in self._pools:
-                workers = self._workers(work.games, sharing)
+                workers = _workers(self._options, work.games, sharing)
                 self._pools[key] = WorkerPool(work, workers, self._options)
             if not self.bug:
-                return self._pools[key].exchange(message[1:].view(work.layout.request))
+                return self._pools[key].exchange(message[1:].view(work.request))
         except Exception:  # Such as a limit on processes or open files.
             self.bug = traceback.format_exc().strip()
-        return np.zeros(shape, np.uint32)
-
-    def probe(self, work: WorkerSpec) -> None:
-        """Start one engine, and end it."""
-        pool = WorkerPool(work, self._workers(1, 1), replace(self._options, max_failures=1))
-        try:
-            pool.exchange(np.zeros(1, work.layout.request), wake=True)
-        finally:
-            pool.close()
-        if pool.error:
-            raise EngineError(f"The engine of {self._game} does not start. {pool.error}")
-        self.tried = True
+        return np.zeros(work.answer_shape, np.uint32)
 
     def close(self) -> None:
         _close(self._pools)
         self.bug = None
 
-    def _workers(self, games: int, sharing: int) -> int:
-        workers = self._options.workers
-        if self._options.own_process and workers != 0:
-            return games
-        return math.ceil((setup.cores() if workers is None else workers) / sharing)
+
+def _workers(options: Engines, games: int, sharing: int) -> int:
+    if options.own_process and options.workers != 0:
+        return games
+    return math.ceil((setup.cores() if options.workers is None else options.workers) / sharing)
 
 
 def _close(pools: dict[Any, WorkerPool]) -> None:

@@ -11,6 +11,7 @@ from rtsjax.base.errors import EngineError
 
 IDLE, STEP, RESET = range(3)
 WORD = 4  # Bytes. Records cross the callback as uint32, which JAX never narrows.
+HEAD = 2  # Words before each frame of an answer: the game's stamp, and the workers replaced.
 
 
 def record_type(fields: Mapping[str, Any]) -> np.dtype:
@@ -21,21 +22,22 @@ def record_type(fields: Mapping[str, Any]) -> np.dtype:
     return np.dtype(layout)  # type: ignore[call-overload]
 
 
-class BlockLayout(NamedTuple):
-    start: np.dtype
-    orders: np.dtype
+class WorkerSpec(NamedTuple):
+    engine: bytes  # Pickled.
+    fields: Mapping[str, Field]  # Of a frame.
+    request: np.dtype  # A game's `stamp` and `command`, and the records `start` and `orders`.
     frame: np.dtype
+    games: int
 
     @property
-    def request(self) -> np.dtype:
-        """A game's stamp tells which of its states the request follows from."""
-        head = [("stamp", np.uint32), ("command", np.uint32)]
-        return np.dtype([*head, ("start", self.start), ("orders", self.orders)])
-
-    def block(self, games: int) -> np.dtype:
+    def block(self) -> np.dtype:
         """`calls` counts the engine calls that have returned, which shows that a worker lives."""
-        rows = [("requests", self.request, (games,)), ("frames", self.frame, (games,))]
+        rows = [("requests", self.request, (self.games,)), ("frames", self.frame, (self.games,))]
         return np.dtype([("calls", np.uint64), *rows])
+
+    @property
+    def answer_shape(self) -> tuple[int, int]:
+        return self.games, HEAD + self.frame.itemsize // WORD
 
 
 def words(records: np.ndarray) -> np.ndarray:

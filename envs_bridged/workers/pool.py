@@ -8,11 +8,8 @@ import numpy as np
 
 from envs_bridged.engine import Engines
 
-from .memory import IDLE, STEP, WORD, words
+from .memory import HEAD, IDLE, STEP, WorkerSpec, words
 from .process import InlineWorker, ProcessWorker, WorkerFailure
-from .worker import WorkerSpec
-
-HEAD = 2  # Words before each frame of an answer: the game's stamp, and the workers replaced.
 
 _log = logging.getLogger("rtsjax")
 
@@ -33,7 +30,7 @@ class WorkerPool:
     def __init__(self, spec: WorkerSpec, workers: int, options: Engines) -> None:
         self.error: str | None = None  # Why a worker was given up on. Its games stay lost.
         self._worker_class = ProcessWorker if workers else InlineWorker
-        self._layout = spec.layout
+        self._answer_shape = spec.answer_shape
         self._options = options
         self._slots = [
             WorkerSlot(slice(rows[0], rows[-1] + 1), spec._replace(games=len(rows)))
@@ -50,14 +47,17 @@ class WorkerPool:
         """
         current = (requests["stamp"] == self._stamps) & (self._stamps != 0)
         commands = np.where(current | (requests["command"] != STEP), requests["command"], IDLE)
-        answers = np.zeros((len(requests), HEAD + self._layout.frame.itemsize // WORD), np.uint32)
+        answers = np.zeros(self._answer_shape, np.uint32)
         self._clock = self._clock % (2**32 - 1) + 1
         for slot in self._slots:
             needed = wake or slot.worker or (commands[slot.rows] != IDLE).any()
             if needed and slot.failures < self._options.max_failures:
                 if ((self._stamps != 0) & (requests["command"] != STEP))[slot.rows].any():
                     slot.failures = 0
-                self._send(slot, requests[slot.rows], commands[slot.rows])
+                slot.worker = slot.worker or self._worker_class(slot.spec, self._options)
+                words(slot.worker.block["requests"])[:] = words(requests[slot.rows])
+                slot.worker.block["requests"]["command"] = commands[slot.rows]
+                slot.worker.send()
         for slot in self._slots:
             if slot.worker:
                 try:
@@ -78,13 +78,6 @@ class WorkerPool:
             if slot.worker:
                 slot.worker.close()
                 slot.worker = None
-
-    def _send(self, slot: WorkerSlot, requests: np.ndarray, commands: np.ndarray) -> None:
-        slot.worker = slot.worker or self._worker_class(slot.spec, self._options)
-        block = slot.worker.block["requests"]
-        words(block)[:] = words(requests)
-        block["command"] = commands
-        slot.worker.send()
 
     def _restart_worker(self, slot: WorkerSlot, why: str) -> None:
         """End it. The next request starts another, unless too many have failed."""

@@ -15,7 +15,8 @@ from envs_bridged.engine import Engines
 from rtsjax.base import processes
 from rtsjax.base.errors import UserError
 
-from .worker import DONE, EngineBatch, WorkerSpec
+from .memory import WorkerSpec
+from .worker import DONE, EngineBatch
 
 GRACE = 5.0  # Seconds for `Engine.close`.
 
@@ -28,7 +29,7 @@ class InlineWorker:
     """Breakpoints and prints work as usual, but nothing stops an engine that hangs."""
 
     def __init__(self, spec: WorkerSpec, options: Engines) -> None:
-        self.block = np.zeros((), spec.layout.block(spec.games))
+        self.block = np.zeros((), spec.block)
         self._engines = EngineBatch(spec, self.block)
 
     def send(self) -> None:
@@ -52,23 +53,18 @@ class ProcessWorker:
     def __init__(self, spec: WorkerSpec, options: Engines) -> None:
         self._options = options
         self._games = spec.games
-        layout = spec.layout.block(spec.games)
+        size = spec.block.itemsize
         with contextlib.ExitStack() as stack, contextlib.ExitStack() as theirs:
             memory = theirs.enter_context(processes.nameless_file())
-            memory.seek(layout.itemsize)
+            memory.seek(size)
             pickle.dump(spec, memory)
-            self.block = np.ndarray((), layout, mmap.mmap(memory.fileno(), layout.itemsize))
-            memory.seek(layout.itemsize)  # For the worker. On Windows, mapping moves the position.
+            self.block = np.ndarray((), spec.block, mmap.mmap(memory.fileno(), size))
+            memory.seek(size)  # For the worker. On Windows, mapping moves the position.
             self._socket, their_socket = socket.socketpair()
             stack.enter_context(self._socket)
-            theirs.enter_context(their_socket)
-            self._child = processes.python(
-                EngineBatch.__module__,
-                their_socket.fileno(),
-                sockets=[their_socket.fileno()],
-                stdin=memory,
-            )
-            stack.enter_context(self._child)
+            number = theirs.enter_context(their_socket).fileno()
+            child = processes.python(EngineBatch.__module__, number, sockets=[number], stdin=memory)
+            self._child = stack.enter_context(child)
             self._stack = stack.pop_all()
 
     def send(self) -> None:

@@ -9,26 +9,17 @@ import mmap
 import os
 import pickle
 import sys
-from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
-from envs_bridged.engine import Engine, Field
+from envs_bridged.engine import Engine
 from rtsjax.base.errors import UserError
 from rtsjax.base.processes import inherited
 
-from .memory import IDLE, RESET, BlockLayout, verify, write
+from .memory import IDLE, RESET, WorkerSpec, verify, write
 
 DONE = b"."
-
-
-class WorkerSpec(NamedTuple):
-    engine: bytes  # Pickled.
-    fields: Mapping[str, Field]
-    layout: BlockLayout
-    games: int
 
 
 class EngineBatch:
@@ -72,7 +63,7 @@ def main(socket_number: int) -> None:
     pool = inherited(socket_number)
     spec = pickle.load(sys.stdin.buffer)
     with os.fdopen(os.dup(sys.stdin.fileno()), "r+b") as file:  # On Windows, 0 cannot be mapped.
-        block = np.ndarray((), spec.layout.block(spec.games), mmap.mmap(file.fileno(), 0))
+        block = np.ndarray((), spec.block, mmap.mmap(file.fileno(), 0))
     engines = EngineBatch(spec, block)
     with Path(os.devnull).open("rb") as nothing:  # An engine's children must not inherit the block.
         os.dup2(nothing.fileno(), sys.stdin.fileno())
