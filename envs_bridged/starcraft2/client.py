@@ -20,6 +20,7 @@ LOOPBACK = "127.0.0.1"
 TIMEOUT = 360.0  # Seconds for an answer or a launch, by default.
 MAX_BYTES = 2**27  # Of a response.
 OVER = "game has already ended"  # Said to a step or an action, though the status was `in_game`.
+Servers = Sequence[str]  # Each as HOST:PORT.
 
 
 class Lost(EngineError):
@@ -33,14 +34,35 @@ def protocol() -> ModuleType:
 class Client:
     """Each `send` is followed by one `answers`. Any failure is an `EngineError`."""
 
-    def __init__(self, link: Any, timeout: float, stack: contextlib.ExitStack) -> None:
-        self._link = link
+    def __init__(
+        self, servers: Servers, timeout: float, version: Version | None = None, human: bool = False
+    ) -> None:
+        """Connect to the first of the `servers` that is free, or with none to a game that it
+        launches. It is then free for a new game, whatever an earlier user left behind."""
         self.timeout = timeout
-        self._stack = stack
+        self.human = human  # A person plays on it.
+        self.status = "unknown"
         self._failure = require("websockets.exceptions", "starcraft2").WebSocketException
         self._number = 0  # Of the last request.
-        self.status = "unknown"
-        self.ask("ping")
+        with contextlib.ExitStack() as self._stack:
+            game = None
+            if not servers:
+                servers = [f"{LOOPBACK}:{(port := free_ports(1)[0])}"]
+                game = self._launch(port, version)
+            deadline = time.monotonic() + timeout
+            while not any(map(self._open, servers)):
+                if (ended := game and game.status() is not None) or time.monotonic() > deadline:
+                    late = f"took no connection at {' or '.join(servers)} in {timeout:g} s"
+                    said = (game and game.tail()) or "A game takes one at a time."
+                    raise Lost(f"StarCraft II {'ended as it started' if ended else late}. {said}")
+                time.sleep(0.1)
+            self.ask("ping")
+            if game:
+                self._stack.callback(self._quit, game)
+            self._stack = self._stack.pop_all()
+        if self.status != "launched":
+            with contextlib.suppress(EngineError):  # If it matters, the next request says so.
+                self.ask("leave_game")
 
     def ask(self, name: str, **fields: Any) -> Any:
         self.send(name, **fields)
@@ -69,6 +91,39 @@ class Client:
     def close(self) -> None:
         """A game that was launched here ends. Any other keeps running."""
         self._stack.close()
+
+    def _launch(self, port: int, version: Version | None) -> Child:
+        program, root = install.program(version), install.root()
+        folder = tempfile.TemporaryDirectory(prefix="rtsjax-sc2-", ignore_cleanup_errors=True)
+        scratch = self._stack.enter_context(folder)
+        command = [program, "-listen", LOOPBACK, "-port", str(port)]
+        command += ["-dataDir", f"{root}{os.sep}", "-tempDir", f"{scratch}{os.sep}"]
+        if version and version.data:
+            command += ["-dataVersion", version.data.upper()]
+        if sys.platform != "linux":
+            command += ["-displayMode", str(int(self.human))]
+        libraries = filter(None, (os.environ.get("LD_LIBRARY_PATH"), str(root / "Libs")))
+        environment = os.environ | {"LD_LIBRARY_PATH": os.pathsep.join(libraries)}
+        cwd = root / "Support64" if sys.platform == "win32" else None  # Its libraries are there.
+        game = Child(command, scratch=[scratch], env=environment, cwd=cwd)
+        return self._stack.enter_context(game)
+
+    def _open(self, server: str) -> bool:
+        """A game refuses if it is busy, or starting, when it may also answer 404."""
+        sockets = require("websockets.sync.client", "starcraft2")
+        # A game that is loading answers no ping. It never closes its end either.
+        options = {"ping_interval": None, "close_timeout": 0.5, "compression": None, "proxy": None}
+        with contextlib.suppress(OSError, EOFError, self._failure):
+            opening = sockets.connect(f"ws://{server}/sc2api", max_size=MAX_BYTES, **options)
+            self._link = self._stack.enter_context(opening)
+            return True
+        return False
+
+    def _quit(self, game: Child) -> None:
+        """That request gets no answer."""
+        with contextlib.suppress(Exception):
+            self._link.send(protocol().Request(quit={}).SerializeToString())
+            game.status(2)
 
     def _payload(self, response: Any) -> Any:
         name = self.asked
@@ -102,40 +157,6 @@ def answers(clients: Sequence[Client]) -> list[Any]:
     return [own[0] for own in found]
 
 
-def connect(
-    servers: Sequence[str], timeout: float, version: Version | None = None, human: bool = False
-) -> Client:
-    """To the first of the `servers` that is free. With none, to a game that it launches."""
-    with contextlib.ExitStack() as stack:
-        game = None
-        if not servers:
-            servers = [f"{LOOPBACK}:{(port := free_ports(1)[0])}"]
-            game = _launch(stack, port, version, human=human)
-        deadline = time.monotonic() + timeout
-        while not (link := next(filter(None, (_open(each, stack) for each in servers)), None)):
-            if (ended := game and game.status() is not None) or time.monotonic() > deadline:
-                late = f"took no connection at {' or '.join(servers)} in {timeout:g} s"
-                said = (game and game.tail()) or "A game takes one at a time."
-                raise Lost(f"StarCraft II {'ended as it started' if ended else late}. {said}")
-            time.sleep(0.1)
-        client = Client(link, timeout, stack)
-        if game:
-            stack.callback(_quit, link, game)
-        client._stack = stack.pop_all()
-        return client
-
-
-def attend(
-    servers: Sequence[str], timeout: float, version: Version | None = None, human: bool = False
-) -> Client:
-    """A client that is free for a new game, whatever an earlier user of it left behind."""
-    found = connect(servers, timeout, version, human=human)
-    if found.status != "launched":
-        with contextlib.suppress(EngineError):  # If it matters, the next request says so.
-            found.ask("leave_game")
-    return found
-
-
 def free_ports(count: int) -> list[int]:
     """For both TCP and UDP, over which two games talk."""
     ports: list[int] = []
@@ -146,42 +167,3 @@ def free_ports(count: int) -> list[int]:
                 other.bind(address)
                 ports.append(address[1])
     return ports
-
-
-def _open(server: str, stack: contextlib.ExitStack) -> Any:
-    """None if it refuses, as a game does that is busy, or starting, when it may also answer 404."""
-    sockets = require("websockets.sync.client", "starcraft2")
-    failure = require("websockets.exceptions", "starcraft2").WebSocketException
-    # A game that is loading answers no ping. It never closes its end either.
-    options = {"ping_interval": None, "close_timeout": 0.5, "compression": None, "proxy": None}
-    with contextlib.suppress(OSError, EOFError, failure):
-        opening = sockets.connect(f"ws://{server}/sc2api", max_size=MAX_BYTES, **options)
-        return stack.enter_context(opening)
-    return None
-
-
-def _launch(stack: contextlib.ExitStack, port: int, version: Version | None, human: bool) -> Child:
-    program, root = install.program(version), install.root()
-    folder = tempfile.TemporaryDirectory(prefix="rtsjax-sc2-", ignore_cleanup_errors=True)
-    scratch = stack.enter_context(folder)
-    command = [program, "-listen", LOOPBACK, "-port", str(port)]
-    command += ["-dataDir", f"{root}{os.sep}", "-tempDir", f"{scratch}{os.sep}"]
-    if version and version.data:
-        command += ["-dataVersion", version.data.upper()]
-    if sys.platform != "linux":
-        command += ["-displayMode", str(int(human))]
-    libraries = filter(None, (os.environ.get("LD_LIBRARY_PATH"), str(root / "Libs")))
-    game = Child(
-        command,
-        scratch=[scratch],
-        env=os.environ | {"LD_LIBRARY_PATH": os.pathsep.join(libraries)},
-        cwd=root / "Support64" if sys.platform == "win32" else None,  # Its libraries are there.
-    )
-    return stack.enter_context(game)
-
-
-def _quit(link: Any, game: Child) -> None:
-    """That request gets no answer."""
-    with contextlib.suppress(Exception):
-        link.send(protocol().Request(quit={}).SerializeToString())
-        game.status(2)

@@ -18,7 +18,7 @@ from rtsjax.base.fields import OneOf, Range
 from rtsjax.base.outputs import new_files
 
 from . import install, planes, session, tables
-from .client import TIMEOUT, attend
+from .client import TIMEOUT, Client
 from .engine import BOTS, HUMAN, StarCraft2Engine
 from .features import FeatureSizes
 from .session import LEVELS, LOOPS_A_SECOND, MAX_LOOPS, RACES
@@ -136,7 +136,7 @@ def _fetch_map_data(
 ) -> tuple[tuple[Any, Any], ...]:
     """Each map's `game_info` and `data`. The game tells them only once a game has begun."""
     found = []
-    with closing(attend(servers, timeout)) as client:
+    with closing(Client(servers, timeout)) as client:
         for area in maps:
             session.join([client], area, races=RACES, level=LEVELS[0], seed=0)
             found.append((client.ask("game_info"), client.ask("data", **session.TABLES)))

@@ -14,8 +14,8 @@ from envs_bridged.engine import STATS, Engine, Record
 from rtsjax.base.errors import UserError
 
 from . import actions, session
-from .client import Client, attend
-from .features import AgentSeat, FeatureSizes, Observer, seat
+from .client import Client
+from .features import AgentSeat, FeatureSizes, Observer
 from .install import SUFFIX
 from .session import LEVELS, LOOPS_A_SECOND, Session, win_reward
 from .tables import GameData, Tables
@@ -64,14 +64,9 @@ class StarCraft2Engine(Engine):
         level = next((name for name in drivers if name in LEVELS), None)
         self._leave()
         clients = self._connect(1 if level else 2)
+        races = [races[0], races[3 - len(places)]]
         ids = session.join(
-            clients,
-            area,
-            races=[races[0], races[3 - len(places)]],
-            level=level,
-            seed=int(start["seed"]),
-            realtime=self.realtime,
-            names=["rtsjax", "Human" if HUMAN in drivers else "rtsjax 2"],
+            clients, area, races, level=level, seed=int(start["seed"]), realtime=self.realtime
         )
         self._shared = not level
         self.session = game = Session(clients[: len(places)], ids, self.realtime)
@@ -80,7 +75,7 @@ class StarCraft2Engine(Engine):
         self.agents: dict[int, AgentSeat] = {}  # By their place among the two players.
         for place, *own in zip(places, game.infos, ids, game.seen, strict=False):
             observer = Observer(self._game_data[area], self.sizes, *own)
-            self.agents[place] = seat(observer, area.stem, self.situations)
+            self.agents[place] = AgentSeat(observer, area.stem, self.situations)
         self._replay = self.spool / replay_name(start)
         self._end = game.loop + self.loops
         return self._frame(game.loop, {}, {})
@@ -132,7 +127,7 @@ class StarCraft2Engine(Engine):
     def _connect(self, count: int) -> list[Client]:
         while len(self.clients) < count:
             human = bool(self.clients) and HUMAN in self.opponents
-            self.clients.append(attend(self.servers, self.timeout, human=human))
+            self.clients.append(Client(self.servers, self.timeout, human=human))
         return self.clients[:count]
 
     def _leave(self) -> None:

@@ -1,7 +1,6 @@
 """What one player knows during one game, as the entries of a frame."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -158,15 +157,16 @@ class Observer:
         )
 
 
-@dataclass
 class AgentSeat:
-    """An agent's side of a game."""
+    """An agent's side of a game on the map `title`."""
 
-    observer: Observer
-    situation: int
-    due: int = 0  # The loop of its next decision.
-    reported: int = 0  # Of its builds. A step has room for one, so the rest wait.
-    view: dict[str, Any] = field(default_factory=dict)
+    def __init__(self, observer: Observer, title: str, situations: Sequence[str]) -> None:
+        self.observer = observer
+        areas = builds.map_key(title), builds.ANYWHERE
+        names = (builds.situation(area, observer.race, observer.opponent) for area in areas)
+        self.situation = situations.index(next(name for name in names if name in situations))
+        self.due = 0  # The loop of its next decision.
+        self.reported = 0  # Of its builds. A step has room for one, so the rest wait.
 
     def observe(self, observation: Any) -> dict[str, Any]:
         waiting = observation.game_loop < self.due
@@ -181,12 +181,6 @@ class AgentSeat:
             "built": np.int32(1 + known.index(name) if name else 0),
             "built_at": place.astype(np.float32),
         }
-
-
-def seat(observer: Observer, title: str, situations: Sequence[str]) -> AgentSeat:
-    areas = builds.map_key(title), builds.ANYWHERE
-    names = (builds.situation(area, observer.race, observer.opponent) for area in areas)
-    return AgentSeat(observer, situations.index(next(name for name in names if name in situations)))
 
 
 def _one_hot(index: int, count: int) -> np.ndarray:

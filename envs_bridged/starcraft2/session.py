@@ -96,7 +96,6 @@ def join(
     level: str | None,
     seed: int,
     realtime: bool = False,
-    names: Sequence[str] = ("rtsjax 1", "rtsjax 2"),
 ) -> list[int]:
     """Create a game, and return the clients' player ids. A lone one meets the AI at `level`."""
     numbers = [1 + (*RACES, "random").index(race) for race in races]
@@ -116,6 +115,7 @@ def join(
     clients[0].ask(
         "create_game", local_map=local, player_setup=seats, random_seed=seed, realtime=realtime
     )
+    names = "rtsjax", "Human" if clients[-1].human else "rtsjax 2"
     for client, race, name in zip(clients, numbers, names, strict=False):  # It blocks, like a step.
         client.send("join_game", race=race, options=OPTIONS, player_name=name, **ports)
     return [each.player_id for each in answers(clients)]

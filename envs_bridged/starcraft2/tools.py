@@ -1,13 +1,10 @@
 """What the framework's commands may ask of StarCraft II: see `rtsjax.tools.Tools`."""
 
-from typing import Any
-
+# ruff: noqa: F401
 from .install import SUFFIX
 from .live.player import play_live
 from .replays.demonstrations import demonstrate
 from .replays.files import recognises
 from .replays.playback import save_replay, verify_replay
 
-EVALUATION: dict[str, Any] = {"replays": None}
-
-__all__ = ["SUFFIX", "demonstrate", "play_live", "recognises", "save_replay", "verify_replay"]
+EVALUATION: dict[str, object] = {"replays": None}

@@ -49,10 +49,6 @@ def extract(path: Path, anywhere: bool = False) -> tuple[str, dict[str, Any]]:
     return f"{situation}/{hashlib.sha256(replay.data).hexdigest()[:12]}", entry
 
 
-def _replays(path: Path) -> list[Path]:
-    return [*filter(files.recognises, walk(path))] if path.is_dir() else [path]
-
-
 def _z(arguments: list[str]) -> None:
     from rtsjax.base.outputs import atomic_output
     from rtsjax.config import build, parse
@@ -63,7 +59,9 @@ def _z(arguments: list[str]) -> None:
     named, keys = cli.paths_and_keys(arguments)
     options = build(GoalExtraction, parse(keys))
     entries = {}
-    paths = [file for path in named for file in _replays(path)]
+    paths: list[Path] = []
+    for path in named:
+        paths += filter(files.recognises, walk(path)) if path.is_dir() else [path]
     if not (paths and options.out):
         raise UserError("Name some replays or a folder of them, and out=FILE.json. See --help.")
     require("sc2reader", "starcraft2")

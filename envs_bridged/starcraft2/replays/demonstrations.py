@@ -13,7 +13,7 @@ from envs_bridged.env import with_prefix
 from envs_bridged.starcraft2 import actions, planes, session
 from envs_bridged.starcraft2.client import Lost, protocol
 from envs_bridged.starcraft2.config import StarCraft2Config
-from envs_bridged.starcraft2.features import FeatureSizes, Observer, seat
+from envs_bridged.starcraft2.features import AgentSeat, FeatureSizes, Observer
 from envs_bridged.starcraft2.session import LOOPS_A_SECOND, win_reward
 from envs_bridged.starcraft2.tables import GameData
 from rtsjax.base.errors import UserError
@@ -89,7 +89,7 @@ def _watch(env: StarCraft2Config, playback: Playback, entry: Any) -> tuple[int, 
         neutral = (unit for unit in game.seen[0].raw_data.units if unit.alliance == NEUTRAL)
         sites |= {unit.tag: (unit.pos.x, unit.pos.y) for unit in neutral if unit.tag not in sites}
     area = files.map_name(playback.info.map_name, playback.info.local_map_path)
-    agent = seat(observer, area, env.spec.situations)
+    agent = AgentSeat(observer, area, env.spec.situations)
     result = entry.player_result
     score = win_reward(protocol().Result.Name(result.result) if result.HasField("result") else None)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from envs_bridged.starcraft2 import install
-from envs_bridged.starcraft2.client import TIMEOUT, Client, attend
+from envs_bridged.starcraft2.client import TIMEOUT, Client
 from envs_bridged.starcraft2.config import StarCraft2Config
 from envs_bridged.starcraft2.engine import replay_name
 from envs_bridged.starcraft2.session import LOOPS_A_SECOND, MAX_LOOPS, OPTIONS, Session
@@ -58,7 +58,7 @@ def playing(path: Path, servers: list[str], timeout: float) -> Iterator[Playback
     try:
         if replay.version.build < FIRST_PLAYABLE:
             raise UserError(f"It is from patch {replay.patch}. The game's API came with 3.16.1.")
-        with closing(attend(servers, timeout, replay.version)) as client:
+        with closing(Client(servers, timeout, replay.version)) as client:
             yield Playback(client, replay)
     except UserError as error:
         raise type(error)(f"Cannot play {path}. {error}") from None

@@ -83,7 +83,7 @@ def test_an_engine_that_never_started_can_be_closed(game):
 
 
 def test_the_newest_build_is_launched_on_loopback_and_ends_with_its_client(game):
-    with closing(client.connect([], 30)) as own:
+    with closing(client.Client([], 30)) as own:
         assert own.status == "launched"
         with pytest.raises(EngineError, match="refused step while launched: Not supported"):
             own.ask("step", count=1)
@@ -99,7 +99,7 @@ def test_the_newest_build_is_launched_on_loopback_and_ends_with_its_client(game)
         install.program(install.Version(5))
     (game.root / "crash").touch()
     with pytest.raises(EngineError, match=r"ended as it started\. No graphics here"):
-        client.connect([], 30)
+        client.Client([], 30)
 
 
 def test_each_of_the_ten_levels_is_played_and_the_process_renewed(game, playing):
@@ -242,7 +242,7 @@ def test_running_games_are_shared_out_and_left_running(game):
                 begin(engine)
                 assert step(engine, order(engine, 5), order(engine, 9))["elapsed"][0] == 5 / 22.4
                 with pytest.raises(EngineError, match=f"took no connection at {servers[0]} or"):
-                    client.connect(servers, 0.1)
+                    client.Client(servers, 0.1)
         assert len(game.logs()) == 2 and not game.requests("quit")
 
 
