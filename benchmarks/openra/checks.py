@@ -1,21 +1,19 @@
 """The parts of `benchmarks.openra_checks`."""
 
-import dataclasses
 import importlib
 import json
 import time
 import traceback
 from collections import Counter
 from collections.abc import Callable
-from contextlib import ExitStack, closing
-from dataclasses import dataclass, replace
-from pathlib import Path
+from contextlib import closing
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 import psutil
 
-from benchmarks.options import split
+from benchmarks.options import json_report, split
 from envs_bridged.openra import layout
 from envs_bridged.openra.controls import random_action
 from envs_bridged.openra.engine import OpenRABackend
@@ -23,7 +21,6 @@ from envs_bridged.openra.env import OpenRA
 from envs_bridged.openra.layout import Entity, Side, Stock, Verb
 from rtsjax.base.errors import UserError, check_choice
 from rtsjax.base.fields import Positive
-from rtsjax.base.outputs import atomic_output
 from rtsjax.training.presets import train_config
 
 from . import world
@@ -100,7 +97,7 @@ def _supply(engine: OpenRABackend, rng: np.random.Generator) -> None:
     raw = engine.offered[0]
     names = engine.controls.catalogue.names
     world.trait(game.seats[0].Player.PlayerActor, "PlayerResources").GiveCash(100)
-    items = np.flatnonzero(layout.allowed(raw, "item", Verb.produce))
+    items = np.flatnonzero(raw.allowed("item", Verb.produce))
     if not raw.stock[[names.index("fact"), names.index("mcv")], Stock.owned].any():
         world.add(game, 0, "mcv")
     elif items.size and raw.stock[:, Stock.owned].sum() < 50:
@@ -146,11 +143,11 @@ def observe(env: OpenRA, options: CheckOptions) -> Report:
         ]
 
     report: Report = {"sight": timed(look)}
-    game.act(0, layout.action(look(), Verb.produce, item=env.catalogue.kind("proc")))
+    game.act(0, look().action(Verb.produce, item=env.catalogue.kind("proc")))
     game.advance(2000)
     report["sight with a building to place"] = timed(look)
     return report | {
-        "sites": int(layout.allowed(look(), "cell", Verb.place).sum()),
+        "sites": int(look().allowed("cell", Verb.place).sum()),
         "actors alone, through interop": timed(one_by_one, 20),
         "entities": int((look().entities[1:, Entity.side] != Side.absent).sum()),
         "actors in the world": len([*game.match.World.Actors]),
@@ -198,12 +195,10 @@ def run(arguments: list[str]) -> int:
     env = train_config(["env=openra", "curriculum=none", *rest])[1]
     if not isinstance(env, OpenRA) or env.spec.players > 1:
         raise UserError("This measures env=openra against a bot. Leave out env and env.opponents.")
-    with ExitStack() as stack:
-        out = options.out and stack.enter_context(atomic_output(Path(options.out), "out"))
-        report = PARTS[part](env, options)
+    with json_report(options.out) as report:
+        report |= PARTS[part](env, options)
         for name, value in report.items():
             rounded = json.loads(json.dumps(value), parse_float=lambda x: float(f"{float(x):.4g}"))
             print(f"{name}: {rounded}")
-        if out:
-            out.write_text(json.dumps(report | {"options": dataclasses.asdict(options)}) + "\n")
+        report["options"] = asdict(options)
     return int(bool(report.get("exceptions")))

@@ -53,11 +53,6 @@ class Catalogue:
         """By kind: `cost`, `power`, `queue` and each of `TRAITS`."""
         return {key: np.array([kind[key] for kind in self.kinds]) for key in self.kinds[0]}
 
-    @cached_property
-    def soldiers(self) -> np.ndarray:
-        """bool [kinds]: what an army is made of."""
-        return self.table["armed"] & self.table["mobile"]
-
     def kind(self, name: str, key: str = "item") -> int:
         return 1 + _look_up(name, self.names[1:], key, why=f"the mod {self.mod} has no such item")
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from . import layout
 from .catalogue import Catalogue
 from .game import OpenRAGame
 from .layout import CELL, ITEM, ROWS, TARGET, RawObservation, Verb
@@ -24,9 +23,6 @@ class Controls:
     macro: bool = False
     items: Sequence[int] | None = None  # The only kinds that may be produced.
 
-    def summarise(self, raw: RawObservation) -> TacticalSummary:
-        return TacticalSummary(self.catalogue, self.cell, raw)
-
     def offer(self, raw: RawObservation) -> RawObservation:
         """With the masks that the policy gets. The engine's own stay as they are."""
         if self.items is None and not self.macro:
@@ -37,14 +33,14 @@ class Controls:
             order[Verb.produce] = item[ROWS["item"]["produce"]].any()
         if self.macro:
             order &= MACRO_VERBS
-            summary = self.summarise(raw)
+            summary = TacticalSummary(self.catalogue, self.cell, raw)
             for verb in ARMY_VERBS:
                 order[verb] &= (summary.army & summary.takers(verb)).any()
         return raw._replace(order=order, item=item)
 
     def play(self, game: OpenRAGame, seat: int, action: np.ndarray) -> None:
         if self.macro:
-            summary = self.summarise(game.observations[seat])
+            summary = TacticalSummary(self.catalogue, self.cell, game.observations[seat])
             for automatic in (summary.deployment(), summary.placement()):
                 if automatic is not None:
                     game.act(seat, automatic)
@@ -64,11 +60,11 @@ def random_action(raw: RawObservation, rng: np.random.Generator) -> np.ndarray:
     verb = Verb(rng.choice(np.flatnonzero(raw.order)))
     parts = {}
     for head in (head for head, rows in ROWS.items() if verb.name in rows):
-        options = np.flatnonzero(layout.allowed(raw, head, verb))
+        options = np.flatnonzero(raw.allowed(head, verb))
         if head == "units":
             while not (chosen := options[rng.random(len(options)) < 0.5]).size:
                 pass
             parts[head] = chosen
         else:
             parts[head] = rng.choice(options) - (head == "target")
-    return layout.action(raw, verb, **parts)  # type: ignore[arg-type]
+    return raw.action(verb, **parts)  # type: ignore[arg-type]

@@ -8,12 +8,13 @@ import numpy as np
 
 from envs_bridged.engine import STATS, Engine, Record
 
-from . import runtime, scripted
+from . import runtime
 from .controls import Controls, random_action
 from .game import NAMES, GameSetup, OpenRAGame
 from .layout import BufferSizes, RawObservation, Result, Scalar
 from .lobby import Lobby, LobbyGame
 from .rewards import OpenRARewards
+from .scripted import ScriptedBot
 
 PYTHON_BOTS = ("random", "passive", "scripted")  # Any other bot is the engine's own.
 NOBODY = -2  # In a start's `opponent`, as -1 is for a seat of the env.
@@ -58,11 +59,12 @@ class OpenRABackend(Engine):
             factions=self.factions,
             options=self.options,
             names=names,
+            replay=replay,
         )
         sizes = self.sizes(start["grid"])
         if self.lobby:
-            return LobbyGame(self.lobby, catalogue, setup, sizes=sizes, replay=replay)
-        return OpenRAGame.local(catalogue.mod, setup, sizes, replay=replay)
+            return LobbyGame(self.lobby, catalogue, setup, sizes=sizes)
+        return OpenRAGame.local(catalogue.mod, setup, sizes)
 
     def sizes(self, grid: Sequence[int]) -> BufferSizes:
         return BufferSizes(
@@ -95,8 +97,8 @@ class OpenRABackend(Engine):
             elif driver == "random":
                 chosen[seat] = controls.narrow(random_action(self.offered[seat], self._rng))
             elif driver == "scripted":
-                summary = controls.summarise(self.offered[seat])
-                chosen[seat] = controls.narrow(scripted.decide(summary))
+                bot = ScriptedBot(controls.catalogue, controls.cell, self.offered[seat])
+                chosen[seat] = controls.narrow(bot.decide())
         for seat, action in chosen.items():
             controls.play(game, seat, action)
         game.advance(self.ticks)

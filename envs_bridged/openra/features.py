@@ -6,19 +6,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rtsjax.env import Head, Observation, Spec
+from rtsjax.env import Head, Observation
 
-from . import layout, rewards
+from . import layout
 from .catalogue import TRAITS, Catalogue
 from .game import TICKS_A_MINUTE
-from .layout import Doing, Entity, Line, Plane, RawObservation, Scalar, Side, Stock, Verb
+from .layout import Doing, Entity, Line, RawObservation, Scalar, Side, Stock, Verb
 from .tactics import BASE_RADIUS, GOAL, PLACE, VANGUARD
 
-VERSION = 1
 FAR = 200.0  # Cells, to what does not exist.
 SECRETS = ("rival_assets", "rival_army", "rival_cash")  # Privileged: only the critic sees them.
-# Logits that keep an untrained policy from undoing its own base.
-PRIOR = {"noop": 1.0, "produce": 1.5, "place": 3.0, "cancel": -3.0, "sell": -6.0}
 
 Named = dict[str, Any]
 
@@ -204,26 +201,9 @@ def observe(
     )
 
 
-def heads(catalogue: Catalogue, macro: bool) -> tuple[Head, ...]:
-    verbs = tuple(Verb._member_names_)
-
-    def following(name: str, kind: Any, options: tuple[str, ...] = ()) -> Head:
-        rows = tuple(layout.ROWS[name].get(verb, -1) for verb in verbs)
-        return Head(name, kind, options, follows="order", rows=rows)
-
-    return (
-        Head("order", "choice", verbs, prior=tuple(PRIOR.get(verb, 0.0) for verb in verbs)),
-        *([] if macro else [following("units", "subset")]),
-        following("item", "choice", catalogue.names),
-        following("target", "pointer"),
-        following("cell", "cell"),
-    )
-
-
-def spec(
-    catalogue: Catalogue, sizes: layout.BufferSizes, seats: int, macro: bool, bots: tuple[str, ...]
-) -> Spec:
-    names: dict[str, tuple[str, ...]] = {}
+def feature_names(catalogue: Catalogue, sizes: layout.BufferSizes) -> dict[str, tuple[str, ...]]:
+    """By the method of `Features` that gives them."""
+    names = {}
 
     def trace(raw: RawObservation) -> None:
         features = Features(catalogue, sizes.cell, raw)
@@ -231,19 +211,4 @@ def spec(
             names[part] = _names(getattr(features, part)())
 
     jax.eval_shape(trace, layout.empty_observation(sizes))
-    return Spec(
-        game=f"openra/{catalogue.mod}",
-        version=VERSION,
-        players=seats,
-        views=seats,
-        entity_features=names["entities"],
-        seat_features=names["seat"],
-        pair_features=names["pairs"],
-        heads=heads(catalogue, macro),
-        rewards=rewards.NAMES,
-        bots=bots,
-        player_counts=(seats,),
-        grid_features=(*Plane._member_names_, *names["landmarks"]),
-        secret_features=names["secrets"],
-        builds=catalogue.names[1:],
-    )
+    return names

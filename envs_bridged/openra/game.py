@@ -7,7 +7,7 @@ import numpy as np
 
 from . import runtime
 from .catalogue import MapInfo
-from .layout import BufferSizes, RawObservation, action, empty_observation
+from .layout import BufferSizes, RawObservation, empty_observation
 
 TICKS_A_MINUTE = 1500
 NAMES = ("Player 1", "Player 2")
@@ -22,6 +22,7 @@ class GameSetup(NamedTuple):
     factions: Sequence[str]
     options: dict[str, str]  # By the ids of the game's lobby, such as `startingcash`.
     names: Sequence[str] = NAMES
+    replay: str | None = None  # An .orarep file to record, which is whole once the game is closed.
 
 
 class OpenRAGame:
@@ -33,21 +34,18 @@ class OpenRAGame:
         self.match = match
         self.seats = list(seats or match.Seats)
         self.observations = [empty_observation(sizes) for _ in self.seats]
-        self._action = action(self.observations[0])
+        self._action = self.observations[0].action()
         self._address = self._action.ctypes.data
         for seat, raw in zip(self.seats, self.observations, strict=True):
             seat.Bind([*map(int, sizes)], [array.ctypes.data for array in raw])
 
     @classmethod
-    def local(
-        cls, mod: str, setup: GameSetup, sizes: BufferSizes, replay: str | None = None
-    ) -> "OpenRAGame":
-        """`replay` is the path of an .orarep file, which is whole once the game is closed."""
+    def local(cls, mod: str, setup: GameSetup, sizes: BufferSizes) -> "OpenRAGame":
         players = len(setup.bots)
         options = [f"{key}={value}" for key, value in setup.options.items()]
         names, factions = [*setup.names[:players]], [*setup.factions[:players]]
         match = runtime.bridge(mod).Skirmish.Begin(
-            setup.map.file, int(setup.seed), names, factions, [*setup.bots], options, replay
+            setup.map.file, int(setup.seed), names, factions, [*setup.bots], options, setup.replay
         )
         return cls(match, sizes)
 

@@ -144,22 +144,18 @@ def _fingerprint(install: Install) -> str:
     return hashlib.sha256(repr(inputs).encode()).hexdigest()[:20]
 
 
-def _link(link: Path, folder: Path) -> None:
-    if sys.platform == "win32":  # Few of its users are allowed to make a symbolic link.
-        import _winapi
-
-        _winapi.CreateJunction(str(folder), str(link))
-    else:
-        link.symlink_to(folder)
-
-
 def _build(install: Install, folder: Path) -> None:
     (folder / "rules").mkdir(parents=True)
     (folder / "rules" / "world.yaml").write_text(RULES, "utf-8")
     (folder / "runtimeconfig.json").write_text(json.dumps({"runtimeOptions": RUNTIME}), "utf-8")
     (folder / "Layout.cs").write_text(layout.csharp(), "utf-8")
     if (art := install.support / "Content").is_dir():
-        _link(folder / "Content", art)
+        if sys.platform == "win32":  # Few of its users are allowed to make a symbolic link.
+            import _winapi
+
+            _winapi.CreateJunction(str(art), str(folder / "Content"))
+        else:
+            (folder / "Content").symlink_to(art)
     manifest = install.manifest.read_text("utf-8-sig")
     manifest = re.sub(r"(?m)^SpriteFormats:", "SpriteFormats: StandIn,", manifest)
     (folder / "mod.yaml").write_text(manifest + MANIFEST, "utf-8")

@@ -71,6 +71,19 @@ class RawObservation(NamedTuple):
     target: Any  # bool [rows, 1 + entities]: the action masks of the `target` head
     cell: Any  # bool [rows, blocks]: the action masks of the `cell` head
 
+    def allowed(self, head: str, verb: Any) -> np.ndarray:
+        """A head's mask after a verb that uses it."""
+        return getattr(self, head)[ROWS[head][Verb(verb).name]]
+
+    def action(
+        self, verb: int = 0, units: Any = (), item: int = 0, target: int = -1, cell: int = 0
+    ) -> np.ndarray:
+        """`units` and `target` index the entities."""
+        columns = np.zeros(4 + len(self.entities), np.int32)
+        columns[1:ITEM][units if len(units) else []] = 1
+        columns[[0, ITEM, TARGET, CELL]] = verb, item, 1 + target, cell
+        return columns
+
 
 def empty_observation(sizes: BufferSizes) -> RawObservation:
     entities = sizes.entities
@@ -85,26 +98,6 @@ def empty_observation(sizes: BufferSizes) -> RawObservation:
         order=np.zeros(len(Verb), bool),
         **{head: np.zeros((1 + max(ROWS[head].values()), options[head]), bool) for head in ROWS},
     )
-
-
-def allowed(raw: RawObservation, head: str, verb: Any) -> np.ndarray:
-    """A head's mask after a verb that uses it."""
-    return getattr(raw, head)[ROWS[head][Verb(verb).name]]
-
-
-def action(
-    raw: RawObservation,
-    verb: int = 0,
-    units: Any = (),
-    item: int = 0,
-    target: int = -1,
-    cell: int = 0,
-) -> np.ndarray:
-    """`units` and `target` index the entities."""
-    columns = np.zeros(4 + len(raw.entities), np.int32)
-    columns[1:ITEM][units if len(units) else []] = 1
-    columns[[0, ITEM, TARGET, CELL]] = verb, item, 1 + target, cell
-    return columns
 
 
 def csharp() -> str:

@@ -105,12 +105,7 @@ class LobbyGame(OpenRAGame):
     """
 
     def __init__(
-        self,
-        lobby: Lobby,
-        catalogue: Catalogue,
-        setup: GameSetup,
-        sizes: BufferSizes,
-        replay: str | None,
+        self, lobby: Lobby, catalogue: Catalogue, setup: GameSetup, sizes: BufferSizes
     ) -> None:
         self._lobby = lobby
         self._catalogue = catalogue
@@ -121,9 +116,9 @@ class LobbyGame(OpenRAGame):
             server = self._serve(setup) if lobby.serve else None
             if server:
                 stack.callback(server.Dispose)
-            if replay:
-                stack.callback(orarep.hide_password, Path(replay))
-            self.client = self._connect(server, replay)
+            if setup.replay:
+                stack.callback(orarep.hide_password, Path(setup.replay))
+            self.client = self._connect(server, setup.replay)
             stack.callback(self.client.Dispose)
             self.map = self._await_start(setup.factions[0])
             match = self.client.Begin()

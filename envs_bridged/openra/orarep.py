@@ -7,7 +7,7 @@ engine's YAML. A packet begins with its frame, and holds orders or a hash of the
 import re
 import struct
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rtsjax.base.errors import UserError
 from rtsjax.base.files import looks_like, read_whole
@@ -34,6 +34,7 @@ class Recording(NamedTuple):
     ticks: int  # 0 if the recorder did not see the game end.
     outcomes: list[str]  # For each player: Won, Lost or Undefined.
     hashes: dict[int, bytes]  # The first such packet of each frame.
+    map: Any = None  # The install's `MapInfo` for it, which `playback.load` looks up.
 
 
 def recognises(path: Path) -> bool:

@@ -5,14 +5,12 @@ import os
 import sys
 from collections.abc import Callable
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 from rtsjax.base import remote
 from rtsjax.base.errors import EngineError, require
 
 from . import install
-
-Answer = TypeVar("Answer")
 
 
 @cache
@@ -36,7 +34,7 @@ def bridge(mod: str) -> Any:
     return namespace
 
 
-def apart(function: Callable[..., Answer], *arguments: Any) -> Answer:
+def apart(function: Callable[..., remote.Answer], *arguments: Any) -> remote.Answer:
     """Call a module's function in a process of its own, so that this one stays free of .NET."""
     try:
         return remote.call(function, *arguments)

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from . import layout
 from .layout import Doing, Entity, Line, Plane, Scalar, Stock, Verb
 from .tactics import BASE_RADIUS, VANGUARD, TacticalSummary, distance
 
@@ -31,125 +30,113 @@ WAVE, WAVE_A_TOWER = 1200, 3000  # In credits.
 ARRIVED = 5  # Cells.
 
 
-def decide(summary: TacticalSummary) -> np.ndarray:
-    for action in _priorities(summary):
-        if action is not None and summary.may(action[0]):
-            return action
-    return summary.order(Verb.noop)
+class ScriptedBot(TacticalSummary):
+    """For one observation."""
 
+    def decide(self) -> np.ndarray:
+        for action in self._priorities():
+            if action is not None and self.raw.order[action[0]]:
+                return action
+        return self.raw.action(Verb.noop)
 
-def _priorities(summary: TacticalSummary) -> Iterator[np.ndarray | None]:
-    yield summary.deployment()
-    yield summary.placement()
-    yield _build(summary)
-    yield _train(summary, backlog=1)
-    yield from _command(summary)
-    yield _produce(summary, VEHICLES)
-    yield _train(summary, backlog=2)
-    yield _harvest(summary)
-    yield summary.order(Verb.repair, units=summary.takers(Verb.repair))
+    def _priorities(self) -> Iterator[np.ndarray | None]:
+        yield self.deployment()
+        yield self.placement()
+        yield self._build()
+        yield self._train(backlog=1)
+        yield from self._command()
+        yield self._produce(VEHICLES)
+        yield self._train(backlog=2)
+        yield self._harvest()
+        yield self.raw.action(Verb.repair, units=self.takers(Verb.repair))
 
+    def _kinds(self, names: tuple[str, ...]) -> list[int]:
+        return [self.catalogue.kind(name, "The scripted agent") for name in names]
 
-def _kinds(summary: TacticalSummary, names: tuple[str, ...]) -> list[int]:
-    return [summary.catalogue.kind(name, "The scripted agent") for name in names]
+    def _count(self, names: tuple[str, ...]) -> int:
+        return self.raw.stock[self._kinds(names), Stock.owned].sum()
 
-
-def _count(summary: TacticalSummary, names: tuple[str, ...]) -> int:
-    return summary.raw.stock[_kinds(summary, names), Stock.owned].sum()
-
-
-def _produce(
-    summary: TacticalSummary, names: tuple[str, ...], backlog: int = 1
-) -> np.ndarray | None:
-    for kind in _kinds(summary, names):
-        length = summary.raw.queues[summary.catalogue.table["queue"][kind], Line.length]
-        if length < backlog and layout.allowed(summary.raw, "item", Verb.produce)[kind]:
-            return summary.order(Verb.produce, item=kind)
-    return None
-
-
-def _build(summary: TacticalSummary) -> np.ndarray | None:
-    scalars = summary.raw.scalars
-    if scalars[Scalar.power] - scalars[Scalar.drain] < SPARE_POWER:
-        return _produce(summary, POWER)
-    lacking = (names for names, wanted in BASE if _count(summary, names) < wanted)
-    return _produce(summary, next(lacking, ()))
-
-
-def _towers(summary: TacticalSummary) -> int:
-    return int((summary.enemies & summary.has("armed") & summary.has("building")).sum())
-
-
-def _train(summary: TacticalSummary, backlog: int) -> np.ndarray | None:
-    ratio = RIFLES_A_ROCKET[_towers(summary) > 0]
-    enough = _count(summary, RIFLES) >= ratio * (1 + _count(summary, ROCKETS))
-    return _produce(summary, ROCKETS if enough else RIFLES, backlog)
-
-
-def _harvest(summary: TacticalSummary) -> np.ndarray | None:
-    idle = summary.takers(Verb.harvest) & (summary.raw.entities[:, Entity.doing] == Doing.idle)
-    if not idle.any():
+    def _produce(self, names: tuple[str, ...], backlog: int = 1) -> np.ndarray | None:
+        for kind in self._kinds(names):
+            length = self.raw.queues[self.catalogue.table["queue"][kind], Line.length]
+            if length < backlog and self.raw.allowed("item", Verb.produce)[kind]:
+                return self.raw.action(Verb.produce, item=kind)
         return None
-    field = summary.best_block(Verb.harvest, distance(summary.blocks, summary.home))
-    return summary.order(Verb.harvest, units=idle, cell=field)
 
+    def _build(self) -> np.ndarray | None:
+        scalars = self.raw.scalars
+        if scalars[Scalar.power] - scalars[Scalar.drain] < SPARE_POWER:
+            return self._produce(POWER)
+        lacking = (names for names, wanted in BASE if self._count(names) < wanted)
+        return self._produce(next(lacking, ()))
 
-def _command(summary: TacticalSummary) -> Iterator[np.ndarray | None]:
-    """Soldiers guard the base until they make a wave. Those in the field press on."""
-    army = summary.army & summary.takers(Verb.attack_move)
-    places = summary.places
-    if not army.any():
-        return
-    enemies = summary.enemies & layout.allowed(summary.raw, "target", Verb.attack)[1:]
-    armed = enemies & summary.has("armed")
-    at_home = distance(places, summary.home) < BASE_RADIUS
-    guards = army & at_home & (distance(summary.goals, summary.home) < BASE_RADIUS)
-    if (armed & at_home).any():
-        guards = army & at_home
-        yield _advance(summary, guards, places[summary.nearest(armed & at_home, summary.home)])
-    elif summary.has("cost")[guards].sum() >= WAVE + WAVE_A_TOWER * min(_towers(summary), 2):
-        guards[:] = False
-    if not (field := army & ~guards).any():
-        yield _scout(summary, army)
-    elif not enemies.any():
-        yield _advance(summary, field, _unknown(summary))
-    else:
-        threats = armed & (distance(places, summary.front) < VANGUARD)
-        target = summary.nearest(threats if threats.any() else enemies, summary.front)
-        close = field & (distance(places, places[target]) < VANGUARD) & ~threats.any()
-        yield _raze(summary, close, target)
-        yield _advance(summary, field & ~close, places[target])
+    def _towers(self) -> int:
+        return int((self.enemies & self.has("armed") & self.has("building")).sum())
 
+    def _train(self, backlog: int) -> np.ndarray | None:
+        ratio = RIFLES_A_ROCKET[self._towers() > 0]
+        enough = self._count(RIFLES) >= ratio * (1 + self._count(ROCKETS))
+        return self._produce(ROCKETS if enough else RIFLES, backlog)
 
-def _advance(summary: TacticalSummary, units: np.ndarray, place: np.ndarray) -> np.ndarray | None:
-    """If enough of them are idle, or bound for somewhere else."""
-    doing = summary.raw.entities[units, Entity.doing]
-    astray = (distance(summary.goals[units], place) > ARRIVED) | (doing != Doing.advancing)
-    if astray.sum() <= 0.2 * units.sum():
-        return None
-    return summary.order(Verb.attack_move, units=units, cell=summary.block(place))
+    def _harvest(self) -> np.ndarray | None:
+        idle = self.takers(Verb.harvest) & (self.raw.entities[:, Entity.doing] == Doing.idle)
+        if not idle.any():
+            return None
+        field = self.best_block(Verb.harvest, distance(self.blocks, self.home))
+        return self.raw.action(Verb.harvest, units=idle, cell=field)
 
+    def _command(self) -> Iterator[np.ndarray | None]:
+        """Soldiers guard the base until they make a wave. Those in the field press on."""
+        army = self.army & self.takers(Verb.attack_move)
+        places = self.places
+        if not army.any():
+            return
+        enemies = self.enemies & self.raw.allowed("target", Verb.attack)[1:]
+        armed = enemies & self.has("armed")
+        at_home = distance(places, self.home) < BASE_RADIUS
+        guards = army & at_home & (distance(self.goals, self.home) < BASE_RADIUS)
+        if (armed & at_home).any():
+            guards = army & at_home
+            yield self._advance(guards, places[self.nearest(armed & at_home, self.home)])
+        elif self.has("cost")[guards].sum() >= WAVE + WAVE_A_TOWER * min(self._towers(), 2):
+            guards[:] = False
+        if not (field := army & ~guards).any():
+            yield self._scout(army)
+        elif not enemies.any():
+            yield self._advance(field, self._unknown())
+        else:
+            threats = armed & (distance(places, self.front) < VANGUARD)
+            target = self.nearest(threats if threats.any() else enemies, self.front)
+            close = field & (distance(places, places[target]) < VANGUARD) & ~threats.any()
+            yield self._raze(close, target)
+            yield self._advance(field & ~close, places[target])
 
-def _raze(summary: TacticalSummary, units: np.ndarray, target: int) -> np.ndarray | None:
-    """Nobody shoots at the unarmed unless told to."""
-    if (summary.raw.entities[units, Entity.doing] != Doing.attacking).sum() <= 0.2 * units.sum():
-        return None
-    return summary.order(Verb.attack, units=units, target=target)
+    def _advance(self, units: np.ndarray, place: np.ndarray) -> np.ndarray | None:
+        """If enough of them are idle, or bound for somewhere else."""
+        doing = self.raw.entities[units, Entity.doing]
+        astray = (distance(self.goals[units], place) > ARRIVED) | (doing != Doing.advancing)
+        if astray.sum() <= 0.2 * units.sum():
+            return None
+        return self.raw.action(Verb.attack_move, units=units, cell=self.block(place))
 
+    def _raze(self, units: np.ndarray, target: int) -> np.ndarray | None:
+        """Nobody shoots at the unarmed unless told to."""
+        if (self.raw.entities[units, Entity.doing] != Doing.attacking).sum() <= 0.2 * units.sum():
+            return None
+        return self.raw.action(Verb.attack, units=units, target=target)
 
-def _scout(summary: TacticalSummary, army: np.ndarray) -> np.ndarray | None:
-    """The first soldier goes to look at the rival's start."""
-    seen = summary.plane(Plane.explored)[summary.block(summary.rival)] or summary.enemies.any()
-    idle = summary.raw.entities[army, Entity.doing] == Doing.idle
-    if seen or army.sum() > 1 or not idle.all():
-        return None
-    return summary.order(Verb.move, units=army, cell=summary.block(summary.rival))
+    def _scout(self, army: np.ndarray) -> np.ndarray | None:
+        """The first soldier goes to look at the rival's start."""
+        seen = self.plane(Plane.explored)[self.block(self.rival)] or self.enemies.any()
+        idle = self.raw.entities[army, Entity.doing] == Doing.idle
+        if seen or army.sum() > 1 or not idle.all():
+            return None
+        return self.raw.action(Verb.move, units=army, cell=self.block(self.rival))
 
-
-def _unknown(summary: TacticalSummary) -> np.ndarray:
-    """The rival's start, or else the land that has been out of sight longest, near the army."""
-    stale = summary.plane(Plane.stale)
-    if stale[summary.block(summary.rival)] > 100:
-        return summary.rival
-    cost = distance(summary.blocks, summary.front) + distance(summary.blocks, summary.rival) - stale
-    return summary.blocks[np.where(summary.plane(Plane.reachable) > 200, cost, np.inf).argmin()]
+    def _unknown(self) -> np.ndarray:
+        """The rival's start, or else the land that has been out of sight longest, near the army."""
+        stale = self.plane(Plane.stale)
+        if stale[self.block(self.rival)] > 100:
+            return self.rival
+        cost = distance(self.blocks, self.front) + distance(self.blocks, self.rival) - stale
+        return self.blocks[np.where(self.plane(Plane.reachable) > 200, cost, np.inf).argmin()]

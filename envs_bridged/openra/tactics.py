@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from . import layout
 from .catalogue import Catalogue
 from .layout import Entity, Plane, RawObservation, Scalar, Side, Verb
 
@@ -34,18 +33,12 @@ class TacticalSummary:
     def has(self, trait: str) -> np.ndarray:
         return self.catalogue.table[trait][self.kinds]
 
-    def may(self, verb: int) -> bool:
-        return self.raw.order[verb]
-
     def takers(self, verb: int) -> np.ndarray:
-        return layout.allowed(self.raw, "units", verb)
-
-    def order(self, verb: int, **parts: Any) -> np.ndarray:
-        return layout.action(self.raw, verb, **parts)
+        return self.raw.allowed("units", verb)
 
     @cached_property
     def army(self) -> np.ndarray:
-        return self.own & self.catalogue.soldiers[self.kinds]
+        return self.own & self.has("armed") & self.has("mobile")
 
     @cached_property
     def front(self) -> np.ndarray:
@@ -74,24 +67,24 @@ class TacticalSummary:
         return int(np.where(entities, distance(self.places, place), np.inf).argmin())
 
     def best_block(self, verb: int, cost: np.ndarray) -> int:
-        return int(np.where(layout.allowed(self.raw, "cell", verb), cost, np.inf).argmin())
+        return int(np.where(self.raw.allowed("cell", verb), cost, np.inf).argmin())
 
     def deployment(self) -> np.ndarray | None:
         """Unfold whatever moves and can."""
         units = self.takers(Verb.deploy) & self.has("mobile")
-        return self.order(Verb.deploy, units=units) if units.any() else None
+        return self.raw.action(Verb.deploy, units=units) if units.any() else None
 
     def placement(self) -> np.ndarray | None:
         """A refinery goes by the ore, a defence towards the rival, and the rest near home."""
-        if not self.may(Verb.place):
+        if not self.raw.order[Verb.place]:
             return None
-        item = int(layout.allowed(self.raw, "item", Verb.place).argmax())
+        item = int(self.raw.allowed("item", Verb.place).argmax())
         cost = distance(self.blocks, self.home) + 4 * (self.plane(Plane.own_buildings) > 0)
         ore = self.plane(Plane.ore) > 30
         if self.catalogue.table["refines"][item] and ore.any():
-            sites = np.flatnonzero(layout.allowed(self.raw, "cell", Verb.place))
+            sites = np.flatnonzero(self.raw.allowed("cell", Verb.place))
             gaps = np.linalg.norm(self.blocks[sites, None] - self.blocks[ore], axis=-1)
             cost[sites] = 0.2 * cost[sites] + gaps.min(axis=1)
         elif self.catalogue.table["armed"][item]:
             cost = distance(self.blocks, self.rival)
-        return self.order(Verb.place, item=item, cell=self.best_block(Verb.place, cost))
+        return self.raw.action(Verb.place, item=item, cell=self.best_block(Verb.place, cost))

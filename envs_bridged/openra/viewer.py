@@ -9,7 +9,6 @@ from rtsjax.base.errors import UserError
 from rtsjax.viewer import page
 
 from . import runtime
-from .catalogue import MapInfo
 from .orarep import TICKS_A_HASH, Recording
 from .replays import playback
 
@@ -23,24 +22,24 @@ MIN_STRIDE = 25  # Ticks between two frames.
 def view_replays(paths: Sequence[Path], policy: "Policy | None" = None) -> str:
     if policy:
         raise UserError("OpenRA's page does not show a policy's choices. Leave out agent=.")
-    games = [*map(playback.load, paths)]
-    for recording, _ in games:
-        if recording.mod != games[0][0].mod:
+    recordings = [*map(playback.load, paths)]
+    for recording in recordings:
+        if recording.mod != recordings[0].mod:
             raise UserError(
                 f"{paths[0]} and {recording.path} are of different mods. View them separately."
             )
-    return page.fill(__package__, runtime.apart(_record_games, games))
+    return page.fill(__package__, runtime.apart(_record_games, recordings))
 
 
-def _record_games(games: Sequence[tuple[Recording, MapInfo]]) -> list[dict[str, Any]]:
-    return [_record_game(*game) for game in games]
+def _record_games(recordings: Sequence[Recording]) -> list[dict[str, Any]]:
+    return [*map(_record_game, recordings)]
 
 
-def _record_game(recording: Recording, area: MapInfo) -> dict[str, Any]:
+def _record_game(recording: Recording) -> dict[str, Any]:
     """Play a replay back and take its frames, in the format of bridge/FrameRecorder.cs."""
     ticks = recording.ticks or TICKS_A_HASH * len(recording.hashes)
     stride = max(MIN_STRIDE, -(-ticks // (MAX_FRAMES - 1)))
-    with playback.playing(recording, area) as world:
+    with playback.playing(recording) as world:
         world.Advance(1)  # The starting units and the fog come with the first tick.
         recorder = runtime.bridge(recording.mod).FrameRecorder(world.Match)
         recorder.AddFrame()

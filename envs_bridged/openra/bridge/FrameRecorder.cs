@@ -28,7 +28,6 @@ public sealed class FrameRecorder
             .SelectMany(actor => actor.OccupiesSpace.OccupiedCells()).Select(at => at.Cell.ToMPos(map)));
     }
 
-    /// <summary>Adds a frame.</summary>
     public void AddFrame()
     {
         var actors = new List<int[]>();

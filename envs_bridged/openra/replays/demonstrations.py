@@ -9,7 +9,6 @@ import numpy as np
 
 from envs_bridged.engine import Record
 from envs_bridged.openra import runtime
-from envs_bridged.openra.catalogue import MapInfo
 from envs_bridged.openra.engine import NOBODY, OpenRABackend
 from envs_bridged.openra.game import OpenRAGame
 from envs_bridged.openra.layout import RawObservation
@@ -28,7 +27,8 @@ def demonstrate(env: "OpenRAConfig", path: Path) -> Iterator["Shown"]:
 
     from rtsjax.env import Outcome, Shown, count_moves
 
-    recording, area = playback.load(path)
+    recording = playback.load(path)
+    area = recording.map
     if recording.mod != env.mod:
         raise UserError(f"{path} is a game of the mod {recording.mod!r}, not of env.mod={env.mod}.")
     if len(recording.outcomes) != 2:
@@ -39,7 +39,7 @@ def demonstrate(env: "OpenRAConfig", path: Path) -> Iterator["Shown"]:
         raise UserError(f"{path} is on a larger map than any of env.maps. Add {area.name} to them.")
 
     observe = jax.jit(env.observe)
-    frames = runtime.apart(_frames, env.engine(), recording, area, grid_shape)
+    frames = runtime.apart(_frames, env.engine(), recording, grid_shape)
     for step, (before, after) in enumerate(pairwise(frames)):
         batch = {name: before[name][None] for name in RawObservation._fields}
         view = jax.tree.map(lambda x: np.asarray(x)[0], observe(batch, np.array([step == 0])))
@@ -59,11 +59,11 @@ def demonstrate(env: "OpenRAConfig", path: Path) -> Iterator["Shown"]:
         yield Shown(view, after["meant"], outcome, moves=moves, inexpressible=0 * moves)
 
 
-def _frames(engine: OpenRABackend, recording: Recording, area: MapInfo, grid: Any) -> list[Record]:
+def _frames(engine: OpenRABackend, recording: Recording, grid: Any) -> list[Record]:
     """Both seats count as the engine's bots, whose orders the bridge turns into actions."""
     bots = [engine.bots.index(engine.controls.catalogue.bots[0])] * 2
     start = {"seed": 0, "bots": bots, "opponent": NOBODY, "ticks": MAX_TICKS, "wealth": 0}
-    with playback.playing(recording, area) as world:
+    with playback.playing(recording) as world:
         frames = [engine.begin(OpenRAGame(world, engine.sizes(grid)), start)]
         while not world.Over:
             frames.append(engine.step({"action": np.zeros((2, 1, 0), np.int32)}))

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 
 from envs_bridged.engine import Record
 from envs_bridged.openra import catalogue, install, orarep, runtime
-from envs_bridged.openra.catalogue import MapInfo
 from envs_bridged.openra.engine import NOBODY, OpenRABackend
 from envs_bridged.openra.orarep import Recording
 from rtsjax.base.errors import EngineError, UserError
@@ -53,11 +52,11 @@ def _record(
 
 
 def verify_replay(path: Path) -> str:
-    return runtime.apart(_verify, *load(path))
+    return runtime.apart(_verify, load(path))
 
 
-def load(path: Path) -> tuple[Recording, MapInfo]:
-    """A replay that the install is able to play, and its map."""
+def load(path: Path) -> Recording:
+    """A replay that the install is able to play, with its map."""
     recording = orarep.read(path)
     mod, release = recording.mod, recording.release
     try:
@@ -80,11 +79,11 @@ def load(path: Path) -> tuple[Recording, MapInfo]:
             f"{path} was played on {recording.map_title!r}, and that version of the map is not "
             f"among those without scripts in OPENRA_DIR's mods/{mod}/maps. Copy it there."
         )
-    return recording, maps[recording.map_uid]
+    return recording._replace(map=maps[recording.map_uid])
 
 
 @contextmanager
-def playing(recording: Recording, area: MapInfo) -> Iterator[Any]:
+def playing(recording: Recording) -> Iterator[Any]:
     """The bridge's `Playback`, to be advanced until it is `Over`. It is then checked."""
     bridge = runtime.bridge(recording.mod)
     path = recording.path
@@ -92,7 +91,7 @@ def playing(recording: Recording, area: MapInfo) -> Iterator[Any]:
     try:
         with tempfile.TemporaryDirectory() as scratch:
             (file := Path(scratch, "unpacked")).write_bytes(recording.data)
-            playback = bridge.Playback(str(file), area.file, hashes, orarep.MAX_TICKS)
+            playback = bridge.Playback(str(file), recording.map.file, hashes, orarep.MAX_TICKS)
         yield playback
     except importlib.import_module("System").Exception as error:
         said = " ".join(str(error.GetBaseException().Message).split())
@@ -121,8 +120,8 @@ def result(match: Any) -> str:
     return f"{' and '.join(winners)} won" if winners else "nobody has won"
 
 
-def _verify(recording: Recording, area: MapInfo) -> str:
-    with playing(recording, area) as playback:
+def _verify(recording: Recording) -> str:
+    with playing(recording) as playback:
         playback.Advance(orarep.MAX_TICKS)
     match = playback.Match
     frames = range(1, match.Manager.NetFrameNumber)
@@ -131,6 +130,6 @@ def _verify(recording: Recording, area: MapInfo) -> str:
     players = [seat.Player for seat in match.Seats]
     table = " and ".join(f"{p.PlayerName!r} ({p.Faction.InternalName})" for p in players)
     return (
-        f"{recording.path}: {compared} hashes match over {match.Tick} ticks on {area.name}, "
-        f"played by {table}; {result(match)}."
+        f"{recording.path}: {compared} hashes match over {match.Tick} ticks on "
+        f"{recording.map.name}, played by {table}; {result(match)}."
     )

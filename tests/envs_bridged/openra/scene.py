@@ -73,7 +73,7 @@ class Scene:
             "target": None if target is None else self.entity(target),
             "cell": None if cell is None else self.block(cell),
         }
-        action = layout.action(self.raw, verb, **{k: v for k, v in parts.items() if v is not None})
+        action = self.raw.action(verb, **{k: v for k, v in parts.items() if v is not None})
         assert legal(self.raw, action), f"The masks forbid {verb.name}."
         before = self.raw.scalars[Scalar.obeyed]
         self.game.act(0, action)
@@ -82,7 +82,7 @@ class Scene:
     def ready(self, item):
         self.order(Verb.produce, item=item)
         for _ in range(100):
-            if layout.allowed(self.wait(24), "item", Verb.place)[self.rules.kind(item)]:
+            if self.wait(24).allowed("item", Verb.place)[self.rules.kind(item)]:
                 return
         raise AssertionError(f"{item} cannot be placed.")
 
@@ -104,5 +104,5 @@ def legal(raw, action):
     picks = dict(zip(layout.ROWS, (units, *action[layout.ITEM :, None]), strict=True))
     used = [head for head, rows in layout.ROWS.items() if verb.name in rows]
     return raw.order[verb] and all(
-        picks[head].size and layout.allowed(raw, head, verb)[picks[head]].all() for head in used
+        picks[head].size and raw.allowed(head, verb)[picks[head]].all() for head in used
     )

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from benchmarks.openra import world
-from envs_bridged.openra import layout, runtime
+from envs_bridged.openra import runtime
 from envs_bridged.openra.game import OpenRAGame
 from envs_bridged.openra.layout import Entity, Plane, Scalar, Side, Stock, Verb
 
@@ -134,10 +134,10 @@ def test_an_enemy_building_tells_which_start_is_the_rivals():
 def test_a_cloaked_enemy_in_plain_sight_is_not_shown():
     scene = Scene()
     scene.add("fact"), scene.add("powr"), scene.ready("powr")
-    sites = layout.allowed(scene.raw, "cell", Verb.place).copy()
+    sites = scene.raw.allowed("cell", Verb.place).copy()
     thief = scene.add("thf", scene.cell(np.flatnonzero(sites)[sites.sum() // 2]), seat=1)
-    assert (layout.allowed(scene.raw, "cell", Verb.place) != sites).any()  # Until it is cloaked.
-    np.testing.assert_equal(layout.allowed(scene.wait(300), "cell", Verb.place), sites)
+    assert (scene.raw.allowed("cell", Verb.place) != sites).any()  # Until it is cloaked.
+    np.testing.assert_equal(scene.wait(300).allowed("cell", Verb.place), sites)
     assert scene.player.Shroud.IsVisible(thief.Location) and not rows(scene, Side.enemy)
     assert not scene.raw.grid[..., Plane.enemy_units].any()
 
@@ -162,7 +162,7 @@ def test_the_placement_mask_is_the_engines_on_every_cell_in_sight(edge):
         scene.ready(name)
         rules = world_.Map.Rules.Actors[name]
         building = rules.TraitInfo[world.net("BuildingInfo")]()
-        mask, size = layout.allowed(scene.raw, "cell", Verb.place), building.Dimensions
+        mask, size = scene.raw.allowed("cell", Verb.place), building.Dimensions
         fits = world.net("BuildingUtils").CanPlaceBuilding
         truth = [
             fits(world_, site, rules, building, None)

@@ -7,7 +7,6 @@ import pytest
 
 from benchmarks import openra_checks
 from benchmarks.openra import checks, world
-from envs_bridged.openra import layout
 from envs_bridged.openra.env import OpenRA
 from envs_bridged.openra.layout import Entity, Plane, Scalar, Side, Verb
 from envs_bridged.openra.rewards import OpenRARewards
@@ -73,7 +72,7 @@ def test_each_opponent(bot):
 
 def test_a_second_policy_has_its_own_observation_and_actions():
     engine = begin(opponents=["policy"])
-    waits, deploys = (layout.action(engine.offered[1], v, [1]) for v in (Verb.noop, Verb.deploy))
+    waits, deploys = (engine.offered[1].action(v, [1]) for v in (Verb.noop, Verb.deploy))
     engine.step({"action": np.stack([waits, deploys])[:, None]})
     frame = play(engine, 2)[-1]
     assert (names(engine), names(engine, 1)) == ({"mcv"}, {"fact"})
@@ -87,7 +86,7 @@ def test_alone_in_macro_mode_a_few_items_reach_the_wealth():
     engine = begin(opponents=["none"], macro=True, items=["powr"], wealth=2600, rewards=rewards)
     plant, frames = engine.controls.catalogue.kind("powr"), []
     while not (frames and frames[-1]["terminated"][0]) and len(frames) < 40:
-        assert {*np.flatnonzero(layout.allowed(engine.offered[0], "item", Verb.produce))} <= {plant}
+        assert {*np.flatnonzero(engine.offered[0].allowed("item", Verb.produce))} <= {plant}
         frames.append(engine.step({"action": np.int32([[[Verb.produce, plant, 0, 0]]])}))
     assert len(engine.game.seats) == 1
     assert sorted(a.Info.Name for a in world.actors(engine.game, 0)) == ["fact", "powr", "powr"]

@@ -26,7 +26,7 @@ def test_waiting_changes_nothing():
     for acts in (False, True):
         scene = Scene()
         if acts:
-            scene.game.act(0, layout.action(scene.raw, Verb.noop, units=[1], cell=5))
+            scene.game.act(0, scene.raw.action(Verb.noop, units=[1], cell=5))
         hashes.append((scene.wait(50).scalars[Scalar.given], scene.game.match.SyncHash))
     assert hashes[0] == hashes[1] and hashes[0][0] == 0
 
@@ -97,7 +97,7 @@ def test_deploy_produce_cancel_place_repair_and_sell():
     assert cash(scene) == 5000 and not scene.raw.order[Verb.place]
 
     scene.ready("powr")
-    site = scene.cell(np.flatnonzero(layout.allowed(scene.raw, "cell", Verb.place))[-1])
+    site = scene.cell(np.flatnonzero(scene.raw.allowed("cell", Verb.place))[-1])
     scene.order(Verb.place, item="powr", cell=site)
     (plant,) = scene.own("powr")
     assert plant.Location == at(site.X - 1, site.Y - 1) and cash(scene) == 4700  # It is 2 by 3.
@@ -140,8 +140,8 @@ def test_new_units_go_to_the_rally_point():
 def test_an_order_that_comes_too_late_is_not_counted_as_obeyed():
     scene = Scene()
     tank, yard = scene.add("1tnk"), scene.add("fact")
-    move = layout.action(scene.raw, Verb.move, units=[scene.entity(tank)], cell=5)
-    produce = layout.action(scene.raw, Verb.produce, item=scene.rules.kind("powr"))
+    move = scene.raw.action(Verb.move, units=[scene.entity(tank)], cell=5)
+    produce = scene.raw.action(Verb.produce, item=scene.rules.kind("powr"))
     for action, actor in ((move, tank), (produce, yard)):
         assert legal(scene.raw, action)
         scene.game.act(0, action)
@@ -154,11 +154,11 @@ def test_a_steady_base_obeys_every_order_to_produce_and_to_cancel():
     scene = Scene(startingcash="100000")
     for name in ("fact", "apwr", "proc", "tent", "weap", "dome", "apwr", "fix", "hpad", "atek"):
         scene.add(name)
-    items = np.flatnonzero(layout.allowed(scene.raw, "item", Verb.produce))
+    items = np.flatnonzero(scene.raw.allowed("item", Verb.produce))
     assert len(items) > 30
     for verb in (Verb.produce, Verb.cancel):
         for item in items:
-            if layout.allowed(scene.raw, "item", verb)[item]:
+            if scene.raw.allowed("item", verb)[item]:
                 scene.order(verb, item=scene.rules.names[item])
 
 
@@ -187,11 +187,11 @@ def test_what_the_masks_forbid_does_nothing():
         enemy = scene.add("truk", yard.Location, seat=1)
         scene.wait(6)
         forbidden = [
-            layout.action(scene.raw, Verb.produce, item=kind("4tnk")),
-            layout.action(scene.raw, Verb.produce, item=0),
-            layout.action(scene.raw, Verb.place, item=kind("powr"), cell=scene.block(scene.home)),
-            layout.action(scene.raw, Verb.move, units=[0, scene.entity(enemy), 60], cell=5),
-            layout.action(scene.raw, Verb.sell, units=[scene.entity(enemy)]),
+            scene.raw.action(Verb.produce, item=kind("4tnk")),
+            scene.raw.action(Verb.produce, item=0),
+            scene.raw.action(Verb.place, item=kind("powr"), cell=scene.block(scene.home)),
+            scene.raw.action(Verb.move, units=[0, scene.entity(enemy), 60], cell=5),
+            scene.raw.action(Verb.sell, units=[scene.entity(enemy)]),
         ]
         for action in forbidden * meddles:
             scene.game.act(0, action)

@@ -56,13 +56,14 @@ def raw(trace):
     given = {"tick": 3000, "cash": 2000, "power": 100, "drain": 130, "explored": 30, "cells": 120}
     for name, value in (given | {"home_x": 10, "home_y": 10, "rival_cash": 4000}).items():
         raw.scalars[Scalar[name]] = value
-    raw.order[[Verb.noop, Verb.move]] = layout.allowed(raw, "units", Verb.move)[1:3] = True
+    raw.order[[Verb.noop, Verb.move]] = raw.allowed("units", Verb.move)[1:3] = True
     return raw
 
 
 @pytest.fixture(scope="module")
 def observe(trace):
-    heads = features.heads(trace.catalogue, macro=False)
+    with mock.patch.object(catalogue, "load", lambda mod: trace.catalogue):
+        heads = OpenRA().spec.heads
     one = jax.jit(partial(features.observe, trace.catalogue, CELL, heads, first=np.False_))
     return lambda raw: jax.device_get(one(raw))
 
@@ -122,7 +123,7 @@ def test_our_bots_keep_to_the_masks(trace, macro, items):
     rules, rng, verbs = trace.catalogue, np.random.default_rng(0), set()
     controls = Controls(rules, CELL, macro, items and [*map(rules.kind, items)])
     for raw in map(controls.offer, trace.sights):
-        assert legal(raw, scripted.decide(controls.summarise(raw)))
+        assert legal(raw, scripted.ScriptedBot(rules, CELL, raw).decide())
         for action in (random_action(raw, rng) for _ in range(30)):
             assert legal(raw, action)
             assert not items or action[0] != Verb.produce or rules.names[action[-3]] in items
@@ -174,7 +175,7 @@ class Tape:
 def test_a_recorded_game_becomes_views_rewards_and_endings(trace, monkeypatch):
     tapes, last = [], trace.sights[-1].scalars
 
-    def local(mod, setup, sizes, replay):
+    def local(mod, setup, sizes):
         tapes.append(Tape(trace, setup))
         return tapes[-1]
 

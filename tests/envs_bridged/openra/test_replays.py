@@ -12,7 +12,7 @@ import pytest
 
 import rtsjax
 from envs_bridged.openra import orarep, runtime, scripted, tools
-from envs_bridged.openra.layout import Entity, Scalar, Side, Verb, action, allowed
+from envs_bridged.openra.layout import Entity, Scalar, Side, Verb
 from envs_bridged.openra.replays import playback
 from rtsjax import replay
 from rtsjax.base.errors import UserError
@@ -30,9 +30,11 @@ def play(engine, start):
         raw = engine.offered[0]
         sights.append({"entities": frame["entities"][0], "scalars": frame["scalars"][0]})
         if len(actions) < SALE:
-            actions.append(scripted.decide(engine.controls.summarise(raw)))
+            actions.append(
+                scripted.ScriptedBot(engine.controls.catalogue, engine.controls.cell, raw).decide()
+            )
         else:
-            actions.append(action(raw, Verb.sell, allowed(raw, "units", Verb.sell)))
+            actions.append(raw.action(Verb.sell, raw.allowed("units", Verb.sell)))
         frame = engine.step({"action": actions[-1][None, None]})
     return np.array(actions), sights, engine.game.match.SyncHash
 
@@ -41,7 +43,7 @@ def endings(games):
     """Of each replay, its last hash or what is wrong with it."""
     for number, game in enumerate(games):
         try:
-            with playback.playing(*game) as world:
+            with playback.playing(game) as world:
                 world.Advance(10_000)
             games[number] = world.Match.SyncHash
         except UserError as error:
