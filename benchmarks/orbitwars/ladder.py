@@ -1,4 +1,4 @@
-"""A submission's games in kaggle-environments, with the `options` of `benchmarks.ladder`."""
+"""A submission's games in kaggle-environments, for `benchmarks.ladder`."""
 
 import contextlib
 import io
@@ -10,21 +10,42 @@ import random
 import tempfile
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 
-from envs_native.orbitwars.agent_files.process import THREAD_LIMITS, locate
-from envs_native.orbitwars.constants import FAILED, OFFLINE
-from rtsjax.base.errors import require
+from envs_native.orbitwars.agent_files.process import ENVIRONMENT, locate
+from envs_native.orbitwars.constants import FAILED
+from rtsjax.base.errors import UserError, require
+from rtsjax.base.fields import Count, Positive, Range
+from rtsjax.config import build, parse
 
 BUILT_IN = ("starter", "random")
 ENDS = ("target", "another planet", "sun", "edge")
+TOP_SPEED = 6
 
 
-def follow(planets: Sequence[list], move: Sequence[Any], top_speed: float = 6) -> int | str | None:
+@dataclass
+class LadderOptions:
+    submission: str = ""  # The archive that `rtsjax.export format=kaggle` wrote.
+    opponent: str = "starter"  # An agent file, or Kaggle's own starter or random.
+    games: Positive = 40  # Games to play. Each map is played once from every seat.
+    players: Literal[2, 4] = 2  # Players in a game. The opponent fills the other seats.
+    seed: Count = 0  # Seed of the maps.
+    workers: Positive = 2  # Games at a time, each in a new process.
+    episode_steps: Annotated[int, Range(2)] = 500  # Length of a game.
+
+    def __post_init__(self) -> None:
+        if not self.submission or not Path(self.submission).exists():
+            raise UserError(f"submission={self.submission} must name an export. See --help.")
+        if self.opponent not in BUILT_IN and not Path(self.opponent).exists():
+            raise UserError(f"opponent={self.opponent} does not exist.")
+
+
+def follow(planets: Sequence[list], move: Sequence[Any]) -> int | str | None:
     """Where a launch ends: a planet's id, "sun", "edge", or None if the game ends first.
 
     `planets` is the engine's record from the step of the launch on, and the collision tests
@@ -34,7 +55,7 @@ def follow(planets: Sequence[list], move: Sequence[Any], top_speed: float = 6) -
 
     source, angle, ships = move
     x, y, radius = next(planet[2:5] for planet in planets[0] if planet[0] == source)
-    speed = min(1 + (top_speed - 1) * math.log(ships, 1000) ** 1.5, top_speed)
+    speed = min(1 + (TOP_SPEED - 1) * math.log(ships, 1000) ** 1.5, TOP_SPEED)
     heading = np.array([math.cos(angle), math.sin(angle)])
     point = np.array([x, y]) + heading * (radius + 0.1)
     for before, after in itertools.pairwise(planets):
@@ -53,7 +74,7 @@ def follow(planets: Sequence[list], move: Sequence[Any], top_speed: float = 6) -
     return None
 
 
-def play(game: tuple[Any, str, str, int, int]) -> dict[str, Any]:
+def play(game: tuple[LadderOptions, str, str, int, int]) -> dict[str, Any]:
     """One game. The submission is loaded by Kaggle's loader, within its first turn."""
     options, main, opponent, seed, seat = game
     with contextlib.redirect_stdout(io.StringIO()):
@@ -100,15 +121,15 @@ def play(game: tuple[Any, str, str, int, int]) -> dict[str, Any]:
     }
 
 
-def run(options: Any) -> int:
+def run(arguments: list[str]) -> int:
     """Print the results. Returns 1 if any agent failed."""
     from rtsjax.arena.pairings import make_pairings
     from rtsjax.arena.ratings import wilson
 
+    options = build(LadderOptions, parse(arguments))
     if not find_spec("kaggle_environments"):
         require("kaggle_environments", "kaggle")
-    defaults = dict.fromkeys(THREAD_LIMITS, "1") | OFFLINE | {"PYTHONHASHSEED": "0"}
-    for name, value in defaults.items():
+    for name, value in (ENVIRONMENT | {"PYTHONHASHSEED": "0"}).items():
         os.environ.setdefault(name, value)
     results, ends = Counter[str](), Counter[str]()
     seconds = []

@@ -2,22 +2,30 @@
 
 import math
 import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import jax
-import numpy as np
 from tqdm import tqdm
 
 from envs_bridged.orbitwars.engine import kaggle_environments
 from envs_native.orbitwars.constants import CENTRE, ORBIT_LIMIT
 from envs_native.orbitwars.kaggle.episodes import KAGGLE_KEYS
 from envs_native.orbitwars.kaggle.game import Game, Moves
+from envs_native.orbitwars.kaggle.verify import differences
+from rtsjax.base.fields import Positive
+from rtsjax.config import build, parse
 
 # How far real numbers may be off. Integers must be equal in either precision.
 TOLERANCE = {"float64": 1e-6, "float32": math.inf}
-REAL_COLUMNS = [2, 3, 4]  # x, y, and a planet's radius or a fleet's angle
+
+
+@dataclass
+class ParityOptions:
+    games: Positive = 200  # Games to compare.
+    seed: int = 0  # Seed of the maps and moves.
+    precision: Literal["float64", "float32", "both"] = "both"  # Precision of our geometry.
 
 
 @dataclass
@@ -50,41 +58,6 @@ class Reference:
             seat.action = own
         self.env.interpreter(self.state, self.env)
         self.state[0].observation.step += 1
-
-
-def difference(game: Game, state: Sequence[Any], player: int, tolerance: float) -> str | None:
-    """Name the first thing in which a seat's view departs from a state in Kaggle's format."""
-    ours = game.observation(player)
-    theirs = {**state[player]["observation"], "step": state[0]["observation"].get("step")}
-
-    def close(left: Any, right: Any, limit: Any = tolerance) -> bool:
-        left, right = np.array(left, float), np.array(right, float)
-        return left.shape == right.shape and bool((np.abs(left - right) <= limit).all())
-
-    def indices(observation: Mapping[str, Any]) -> list[tuple[list[int], int]]:
-        return [(group["planet_ids"], group["path_index"]) for group in observation["comets"]]
-
-    def paths(observation: Mapping[str, Any]) -> list[Any]:
-        return [group["paths"] for group in observation["comets"]]
-
-    limits = np.zeros(7)
-    limits[REAL_COLUMNS] = tolerance
-    agrees = {
-        "keys": ours.keys() == theirs.keys(),
-        **{
-            key: ours[key] == theirs[key]
-            for key in ("step", "player", "next_fleet_id", "comet_planet_ids")
-        },
-        **{
-            key: ours[key] == theirs[key] or close(ours[key], theirs[key], limits)
-            for key in ("planets", "initial_planets", "fleets")
-        },
-        "angular_velocity": close(ours["angular_velocity"], theirs["angular_velocity"]),
-        "comets": indices(ours) == indices(theirs) and close(paths(ours), paths(theirs)),
-        "done": game.done == all(seat["status"] == "DONE" for seat in state),
-        "rewards": game.rewards == [seat["reward"] for seat in state],
-    }
-    return next((f"{key} at step {theirs['step']}" for key in agrees if not agrees[key]), None)
 
 
 def choose_moves(rng: random.Random, observation: Any, player: int, match: ParityGame) -> Moves:
@@ -152,13 +125,12 @@ def play(match: ParityGame, precisions: Sequence[str]) -> ParityResult:
         moves = [choose_moves(rng, observation, seat, match) for seat in range(match.players)]
         reference.step(moves)
         result.peak_fleets = max(result.peak_fleets, len(observation.fleets))
-        seat = observation.step % match.players
         for precision, game in games.items():
             if precision not in result.mismatches:
                 with jax.enable_x64(precision == "float64"):
                     game.step(moves)
-                if found := difference(game, reference.state, seat, TOLERANCE[precision]):
-                    result.mismatches[precision] = found
+                if found := next(differences(game, reference.state, TOLERANCE[precision]), None):
+                    result.mismatches[precision] = f"step {observation.step}: {found}"
     result.turns = observation.step
     result.launches = observation.next_fleet_id
     return result
@@ -179,14 +151,15 @@ def schedule(games: int, seed: int) -> list[ParityGame]:
     ]
 
 
-def run(games: int, seed: int, precision: str) -> int:
+def run(arguments: list[str]) -> int:
     """Print the figures. Returns 1 if a game differs in float64."""
-    precisions = [name for name in TOLERANCE if precision in (name, "both")]
+    options = build(ParityOptions, parse(arguments))
+    precisions = [name for name in TOLERANCE if options.precision in (name, "both")]
     results = []
-    for match in tqdm(schedule(games, seed), unit="game", disable=None):
+    for match in tqdm(schedule(options.games, options.seed), unit="game", disable=None):
         results.append(play(match, precisions))
         for name, found in results[-1].mismatches.items():
-            tqdm.write(f"{name} differs in {found}: {match}")
+            tqdm.write(f"{name} differs at {found}, in {match}")
     figures = {
         "games": len(results),
         "turns": sum(result.turns for result in results),

@@ -17,10 +17,24 @@ from envs_native.orbitwars.kaggle.verify import resimulate
 from envs_native.orbitwars.standalone.observation import parse
 from envs_native.orbitwars.submission import inference
 from envs_native.orbitwars.submission.archive import write_submission
+from rtsjax import config
 from rtsjax.base.errors import UserError
+from rtsjax.base.fields import Positive
 from rtsjax.policy import Policy, load
 
 NEAR_TIE = 1e-3  # In log-probability.
+
+
+@dataclasses.dataclass
+class SubmissionOptions:
+    run: str = ""  # The policy: a run, a checkpoint or an orbax export.
+    replays: str = ""  # A folder of Kaggle's episodes.
+    positions: Positive = 1000  # Positions to compare, taken evenly from the episodes.
+    submission: str | None = None  # The policy's archive. With None, the policy is exported first.
+
+    def __post_init__(self) -> None:
+        if not (self.run and self.replays):
+            raise UserError("Give both run=POLICY and replays=DIR. See --help.")
 
 
 class Comparison(NamedTuple):
@@ -81,18 +95,19 @@ def compare(
     return Comparison(*counts.tolist(), milliseconds)  # type: ignore[call-arg]
 
 
-def report(run: str, replays: str, positions: int, submission: str | None) -> int:
+def run(arguments: list[str]) -> int:
     """Print the comparison. Returns 1 if a decision or a launch differs."""
-    policy = load(run)
-    files = sorted(Path(replays).glob("*.json*"))
+    options = config.build(SubmissionOptions, config.parse(arguments))
+    policy = load(options.run)
+    files = sorted(Path(options.replays).glob("*.json*"))
     if not files:
-        raise UserError(f"replays={replays} holds no .json or .json.gz file.")
+        raise UserError(f"replays={options.replays} holds no .json or .json.gz file.")
     games = [episodes.read_episode(file) for file in files]
     with tempfile.TemporaryDirectory() as scratch:
-        archive = Path(submission or Path(scratch, "submission.tar.gz"))
-        if not submission:
+        archive = Path(options.submission or Path(scratch, "submission.tar.gz"))
+        if not options.submission:
             write_submission(archive, policy, fallback=None, quantize="fp32")
-        found = compare(policy, archive, games, positions=positions)
+        found = compare(policy, archive, games, positions=options.positions)
     median, high, most = np.percentile(found.milliseconds, [50, 99, 100])
     print(
         f"{len(found.milliseconds):,} positions, {found.decisions:,} decisions: "

@@ -1,5 +1,8 @@
 """Mid-game Orbit Wars traffic, played again by Kaggle's interpreter, our rules and our env."""
 
+import gc
+import itertools
+import pickle
 from typing import Any
 
 import jax
@@ -7,9 +10,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from benchmarks.timing import Job, compiled
-from envs_bridged.orbitwars.engine import kaggle_environments
+from envs_bridged.orbitwars.engine import DirectGame, kaggle_environments
 from envs_native.orbitwars import rules
+from envs_native.orbitwars.constants import COMET_STEPS
 from envs_native.orbitwars.env import OrbitWars
+from envs_native.orbitwars.kaggle.episodes import kaggle_configuration
+from envs_native.orbitwars.kaggle.game import kaggle_moves
+from envs_native.orbitwars.rules import FleetOrders, Rules
 from envs_native.orbitwars.simulator import OrbitState
 from rtsjax.base.errors import UserError
 from rtsjax.env import Observation, Settings, stack_levels
@@ -17,11 +24,47 @@ from rtsjax.runtime import devices
 from rtsjax.runtime.devices import BATCH, REPLICATED, TIME_BATCH
 from rtsjax.runtime.ops import scan_blocks
 
-from . import baseline
-from .baseline import InterpretedGame
-
 OPENING = 50  # Turns before the timed ones. Kaggle makes comets in turns 49 and 149.
-TURNS = 60  # Timed turns.
+TURNS = 60  # Timed turns of our rules and env.
+# A turn costs the interpreter mostly its tests of each fleet against each planet, and whole games
+# include an opening with few fleets. From this turn on, the recorded games have 480 such pairs a
+# turn, against 550 in whole ladder games and 600 in the recorded mid-game alone.
+FIRST_TURN = 20
+
+
+class InterpretedGame:
+    """A game that Kaggle's interpreter plays over and over. `orders`: [turns, rounds, BODIES]."""
+
+    def __init__(self, config: Rules, seed: int, players: int, orders: FleetOrders) -> None:
+        game = DirectGame(kaggle_configuration(config), seed, players)
+        self._moves = kaggle_moves(orders, players, len(game.observation.planets))
+
+        # Making comets takes as long as hundreds of turns, so only the stretches between are timed.
+        last = len(self._moves)
+        self._saved: list[tuple[range, bytes]] = []
+        for first in [FIRST_TURN, *(step for step in COMET_STEPS if FIRST_TURN < step < last)]:
+            self._advance(game, range(game.observation.step, first))
+            stop = min([last, *(step - 1 for step in COMET_STEPS if step > first)])
+            self._saved.append((range(first, stop), pickle.dumps(game)))
+        self.rewind()
+
+    @property
+    def planets(self) -> list[list[float]]:
+        """Kaggle's rows: after `play`, those of the last turn."""
+        return self._stretches[-1][1].observation.planets
+
+    def rewind(self) -> None:
+        self._stretches = [(turns, pickle.loads(game)) for turns, game in self._saved]
+
+    def play(self) -> int:
+        """Play the timed turns, and return their number."""
+        for turns, game in self._stretches:
+            self._advance(game, turns)
+        return sum(len(turns) for turns, _ in self._stretches)
+
+    def _advance(self, game: DirectGame, turns: range) -> None:
+        for turn in turns:
+            game.step(self._moves[turn])
 
 
 class Traffic:
@@ -91,8 +134,8 @@ class Traffic:
         )
         settings = Settings(self.settings.levels, *(leaf[pick] for leaf in self.settings[1:4]))
 
-        def bare(start: OrbitState, orders: rules.FleetOrders) -> Any:
-            def turn(board: rules.Board, orders: rules.FleetOrders) -> Any:
+        def bare(start: OrbitState, orders: FleetOrders) -> Any:
+            def turn(board: rules.Board, orders: FleetOrders) -> Any:
                 return rules.step(self.env.rules, board, start.hidden, orders)
 
             return jax.lax.scan(turn, start.board, orders)
@@ -132,11 +175,27 @@ class Traffic:
                 self.env.rules,
                 seed=game,
                 players=int(self.players[game]),
-                orders=rules.FleetOrders(*(column[:, game] for column in orders)),
+                orders=FleetOrders(*(column[:, game] for column in orders)),
             )
             for game in self.running.tolist()
         ]
 
     def baseline(self) -> Job:
-        """Kaggle's `interpreter` on the same games and moves, with part of their openings."""
-        return baseline.job(self.interpreted())
+        """Kaggle's bare `interpreter` on the same games and moves, one game to a run."""
+        games = self.interpreted()
+        queue = itertools.cycle(games)
+        game = games[0]
+
+        def prepare() -> None:
+            nonlocal game
+            game = next(queue)
+            game.rewind()
+
+        def run() -> int:
+            gc.disable()  # A collection would charge the interpreter for visiting JAX's objects.
+            try:
+                return game.play()
+            finally:
+                gc.enable()
+
+        return Job(run, prepare=prepare)

@@ -98,9 +98,8 @@ class OrbitWarsSimulator(Env):
     )
     # Unless 0, planets choose one of so many raw angles, in place of a target that is aimed at.
     angle_bins: Annotated[int, Range(0, 360)] = 0
-    rewards: OrbitRewards = field(
-        default_factory=OrbitRewards
-    )  # The weight of each part of the reward.
+    # The weight of each part of the reward.
+    rewards: OrbitRewards = field(default_factory=OrbitRewards)
     cut: Cut = field(default_factory=Cut)  # Early termination of training games that are decided.
 
     def __post_init__(self) -> None:
@@ -145,10 +144,10 @@ class OrbitWarsSimulator(Env):
     def step(
         self, state: OrbitState, action: jax.Array, keys: jax.Array, settings: Settings
     ) -> tuple[OrbitState, Observation, Outcome]:
-        with jax.named_scope("rules"):
-            state, outcome = self._play(state, action, keys, settings)
+        state, outcome = self._play(state, action, keys, settings)
         return state, self.observe(state.board), outcome
 
+    @jax.named_scope("rules")
     def _play(
         self, state: OrbitState, action: jax.Array, keys: jax.Array, settings: Settings
     ) -> tuple[OrbitState, Outcome]:

@@ -31,6 +31,7 @@ main(pathlib.Path(file), int(seed))
 START_SECONDS = 120.0  # For Python itself to start, which is not the bot's time.
 GRACE_SECONDS = 1.0  # For messages to cross. The worker times the bot itself.
 THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+ENVIRONMENT = dict.fromkeys(THREAD_LIMITS, "1") | OFFLINE  # Unless the user has set these.
 
 
 class Failure(Exception):
@@ -65,14 +66,13 @@ class BotProcess:
             scratch = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
             self._scratch = Path(scratch).resolve()
             self._file = install.install(file, self._scratch)
-            defaults = dict.fromkeys(THREAD_LIMITS, "1") | OFFLINE
             checkout = Path(__file__).parents[3]
             self._child = Child(
                 [sys.executable, "-P", "-X", "utf8", "-c", WORKER, checkout, self._file, seed],
                 scratch=[self._scratch],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
-                env={**defaults, **os.environ, "PYTHONHASHSEED": str(seed)},
+                env={**ENVIRONMENT, **os.environ, "PYTHONHASHSEED": str(seed)},
             )
             stack.callback(self._child.close)
             self._cleanup = stack.pop_all()

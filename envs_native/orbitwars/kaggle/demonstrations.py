@@ -11,7 +11,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from envs_native.orbitwars import flight
 from envs_native.orbitwars.agent_files.moves import legal_moves
 from envs_native.orbitwars.constants import BODIES, SEATS
 from envs_native.orbitwars.rules import Board, FleetOrders, Rules
@@ -27,18 +26,16 @@ def demonstrate(env: OrbitWarsSimulator, path: Path) -> Iterator[Shown]:
     episode = read_episode(path)
     env = _with_rules(env, episode.rules)
     games = resimulate(episode)
-    before = None
-    for seats in episode.steps:
-        with jax.enable_x64(True):  # Not across a `yield`, where it would reach the caller.
+    with jax.enable_x64(True):  # Not across a `yield`, where it would reach the caller.
+        game = next(games)  # Each further `next` advances this same game.
+    for seats in episode.steps[1:]:
+        before, bodies = game.boards, game.bodies
+        with jax.enable_x64(True):
             after = next(games).boards
-            if before is None:
-                before = after
-                continue
-            orders, moves, others = _launches(before, [seat.get("action") for seat in seats])
+            orders, moves, others = _launches(before, bodies, seats)
             shown = jax.device_get(_show(env, before, after, orders))
         observation, action, outcome = jax.tree.map(lambda leaf: leaf[0], shown)
         yield Shown(observation, action, outcome, moves, inexpressible=others).legal(env.spec.heads)
-        before = after
 
 
 @lru_cache(8)
@@ -46,18 +43,16 @@ def _with_rules(env: OrbitWarsSimulator, played: Rules) -> OrbitWarsSimulator:
     return dataclasses.replace(env, **dataclasses.asdict(played))
 
 
-_present = jax.jit(jax.vmap(flight.present))
-
-
-def _launches(boards: Board, actions: list[Any]) -> tuple[FleetOrders, np.ndarray, np.ndarray]:
+def _launches(
+    boards: Board, bodies: list[int], seats: list[dict[str, Any]]
+) -> tuple[FleetOrders, np.ndarray, np.ndarray]:
     """Each planet's largest legal launch, and by seat, the count of all and of the others."""
-    bodies = np.flatnonzero(_present(boards.sky, boards.step))
     owner, garrison = np.array(boards.owner)[0], np.array(boards.ships)[0].tolist()
     angle, ships = np.zeros(BODIES), np.zeros(BODIES, np.int32)
     moves = np.zeros(SEATS, np.int32)
     planets = [[planet, owner[body], 0, 0, 0, garrison[body]] for planet, body in enumerate(bodies)]
-    for player, action in enumerate(actions):
-        for planet, heading, count in legal_moves(action, player, planets):
+    for player, seat in enumerate(seats):
+        for planet, heading, count in legal_moves(seat.get("action"), player, planets):
             moves[player] += 1
             body = bodies[planet]
             if count > ships[body] and not math.isnan(heading):  # Such a fleet just vanishes.

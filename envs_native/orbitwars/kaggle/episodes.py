@@ -1,11 +1,13 @@
-"""Kaggle's episode files: written and read.
+"""Kaggle's episode files: written, and read as JSON or out of a page of `env.render`.
 
 `steps[t][p]` holds what player p saw at step t, and the action that it played on step t - 1.
 """
 
 import dataclasses
 import gzip
+import html
 import json
+import re
 import uuid
 from collections.abc import Sequence
 from pathlib import Path
@@ -21,7 +23,6 @@ from rtsjax.base.errors import UserError
 from rtsjax.base.files import first_text, mentions, parse_json, read_json_text, refuse_newer
 from rtsjax.base.outputs import atomic_output
 
-from . import pages
 from .game import Game, Moves, kaggle_moves
 
 FORMAT_VERSION = 1
@@ -40,6 +41,9 @@ COLUMNS = {
     "planets": ("id", "owner", "x", "y", "radius", "ships", "production"),
     "fleets": ("id", "owner", "x", "y", "angle", "source", "ships"),
 }
+_PAGE = re.compile(r"\s*<")
+# Where a page's episode begins. Its quotes are entities if the page is a notebook's frame.
+_PAYLOAD = re.compile(r'window\.kaggle\s*=\s*(?=\{\s*("|&(?:amp;)?quot;))')
 
 
 class Episode(NamedTuple):
@@ -144,8 +148,8 @@ def _record(
 
 
 def recognises(path: Path) -> bool:
-    if pages.is_page(first_text(path, 4096)):
-        return pages.has_episode(first_text(path, PLAYER_BYTES))
+    if _PAGE.match(first_text(path, 4096)):
+        return bool(_PAYLOAD.search(first_text(path, PLAYER_BYTES)))
     keys = (GAME, "configuration", "steps", "initial_planets")
     return mentions(path, *keys, "configuration\\")  # The last is JSON inside a JSON string.
 
@@ -173,7 +177,7 @@ def read_episode(path: Path) -> Episode:
 def _read(path: Path) -> dict[str, Any]:
     """The episode, out of whatever it was saved in."""
     text = read_json_text(path, MAX_BYTES, MAX_VALUES)
-    data = pages.read_page(path, text) if pages.is_page(text) else parse_json(path, text)
+    data = _read_page(path, text) if _PAGE.match(text) else parse_json(path, text)
     if isinstance(data, dict) and "steps" not in data:  # As given to the player, or by the API.
         data = data.get("environment") or data.get("replay") or data
     if isinstance(data, str):  # `env.render(mode="json")`, dumped once more.
@@ -186,6 +190,22 @@ def _read(path: Path) -> dict[str, Any]:
         case {"name": str()} | {"steps": [[{"observation": {"planets": _}}, *_], *_]}:
             return data
     raise UserError(f"{path} is not a Kaggle episode: it names no game, and its steps show none.")
+
+
+def _read_page(path: Path, page: str) -> Any:
+    """What the page gives Kaggle's player. None of its scripts is run."""
+    found = list(_PAYLOAD.finditer(page))
+    if not found:
+        raise UserError(
+            f"{path} is not JSON but a page with no episode in it. Use the episode's .json file, "
+            'or the page that env.render(mode="html") writes.'
+        )
+    if len(found) > 1:
+        raise UserError(f"{path} holds {len(found)} episodes. Save each in a file of its own.")
+    text = page[found[0].end() :]
+    for _ in range(found[0][1].count(";")):
+        text = html.unescape(text)
+    return parse_json(path, text, trailing=True)
 
 
 def _seed(path: Path, data: dict[str, Any]) -> int | None:

@@ -10,6 +10,7 @@ import numpy as np
 
 from envs_native.orbitwars import flight, maps, rules
 from envs_native.orbitwars.constants import BODIES, CENTRE, COMET_STEPS, NOWHERE, PLANETS
+from envs_native.orbitwars.maps import PlanetMap
 from envs_native.orbitwars.rules import Board, FleetOrders, Rules
 
 Moves = list[list[Any]]  # Each is [planet id, angle, ships].
@@ -41,7 +42,7 @@ class Game:
 
     def __init__(
         self,
-        seed: int | maps.PlanetMap,
+        seed: int | PlanetMap,
         players: int = 2,
         *,
         episode_steps: int = Rules.episode_steps,
@@ -52,21 +53,14 @@ class Game:
             raise ValueError(f"Orbit Wars has 2 or 4 players, not {players}.")
         self.players = players
         self._rules = Rules(episode_steps, float(ship_speed), float(comet_speed))
-        self._map = (
-            seed if isinstance(seed, maps.PlanetMap) else maps.generate(int(seed), comet_speed)
-        )
+        self._map = seed if isinstance(seed, PlanetMap) else maps.generate(int(seed), comet_speed)
         self.planet_count = int((self._map.radius > 0).sum())
         level = jax.tree.map(lambda leaf: jnp.asarray(leaf[None]), self._map)
         self._comets = level.comets
-        self._boards = _start(level, np.array([players], np.int32), 512)
+        self.boards = _start(level, np.array([players], np.int32), 512)  # A batch of one game.
         self._launches: dict[int, tuple[int, float, Any]] = {}  # Table row: id, angle, planet id.
         self._next_fleet = 0
         self._refresh()
-
-    @property
-    def boards(self) -> Board:
-        """The position as the env holds it: a batch of one game."""
-        return self._boards
 
     def step(self, moves: Sequence[Moves | None]) -> None:
         """Play one turn, given a list of moves for each player. Illegal moves do nothing."""
@@ -76,13 +70,13 @@ class Game:
             raise ValueError(f"Expected a list of moves for each of {self.players} players.")
         orders, listed = self._orders(moves)
         self._make_room(len(listed))
-        boards, events = _step(self._rules, self._boards, self._comets, orders)
+        boards, events = _step(self._rules, self.boards, self._comets, orders)
         rows = np.asarray(events.row)[0]
         launched = [(int(rows[where]), *move) for where, *move in listed if rows[where] >= 0]
         for _, angle, planet in launched:  # Kaggle reads the angle of legal moves only.
             if _heading(angle) is None:
                 raise ValueError(f"Planet {planet} cannot launch at the angle {angle!r}.")
-        self._boards = boards
+        self.boards = boards
         for row, angle, planet in launched:
             self._launches[row] = (self._next_fleet, float(angle), planet)
             self._next_fleet += 1
@@ -92,13 +86,13 @@ class Game:
         """Kaggle's observation, as a new dict."""
         if player not in range(self.players):
             raise ValueError(f"There is no player {player} in a game of {self.players}.")
-        board = self._seen["board"]
+        board = self._board
         level = self._map
         planets, initial = [], []
-        for planet, body in enumerate(self._bodies()):
+        for planet, body in enumerate(self.bodies):
             owner, ships = int(board.owner[body]), int(board.ships[body])
             radius, production = float(board.sky.radius[body]), int(board.production[body])
-            x, y = self._seen["positions"][body].tolist()
+            x, y = self._positions[body].tolist()
             planets.append([planet, owner, x, y, radius, ships, production])
             if body < PLANETS:
                 x, y = (level.offset[body] + CENTRE).tolist()
@@ -122,41 +116,34 @@ class Game:
         }
 
     def _refresh(self) -> None:
-        self._seen = jax.device_get(_summary(self._rules, self._boards))
-        self.done = bool(self._seen["over"]) and self._seen["board"].step.item() > 0
-        self.scores = self._seen["scores"][: self.players]  # Each player's ships.
-        places = self._seen["places"][: self.players]
+        seen = jax.device_get(_summary(self._rules, self.boards))
+        self._board = board = seen["board"]  # On the host, and without the batch axis.
+        self._positions = seen["positions"]
+        self._rows = np.flatnonzero(board.fleets.until >= board.step)  # Of the fleets in flight.
+        self.bodies = np.flatnonzero(seen["present"]).tolist()  # Our index for each planet id.
+        self.done = bool(seen["over"]) and board.step.item() > 0
+        self.scores = seen["scores"][: self.players]  # Each player's ships.
+        places = seen["places"][: self.players]
         self.rewards = [(1 if place == 1 else -1) if self.done else 0 for place in places]
 
-    def _bodies(self) -> list[int]:
-        """Our index for each of Kaggle's planet ids."""
-        return np.flatnonzero(self._seen["present"]).tolist()
-
     def _spawn(self) -> int:
-        return COMET_STEPS.index(self._seen["board"].sky.comet_start)
+        return COMET_STEPS.index(self._board.sky.comet_start)
 
     def _comet_group(self, ids: list[int]) -> dict[str, Any]:
-        board = self._seen["board"]
-        path = self._map.comets.path[self._spawn(), : board.sky.comet_length] @ [1, 1j]
+        path = self._map.comets.path[self._spawn(), : self._board.sky.comet_length] @ [1, 1j]
         paths = maps.QUARTERS[:, None] * path
         return {
             "planet_ids": list(ids),
             "paths": (np.stack([paths.real, paths.imag], axis=-1) + CENTRE).tolist(),
-            "path_index": int(board.step - board.sky.comet_start),
+            "path_index": int(self._board.step - self._board.sky.comet_start),
         }
 
-    def _rows(self) -> np.ndarray:
-        board = self._seen["board"]
-        return np.flatnonzero(board.fleets.until >= board.step)
-
     def _fleets(self) -> list[list[Any]]:
-        board = self._seen["board"]
-        rows = self._rows()
-        fleets = jax.tree.map(lambda column: column[rows], board.fleets)
+        fleets = jax.tree.map(lambda column: column[self._rows], self._board.fleets)
         x, y, vx, vy = fleets.course
-        age = board.step - fleets.born
+        age = self._board.step - fleets.born
         columns = CENTRE + x + age * vx, CENTRE + y + age * vy, fleets.owner, fleets.ships
-        launches = [self._launches[row] for row in rows.tolist()]
+        launches = [self._launches[row] for row in self._rows.tolist()]
         return sorted(
             [fleet, owner, x, y, angle, planet, ships]
             for (fleet, angle, planet), x, y, owner, ships in zip(
@@ -166,14 +153,13 @@ class Game:
 
     def _orders(self, moves: Sequence[Moves | None]) -> tuple[FleetOrders, list[tuple[Any, ...]]]:
         """The moves as arrays, and where each one went, in the order that numbers the fleets."""
-        bodies = self._bodies()
         rounds = [0] * BODIES
         listed, values = [], []
         for player, own in enumerate(moves):
             for move in own if isinstance(own, list) else []:
-                if len(move) != 3 or move[0] not in range(len(bodies)):
+                if len(move) != 3 or move[0] not in range(len(self.bodies)):
                     continue
-                body = bodies[int(move[0])]
+                body = self.bodies[int(move[0])]
                 ships = min(max(int(move[2]), 0), 2**31 - 1)
                 listed.append(((rounds[body], body), move[1], move[0]))
                 values.append((player, _heading(move[1]) or 0.0, ships))
@@ -184,12 +170,12 @@ class Game:
         return FleetOrders(table[0].astype(np.int32), table[1], table[2].astype(np.int32)), listed
 
     def _make_room(self, launches: int) -> None:
-        fleets = self._boards.fleets
-        missing = _bucket(len(self._rows()) + launches, 512) - fleets.until.shape[1]
+        fleets = self.boards.fleets
+        missing = _bucket(len(self._rows) + launches, 512) - fleets.until.shape[1]
         if missing > 0:
             more = rules.no_fleets(missing)
             fleets = jax.tree.map(lambda old, new: jnp.append(old, new[None], axis=1), fleets, more)
-            self._boards = self._boards._replace(fleets=fleets)
+            self.boards = self.boards._replace(fleets=fleets)
 
 
 def kaggle_moves(orders: FleetOrders, players: int, planets: int) -> list[list[Moves]]:

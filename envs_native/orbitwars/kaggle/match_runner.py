@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import jax
 import numpy as np
@@ -25,34 +25,25 @@ from .game import Game, Moves, kaggle_moves
 
 
 class KaggleMatchRunner:
-    """Plays matches between `agents`, from any thread. Leaving it stops the games under way."""
+    """Plays matches between `agents`, from any thread. Their files are gathered in `scratch`."""
 
     def __init__(
         self,
         env: OrbitWarsSimulator,
         agents: Sequence[Agent | Path],
+        scratch: Path,
         *,
         turn_seconds: float = 1.0,
         overage_seconds: float = 60.0,
     ) -> None:
         self.env = env
-        self.stop = threading.Event()
+        self.stop = threading.Event()  # Ends the games under way.
         self._overage = overage_seconds
         self.configuration = kaggle_configuration(env.rules) | {"actTimeout": turn_seconds}
-        with ExitStack() as stack:
-            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-            self._agents = [
-                locate(agent, scratch / str(index)) if isinstance(agent, Path) else agent
-                for index, agent in enumerate(agents)
-            ]
-            self._cleanup = stack.pop_all()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.stop.set()
-        self._cleanup.close()
+        self._agents = [
+            locate(agent, scratch / str(index)) if isinstance(agent, Path) else agent
+            for index, agent in enumerate(agents)
+        ]
 
     def play(self, match: MatchSpec, watch: Callable[[dict], None] = lambda _: None) -> Result:
         """One whole game. `watch` is shown seat 0's observation before each turn.
@@ -145,7 +136,8 @@ def play_agent_files(
             )
         return number, result._replace(moves=None)
 
-    with KaggleMatchRunner(env, agents, **options) as runner, ThreadPoolExecutor(cores()) as pool:
+    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(cores()) as pool:
+        runner = KaggleMatchRunner(env, agents, Path(scratch), **options)
         try:
             games = [pool.submit(play, runner, number) for number in range(len(matches))]
             yield from (game.result() for game in as_completed(games))

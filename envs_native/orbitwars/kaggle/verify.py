@@ -40,7 +40,7 @@ def resimulate(episode: Episode) -> Iterator[Game]:
                 f"{episode.path} is malformed at step {step}: "
                 "each move must be the numbers [planet, angle, ships]."
             ) from None
-        if difference := next(_differences(game, seats), None):
+        if difference := next(differences(game, seats), None):
             raise _mismatch(episode, step, difference)
         yield game
 
@@ -68,7 +68,8 @@ def _mismatch(episode: Episode, step: int, difference: str) -> UserError:
     return UserError(message)
 
 
-def _differences(game: Game, seats: list[dict[str, Any]]) -> Iterator[str]:
+def differences(game: Game, seats: list[Any], tolerance: float = TOLERANCE) -> Iterator[str]:
+    """How `game` departs from a step in Kaggle's format. `tolerance` is for real numbers only."""
     ours = game.observation(0)
     first = seats[0]["observation"]
     shared = [key for key in ours if key not in ("player", "remainingOverageTime")]
@@ -77,7 +78,8 @@ def _differences(game: Game, seats: list[dict[str, Any]]) -> Iterator[str]:
         for key in shared:
             if key in seen and (player == 0 or seen[key] != first.get(key)):
                 name = f"player {player}'s {key}" if player else key
-                yield from _compare(name, seen[key], ours[key], columns=COLUMNS.get(key, ()))
+                columns = COLUMNS.get(key, ())
+                yield from _compare(name, seen[key], ours[key], tolerance, columns=columns)
         if (status := seat.get("status")) in FAILED:
             continue  # The engine plays on without this agent, and gives it no reward.
         if status is not None and (status == "DONE") != game.done:
@@ -87,22 +89,25 @@ def _differences(game: Game, seats: list[dict[str, Any]]) -> Iterator[str]:
             yield from _compare(f"player {player}'s reward", seat["reward"], game.rewards[player])
 
 
-def _compare(name: str, recorded: Any, ours: Any, columns: Sequence[str] = ()) -> Iterator[str]:
+def _compare(
+    name: str, recorded: Any, ours: Any, tolerance: float = TOLERANCE, columns: Sequence[str] = ()
+) -> Iterator[str]:
     if recorded == ours:
         return
     if isinstance(ours, dict) and isinstance(recorded, dict):
         for key in ours:
-            yield from _compare(f"{name}.{key}", recorded.get(key), ours[key])
+            yield from _compare(f"{name}.{key}", recorded.get(key), ours[key], tolerance)
     elif isinstance(ours, list) and isinstance(recorded, list):
         if len(recorded) != len(ours):
             yield f"the record has {len(recorded)} {name}, but our rules give {len(ours)}"
         for index, (theirs, own) in enumerate(zip(recorded, ours, strict=False)):
             if columns and isinstance(theirs, list) and len(theirs) == len(columns):
-                for column, *pair in zip(columns, theirs, own, strict=True):
-                    yield from _compare(f"{name}[{index}].{column}", *pair)
+                for column, stated, value in zip(columns, theirs, own, strict=True):
+                    yield from _compare(f"{name}[{index}].{column}", stated, value, tolerance)
             else:
-                yield from _compare(f"{name}[{index}]", theirs, own)
+                yield from _compare(f"{name}[{index}]", theirs, own, tolerance)
     else:
         numbers = type(recorded) in (int, float) and type(ours) in (int, float)
-        if not (numbers and ours - TOLERANCE <= recorded <= ours + TOLERANCE):
+        limit = tolerance if isinstance(ours, float) else TOLERANCE
+        if not (numbers and ours - limit <= recorded <= ours + limit):
             yield f"{name} is {recorded!r:.60} in the record, but {ours!r:.60} by our rules"

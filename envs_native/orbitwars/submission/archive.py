@@ -173,7 +173,8 @@ def _trial(env: Any, archive: Path, players: int) -> tuple[str, list[ParsedObser
     """The ending and the positions of a game against `starter`, played in a process of its own."""
     seen: list[dict[str, Any]] = []
     match = MatchSpec(0, (0, *[1] * (players - 1)))
-    with KaggleMatchRunner(env, [archive, "starter"]) as runner:
+    with tempfile.TemporaryDirectory() as scratch:
+        runner = KaggleMatchRunner(env, [archive, "starter"], Path(scratch))
         result = runner.play(match, seen.append)
     if result.faults:
         raise UserError(f"The submission failed its trial game: {result.faults[0].text}")
@@ -194,9 +195,8 @@ def _agreement(
     env: Any, exported: NumpyPolicy, policy: Policy, positions: list[ParsedObservation]
 ) -> Agreement:
     params = jax.device_put(policy.params)
-    original = partial(
-        _original, env, policy.network, params, temperature=np.float32(policy.temperature)
-    )
+    temperature = np.float32(policy.temperature)
+    original = partial(_original, env, policy.network, params, temperature=temperature)
     memory = inference.blank_memory(policy.network)
     outputs = []
     for parsed in positions:

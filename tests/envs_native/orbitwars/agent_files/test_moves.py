@@ -7,9 +7,9 @@ import jax
 import numpy as np
 import pytest
 
-from benchmarks.orbitwars.parity import difference
 from envs_native.orbitwars.agent_files.moves import InvalidAction, plain_moves
 from envs_native.orbitwars.kaggle.game import Game
+from envs_native.orbitwars.kaggle.verify import differences
 
 GOOD = [0, 0.5, 2]  # On seed 42, player 0 has 10 ships on planet 0, and player 1 has planet 3.
 
@@ -47,7 +47,8 @@ def test_an_odd_answer_does_what_it_does_in_kaggles_engine(opening, action):
     with jax.enable_x64(True):
         game = Game(42)
         game.step([json.loads(json.dumps(plain_moves(action, seen))), []])
-    assert difference(game, state, 0, 1e-6) is None
+    seen = [{"observation": seat.observation} for seat in state]  # It keeps an angle's odd type.
+    assert not any(differences(game, json.loads(json.dumps(seen, default=float), parse_int=float)))
 
 
 @pytest.fixture(scope="module")

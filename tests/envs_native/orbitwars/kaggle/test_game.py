@@ -1,4 +1,3 @@
-import copy
 import math
 
 import jax
@@ -6,9 +5,10 @@ import pytest
 
 from benchmarks import parity as command
 from benchmarks.orbitwars import parity
-from benchmarks.orbitwars.parity import ParityGame, Reference, difference, play
+from benchmarks.orbitwars.parity import ParityGame, Reference, play
 from envs_native.orbitwars import maps
 from envs_native.orbitwars.kaggle.game import Game
+from envs_native.orbitwars.kaggle.verify import differences
 
 pytestmark = pytest.mark.usefixtures("optimised")
 
@@ -26,8 +26,12 @@ def test_a_ladder_game_follows_from_its_seed_and_actions(replays, index):
     for step, state in enumerate(steps):
         if step:
             game.step([seat["action"] for seat in state])
-        for player in range(game.players):
-            assert difference(game, state, player, 1e-6) is None
+        assert not any(differences(game, state))
+        assert game.rewards == [seat["reward"] for seat in state]
+        for player, seat in enumerate(state):
+            ours = game.observation(player)
+            assert ours.keys() == seat["observation"].keys() | {"step"}
+            assert ours == game.observation(0) | {"player": seat["observation"]["player"]}
     assert game.done
     assert game.rewards == replays[index]["rewards"]
 
@@ -82,14 +86,14 @@ def test_odd_angles_that_kaggle_survives_give_its_result(move):
     game, reference = Game(42), Reference(42)
     game.step([[move], []])
     reference.step([[move], []])
-    assert difference(game, reference.state, 0, 1e-6) is None
+    assert not any(differences(game, reference.state))
 
 
 def test_changing_an_observation_leaves_the_game_alone():
     game = Game(42)
     seen = game.observation(0)
     seen["planets"][0][5] = seen["initial_planets"][0][5] = 999
-    assert difference(game, Reference(42).state, 0, 1e-6) is None
+    assert not any(differences(game, Reference(42).state))
 
 
 def test_misuse_is_refused():
@@ -102,7 +106,7 @@ def test_misuse_is_refused():
         game.step([[]])
     with pytest.raises(ValueError, match="angle inf"):
         game.step([[[0, 0.0, 1], [0, math.inf, 1]], []])
-    assert difference(game, Reference(42).state, 0, 1e-6) is None
+    assert not any(differences(game, Reference(42).state))
     for _ in range(499):
         game.step([[], []])
     assert game.rewards == [1, 1]
@@ -111,17 +115,21 @@ def test_misuse_is_refused():
 
 
 @pytest.mark.parametrize(
-    ("key", "column", "error"), [("planets", 2, 1e-5), ("planets", 5, 1), ("fleets", 3, math.nan)]
+    ("key", "column", "error", "tolerance", "named"),
+    [
+        ("planets", 2, 1e-5, 1e-6, ["planets[0].x"]),
+        ("planets", 2, 1e-5, math.inf, []),
+        ("planets", 5, 1, math.inf, ["planets[0].ships"]),
+        ("fleets", 3, math.nan, math.inf, ["fleets[0].y"]),
+    ],
 )
-def test_the_comparison_notices_one_wrong_number(key, column, error):
+def test_the_comparison_notices_one_wrong_number(key, column, error, tolerance, named):
     game, reference = Game(42), Reference(42)
     for engine in (game, reference):
         engine.step([[[0, 0.0, 5]], []])
-    state = [
-        {**seat, "observation": copy.deepcopy({**seat.observation})} for seat in reference.state
-    ]
-    state[0]["observation"][key][0][column] += error
-    assert difference(game, state, 0, 1e-6) == f"{key} at step 1"
+    reference.state[0].observation[key][0][column] += error
+    found = differences(game, reference.state[:1], tolerance)
+    assert [text.split()[0] for text in found] == named
 
 
 def test_the_parity_command_fails_on_a_mismatch(monkeypatch, capsys):
