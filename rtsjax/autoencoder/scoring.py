@@ -15,19 +15,20 @@ import numpy as np
 from rtsjax.base.errors import UserError
 from rtsjax.base.outputs import atomic_output
 from rtsjax.env import Env, Spec, Tree
-from rtsjax.nets.autoencoder import combine
-from rtsjax.store import autoencoders
+from rtsjax.nets.autoencoder import Autoencoder, combine
+from rtsjax.nets.config import Model
 from rtsjax.tiles import BLOCK, FIRST, SLOTS, VOID, borders, coasts
+from rtsjax.training.warm_start import load_autoencoder
 
 from . import dataset
 from .config import Scoring
-from .loss import NETWORK
 
 FORMAT_VERSION = 1  # Of the scores.
+NETWORK = Autoencoder(Model(), "float32")
 
 
 def score_run(config: Scoring, env: Env) -> None:
-    params, checkpoint = autoencoders.load("run", config.run, env.spec)
+    params, checkpoint = load_autoencoder("run", config.run, env.spec)
     print(f"Scoring {checkpoint}.")
     with ExitStack() as stack:
         if config.out:

@@ -10,11 +10,12 @@ import importlib
 import json
 import uuid
 from collections.abc import Collection, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 from types import ModuleType
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -186,7 +187,7 @@ def is_cache(folder: Path) -> bool:
     return True
 
 
-class Writer:
+class Writer(AbstractContextManager["Writer"]):
     """Streams one game to disk. Unless `finish` is called, leaving it leaves nothing behind."""
 
     def __init__(self, cache: DemoDataset, key: str, source: str) -> None:
@@ -200,9 +201,6 @@ class Writer:
         self._outcomes: list[Any] = []
         self._moves = self._inexpressible = np.int64(0)  # They become sums by player.
         self._situations: list[Any] = []  # By player, if the game has them.
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *exception: object) -> None:
         self._draft.unlink(missing_ok=True)

@@ -105,7 +105,7 @@ class SequenceLoader:
             value_target=returns.sum(axis=-1),  # type: ignore[arg-type]
             win_target=wins,  # type: ignore[arg-type]
             teacher=None,
-            part_targets={name: returns[..., k] for k, name in enumerate(rewards)},  # type: ignore[misc]
+            component_targets={name: returns[..., k] for k, name in enumerate(rewards)},  # type: ignore[misc]
         )
 
     def _read(self, number: int) -> tuple[dict[str, np.ndarray], np.ndarray, np.ndarray]:

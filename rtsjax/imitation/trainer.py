@@ -16,31 +16,27 @@ from rtsjax.base.outputs import write_atomically
 from rtsjax.env import Env, Tree
 from rtsjax.goals import strategies
 from rtsjax.learn import losses, sgd
-from rtsjax.learn.sgd import Metrics
+from rtsjax.learn.metrics import Metrics
 from rtsjax.learn.targets import Batch
 from rtsjax.nets.network import Network
 from rtsjax.runtime import devices
 from rtsjax.runtime.devices import AXIS, REPLICATED, TIME_BATCH
-from rtsjax.training import warm_start
+from rtsjax.store.checkpoints import Items
 from rtsjax.training.loop import Loop, Row
+from rtsjax.training.warm_start import FIRST_ONLY, initial_opt_state, initial_params
 
 from .collection import DemoCollector
 from .config import Imitate
 from .dataset import EpisodeIndex, check_libraries, digest
 from .loader import SequenceLoader, imitated, largest
 
-State = dict[str, Tree]  # The items `params` and `optimizer`.
 USUAL_STEPS = 1_000_000
 FORMAT_VERSION = 1  # Of data.json.
 
 
 class BCTrainer(Loop):
     # A checkpoint names its games, so `data` may be any name for the same ones.
-    MUTABLE_ON_RESUME = (
-        *Loop.MUTABLE_ON_RESUME,
-        *warm_start.FIRST_ONLY,
-        *("data", "cache", "workers", "held_out.every_updates"),
-    )
+    MUTABLE_ON_RESUME = (*FIRST_ONLY, "data", "cache", "workers", "held_out.every_updates")
     config: Imitate
 
     def __init__(self, config: Imitate, env: Env) -> None:
@@ -49,18 +45,17 @@ class BCTrainer(Loop):
         self.spec = spec = env.spec
         for name in algo.cloning:
             check_choice("each of algo.cloning", name, [head.name for head in spec.heads])
-        self.network = Network(
-            config.model, algo.precision, spec.heads, spec.rewards, occupancy=env.occupancy()
-        )
+        occupancy = env.occupancy()
+        self.network = Network(config.model, algo.precision, spec.heads, spec.rewards, occupancy)
         layout = algo.split(self.network.recurrent)
         mesh = devices.mesh(config.devices, algo.games // layout.group)
         algo.check_devices(layout, mesh.size)
         super().__init__(config, mesh, algo.games * algo.rollout, usual_steps=USUAL_STEPS)
         self.collector = DemoCollector(config, env)
-        params = warm_start.initial_params(config, env, self.network)
+        params = initial_params(config, env, self.network)
         state = {"params": params, "optimizer": sgd.init_opt_state(algo, params)}
         self.initial = jax.device_put(state, devices.shardings(mesh, REPLICATED))
-        opt_state = warm_start.initial_opt_state(config, self.initial["optimizer"])
+        opt_state = initial_opt_state(config, self.initial["optimizer"])
         if opt_state is not None:
             self.initial["optimizer"] = opt_state
         self.best: Row = {}  # The held-out figures of the best checkpoint.
@@ -92,7 +87,7 @@ class BCTrainer(Loop):
             for part in (self.games[:count], self.games[count:])
         )
 
-    def start(self, state: State | None = None) -> State:
+    def start(self, state: Items | None = None) -> Items:
         self._describe_data()
         state = state or self.initial
         blank = self.training.batch([])
@@ -102,14 +97,14 @@ class BCTrainer(Loop):
         self._stream = self.training.stream(self.config.seed, self.progress.update)
         return state
 
-    def update(self, state: State) -> tuple[State, Row]:
+    def update(self, state: Items) -> tuple[Items, Row]:
         batch = next(self._stream)
         update = np.uint32(self.progress.update)
         state, metrics = self._learn(state, batch, update, np.float32(self.position()))
         row = {name: value.item() for name, value in jax.device_get(metrics).items()}
         return state, _with_accuracy(row, "training_accuracy")
 
-    def after_update(self, state: State, row: Row) -> float | None:
+    def after_update(self, state: Items, row: Row) -> float | None:
         held_out = self.config.held_out
         if not (self.due(held_out.every_updates) and len(self.held_out)):
             return None
@@ -132,11 +127,11 @@ class BCTrainer(Loop):
         best = [f"best held out {self.best['loss/held_out']:.3f}"] if self.best else []
         return [f"loss {row['loss/cloning']:.3f}", *best]
 
-    def checkpoint_items(self, state: State) -> tuple[dict[str, Tree], dict[str, Any]]:
+    def checkpoint_items(self, state: Items) -> tuple[Items, dict[str, Any]]:
         meta = policy.describe(self.spec, dataclasses.asdict(self.config))
         return state, meta | {"games": [game.key for game in self.games], "best": self.best}
 
-    def restore_targets(self, meta: dict[str, Any]) -> dict[str, Tree]:
+    def restore_targets(self, meta: dict[str, Any]) -> Items:
         run = self.config.run_dir
         policy.from_meta(run, meta, None).check_fits(self.spec)
         own = set(meta["games"])
@@ -182,8 +177,8 @@ class BCTrainer(Loop):
             print("No winner built anything, so there is no goals.json.")
 
     def _sgd_epochs(
-        self, state: State, batch: Batch, update: jax.Array, progress: jax.Array
-    ) -> tuple[State, Metrics]:
+        self, state: Items, batch: Batch, update: jax.Array, progress: jax.Array
+    ) -> tuple[Items, Metrics]:
         """Every sequence begins with a blank memory."""
         key = jax.random.fold_in(jax.random.key(self.config.seed), update)
         params, opt_state, metrics = sgd.sgd_epochs(

@@ -56,7 +56,7 @@ LAYOUT = TrainState(*[REPLICATED] * 6, BATCH)  # type: ignore[arg-type, call-arg
 class Learner:
     """`init` gives a state, and `update` consumes one for the next. Close it after the last.
 
-    `play` is the compiled `rollout.unroll`, and `learn` the compiled `_learn`. In a league,
+    `unroll` is the compiled `rollout.unroll`, and `learn` the compiled `_learn`. In a league,
     several states take turns, each with a `learner_id` and games of its own.
     """
 
@@ -79,8 +79,9 @@ class Learner:
         setup = rollout.RolloutSetup(env, network, algo, stage or StageSpec(), frozen)
         self._start = jit_shard_map(partial(_new_state, setup), mesh, (REPLICATED,) * 4, LAYOUT)
         self._restart = jit_shard_map(partial(rollout.reset, setup), mesh, (REPLICATED,) * 3, BATCH)
-        play_specs = REPLICATED, REPLICATED, BATCH, REPLICATED, REPLICATED
-        self.play = jit_shard_map(partial(rollout.unroll, setup), mesh, play_specs, rollout.LAYOUT)
+        unroll = partial(rollout.unroll, setup)
+        unroll_specs = REPLICATED, REPLICATED, BATCH, REPLICATED, REPLICATED
+        self.unroll = jit_shard_map(unroll, mesh, unroll_specs, rollout.LAYOUT)
         learn_specs = REPLICATED, REPLICATED, rollout.LAYOUT, REPLICATED
         self.learn = jit_shard_map(self._learn, mesh, learn_specs, REPLICATED, donate=1)
         self._actors = ThreadPoolExecutor(1, "actors")
@@ -179,20 +180,20 @@ class Learner:
 
     def lower(self, state: TrainState, levels: Tree, frozen: FrozenParams) -> Iterator[Lowered]:
         """The actors' program and then the learner's. The arguments may be just shapes."""
-        traced = self.play.trace(state.actor_params, state.key, state.games, levels, frozen)
+        traced = self.unroll.trace(state.actor_params, state.key, state.games, levels, frozen)
         self.pure = not traced.jaxpr.effects
         yield traced.lower()
-        played = self.play.eval_shape(state.actor_params, state.key, state.games, levels, frozen)
+        played = self.unroll.eval_shape(state.actor_params, state.key, state.games, levels, frozen)
         yield self.learn.lower(state.actor_params, state.opt_state, played, np.float32(0))
 
     def compile(self, state: TrainState, levels: Tree, frozen: FrozenParams) -> Callable[[], None]:
         """Start compiling both programs for an abstract state. Call the result to wait for them."""
         background = ThreadPoolExecutor(1)  # Each takes every core, and together twice the memory.
-        play, learn = (background.submit(p.compile) for p in self.lower(state, levels, frozen))
+        unroll, learn = (background.submit(p.compile) for p in self.lower(state, levels, frozen))
 
         def wait() -> None:
             with background:
-                self.play, self.learn = play.result(), learn.result()
+                self.unroll, self.learn = unroll.result(), learn.result()
 
         return wait
 
@@ -230,8 +231,8 @@ class Learner:
         began = time.monotonic()
         idle = began - (self._idle_since or began)
         start = previous.result()[0] if previous else state
-        play = partial(self.play, actor, start.key, start.games, levels, frozen)
-        played = self._run(learner_id, play)
+        unroll = partial(self.unroll, actor, start.key, start.games, levels, frozen)
+        played = self._run(learner_id, unroll)
         self._idle_since = time.monotonic()
         return played, {"actor_wait_seconds": idle, "play_seconds": self._idle_since - began}
 

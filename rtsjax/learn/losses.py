@@ -66,9 +66,10 @@ def loss(
     terms |= {name: value / jnp.maximum(counts.decisions, 1) for name, value in sums.items()}
 
     total += algo.win_weight * terms["loss/win"]
-    if output.parts and batch.part_targets:  # A value head for each reward component.
+    if output.parts and batch.component_targets:  # A value head for each reward component.
         for name, value in output.parts.items():
-            terms[f"value_loss/{name}"] = seat_mean((value - batch.part_targets[name]) ** 2)
+            error = value - batch.component_targets[name]
+            terms[f"value_loss/{name}"] = seat_mean(error**2)
             total += algo.value_weight * terms[f"value_loss/{name}"]
     else:
         total += algo.value_weight * terms["loss/value"]

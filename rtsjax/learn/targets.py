@@ -27,7 +27,7 @@ class Batch(NamedTuple):
     value_target: jax.Array  # [P]
     win_target: jax.Array  # [P]: the win classifier's target, a probability
     teacher: PolicyOutput | None  # The teacher's output for the same action.
-    part_targets: dict[str, jax.Array] | None = None  # [P]: value targets by reward component
+    component_targets: dict[str, jax.Array] | None = None  # [P]: `value_target` by reward
     upgo_advantage: jax.Array | None = None  # [P]: normalised over all devices
 
 
@@ -98,7 +98,7 @@ def compute_targets(
             name: estimate(td_inputs(values[name], lasts[name], reward, algo.gamma))[1]
             for name, reward in zip(reward_names, jnp.unstack(outcome.reward, axis=-1), strict=True)
         }
-        batch = batch._replace(part_targets=by_component)
+        batch = batch._replace(component_targets=by_component)
     if algo.upgo:
         td = win_td if use_win_critic else return_td
         td = td._replace(continues=td.continues & jnp.roll(outcome.valid, -1, axis=0))

@@ -10,9 +10,9 @@ import logging
 import math
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import jax
 import numpy as np
@@ -27,6 +27,8 @@ from . import catalog
 from .run import CHECKPOINTS
 from .stored import Misfit, conform
 
+Items = dict[str, Tree]  # The arrays of a checkpoint, in named parts that each load alone.
+
 _log = logging.getLogger("rtsjax")
 # Orbax logs through absl, with a traceback for each failure that it also raises.
 logging.getLogger("absl").setLevel(logging.CRITICAL)
@@ -34,7 +36,7 @@ logging.getLogger("absl").setLevel(logging.CRITICAL)
 logging.getLogger("asyncio").addFilter(lambda record: "OCDBT database" not in str(record.exc_info))
 
 
-class Checkpoints:
+class Checkpoints(AbstractContextManager["Checkpoints"]):
     """Saves in the background, keeping the latest `keep` checkpoints and the best one."""
 
     def __init__(self, run: Path, keep: int) -> None:
@@ -58,20 +60,12 @@ class Checkpoints:
             temporary_path_class=Draft,
         )
 
-    def __enter__(self) -> Self:
-        return self
-
     def __exit__(self, *exception: object) -> None:
         with self._saving():
             self._orbax.close()
 
     def save(
-        self,
-        update: int,
-        items: dict[str, Tree],
-        meta: dict,
-        score: float | None,
-        replace: bool = False,
+        self, update: int, items: Items, meta: dict, score: float | None, replace: bool = False
     ) -> None:
         """Start a save; its failure is raised by the next call or on exit.
 
@@ -91,9 +85,7 @@ class Checkpoints:
                 draft = self._folder / f"{update}{catalog.TEMPORARY}"
                 self._orbax.save(draft, args=ocp.args.Composite(**args), force=True)
 
-    def restore(
-        self, targets: Callable[[dict], dict[str, Tree]]
-    ) -> tuple[int, dict[str, Tree], dict] | None:
+    def restore(self, targets: Callable[[dict], Items]) -> tuple[int, Items, dict] | None:
         """The newest intact checkpoint as (update, items, meta), or None if none was saved.
 
         Given the meta, `targets` returns each item's shapes and shardings, or None for an item
@@ -108,8 +100,10 @@ class Checkpoints:
             except catalog.DamagedCheckpoint as error:
                 damaged[checkpoint] = str(error.__cause__)
                 continue
-            shapes = targets(meta)
-            items = {name: _restore_item(checkpoint, name, shapes[name]) for name in shapes}
+            items = {
+                name: fit(str(checkpoint / name), read_item(checkpoint, name), target)
+                for name, target in targets(meta).items()
+            }
             ocp.multihost.sync_global_processes("rtsjax:restored")
             if damaged and distributed.is_main_process():
                 moves = [
@@ -152,10 +146,6 @@ def _handler(folder: Path) -> ocp.CompositeCheckpointHandler:
 def read_item(checkpoint: Path, name: str) -> Tree:
     """One item as nested dicts of NumPy arrays, whatever devices saved it."""
     catalog.read_meta(checkpoint)
-    return _read(checkpoint, name)
-
-
-def _read(checkpoint: Path, name: str) -> Tree:
     item = checkpoint.absolute() / name
     if not item.is_dir():
         raise UserError(f"{checkpoint} has no item {name!r}. Choose another checkpoint.")
@@ -165,13 +155,13 @@ def _read(checkpoint: Path, name: str) -> Tree:
         return orbax.restore(item, restore_args=as_numpy)
 
 
-def _restore_item(checkpoint: Path, name: str, target: Tree) -> Tree:
-    stored = _read(checkpoint, name)
+def fit(source: str, stored: Tree, target: Tree) -> Tree:
+    """`conform`, for arrays that a run cannot resume without."""
     try:
         return stored if target is None else conform(stored, target)
     except Misfit as error:
         raise UserError(
-            f"{checkpoint / name} does not fit this run: {error}. "
+            f"{source} does not fit this run: {error}. "
             "Resume with the config and release that saved it, or choose another run_dir."
         ) from error
 

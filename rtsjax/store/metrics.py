@@ -8,10 +8,9 @@ import os
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 from types import ModuleType
-from typing import Self
 
 from rtsjax.base.errors import UserError, one_line, require
 from rtsjax.base.outputs import replacing, write_atomically, writing
@@ -25,7 +24,7 @@ UNDONE = "metrics_undone.jsonl"  # The rows of updates that no checkpoint holds.
 _log = logging.getLogger("rtsjax")
 
 
-class MetricsLog:
+class MetricsLog(AbstractContextManager["MetricsLog"]):
     """The log of a run that continues from `after_update`. Rows beyond that move to `UNDONE`."""
 
     def __init__(
@@ -43,10 +42,10 @@ class MetricsLog:
         self.curves = Curves()
         with writing(run), ExitStack() as stack:
             if wandb_project:
-                self._sinks.append(stack.enter_context(_wandb(run, wandb_project, config)))
+                self._sinks.append(_wandb(stack, run, wandb_project, config))
             stale_from = self._rewind(run, after_update)
             if tensorboard:
-                self._sinks.append(stack.enter_context(_tensorboard(run, stale_from)))
+                self._sinks.append(_tensorboard(stack, run, stale_from))
             self._stack = stack.pop_all()
 
     def _rewind(self, run: Path, update: int) -> int:
@@ -65,9 +64,6 @@ class MetricsLog:
                 with (run / UNDONE).open("a", encoding="utf-8") as stream:
                     stream.writelines(undone)
         return steps
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *exception: object) -> None:
         self._stack.close()
@@ -123,21 +119,20 @@ def _plain(value: float | int) -> float | int | None:
     return float(value) if math.isfinite(value) else None
 
 
-@contextmanager
-def _tensorboard(run: Path, stale_from: int) -> Iterator[Sink]:
+def _tensorboard(stack: ExitStack, run: Path, stale_from: int) -> Sink:
     writer = require("tensorboardX", "tensorboard").SummaryWriter(
         str(run / "tensorboard"),
         purge_step=stale_from,
         flush_secs=10,
         filename_suffix=f".{time.time_ns()}",  # Two starts in one second must not share a file.
     )
+    stack.enter_context(writer)
 
     def write(row: dict) -> None:
         for name, value in row.items():
             writer.add_scalar(name, value, row["env_steps"])
 
-    with writer:
-        yield write
+    return write
 
 
 def _import_wandb() -> ModuleType:
@@ -145,8 +140,7 @@ def _import_wandb() -> ModuleType:
     return require("wandb", "wandb")
 
 
-@contextmanager
-def _wandb(run: Path, project: str, config: dict) -> Iterator[Sink]:
+def _wandb(stack: ExitStack, run: Path, project: str, config: dict) -> Sink:
     wandb = _import_wandb()
     os.environ.setdefault("WANDB_CACHE_DIR", str(run / "wandb" / "cache"))
     id_file = run / "wandb_id"
@@ -174,6 +168,7 @@ def _wandb(run: Path, project: str, config: dict) -> Iterator[Sink]:
             f"W&B did not start for project {project!r}: {one_line(error)}. "
             "Run `wandb login`, set WANDB_MODE=offline, or train without a W&B project."
         ) from error
+    stack.callback(session.finish)
     session.define_metric("*", step_metric="env_steps")
     first_new = session.step
 
@@ -181,7 +176,4 @@ def _wandb(run: Path, project: str, config: dict) -> Iterator[Sink]:
         if row["update"] >= first_new:  # W&B keeps the steps it has and cannot rewind.
             session.log(row, step=int(row["update"]), commit=True)
 
-    try:
-        yield write
-    finally:
-        session.finish()
+    return write

@@ -74,8 +74,7 @@ class Evaluator:
         }
 
     def _replays(self, folder: Path, update: int, opponent: str) -> list[Path]:
-        tools = self._arena.env.tools()
-        if not tools:
+        if not (tools := self._arena.env.tools()):
             return []
         numbers = range(self._config.eval.replays)
         return [folder / f"{update:06}-{opponent}-{number}{tools.SUFFIX}" for number in numbers]

@@ -24,6 +24,7 @@ from rtsjax.nets.weights import by_name
 from rtsjax.policy import Policy, load
 from rtsjax.runtime import devices
 from rtsjax.store import curves
+from rtsjax.store.checkpoints import Items
 
 from . import warm_start
 from .config import Train
@@ -78,7 +79,7 @@ class LeagueTrainer(Trainer):
         self._states: list[TrainState] = []
         self._next_plan: UpdatePlan | None = None
         self._on_devices: dict[int, Tree] = {}  # The weights of snapshots and seeds, oldest first.
-        self._read = lru_cache(4 * league.loaded)(self._read_snapshot)
+        self._read = lru_cache(4 * league.loaded)(load)
         super().__init__(config, env, mesh)
         self.paces = [Pace() for _ in self.league.learners]
         for goal in league.goals.values():
@@ -165,7 +166,7 @@ class LeagueTrainer(Trainer):
         row |= {"league/learner": learner.number, "league/members": len(league.members)}
         super().after_update(state, row)
 
-    def checkpoint_items(self, state: TrainState) -> tuple[dict[str, Tree], dict[str, Any]]:
+    def checkpoint_items(self, state: TrainState) -> tuple[Items, dict[str, Any]]:
         items, meta = super().checkpoint_items(state)
         meta["league"] = self.league.stored() | {"elo": self.league.elo().tolist()}
         meta["bookings"] = [dataclasses.asdict(each) for each in self._opponents]
@@ -175,7 +176,7 @@ class LeagueTrainer(Trainer):
             items[f"games_{number}"] = other.games
         return items, meta
 
-    def restore_targets(self, meta: dict[str, Any]) -> dict[str, Tree]:
+    def restore_targets(self, meta: dict[str, Any]) -> Items:
         self.league.restore(meta["league"])
         self._opponents = [LoadedOpponents(**each) for each in meta["bookings"]]
         self._next_plan = UpdatePlan(**meta["turn"]) if meta.get("turn") else None
@@ -186,7 +187,7 @@ class LeagueTrainer(Trainer):
                 items[f"games_{number}"] = None
         return items
 
-    def resume(self, items: dict[str, Tree]) -> TrainState:
+    def resume(self, items: Items) -> TrainState:
         self._states = [super().resume(items)]
         for number in range(1, len(self._opponents)):
             stored, games = items[f"learner_{number}"], items.get(f"games_{number}")
@@ -226,8 +227,7 @@ class LeagueTrainer(Trainer):
         league.retire(self._in_use)
 
     def _save_policy(self, name: str, learner: Member) -> None:
-        policy = self._policy(jax.device_get(self._weights(learner)))
-        policy = dataclasses.replace(policy, update=self.progress.update)
+        policy = self._policy(jax.device_get(self._weights(learner)), self.progress.update)
         warm_start.save_policy(self.folder, name, policy)
 
     @property
@@ -308,14 +308,12 @@ class LeagueTrainer(Trainer):
         if member.role in LEARNERS:
             return self._states[member.number].params
         if member.number not in self._on_devices:
-            self._on_devices[member.number] = devices.replicate(self.mesh, self._read(member.name))
+            policy = self._read(self.folder / warm_start.POLICIES / member.name)
+            self._on_devices[member.number] = devices.replicate(self.mesh, policy.stored)
         return self._on_devices[member.number]
 
-    def _read_snapshot(self, name: str) -> Tree:
-        return load(self.folder / warm_start.POLICIES / name).stored
-
-    def _policy(self, params: Tree) -> Policy:
-        return Policy("", params, self.spec, dataclasses.asdict(self.config))
+    def _policy(self, params: Tree, update: int | None = None) -> Policy:
+        return Policy("", params, self.spec, dataclasses.asdict(self.config), update=update)
 
     def _id(self, member: Member) -> int:
         return bot_id(self.spec.bots.index(member.name)) if member.role == BOT else member.number

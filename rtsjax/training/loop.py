@@ -4,33 +4,41 @@ import dataclasses
 import itertools
 import math
 import shlex
+import sys
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, ClassVar, NoReturn
 
 import jax
 from jax.sharding import Mesh
+from tqdm import tqdm
 
 from rtsjax.base.errors import UserError
+from rtsjax.base.outputs import new_files
 from rtsjax.base.passwords import without_passwords
 from rtsjax.base.signals import deferred_signals
 from rtsjax.config import flatten
 from rtsjax.env import LOCAL_KEYS, Tree, of_the_game
 from rtsjax.runtime import devices, distributed
 from rtsjax.store.catalog import as_named, find_checkpoint
-from rtsjax.store.checkpoints import Checkpoints
+from rtsjax.store.checkpoints import Checkpoints, Items
 from rtsjax.store.metrics import MetricsLog, check_extras
 from rtsjax.store.run import CURVES, open_run
 
 from .config import PolicyRun, Run
-from .monitoring import PROFILED_UPDATES, check_profile, profiling, progress_bar
 from .pace import Clock, Pace, Progress, RunLength
 
 Row = dict[str, Any]  # One update's metrics.
+PROFILED_UPDATES = 3
+ALWAYS_MUTABLE = (
+    *("run_dir", "devices", "total_steps", "max_minutes", "checkpoint", "log"),
+    *("distributed", "profile", "deterministic", "given"),
+    *(f"env.{key}" for key in LOCAL_KEYS),
+)
 
 
 class Loop(ABC):
@@ -39,11 +47,7 @@ class Loop(ABC):
     With several processes, every one of them takes each decision from the same shared facts.
     """
 
-    MUTABLE_ON_RESUME: ClassVar[tuple[str, ...]] = (
-        *("run_dir", "devices", "total_steps", "max_minutes", "checkpoint", "log"),
-        *("distributed", "profile", "deterministic", "given"),
-        *(f"env.{key}" for key in LOCAL_KEYS),
-    )
+    MUTABLE_ON_RESUME: ClassVar[tuple[str, ...]] = ()  # A trainer's own, beside `ALWAYS_MUTABLE`.
 
     def __init__(self, config: Run, mesh: Mesh, steps_per_update: int, usual_steps: int) -> None:
         """`usual_steps` is the length of a run that names neither steps nor minutes."""
@@ -74,14 +78,14 @@ class Loop(ABC):
         """The next state and its metrics, which include `loss` and `param_norm`."""
 
     @abstractmethod
-    def checkpoint_items(self, state: Tree) -> tuple[dict[str, Tree], dict[str, Any]]:
+    def checkpoint_items(self, state: Tree) -> tuple[Items, dict[str, Any]]:
         """A checkpoint's items, and its JSON."""
 
     @abstractmethod
-    def restore_targets(self, meta: dict[str, Any]) -> dict[str, Tree]:
+    def restore_targets(self, meta: dict[str, Any]) -> Items:
         """Take up a checkpoint's JSON, and give the shapes and shardings of its items."""
 
-    def resume(self, items: dict[str, Tree]) -> Tree:
+    def resume(self, items: Items) -> Tree:
         """The state that a checkpoint's items hold."""
         return items
 
@@ -157,7 +161,8 @@ class Loop(ABC):
         config = without_passwords(dataclasses.asdict(self.config))
         local = {"distributed": None, "given": None, "env": of_the_game(config["env"])}
         distributed.check_same_keys(flatten(config | local))
-        opening = open_run(Path(self.config.run_dir), config, self.MUTABLE_ON_RESUME)
+        mutable = ALWAYS_MUTABLE + self.MUTABLE_ON_RESUME
+        opening = open_run(Path(self.config.run_dir), config, mutable)
         self.folder = Path(distributed.on_main_process(lambda: str(stack.enter_context(opening))))
         if not all(distributed.gather(self.folder.is_dir())):
             raise UserError(f"Not every machine sees {self.folder}. Put run_dir on a shared disk.")
@@ -175,8 +180,12 @@ class Loop(ABC):
         )
         self.metrics = stack.enter_context(metrics)
 
+    def _check_profile(self) -> None:
+        if self.config.profile:
+            new_files(Path(self.config.profile).expanduser(), [], "profile")
+
     def _launch(self, state: Tree, stack: ExitStack) -> None:
-        distributed.on_all_processes(lambda: check_profile(self.config.profile))
+        distributed.on_all_processes(self._check_profile)
         distributed.on_main_process(lambda: self._open_metrics(stack))
         print(f"Compiling for {self.mesh.size} x {jax.default_backend()}...", flush=True)
         stack.callback(self.close)
@@ -192,8 +201,9 @@ class Loop(ABC):
         clock = Clock(progress)
         pause_at = progress.seconds + 60 * (self.config.max_minutes or math.inf)
         last_profiled = progress.update + PROFILED_UPDATES
-        with progress_bar(self.fraction) as bar, ExitStack() as profile:
-            profile.enter_context(profiling(self.config.profile))
+        with _progress_bar(self.fraction) as bar, ExitStack() as profile:
+            if self.config.profile:
+                profile.enter_context(_profiling(Path(self.config.profile).expanduser()))
             stop = False
             while not stop:
                 row = self._unscored  # An evaluation that an earlier start left undone comes first.
@@ -334,3 +344,22 @@ class Loop(ABC):
             self.paces = [pace.stretched(self.fraction, update) for pace in self.paces]
         print(f"Resuming {self.config.run_dir} after update {update}.")
         return self.resume(items)
+
+
+def _progress_bar(fraction: float) -> tqdm:
+    return tqdm(
+        total=1,
+        initial=fraction,
+        bar_format="{percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}",
+        mininterval=0.5 if sys.stderr.isatty() else 30,  # A log file needs few lines.
+        miniters=0,
+        smoothing=0,
+        disable=not distributed.is_main_process(),
+    )
+
+
+def _profiling(folder: Path) -> AbstractContextManager:
+    """The JAX trace is written when the block is left."""
+    options = jax.profiler.ProfileOptions()
+    options.python_tracer_level = 0  # Tracing each Python call would slow the host down.
+    return jax.profiler.trace(folder, profiler_options=options)

@@ -27,7 +27,7 @@ from rtsjax.env import Env
 from rtsjax.store.catalog import saved_config
 
 from .config import PolicyRun, Train
-from .resuming import StoredRun, overlap
+from .resuming import StoredRun, overlaps
 
 Kind = TypeVar("Kind", bound=PolicyRun)
 Files = Callable[[dict[str, Any]], dict[str, Any]]  # A command's keys in the chosen presets.
@@ -113,8 +113,7 @@ def _fine_tuning(schema: type, files: dict[str, Any]) -> dict[str, Any]:
     ceilings = {"algo.learning_rate.start": FINE_TUNING_RATE}
     if "algo.entropy.end" not in own:
         ceilings["algo.entropy.start"] = usual["algo.entropy.end"]
-    ours = (key for key in ceilings if not any(overlap(key, other) for other in own))
-    gentle = {key: min(usual[key], ceilings[key]) for key in ours}
+    gentle = {key: min(usual[key], ceilings[key]) for key in ceilings if not overlaps(key, own)}
     if usual.get("curriculum.stages") and "curriculum.stages" not in own:
         gentle["curriculum.stages"] = [*map(_gentle_stage, usual["curriculum.stages"])]
     return unflatten(gentle)

@@ -1,7 +1,7 @@
 """The config that a run goes on with: what it stored, and what the user says now."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -80,14 +80,11 @@ class StoredRun:
                     f"or an empty {key}= for none."
                 )
         said = {key: now[key] for key in now if now[key] != then.get(key) and key not in own} | own
-        changes = {key: value for key, value in said.items() if not self._holds(key)}
+        # What an argument has set, even in part, still wins over a file.
+        changes = {key: value for key, value in said.items() if not overlaps(key, self.keys)}
         return merge(kept, unflatten(changes), {"run_dir": files["run_dir"]})
 
-    def _holds(self, key: str) -> bool:
-        """Whether an argument has set this key, or a part of it. That still wins over a file."""
-        return any(overlap(key, other) for other in self.keys)
 
-
-def overlap(key: str, other: str) -> bool:
-    """Whether two dotted keys are the same, or one is inside the other."""
-    return f"{key}.".startswith(f"{other}.") or f"{other}.".startswith(f"{key}.")
+def overlaps(key: str, others: Iterable[str]) -> bool:
+    """Whether a dotted key is one of the others, is inside one, or holds one."""
+    return any(f"{key}.".startswith(f"{each}.") or each.startswith(f"{key}.") for each in others)

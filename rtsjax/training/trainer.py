@@ -16,7 +16,7 @@ from jax.sharding import Mesh
 from tqdm import tqdm
 
 from rtsjax import policy
-from rtsjax.base.errors import UserError, check_choice
+from rtsjax.base.errors import check_choice
 from rtsjax.base.outputs import writing
 from rtsjax.env import Env, Tree
 from rtsjax.goals import strategies
@@ -26,6 +26,7 @@ from rtsjax.learn.rollout import ActorState, FrozenNetworks, FrozenParams
 from rtsjax.nets.network import Network
 from rtsjax.runtime import devices, distributed
 from rtsjax.store import catalog
+from rtsjax.store.checkpoints import Items, fit
 from rtsjax.store.stored import Misfit, conform
 
 from . import warm_start
@@ -49,12 +50,8 @@ class EvalState:
 class Trainer(Loop):
     """Runs a `Learner` in the loop, with a new one for each stage of a curriculum."""
 
-    MUTABLE_ON_RESUME = (
-        *Loop.MUTABLE_ON_RESUME,
-        *warm_start.FIRST_ONLY,
-        "scale",
-        *("eval.every_updates", "eval.replays"),  # The rest of `eval` decides the best checkpoint.
-    )
+    # The rest of `eval` decides the best checkpoint.
+    MUTABLE_ON_RESUME = (*warm_start.FIRST_ONLY, "scale", "eval.every_updates", "eval.replays")
     config: Train
     learner: Learner
     state_shapes: Callable[[], TrainState]
@@ -117,11 +114,8 @@ class Trainer(Loop):
         self.upload()
         state = self.ensure_games(state) if state else self.first_state()
         if self._games_lost and distributed.is_main_process():
-            logging.getLogger("rtsjax").warning(
-                "The %d games in progress start anew: %s. Everything else carries over.",
-                self._games_lost,
-                self._why_lost,
-            )
+            note = "The %d games in progress start anew: %s. Everything else carries over."
+            logging.getLogger("rtsjax").warning(note, self._games_lost, self._why_lost)
         wait()
         self._compiled = True
         return state
@@ -183,11 +177,9 @@ class Trainer(Loop):
         programs in one order, which two threads would not keep.
         """
         update = self.progress.update + 1
-        interrupted = update == self.updates or self._evaluates(update)
+        evaluates = self.config.eval.games and update % self.config.eval.every_updates == 0
+        interrupted = evaluates or update == self.updates
         return self.learner.pure and jax.process_count() == 1 and not interrupted
-
-    def _evaluates(self, update: int) -> bool:
-        return bool(self.config.eval.games) and update % self.config.eval.every_updates == 0
 
     def after_update(self, state: TrainState, row: Row) -> None:
         if "stage_cleared" in row:
@@ -195,8 +187,7 @@ class Trainer(Loop):
         distributed.on_all_processes(self.env.check)
 
     def evaluation_due(self) -> bool:
-        last = bool(self.config.eval.games) and self.fraction >= 1
-        return last or self._evaluates(self.progress.update)
+        return bool(self.config.eval.games) and self.due(self.config.eval.every_updates)
 
     def levels(self, ahead: int) -> Tree:
         """The pool for the rollout that is learned from so many updates from now."""
@@ -204,7 +195,7 @@ class Trainer(Loop):
         update = self.progress.update + ahead
         return self.pool.after(update // levels.every_updates * levels.renew)
 
-    def checkpoint_items(self, state: TrainState) -> tuple[dict[str, Tree], dict[str, Any]]:
+    def checkpoint_items(self, state: TrainState) -> tuple[Items, dict[str, Any]]:
         """The weights, the optimiser and the games are items apart, so that each loads alone."""
         meta = policy.describe(self.spec, dataclasses.asdict(self.config))
         meta["format_version"] = catalog.FORMAT_VERSION
@@ -219,7 +210,7 @@ class Trainer(Loop):
         }
         return items, meta
 
-    def restore_targets(self, meta: dict[str, Any]) -> dict[str, Tree]:
+    def restore_targets(self, meta: dict[str, Any]) -> Items:
         policy.from_meta(self.config.run_dir, meta, None).check_fits(self.spec)
         self.eval_state = EvalState(**meta["record"])
         self._stored_version = meta.get("state_version", 1)
@@ -231,7 +222,7 @@ class Trainer(Loop):
             items["games"] = None
         return items
 
-    def resume(self, items: dict[str, Tree]) -> TrainState:
+    def resume(self, items: Items) -> TrainState:
         rest = self.state_shapes()._replace(params=None, opt_state=None)
         state = self._restore_state(items["state"], items.get("games"), rest)
         return state._replace(params=items["params"], opt_state=items["optimizer"])
@@ -250,13 +241,8 @@ class Trainer(Loop):
     def _restore_state(self, stored: Tree, games: Tree, shapes: TrainState) -> TrainState:
         """A state from its stored parts. It has no games if they cannot be taken up."""
         games = stored.pop("games", None) or games  # Format 1 kept them inside the state.
-        try:
-            state = conform(stored, shapes._replace(games=None))  # type: ignore[arg-type]
-        except Misfit as error:
-            raise UserError(
-                f"The checkpoint in {self.config.run_dir} does not fit this run: {error}. "
-                "Resume with the config and release that saved it, or choose another run_dir."
-            ) from error
+        source = f"The checkpoint in {self.config.run_dir}"
+        state = fit(source, stored, shapes._replace(games=None))  # type: ignore[arg-type]
         try:
             return state._replace(games=self._migrate(games, shapes.games))
         except Misfit as error:
@@ -307,11 +293,10 @@ class Trainer(Loop):
     def evaluate(self, state: TrainState, row: Row) -> tuple[TrainState, float]:
         """Play the evaluation games, promote the learner if it has earned it, and score it."""
         record = self.eval_state
+        update = self.progress.update
         replays = self.folder / "replays"
         rates = record.win_rates = distributed.on_main_process(
-            lambda: self.evaluator.play(
-                state.params, state.last_best, self.progress.update, replays
-            )
+            lambda: self.evaluator.play(state.params, state.last_best, update, replays)
         )
         duels = self.evaluator.as_duels(rates)
         score = checkpoint_score(duels, record.ladder)

@@ -1,6 +1,7 @@
 """What a run takes from earlier ones: its first weights, and policies to learn from or play."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -10,8 +11,7 @@ from rtsjax.nets import autoencoder, weights
 from rtsjax.nets.network import Network
 from rtsjax.policy import Policy, describe, load
 from rtsjax.runtime import distributed
-from rtsjax.store import autoencoders
-from rtsjax.store.catalog import find_checkpoint, saved_config
+from rtsjax.store.catalog import as_named, find_checkpoint, read_meta, saved_config
 from rtsjax.store.checkpoints import Checkpoints, read_item
 from rtsjax.store.run import has_checkpoint, read_config
 from rtsjax.store.stored import Misfit, conform
@@ -74,9 +74,27 @@ def _encoder(run: str, env: Env) -> Tree:
     if not env.spec.tile_structures:
         way = "Add env.tiles=true." if isinstance(env, FootageEnv) else "Leave the key out."
         raise UserError(f"autoencoder= needs the map's tiles, which this env does not show. {way}")
-    params, checkpoint = autoencoders.load("autoencoder", run, env.spec)
+    params, checkpoint = load_autoencoder("autoencoder", run, env.spec)
     print(f"Taking the map's encoder from {checkpoint}.")
     return params[autoencoder.NAME]
+
+
+def describe_autoencoder(spec: Spec) -> dict[str, Any]:
+    """What gives its weights their meaning, for a checkpoint's JSON."""
+    return {"autoencoder": {"game": spec.game, "structures": list(spec.tile_structures)}}
+
+
+def load_autoencoder(key: str, run: str, spec: Spec) -> tuple[Tree, str]:
+    """Both halves, from the run that `key` names, and the name of their checkpoint."""
+    checkpoint = find_checkpoint(Path(run))
+    if "autoencoder" not in (meta := read_meta(checkpoint)):
+        raise UserError(f"{key}={run} holds no autoencoder. Name a run_dir of rtsjax.pretrain.")
+    if (theirs := meta["autoencoder"]) != describe_autoencoder(spec)["autoencoder"]:
+        raise UserError(
+            f"{key}={run} was trained on the tiles of {theirs['game']}, with "
+            f"{', '.join(theirs['structures'])}. Pretrain one for this env."
+        )
+    return read_item(checkpoint, "params"), as_named(run, checkpoint)
 
 
 def _load_matching(config: PolicyRun, spec: Spec, network: Network, fresh: Tree) -> Tree:

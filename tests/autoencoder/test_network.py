@@ -3,7 +3,7 @@
 import jax
 import numpy as np
 
-from rtsjax.autoencoder.loss import NETWORK
+from rtsjax.autoencoder.scoring import NETWORK
 from rtsjax.nets import autoencoder
 from rtsjax.tiles import FREE, OWN, SLOTS
 

@@ -53,7 +53,7 @@ def play_draws(*keys):
     trainer = Trainer(config, env)
     levels = trainer.levels(0)
     state = trainer.learner.init(0, levels)
-    played = trainer.learner.play(
+    played = trainer.learner.unroll(
         state.actor_params, state.key, state.games, levels, FrozenParams()
     )
     return trainer, state, played

@@ -98,7 +98,7 @@ def test_actors_play_the_next_rollout_while_the_learner_learns(plain, monkeypatc
     subject = plain
     meeting = threading.Barrier(2, timeout=60)
     calls = []
-    play, learn = subject.play, subject.learn
+    unroll, learn = subject.unroll, subject.learn
 
     def meet(program, *inputs):
         calls.append(program)
@@ -106,13 +106,13 @@ def test_actors_play_the_next_rollout_while_the_learner_learns(plain, monkeypatc
             meeting.wait()
         return program(*inputs)
 
-    monkeypatch.setattr(subject, "play", partial(meet, play))
+    monkeypatch.setattr(subject, "unroll", partial(meet, unroll))
     monkeypatch.setattr(subject, "learn", partial(meet, learn))
     state = subject.init(0, LEVELS)
     for _ in range(3):
         state, row = subject.update(state, lambda _: LEVELS, 0.1)
     subject.close()
-    assert (calls.count(play), calls.count(learn)) == (4, 3)  # One ahead, and no more.
+    assert (calls.count(unroll), calls.count(learn)) == (4, 3)  # One ahead, and no more.
     assert min(row[f"{name}_seconds"] for name in ("actor_wait", "learner_wait", "learn")) > 0
 
 
@@ -120,7 +120,7 @@ def test_actors_play_the_next_rollout_while_the_learner_learns(plain, monkeypatc
 def test_a_stale_rollout_is_scored_again_by_the_learners_weights_and_memory(plain, core):
     subject = impala(1) if core == "lstm" else plain
     state, _ = train(subject, 3)
-    played = subject.play(state.earlier[0], state.key, state.games, LEVELS, FrozenParams())
+    played = subject.unroll(state.earlier[0], state.key, state.games, LEVELS, FrozenParams())
     steps, score = jax.device_get(played.transitions), jax.jit(subject.network.score)
     now, last = jax.jit(partial(targets.reevaluate, subject.network, subject.algo))(
         state.params, played
@@ -231,7 +231,7 @@ def test_a_rollout_in_bfloat16_stores_16_bits_and_the_network_cannot_tell():
     subject = Learner(env, network, algo, devices.mesh(1, 4))
     params = network.initial_params(0, observation_shapes(env))
     state = subject.init(0, LEVELS, jax.tree.map(lambda leaf: leaf + 0.1, params))
-    played = subject.play(state.actor_params, state.key, state.games, LEVELS, FrozenParams())
+    played = subject.unroll(state.actor_params, state.key, state.games, LEVELS, FrozenParams())
     for view in (played.transitions.observation, played.games.observation):
         assert {leaf.dtype.name for leaf in jax.tree.leaves(view)} == {"bfloat16", "bool", "int32"}
     views = played.games.observation, env._observe(played.games.state)
@@ -263,16 +263,17 @@ def test_it_learns_to_point_at_the_mark(plain, name):
 @pytest.mark.parametrize(("platform", "scale"), [("cuda", "gpu"), ("tpu", "tpu")])
 def test_the_orbit_wars_update_lowers_for_accelerators(platform, scale, monkeypatch):
     monkeypatch.setattr(jax, "default_backend", lambda: scale)
-    config, env = train_config(["env=orbitwars"])
+    config, env = train_config(["env=orbitwars", "model.depth=1"])
     assert (config.model.encoder, config.algo.precision) == ("transformer", "bfloat16")
     network = Network(config.model, config.algo.precision, env.spec.heads, (), env.occupancy())
     subject = Learner(env, network, config.algo, devices.mesh(2, config.algo.games))
     levels = stack_levels([env.level(0)] * 2)
     state = subject.abstract_state(levels, network.initial_params(0, observation_shapes(env)))
     inputs = state.actor_params, state.key, state.games, levels, FrozenParams()
-    learning = state.actor_params, state.opt_state, subject.play.eval_shape(*inputs), np.float32(0)
+    played = subject.unroll.eval_shape(*inputs)
+    learning = state.actor_params, state.opt_state, played, np.float32(0)
     text = ""
-    for program, arguments in ((subject.play, inputs), (subject.learn, learning)):
+    for program, arguments in ((subject.unroll, inputs), (subject.learn, learning)):
         text += program.trace(*arguments).lower(lowering_platforms=(platform,)).as_text()
     assert "mhlo.num_partitions = 2" in text
     assert "all_reduce" in text

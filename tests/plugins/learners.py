@@ -29,7 +29,7 @@ def traced_once(monkeypatch, learner_programs):
             return
         with np.printoptions(threshold=sys.maxsize, floatmode="unique"):
             key = type(env), mesh, repr((env.spec, vars(env), network, algo, rest, options))
-        own = {name: getattr(self, name) for name in ("play", "learn", "_start", "_restart")}
+        own = {name: getattr(self, name) for name in ("unroll", "learn", "_start", "_restart")}
         vars(self).update(learner_programs.setdefault(key, own))
 
     monkeypatch.setattr(Learner, "__init__", sharing)

@@ -27,7 +27,7 @@ from envs_bridged.openra.layout import RawObservation
 from envs_bridged.starcraft2.features import FeatureSizes
 from envs_native.orbitwars.kaggle.game import Game
 from rtsjax import evaluate, export, pretrain, train
-from rtsjax.autoencoder.loss import NETWORK
+from rtsjax.autoencoder.scoring import NETWORK
 from rtsjax.env import stack_levels, training_settings
 from rtsjax.exporting.formats import named_weights, write_orbax
 from rtsjax.goals import strategies

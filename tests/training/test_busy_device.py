@@ -27,15 +27,15 @@ def league(tmp_path, traced_once):
     return *LEAGUE, "model.depth=1", f"teacher={tmp_path}/teacher"
 
 
-def watch(monkeypatch, play=None, learn=None):
+def watch(monkeypatch, unroll=None, learn=None):
     """Call these in place of a learner's compiled programs, with the program first."""
     compile = Learner.compile
 
     def compiling(self, *inputs):
         compile(self, *inputs)()
-        own_play, own_learn = self.play, self.learn
-        if play:
-            self.play = lambda *inputs: play(own_play, *inputs)
+        own_unroll, own_learn = self.unroll, self.learn
+        if unroll:
+            self.unroll = lambda *inputs: unroll(own_unroll, *inputs)
         if learn:
             self.learn = lambda *inputs: learn(own_learn, *inputs)
         return lambda: None
@@ -50,7 +50,7 @@ def test_the_next_rollout_begins_before_the_metrics_are_read(tmp_path, monkeypat
     rollouts, alive, read = [], [], []
     playing = threading.Condition()
 
-    def play(program, *inputs):
+    def unroll(program, *inputs):
         alive.append(sum(rollout() is not None for rollout in rollouts))
         played = program(*inputs)
         with playing:
@@ -71,7 +71,7 @@ def test_the_next_rollout_begins_before_the_metrics_are_read(tmp_path, monkeypat
         *state, metrics = program(*inputs)
         return *state, metrics | {"probe": Probe()}
 
-    watch(monkeypatch, play, learn)
+    watch(monkeypatch, unroll, learn)
     assert run(tmp_path / "run", *keys, f"total_steps={4 * STEPS}") == 0
     assert read == [2, 3, 4, 4]
     assert alive == [0, 0, 0, 0]
@@ -112,7 +112,7 @@ def test_an_update_uploads_only_new_levels_and_new_members(tmp_path, monkeypatch
         uploads[-1].append(array.nbytes)
         return array
 
-    def play(program, actor, key, games, levels, frozen):
+    def unroll(program, actor, key, games, levels, frozen):
         weights = actor, frozen.teacher, [pool.params for pool in frozen.pools]
         for leaf in jax.tree.leaves((weights, levels)):
             assert isinstance(leaf, jax.Array) and len(leaf.devices()) == 2
@@ -124,7 +124,7 @@ def test_an_update_uploads_only_new_levels_and_new_members(tmp_path, monkeypatch
         return update(self, state, *inputs)
 
     sizes = []
-    watch(monkeypatch, play)
+    watch(monkeypatch, unroll)
     monkeypatch.setattr(jax, "make_array_from_callback", counting)
     monkeypatch.setattr(LeagueTrainer, "update", updating)
     keys = *league, "league.main_share=1", "league.phase_updates=4"
@@ -138,14 +138,14 @@ def test_an_update_uploads_only_new_levels_and_new_members(tmp_path, monkeypatch
 def test_a_crowded_lagging_league_has_every_opponent_loaded_in_time(tmp_path, monkeypatch):
     met = set()
 
-    def play(program, actor, key, games, levels, frozen):
+    def unroll(program, actor, key, games, levels, frozen):
         wanted = {*games.lineup.rival.tolist(), *frozen.matchup.rival.tolist()}
         [pool] = frozen.pools
         assert {opponent for opponent in wanted if opponent >= 0} <= set(pool.ids.tolist())
         met.update(wanted)
         return program(actor, key, games, levels, frozen)
 
-    watch(monkeypatch, play)
+    watch(monkeypatch, unroll)
     keys = *LEAGUE, "league.phase_updates=2", "league.loaded=3", "algo.lag=1", "env.turns=14"
     assert run(tmp_path, *keys, "devices=1", "model.depth=1", f"total_steps={24 * STEPS}") == 0
     assert len({opponent for opponent in met if opponent >= 0}) > 3

@@ -1,3 +1,5 @@
+from unittest import mock
+
 import jax
 import numpy as np
 import pytest
@@ -6,6 +8,7 @@ from toy import Ladder
 from toy_runs import SMALL, STEPS, figures, run, saved
 
 import rtsjax
+from rtsjax.base.errors import EngineError
 from rtsjax.learn.rollout import FrozenParams
 from rtsjax.runtime import devices
 from rtsjax.store.checkpoints import read_item
@@ -20,13 +23,20 @@ def scheduler(*arguments):
     return CurriculumScheduler(*train_config([*SMALL, "env=ladder", *arguments]))
 
 
+@pytest.fixture
+def arguments(monkeypatch):
+    """Five lagging updates on the ladder, at its stages' own learning rates."""
+    monkeypatch.setattr(toy_runs, "SMALL", [key for key in toy_runs.SMALL if "rate" not in key])
+    constant = "algo.learning_rate.shape=constant"
+    return "env=ladder", "algo.lag=1", constant, "checkpoint.keep=9", f"total_steps={5 * STEPS}"
+
+
 @pytest.mark.slow
-def test_a_lagging_run_climbs_the_stages_and_resumes_bit_for_bit(tmp_path, capsys, monkeypatch):
+def test_a_lagging_run_climbs_the_stages_and_resumes_bit_for_bit(
+    tmp_path, arguments, capsys, monkeypatch
+):
     whole, paused, closed = tmp_path / "whole", tmp_path / "paused", []
     monkeypatch.setattr(Ladder, "close", lambda env: closed.append(env.size))
-    arguments = "env=ladder", "algo.lag=1", f"total_steps={5 * STEPS}"
-    arguments += "algo.learning_rate.shape=constant", "checkpoint.keep=9"
-    monkeypatch.setattr(toy_runs, "SMALL", [key for key in toy_runs.SMALL if "rate" not in key])
     assert run(whole, *arguments) == 0
     shown, rows = capsys.readouterr(), figures(whole)
     assert "Stage 0 cleared in update 2, winning 100% of 40 games. Starting stage 1." in shown.out
@@ -57,11 +67,22 @@ def test_a_lagging_run_climbs_the_stages_and_resumes_bit_for_bit(tmp_path, capsy
     assert figures(paused) == rows
 
 
+@pytest.mark.slow
+def test_a_failure_in_the_update_that_clears_a_stage_does_not_hold_the_run_there(
+    tmp_path, arguments
+):
+    with mock.patch.object(Ladder, "check", side_effect=[None, None, EngineError("Gone.")]):
+        assert run(tmp_path, *arguments) == 2
+    assert [row.get("stage_cleared") for row in figures(tmp_path)] == [None, 1]
+    assert run(tmp_path, *arguments) == 0
+    assert [row["stage"] for row in figures(tmp_path)] == [0, 0, 1, 1, 1]
+
+
 def test_the_bots_seat_is_outside_the_loss():
     trainer = Trainer(*train_config([*SMALL, "env=ladder", "curriculum.start=1"]))
     levels, learner = trainer.levels(0), trainer.learner
     state = learner.init(0, levels)
-    valid = learner.play(
+    valid = learner.unroll(
         state.actor_params, state.key, state.games, levels, FrozenParams()
     ).transitions.outcome.valid
     assert valid.sum(axis=(0, 1)).tolist() == [9 * 16, 0]  # Of 12 steps, 3 are resets.
