@@ -27,6 +27,7 @@ def test_a_run_and_its_export_decide_as_they_did():
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("traced_once")
 def test_a_run_resumes(capsys):
     before = read_metrics(Path("run"))
     assert train.main([*RUN, "total_steps=192"]) == 0

@@ -180,6 +180,7 @@ def test_two_resume_the_run_of_one_and_a_signal_to_either_saves_and_stops_both(t
 def test_an_engine_that_fails_in_one_saves_and_stops_both(tmp_path):
     run, bridged = tmp_path / "run", ["env=toy_engine", f"env.folder={tmp_path}", "algo=impala"]
     arguments = [*SMALL, *bridged, f"run_dir={run}", "total_steps=1e9"]
+    arguments += ["checkpoint.every_updates=2"]
     with pair(arguments, second=["env.engines.max_failures=1"]) as children:
         wait_for(children, run / "curves.svg")
         workers(psutil.Process(children[1].pid))[0].kill()

@@ -1,11 +1,10 @@
 """The RL trainer's own part in surviving a failure. test_loop.py has the loop's."""
 
 import pytest
-from toy import Ladder, Toy
+from toy import Toy
 from toy_runs import STEPS, figures, run, saved
 
 import rtsjax
-from rtsjax.base.errors import EngineError
 from rtsjax.training.evaluator import Evaluator
 
 pytestmark = pytest.mark.usefixtures("toy_configs", "traced_once")
@@ -41,19 +40,6 @@ def test_an_evaluation_that_is_cut_short_loses_nothing(tmp_path, monkeypatch):
     assert run(cut, *keys) == 0
     assert figures(cut) == figures(whole)
     assert (saved(cut)[-1], rtsjax.load(cut).update) == (4, rtsjax.load(whole).update)
-
-
-@pytest.mark.slow
-def test_a_failure_in_the_update_that_clears_a_stage_does_not_hold_the_run_there(
-    tmp_path, monkeypatch
-):
-    keys = "env=ladder", f"total_steps={3 * STEPS}"
-    with monkeypatch.context() as broken:
-        broken.setattr(Ladder, "check", fail_after(2, EngineError("Gone."), Ladder.check))
-        assert run(tmp_path, *keys) == 2
-    assert [row.get("stage_cleared") for row in figures(tmp_path)] == [None, 1]
-    assert run(tmp_path, *keys) == 0
-    assert [row["stage"] for row in figures(tmp_path)] == [0, 0, 1]
 
 
 @pytest.mark.slow

@@ -1,6 +1,5 @@
 import json
 import shutil
-import signal
 from collections import defaultdict
 from dataclasses import asdict, replace
 from xml.etree import ElementTree
@@ -10,7 +9,7 @@ import jax
 import numpy as np
 import pytest
 from recipes import BEATS, HANDS, Builder, Hands
-from toy_runs import SMALL, STEPS, figures, interrupt, run, saved
+from toy_runs import SMALL, STEPS, figures, run, saved
 
 import rtsjax
 from rtsjax import train
@@ -97,7 +96,7 @@ def arguments(seed):
 @pytest.mark.slow
 def test_a_killed_league_resumes_whole_and_stays_bounded(tmp_path, arguments, seed, monkeypatch):
     whole, killed, seen = tmp_path / "whole", tmp_path / "killed", []
-    update, request = LeagueTrainer.update, Learner.request
+    update, request, save = LeagueTrainer.update, Learner.request, LeagueTrainer._save
     pooled = defaultdict(list)
 
     def first_request(self, state, levels, frozen, learner_id):
@@ -116,6 +115,14 @@ def test_a_killed_league_resumes_whole_and_stays_bounded(tmp_path, arguments, se
         seen.append((self._learning.name, games.state.trails.goal[:, 0].tolist(), loaded))
         return state, row
 
+    def saving(self, state):
+        """What a kill leaves at the worst moment: a snapshot that no checkpoint names yet."""
+        if self.progress.update > 12 and not killed.exists():
+            self.checkpoints._orbax.wait_until_finished()
+            shutil.copytree(whole, killed)
+        save(self, state)
+
+    monkeypatch.setattr(LeagueTrainer, "_save", saving)
     monkeypatch.setattr(LeagueTrainer, "update", watched)
     monkeypatch.setattr(Learner, "request", first_request)
     assert train.main([*arguments, f"run_dir={whole}"]) == 0
@@ -127,9 +134,8 @@ def test_a_killed_league_resumes_whole_and_stays_bounded(tmp_path, arguments, se
     assert 2 <= sum(member["name"] in snapshots for member in table(whole)["members"]) < 6
     assert all(row["teacher_kl/target"] > 0 for row in figures(whole))
 
-    assert interrupt(arguments, killed, 13, signal.SIGKILL)[1] == -signal.SIGKILL
     stored = read_meta(killed / "checkpoints" / str(saved(killed)[-1]))["league"]
-    assert saved(killed)[-1] < 20
+    assert saved(killed)[-1] < len(figures(killed)) < 20
     assert len(stored["members"]) == len(stored["points"]) == len(stored["elo"]) > 7
     shutil.rmtree(seed)  # The run has its own copies.
     assert train.main([*arguments, f"run_dir={killed}"]) == 0
