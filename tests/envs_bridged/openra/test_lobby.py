@@ -41,7 +41,7 @@ def advance(game, ticks, plain=lobby.LobbyGame.advance):
     plain(game, ticks)
 mock.patch.object(lobby.LobbyGame, "advance", advance).start()
 """
-FREEZE = "mock.patch('envs_bridged.openra.live.player._play', lambda *_: input()).start()"
+FREEZE = "mock.patch('envs_bridged.openra.live.player._play', lambda *_, end: input()).start()"
 SLOW_TO_MOVE = """
 def dawdle(game, faction, plain=lobby.LobbyGame._await_start):
     import time
