@@ -30,10 +30,10 @@ def _imitate(arguments: list[str]) -> int:
     from .training.warm_start import resolve_env_config
 
     resolve_env_config(config, env)
-    cloner = BCTrainer(config, env)
-    if (paused := cloner.run()) is not None:
+    trainer = BCTrainer(config, env)
+    if (paused := trainer.run()) is not None:
         return paused
-    if best := cloner.best:
+    if best := trainer.best:
         rates = [f"{key[9:]} {rate:.1%}" for key, rate in best.items() if key[:9] == "accuracy/"]
         print(f"Held-out accuracy of the best checkpoint ({best['update']}): {', '.join(rates)}.")
     run, name = config.run_dir, config.env["name"]

@@ -70,7 +70,7 @@ class League:
         self.points = np.array(stored["points"])
         self.joined = stored["joined"]
 
-    def next_up(self, after: Member | None = None) -> Member:
+    def next_learner(self, after: Member | None = None) -> Member:
         """The learner that is furthest behind its share of the updates.
 
         `after` is one whose update is under way, and not yet recorded.
@@ -90,7 +90,7 @@ class League:
         known = games > self.config.min_games - 1e-6
         return np.divide(self.points, games, out=np.full(games.shape, 0.5), where=known)
 
-    def chances(self, learner: Member) -> np.ndarray:
+    def opponent_probs(self, learner: Member) -> np.ndarray:
         """The probability of each member as the opponent of its next game."""
         config = self.config
         rates = self.win_rates()[learner.number]
@@ -132,7 +132,7 @@ class League:
                 self.points[own, place] += sum(points)
                 self.points[place, own] += len(points) - sum(points)
 
-    def ripe(self, learner: Member) -> bool:
+    def snapshot_due(self, learner: Member) -> bool:
         """Whether it is due for a snapshot."""
         exploits_mains = learner.role == MAIN_EXPLOITER
         opponents = self._of(MAIN) if exploits_mains else self._of(SNAPSHOT, SEED, BOT)

@@ -193,7 +193,9 @@ def write_stablehlo(path: Path, policy: Policy, quantize: str = "fp32") -> None:
     ) -> Any:
         # Mapped, so that the network never meets the symbolic size.
         mapped: Any = jax.vmap(partial(apply, temperature=temperature))
-        return mapped(Observation(**observation), noise=noise, memory=memory)._asdict()
+        output = mapped(Observation(**observation), noise=noise, memory=memory)._asdict()
+        output["parts"] = output.pop("component_values")  # The format fixes its keys.
+        return output
 
     # The artifact has no room for metadata, but it keeps its function's name.
     stamp = f"{policy.spec.game}_v{policy.spec.version}_rtsjax_{versions()['rtsjax']}"

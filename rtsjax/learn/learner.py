@@ -87,7 +87,9 @@ class Learner:
         self._actors = ThreadPoolExecutor(1, "actors")
         self._queues: dict[int, deque[Future[tuple[Rollout, dict]]]] = defaultdict(deque)
         self._idle_since: float | None = None
-        self.pure = False  # Known once lowered: playing calls no engine, so it can be thrown away.
+        self.pure = (
+            False  # Known once lowered: it calls no engine, so a rollout is safe to discard.
+        )
 
     def _learn(
         self, actor: ActorParams, opt_state: Tree, played: Rollout, progress: jax.Array

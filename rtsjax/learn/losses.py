@@ -58,7 +58,7 @@ def loss(
     terms = {"loss/value": seat_mean((output.value - batch.value_target) ** 2)}
     win_error = optax.sigmoid_binary_cross_entropy(output.win_logit, batch.win_target)
     terms["loss/win"] = seat_mean(win_error)
-    if batch.log_prob is None:
+    if batch.log_prob is None:  # Demonstrations have no behaviour policy.
         total, sums = bc_loss(algo, heads, output, batch, acting)
     else:
         total, sums = policy_gradient_loss(algo, output, batch, acting)
@@ -66,8 +66,8 @@ def loss(
     terms |= {name: value / jnp.maximum(counts.decisions, 1) for name, value in sums.items()}
 
     total += algo.win_weight * terms["loss/win"]
-    if output.parts and batch.component_targets:  # A value head for each reward component.
-        for name, value in output.parts.items():
+    if output.component_values and batch.component_targets:  # A value head for each reward.
+        for name, value in output.component_values.items():
             error = value - batch.component_targets[name]
             terms[f"value_loss/{name}"] = seat_mean(error**2)
             total += algo.value_weight * terms[f"value_loss/{name}"]
@@ -91,7 +91,7 @@ def loss(
         total += scheduled(algo.teacher.value, progress) * terms["loss/teacher_value"]
 
     # A new term goes here: put its `slot_mean` or `seat_mean` in `terms`, and add it to `total`
-    # with a weight from `Algo`. Data that it needs goes in `Batch`.
+    # with a weight from `Algo`. Data that it needs goes in `Batch`. It also runs in cloning.
     return total, {"loss": total, **terms}
 
 
@@ -104,13 +104,13 @@ def policy_gradient_loss(
     # All of a player's slots share its advantage. Unclipped, both forms have the same gradient.
     per_slot = algo.clip_per == "entity"
     log_ratio = slot_log_ratio if per_slot else to_players(slot_log_ratio, view)
-    tested = log_ratio if per_slot else to_slots(log_ratio, view)  # For the clip fraction.
+    slot_tested = log_ratio if per_slot else to_slots(log_ratio, view)  # For `clipped`.
     if algo.surrogate == "clipped":
         surrogate = partial(clipped_surrogate, clip=algo.clip)
-        clipped = abs(jnp.expm1(tested)) > algo.clip
+        clipped = abs(jnp.expm1(slot_tested)) > algo.clip
     else:
         surrogate = partial(vtrace_pg_loss, rho_bar=algo.rho_bar)
-        clipped = jnp.exp(tested) > algo.rho_bar + 1e-4  # On-policy, 1 is only near 1.
+        clipped = jnp.exp(slot_tested) > algo.rho_bar + 1e-4  # On-policy, rounding passes 1.
 
     def policy_loss(advantage: jax.Array) -> jax.Array:
         if per_slot:
@@ -166,7 +166,7 @@ def bc_loss(
         cases = {name: acting & output.used[name]}
         if name in algo.cloning:
             log_likelihood = jnp.sum(log_probs, where=shown & cases[name][..., None, :])
-            total -= (algo.cloning[name] - 1) * log_likelihood
+            total -= (algo.cloning[name] - 1) * log_likelihood  # `total` has it once already.
         if head is heads[0]:
             columns = batch.action[..., : head.width(batch.observation)]
             cases["moves"] = acting & (columns > 0).any(axis=-1)

@@ -99,7 +99,7 @@ def _group(found: jax.Array) -> Groups:
     """`found` is bool [B, K]: the game's opponent is in that place of the pool."""
     games, places = found.shape
     size = math.ceil(games / (places * GROUPS_PER_PLACE))
-    count = (games + min(places, games) * (size - 1)) // size
+    count = (games + min(places, games) * (size - 1)) // size  # Groups, in the worst case.
     ranks = found.cumsum(axis=0, dtype=jnp.int32)
     needed = (ranks[-1] + size - 1) // size
     ends = needed.cumsum()

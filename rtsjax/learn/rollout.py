@@ -65,7 +65,7 @@ class ActorState(NamedTuple):
     state: Tree  # The env's state.
     observation: Observation  # With its float features in `algo.precision`.
     age: jax.Array  # int32: the episode step
-    lineup: Matchup  # The matchup of the game in progress.
+    lineup: Matchup  # The matchup of the game in progress. Checkpoints fix these names.
     memory: jax.Array | None  # The learner's recurrent state, before `observation`.
     teacher_memory: jax.Array | None  # The teacher's recurrent state.
     rival_memories: tuple[jax.Array | None, ...]  # The recurrent state of each opponent pool.
@@ -105,7 +105,7 @@ LAYOUT = Rollout(TIME_BATCH, BATCH, BATCH, REPLICATED, REPLICATED)  # type: igno
 
 
 def reset(setup: RolloutSetup, key: jax.Array, levels: Tree, matchup: Matchup | None) -> ActorState:
-    """New games for this device."""
+    """New games for this device. Their keys fold in numbers that no game and no rollout has."""
     count = setup.algo.games // jax.lax.axis_size(AXIS)
     env_keys = game_keys(jax.random.fold_in(key, setup.algo.games + 1), count)
     level_keys = game_keys(jax.random.fold_in(key, setup.algo.games + 2), count)
@@ -135,14 +135,16 @@ def unroll(
     pools = tuple(
         pool.stacked(net) for pool, net in zip(pools, setup.frozen.opponents, strict=True)
     )
-    params = setup.network.ready(actor.params)
+    params = setup.network.ready(actor.params)  # LoRA is merged and dtypes are cast once.
     teacher = actor.last_best if frozen.teacher is None else frozen.teacher
     teacher = setup.frozen.teacher and setup.frozen.teacher.ready(teacher)
     step = partial(_step, setup, params, frozen._replace(teacher=teacher, pools=pools), levels)
 
     count = len(games.age)
     split = partial(jax.random.split, num=(algo.rollout + 1, 3))
-    keys = jax.vmap(split, out_axes=2)(game_keys(key, count))  # [1 + T, 3, B]
+    keys = jax.vmap(split, out_axes=2)(
+        game_keys(key, count)
+    )  # [1 + T, 3, B]; row 0 is not a step's.
     level_keys = jax.vmap(partial(jax.random.split, num=algo.rollout), out_axes=1)(keys[0, 1])
     numbers = jnp.broadcast_to(game_numbers(count), level_keys.shape)
     inputs = StepInputs(keys[1:, 0], keys[1:, 1], keys[1:, 2], level_keys, numbers)
@@ -178,7 +180,7 @@ def _step(
     )
     state, next_view, outcome = setup.env.step(games.state, action, inputs.env_keys, settings)
 
-    next_view = jax.tree.map(in_rows, _cast(next_view, setup.algo.precision))
+    next_view = jax.tree.map(in_rows, _cast(next_view, setup.algo.precision))  # Row-major layout.
     episode_step = games.age + outcome.valid.any(axis=1)
     next_matchup = _next_matchup(setup, frozen.matchup, inputs.numbers)
     next_games = ActorState(
@@ -191,13 +193,13 @@ def _step(
         rival_memories=opponent_memories,
     )
     match_results = None if frozen.matchup is None else (matchup.rival, _match_score(outcome))
-    score = scoring.against_all(outcome.place, outcome.valid)  # While opponents' seats count.
+    score = scoring.against_all(outcome.place, outcome.valid)  # Before `valid` drops opponents.
     learns = view.seated.reshape(outcome.valid.shape) & ~matchup.frozen(setup.env.spec.players)
     return next_games, Transition(
         observation=view,
         memory=games.memory,
         actor_out=actor_out._replace(log_probs={}, memory=None),  # Large, and not learned from.
-        teacher_out=teacher_out._replace(memory=None, parts=None) if teacher_out else None,
+        teacher_out=teacher_out and teacher_out._replace(memory=None, component_values=None),
         outcome=outcome._replace(valid=outcome.valid & learns),
         score=score,
         length=episode_step * outcome.done,
@@ -210,7 +212,7 @@ def _next_matchup(setup: RolloutSetup, chosen: Matchup | None, numbers: jax.Arra
     if chosen is not None:
         return jax.tree.map(lambda leaf: leaf[numbers], chosen)
     against_last_best = round(setup.algo.last_best.opponent_share * setup.algo.games)
-    opponent = jnp.where(numbers < against_last_best, 0, SELF)
+    opponent = jnp.where(numbers < against_last_best, 0, SELF)  # Last-best has the id 0.
     if setup.stage.opponent is not None:
         opponent = jnp.full_like(numbers, bot_id(setup.env.spec.bots.index(setup.stage.opponent)))
     zeros = jnp.zeros_like(numbers)

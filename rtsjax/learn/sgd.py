@@ -65,8 +65,9 @@ def sgd_epochs(
     step = partial(sgd_step, minibatches, learning_rate, critic_only)
     state = lax.while_loop(goes_on, step, state)
 
+    applied = state.step - state.stop  # The step that passed `target_kl` was undone.
     metrics = {name: total / state.step for name, total in state.metric_sums.items()}
-    metrics |= {"gradient_steps": state.step - state.stop, "learning_rate": learning_rate}
+    metrics |= {"gradient_steps": applied, "learning_rate": learning_rate}
     metrics["param_norm"] = _norm(state.params)
     return weights.nested(weights.by_name(params) | state.params), state.opt_state, metrics
 
@@ -98,7 +99,11 @@ def init_opt_state(algo: Algo, params: Tree) -> Tree:
 
 
 def minibatch_indices(algo: Algo, recurrent: bool, keys: jax.Array) -> jax.Array:
-    """(step, game) pairs, [epochs x minibatches, accumulated parts, time, sequences, 2]."""
+    """(step, game) pairs, [epochs x minibatches, accumulated parts, time, sequences, 2].
+
+    Each `group` of games shuffles its own sequences and deals them evenly among the minibatches,
+    so no minibatch depends on the number of devices. A CPU takes 64 sequences at a time.
+    """
     length, group = algo.split(recurrent)
 
     def shuffle(key: jax.Array) -> jax.Array:
@@ -132,12 +137,12 @@ class Minibatches:
     def __post_init__(self) -> None:
         view, occupancy = self.batch.observation, self.network.occupancy
         self._counts = jax.vmap(jax.vmap(losses.count))(self.batch)
-        self._views = numbers(view.first.shape)
-        self._room = occupancy and room_for(occupancy, _take(view, self.indices[0, 0]))
-        self._all = jnp.ones(self.indices.shape[-2], bool)
+        self._view_indices = numbers(view.first.shape)
+        self._table_size = occupancy and room_for(occupancy, _take(view, self.indices[0, 0]))
+        self._all_sequences = jnp.ones(self.indices.shape[-2], bool)
         self._grad = jax.jit(self._pass_gradient)  # Traced once, for its shapes and for the loops.
         params = weights.trainable(self.params, self.algo.freeze)
-        sample = self.indices[0, 0], losses.count(self.batch), self._all
+        sample = self.indices[0, 0], losses.count(self.batch), self._all_sequences
         zero_grads, self.zero_metrics = optax.tree.zeros_like(
             self._grad.eval_shape(params, *sample)
         )
@@ -156,9 +161,11 @@ class Minibatches:
         def add_pass(sums: jax.Array, included: jax.Array) -> jax.Array:
             return sums + ravel_pytree(self._grad(params, indices, counts, included))[0]
 
-        if not self._room:
-            return add_pass(sums, self._all), None
-        return in_passes(_take(self.batch.observation, indices), self._room, add_pass, sums), None
+        if not self._table_size:
+            return add_pass(sums, self._all_sequences), None
+        return in_passes(
+            _take(self.batch.observation, indices), self._table_size, add_pass, sums
+        ), None
 
     def _pass_gradient(
         self, params: Tree, indices: jax.Array, counts: losses.Counts, included: jax.Array
@@ -166,9 +173,9 @@ class Minibatches:
         """The share of a part's `included` sequences."""
         steps = _take(self.batch, indices)
         layout = None
-        if self._room:
-            views = _take(self._views, indices)
-            layout = Packed(self.batch.observation, views, included[:, None], self._room)
+        if self._table_size:
+            views = _take(self._view_indices, indices)
+            layout = Packed(self.batch.observation, views, included[:, None], self._table_size)
             steps = steps._replace(valid=steps.valid & included[:, None])
 
         def loss(params: Tree) -> tuple[jax.Array, Metrics]:

@@ -49,7 +49,8 @@ def reevaluate(
         memory, outputs = jax.lax.scan(score, first, (steps.observation, steps.actor_out.action))
     else:
         memory, outputs = rollout.games.memory, steps.actor_out
-    return outputs, score(memory, (rollout.games.observation, outputs.action[-1] * 0))[1]
+    no_action = outputs.action[-1] * 0  # Only the values are read.
+    return outputs, score(memory, (rollout.games.observation, no_action))[1]
 
 
 def compute_targets(
@@ -61,7 +62,7 @@ def compute_targets(
 ) -> Batch:
     """Targets for both critics, the value head and the win classifier. One gives the advantage."""
     outcome = steps.outcome
-    result = outcome.terminated * scoring.signed(steps.score)
+    result = outcome.terminated * scoring.signed(steps.score)  # +1, 0 or -1 at a game's end.
     ratio = jnp.exp(to_players(learner_out.log_prob - steps.actor_out.log_prob, steps.observation))
     elapsed = 1 if outcome.elapsed is None else outcome.elapsed
 
@@ -93,13 +94,13 @@ def compute_targets(
         win_target=(1 + win_target.clip(-1, 1)) / 2,
         teacher=steps.teacher_out,
     )
-    if (values := learner_out.parts) and (lasts := bootstrap_out.parts):
+    if (values := learner_out.component_values) and (lasts := bootstrap_out.component_values):
         by_component = {  # V-trace is linear, so these add up to `value_target`.
             name: estimate(td_inputs(values[name], lasts[name], reward, algo.gamma))[1]
             for name, reward in zip(reward_names, jnp.unstack(outcome.reward, axis=-1), strict=True)
         }
         batch = batch._replace(component_targets=by_component)
-    if algo.upgo:
+    if algo.upgo:  # It compares with the next step's action, so that step must be valid.
         td = win_td if use_win_critic else return_td
         td = td._replace(continues=td.continues & jnp.roll(outcome.valid, -1, axis=0))
         batch = batch._replace(upgo_advantage=normalise(upgo_advantage(td), outcome.valid))

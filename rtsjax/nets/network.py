@@ -31,7 +31,7 @@ class PolicyOutput(NamedTuple):
     value: jax.Array  # [P]: the expected return
     win_logit: jax.Array  # [P]: the log-odds of winning
     memory: jax.Array | None = None  # [V, Q, ...]: the core's state, for the next step
-    parts: dict[str, jax.Array] | None = None  # [P] by reward, adding up to `value`
+    component_values: dict[str, jax.Array] | None = None  # [P] by reward, adding up to `value`
 
 
 class Network(Layer):

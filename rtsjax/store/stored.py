@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rtsjax.base.types import Tree
+from rtsjax.env import Tree, named_leaves
 
 
 class Misfit(ValueError):
@@ -18,8 +18,8 @@ def conform(stored: Tree, shapes: Tree) -> Tree:
 
     A cast may round a float, but must keep every other value.
     """
-    found = _by_name(stored)
-    wanted = _by_name(shapes)
+    found = named_leaves(stored)
+    wanted = named_leaves(shapes)
     filled = {name for name, shape in wanted.items() if shape.size}  # Empty arrays are not stored.
     if unmatched := sorted(filled ^ found.keys()):
         name = unmatched[0]
@@ -27,13 +27,6 @@ def conform(stored: Tree, shapes: Tree) -> Tree:
     with jax.enable_x64(True):  # Or float64 leaves would silently become float32.
         leaves = [_place(name, found.get(name), shape) for name, shape in wanted.items()]
     return jax.tree.unflatten(jax.tree.structure(shapes), leaves)
-
-
-def _by_name(tree: Tree) -> dict[str, Any]:
-    return {
-        jax.tree_util.keystr(path, simple=True, separator="."): leaf
-        for path, leaf in jax.tree.leaves_with_path(tree)
-    }
 
 
 def _place(name: str, stored: Any, wanted: jax.ShapeDtypeStruct) -> jax.Array:

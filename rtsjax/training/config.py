@@ -80,7 +80,7 @@ class Run:
     # Alone, the run's length. With `total_steps`, when each start pauses. None is no limit.
     max_minutes: Annotated[float, Range(1e-6)] | None = None
     profile: str | None = None  # A folder for a JAX trace of three updates. None makes no trace.
-    deterministic: bool = False  # Makes a GPU repeat its results, at some cost in speed.
+    deterministic: bool = False  # Ask XLA for repeatable GPU kernels. Never run on a GPU.
     checkpoint: Checkpoint = field(default_factory=Checkpoint)  # When the run is saved.
     log: Log = field(default_factory=Log)  # Where metrics go, besides metrics.jsonl.
     # A record of the presets and keys that its commands have named. No argument sets it.
@@ -95,7 +95,7 @@ class Run:
 class PolicyRun(Run):
     """The keys of the commands that train a policy."""
 
-    env: dict[str, Any] = field(default_factory=dict)  # The game's `name`, and its own keys.
+    env: dict[str, Any] = field(default_factory=dict)  # The game. Its own keys are env.KEY.
     algo: Algo = field(default_factory=Algo)  # The batch, the loss and the optimiser.
     model: Model = field(default_factory=Model)  # The network.
     init: str | None = None  # A policy whose weights a new run starts from. None is random ones.

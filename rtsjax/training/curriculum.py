@@ -39,7 +39,7 @@ class CurriculumScheduler:
     def __init__(self, config: Train, base: Env) -> None:
         self._config = config
         self.stages = config.curriculum.stages
-        self.standing = CurriculumState(config.curriculum.start)
+        self.state = CurriculumState(config.curriculum.start)
         self._envs: list[Env] = []
         self._levels: list[Any] = []  # One of each stage.
         for number, stage in enumerate(self.stages):
@@ -79,7 +79,7 @@ class CurriculumScheduler:
 
     @property
     def env(self) -> Env:
-        return self._envs[self.standing.stage]
+        return self._envs[self.state.stage]
 
     @property
     def algo(self) -> Algo:
@@ -99,14 +99,14 @@ class CurriculumScheduler:
 
     def pool(self, mesh: Mesh) -> LevelPool:
         config = self._config
-        earlier = self._envs[: self.standing.stage]
+        earlier = self._envs[: self.state.stage]
         each = config.levels.pool * self._rehearsing // (config.algo.games * max(len(earlier), 1))
         rehearsed = earlier * max(each, 1) if self._rehearsing else []
         return LevelPool(self.env, mesh, config.seed, size=config.levels.pool, rehearsed=rehearsed)
 
     def record(self, scores: np.ndarray) -> dict[str, Any]:
         """Count an update's `metrics.stage_scores`, and return the curriculum's metrics."""
-        state, config = self.standing, self._config.curriculum
+        state, config = self.state, self._config.curriculum
         ended = scores[scores >= 0].tolist()
         state.games += len(ended)
         state.window = (state.window + ended)[-config.window :]
@@ -122,14 +122,14 @@ class CurriculumScheduler:
     @property
     def next(self) -> CurriculumState | None:
         """The start of the stage that is due, if one is."""
-        stage = self.standing.stage + 1
-        due = self.standing.cleared and stage < len(self.stages)
+        stage = self.state.stage + 1
+        due = self.state.cleared and stage < len(self.stages)
         return CurriculumState(stage) if due else None
 
     @property
     def _stage(self) -> Stage:
-        return self.stages[self.standing.stage] if self.stages else Stage()
+        return self.stages[self.state.stage] if self.stages else Stage()
 
     @property
     def _rehearsing(self) -> int:
-        return self._config.rehearsing if self.standing.stage else 0
+        return self._config.rehearsing if self.state.stage else 0

@@ -126,7 +126,7 @@ class LeagueTrainer(Trainer):
     def update(self, state: TrainState, learner_id: int = 0) -> tuple[TrainState, Row]:
         """The league picks the learner."""
         self._states[0] = state
-        plan = self._next_plan or self._plan(self.league.next_up(), self.progress.update)
+        plan = self._next_plan or self._plan(self.league.next_learner(), self.progress.update)
         learner_id = plan.learner
         self._learning = self.league.members[learner_id]
         self._load(plan)
@@ -145,7 +145,7 @@ class LeagueTrainer(Trainer):
         self._states[self._learning.number] = state
         loaded = self._opponents[self._learning.number]
         loaded.playing = sorted(loaded.needed)  # Any of them may be, until the metrics tell.
-        following = self.league.next_up(self._learning)
+        following = self.league.next_learner(self._learning)
         self._next_plan = self._plan(following, self.progress.update + 1)
         self._load(self._next_plan)
         super().on_dispatch(self._states[following.number], following.number)
@@ -161,7 +161,7 @@ class LeagueTrainer(Trainer):
         if self.fraction >= 1:  # Before a reset can take a learner's last weights away.
             for member in league.learners[1:]:
                 self._save_policy(member.name, member)
-        if league.ripe(learner):
+        if league.snapshot_due(learner):
             self._take_snapshot(learner)
         row |= {"league/learner": learner.number, "league/members": len(league.members)}
         super().after_update(state, row)
@@ -258,7 +258,7 @@ class LeagueTrainer(Trainer):
         room = self.config.league.loaded
         lag = self.config.algo.lag
         rng = self._rng(learner, OPPONENTS, update)
-        probs = self.league.chances(learner)
+        probs = self.league.opponent_probs(learner)
         ids = self._ids(learner)
         pooled = (ids > SELF) * probs
         if len(loaded.needed | set(ids[pooled > 0])) > room:

@@ -81,7 +81,7 @@ class Trainer(Loop):
             check_choice("each of algo.teacher.heads", name, [head.name for head in spec.heads])
         self.frozen_policies: dict[str, policy.Policy] = {}  # Copied into the run folder.
         self.frozen_networks, self.frozen = self.build_frozen_networks()
-        self._enter_stage(self.curriculum.standing)
+        self._enter_stage(self.curriculum.state)
         self._opt_state = warm_start.initial_opt_state(config, self.state_shapes().opt_state)
         self.evaluator = Evaluator(env, network, mesh.local_mesh, config)
 
@@ -201,7 +201,7 @@ class Trainer(Loop):
         meta["format_version"] = catalog.FORMAT_VERSION
         meta["state_version"] = self.env.state_version
         meta["record"] = dataclasses.asdict(self.eval_state)
-        meta["standing"] = dataclasses.asdict(self.curriculum.standing)
+        meta["standing"] = dataclasses.asdict(self.curriculum.state)
         items = {
             "params": state.params,
             "optimizer": state.opt_state,
@@ -266,7 +266,7 @@ class Trainer(Loop):
 
     def _enter_stage(self, stage_state: CurriculumState) -> None:
         """Set up the env, learner and pool of a stage."""
-        self.curriculum.standing = stage_state
+        self.curriculum.state = stage_state
         self.env = self.curriculum.env
         self.pool = self.curriculum.pool(self.mesh)
         self._compiled = False
@@ -281,7 +281,7 @@ class Trainer(Loop):
     def _announce_stage(self) -> None:
         """It is saved as cleared. The next one begins with the next update, in any start."""
         self.save_now = True
-        cleared, following = self.curriculum.standing, self.curriculum.next
+        cleared, following = self.curriculum.state, self.curriculum.next
         if distributed.is_main_process():
             then = f"Starting stage {following.stage}." if following else "It is the last one."
             tqdm.write(

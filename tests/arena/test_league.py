@@ -26,7 +26,7 @@ def play(subject, name, updates=1, **rates):
 
 
 def chances(subject, name):
-    found = subject.chances(named(subject, name))
+    found = subject.opponent_probs(named(subject, name))
     assert found.sum() == pytest.approx(1)
     return {m.name: round(p, 4) for m, p in zip(subject.members, found, strict=True) if p}
 
@@ -96,7 +96,7 @@ def test_exploiters_meet_whom_they_are_for():
 def test_when_a_snapshot_is_due(name, updates, rates, ripe):
     subject = league()
     play(subject, name, updates, **rates)
-    assert subject.ripe(named(subject, name)) == ripe
+    assert subject.snapshot_due(named(subject, name)) == ripe
 
 
 def test_a_learners_results_fade_and_its_snapshots_stay():
@@ -127,7 +127,7 @@ def test_updates_are_shared_out_and_a_main_can_be_frozen():
     for share, expected in [(0.6, [12, 4, 4]), (0, [0, 10, 10]), (1, [20, 0, 0])]:
         subject = league(main_share=share)
         for _ in range(20):
-            subject.record(subject.next_up(), {})
+            subject.record(subject.next_learner(), {})
         assert [member.updates for member in subject.learners] == expected
 
 

@@ -94,8 +94,10 @@ def test_goals_are_followed_and_secrets_reach_only_the_critic(tmp_path):
     view = env.reset(jax.random.split(jax.random.key(0), 8), None)[1]
     told, untold = (policy.act(v, jax.random.key(0)) for v in (view, view._replace(secrets=None)))
     chex.assert_trees_all_equal(told.log_probs, untold.log_probs)
-    np.testing.assert_allclose(told.parts["luck"], view.secrets[..., 0, 0] / 10, atol=0.05)
-    np.testing.assert_allclose(told.value, sum(told.parts.values()), atol=1e-6)
+    np.testing.assert_allclose(
+        told.component_values["luck"], view.secrets[..., 0, 0] / 10, atol=0.05
+    )
+    np.testing.assert_allclose(told.value, sum(told.component_values.values()), atol=1e-6)
 
     agents, out = f"agents=[{tmp_path / 'run'},idle]", tmp_path / "out.json"
     assert evaluate.main(["env=builder", agents, "games=16", "goals.only=[b]", f"out={out}"]) == 0

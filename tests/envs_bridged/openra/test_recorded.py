@@ -233,7 +233,7 @@ def test_levels_are_drawn_from_every_map():
 def test_every_stage_fills_its_pool_of_levels():
     scheduler = CurriculumScheduler(*train_config(["env=openra"]))
     for stage in range(len(scheduler.stages)):
-        scheduler.standing.stage = stage
+        scheduler.state.stage = stage
         levels = (pool := scheduler.pool(devices.mesh(1, 1))).after(0)
         maps = [scheduler.env.catalogue.maps[number] for number in pool.after(64).map]
         largest = np.max([(each.height, each.width) for each in maps], axis=0)
