@@ -7,7 +7,6 @@ These are counts, not times: see docs/performance.md for the method.
 """
 
 import importlib.util
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -127,10 +126,8 @@ def _accelerator(arguments: list[str]) -> None:
         show(report)
 
 
-def main(arguments: Sequence[str]) -> int:
-    return cli.run(_accelerator, __doc__, arguments, keys=AcceleratorOptions)
-
+main = cli.Command(_accelerator, __doc__, AcceleratorOptions)
 
 if __name__ == "__main__":
     jax.config.update("jax_platforms", "cpu")  # A real card, if there is one, is left alone.
-    sys.exit(main(sys.argv[1:]))
+    raise SystemExit(main())

@@ -8,17 +8,11 @@ ticks     the env against the engine
 memory    growth over many games
 """
 
-import sys
-from collections.abc import Sequence
-
 from rtsjax import cli
 
 from .openra.checks import CheckOptions, run
 
-
-def main(arguments: Sequence[str]) -> int:
-    return cli.run(run, __doc__, arguments, keys=CheckOptions)
-
+main = cli.Command(run, __doc__, CheckOptions)
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    raise SystemExit(main())

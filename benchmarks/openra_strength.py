@@ -6,9 +6,7 @@ A game that reaches `env.minutes` is a draw. Assets are the cost of a player's u
 """
 
 import json
-import sys
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -89,9 +87,7 @@ def _strength(arguments: list[str]) -> None:
             draft.write_text(json.dumps(rows, indent=1))
 
 
-def main(arguments: Sequence[str]) -> int:
-    return cli.run(_strength, __doc__, arguments, keys=DuelOptions)
-
+main = cli.Command(_strength, __doc__, DuelOptions)
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    raise SystemExit(main())

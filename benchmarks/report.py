@@ -10,7 +10,6 @@ import json
 import os
 import subprocess
 import sys
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -133,9 +132,7 @@ def _report(arguments: list[str]) -> None:
     print(f"Wrote {folder / 'report.md'}.")
 
 
-def main(arguments: Sequence[str]) -> int:
-    return cli.run(_report, __doc__, arguments, keys=ReportOptions)
-
+main = cli.Command(_report, __doc__, ReportOptions)
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    raise SystemExit(main())

@@ -14,7 +14,7 @@ import subprocess
 import sys
 import time
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
@@ -121,9 +121,7 @@ def _soak(arguments: list[str]) -> int:
     return int(bool(early or grew or left or named or not restarts))
 
 
-def main(arguments: Sequence[str]) -> int:
-    return cli.run(_soak, __doc__, arguments, keys=SoakOptions)
-
+main = cli.Command(_soak, __doc__, SoakOptions)
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    raise SystemExit(main())

@@ -5,9 +5,8 @@
 The baseline is protobuf's own conversion of the observation's units to dicts.
 """
 
-import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -80,9 +79,7 @@ def _features(arguments: list[str]) -> None:
     print(f"The baseline takes {baseline:.1f} ms, which is {baseline / median:.0f} times as long.")
 
 
-def main(arguments: Sequence[str]) -> int:
-    return cli.run(_features, __doc__, arguments, keys=FeatureTimingOptions)
-
+main = cli.Command(_features, __doc__, FeatureTimingOptions)
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    raise SystemExit(main())

@@ -7,9 +7,7 @@ The run's checkpoints and the opponents play one round robin. The first opponent
 """
 
 import json
-import sys
 import tempfile
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -54,9 +52,7 @@ def _strength(arguments: list[str]) -> int:
     return 0
 
 
-def main(arguments: Sequence[str]) -> int:
-    return cli.run(_strength, __doc__, arguments, keys=StrengthOptions)
-
+main = cli.Command(_strength, __doc__, StrengthOptions)
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    raise SystemExit(main())

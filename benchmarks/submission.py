@@ -6,17 +6,11 @@ The submission reads the recorded observations. The policy gets its boards from 
 recorded moves again.
 """
 
-import sys
-from collections.abc import Sequence
-
 from rtsjax import cli
 
 from .orbitwars.submission import SubmissionOptions, run
 
-
-def main(arguments: Sequence[str]) -> int:
-    return cli.run(run, __doc__, arguments, keys=SubmissionOptions)
-
+main = cli.Command(run, __doc__, SubmissionOptions)
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    raise SystemExit(main())

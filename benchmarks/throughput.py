@@ -10,7 +10,6 @@ import platform
 import resource
 import sys
 import time
-from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass
 from typing import Annotated, Any
@@ -158,9 +157,7 @@ def _throughput(arguments: list[str]) -> None:
         show(report)
 
 
-def main(arguments: Sequence[str]) -> int:
-    return cli.run(_throughput, __doc__, arguments, keys=ThroughputOptions)
-
+main = cli.Command(_throughput, __doc__, ThroughputOptions)
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    raise SystemExit(main())

@@ -30,10 +30,10 @@ def table(keys: Iterable[KeyDoc]) -> str:
 
 def reference() -> str:
     parts = [INTRODUCTION]
-    for_train = command_keys(COMMANDS["train"].KEYS)
+    for_train = command_keys(COMMANDS["train"].keys)
     for name, command in COMMANDS.items():
-        summary, *_ = str(command.__doc__).splitlines()
-        keys = command_keys(command.KEYS)
+        summary, *_ = command.usage.splitlines()
+        keys = command_keys(command.keys)
         if name in ("imitate", "pretrain"):
             shared = dict.fromkeys(key.name.partition(".")[0] for key in keys if key in for_train)
             names = ", ".join(f"`{each}`" for each in shared)

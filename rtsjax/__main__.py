@@ -16,20 +16,15 @@ from .base.errors import UserError
 from .config import options
 
 COMMANDS = {
-    "train": train,
-    "imitate": imitate,
-    "pretrain": pretrain,
-    "evaluate": evaluate,
-    "export": export,
-    "replay": replay,
-    "play": play,
+    module.__name__.removeprefix("rtsjax."): module.main
+    for module in (train, imitate, pretrain, evaluate, export, replay, play)
 }
 
 
 def overview() -> str:
     lines = [__doc__, "Commands:"]
     for name, command in COMMANDS.items():
-        summary, *_ = str(command.__doc__).splitlines()
+        summary, *_ = command.usage.splitlines()
         lines.append(f"    {name:10}{summary}")
     return "\n".join([*lines, "", f"Envs: {', '.join(options('env'))}"])
 
@@ -37,7 +32,7 @@ def overview() -> str:
 def main(arguments: Sequence[str] | None = None) -> int:
     first, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
     if first in COMMANDS:
-        return int(COMMANDS[first].main(rest))
+        return COMMANDS[first](rest)
     try:
         if first == "--version":
             print("rtsjax", metadata.version("rtsjax"))

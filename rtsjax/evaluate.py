@@ -7,14 +7,9 @@ played on the device found, or with replays= or an agent file, on the CPU. Ctrl-
 games that have ended. See docs/evaluation.md.
 """
 
-import sys
-from collections.abc import Sequence
-
 from . import cli
 from .arena.config import Evaluate
 from .config import build, env_name, parse, take_group
-
-KEYS = (Evaluate,)
 
 
 def _evaluate(arguments: list[str]) -> None:
@@ -28,9 +23,7 @@ def _evaluate(arguments: list[str]) -> None:
     evaluate(config, overrides)
 
 
-def main(arguments: Sequence[str]) -> int:
-    return cli.run(_evaluate, __doc__, arguments, keys=KEYS)
-
+main = cli.Command(_evaluate, __doc__, Evaluate)
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    raise SystemExit(main())

@@ -5,14 +5,9 @@
 See docs/export.md.
 """
 
-import sys
-from collections.abc import Sequence
-
 from . import cli
 from .config import build, parse
 from .exporting.config import Export
-
-KEYS = (Export,)
 
 
 def _export(arguments: list[str]) -> None:
@@ -23,9 +18,7 @@ def _export(arguments: list[str]) -> None:
     export(config)
 
 
-def main(arguments: Sequence[str]) -> int:
-    return cli.run(_export, __doc__, arguments, keys=KEYS)
-
+main = cli.Command(_export, __doc__, Export)
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    raise SystemExit(main())

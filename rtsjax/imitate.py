@@ -8,13 +8,9 @@ use. See docs/imitation.md.
 """
 
 import shlex
-import sys
-from collections.abc import Sequence
 
 from . import cli
 from .imitation.config import Imitate
-
-KEYS = (Imitate,)
 
 
 def _imitate(arguments: list[str]) -> int:
@@ -47,9 +43,7 @@ def _imitate(arguments: list[str]) -> int:
     return 0
 
 
-def main(arguments: Sequence[str]) -> int:
-    return cli.run(_imitate, __doc__, arguments, keys=KEYS)
-
+main = cli.Command(_imitate, __doc__, Imitate)
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    raise SystemExit(main())

@@ -7,16 +7,12 @@ The env's settings are those of the policy, unless env.KEY=VALUE says otherwise.
 the keys that it has no use for. See docs/live.md.
 """
 
-import sys
-from collections.abc import Sequence
 from typing import Any
 
 from . import cli
 from .arena.config import Play
 from .base.errors import UserError
 from .config import build, env_name, make_env, parse, take_group
-
-KEYS = (Play,)
 
 
 def _play(arguments: list[str]) -> None:
@@ -47,9 +43,7 @@ def _play(arguments: list[str]) -> None:
     tools.play_live(env, agent, config)
 
 
-def main(arguments: Sequence[str]) -> int:
-    return cli.run(_play, __doc__, arguments, keys=KEYS)
-
+main = cli.Command(_play, __doc__, Play)
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    raise SystemExit(main())

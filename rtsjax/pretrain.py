@@ -8,13 +8,9 @@ Add --cfg to print the values that a run would use. See docs/autoencoder.md.
 """
 
 import shlex
-import sys
-from collections.abc import Sequence
 
 from . import cli
 from .autoencoder.config import Pretrain, Scoring
-
-KEYS = (Pretrain, Scoring)
 
 
 def _pretrain(arguments: list[str]) -> int:
@@ -46,9 +42,7 @@ def _pretrain(arguments: list[str]) -> int:
     return 0
 
 
-def main(arguments: Sequence[str]) -> int:
-    return cli.run(_pretrain, __doc__, arguments, keys=KEYS)
-
+main = cli.Command(_pretrain, __doc__, Pretrain, Scoring)
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    raise SystemExit(main())

@@ -7,15 +7,10 @@
 that needs no network. A folder stands for the replays in it, gzipped or not. See docs/replays.md.
 """
 
-import sys
-from collections.abc import Sequence
-
 from . import cli
 from .base.errors import UserError, check_choice
 from .config import build, parse
 from .viewer.config import Verify, View
-
-KEYS = (View,)
 
 
 def _replay(arguments: list[str]) -> int:
@@ -39,9 +34,7 @@ def _replay(arguments: list[str]) -> int:
         return verify(paths, config.env)
 
 
-def main(arguments: Sequence[str]) -> int:
-    return cli.run(_replay, __doc__, arguments, keys=KEYS)
-
+main = cli.Command(_replay, __doc__, View)
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    raise SystemExit(main())

@@ -9,15 +9,11 @@ defaults below: add --cfg to print the values that a run would use. See docs/tra
 """
 
 import shlex
-import sys
-from collections.abc import Sequence
 
 from . import cli
 from .config import build, parse, take_group
 from .runtime.config import Distributed
 from .training.config import Train
-
-KEYS = (Train,)
 
 
 def _train(arguments: list[str]) -> int:
@@ -52,9 +48,7 @@ def _train(arguments: list[str]) -> int:
     return 0
 
 
-def main(arguments: Sequence[str]) -> int:
-    return cli.run(_train, __doc__, arguments, keys=KEYS)
-
+main = cli.Command(_train, __doc__, Train)
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    raise SystemExit(main())

@@ -100,5 +100,5 @@ def test_the_advice_for_kaggles_engine_fits_the_python(minor, monkeypatch):
 
 def test_a_name_that_the_terminal_cannot_show_is_no_crash(monkeypatch):
     monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(shown := io.BytesIO(), "cp1252"))
-    assert cli.run(lambda names: print(*names, flush=True), "", ["对局"]) == 0
+    assert cli.Command(lambda names: print(*names, flush=True), "")(["对局"]) == 0
     assert shown.getvalue().strip() == rb"\u5bf9\u5c40"

@@ -10,7 +10,6 @@ Train on them with goals.file=FILE.json. A replay that gives none is skipped, wi
 import hashlib
 import sys
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -79,9 +78,7 @@ def _z(arguments: list[str]) -> None:
     print(f"Wrote {len(entries)} goals from {len(paths)} replays to {options.out}.")
 
 
-def main(arguments: Sequence[str]) -> int:
-    return cli.run(_z, __doc__, arguments, keys=GoalExtraction)
-
+main = cli.Command(_z, __doc__, GoalExtraction)
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    raise SystemExit(main())

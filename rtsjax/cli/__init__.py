@@ -26,44 +26,49 @@ OUT_OF_MEMORY = (
 )
 
 
-def run(
-    command: Callable[[list[str]], int | None],
-    usage: str,
-    arguments: Sequence[str],
-    *,
-    keys: type | tuple[type, ...] = (),
-) -> int:
-    """Run `command(arguments)` and return the exit status. `keys` are its config classes."""
-    if isinstance(sys.stdout, io.TextIOWrapper):  # On Windows, a pipe's code page lacks most names.
-        sys.stdout.reconfigure(errors="backslashreplace")
-    log = logging.getLogger("rtsjax")
-    handler = logging.StreamHandler()
-    handler.setFormatter(logging.Formatter("warning: %(message)s"))
-    log.addHandler(handler)
-    log.propagate = False
-    try:
-        if {"-h", "--help"} & set(arguments):
-            env = next((text[4:] for text in arguments if text.startswith("env=")), None)
-            print(help.text(usage, keys if isinstance(keys, tuple) else (keys,), env))
-            return 0
-        _start_jax()
-        with terminable():
-            return command(list(arguments)) or 0
-    except (UserError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
-        return 2
-    except (MemoryError, RuntimeError) as error:
-        if not isinstance(error, MemoryError) and "RESOURCE_EXHAUSTED" not in str(error):
-            raise
-        print(f"error: {OUT_OF_MEMORY}", file=sys.stderr)
-        return 2
-    except Terminated:
-        return 128 + signal.SIGTERM
-    except KeyboardInterrupt:
-        return 128 + signal.SIGINT
-    finally:
-        log.removeHandler(handler)
-        log.propagate = True
+class Command:
+    """A program that takes `key=value` arguments. `keys` are its config classes, for `--help`."""
+
+    def __init__(self, work: Callable[[list[str]], int | None], usage: str, *keys: type) -> None:
+        self._work = work
+        self.usage = usage
+        self.keys = keys
+
+    def __call__(self, arguments: Sequence[str] | None = None) -> int:
+        """Run it, by default on this process's arguments, and return the exit status."""
+        arguments = list(sys.argv[1:] if arguments is None else arguments)
+        if isinstance(
+            sys.stdout, io.TextIOWrapper
+        ):  # On Windows, a pipe's code page lacks most names.
+            sys.stdout.reconfigure(errors="backslashreplace")
+        log = logging.getLogger("rtsjax")
+        handler = logging.StreamHandler()
+        handler.setFormatter(logging.Formatter("warning: %(message)s"))
+        log.addHandler(handler)
+        log.propagate = False
+        try:
+            if {"-h", "--help"} & set(arguments):
+                env = next((text[4:] for text in arguments if text.startswith("env=")), None)
+                print(help.text(self.usage, self.keys, env))
+                return 0
+            _start_jax()
+            with terminable():
+                return self._work(arguments) or 0
+        except (UserError, OSError) as error:
+            print(f"error: {error}", file=sys.stderr)
+            return 2
+        except (MemoryError, RuntimeError) as error:
+            if not isinstance(error, MemoryError) and "RESOURCE_EXHAUSTED" not in str(error):
+                raise
+            print(f"error: {OUT_OF_MEMORY}", file=sys.stderr)
+            return 2
+        except Terminated:
+            return 128 + signal.SIGTERM
+        except KeyboardInterrupt:
+            return 128 + signal.SIGINT
+        finally:
+            log.removeHandler(handler)
+            log.propagate = True
 
 
 def _start_jax() -> None:

@@ -45,7 +45,7 @@ def test_only_a_policys_run_is_offered_presets(capsys):
 
 
 def test_every_key_has_a_meaning_that_is_a_sentence():
-    keys = [key for command in COMMANDS.values() for key in command_keys(command.KEYS)]
+    keys = [key for command in COMMANDS.values() for key in command_keys(command.keys)]
     keys += [key for name in options("env") for key in env_keys(name)]
     assert len(keys) > 300
     assert not [key for key in keys if not re.fullmatch(r"[^a-z].*\.", key.meaning)]

@@ -147,7 +147,7 @@ def command(arguments):
         if values["act"] == "failing":
             raise UserError("No map.")
 
-sys.exit(cli.run(command, "", sys.argv[1:]))
+sys.exit(cli.Command(command, "")())
 """
 
 

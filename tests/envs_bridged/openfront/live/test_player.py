@@ -111,7 +111,7 @@ def run(remote, monkeypatch, capsys, orders):
     def go(script, **keys):
         remote.script = script
         keys = {"server": remote.url, "game": LOBBY["gameID"]} | keys
-        status = play.cli.run(lambda _: player.play_live(env, None, play.Play(**keys)), "", [])
+        status = play.cli.Command(lambda _: player.play_live(env, None, play.Play(**keys)), "")([])
         remote.shutdown()  # Waits until it has heard everything.
         return status, "".join(capsys.readouterr())
 
