@@ -126,11 +126,6 @@ def bot_totals(tiles: np.ndarray) -> np.ndarray:
     return np.array([tiles.sum(axis=-1), (tiles > 0).sum(axis=-1), tiles.max(axis=-1)])
 
 
-def agrees(real: GameTrace, ours: GameTrace, own_overlap: float) -> bool:
-    close = overlap(real.owners, ours.owners) >= own_overlap - IOU_MARGIN
-    return close and max(errors(real, ours)) <= TOLERANCE
-
-
 def _draw(options: ScenarioOptions, number: int, name: str, kind: str, tiles: np.ndarray) -> tuple:
     """A script, the engine's game, three under other attack seeds, and the scripts passed over."""
     rng = np.random.default_rng([options.seed, number])
@@ -160,7 +155,8 @@ def compare(options: ScenarioOptions) -> bool:
             orders, real, again, skipped = _draw(options, number, name, kind, tiles=tiles)
             ours = on_rules(tiles, orders)
             rows = [(*errors(real, t), overlap(real.owners, t.owners)) for t in (ours, *again)]
-            good = agrees(real, ours, own_overlap=rows[1][2])
+            (*differences, iou), (*_, own_iou) = rows[:2]
+            good = max(differences) <= TOLERANCE and iou >= own_iou - IOU_MARGIN
             passed += good
             redrawn += skipped
             figures = "".join("{:8.1%}{:8.1%}{:8.2f}   ".format(*row) for row in rows[:2])

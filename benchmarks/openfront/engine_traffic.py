@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import jax
 import numpy as np
 
 from benchmarks import bridged
@@ -24,10 +23,9 @@ class Traffic(bridged.BridgedTraffic):
         games = []
         for slot, column in enumerate(restart.T):
             for turns in np.split(np.arange(len(column)), np.flatnonzero(column))[1:]:
-                given = [
-                    jax.tree.map(lambda a, at=(t, slot): a[at], (start, orders)) for t in turns
-                ]
-                record = records.record(backend, given[0][0], [row for _, row in given[1:]], names)
+                first = {key: steps[turns[0], slot] for key, steps in start.items()}
+                later = {key: steps[turns[1:], slot] for key, steps in orders.items()}
+                record = backend.record(first, later, names)
                 games.append((record["info"], records.turns(record)))
 
         def run() -> int:

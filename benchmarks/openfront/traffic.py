@@ -16,7 +16,6 @@ from envs_bridged.openfront.replays import records
 from envs_bridged.openfront.simulation import LobbySettings, Simulation, seat_clients, start_info
 from envs_native.openfront import actions, bots, maps, rules
 from envs_native.openfront.env import OpenFront
-from envs_native.openfront.footage import scripted_orders
 from envs_native.openfront.scene import SeatOrders
 from rtsjax.env import Tree, stack_levels, training_settings
 from rtsjax.runtime import devices
@@ -41,7 +40,7 @@ class Traffic:
 
     def record(self) -> None:
         env = self.env
-        decide = partial(scripted_orders, seats=env.seats)
+        decide = partial(bots.on_board, seats=env.seats)
 
         def play(terrain: maps.Terrain, keys: jax.Array) -> Tree:
             def turn(board: rules.WarBoard, key: jax.Array) -> tuple:

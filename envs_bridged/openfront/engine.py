@@ -11,7 +11,7 @@ from envs_native.openfront.maps import unpack_name
 from envs_native.openfront.scene import Scene, SeatOrders
 
 from . import node
-from .simulation import LobbySettings, SceneSizes, Simulation, seat_clients, start_info
+from .simulation import Json, LobbySettings, SceneSizes, Simulation, seat_clients, start_info
 
 
 @dataclass
@@ -29,12 +29,12 @@ class OpenFrontBackend(Engine):
 
     def reset(self, start: Record) -> Record:
         self._open_game.close()
-        self._game = self._open_game.enter_context(self.simulation(start))
+        self._game = self._open_game.enter_context(self._simulation(start))
         self._scene = self._game.place()
         return self._frame()
 
     def step(self, orders: Record) -> Record:
-        self._scene = self.advance(self._game, self._scene, orders)
+        self._scene = self._advance(self._game, self._scene, orders)
         return self._frame()
 
     def close(self) -> None:
@@ -43,16 +43,22 @@ class OpenFrontBackend(Engine):
             self._node.release()
             del self._node
 
-    def simulation(self, start: Record, names: Sequence[str] | None = None) -> Simulation:
-        """The game that `start` describes, before its first turn. The caller closes it."""
+    def record(self, start: Record, orders: Record, names: Sequence[str]) -> Json:
+        """Play a game again for its GameRecord. `orders` are [steps, S], and `names` are [S]."""
+        with self._simulation(start, names) as game:
+            scene = game.place()
+            for step in zip(*orders.values(), strict=True):
+                scene = self._advance(game, scene, dict(zip(orders, step, strict=True)))
+            return game.record()
+
+    def _simulation(self, start: Record, names: Sequence[str] | None = None) -> Simulation:
         lobby = replace(self.lobby, map=unpack_name(start["map"]), compact=bool(start["compact"]))
         humans = np.asarray(start["humans"]).tolist()
         info = start_info(lobby, start["seed"], humans, names)
         sizes = self.sizes._replace(cells=tuple(start["cells"]))
         return Simulation(info, seat_clients(humans), sizes)
 
-    def advance(self, game: Simulation, scene: Scene, orders: Record) -> Scene:
-        """Play the step that follows `scene`."""
+    def _advance(self, game: Simulation, scene: Scene, orders: Record) -> Scene:
         given = SeatOrders(*(orders[name] for name in SeatOrders._fields))
         return game.spawn(given) if scene.spawning else game.step(given, self.ticks)
 

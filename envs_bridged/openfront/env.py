@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -10,18 +11,19 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from envs_bridged.callback import Bridged, Link, blank, cut_off
+from envs_bridged.callback import Bridged, blank, cut_off
 from envs_bridged.engine import Field
-from envs_native.openfront.base_env import GameStart, MapLevel, OpenFrontBase, OpenFrontState
-from envs_native.openfront.scene import CELL, TICKS_A_MINUTE, Scene, SeatOrders
+from envs_native.openfront.base_env import MapLevel, OpenFrontBase, OpenFrontState
+from envs_native.openfront.scene import CELL, TICKS_A_MINUTE, Scene
+from rtsjax.base.errors import UserError
 from rtsjax.base.fields import Range
 from rtsjax.env import Observation, Outcome, Settings
-from rtsjax.tiles import Footage
+from rtsjax.tiles import Footage, moments
 
 from . import node, tools
 from .engine import OpenFrontBackend
-from .replays import footage
-from .simulation import LobbySettings, SceneSizes, scene_fields
+from .replays.records import RecordPlayback
+from .simulation import LobbySettings, SceneSizes, Simulation, scene_fields, start_info
 
 DEFAULT_MAP = "caucasus"  # The smallest on which 80% of the land can be reached on foot.
 
@@ -78,34 +80,60 @@ class OpenFrontEngine(Bridged, OpenFrontBase):
         observation, outcome = cut_off(state.hidden, observation, outcome)
         return state._replace(done=outcome.done), observation, outcome
 
-    def advance(
-        self,
-        hidden: Link | None,
-        restart: jax.Array,
-        start: GameStart,
-        orders: SeatOrders,
-        keys: jax.Array,
-        idle: jax.Array | None,
-    ) -> tuple[Link, Scene, jax.Array | None]:
-        fields = self._fields(start.level.terrain.land.shape[1:])
-        record = _start_record(start)
-        link, scene = self.exchange(hidden, restart, record, orders._asdict(), fields, idle)
-        tile_map = scene.pop("tile_map", None)
-        return link, Scene(**scene), tile_map
+    def advance(self, state: OpenFrontState, keys: jax.Array, settings: Settings) -> OpenFrontState:
+        moves = self.moves(state)
+        fields = self._fields(state.start.level.terrain.land.shape[1:])
+        link, frame = self.exchange(
+            state.hidden, state.done, moves["start"], moves["orders"], fields, settings.idle
+        )
+        tile_map = frame.pop("tile_map", None)
+        return state._replace(hidden=link, scene=Scene(**frame), chart=tile_map)
 
     def moves(self, state: OpenFrontState) -> dict[str, Any]:
-        return {"start": _start_record(state.start), "orders": state.orders._asdict()}
+        """What `OpenFrontBackend.reset` and `step` take."""
+        level = state.start.level
+        games, *cells = level.terrain.land.shape
+        start = {
+            "seed": state.start.seed,
+            "map": level.name,
+            "compact": level.compact,
+            "humans": state.start.humans,
+            "cells": jnp.tile(jnp.array(cells, jnp.int32), (games, 1)),
+        }
+        return {"start": start, "orders": state.orders._asdict()}
 
     def tools(self) -> Any:
         return tools
 
     def generate_footage(self, seed: int, count: int) -> Footage:
-        """The engine's own AIs play, with no seat among them."""
+        """The engine's own AIs play, with no seat. There are fewer snapshots if somebody wins."""
         lobby = replace(self.lobby_settings(seed), minutes=0)
-        return footage.generate(lobby, seed, ticks=self.minutes * TICKS_A_MINUTE, count=count)
+        with Simulation(start_info(lobby, seed, [False]), [None], SceneSizes(units=1)) as game:
+            game.place()
+            while game.scene().spawning:
+                game.play([[]] * 10)
+            snapshots = []
+            for played, moment in pairwise([0, *moments(self.minutes * TICKS_A_MINUTE, count)]):
+                game.play([[]] * (moment - played))
+                snapshots.append(game.tile_map())
+                if game.scene().winner:
+                    break
+            return Footage(game.info["config"]["gameMap"], np.stack(snapshots))
 
     def replay_footage(self, path: Path, count: int) -> Footage:
-        return footage.replay(path, count)
+        with RecordPlayback(path).on_engine() as replay:
+            game, end = replay.game, len(replay.intents)
+            while replay.turn < end and game.scene().spawning:
+                replay.play_to(replay.turn + 10)
+            if (start := replay.turn) == end:
+                raise UserError(
+                    f"{path} ends with its spawn phase, so it has no map to learn from."
+                )
+            snapshots = []
+            for moment in moments(end - start, count):
+                replay.play_to(start + moment)
+                snapshots.append(game.tile_map())
+            return Footage(game.info["config"]["gameMap"], np.stack(snapshots))
 
     @property
     def _rows(self) -> int:
@@ -120,15 +148,3 @@ class OpenFrontEngine(Bridged, OpenFrontBase):
         if self.tiles:
             fields["tile_map"] = Field(tuple(CELL * side for side in cells), np.uint16)
         return fields
-
-
-def _start_record(start: GameStart) -> dict[str, jax.Array]:
-    """What `OpenFrontBackend.reset` takes."""
-    games, *cells = start.level.terrain.land.shape
-    return {
-        "seed": start.seed,
-        "map": start.level.name,
-        "compact": start.level.compact,
-        "humans": start.humans,
-        "cells": jnp.tile(jnp.array(cells, jnp.int32), (games, 1)),
-    }

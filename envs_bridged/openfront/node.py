@@ -22,8 +22,6 @@ PACKAGES = ("esbuild", "zod")
 WORKER = Path(__file__).with_name("worker") / "main.mjs"
 
 _LENGTHS = struct.Struct("<II")  # Of a frame's JSON, and of the raw bytes after it.
-_SHARED = ("CELL", "BLOCK", "CROP", "HUMAN", "BOT", "NATION", "FREE", "OWN", "FOREIGN", "ALLIED")
-_NAMES = ("STRUCTURES", "BOMBS", "BUILDS", "UNITS", "TIES", "SITES")
 
 
 def checkout() -> Path:
@@ -84,7 +82,7 @@ def _executable() -> str:
 
 
 def _launch() -> Child:
-    contract = {name: getattr(scene, name) for name in (*_SHARED, *_NAMES)}
+    contract = {name: value for name, value in vars(scene).items() if name.isupper()}
     contract["ORDERS"] = [{"name": name, **order._asdict()} for name, order in scene.ORDERS.items()]
     command = [_executable(), WORKER, checkout(), json.dumps(contract)]
     return Child(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)

@@ -168,10 +168,26 @@ class Simulation(contextlib.ExitStack):
             stack.callback(self._forget)
             self.info: Json = opened["info"]
             self.shape: tuple[int, int] = tuple(opened["shape"])  # In tiles.
-            self.sizes = self._fit(sizes or SceneSizes(), opened["rows"])
-            self._dtype, layout = _layout(self._seats, *self.sizes)
-            self._ask("layout", **layout)
+            self._rows = opened["rows"]
+            self.pad_to(sizes or SceneSizes())
             self.push(stack.pop_all())
+
+    def pad_to(self, sizes: SceneSizes) -> None:
+        """Set the sizes of the scenes and tile maps to come."""
+        rows = self._rows
+        side = BLOCK // CELL
+        needed = [math.ceil(tiles / BLOCK) * side for tiles in self.shape]
+        height, width = map(int, needed if sizes.cells is None else sizes.cells)
+        if height < needed[0] or width < needed[1] or height % side or width % side:
+            raise EngineError(
+                f"{self.info['config']['gameMap']} needs at least {needed[0]}x{needed[1]} cells, "
+                f"in multiples of {side}, not {height}x{width}."
+            )
+        if sizes.rows is not None and sizes.rows < rows:
+            raise EngineError(f"This game needs {rows} rows for its players, not {sizes.rows}.")
+        self.sizes = SceneSizes(int(sizes.rows or rows), int(sizes.units), (height, width))
+        self._dtype, layout = _layout(self._seats, *self.sizes)
+        self._ask("layout", **layout)
 
     def scene(self) -> Scene:
         return self._scene("scene")
@@ -232,19 +248,6 @@ class Simulation(contextlib.ExitStack):
     def record(self) -> Json:
         """The game so far, as a GameRecord that the engine's schema has passed."""
         return json.loads(self._ask("record", commit=node.COMMIT))
-
-    def _fit(self, sizes: SceneSizes, rows: int) -> SceneSizes:
-        side = BLOCK // CELL
-        needed = [math.ceil(tiles / BLOCK) * side for tiles in self.shape]
-        height, width = map(int, needed if sizes.cells is None else sizes.cells)
-        if height < needed[0] or width < needed[1] or height % side or width % side:
-            raise EngineError(
-                f"{self.info['config']['gameMap']} needs at least {needed[0]}x{needed[1]} cells, "
-                f"in multiples of {side}, not {height}x{width}."
-            )
-        if sizes.rows is not None and sizes.rows < rows:
-            raise EngineError(f"This game needs {rows} rows for its players, not {sizes.rows}.")
-        return SceneSizes(int(sizes.rows or rows), int(sizes.units), (height, width))
 
     def _pack(self, orders: SeatOrders) -> bytes:
         numbers = np.array(orders, np.float64)

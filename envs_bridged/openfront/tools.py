@@ -3,9 +3,9 @@
 # ruff: noqa: F401
 from .live.player import play_live
 from .replays.demonstrations import demonstrate
+from .replays.frames import view_replays
 from .replays.records import recognises, save_replay, verify_replay
 from .replays.video import write_video
-from .viewer import view_replays
 
 EVALUATION: dict[str, object] = {}
 SUFFIX = ".json"

@@ -72,18 +72,10 @@ class OpenFrontBase(Env):
                 raise UserError(f"env.maps takes folder names such as onion, not {name!r}.")
 
     @abstractmethod
-    def advance(
-        self,
-        hidden: Any,
-        restart: jax.Array,
-        start: GameStart,
-        orders: SeatOrders,
-        keys: jax.Array,
-        idle: jax.Array | None,
-    ) -> tuple[Any, Scene, jax.Array | None]:
-        """Begin the games in `restart`, and advance the others. `hidden` is None at first.
+    def advance(self, state: OpenFrontState, keys: jax.Array, settings: Settings) -> OpenFrontState:
+        """Bring `hidden`, `scene` and `chart` up to date. At first they are None.
 
-        Returns a state's `hidden`, `scene` and `chart`.
+        The games that are `done` begin from their `start`, and the others play their `orders`.
         """
 
     @cached_property
@@ -111,8 +103,9 @@ class OpenFrontBase(Env):
         start = self._draw_start(keys, settings)
         everyone = jnp.ones(len(keys), bool)
         orders = jax.tree.map(jnp.zeros_like, SeatOrders.waiting(len(keys), self.seats))
-        hidden, scene, tile_map = self.advance(None, everyone, start, orders, keys, settings.idle)
-        state = OpenFrontState(start, hidden, scene, tile_map, done=~everyone, orders=orders)
+        empty: Any = None
+        state = OpenFrontState(start, empty, empty, empty, done=everyone, orders=orders)
+        state = self.advance(state, keys, settings)._replace(done=~everyone)
         return state, self.observe(state)
 
     @jax.named_scope("rules")
@@ -122,15 +115,13 @@ class OpenFrontBase(Env):
         keys, bot_keys = jax.vmap(jax.random.split, out_axes=1)(keys)
         orders = self._orders(state, action[:, :, 0], keys=bot_keys, drivers=settings.bots)
         start = tree_where(state.done, self._draw_start(keys, settings), state.start)
-        hidden, scene, tile_map = self.advance(
-            state.hidden, state.done, start, orders, keys=keys, idle=settings.idle
-        )
-        late = (scene.tick >= self.minutes * TICKS_A_MINUTE) & (not self.timer)
+        after = self.advance(state._replace(start=start, orders=orders), keys, settings)
+        late = (after.scene.tick >= self.minutes * TICKS_A_MINUTE) & (not self.timer)
         outcome = jax.vmap(partial(step_outcome, self.rewards))(
-            state.scene, scene, humans=start.humans, running=~state.done, late=late
+            state.scene, after.scene, humans=start.humans, running=~state.done, late=late
         )
         outcome = outcome._replace(built=outcome.valid * jax.vmap(built)(state.scene, orders))
-        state = OpenFrontState(start, hidden, scene, tile_map, done=outcome.done, orders=orders)
+        state = after._replace(done=outcome.done)
         return state, self.observe(state), outcome
 
     def translate(self, before: OpenFrontState, after: OpenFrontState) -> jax.Array:

@@ -6,7 +6,9 @@ import jax.numpy as jnp
 from .actions import unpack_bits
 from .land import by_block
 from .maps import Terrain
+from .rules import WarBoard
 from .scene import BLOCK, ORDER, SITES, Scene, SeatOrders
+from .to_scene import to_scene
 
 
 def scripted(scene: Scene, terrain: Terrain, key: jax.Array) -> SeatOrders:
@@ -14,6 +16,11 @@ def scripted(scene: Scene, terrain: Terrain, key: jax.Array) -> SeatOrders:
     seats = len(scene.may)
     each = jax.vmap(_one_seat, (None, None, 0, 0))
     return each(scene, terrain, jnp.arange(seats), jax.random.split(key, seats))
+
+
+def on_board(board: WarBoard, terrain: Terrain, key: jax.Array, seats: int) -> SeatOrders:
+    """`scripted`, for a game that is played without the env."""
+    return scripted(to_scene(board, terrain, seats, units=1), terrain, key)
 
 
 def _one_seat(scene: Scene, terrain: Terrain, seat: jax.Array, key: jax.Array) -> SeatOrders:

@@ -5,22 +5,25 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache, partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from rtsjax.base.errors import UserError
 from rtsjax.base.fields import Range
+from rtsjax.env import Settings
 from rtsjax.runtime.ops import replace_where
-from rtsjax.tiles import Footage
+from rtsjax.tiles import Footage, moments
 
-from . import footage, maps, rules
-from .base_env import GameStart, MapLevel, OpenFrontBase
+from . import bots, maps, rules
+from .base_env import MapLevel, OpenFrontBase, OpenFrontState
 from .maps import Terrain
 from .rules import WarBoard
-from .scene import TICKS_A_MINUTE, Scene, SeatOrders
+from .scene import TICKS_A_MINUTE
 from .to_scene import to_scene, to_tile_map
 
 CACHED_CELLS = 2**17  # Of all the games that a CPU plays at a time.
@@ -55,15 +58,8 @@ class OpenFront(OpenFrontBase):
         games = max(CACHED_CELLS // self.level(0).terrain.land.size, 1)
         return 1 << games.bit_length() - 1  # A power of 2, which divides the usual batches.
 
-    def advance(
-        self,
-        hidden: WarBoard | None,
-        restart: jax.Array,
-        start: GameStart,
-        orders: SeatOrders,
-        keys: jax.Array,
-        idle: jax.Array | None,
-    ) -> tuple[WarBoard, Scene, jax.Array | None]:
+    def advance(self, state: OpenFrontState, keys: jax.Array, settings: Settings) -> OpenFrontState:
+        start, hidden, orders = state.start, state.hidden, state.orders
         terrain = start.level.terrain
         capacity = max(self.structures, self.units)
 
@@ -79,16 +75,25 @@ class OpenFront(OpenFrontBase):
             board = step(hidden, terrain, orders, keys)
             spawn = jax.vmap(rules.spawn)
             board = replace_where(hidden.spawning, board, spawn, hidden, terrain, orders)
-            board = replace_where(restart, board, begin, start.seed, terrain, start.humans)
+            board = replace_where(state.done, board, begin, start.seed, terrain, start.humans)
         show = partial(to_scene, seats=self.seats, units=self.units)
         with jax.named_scope("features"):
             tile_map = jax.vmap(to_tile_map)(board, terrain) if self.tiles else None
-            return board, jax.vmap(show)(board, terrain), tile_map
+            scene = jax.vmap(show)(board, terrain)
+        return state._replace(hidden=board, scene=scene, chart=tile_map)
 
     def generate_footage(self, seed: int, count: int) -> Footage:
-        level = self.level(seed)
-        tiles = footage.generate(self, level.terrain, self.structures, seed=seed, count=count)
-        return Footage(maps.unpack_name(level.name) or "generated", tiles)
+        """The scripted bot plays every seat. There are fewer snapshots if somebody wins."""
+        terrain, name, _ = self.level(seed)
+        keys = jax.random.split(jax.random.key(seed))
+        board = _spawned(terrain, keys[0], self.seats, tribes=self.bots, capacity=self.structures)
+        snapshots = []
+        for steps in pairwise([0, *moments(self.minutes * TICKS_A_MINUTE // self.ticks, count)]):
+            board, tiles = _run(board, terrain, keys[1], steps, seats=self.seats, ticks=self.ticks)
+            snapshots.append(np.asarray(tiles))
+            if board.winner:
+                break
+        return Footage(maps.unpack_name(name) or "generated", np.stack(snapshots))
 
     def _folder(self) -> Path:
         if self.map_dir:
@@ -96,6 +101,26 @@ class OpenFront(OpenFrontBase):
         if checkout := os.environ.get("OPENFRONT_DIR"):
             return Path(checkout).expanduser() / "resources" / "maps"
         raise UserError("env.maps needs env.map_dir=FOLDER, or OPENFRONT_DIR in the environment.")
+
+
+@partial(jax.jit, static_argnames=("seats", "tribes", "capacity"))
+def _spawned(terrain: Terrain, key: jax.Array, seats: int, tribes: int, capacity: int) -> WarBoard:
+    keys = jax.random.split(key)
+    board = rules.start(keys[0], terrain, jnp.ones(seats, bool), tribes, capacity)
+    return rules.spawn(board, terrain, bots.on_board(board, terrain, keys[1], seats))
+
+
+@partial(jax.jit, static_argnames=("seats", "ticks"))
+def _run(
+    board: WarBoard, terrain: Terrain, key: jax.Array, steps: tuple, seats: int, ticks: int
+) -> tuple[WarBoard, jax.Array]:
+    def step(number: jax.Array, board: WarBoard) -> WarBoard:
+        keys = jax.random.split(jax.random.fold_in(key, number))
+        orders = bots.on_board(board, terrain, keys[0], seats)
+        return rules.step(board, terrain, orders, keys[1], ticks)
+
+    board = jax.lax.fori_loop(steps[0], steps[1], step, board)
+    return board, to_tile_map(board, terrain)
 
 
 @cache

@@ -62,7 +62,7 @@ def start(
         land=held,
         armies=armies.init_armies(tiles, troops),
         borders=jnp.zeros((count, count), jnp.float32),
-        built=structures.init_structures(capacity),
+        built=Structures(*jnp.zeros((len(Structures._fields), capacity), jnp.int32)),
         bought=jnp.zeros((count, 2), jnp.int32),
         fought=jnp.zeros(count, bool),
         habits=tribes.draw_params(keys[1], count),
@@ -150,14 +150,7 @@ def _simulate_ticks(
         army = barrier(armies.grow(army, room, bot, when=True))
         due = bot & army.alive & ((params.phase - tick) % params.period < PASS)
         params, theirs = tribes.decide(
-            params,
-            due=due,
-            bot=bot,
-            troops=army.troops,
-            cap=room,
-            near=near & (army.conqueror == 0),
-            attacks=army.attacks,
-            noise=noise,
+            params, army, due=due, bot=bot, cap=room, near=near, noise=noise
         )
         older = army.attacks > 0  # The others take their first tiles a tick later.
         army = barrier(armies.launch(army, barrier(theirs + (number == 0) * sent)))

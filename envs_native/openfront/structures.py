@@ -29,10 +29,6 @@ class Structures(NamedTuple):
     gone: jax.Array  # The tick at which it is scrapped
 
 
-def init_structures(capacity: int) -> Structures:
-    return Structures(*jnp.zeros((len(Structures._fields), capacity), jnp.int32))
-
-
 def levels(built: Structures, count: int, kind: int, tick: jax.Array | int = NEVER) -> jax.Array:
     """[N]: each row's levels of this kind that work at `tick`."""
     own = built.owner == jnp.arange(count)[:, None]

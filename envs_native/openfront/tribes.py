@@ -8,6 +8,7 @@ from jax import lax
 
 from rtsjax.runtime.ops import barrier
 
+from .armies import Armies
 from .land import by_block
 from .maps import Terrain
 from .scene import BLOCK
@@ -53,24 +54,24 @@ def spawns(key: jax.Array, terrain: Terrain, bots: int) -> jax.Array:
 
 def decide(
     params: BotParams,
+    army: Armies,
     *,
     due: jax.Array,
     bot: jax.Array,
-    troops: jax.Array,
     cap: jax.Array,
     near: jax.Array,
-    attacks: jax.Array,
     noise: jax.Array,
 ) -> tuple[BotParams, jax.Array]:
     """The troops [N, N] that the rows which are `due` send. `noise` is uniform, [N, N]."""
+    near = near & (army.conqueror == 0)
     rows = jnp.arange(len(bot))
     expands = params.looks & near[:, 0]
     open_ = near & (rows > 0) & (bot | (noise < 0.5))  # It passes over a human half the time.
-    threat = near * attacks.T
+    threat = near * army.attacks.T
     chance = barrier(open_ * (1 + (2 * noise - jnp.floor(2 * noise))))
     victim = jnp.where(threat.any(axis=1), threat.argmax(axis=1), chance.argmax(axis=1))
-    fights = (victim > 0) & (troops >= params.trigger * cap)
-    spare = troops - cap * jnp.where(expands, params.expand, params.reserve)
+    fights = (victim > 0) & (army.troops >= params.trigger * cap)
+    spare = army.troops - cap * jnp.where(expands, params.expand, params.reserve)
     sent = jnp.where(due & (expands | fights) & (spare >= 1), spare, 0)
     params = params._replace(looks=jnp.where(due, expands, params.looks))
     sent, target = barrier((sent, jnp.where(expands, 0, victim)))

@@ -9,7 +9,7 @@ import threading
 import time
 import uuid
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -22,21 +22,6 @@ MAX_BYTES = 64 * 2**20  # Of a message. The start of a game holds every turn so 
 # So many intents in so many seconds: the server's limits, with a margin for uneven delays.
 LIMITS = ((10, 1.2), (150, 61.0))
 GAME_ID = re.compile(r"[A-Za-z0-9]{8}")
-
-
-class RateLimiter:
-    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
-        self._clock = clock
-        self._sent: deque[float] = deque(maxlen=max(count for count, _ in LIMITS))
-
-    def allows(self) -> bool:
-        """Whether an intent may go now, in which case it is counted."""
-        now = self._clock()
-        sent = self._sent
-        if any(len(sent) >= count and now - sent[-count] < span for count, span in LIMITS):
-            return False
-        sent.append(now)
-        return True
 
 
 class GameServer:
@@ -131,7 +116,7 @@ class GameConnection:
 
     def __init__(self, server: GameServer, websocket: Any) -> None:
         self.server, self._socket = server, websocket
-        self._limiter = RateLimiter()
+        self._sent: deque[float] = deque(maxlen=max(count for count, _ in LIMITS))  # Send times.
         self._closed = require("websockets.exceptions", "openfront").ConnectionClosed
 
     def send(self, kind: str, **fields: Any) -> None:
@@ -140,9 +125,12 @@ class GameConnection:
 
     def send_intent(self, intent: Json) -> bool:
         """False if it was dropped, to keep within the rate limits. Later it would be stale."""
-        if allowed := self._limiter.allows():
-            self.send("intent", intent={k: v for k, v in intent.items() if k != "clientID"})
-        return allowed
+        now = time.monotonic()
+        if any(len(self._sent) >= most and now - self._sent[-most] < span for most, span in LIMITS):
+            return False
+        self._sent.append(now)
+        self.send("intent", intent={k: v for k, v in intent.items() if k != "clientID"})
+        return True
 
     def ping_until(self, stop: threading.Event) -> None:
         while not stop.wait(PING_SECONDS):

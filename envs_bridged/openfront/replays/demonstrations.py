@@ -1,7 +1,7 @@
 """A GameRecord as the steps that an env would have shown its humans, with what they did."""
 
 import atexit
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -11,10 +11,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from envs_bridged.openfront import node
-from envs_bridged.openfront.simulation import Json, SceneSizes, scene_fields
-from envs_native.openfront import actions, maps, rewards
+from envs_bridged.openfront.simulation import Json, SceneSizes
+from envs_native.openfront import maps, rewards
 from envs_native.openfront.base_env import OpenFrontBase, view_of_game
-from envs_native.openfront.scene import BUILDS, CELL, ORDER, TICKS_A_MINUTE, Scene
+from envs_native.openfront.scene import BUILDS, CELL, TICKS_A_MINUTE, Scene
 from rtsjax.base.errors import UserError
 from rtsjax.env import Outcome, Shown
 
@@ -26,36 +26,11 @@ SPAWN_TURNS = {False: 300, True: 150}  # A timed spawn phase outlasts these, by 
 
 
 def demonstrate(env: OpenFrontBase, path: Path) -> Iterator[Shown]:
-    sizes = SceneSizes(units=env.units)
-    with records.replaying(path, records.read(path), seats=SEATS, sizes=sizes) as replay:
+    with records.RecordPlayback(path).on_engine(SEATS) as replay:
         if not replay.clients:
             raise UserError(f"{path} has no human player to imitate.")
         _keep_node_running()
         yield from _RecordDecoder(env, replay).steps()
-
-
-def encode_moves(
-    reader: intents.IntentReader, scene: Scene, moves: Sequence[Sequence[Json]], rivals: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each seat's first move that has a legal action: [S, heads], and the moves it covers [S]."""
-    action = np.zeros((len(moves), len(actions.HEADS)), np.int32)
-    covered = np.zeros(len(moves), np.int32)
-    for place in range(max(map(len, moves))):
-        orders = [
-            reader.order(seat, own[place]) if place < len(own) and not covered[seat] else None
-            for seat, own in enumerate(moves)
-        ]
-        if not any(orders):
-            continue
-        stacked = intents.stack_orders([each or intents.WAIT for each in orders])
-        found, legal = jax.device_get(_encode(scene, stacked, rivals))
-        for seat, each in enumerate(orders):
-            if each and legal[seat]:
-                action[seat], covered[seat] = found[seat], 1
-                if each.order == ORDER["retreat"]:  # It ends every attack on that player.
-                    ends = [move for move in moves[seat] if move["type"] == "cancel_attack"]
-                    covered[seat] = sum(reader.order(seat, move) == each for move in ends)
-    return action, covered
 
 
 class _RecordDecoder:
@@ -65,42 +40,41 @@ class _RecordDecoder:
         self.env, self.replay = env, replay
         game, seats = replay.game, len(replay.clients)
         self.config = game.info["config"]
+        self.timed = self.config["gameType"] != "Singleplayer"  # The spawn phase has a clock.
         self.minutes = self.config.get("maxTimerValue") or env.minutes
         least = env.level(0).terrain.land.shape
-        cells = [max(maps.bucket(n) // CELL, m) for n, m in zip(game.shape, least, strict=True)]
-        self.shape = CELL * cells[0], CELL * cells[1]
-        self.terrain = jax.device_put(maps.coarsen(game.terrain(), self.shape))
+        height, width = np.maximum([*map(maps.bucket, game.shape)], CELL * np.array(least)).tolist()
+        self.terrain = jax.device_put(maps.coarsen(game.terrain(), (height, width)))
         assert game.sizes.rows
         rows = ROWS << ((game.sizes.rows - 1) // ROWS).bit_length()
-        self.fields = scene_fields(seats, rows=rows, units=env.units, cells=cells)
+        game.pad_to(SceneSizes(rows, env.units, cells=(height // CELL, width // CELL)))
         self.playing = np.ones(seats, bool)
         self.away = np.zeros(seats, bool)
         self.rows: dict[str, int] = {}
 
     def steps(self) -> Iterator[Shown]:
-        replay = self.replay
+        replay, game = self.replay, self.replay.game
         replay.play_to(self._turn_before_spawns())
-        scene = self._scene()
+        scene = game.scene()
         start = 0
         while True:
-            tile_map = _pad(replay.game.tile_map(), self.shape) if self.env.tiles else None
+            tile_map = game.tile_map() if self.env.tiles else None
             view = view_of_game(self.env, self.minutes, scene, self.terrain, tile_map)
+            reader = intents.IntentReader(game, scene, self.rows)
             if scene.spawning:
                 after = self._finish_spawning()
                 moves = self._moves(start, replay.turn)
                 # Only a seat's last spawn stands.
                 spawns = [[move for move in own if move["type"] == "spawn"][-1:] for own in moves]
-                random = self.config["randomSpawn"]
-                action, covered = self._encode_moves(
-                    scene, [[] if random else own for own in spawns]
-                )
+                chosen = [[] if self.config["randomSpawn"] else own for own in spawns]
+                action, covered = reader.encode(chosen, self.env.rivals)
                 built = np.zeros(len(moves), np.int32)
-                self.rows = {player.id: player.row for player in replay.game.players()}
+                self.rows = {player.id: player.row for player in game.players()}
             else:
                 moves = self._moves(start, start + self.env.ticks)
-                action, covered = self._encode_moves(scene, moves)
+                action, covered = reader.encode(moves, self.env.rivals)
                 built = self._play(scene, start + self.env.ticks)
-                after = self._scene()
+                after = game.scene()
             counts = np.array([len(own) for own in moves], np.int32)
             waits = (counts == 0) & ~self.away & ~scene.spawning
             view = jax.device_get(view)
@@ -122,16 +96,13 @@ class _RecordDecoder:
             return 0
         for number, turn in enumerate(self.replay.intents):
             if any(i["type"] == "spawn" and i["clientID"] in self.replay.clients for i in turn):
-                return min(number, SPAWN_TURNS[False]) if self._timed() else number
+                return min(number, SPAWN_TURNS[False]) if self.timed else number
         raise UserError(f"{self.replay.path} has nothing to imitate: no human spawns in it.")
-
-    def _timed(self) -> bool:
-        return self.config["gameType"] != "Singleplayer"
 
     def _finish_spawning(self) -> Scene:
         replay = self.replay
-        replay.play_to(SPAWN_TURNS[self.config["randomSpawn"]] * self._timed())
-        while (scene := self._scene()).spawning:
+        replay.play_to(SPAWN_TURNS[self.config["randomSpawn"]] * self.timed)
+        while (scene := replay.game.scene()).spawning:
             if replay.turn == len(replay.intents):
                 raise UserError(f"{replay.path} has nothing to imitate: it ends while spawning.")
             replay.play_to(replay.turn + 1)
@@ -154,18 +125,10 @@ class _RecordDecoder:
         replay.play_to(end)
         return built
 
-    def _scene(self) -> Scene:
-        shapes = (each.shape for each in self.fields.values())
-        return Scene(*map(_pad, self.replay.game.scene(), shapes))
-
     def _moves(self, start: int, end: int) -> list[list[Json]]:
         turns = self.replay.intents[start:end]
         seats = zip(self.replay.clients, self.playing, strict=True)
         return [intents.moves(turns, client) if plays else [] for client, plays in seats]
-
-    def _encode_moves(self, scene: Scene, moves: list[list[Json]]) -> tuple[np.ndarray, np.ndarray]:
-        reader = intents.IntentReader(self.replay.game, scene, self.rows)
-        return encode_moves(reader, scene, moves, self.env.rivals)
 
     def _note_absences(self, start: int) -> None:
         """One who has lost the connection does not choose to wait."""
@@ -192,21 +155,12 @@ class _RecordDecoder:
         )
 
 
-def _pad(part: np.ndarray, shape: Sequence[int]) -> np.ndarray:
-    whole = np.zeros(shape, part.dtype)
-    whole[tuple(map(slice, part.shape))] = part
-    return whole
-
-
 @partial(jax.jit, static_argnums=0)
 def _outcome(env: OpenFrontBase, before: Scene, scene: Scene, late: Any) -> Outcome:
     humans = jnp.ones(len(scene.may), bool)
     return rewards.step_outcome(
         env.rewards, before, scene, humans, running=jnp.bool_(True), late=late
     )
-
-
-_encode = jax.jit(actions.encode, static_argnums=2)
 
 
 @cache

@@ -13,10 +13,11 @@ from envs_bridged.openfront.simulation import Json, ScenePlayer, SceneSizes
 from envs_native.openfront import maps
 from envs_native.openfront.scene import BLOCK, BOT, HUMAN, ORDERS, UNITS, Scene
 from rtsjax.base.errors import UserError
+from rtsjax.viewer import page
 
-from . import records
 from .inspector import AT_PLAYER, AT_SITE, PolicyInspector
 from .intents import NAMING
+from .records import RecordPlayback
 
 if TYPE_CHECKING:
     from rtsjax.policy import Policy
@@ -34,15 +35,19 @@ MARKS = dict(zip(UNITS[1:], "CDFMSPWAHVb", strict=True))
 _UNSHOWN = ("mark_disconnected", "emoji", "quick_chat")
 
 
+def view_replays(paths: Sequence[Path], policy: "Policy | None" = None) -> str:
+    """The replay page, which viewer.js draws."""
+    return page.fill("envs_bridged.openfront", reels(paths, policy))
+
+
 def reels(paths: Sequence[Path], policy: "Policy | None") -> Iterator[Json]:
     """For each record, its map, its players and its frames."""
     inspector = None
     if policy:
         inspector = PolicyInspector(policy, policy.make_env(policy.variant_of("openfront_engine")))
     for path in tqdm(paths, unit="game", delay=2, leave=False, disable=None):
-        data = records.read(path)
         sizes = SceneSizes(units=inspector.env.units if inspector else 1)
-        with records.replaying(path, data, seats=SEATS if inspector else 0, sizes=sizes) as replay:
+        with RecordPlayback(path).on_engine(SEATS if inspector else 0, sizes) as replay:
             yield _draw_game(replay, inspector)
 
 
@@ -67,7 +72,7 @@ def describe(intent: Json, names: dict[str, str], width: int) -> str:
     return " ".join(filter(None, words))
 
 
-def _draw_game(replay: records.RecordPlayback, inspector: PolicyInspector | None) -> Json:
+def _draw_game(replay: RecordPlayback, inspector: PolicyInspector | None) -> Json:
     game, humans = replay.game, replay.game.info["players"]
     if inspector:
         if not humans:
@@ -119,7 +124,7 @@ def _draw_game(replay: records.RecordPlayback, inspector: PolicyInspector | None
     }
 
 
-def _scenes(replay: records.RecordPlayback, ticks: int) -> Iterator[Scene]:
+def _scenes(replay: RecordPlayback, ticks: int) -> Iterator[Scene]:
     """The scenes that a policy would be shown: before a spawn, after the phase, and so on."""
     game, end = replay.game, len(replay.intents)
     spawns = (n for n, turn in enumerate(replay.intents) if any(i["type"] == "spawn" for i in turn))

@@ -1,10 +1,12 @@
-"""The orders that recorded intents stand for: the inverse of `worker/orders.mjs`."""
+"""The actions that recorded intents stand for: the inverse of `worker/orders.mjs`."""
 
 from collections.abc import Iterable, Sequence
 
+import jax
 import numpy as np
 
 from envs_bridged.openfront.simulation import Json, Simulation
+from envs_native.openfront import actions
 from envs_native.openfront.scene import BUILDS, ORDER, ORDERS, Scene, SeatOrders
 
 PLAYED = {order.intent for order in ORDERS.values()}  # The others are chat or administration.
@@ -12,6 +14,7 @@ NAMING = ("targetID", "recipient", "requestor", "target")
 STOPS = {"embargo": "lift_embargo", "embargo_all": "lift_all"}
 DEFAULT_SHARES = {"attack": 1 / 5, "donate_troops": 1 / 3}  # The engine's, for a null amount.
 WAIT = SeatOrders(order=0, player=0, x=0, y=0, unit=0, build=0, share=0.0)
+_encode = jax.jit(actions.encode, static_argnums=2)
 
 
 def moves(turns: Iterable[Sequence[Json]], client: str) -> list[Json]:
@@ -48,12 +51,33 @@ def stack_orders(orders: Sequence[SeatOrders]) -> SeatOrders:
 
 
 class IntentReader:
-    """Turns moves into orders, given `scene`, which must be the last that `game` has shown."""
+    """Turns moves into actions, given `scene`, which must be the last that `game` has shown."""
 
     def __init__(self, game: Simulation, scene: Scene, rows: dict[str, int]) -> None:
         self._game, self._scene, self._rows = game, scene, rows
 
-    def order(self, seat: int, move: Json) -> SeatOrders | None:
+    def encode(self, moves: Sequence[Sequence[Json]], rivals: int) -> tuple[np.ndarray, np.ndarray]:
+        """Each seat's first move with a legal action [S, heads], and the moves it covers [S]."""
+        action = np.zeros((len(moves), len(actions.HEADS)), np.int32)
+        covered = np.zeros(len(moves), np.int32)
+        for place in range(max(map(len, moves))):
+            orders = [
+                self._order(seat, own[place]) if place < len(own) and not covered[seat] else None
+                for seat, own in enumerate(moves)
+            ]
+            if not any(orders):
+                continue
+            stacked = stack_orders([each or WAIT for each in orders])
+            found, legal = jax.device_get(_encode(self._scene, stacked, rivals))
+            for seat, each in enumerate(orders):
+                if each and legal[seat]:
+                    action[seat], covered[seat] = found[seat], 1
+                    if each.order == ORDER["retreat"]:  # It ends every attack on that player.
+                        ends = [move for move in moves[seat] if move["type"] == "cancel_attack"]
+                        covered[seat] = sum(self._order(seat, move) == each for move in ends)
+        return action, covered
+
+    def _order(self, seat: int, move: Json) -> SeatOrders | None:
         """A single order, which may yet be forbidden. None if it names what the scene lacks."""
         if not (name := kind_of(move)):
             return None

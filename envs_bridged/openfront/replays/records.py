@@ -5,11 +5,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from envs_bridged.engine import Record
 from envs_bridged.openfront import node
-from envs_bridged.openfront.engine import OpenFrontBackend
 from envs_bridged.openfront.simulation import Json, SceneSizes, Simulation
 from rtsjax.base.errors import EngineError, UserError
 from rtsjax.base.files import mentions, read_json
@@ -22,22 +20,9 @@ MAX_TURNS = 200_000  # The engine names a winner after 102,000 at the latest.
 STRIDE = 100  # Turns played between comparisons.
 
 
-def record(
-    backend: OpenFrontBackend, start: Record, orders: Sequence[Record], names: Sequence[str]
-) -> Json:
-    """Play a game again from its start and each step's orders. `names` has one for each seat."""
-    with backend.simulation(start, names) as game:
-        scene = game.place()
-        for each in orders:
-            scene = backend.advance(game, scene, each)
-        return game.record()
-
-
 def save_replay(env: Any, path: Path, seed: int, names: Sequence[str], moves: Any) -> None:
     start = {key: steps[0] for key, steps in moves["start"].items()}
-    given = moves["orders"]
-    orders = [dict(zip(given, step, strict=True)) for step in zip(*given.values(), strict=True)]
-    write(path, record(env.engine(), start, orders, names), "replays")
+    write(path, env.engine().record(start, moves["orders"], names), "replays")
 
 
 def write(path: Path, record: Json, key: str = "out") -> None:
@@ -89,20 +74,41 @@ def seating(record: Json, seats: int) -> list[str]:
 
 
 class RecordPlayback:
-    """A record on the engine, which has played its first `turn` turns."""
+    """A file's record. Once it is `on_engine`, its `game` has played its first `turn` turns."""
 
-    def __init__(self, path: Path, data: Json, game: Simulation, clients: list[str]) -> None:
+    def __init__(self, path: Path) -> None:
         self.path = path
-        self.game = game
-        self.clients = clients
+        self.record = read(path)
+        self.intents = turns(self.record)
+        hashed = [turn for turn in self.record["turns"] if turn.get("hash") is not None]
+        self.hashes = {turn["turnNumber"]: turn["hash"] for turn in hashed}
         self.turn = 0
-        self.intents, self.hashes = turns(data), _hashes(data)
+
+    @contextmanager
+    def on_engine(self, seats: int = 0, sizes: SceneSizes | None = None) -> Iterator[Self]:
+        """At most `seats` of the record's players are the seats of its scenes: see `seating`."""
+        path, record = self.path, self.record
+        try:
+            with ExitStack() as stack:
+                stack.callback((worker := node.connect()).release)
+                worker.ask("check", record=record)
+                self.clients = seating(record, seats)
+                self.game = stack.enter_context(Simulation(record["info"], self.clients, sizes))
+                yield self
+        except EngineError as error:
+            raise EngineError(f"Cannot replay {path}. {error}") from None
+        except ValueError as error:
+            if "JSON" not in str(error):
+                raise
+            raise UserError(f"{path} is malformed: it holds a number that is not finite.") from None
 
     def play_to(self, end: int) -> None:
         """Every hash on the way is compared."""
         while batch := self.intents[self.turn : min(self.turn + STRIDE, end)]:
             for ours in self.game.play(batch):
-                if (theirs := self.hashes.get(self.turn)) is not None and ours != _as_float(theirs):
+                theirs = self.hashes.get(self.turn)
+                # JavaScript writes large floats as integers with their last digits rounded.
+                if theirs is not None and ours != float(str(theirs)):
                     raise UserError(
                         f"{self.path} differs at turn {self.turn}: its hash is {theirs!r:.40}, "
                         f"but the engine gives {'none' if ours is None else f'{ours:.0f}'}."
@@ -110,53 +116,24 @@ class RecordPlayback:
                 self.turn += 1
 
 
-@contextmanager
-def replaying(
-    path: Path, data: Json, seats: int = 0, sizes: SceneSizes | None = None
-) -> Iterator[RecordPlayback]:
-    """At most `seats` of the record's players are the seats of its scenes: see `seating`."""
-    try:
-        with ExitStack() as stack:
-            stack.callback((worker := node.connect()).release)
-            worker.ask("check", record=data)
-            clients = seating(data, seats)
-            game = stack.enter_context(Simulation(data["info"], clients, sizes))
-            yield RecordPlayback(path, data, game, clients)
-    except EngineError as error:
-        raise EngineError(f"Cannot replay {path}. {error}") from None
-    except ValueError as error:
-        if "JSON" not in str(error):
-            raise
-        raise UserError(f"{path} is malformed: it holds a number that is not finite.") from None
-
-
 def verify_replay(path: Path) -> str:
     """Play a record's turns on the engine, compare every hash, and sum the game up."""
-    data = read(path)
-    if not _hashes(data):
+    replay = RecordPlayback(path)
+    if not replay.hashes:
         raise UserError(f"{path} has no hashes, so there is nothing to verify it against.")
-    with replaying(path, data) as replay:
+    with replay.on_engine():
         replay.play_to(len(replay.intents))
         played = replay.game.record()["info"]
-    stated = data["info"].get("winner")
-    if stated is not None and stated != played.get("winner"):
+    stated = replay.record["info"]
+    if stated.get("winner") not in (None, played.get("winner")):
         raise UserError(
-            f"{path} differs at its end: it says that {_result(data['info'])}, "
+            f"{path} differs at its end: it says that {_result(stated)}, "
             f"but on the engine {_result(played)}."
         )
     return (
         f"{path}: all {len(replay.hashes)} hashes match over {replay.turn} turns "
         f"on {played['config']['gameMap']}; {_result(played)}."
     )
-
-
-def _hashes(record: Json) -> dict[int, float]:
-    return {t["turnNumber"]: t["hash"] for t in record["turns"] if t.get("hash") is not None}
-
-
-def _as_float(number: float) -> float:
-    """JavaScript writes large floats as integers with their last digits rounded."""
-    return float(str(number))
 
 
 def _result(info: Json) -> str:

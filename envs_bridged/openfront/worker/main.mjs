@@ -17,8 +17,6 @@ for (const name of Object.keys(console)) {
 const games = new Map();
 let opened = 0;
 
-const ordersIn = (body) => unpack(new Float64Array(body.buffer));
-
 function show(game) {
   game.scene.refresh();
   game.shown = game.scene.units;
@@ -40,20 +38,20 @@ const COMMANDS = {
   close: ({ game }) => void games.delete(game),
   layout: (layout, game) => void (game.scene = new Scene(game.session, layout)),
   scene: (_, game) => show(game),
-  intents: (_, { scene, shown }, body) => intents(scene, ordersIn(body), shown),
+  intents: (_, { scene, shown }, body) => intents(scene, unpack(body), shown),
   play: ({ turns }, { session }) => turns.map((turn) => session.tick(turn)),
   place(_, game) {
     place(game.session);
     return show(game);
   },
   spawn(_, game, body) {
-    spawn(game.scene, ordersIn(body));
+    spawn(game.scene, unpack(body));
     return show(game);
   },
   step({ ticks }, game, body) {
     const { session, scene, shown } = game;
     for (let tick = 0; tick < ticks && session.game.getWinner() === null; tick++) {
-      session.tick(tick ? [] : intents(scene, ordersIn(body), shown));
+      session.tick(tick ? [] : intents(scene, unpack(body), shown));
     }
     return show(game);
   },
@@ -88,18 +86,16 @@ function read(size) {
 
 function write(head, body = new Uint8Array()) {
   const text = Buffer.from(JSON.stringify(head));
-  const lengths = Buffer.allocUnsafe(8);
-  lengths.writeUInt32LE(text.length, 0);
-  lengths.writeUInt32LE(body.length, 4);
+  const lengths = new Uint8Array(Uint32Array.of(text.length, body.length).buffer);
   const frame = Buffer.concat([lengths, text, body]);
   for (let done = 0; done < frame.length; ) done += writeSync(1, frame, done);
 }
 
 const decoder = new TextDecoder();
 for (;;) {
-  const lengths = new DataView(read(8).buffer);
-  const text = decoder.decode(read(lengths.getUint32(0, true)));
-  const body = read(lengths.getUint32(4, true));
+  const lengths = new Uint32Array(read(8).buffer);
+  const text = decoder.decode(read(lengths[0]));
+  const body = read(lengths[1]);
   try {
     const request = JSON.parse(text);
     const value = await COMMANDS[request.command](request, games.get(request.game), body);

@@ -9,48 +9,38 @@ const PLACING = 3; // Turns until bots and nations have land.
 const SPARE = 10; // Turns of a timed spawn phase that are kept for the seats.
 
 /** One order for each seat, from float64 [FIELDS, seats]. */
-export function unpack(numbers) {
+export function unpack(bytes) {
+  const numbers = new Float64Array(bytes.buffer);
   const seats = numbers.length / FIELDS.length;
-  return Array.from({ length: seats }, (_, seat) => {
-    const order = {};
-    FIELDS.forEach((field, i) => (order[field] = numbers[i * seats + seat]));
-    return order;
-  });
+  const entries = (seat) => FIELDS.map((field, i) => [field, numbers[i * seats + seat]]);
+  return Array.from({ length: seats }, (_, seat) => Object.fromEntries(entries(seat)));
 }
 
-// The fields of each order's intents, but for the type and the sender.
-const building = ({ build, tile }) => ({ unit: build, tile });
+// The fields of each type of intent, but for the type and the sender.
 const toRecipient = ({ other }) => ({ recipient: other.id() });
-const attack = ({ other, amount }) => ({ targetID: other.id(), troops: amount });
 const DETAILS = {
   spawn: ({ tile }) => ({ tile }),
-  expand: attack,
-  attack,
-  retreat: ({ player, other }) =>
+  attack: ({ other, amount }) => ({ targetID: other.id(), troops: amount }),
+  cancel_attack: ({ player, other }) =>
     player
       .outgoingAttacks()
       .filter((each) => each.target() === other && !each.retreating())
       .map((each) => ({ attackID: each.id() })),
-  build: building,
-  upgrade: ({ unit }) => ({ unit: unit.type(), unitId: unit.id() }),
-  delete: ({ unit }) => ({ unitId: unit.id() }),
+  build_unit: ({ build, tile }) => ({ unit: build, tile }),
+  upgrade_structure: ({ unit }) => ({ unit: unit.type(), unitId: unit.id() }),
+  delete_unit: ({ unit }) => ({ unitId: unit.id() }),
   boat: ({ tile, amount }) => ({ troops: amount, dst: tile }),
-  recall_boat: ({ unit }) => ({ unitID: unit.id() }),
-  build_port: building,
-  build_warship: building,
+  cancel_boat: ({ unit }) => ({ unitID: unit.id() }),
   move_warship: ({ unit, tile }) => ({ unitIds: [unit.id()], tile }),
-  launch: building,
-  ally: toRecipient,
-  reject: ({ other }) => ({ requestor: other.id() }),
-  extend: toRecipient,
-  betray: toRecipient,
-  target: ({ other }) => ({ target: other.id() }),
-  give_gold: ({ other, amount }) => ({ recipient: other.id(), gold: amount }),
-  give_troops: ({ other, amount }) => ({ recipient: other.id(), troops: amount }),
-  embargo: ({ other }) => ({ targetID: other.id(), action: "start" }),
-  lift_embargo: ({ other }) => ({ targetID: other.id(), action: "stop" }),
-  embargo_all: () => ({ action: "start" }),
-  lift_all: () => ({ action: "stop" }),
+  allianceRequest: toRecipient,
+  allianceReject: ({ other }) => ({ requestor: other.id() }),
+  allianceExtension: toRecipient,
+  breakAlliance: toRecipient,
+  targetPlayer: ({ other }) => ({ target: other.id() }),
+  donate_gold: ({ other, amount }) => ({ recipient: other.id(), gold: amount }),
+  donate_troops: ({ other, amount }) => ({ recipient: other.id(), troops: amount }),
+  embargo: ({ other, action }) => ({ targetID: other.id(), action }),
+  embargo_all: ({ action }) => ({ action }),
 };
 
 function aim(scene, seat, site, { x, y }, unit) {
@@ -71,7 +61,8 @@ function seatIntents(scene, seat, order, shown) {
   if (!player || !kind?.intent) return [];
   const row = kind.player ? order.player : 0;
   if (!(row >= 0 && row < scene.rows && scene.out.may[seat * scene.rows + row] & bit)) return [];
-  const args = { player, other: players[row] ?? game.terraNullius() };
+  const action = kind.name.startsWith("lift_") ? "stop" : "start"; // Of an embargo.
+  const args = { player, other: players[row] ?? game.terraNullius(), action };
   if (kind.unit) {
     args.unit = shown[order.unit];
     if (!args.unit || !(mayWith(game, player, args.unit) & bit)) return [];
@@ -92,7 +83,7 @@ function seatIntents(scene, seat, order, shown) {
     if (!(args.amount >= 1)) return [];
   }
   const stamp = (details) => ({ type: kind.intent, ...details, clientID: player.clientID() });
-  return [DETAILS[kind.name](args)].flat().map(stamp);
+  return [DETAILS[kind.intent](args)].flat().map(stamp);
 }
 
 /** `shown` holds each seat's units in the last scene that Python was sent. */

@@ -252,15 +252,9 @@ def test_what_a_bot_sends_and_where():
     attacks[[3, 4], 2] = 10, 20
     troops, rows = np.array([0, 200, 600, 499, 500]), np.arange(5)
     cap, noise = np.full(5, 1000), np.full((5, 5), 0.25)
+    army = armies.init_armies(np.ones(5), troops)._replace(attacks=attacks)
     params, sent = tribes.decide(
-        params,
-        due=rows > 0,
-        bot=rows > 0,
-        troops=troops,
-        cap=cap,
-        near=near,
-        attacks=attacks,
-        noise=noise,
+        params, army, due=rows > 0, bot=rows > 0, cap=cap, near=near, noise=noise
     )
     expected = np.zeros((5, 5))
     expected[1, 0], expected[2, 4], expected[4, 2] = 100, 300, 200

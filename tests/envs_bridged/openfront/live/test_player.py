@@ -173,10 +173,12 @@ def test_intents_beyond_the_limit_are_dropped_and_shown(run, remote, strip):
     assert (len(of_type(remote, "intent")), said.count("[rate limit]")) == (10, 2)
 
 
-def test_the_limiter_allows_10_a_second_and_150_a_minute():
+def test_the_limiter_allows_10_a_second_and_150_a_minute(monkeypatch):
     times = np.arange(0, 130, 0.01)
-    limiter = server.RateLimiter(iter(times).__next__)
-    sent = times[[limiter.allows() for _ in times]]
+    monkeypatch.setattr(server, "time", mock.Mock(monotonic=iter(times).__next__))
+    link = server.GameConnection(None, websocket := mock.Mock())
+    sent = times[[link.send_intent(SPAWN) for _ in times]]
+    assert websocket.send.call_count == len(sent)
     assert (sent[10:] - sent[:-10]).min() > 1 and (sent[150:] - sent[:-150]).min() > 60
     assert (sent < 1).sum() == 10 and (sent < 60).sum() == 150 and (sent < 120).sum() == 300
 

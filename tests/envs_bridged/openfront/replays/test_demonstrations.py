@@ -67,7 +67,7 @@ def encode(scene, *sent):
     """The action, the number of moves and the number that it covers."""
     reader = intents.IntentReader(SimpleNamespace(shape=(16, WIDTH), intents=worker), scene, ROWS)
     moves = intents.moves([[each | {"clientID": "me"}] for each in sent], "me")
-    action, covered = demonstrations.encode_moves(reader, scene, [moves], 2)
+    action, covered = reader.encode([moves], 2)
     return action[0].tolist(), len(moves), covered[0]
 
 
@@ -157,7 +157,7 @@ def test_the_first_move_that_can_be_expressed_stands_for_the_interval(scene):
 
 def test_decoding_undoes_encoding(scene):
     given = SeatOrders(*np.int32([[ORDER["boat"]], [0], [28], [12], [0], [0]]), np.float32([0.75]))
-    action, legal = demonstrations._encode(scene, given, 2)
+    action, legal = intents._encode(scene, given, 2)
     again = DECODE(scene, action, 2)
     assert legal[0] and np.array_equal(again, given)
 
@@ -337,7 +337,7 @@ def test_ids_of_units_and_attacks_are_found_on_the_engine(islands, orders):
             given = given._replace(share=np.float32([0.1, 0.1]))
             moves = [intents.moves([sent := game.intents(given)], client) for client in clients]
             reader = intents.IntentReader(game, scene, rows)
-            action, covered = demonstrations.encode_moves(reader, scene, moves, 2)
+            action, covered = reader.encode(moves, 2)
             assert covered.tolist() == list(map(len, moves))
             assert game.intents(DECODE(scene, action, 2)) == sent
             kinds |= {intents.kind_of(move) for move in sent}

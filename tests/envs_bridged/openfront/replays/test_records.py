@@ -100,7 +100,8 @@ def played(backend, start, orders):
     backend.reset(begin)
     while not (last := backend.step(moves[-1]))["winner"]:
         moves.append(orders(*[("expand", {"share": 0.3})] * 3)._asdict())
-    return last, records.record(backend, begin, moves, ["runs/best:é", "", "x"])
+    steps = {key: [each[key] for each in moves] for key in moves[0]}
+    return last, backend.record(begin, steps, ["runs/best:é", "", "x"])
 
 
 def test_a_record_holds_the_game_that_was_played_and_verifies(islands, played, save):
