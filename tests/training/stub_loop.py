@@ -67,4 +67,4 @@ def command(arguments):
 
 
 if __name__ == "__main__":
-    sys.exit(cli.run(command, "", sys.argv[1:]))
+    sys.exit(cli.Command(command, "")())
