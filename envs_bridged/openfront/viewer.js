@@ -90,13 +90,4 @@ function caption({frame, player}) {
   return order ? `Pink on the map: sites of ${order}` : "";
 }
 
-start({
-  title: "OpenFront",
-  clock: "turn",
-  framesPerSecond: 10,
-  nameTime: turn => `Turn ${turn}`,
-  open: outlineGame,
-  draw: drawBoard,
-  panels,
-  caption,
-});
+start({title: "OpenFront", open: outlineGame, draw: drawBoard, panels, caption});

@@ -93,7 +93,6 @@ function nameTime(tick) {
 start({
   title: "OpenRA",
   clock: "tick",
-  framesPerSecond: 10,
   nameTime,
   open: outlineGame,
   draw: drawBoard,

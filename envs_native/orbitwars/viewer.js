@@ -152,10 +152,8 @@ function planetAt(penX, penY, {frame}) {
 
 start({
   title: "Orbit Wars",
-  clock: "turn",
   framesPerSecond: 8,
   smooth: true,
-  nameTime: turn => `Turn ${turn}`,
   open: outlineGame,
   draw: drawBoard,
   panels,

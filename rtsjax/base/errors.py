@@ -32,9 +32,8 @@ def require(module: str, extra: str) -> ModuleType:
             advice = advice.replace("'", '"')
         if extra in BY_HAND and sys.version_info >= BY_HAND[extra][0]:
             advice += f", and on {this_platform()} also `{BY_HAND[extra][1]}`"
-        raise UserError(
-            f"{module} is not installed. It comes with the `{extra}` extra: {advice}."
-        ) from error
+        problem = f"{module} is not installed. It comes with the `{extra}` extra"
+        raise UserError(f"{problem}: {advice}.") from error
 
 
 def this_platform() -> str:

@@ -12,6 +12,7 @@ from typing import Any
 from .errors import UserError
 
 CUT_OFF = "is cut off: it ends too early. Download or copy it again."
+TOO_LARGE = "is too large to read: the limit is"
 MAX_BYTES = 2**30  # Of any one file of data. Each format has a limit of its own below this.
 
 
@@ -34,9 +35,7 @@ def read_bytes(path: Path, count: int) -> bytes:
 
 def read_whole(path: Path, max_bytes: int) -> bytes:
     if len(raw := read_bytes(path, max_bytes + 1)) > max_bytes:
-        raise UserError(
-            f"{path} is too large to read: the limit is {max_bytes >> 20} MiB unpacked."
-        )
+        raise UserError(f"{path} {TOO_LARGE} {max_bytes >> 20} MiB unpacked.")
     return raw
 
 
@@ -71,10 +70,8 @@ def read_json_text(path: Path, max_bytes: int, max_values: int) -> str:
     """The text of a file that is JSON or holds some, if parsing it would stay within the limits."""
     raw = read_bytes(path, max_bytes + 1)
     if len(raw) > max_bytes or sum(map(raw.count, (b",", b"[", b"{"))) > max_values:
-        raise UserError(
-            f"{path} is too large to read: the limit is {max_bytes >> 20} MiB unpacked "
-            f"and {max_values:,} values."
-        )
+        limit = f"{max_bytes >> 20} MiB unpacked and {max_values:,} values"
+        raise UserError(f"{path} {TOO_LARGE} {limit}.")
     try:
         return raw.decode(json.detect_encoding(raw), "surrogatepass")  # As `json.loads` would.
     except UnicodeDecodeError as error:
@@ -109,16 +106,14 @@ def check_version(path: Path, data: Any, supported: int, kind: str) -> None:
 
 def refuse_newer(path: Path, version: int, supported: int) -> None:
     if version > supported:
-        raise UserError(
-            f"{path} has format_version {version}, but this rtsjax reads up to {supported}. "
-            "Upgrade rtsjax."
-        )
+        problem = f"has format_version {version}, but this rtsjax reads up to {supported}"
+        raise UserError(f"{path} {problem}. Upgrade rtsjax.")
 
 
 def checksum(path: Path) -> str:
     try:
         if path.stat().st_size > MAX_BYTES:
-            raise UserError(f"{path} is too large to read: the limit is {MAX_BYTES >> 20} MiB.")
+            raise UserError(f"{path} {TOO_LARGE} {MAX_BYTES >> 20} MiB.")
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
     except OSError as error:

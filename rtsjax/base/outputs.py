@@ -48,9 +48,8 @@ def _scratch(folder: Path, key: str) -> tempfile.TemporaryDirectory:
         folder.mkdir(parents=True, exist_ok=True)
         return tempfile.TemporaryDirectory(prefix=".rtsjax-", dir=folder)
     except OSError as error:
-        raise UserError(
-            f"Cannot write in {folder}: {error.strerror}. Choose another {key}=."
-        ) from error
+        advice = f"Choose another {key}=."
+        raise UserError(f"Cannot write in {folder}: {error.strerror}. {advice}") from error
 
 
 @contextmanager
@@ -59,10 +58,8 @@ def writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise UserError(
-            f"Cannot write to {path}: {error.strerror or error}. "
-            "Check its permissions and free space, or choose another run_dir."
-        ) from error
+        advice = "Check its permissions and free space, or choose another run_dir."
+        raise UserError(f"Cannot write to {path}: {error.strerror or error}. {advice}") from error
 
 
 @contextmanager

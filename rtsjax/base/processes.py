@@ -12,7 +12,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
-from typing import IO, Any, Self
+from typing import IO, Any
 
 import psutil
 
@@ -59,7 +59,7 @@ else:
         return socket.socket(fileno=number)
 
 
-class Child:
+class Child(contextlib.AbstractContextManager["Child"]):
     """A running program, which does not hear Ctrl-C. `process` is its `Popen`.
 
     It inherits `sockets` under the same numbers, and `options` go to `Popen`. Unless they say
@@ -114,9 +114,6 @@ class Child:
     def close(self) -> None:
         """Kill it and all that it started, and close its pipes. A second call does nothing."""
         self._stack.close()
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()

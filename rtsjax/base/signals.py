@@ -3,7 +3,7 @@
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 
@@ -11,13 +11,11 @@ class Terminated(KeyboardInterrupt):
     """SIGTERM, which cleans up as Ctrl-C does."""
 
 
-@contextmanager
-def terminable() -> Iterator[None]:
+def terminable() -> AbstractContextManager[None]:
     def terminate(*_: object) -> None:
         raise Terminated
 
-    with _handling([signal.SIGTERM], terminate):
-        yield
+    return _handling([signal.SIGTERM], terminate)
 
 
 @contextmanager

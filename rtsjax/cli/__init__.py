@@ -37,9 +37,7 @@ class Command:
     def __call__(self, arguments: Sequence[str] | None = None) -> int:
         """Run it, by default on this process's arguments, and return the exit status."""
         arguments = list(sys.argv[1:] if arguments is None else arguments)
-        if isinstance(
-            sys.stdout, io.TextIOWrapper
-        ):  # On Windows, a pipe's code page lacks most names.
+        if isinstance(sys.stdout, io.TextIOWrapper):  # A Windows pipe's code page lacks most names.
             sys.stdout.reconfigure(errors="backslashreplace")
         log = logging.getLogger("rtsjax")
         handler = logging.StreamHandler()

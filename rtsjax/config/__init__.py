@@ -55,9 +55,7 @@ def _import_class(target: Any) -> Any:
         if found is None:
             raise UserError(f"there is no {name}. {advice}")
     if not (isinstance(found, type) and dataclasses.is_dataclass(found)):
-        raise UserError(
-            f"{target} is not a dataclass. Name the env's class, with @dataclass on it."
-        )
+        raise UserError(f"{target} is not a dataclass. Name the env's class, and add @dataclass.")
     return found
 
 
@@ -71,6 +69,5 @@ def _module(name: str) -> Any:
         frames = traceback.extract_tb(error.__traceback__)
         modules = [frame for frame in frames if frame.name == "<module>"]
         where = f" at {modules[-1].filename}, line {modules[-1].lineno}," if modules else ""
-        raise UserError(
-            f"importing {name} fails{where} with {type(error).__name__}: {error}"
-        ) from error
+        cause = f"{type(error).__name__}: {error}"
+        raise UserError(f"importing {name} fails{where} with {cause}") from error

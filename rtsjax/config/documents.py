@@ -70,10 +70,8 @@ class _Walk:
     def value(self, node: yaml.Node, path: list[str]) -> Any:
         self._count += 1
         if self._count > MAX_VALUES or len(path) > MAX_DEPTH:
-            raise UserError(
-                f"{self._file} holds more than {MAX_VALUES:,} values, or nests more than "
-                f"{MAX_DEPTH} deep."
-            )
+            problem = f"holds more than {MAX_VALUES:,} values, or nests more than {MAX_DEPTH} deep"
+            raise UserError(f"{self._file} {problem}.")
         if node.tag not in _TAGS:
             raise self._mistake(node, path, f"has the tag {node.tag}. Remove it, or quote the text")
         if isinstance(node, yaml.MappingNode):

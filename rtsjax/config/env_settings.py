@@ -29,6 +29,5 @@ def changes(name: str, env: Env) -> list[str]:
 
 def describe(changes: list[str]) -> list[str]:
     """A line to print, or none."""
-    if not changes:
-        return []
-    return [f"Settings that differ from the env's defaults: {shlex.join(changes)}"]
+    line = f"Settings that differ from the env's defaults: {shlex.join(changes)}"
+    return [line] if changes else []

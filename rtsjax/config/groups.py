@@ -36,12 +36,10 @@ def options(group: str) -> list[str]:
 
 
 def _check_option(group: str, name: Any) -> None:
-    try:
-        check_choice(group, name, options(group))
-    except UserError as error:
+    if name not in (choices := options(group)):
         own = _folders()[:-1]
         hint = f" There is no {group}/{name}.yaml in {', '.join(map(str, own))}." if own else ""
-        raise UserError(f"{error}{hint}") from None
+        raise UserError(f"{group} must be one of {', '.join(choices)}, not {name!r}.{hint}")
 
 
 def env_name(values: Mapping[str, Any]) -> str:
@@ -104,10 +102,8 @@ def _folders() -> list[Path]:
     groups = _groups()
     for folder in own:
         if not folder.is_dir():
-            raise UserError(
-                f"{VARIABLE} names {folder}, which is not a folder. "
-                f"It lists folders, with `{os.pathsep}` between them."
-            )
+            advice = f"It lists folders, with `{os.pathsep}` between them."
+            raise UserError(f"{VARIABLE} names {folder}, which is not a folder. {advice}")
         if folder.name in groups and _files(folder) and not any(_files(folder / g) for g in groups):
             raise UserError(f"{VARIABLE} names the group {folder}. Name {folder.parent} instead.")
     return [*dict.fromkeys(folder for folder in own if folder != _installed()), _installed()]

@@ -28,16 +28,13 @@ SEPARATORS = "Write decimals with a point and thousands with _ or nothing, as 0.
 def refuse_url(key: str, path: str) -> None:
     """As a path, `gs://bucket/run` would be the local folder `gs:/bucket/run`."""
     if _URL.match(path.lstrip()):
-        raise UserError(
-            f"{key} must be a local path, and {path} is a URL. "
-            "Mount that storage as a folder, or copy the files to or from it yourself."
-        )
+        advice = "Mount that storage as a folder, or copy the files to or from it yourself."
+        raise UserError(f"{key} must be a local path, and {path} is a URL. {advice}")
 
 
 def as_text(key: str, value: Any) -> str:
-    if isinstance(value, bool) or not isinstance(
-        value, str | Bracketed | os.PathLike | numbers.Real
-    ):
+    textual = str | Bracketed | os.PathLike | numbers.Real
+    if isinstance(value, bool) or not isinstance(value, textual):
         raise UserError(f"{key} must be text, not {shown(value)}. If that is the text, quote it.")
     return str(value)
 
@@ -60,10 +57,9 @@ def as_whole_number(key: str, value: Any) -> int:
     if isinstance(value, numbers.Integral) and not isinstance(value, bool):
         return int(value)
     if isinstance(value, str) and _THOUSANDS.fullmatch(value.strip()):
-        raise UserError(
-            f"{key} is ambiguous: the point in {value} may mark thousands or decimals. "
-            f"Write {value.replace('.', '_')} for thousands."
-        )
+        doubt = f"the point in {value} may mark thousands or decimals"
+        advice = f"Write {value.replace('.', '_')} for thousands."
+        raise UserError(f"{key} is ambiguous: {doubt}. {advice}")
     number = _decimal(key, value, "a whole number")
     if number.adjusted() > 30:
         raise UserError(f"{key} must have at most 30 digits, and {value} has more.")
@@ -76,10 +72,8 @@ def refuse_split_number(key: str, items: list[Any]) -> None:
     """In a list of numbers, the comma of `[0,05]` or `[1,000]` makes two items of one."""
     for before, item in itertools.pairwise(items):
         if isinstance(item, str) and LEADING_ZERO.fullmatch(item):
-            raise UserError(
-                f"{key} is ambiguous: the comma in {before},{item} may be part of one number. "
-                + SEPARATORS
-            )
+            doubt = f"the comma in {before},{item} may be part of one number"
+            raise UserError(f"{key} is ambiguous: {doubt}. {SEPARATORS}")
 
 
 def _decimal(key: str, value: Any, wanted: str) -> Decimal:
@@ -90,10 +84,8 @@ def _decimal(key: str, value: Any, wanted: str) -> Decimal:
         except InvalidOperation:
             raise UserError(f"{key} has too large an exponent: {text}.") from None
     if _SEPARATED.fullmatch(text):
-        raise UserError(
-            f"{key} is ambiguous: a separator in {text} may mark thousands or decimals. "
-            + SEPARATORS
-        )
+        doubt = f"a separator in {text} may mark thousands or decimals"
+        raise UserError(f"{key} is ambiguous: {doubt}. {SEPARATORS}")
     raise UserError(f"{key} must be {wanted}, not {shown(value)}.")
 
 

@@ -54,18 +54,15 @@ def _updated(tree: Any, path: list[str], value: Any, prefix: str) -> Any:
         both = isinstance(tree, Mapping) and isinstance(value, Mapping)
         return merge(tree, value, prefix=prefix) if both else value
     name, *rest = path
+    key = f"{prefix}{name}"
     if isinstance(tree, list):
         if not (re.fullmatch(r"-?\d+", name) and -len(tree) <= int(name) < len(tree)):
-            raise UserError(
-                f"Unknown key {prefix}{name}. {prefix[:-1]} is a list of {len(tree)}, from 0."
-            )
+            raise UserError(f"Unknown key {key}. {prefix[:-1]} is a list of {len(tree)}, from 0.")
         items = list(tree)
-        items[int(name)] = _updated(items[int(name)], rest, value, f"{prefix}{name}.")
+        items[int(name)] = _updated(items[int(name)], rest, value, f"{key}.")
         return items
     tree = tree if isinstance(tree, Mapping) else {}
-    return merge(
-        tree, {name: _updated(tree.get(name), rest, value, f"{prefix}{name}.")}, prefix=prefix
-    )
+    return merge(tree, {name: _updated(tree.get(name), rest, value, f"{key}.")}, prefix=prefix)
 
 
 def defaults(schema: Any) -> dict[str, Any]:
@@ -237,9 +234,8 @@ class _Reader:
 
     def _items(self, kind: Any, value: Any, name: str, key: object) -> list[Any]:
         if not isinstance(value, list | tuple):
-            raise UserError(
-                f"{name} must be a list in brackets, as [a,b], not {scalars.shown(value)}."
-            )
+            found = scalars.shown(value)
+            raise UserError(f"{name} must be a list in brackets, as [a,b], not {found}.")
         kinds = [each for each in typing.get_args(kind) if each is not ...] or [Any]
         if declared(kinds[0])[0] in (int, float):
             scalars.refuse_split_number(name, list(value))

@@ -74,10 +74,8 @@ def merge(*trees: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
             if isinstance(value, Mapping) and not may_be_text:
                 if not isinstance(earlier, Mapping | None) and (place := place_of(written[key])):
                     inside = ", ".join(flatten(value, f"{prefix}{key}."))
-                    raise UserError(
-                        f"{prefix}{key} cannot both be one value and hold {inside or 'keys'}. "
-                        f"See {place}."
-                    )
+                    problem = f"cannot both be one value and hold {inside or 'keys'}"
+                    raise UserError(f"{prefix}{key} {problem}. See {place}.")
                 earlier = earlier if isinstance(earlier, Mapping) else {}
                 value = merge(earlier, value, prefix=f"{prefix}{key}.")
             if key in merged:  # It keeps its position, and takes the place of the later one.

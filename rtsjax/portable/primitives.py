@@ -233,9 +233,8 @@ def _pad(x: Array, value: Array, *, padding_config: tuple[Axes, ...]) -> Array:
 
 def _window(x: Array, starts: Sequence[Array], sizes: Axes) -> tuple[slice, ...]:
     """Slices of the given sizes, each moved as far as it must to fit inside `x`."""
-    lows = [
-        min(max(int(i), 0), n - size) for i, n, size in zip(starts, x.shape, sizes, strict=True)
-    ]
+    axes = zip(starts, x.shape, sizes, strict=True)
+    lows = [min(max(int(start), 0), length - size) for start, length, size in axes]
     return tuple(slice(low, low + size) for low, size in zip(lows, sizes, strict=True))
 
 
@@ -323,9 +322,8 @@ def _while(
     while (running := cond_jaxpr(*operands[:cond_nconsts], *carry)[0]).any():
         stepped = body_jaxpr(*operands[cond_nconsts:split], *carry)
         if running.ndim:  # Under vmap, loops that have finished keep their values.
-            stepped = [
-                np.where(running.T, new.T, old.T).T for new, old in zip(stepped, carry, strict=True)
-            ]
+            pairs = zip(stepped, carry, strict=True)
+            stepped = [np.where(running.T, new.T, old.T).T for new, old in pairs]
         carry = stepped
     return carry
 

@@ -84,10 +84,8 @@ def read_archive(
         if header["kind"] != kind:
             raise ValueError(f"{path} is a {header['kind']} file, not a {kind} file.")
         if header["version"] > version:
-            raise ValueError(
-                f"{path} has format version {header['version']}, and this code reads up to "
-                f"{version}. Upgrade rtsjax."
-            )
+            problem = f"has format version {header['version']}, and this code reads up to {version}"
+            raise ValueError(f"{path} {problem}. Upgrade rtsjax.")
         yield header, arrays
 
 

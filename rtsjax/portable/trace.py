@@ -15,16 +15,8 @@ from .primitives import PRIMITIVES
 from .program import Block, Input, Program
 
 _CALLS = {"closed_call", "custom_jvp_call", "custom_vjp_call", "eval_jaxpr", "jit", "remat2"}
-_IDENTITIES = {
-    "copy",
-    "device_put",
-    "name",
-    "optimization_barrier",
-    "reshard",
-    "sharding_constraint",
-    "stage",
-    "stop_gradient",
-}
+_PLACEMENTS = {"copy", "device_put", "reshard", "sharding_constraint"}
+_IDENTITIES = _PLACEMENTS | {"name", "optimization_barrier", "stage", "stop_gradient"}
 _DTYPES = {np.dtype(code).name for code in "?bBhHiIqQefd"}  # NumPy's own, less the complex ones.
 
 
@@ -133,7 +125,6 @@ def _params(eqn: JaxprEqn) -> dict[str, Any]:
 
 
 def _dtype(aval: Any) -> str:
-    dtype = aval.dtype
-    if str(dtype) not in _DTYPES:
-        raise NotImplementedError(f"The dtype {dtype} has no NumPy implementation.")
-    return dtype.name
+    if str(aval.dtype) not in _DTYPES:
+        raise NotImplementedError(f"The dtype {aval.dtype} has no NumPy implementation.")
+    return aval.dtype.name

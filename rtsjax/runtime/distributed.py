@@ -114,14 +114,11 @@ def exit_on_lost_peer() -> Iterator[None]:
 
 
 def _abandon(error: Exception) -> None:
-    print(
-        str(error).partition("\n")[0],
+    message = (
         "error: This process was cut off: another one died, or cannot be reached. The checkpoints "
-        "are intact. The same command resumes the run, on any number of processes.",
-        sep="\n",
-        file=sys.stderr,
-        flush=True,
+        "are intact. The same command resumes the run, on any number of processes."
     )
+    print(str(error).partition("\n")[0], message, sep="\n", file=sys.stderr, flush=True)
     os._exit(2)
 
 

@@ -49,15 +49,11 @@ def _quotas() -> Iterator[float]:
     except OSError:
         return
     for line in lines:
-        _, controllers, path = line.split(":", 2)
-        if not controllers:  # Version 2.
-            mount = CGROUPS
-            files = ["cpu.max"]
-        elif "cpu" in controllers.split(","):
-            mount = CGROUPS / "cpu"
-            files = ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
-        else:
+        _, controllers, path = line.split(":", 2)  # Only version 1 names controllers.
+        if controllers and "cpu" not in controllers.split(","):
             continue
+        mount = CGROUPS / "cpu" if controllers else CGROUPS
+        files = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if controllers else ["cpu.max"]
         own = Path(path.lstrip("/"))
         for group in (own, *own.parents):  # A container may see its own group as the root.
             with contextlib.suppress(OSError, ValueError):  # No such group, or a quota of `max`.

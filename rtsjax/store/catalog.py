@@ -10,7 +10,7 @@ import json
 import logging
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache, lru_cache
 from os import PathLike
 from pathlib import Path
@@ -53,10 +53,8 @@ def find_checkpoint(path: Path) -> Path:
         problem = "holds no checkpoint" if path.exists() else "does not exist"
     except OSError as error:
         problem = f"cannot be read ({error.strerror})"
-    raise UserError(
-        f"{path} {problem}. Give a run folder that has saved a checkpoint, "
-        f"or a folder in its {CHECKPOINTS}/."
-    )
+    advice = f"Give a run folder that has saved a checkpoint, or a folder in its {CHECKPOINTS}/."
+    raise UserError(f"{path} {problem}. {advice}")
 
 
 def as_named(path: str | PathLike[str], checkpoint: Path) -> str:
@@ -193,13 +191,11 @@ def _verify_file(checkpoint: Path, name: str, checksum: str, version: tuple[int,
 def _read_json(checkpoint: Path, name: str) -> dict:
     if (checkpoint / name).stat().st_size > _MAX_JSON_BYTES:
         raise ValueError(f"{name} is past the limit of {_MAX_JSON_BYTES >> 20} MiB")
-    try:
+    with suppress(ValueError, RecursionError):
         value = json.loads((checkpoint / name).read_bytes())
-    except (ValueError, RecursionError):
-        value = None
-    if not value or not isinstance(value, dict):
-        raise ValueError(f"{name} is garbled")
-    return value
+        if value and isinstance(value, dict):
+            return value
+    raise ValueError(f"{name} is garbled")
 
 
 def _checksum(file: Path) -> str:

@@ -71,19 +71,16 @@ class Checkpoints(AbstractContextManager["Checkpoints"]):
 
         The arrays are on the host when this returns, so the caller may donate or change them.
         """
-        args: dict[str, Any] = {
-            name: ocp.args.StandardSave(_without_empty(tree)) for name, tree in items.items()
-        }
+        parts = {name: ocp.args.StandardSave(_without_empty(tree)) for name, tree in items.items()}
         snapshot = json.loads(json.dumps({"format_version": catalog.WITHOUT_GAMES, **meta}))
-        args["meta"] = ocp.args.JsonSave(snapshot)
         if score is not None:
             score = float(score) if math.isfinite(score) else -sys.float_info.max
-        args["score"] = ocp.args.JsonSave({"score": score})
+        notes = {"meta": ocp.args.JsonSave(snapshot), "score": ocp.args.JsonSave({"score": score})}
         with self._saving():
             self._orbax.wait_until_finished()
             if replace or not (self._folder / str(update)).exists():
                 draft = self._folder / f"{update}{catalog.TEMPORARY}"
-                self._orbax.save(draft, args=ocp.args.Composite(**args), force=True)
+                self._orbax.save(draft, args=ocp.args.Composite(**parts, **notes), force=True)
 
     def restore(self, targets: Callable[[dict], Items]) -> tuple[int, Items, dict] | None:
         """The newest intact checkpoint as (update, items, meta), or None if none was saved.
@@ -93,34 +90,30 @@ class Checkpoints(AbstractContextManager["Checkpoints"]):
         """
         with self._saving():
             self._orbax.wait_until_finished()
+        if not (checkpoints := catalog.numbered(self._folder)):
+            return None
         damaged: dict[Path, str] = {}  # With the reason.
-        for checkpoint in reversed(catalog.numbered(self._folder)):
+        for checkpoint in reversed(checkpoints):
             try:
                 meta = catalog.read_meta(checkpoint)
+                break
             except catalog.DamagedCheckpoint as error:
                 damaged[checkpoint] = str(error.__cause__)
-                continue
-            items = {
-                name: fit(str(checkpoint / name), read_item(checkpoint, name), target)
-                for name, target in targets(meta).items()
-            }
-            ocp.multihost.sync_global_processes("rtsjax:restored")
-            if damaged and distributed.is_main_process():
-                moves = [
-                    f"{path} ({why}) to {catalog.set_aside(path)}" for path, why in damaged.items()
-                ]
-                _log.warning(
-                    "Resuming from update %s. Moved damaged %s.", checkpoint.name, ", ".join(moves)
-                )
-            ocp.multihost.sync_global_processes("rtsjax:set_aside")
-            return int(checkpoint.name), items, meta
-        if damaged:
+        else:
             reasons = "; ".join(f"{path.name}: {why}" for path, why in damaged.items())
-            raise UserError(
-                f"Every checkpoint in {self._folder} is damaged ({reasons}). "
-                "Copy one back from a backup, or choose another run_dir to start afresh."
-            )
-        return None
+            advice = "Copy one back from a backup, or choose another run_dir to start afresh."
+            raise UserError(f"Every checkpoint in {self._folder} is damaged ({reasons}). {advice}")
+        update = int(checkpoint.name)
+        items = {
+            name: fit(str(checkpoint / name), read_item(checkpoint, name), target)
+            for name, target in targets(meta).items()
+        }
+        ocp.multihost.sync_global_processes("rtsjax:restored")
+        if damaged and distributed.is_main_process():
+            moves = [f"{bad} ({why}) to {catalog.set_aside(bad)}" for bad, why in damaged.items()]
+            _log.warning("Resuming from update %s. Moved damaged %s.", update, ", ".join(moves))
+        ocp.multihost.sync_global_processes("rtsjax:set_aside")
+        return update, items, meta
 
     @contextmanager
     def _saving(self) -> Iterator[None]:
@@ -160,10 +153,8 @@ def fit(source: str, stored: Tree, target: Tree) -> Tree:
     try:
         return stored if target is None else conform(stored, target)
     except Misfit as error:
-        raise UserError(
-            f"{source} does not fit this run: {error}. "
-            "Resume with the config and release that saved it, or choose another run_dir."
-        ) from error
+        advice = "Resume with the config and release that saved it, or choose another run_dir."
+        raise UserError(f"{source} does not fit this run: {error}. {advice}") from error
 
 
 def _without_empty(tree: Tree) -> Tree:

@@ -22,14 +22,12 @@ PANELS = {
     "game_length": "Game length",
     "steps_per_second": "Steps per second",
 }
-# These are drawn only if the run has them.
-OPTIONAL_PANELS = {
+TITLES = PANELS | {  # These are drawn only if the run has them.
     "stage": "Stage",
     "stage_win_rate": "Win rate on stage",
     "elo": "Elo over the start",
     "accuracy": "Accuracy",
 }
-TITLES = PANELS | OPTIONAL_PANELS
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555")
 _WIDTH, _HEIGHT = 420, 280
 

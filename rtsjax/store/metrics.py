@@ -8,7 +8,7 @@ import os
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, suppress
 from pathlib import Path
 from types import ModuleType
 
@@ -93,13 +93,7 @@ def read_metrics(run: Path) -> list[dict]:
 
 def _rows(run: Path) -> Iterator[dict]:
     file = run / METRICS
-    try:
-        lines = file.open("rb")
-    except FileNotFoundError:
-        return
-    except OSError as error:
-        raise UserError(f"Cannot read {file}: {error.strerror}. Check the path.") from error
-    with lines:
+    with suppress(FileNotFoundError), file.open("rb") as lines:
         for number, line in enumerate(lines, start=1):
             if not line.endswith(b"\n"):
                 return
@@ -164,10 +158,9 @@ def _wandb(stack: ExitStack, run: Path, project: str, config: dict) -> Sink:
             ),
         )
     except Exception as error:  # W&B's failures share no base class.
-        raise UserError(
-            f"W&B did not start for project {project!r}: {one_line(error)}. "
-            "Run `wandb login`, set WANDB_MODE=offline, or train without a W&B project."
-        ) from error
+        problem = f"W&B did not start for project {project!r}: {one_line(error)}."
+        advice = "Run `wandb login`, set WANDB_MODE=offline, or train without a W&B project."
+        raise UserError(f"{problem} {advice}") from error
     stack.callback(session.finish)
     session.define_metric("*", step_metric="env_steps")
     first_new = session.step

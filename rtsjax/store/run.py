@@ -41,9 +41,8 @@ def open_run(path: Path, config: dict, mutable: Collection[str]) -> Iterator[Pat
             try:
                 stack.enter_context(filelock.FileLock(run / _LOCK, timeout=0))
             except filelock.Timeout:
-                raise UserError(
-                    f"{run} is in use by another trainer. Stop it, or choose another run_dir."
-                ) from None
+                advice = "Stop it, or choose another run_dir."
+                raise UserError(f"{run} is in use by another trainer. {advice}") from None
             if has_progress(run):
                 _refuse_lost_checkpoints(run)
                 _refuse_changes(run, yaml.safe_load(text), mutable)
@@ -61,9 +60,8 @@ def read_config(run: Path) -> dict:
     try:
         config = yaml.safe_load(file.read_bytes())  # Given bytes, YAML detects the encoding.
     except (OSError, ValueError, yaml.YAMLError) as error:
-        raise UserError(
-            f"Cannot read {file}: {one_line(error)}. Repair it, or choose another run folder."
-        ) from error
+        advice = "Repair it, or choose another run folder."
+        raise UserError(f"Cannot read {file}: {one_line(error)}. {advice}") from error
     check_version(file, config, FORMAT_VERSION, "the config of an rtsjax run")
     del config["format_version"]
     return config
@@ -98,18 +96,14 @@ def _refuse_lost_checkpoints(run: Path) -> None:
     folder = run / CHECKPOINTS
     never_saved = not (run / CURVES).exists() or any(folder.glob("[0-9]*.tmp*"))
     if not (has_checkpoint(run) or (folder.is_dir() and never_saved)):
-        raise UserError(
-            f"{run} has been trained, but its checkpoints are missing. Put them back in {folder}, "
-            "or choose another run_dir to start afresh."
-        )
+        advice = f"Put them back in {folder}, or choose another run_dir to start afresh."
+        raise UserError(f"{run} has been trained, but its checkpoints are missing. {advice}")
 
 
 def _refuse_changes(run: Path, config: dict, mutable: Collection[str]) -> None:
     if changes := "".join(_changes(without_passwords(read_config(run)), config, mutable)):
-        raise UserError(
-            f"{run} was started with a different config:\n{changes}"
-            "Leave those keys out to resume it, or choose another run_dir to start afresh."
-        )
+        advice = "Leave those keys out to resume it, or choose another run_dir to start afresh."
+        raise UserError(f"{run} was started with a different config:\n{changes}{advice}")
 
 
 def _changes(stored: dict, new: dict, mutable: Collection[str], prefix: str = "") -> Iterator[str]:

@@ -44,9 +44,8 @@ def replay_files(path: Path, readers: list[Tools]) -> list[Path]:
     if files := [file for file in named if not file.is_dir()]:
         # Numbers are padded, so that game 2 comes before game 10.
         return sorted(files, key=lambda file: re.sub(r"\d+", lambda n: n[0].zfill(20), file.name))
-    raise UserError(
-        f"{path} holds no {' or '.join(suffixes)} files. Name the folder that has them."
-    )
+    kinds = " or ".join(suffixes)
+    raise UserError(f"{path} holds no {kinds} files. Name the folder that has them.")
 
 
 def _is_game_page(file: Path, readers: list[Tools]) -> bool:

@@ -1,10 +1,10 @@
 // The player that every game's replay page shares. A game's viewer.js calls `start` with:
 //
 //   title             The game's name.
-//   clock             What links call its time: "turn" or "tick".
-//   framesPerSecond   At a speed of 1×.
+//   clock             Optional: what links call its time, "turn" (the default) or "tick".
+//   framesPerSecond   Optional: at a speed of 1×. The default is 10.
 //   smooth            Optional: whether to draw between frames as well.
-//   nameTime(time)    Such as "Turn 80".
+//   nameTime(time)    Optional: in place of "Turn 80".
 //   open()            Called when `game` has changed. Returns its outline:
 //     about             A line for the header.
 //     size              The board's [width, height], in the units of `pen`.
@@ -225,7 +225,7 @@ function onPointer({type, offsetX, offsetY}) {
 }
 
 async function start(given) {
-  viewer = given;
+  viewer = {clock: "turn", framesPerSecond: 10, nameTime: turn => `Turn ${turn}`, ...given};
   $("title").textContent = viewer.title;
   for (const label of await unpack("labels")) add($("game"), "option", label);
   $("game").hidden = $("game").length < 2;

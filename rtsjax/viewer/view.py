@@ -39,9 +39,8 @@ def view(paths: list[Path], config: View) -> int:
     games = {reader_of(readers, file): file for file in files}
     tools, *others = games
     if others:
-        raise UserError(
-            f"{games[tools]} and {games[others[0]]} are of different games. View them separately."
-        )
+        pair = f"{games[tools]} and {games[others[0]]}"
+        raise UserError(f"{pair} are of different games. View them separately.")
     if not isinstance(tools, ViewTools):
         raise UserError(f"The game of {files[0]} has no viewer here. Open it in the game itself.")
     if video and not isinstance(tools, VideoTools):
