@@ -199,6 +199,12 @@ class Shown(NamedTuple):
     moves: np.ndarray  # int32 [P]: the moves that each player made, in the game's own terms
     inexpressible: np.ndarray  # int32 [P]: how many of each player's moves `action` lacks
 
+    @classmethod
+    def of_action(cls, view: Observation, action: np.ndarray, outcome: Outcome) -> Self:
+        """A step whose moves are exactly those of `action`."""
+        moves = count_moves(view, action)
+        return cls(view, action, outcome, moves=moves, inexpressible=0 * moves)
+
     def legal(self, heads: Sequence[Head]) -> "Shown":
         """Without the slots whose action the policy could not take. Their moves are counted."""
         view: Any = self.observation

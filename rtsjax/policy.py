@@ -1,9 +1,8 @@
 """A trained network, with what is needed to play it."""
 
-import dataclasses
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -51,7 +50,7 @@ class Policy:
         """The same weights at another temperature, if one is given."""
         if temperature is None:
             return self
-        return dataclasses.replace(self, config=self.config | {"temperature": temperature})
+        return replace(self, config=self.config | {"temperature": temperature})
 
     @cached_property
     def params(self) -> Tree:
@@ -122,16 +121,16 @@ class Policy:
 
 def _layout(spec: Spec) -> dict[str, Any]:
     """What gives weights their meaning. A policy brings its own priors, and rewards may differ."""
-    seen = vars(dataclasses.replace(spec, secret_features=()))  # No action depends on secrets.
+    seen = vars(replace(spec, secret_features=()))  # No action depends on secrets.
     return {
         "features": [names for key, names in seen.items() if key.endswith("_features")],
-        "heads": [dataclasses.replace(head, prior=(), hints=()) for head in spec.heads],
+        "heads": [replace(head, prior=(), hints=()) for head in spec.heads],
     }
 
 
 def describe(spec: Spec, config: dict[str, Any]) -> dict[str, Any]:
     """The JSON that is stored beside the weights, from which `load` rebuilds a policy."""
-    meta = {"spec": dataclasses.asdict(spec), "config": without_passwords(config)}
+    meta = {"spec": asdict(spec), "config": without_passwords(config)}
     return json.loads(json.dumps(meta))
 
 
@@ -140,17 +139,16 @@ def load(path: str | PathLike[str]) -> Policy:
     meta = read_meta(checkpoint)
     policy = from_meta(str(path), meta, read_item(checkpoint, "params"))
     update = meta.get("progress", meta).get("update")
-    return dataclasses.replace(policy, checkpoint=as_named(path, checkpoint), update=update)
+    return replace(policy, checkpoint=as_named(path, checkpoint), update=update)
 
 
 def from_meta(name: str, meta: dict[str, Any], params: Tree) -> Policy:
     try:
         heads = tuple(Head(**_tuples(head)) for head in meta["spec"]["heads"])
-        spec = dataclasses.replace(Spec(**_tuples(meta["spec"])), heads=heads)
-        config = meta["config"]
+        spec = replace(Spec(**_tuples(meta["spec"])), heads=heads)
+        return Policy(name, params, spec, meta["config"])
     except (KeyError, TypeError) as error:
         raise UserError(f"{name} does not describe an rtsjax policy.") from error
-    return Policy(name, params, spec, config)
 
 
 def _tuples(fields: dict[str, Any]) -> dict[str, Any]:

@@ -51,8 +51,7 @@ def moments(length: int, count: int) -> list[int]:
 
 def borders(slots: np.ndarray) -> np.ndarray:
     """The land with a 4-neighbour that is land of another slot. A coast is no border."""
-    land = slots != VOID
-    return land & beside(slots, lambda other: (other != slots) & (other != VOID))
+    return (slots != VOID) & beside(slots, lambda other: (other != slots) & (other != VOID))
 
 
 def coasts(slots: np.ndarray) -> np.ndarray:

@@ -50,8 +50,6 @@ class ImitationTools(Protocol):
 
 
 def tools_of(env: Env, wanted: str) -> Tools:
-    if not (tools := env.tools()):
-        raise UserError(
-            f"{wanted} needs tools that {env.spec.game} does not have. {env.WITHOUT_TOOLS}"
-        )
-    return tools
+    if tools := env.tools():
+        return tools
+    raise UserError(f"{wanted} needs tools that {env.spec.game} does not have. {env.WITHOUT_TOOLS}")

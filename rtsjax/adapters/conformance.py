@@ -68,21 +68,16 @@ def _need(holds: Any, rule: str) -> None:
 
 def _check_spec(spec: Spec) -> None:
     _need(spec.views > 0 and spec.players % spec.views == 0, "spec.views must divide spec.players")
-    counts = set(spec.player_counts)
-    _need(
-        counts and counts <= set(range(1, spec.players + 1)),
-        "spec.player_counts must be from 1 to spec.players",
-    )
+    counts, possible = set(spec.player_counts), set(range(1, spec.players + 1))
+    _need(counts and counts <= possible, "spec.player_counts must be from 1 to spec.players")
     names = [head.name for head in spec.heads]
     subsets = [head.name for head in spec.heads if head.kind == "subset"]
     _need(0 < len(names) == len(set(names)), "spec.heads must have distinct names")
     for index, head in enumerate(spec.heads):
         name = f"head {head.name}"
         sound = {"pointer": 1, "choice": head.options, "subset": 1, "cell": spec.grid_features}
-        _need(
-            sound.get(head.kind),
-            f"{name} must be a pointer, a choice with options, a subset, or a cell of a grid",
-        )
+        kinds = "a pointer, a choice with options, a subset, or a cell of a grid"
+        _need(sound.get(head.kind), f"{name} must be {kinds}")
         _need(head.follows in (None, *names[:index]), f"{name} must follow an earlier head")
         _need(head.follows not in subsets, f"{name} may not follow a subset")
         if head.rows:
@@ -195,10 +190,8 @@ class _Checker:
             renewed = renewed | (ended & done)
             done = outcome.done
             ended = ended | (done & ~outcome.fault)
-        _need(
-            renewed.all(),
-            f"a game did not end in {self.max_steps} steps. Shorten its games, or raise max_steps",
-        )
+        advice = "Shorten its games, or raise max_steps"
+        _need(renewed.all(), f"a game did not end in {self.max_steps} steps. {advice}")
 
 
 def _trace(name: str, function: Callable, count: int, *arguments: Tree) -> tuple:
@@ -215,20 +208,14 @@ def _trace(name: str, function: Callable, count: int, *arguments: Tree) -> tuple
 
 def _same_types(one: Tree, other: Tree, first: str, second: str) -> None:
     """Any difference, even in weak typing, would make `jit` trace again."""
-    ones, others = (
-        {name: _describe(leaf) for name, leaf in named_leaves(tree).items()}
-        for tree in (one, other)
-    )
+    ones = named_leaves(jax.tree.map(_describe, one))
+    others = named_leaves(jax.tree.map(_describe, other))
     for name in ones | others:
         was, now = ones.get(name, "missing"), others.get(name, "missing")
-        _need(
-            was == now,
-            f"{name} must keep its type, but is {was} from {first} and {now} from {second}",
-        )
-    _need(
-        len({jax.tree.structure(one), jax.tree.structure(other)}) == 1,
-        f"{first} and {second} must give the same pytree structure",
-    )
+        found = f"{was} from {first} and {now} from {second}"
+        _need(was == now, f"{name} must keep its type, but is {found}")
+    structures = {jax.tree.structure(one), jax.tree.structure(other)}
+    _need(len(structures) == 1, f"{first} and {second} must give the same pytree structure")
 
 
 def _describe(leaf: Any) -> str:
@@ -244,10 +231,8 @@ def _check_observation_types(spec: Spec, view: Observation, games: int) -> None:
     q = spec.players // spec.views
     heads = {head.name: head for head in spec.heads}
     _need(s <= n, "there must be no more slots than entities")
-    _need(
-        isinstance(view.masks, dict) and set(view.masks) <= set(heads),
-        "observation.masks must be a dict whose keys are names of heads",
-    )
+    by_head = isinstance(view.masks, dict) and set(view.masks) <= set(heads)
+    _need(by_head, "observation.masks must be a dict whose keys are names of heads")
     expected: dict[str, tuple] = {
         "first": ("bool",),
         "entities": ("float32", n, len(spec.entity_features)),
@@ -265,10 +250,8 @@ def _check_observation_types(spec: Spec, view: Observation, games: int) -> None:
         if planes:
             expected[name] = ("uint8", *image.shape[2:4], len(planes))
     if spec.tile_structures or view.tiles is not None:
-        _need(
-            "grid" in expected and 0 < len(spec.tile_structures) < tiles.KINDS,
-            f"observation.tiles needs a grid, and 1 to {tiles.KINDS - 1} spec.tile_structures",
-        )
+        rule = f"observation.tiles needs a grid, and 1 to {tiles.KINDS - 1} spec.tile_structures"
+        _need("grid" in expected and 0 < len(spec.tile_structures) < tiles.KINDS, rule)
         expected["tiles"] = ("uint16", *(tiles.BLOCK * side for side in expected["grid"][1:3]))
     if spec.secret_features or view.secrets is not None:
         expected["secrets"] = ("float32", q, len(spec.secret_features))
@@ -343,10 +326,8 @@ def _check_view(step: int, spec: Spec, view: Observation, real: np.ndarray) -> N
         _each(step, ~real | holds.reshape(len(real), -1).all(axis=1), rule)
 
     need((view.owner >= -1) & (view.owner < seats), f"owner must be from -1 to {seats - 1}")
-    need(
-        (view.candidates >= 0) & (view.candidates < entities),
-        f"candidates must be from 0 to {entities - 1}",
-    )
+    in_range = (view.candidates >= 0) & (view.candidates < entities)
+    need(in_range, f"candidates must be from 0 to {entities - 1}")
     distinct = np.diff(np.sort(view.candidates, axis=-2), axis=-2).all(axis=-2)
     need(~view.acts | distinct, "the candidates of a slot that acts must be distinct")
     need(~view.acts | view.present[..., :slots], "a slot that acts must be present")
@@ -374,12 +355,11 @@ def _check_ending(
     valid, terminated, done, fault = outcome.valid, outcome.terminated, outcome.done, outcome.fault
     left = valid & ~terminated
     going_on = ~restarting & ~done
+    played = ~restarting & ~fault
     rules = {
         "the step after `done` must not be valid for anyone": ~restarting | ~valid.any(axis=1),
         "a step that is `done` and valid for nobody must be truncated": ~fault | outcome.truncated,
-        "`valid` must be the players who were seated": (
-            restarting | fault | (valid == seated).all(axis=1)
-        ),
+        "`valid` must be the players who were seated": ~played | (valid == seated).all(axis=1),
         "only a player who is valid may be terminated": ~terminated | valid,
         "a truncated game must be `done`": ~outcome.truncated | done,
         "a game that is `done` must be truncated, or terminated for all its players": (
@@ -390,7 +370,7 @@ def _check_ending(
             ~going_on | (_seated(view) == left).all(axis=1)
         ),
         "a terminated player's place must be 1 or more": ~terminated | (outcome.place >= 1),
-        "`first` must be false once a game has begun": restarting | fault | ~view.first.any(axis=1),
+        "`first` must be false once a game has begun": ~played | ~view.first.any(axis=1),
     }
     for rule, holds in rules.items():
         _each(step, holds, rule)

@@ -33,8 +33,8 @@ class HostGame:
 
     def __init__(self, env: Env | str, players: int | None, form: str) -> None:
         with jax.default_device("cpu"):  # Or tracing would start JAX, to ask what device it has.
-            self.env = make_env(env, {}) if isinstance(env, str) else env
-            self.env = self.env if players is None else self.env.seating(players)
+            env = make_env(env, {}) if isinstance(env, str) else env
+            self.env = env if players is None else env.seating(players)
             self.spec = self.env.spec
             self.players = self.spec.player_counts[0] if players is None else players
             check_choice("players", self.players, self.spec.player_counts)
@@ -70,16 +70,15 @@ class HostGame:
     def reset(self, rng: np.random.Generator) -> None:
         """Begin a whole game. Its level and all of its randomness come from `rng`."""
         forks.refuse_inherited_jax()
-        for path in [*self._unread]:
-            policy = load(path)
-            self._policies[policy] = self._unread.pop(path)
+        self._policies |= {load(path): players for path, players in self._unread.items()}
+        self._unread.clear()
         self._rng = rng
         self.playing = []
         levels = stack_levels([self.env.level(int(rng.integers(2**31)))])
         level, players, play_out = np.array([[0], [self.players], [1]], np.int32)
         self._settings = Settings(*jax.device_put((levels, level, players, play_out, self._bots)))
         self.env.select(self._batch)
-        self._state, observation = self._programs.reset(self._keys(), self._settings)
+        self._state, observation = self._programs.reset(draw_keys(rng, 1), self._settings)
         self._observation = jax.device_get(observation)
         self.env.check()
         self._actors = [(policy.actor(), players) for policy, players in self._policies.items()]
@@ -106,14 +105,14 @@ class HostGame:
             options = spaces.read_action(self.spec, view, given, f"player_{player}")
             self._fill(action, player, to_action(self.spec, view, options))
         for actor, players in self._actors:
-            keys = jax.random.split(self._keys()[0], 1)
+            keys = jax.random.split(draw_keys(self._rng, 1)[0], 1)
             chosen = np.asarray(actor.act(self._observation, keys).action)
             for player in players:
                 self._fill(action, player, chosen[0, self._place(player)[0]])
 
         self.env.select(self._batch)
-        step = self._programs.step
-        self._state, *results = step(self._state, action, self._keys(), self._settings)
+        keys = draw_keys(self._rng, 1)
+        self._state, *results = self._programs.step(self._state, action, keys, self._settings)
         self._observation, outcome = jax.device_get(results)
         outcome = jax.tree.map(lambda leaf: leaf[0], outcome)
         self.playing = [p for p in self.playing if not (outcome.done or outcome.terminated[p])]
@@ -151,6 +150,3 @@ class HostGame:
     def _fill(self, action: np.ndarray, player: int, chosen: np.ndarray) -> None:
         own = self._view(player).acts
         action[0, self._place(player)[0], own] = chosen[own]
-
-    def _keys(self) -> jax.Array:
-        return draw_keys(self._rng, 1)

@@ -24,10 +24,8 @@ class GymnasiumAdapter(gymnasium.Env):
         if not isinstance(opponents, list | tuple):
             opponents = [opponents] * len(others)
         if len(opponents) != len(others):
-            raise UserError(
-                f"opponents must be one for all other seats, or a list of {len(others)}, "
-                f"not of {len(opponents)}."
-            )
+            wanted = f"one for all other seats, or a list of {len(others)}"
+            raise UserError(f"opponents must be {wanted}, not of {len(opponents)}.")
         for player, opponent in zip(others, opponents, strict=True):
             game.seat(player, opponent)
         self._game = game

@@ -36,6 +36,5 @@ def _is_policy(folder: Path) -> bool:
         return True
     # Agents use these names too. Without a script beside them, the policy is unsaved or damaged.
     names = {entry.name for entry in folder.glob("*")}
-    return ("checksums.json" in names or {CONFIG, CHECKPOINTS} <= names) and names.isdisjoint(
-        SCRIPTS
-    )
+    named_like_one = "checksums.json" in names or {CONFIG, CHECKPOINTS} <= names
+    return named_like_one and names.isdisjoint(SCRIPTS)

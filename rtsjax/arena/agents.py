@@ -40,9 +40,8 @@ def identify(
     if kind not in accepts:
         raise UserError(f"{key}: {name} is {kind}. Name {' or '.join(accepts)}.")
     if kind is AgentKind.FILE and not hasattr(env.tools(), "play_agent_files"):
-        raise UserError(
-            f"The agent file {name} is for a Kaggle competition, and {env.spec.game} has none."
-        )
+        game = env.spec.game
+        raise UserError(f"The agent file {name} is for a Kaggle competition, and {game} has none.")
     return kind
 
 
@@ -51,11 +50,8 @@ def resolve(
 ) -> "Policy | Path | str":
     """A loaded policy, the path of an agent file, or a bot's name."""
     kind = identify(name, env, key, accepts)
-    if kind is AgentKind.BOT:
-        return name
-    if kind is AgentKind.FILE:
-        return Path(name).expanduser()
+    if kind is AgentKind.POLICY:
+        from rtsjax.policy import load  # Late, so that a wrong name does not wait for flax.
 
-    from rtsjax.policy import load  # Late, so that a wrong name does not wait for flax.
-
-    return load(name)
+        return load(name)
+    return name if kind is AgentKind.BOT else Path(name).expanduser()

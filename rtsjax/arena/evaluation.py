@@ -1,7 +1,7 @@
 """What `rtsjax.evaluate` does: a tournament, with its replays and its report."""
 
 import json
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, nullcontext
 from dataclasses import asdict
 from pathlib import Path
@@ -22,6 +22,7 @@ from . import pairings, reports, tournament
 from .agents import AgentKind, identify
 from .config import Evaluate
 from .match import Result
+from .tournament import Endings
 
 FORMAT_VERSION = 1  # Of the report.
 UNFINISHED = ".unfinished"  # In a folder of replays, until the last of them is written.
@@ -99,16 +100,12 @@ def _replay_paths(folder: Path, games: int, suffix: str) -> Iterator[list[Path]]
             marker.unlink()
 
 
-def _collect(
-    games: Generator[tuple[int, Result], None, None], count: int
-) -> tuple[dict[int, Result], BaseException | None]:
+def _collect(games: Endings, count: int) -> tuple[dict[int, Result], BaseException | None]:
     """The games that ended, and the signal or the failure that stopped the others, if any."""
     results = {}
+    bar = tqdm(games, total=count, unit="game", disable=None, leave=False)
     try:
-        with (
-            closing(games),
-            tqdm(games, total=count, unit="game", disable=None, leave=False) as bar,
-        ):
+        with closing(games), bar:
             for number, result in bar:
                 results[number] = result
     except (KeyboardInterrupt, Exception) as error:

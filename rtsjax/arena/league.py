@@ -133,7 +133,6 @@ class League:
                 self.points[place, own] += len(points) - sum(points)
 
     def snapshot_due(self, learner: Member) -> bool:
-        """Whether it is due for a snapshot."""
         exploits_mains = learner.role == MAIN_EXPLOITER
         opponents = self._of(MAIN) if exploits_mains else self._of(SNAPSHOT, SEED, BOT)
         beats = self.win_rates()[learner.number, self._places(opponents)] > self.config.threshold

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import jax
@@ -12,17 +12,7 @@ import numpy as np
 from jax.sharding import Mesh
 
 from rtsjax.base.errors import EngineError
-from rtsjax.env import (
-    Env,
-    Observation,
-    Settings,
-    Shown,
-    Tree,
-    action_shape,
-    count_moves,
-    stack_levels,
-    to_slots,
-)
+from rtsjax.env import Env, Observation, Settings, Shown, Tree, action_shape, stack_levels, to_slots
 from rtsjax.nets.network import Network
 from rtsjax.runtime import devices, ops
 from rtsjax.runtime.devices import BATCH, REPLICATED
@@ -98,7 +88,7 @@ class Arena:
         layout = Settings(REPLICATED, BATCH, BATCH, BATCH, BATCH, idle=BATCH)  # type: ignore[arg-type]
         self._start = devices.jit_shard_map(self._reset, mesh, (BATCH, layout), BATCH)
         self._step = devices.jit_shard_map(self._advance, mesh, (BATCH, BATCH, layout), BATCH, 0)
-        self._acts: dict[Network, Callable[..., tuple]] = {}
+        self._act = cache(self._compile_act)
 
     def play(
         self,
@@ -134,11 +124,7 @@ class Arena:
                     )
 
     def demonstrate(
-        self,
-        agents: Sequence[Agent],
-        matches: Sequence[MatchSpec],
-        play_out: Sequence[bool],
-        show: Show,
+        self, agents: list[Agent], matches: list[MatchSpec], play_out: list[bool], show: Show
     ) -> list[Result | None]:
         """Play at most one batch, once. A game that its engine loses has no result."""
         results = dict(self._play(agents, matches, np.array(play_out), show=show))
@@ -200,8 +186,7 @@ class Arena:
                 step = jax.device_get((seen, action if translated is None else translated, outcome))
                 for game in np.flatnonzero(running).tolist():
                     view, chosen, own = jax.tree.map(lambda x, k=game: x[k].copy(), step)
-                    made = count_moves(view, chosen)
-                    show(game, Shown(view, chosen, own, moves=made, inexpressible=0 * made))
+                    show(game, Shown.of_action(view, chosen, own))
             for game in np.flatnonzero(running & over).tolist():
                 yield game, _result(games, game, len(wanted[game].seats), counts, history)
             running = ~over
@@ -230,7 +215,7 @@ class Arena:
         games = MatchState(state, observation, _fold_in(games.keys, 1), over, steps, places, lost)
         return games, outcome, self.env.moves(state), translated
 
-    def _act(self, network: Network) -> Callable[..., tuple]:
+    def _compile_act(self, network: Network) -> Callable[..., tuple]:
         """Unlike an `Actor`, one sharded call both acts and merges, with no other output."""
 
         def act(
@@ -240,10 +225,8 @@ class Arena:
             own = network.act(params, view, _fold_in(games.keys, 2), temperature, memory)
             return jnp.where(to_slots(seats, view)[..., None], own.action, others), own.memory
 
-        if network not in self._acts:
-            layout = (REPLICATED, REPLICATED, *[BATCH] * 4)
-            self._acts[network] = devices.jit_shard_map(act, self._mesh, layout, BATCH)
-        return self._acts[network]
+        layout = (REPLICATED, REPLICATED, *[BATCH] * 4)
+        return devices.jit_shard_map(act, self._mesh, layout, BATCH)
 
 
 def _result(

@@ -13,9 +13,8 @@ def make_pairings(agents: int, players: int, games: int, seed: int) -> list[Matc
     With more agents than seats, the groups are all their combinations, and share their maps.
     With fewer, the agents after the first fill the other seats in turn.
     """
-    groups = list(itertools.combinations(range(agents), players))
-    if not groups:
-        groups = [(0, *itertools.islice(itertools.cycle(range(1, agents)), players - 1))]
+    fillers = itertools.islice(itertools.cycle(range(1, agents)), players - 1)
+    groups = list(itertools.combinations(range(agents), players)) or [(0, *fillers)]
     maps = np.random.default_rng([seed, 1])
     rounds = (
         MatchSpec(level, group[-shift:] + group[:-shift])

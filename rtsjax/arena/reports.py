@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -36,9 +37,7 @@ def report(
     for result in results.values():
         stats.update(result.stats)
     played = [
-        {"game": number}
-        | match._asdict()
-        | {"places": result.places, "steps": result.steps}
+        {"game": number, **match._asdict(), "places": result.places, "steps": result.steps}
         | {"errors": [fault._asdict() for fault in result.faults]}
         for number, (match, result) in games.items()
     ]
@@ -78,11 +77,8 @@ def warn_of_overflow(stats: dict[str, int]) -> None:
 
 def make_way(path: Path) -> Path:
     """Check that a report can be written at `path`. An unfinished one is moved aside."""
-    try:
-        unfinished = b'\n "finished": false,' in read_bytes(path, 2**20)
-    except UserError:
-        unfinished = False
-    if unfinished:
-        aside = path.rename(unused(path.with_stem(f"{path.stem}_unfinished")))
-        print(f"Moved the report of an evaluation that was stopped to {aside}.")
+    with suppress(UserError):  # A file that is missing or unreadable is no unfinished report.
+        if b'\n "finished": false,' in read_bytes(path, 2**20):
+            aside = path.rename(unused(path.with_stem(f"{path.stem}_unfinished")))
+            print(f"Moved the report of an evaluation that was stopped to {aside}.")
     return new_files(path.parent, [path.name], "out")[0]

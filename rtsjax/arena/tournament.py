@@ -20,6 +20,7 @@ from .match import Agent, Arena, MatchSpec, PolicyAgent, Result, local_mesh
 
 BATCH = 16  # Games at a time. A batch lasts as long as its longest game.
 ACCELERATOR_BATCH = 128  # There a step of many games takes little longer than a step of few.
+Endings = Generator[tuple[int, Result], None, None]  # Each match's number and result, as it ends.
 
 
 def gather(
@@ -57,8 +58,7 @@ def play(
     matches: Sequence[MatchSpec],
     config: Evaluate,
     replays: Sequence[Path] | None,
-) -> Generator[tuple[int, Result], None, None]:
-    """Each match's number and result, as it ends."""
+) -> Endings:
     agents = [*map(seated, agents)]
     files = {index for index, agent in enumerate(agents) if isinstance(agent, Path)}
     external = [number for number, match in enumerate(matches) if files & set(match.seats)]

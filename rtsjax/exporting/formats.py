@@ -14,15 +14,9 @@ import numpy as np
 
 from rtsjax.base.errors import UserError, check_choice
 from rtsjax.base.outputs import atomic_output
+from rtsjax.base.types import Tree
 from rtsjax.config import env_settings
-from rtsjax.env import (
-    Observation,
-    Tree,
-    action_shape,
-    named_leaves,
-    observation_shapes,
-    of_the_game,
-)
+from rtsjax.env import Observation, action_shape, named_leaves, observation_shapes, of_the_game
 from rtsjax.nets import weights
 from rtsjax.nets.actor import Forward
 from rtsjax.policy import Policy, describe, load
@@ -188,9 +182,7 @@ def write_stablehlo(path: Path, policy: Policy, quantize: str = "fp32") -> None:
     """`(observation, noise, temperature[, memory])` to the fields of `PolicyOutput`, in a dict."""
     apply = partial(policy.network.apply, {"params": rounded(policy.stored, quantize)})
 
-    def act(
-        observation: Tree, noise: jax.Array, temperature: jax.Array, memory: Tree = None
-    ) -> Any:
+    def act(observation: Tree, noise: jax.Array, temperature: Any, memory: Tree = None) -> Any:
         # Mapped, so that the network never meets the symbolic size.
         mapped: Any = jax.vmap(partial(apply, temperature=temperature))
         output = mapped(Observation(**observation), noise=noise, memory=memory)._asdict()
