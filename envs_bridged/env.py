@@ -134,13 +134,10 @@ class EngineEnv(Bridged):
         drawn = jax.vmap(lambda key: jax.random.bits(key, (2,), jnp.uint32) >> 1, out_axes=1)(keys)
         seed, draw = drawn.astype(jnp.int32)
         nobody = jnp.full((len(keys), self.spec.players), -1, jnp.int32)
-        return {
-            **self.opening(settings, seed),
-            "players": jnp.where(
-                settings.players > 0, settings.players, counts[draw % len(counts)]
-            ),
-            "bots": nobody if settings.bots is None else settings.bots,
-        }
+        level = self.opening(settings, seed)
+        players = jnp.where(settings.players > 0, settings.players, counts[draw % len(counts)])
+        bots = nobody if settings.bots is None else settings.bots
+        return {**level, "players": players, "bots": bots}
 
     def opening(self, settings: Settings, seed: jax.Array) -> dict[str, jax.Array]:
         """What `reset` is told of each game's level, given a fresh `seed`."""

@@ -1,8 +1,8 @@
 """Mid-game Orbit Wars traffic, played again by Kaggle's interpreter, our rules and our env."""
 
 import gc
-import itertools
 import pickle
+from collections import deque
 from typing import Any
 
 import jax
@@ -79,9 +79,8 @@ class Traffic:
         self.players = np.where(crowded, 4, 2).astype(np.int32)
         levels = jax.device_put(stack_levels([env.level(seed) for seed in range(games)]))
         numbers = jnp.arange(games, dtype=jnp.int32)
-        self.settings = Settings(
-            levels, numbers, jnp.asarray(self.players), play_out=numbers * 0 + 1
-        )
+        players = jnp.asarray(self.players)
+        self.settings = Settings(levels, numbers, players, play_out=numbers * 0 + 1)
         self.keys = jax.random.split(jax.random.key(0), games)
 
     def record(self) -> None:
@@ -119,19 +118,17 @@ class Traffic:
 
         state, view = self.env.reset(self.keys, self.settings)
         view = jax.tree.map(jnp.zeros_like, view)
+        turns = jnp.arange(OPENING + TURNS)
         history: tuple[Any, ...]
-        (_, _, start), history = jax.lax.scan(
-            turn, (state, view, state), jnp.arange(OPENING + TURNS)
-        )
+        (_, _, start), history = jax.lax.scan(turn, (state, view, state), turns)
         return start, history
 
     def jobs(self, games: int, device_count: int | None) -> dict[str, Job]:
         """The games that lasted, repeated or cut to a batch of `games`."""
         pick = np.resize(self.running, games)
         start, keys = jax.tree.map(lambda leaf: leaf[pick], (self.start, self.keys))
-        actions, orders = jax.tree.map(
-            lambda leaf: leaf[OPENING:, pick], (self.actions, self.orders)
-        )
+        recorded = self.actions, self.orders
+        actions, orders = jax.tree.map(lambda leaf: leaf[OPENING:, pick], recorded)
         settings = Settings(self.settings.levels, *(leaf[pick] for leaf in self.settings[1:4]))
 
         def bare(start: OrbitState, orders: FleetOrders) -> Any:
@@ -140,9 +137,7 @@ class Traffic:
 
             return jax.lax.scan(turn, start.board, orders)
 
-        def whole(
-            start: OrbitState, actions: jax.Array, keys: jax.Array, settings: Settings
-        ) -> Any:
+        def full(start: OrbitState, actions: jax.Array, keys: jax.Array, settings: Settings) -> Any:
             def turn(carry: tuple[OrbitState, Observation], inputs: tuple[Any, ...]) -> Any:
                 action, (keys, numbers, *terms) = inputs
                 # Games restart at training's rate, one in 150 steps, but late, so that the
@@ -164,37 +159,31 @@ class Traffic:
         layout = BATCH, TIME_BATCH, BATCH, Settings(REPLICATED, BATCH, BATCH, BATCH)  # type: ignore[arg-type]
         return {
             "rules": compiled(bare, mesh, layout[:2], (start, orders), steps),
-            "env": compiled(whole, mesh, layout, (start, actions, keys, settings), steps),
+            "env": compiled(full, mesh, layout, (start, actions, keys, settings), steps),
         }
 
     def interpreted(self) -> list[InterpretedGame]:
         """The games that lasted, in Kaggle's interpreter."""
         orders = jax.device_get(self.orders)
-        return [
-            InterpretedGame(
-                self.env.rules,
-                seed=game,
-                players=int(self.players[game]),
-                orders=FleetOrders(*(column[:, game] for column in orders)),
-            )
-            for game in self.running.tolist()
-        ]
+        games = []
+        for seed in self.running.tolist():
+            players = int(self.players[seed])
+            own = FleetOrders(*(column[:, seed] for column in orders))
+            games.append(InterpretedGame(self.env.rules, seed, players=players, orders=own))
+        return games
 
     def baseline(self) -> Job:
         """Kaggle's bare `interpreter` on the same games and moves, one game to a run."""
-        games = self.interpreted()
-        queue = itertools.cycle(games)
-        game = games[0]
+        games = deque(self.interpreted())
 
         def prepare() -> None:
-            nonlocal game
-            game = next(queue)
-            game.rewind()
+            games.rotate(-1)  # The next one to play goes last.
+            games[-1].rewind()
 
         def run() -> int:
             gc.disable()  # A collection would charge the interpreter for visiting JAX's objects.
             try:
-                return game.play()
+                return games[-1].play()
             finally:
                 gc.enable()
 

@@ -65,9 +65,7 @@ class OrbitWarsKaggle(Bridged, OrbitWars):
 
     def reset(self, keys: jax.Array, settings: Settings) -> tuple[OrbitState, Observation]:
         setup = self._draw_setup(keys, settings, jnp.full(len(keys), -1, jnp.int32))
-        orders = no_orders(len(keys))
-        everyone = jnp.ones(len(keys), bool)
-        link, boards, _ = self._turn(None, everyone, setup, orders=orders, settings=settings)
+        link, boards, _ = self._turn(None, setup, orders=no_orders(len(keys)), settings=settings)
         return initial_state(boards, link, setup), blank(link, self.observe(boards))
 
     def step(
@@ -75,9 +73,7 @@ class OrbitWarsKaggle(Bridged, OrbitWars):
     ) -> tuple[OrbitState, Observation, Outcome]:
         (orders, blocked, _), keys = self._all_orders(state.board, action, keys, settings)
         setup = self._draw_setup(keys, settings, state.level)
-        link, boards, frame = self._turn(
-            state.hidden, state.done, setup, orders=orders, settings=settings
-        )
+        link, boards, frame = self._turn(state, setup, orders=orders, settings=settings)
         present = jax.vmap(flight.present)(boards.sky, boards.step)
         stats = {
             "launches": frame["launches"],
@@ -95,14 +91,12 @@ class OrbitWarsKaggle(Bridged, OrbitWars):
         return after._replace(done=outcome.done), observation, outcome
 
     def _turn(
-        self,
-        link: Link | None,
-        restart: jax.Array,
-        setup: ResetChoice,
-        orders: FleetOrders,
-        settings: Settings,
+        self, state: OrbitState | None, setup: ResetChoice, orders: FleetOrders, settings: Settings
     ) -> tuple[Link, Board, dict[str, jax.Array]]:
+        """Without a `state`, every game begins."""
+        link = state.hidden if state else None
+        restart = state.done if state else jnp.ones(len(setup.level), bool)
         start = {"seed": jnp.asarray(settings.levels)[setup.level], "players": setup.players}
         moves = {name: column[:, 0] for name, column in orders._asdict().items()}
-        link, frame = self.exchange(link, restart, start, moves, None, settings.idle)
+        link, frame = self.exchange(link, restart, start, moves, idle=settings.idle)
         return link, rebuild(ParsedObservation(*map(frame.get, ParsedObservation._fields))), frame

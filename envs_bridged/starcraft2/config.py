@@ -118,11 +118,10 @@ class StarCraft2Config(EngineEnv):
 
     @property
     def _map_data(self) -> tuple[tuple[Any, Any], ...]:
-        program = None if self.lobby.servers else install.program()
+        servers = tuple(self.lobby.servers)
+        program = None if servers else install.program()
         maps = tuple(map(install.find_map, self.maps))
-        return _fetch_map_data(
-            program, tuple(self.lobby.servers), maps, timeout=self.engines.timeout
-        )
+        return _fetch_map_data(program, servers, maps, timeout=self.engines.timeout)
 
 
 @cache

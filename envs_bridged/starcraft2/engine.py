@@ -53,7 +53,8 @@ class StarCraft2Engine(Engine):
         self._connect(1)
 
     def reset(self, start: Record) -> Record:
-        rng = self._rng = np.random.default_rng(start["seed"])
+        seed = int(start["seed"])
+        rng = self._rng = np.random.default_rng(seed)
         area = self.maps[int(rng.integers(len(self.maps)))]
         races = [rng.choice(each) for each in (self.races, self.races, self.opponent_races)]
         drivers = [None if bot < 0 else BOTS[bot] for bot in start["bots"]]
@@ -65,9 +66,7 @@ class StarCraft2Engine(Engine):
         self._leave()
         clients = self._connect(1 if level else 2)
         races = [races[0], races[3 - len(places)]]
-        ids = session.join(
-            clients, area, races, level=level, seed=int(start["seed"]), realtime=self.realtime
-        )
+        ids = session.join(clients, area, races, level=level, seed=seed, realtime=self.realtime)
         self._shared = not level
         self.session = game = Session(clients[: len(places)], ids, self.realtime)
         if area not in self._game_data:  # A map may bring its own balance.

@@ -30,6 +30,7 @@ STATS = (
     *("structure", "minerals", "vespene", "cost", "food", "speed", "armor"),
     *("range", "ground_damage", "air_damage"),
 )
+_warn = cache(logging.getLogger("rtsjax").warning)  # Says each text once.
 
 
 class Command(NamedTuple):
@@ -106,11 +107,6 @@ class GameData:
         commands = zip(self.tables["commands"][1:], self.commands[1:], strict=True)
         lacking = [name for place, name in enumerate(self.tables["units"]) if place not in kinds]
         return lacking + [name for name, command in commands if not command]
-
-
-@cache
-def _warn(text: str) -> None:
-    logging.getLogger("rtsjax").warning(text)
 
 
 def _lookup(table: Sequence[str], names: Mapping[int, str]) -> np.ndarray:

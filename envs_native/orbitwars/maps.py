@@ -142,12 +142,10 @@ def _comet(
         axis = rng.uniform(60, 150)
         if axis * (1 - eccentricity) < SUN_RADIUS + 1:
             continue
-        path = _crossing(
-            eccentricity, axis, tilt=rng.uniform(math.pi / 6, math.pi / 3), speed=speed
-        )
-        if 5 <= len(path) <= COMET_PATH and (
-            (np.abs(path[:, None] - planets[: len(path)]) >= keep_off).all()
-        ):
+        tilt = rng.uniform(math.pi / 6, math.pi / 3)
+        path = _crossing(eccentricity, axis, tilt=tilt, speed=speed)
+        fits = 5 <= len(path) <= COMET_PATH
+        if fits and (np.abs(path[:, None] - planets[: len(path)]) >= keep_off).all():
             return path, min(rng.randint(1, 99) for _ in range(4))
     return np.zeros(0, complex), 0
 

@@ -7,21 +7,19 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from operator import itemgetter
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import numpy as np
 from tqdm import tqdm
 
 from rtsjax.nets import categorical
+from rtsjax.policy import Policy
 from rtsjax.viewer import page
 
-from .kaggle.episodes import Episode, read_episode, result
+from .kaggle.episodes import COLUMNS, Episode, read_episode, result
 from .kaggle.verify import resimulate
 from .rules import Board, Rules
-
-if TYPE_CHECKING:
-    from rtsjax.policy import Policy
 
 BATCH = 32  # Positions per pass of the network. An `Actor` takes one, which is slower.
 OPTIONS = 3  # The likeliest launches kept for each planet.
@@ -30,7 +28,7 @@ Json = dict[str, Any]
 Rater = Callable[[Board, Any], dict[str, jax.Array]]  # Of a batch of positions and a memory.
 
 
-def view_replays(paths: Sequence[Path], policy: "Policy | None" = None) -> str:
+def view_replays(paths: Sequence[Path], policy: Policy | None = None) -> str:
     """A page that plays the records back. A policy adds its opinion of every position."""
     rater = cache(lambda rules: _rater(policy, rules) if policy else None)
 
@@ -55,14 +53,12 @@ def view_replays(paths: Sequence[Path], policy: "Policy | None" = None) -> str:
 
 def _frame(seen: Json) -> Json:
     comets = seen.get("comet_planet_ids")
-    frame = {
-        key: [[round(x, 2) for x in row] for row in seen[key]] for key in ("planets", "fleets")
-    }
+    frame = {key: [[round(x, 2) for x in row] for row in seen[key]] for key in COLUMNS}
     listed = comets if isinstance(comets, list) else []
     return frame | {"comets": [row[0] for row in seen["planets"] if row[0] in listed]}
 
 
-def _rater(policy: "Policy", rules: Rules) -> Rater:
+def _rater(policy: Policy, rules: Rules) -> Rater:
     env: Any = policy.make_env(policy.variant_of("orbitwars"), dataclasses.asdict(rules))
     head = env.spec.heads[0]
     observe = jax.jit(env.observe)

@@ -25,6 +25,7 @@ from .playback import Playback, playing
 LEAD = 2  # Loops from the observation that a command answers to the loop that runs it.
 PARTICIPANT = 1  # The built-in AI leaves no commands.
 NEUTRAL = 3
+Sites = dict[int, tuple[float, float]]  # Of neutral units, by every tag that they have had.
 
 
 class TimedCommand(NamedTuple):
@@ -81,7 +82,7 @@ def _watch(env: StarCraft2Config, playback: Playback, entry: Any) -> tuple[int, 
     sizes = FeatureSizes(env.entities, env.cell, planes.shape(game.infos[0].start_raw, env.cell))
     observer = Observer(game_data, sizes, game.infos[0], player=player, first=game.seen[0])
     turns = schedule(commands, game.loop, end)
-    sites: dict[int, tuple[float, float]] = {}  # Of neutral units, by every tag that they have had.
+    sites: Sites = {}
     for turn in turns[:-1]:
         if turn.loop > game.loop:
             game.advance(turn.loop)
@@ -98,9 +99,7 @@ def _watch(env: StarCraft2Config, playback: Playback, entry: Any) -> tuple[int, 
             step = agent.observe(protocol().Observation.FromString(zlib.decompress(packed)))
             delay = after.loop - turn.loop
             moved = turn.command is not None
-            found = None
-            if moved:
-                found = actions.encode(observer, _retag(observer, turn.command, sites), delay)
+            found = _encode(observer, turn.command, sites, delay=delay) if moved else None
             lacking = moved and found is None
             action = actions.idle(observer, delay) if found is None else found
             actions.remember(observer, action)
@@ -112,14 +111,14 @@ def _watch(env: StarCraft2Config, playback: Playback, entry: Any) -> tuple[int, 
     return len(seen), steps()
 
 
-def _retag(observer: Observer, command: Any, sites: dict[int, tuple[float, float]]) -> Any:
-    """Minerals and geysers have another tag under the fog than in sight."""
+def _encode(observer: Observer, command: Any, sites: Sites, delay: int) -> np.ndarray | None:
+    """`actions.encode`, though minerals and geysers have another tag under fog than in sight."""
     shown = observer.shown
     tag = command.target_unit_tag
     if tag in sites and tag not in shown.tags:
         for twin in shown.tags[(shown.sides == 2) & (shown.places == sites[tag]).all(axis=1)]:
             command.target_unit_tag = int(twin)
-    return command
+    return actions.encode(observer, command, delay)
 
 
 def _shown(step: dict[str, Any], live: np.ndarray, first: bool, done: bool) -> Shown:
@@ -146,6 +145,5 @@ def _shown(step: dict[str, Any], live: np.ndarray, first: bool, done: bool) -> S
     )
     view = Observation(**{name: step[name] for name in Observation._fields if name in step})
     action = step["action"] * live[:, None, None]
-    return Shown(
-        view, action, outcome, moves=live * step["moves"], inexpressible=live * step["lacking"]
-    )
+    moves = live * step["moves"]
+    return Shown(view, action, outcome, moves=moves, inexpressible=live * step["lacking"])

@@ -88,23 +88,20 @@ def _first_halls(events: list[Any]) -> list[Any]:
 
 
 def _sides(events: list[Any], halls: list[Any]) -> list[DuelPlayer]:
-    built = {
-        own.control_pid: builds.BuildTracker(own.location, opponent.location)
-        for own, opponent in (halls, halls[::-1])
-    }
+    sides = {}
+    for own, other in (halls, halls[::-1]):
+        race = 1 + builds.HALLS.index(own.unit_type_name)
+        sides[own.control_pid] = DuelPlayer(race, builds.BuildTracker(own.location, other.location))
     births: dict[int, Any] = {}
     for event in events:
         loop = max(event.frame - halls[0].frame, 0)
         if event.name in UNIT_EVENTS:
             birth = births.setdefault(event.unit_id, event)
             name = event.unit_type_name
-            if name in builds.UNITS and getattr(birth, "control_pid", None) in built:
-                built[birth.control_pid].note(loop, name, event.unit_id, birth.location)
+            if name in builds.UNITS and getattr(birth, "control_pid", None) in sides:
+                sides[birth.control_pid].built.note(loop, name, event.unit_id, birth.location)
         elif event.name == "UpgradeCompleteEvent":
             name = event.upgrade_type_name
-            if event.pid in built and not builds.COSMETIC.search(name):
-                built[event.pid].note(loop, name)
-    return [
-        DuelPlayer(1 + builds.HALLS.index(hall.unit_type_name), built[hall.control_pid])
-        for hall in halls
-    ]
+            if event.pid in sides and not builds.COSMETIC.search(name):
+                sides[event.pid].built.note(loop, name)
+    return list(sides.values())

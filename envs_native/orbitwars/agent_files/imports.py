@@ -14,6 +14,7 @@ import os
 import random
 import sys
 from collections.abc import Callable, Sequence
+from functools import partial
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import ModuleType
@@ -117,14 +118,11 @@ def _module(name: str, /, **contents: Any) -> None:
 
 def _absent(*names: str) -> dict[str, Callable[..., Any]]:
     """Functions that can be imported, as they often are for a test at the end of the file."""
+    return {name: partial(_refuse, name) for name in names}
 
-    def refusing(name: str) -> Callable[..., Any]:
-        def call(*arguments: Any, **options: Any) -> Any:
-            raise MissingExtra(f"the agent calls Kaggle's own {name}. {INSTALL}")
 
-        return call
-
-    return {name: refusing(name) for name in names}
+def _refuse(name: str, /, *arguments: Any, **options: Any) -> None:
+    raise MissingExtra(f"the agent calls Kaggle's own {name}. {INSTALL}")
 
 
 class Struct(dict):
@@ -140,7 +138,7 @@ class Struct(dict):
 
 def structify(value: Any) -> Any:
     if isinstance(value, dict):
-        return Struct(**dict(zip(value, map(structify, value.values()), strict=True)))
+        return Struct(**{key: structify(entry) for key, entry in value.items()})
     return [*map(structify, value)] if isinstance(value, list) else value
 
 

@@ -27,16 +27,14 @@ _TEXT = (".py", ".sh", ".json", ".yaml", ".yml", ".toml", ".ini", ".cfg", ".txt"
 
 def gather(path: Path, scratch: Path, label: str, nesting: int = 0) -> Path:
     """Put an agent's files in `scratch`, and return its script there. Messages say `label`."""
+    script = path
     if path.is_dir():
         script = _choose(path, label)
-    elif path.suffix.lower() == ".ipynb":
-        return _from_notebook(path, scratch, label)
-    elif path.suffix.lower() == ".py":
-        script = path
-    else:
-        return _from_archive(path, scratch, label, nesting)
+        label = str(script)
+    if script.suffix.lower() == ".ipynb":
+        return _from_notebook(script, scratch, label)
     if script.suffix.lower() != ".py":
-        return gather(script, scratch, str(script), nesting)
+        return _from_archive(script, scratch, label, nesting)
     source = _source(script, str(script))
     limit = archives.LIMIT if path.is_dir() else SMALL
     _copy(_belongings(script, source, limit), script.parent, scratch)

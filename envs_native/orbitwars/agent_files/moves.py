@@ -21,9 +21,8 @@ def plain_moves(action: Any, observation: dict[str, Any]) -> list[list[Any]]:
         try:
             copy.deepcopy(action)
         except TypeError:
-            raise InvalidAction(
-                f"expected a list of moves, not a {type(action).__name__}"
-            ) from None
+            kind = type(action).__name__
+            raise InvalidAction(f"expected a list of moves, not a {kind}") from None
         return []
     if len(action) > MAX_MOVES:
         raise InvalidAction(f"made {len(action):,} moves, and the limit is {MAX_MOVES:,}")
@@ -44,13 +43,10 @@ def plain_moves(action: Any, observation: dict[str, Any]) -> list[list[Any]]:
 
 def _number(value: Any) -> float | None:
     """Python's own form of a number of any library. NaN is one, but infinity and "1" are not."""
-    if isinstance(value, str | bytes):
-        return None
     try:
-        number = float(value)
+        if isinstance(value, str | bytes) or math.isinf(number := float(value)):
+            return None
     except (TypeError, ValueError, OverflowError, RuntimeError):
-        return None
-    if math.isinf(number):
         return None
     return int(value) if isinstance(value, numbers.Integral) else number
 

@@ -82,11 +82,9 @@ class BotProcess:
         """The bot's moves. Raises `Failure` if it crashes, runs out of time or talks nonsense."""
         if not self._turns and self._receive(START_SECONDS) is None:
             raise Failure("TIMEOUT", f"its process did not start in {START_SECONDS:g} s")
-        request = [
-            observation | {"remainingOverageTime": self._overage},
-            configuration | {"__raw_path__": str(self._file)},
-        ]
-        self._requests.put(json.dumps(request).encode() + b"\n")
+        observation = observation | {"remainingOverageTime": self._overage}
+        configuration = configuration | {"__raw_path__": str(self._file)}
+        self._requests.put(json.dumps([observation, configuration]).encode() + b"\n")
         turn = configuration["actTimeout"]
         answer = self._receive(turn + self._overage + GRACE_SECONDS)
         self._turns += 1

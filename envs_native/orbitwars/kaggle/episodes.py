@@ -19,6 +19,7 @@ from envs_native.orbitwars import maps
 from envs_native.orbitwars.constants import FAILED, MAX_MOVES
 from envs_native.orbitwars.rules import LIMITS, FleetOrders, Rules
 from envs_native.orbitwars.simulator import OrbitWarsSimulator
+from rtsjax.arena.match import Fault
 from rtsjax.base.errors import UserError
 from rtsjax.base.files import first_text, mentions, parse_json, read_json_text, refuse_newer
 from rtsjax.base.outputs import atomic_output
@@ -68,23 +69,23 @@ def write_episode(
     seed: int,
     names: Sequence[str],
     actions: Sequence[Sequence[Moves | None]],
-    statuses: Sequence[Sequence[str]] | None = None,
+    faults: Sequence[Fault] = (),
 ) -> None:
     """Play `actions[turn][player]` in float64 and save the game as a new file, gzipped if `.gz`.
 
-    `statuses[turn][player]` marks agents that have failed. As in Kaggle's engine, the turn that
-    ends the game overwrites them with DONE. Actions after that turn are dropped.
+    An agent keeps the status of its fault. As in Kaggle's engine, the turn that ends the game
+    overwrites that with DONE. Actions after that turn are dropped.
     """
     players = len(names)
-    active = ["ACTIVE"] * players
     with jax.enable_x64(True):
         game = Game(seed, players, **dataclasses.asdict(rules))
-        steps = [_record(game, [[]] * players, active)]
+        steps = [_record(game, [[]] * players, failed={})]
         for turn, moves in enumerate(actions):
             if game.done:
                 break
             game.step(moves)
-            steps.append(_record(game, moves, statuses[turn] if statuses else active))
+            failed = {fault.seat: fault.status for fault in faults if fault.step <= turn}
+            steps.append(_record(game, moves, failed))
     configuration = kaggle_configuration(rules)
     episode = {
         "configuration": configuration,
@@ -127,23 +128,21 @@ def save_replay(
     write_episode(path, env.rules, seed, names=names, actions=actions)
 
 
-def _record(
-    game: Game, moves: Sequence[Moves | None], statuses: Sequence[str]
-) -> list[dict[str, Any]]:
+def _record(game: Game, moves: Sequence[Moves | None], failed: dict[int, str]) -> list[dict]:
+    """One step. `failed` has the status of each seat whose agent has dropped out."""
     seen = game.observation(0)
     seats = []
-    for player, (action, status) in enumerate(zip(moves, statuses, strict=True)):
-        status = "DONE" if game.done else status
+    for player, action in enumerate(moves):
+        status = "DONE" if game.done else failed.get(player, "ACTIVE")
         shown = {key: value for key, value in seen.items() if key != "step" or player == 0}
-        seats.append(
-            {
-                "action": action,
-                "info": {},
-                "observation": shown | {"player": player},
-                "reward": None if status in FAILED else game.rewards[player],
-                "status": status,
-            }
-        )
+        seat = {
+            "action": action,
+            "info": {},
+            "observation": shown | {"player": player},
+            "reward": None if status in FAILED else game.rewards[player],
+            "status": status,
+        }
+        seats.append(seat)
     return seats
 
 
@@ -231,10 +230,8 @@ def _rules(path: Path, configuration: dict[str, Any], steps: list[list[dict[str,
         default = getattr(Rules, field)
         value = configuration.get(key, default)
         if type(value) not in (int, float) or not lowest <= value <= highest:
-            raise UserError(
-                f"{path}: configuration.{key} must be from {lowest} to {highest}, "
-                f"not {value!r:.40}."
-            )
+            allowed = f"from {lowest} to {highest}"
+            raise UserError(f"{path}: configuration.{key} must be {allowed}, not {value!r:.40}.")
         settings[field] = type(default)(value)
     return Rules(**settings)
 

@@ -144,11 +144,10 @@ class Game:
         age = self._board.step - fleets.born
         columns = CENTRE + x + age * vx, CENTRE + y + age * vy, fleets.owner, fleets.ships
         launches = [self._launches[row] for row in self._rows.tolist()]
+        rows = zip(launches, *(column.tolist() for column in columns), strict=True)
         return sorted(
             [fleet, owner, x, y, angle, planet, ships]
-            for (fleet, angle, planet), x, y, owner, ships in zip(
-                launches, *(column.tolist() for column in columns), strict=True
-            )
+            for (fleet, angle, planet), x, y, owner, ships in rows
         )
 
     def _orders(self, moves: Sequence[Moves | None]) -> tuple[FleetOrders, list[tuple[Any, ...]]]:

@@ -120,21 +120,14 @@ def play_agent_files(
 
     def play(runner: KaggleMatchRunner, number: int) -> tuple[int, Result]:
         match = matches[number]
-        result = runner.play(match)
+        ended = runner.play(match)
         if replays:
+            path = replays[number]
             seated = [names[index] for index in match.seats]
-            statuses = np.full((result.steps, len(seated)), "ACTIVE", object)
-            for fault in result.faults:
-                statuses[fault.step :, fault.seat] = fault.status
             write_episode(
-                replays[number],
-                env.rules,
-                match.seed,
-                names=seated,
-                actions=result.moves,
-                statuses=statuses.tolist(),
+                path, env.rules, match.seed, names=seated, actions=ended.moves, faults=ended.faults
             )
-        return number, result._replace(moves=None)
+        return number, ended._replace(moves=None)
 
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(cores()) as pool:
         runner = KaggleMatchRunner(env, agents, Path(scratch), **options)

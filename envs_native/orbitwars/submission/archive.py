@@ -146,8 +146,7 @@ def _pack(package: Path, path: Path) -> None:
     """The package is named after its contents, so that unlike submissions can share a process."""
     digest = hashlib.sha256()
     for file in sorted(file for file in package.rglob("*") if file.is_file()):
-        with file.open("rb") as stream:
-            digest.update(hashlib.file_digest(stream, "sha256").digest())
+        digest.update(hashlib.sha256(file.read_bytes()).digest())
     name = f"rtsjax_agent_{digest.hexdigest()[:12]}"
     main = package.with_name("main.py")
     main.write_text(MAIN.format(package=name))

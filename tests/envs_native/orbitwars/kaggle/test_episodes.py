@@ -13,6 +13,7 @@ from envs_native.orbitwars.kaggle import episodes
 from envs_native.orbitwars.kaggle.episodes import read_episode, save_replay, write_episode
 from envs_native.orbitwars.kaggle.verify import verify_replay
 from envs_native.orbitwars.rules import FleetOrders, Rules
+from rtsjax.arena.match import Fault
 from rtsjax.base.errors import UserError
 from tests.viewer.pages import unpack
 
@@ -20,7 +21,7 @@ SHORT = Rules(episode_steps=8, ship_speed=3.0)
 NAMES = ["Zoë", "火星"]
 # On seed 42, player 0 starts on planet 0. Player 1's agent crashes in the third turn.
 ACTIONS = [[[[0, -2.0, 5]], []], [[], []], [[], None]] + [[[], []]] * 4
-STATUSES = [["ACTIVE", "ACTIVE"]] * 2 + [["ACTIVE", "ERROR"]] * 5
+FAULTS = [Fault(seat=1, step=2, status="ERROR", text="crash")]
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +40,7 @@ def file(tmp_path):
 
 
 def test_a_written_game_equals_the_engines_record_and_loads_in_it(kaggle, reference, file):
-    write_episode(file, SHORT, 42, NAMES, ACTIONS, STATUSES)
+    write_episode(file, SHORT, 42, NAMES, ACTIONS, FAULTS)
     ours, theirs = json.loads(file.read_text()), json.loads(reference)
     assert ours.keys() == theirs.keys()
     assert ours["specification"].keys() == theirs["specification"].keys()
