@@ -17,18 +17,7 @@ from rtsjax.base.errors import UserError, one_line
 from rtsjax.base.files import MAX_BYTES, checksum, refuse_newer, walk
 from rtsjax.base.outputs import atomic_output
 from rtsjax.env import Env, Spec, of_the_game
-from rtsjax.tiles import (
-    BLOCK,
-    FIRST,
-    OWN,
-    PLAYERS,
-    SLOTS,
-    VOID,
-    Footage,
-    FootageEnv,
-    ReplayFootageEnv,
-    borders,
-)
+from rtsjax.tiles import BLOCK, FIRST, OWN, PLAYERS, SLOTS, VOID, Footage, ReplayFootageEnv, borders
 
 from .config import MAX_GAMES, SnapshotSource
 
@@ -45,14 +34,9 @@ _log = logging.getLogger("rtsjax")
 def write(path: Path, footage: Footage, spec: Spec) -> None:
     if footage.tiles.nbytes > MAX_BYTES - 2**16:
         raise UserError(f"A game's snapshots exceed {MAX_BYTES >> 20} MiB. Lower `snapshots`.")
+    arrays = {"game": spec.game, "structures": spec.tile_structures, **footage._asdict()}
     with atomic_output(path, "run_dir") as draft:
-        np.savez_compressed(
-            draft,
-            format_version=FORMAT_VERSION,
-            game=spec.game,
-            structures=spec.tile_structures,
-            **footage._asdict(),
-        )
+        np.savez_compressed(draft, format_version=FORMAT_VERSION, **arrays)
 
 
 def read(path: Path, spec: Spec) -> Footage:
@@ -84,12 +68,11 @@ def read(path: Path, spec: Spec) -> Footage:
 
 def _generate(env: Env, folder: Path, seeds: Iterable[int], count: int) -> list[Path]:
     """The file of each seed's game. Only the games that `folder` lacks are played."""
-    assert isinstance(env, FootageEnv)
     settings = of_the_game(dataclasses.asdict(env))  # type: ignore[call-overload]
     digest = hashlib.sha256(json.dumps([settings, count], sort_keys=True).encode()).hexdigest()
     paths = {seed: folder / f"{digest[:12]}_{seed:010}{SUFFIX}" for seed in seeds}
     for seed in _progress([seed for seed, path in paths.items() if not path.exists()]):
-        write(paths[seed], env.generate_footage(seed, count), env.spec)
+        write(paths[seed], env.generate_footage(seed, count), env.spec)  # type: ignore[attr-defined]
     return list(paths.values())
 
 

@@ -8,7 +8,7 @@ from rtsjax.config import build, compose, env_name, make_env, merge, parse
 from rtsjax.env import Env
 from rtsjax.tiles import FootageEnv
 from rtsjax.training.presets import take_env
-from rtsjax.training.resuming import StoredRun
+from rtsjax.training.resuming import Keys, StoredRun
 
 from .config import Pretrain, Scoring
 
@@ -23,7 +23,7 @@ def configure(arguments: Sequence[str], *, resume: bool = False) -> tuple[Pretra
     name = env_name(choices := earlier.choices | named)
     if not isinstance(plain := make_env(name, {}), FootageEnv):
         raise UserError(f"env={name} gives no snapshots of a map. See docs/autoencoder.md.")
-    base: dict[str, Any] = {"env": merge(compose({"env": name})["env"], plain.PRETRAINING)}
+    base: Keys = {"env": merge(compose({"env": name})["env"], plain.PRETRAINING)}
     if schema is Pretrain:
         base["run_dir"] = run_dir
         if earlier.config:

@@ -89,9 +89,8 @@ def tally(tiles: np.ndarray, slots: np.ndarray, structures: np.ndarray) -> Count
 
 def rates(counts: Counter, structures: Sequence[str]) -> dict[str, float]:
     """As metrics. A rate of nothing is left out."""
-    fractions = {
-        f"accuracy/{name}": ([name], "all") for name in ("border", "front", "coast", "land")
-    }
+    places = ("border", "front", "coast", "land")
+    fractions = {f"accuracy/{name}": ([name], "all") for name in places}
     kinds: dict[str, list] = {name: [kind] for kind, name in enumerate(structures, 1)}
     for rate, whole in (("precision", "claimed"), ("recall", "all")):
         fractions[f"accuracy/{rate}"] = [kind for (kind,) in kinds.values()], whole

@@ -4,7 +4,7 @@ import hashlib
 import json
 import logging
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -112,8 +112,7 @@ class DemoCollector:
         return [*paths]
 
     def _decode(self, cache: DemoDataset, replays: Sequence[ReplayToDecode]) -> None:
-        replays = [replay for replay in replays if not cache.find(replay.key)]
-        if not replays:
+        if not (replays := [replay for replay in replays if not cache.find(replay.key)]):
             return
         self._env.check()  # A missing engine is not the fault of each replay.
         workers = min(self._config.workers or setup.cores(), len(replays))
@@ -166,13 +165,11 @@ class DemoCollector:
         size = self._env.at_once(tournament.BATCH)
         env = self._env.seating(max(len(match.seats) for match in matches.values()))
         arena = Arena(env, devices.mesh(None, size), size, translate=isinstance(agents[0], str))
+        sources = {key: f"{names[0]} with seed {match.seed}" for key, match in matches.items()}
 
         def play_batch(keys: list[str], stack: ExitStack) -> None:
             batch = [matches[key] for key in keys]
-            writers = [
-                stack.enter_context(Writer(cache, key, f"{names[0]} with seed {matches[key].seed}"))
-                for key in keys
-            ]
+            writers = [stack.enter_context(Writer(cache, key, sources[key])) for key in keys]
             play_out = [match.seed % PLAY_OUT == 0 for match in batch]
             results = arena.demonstrate(
                 agents, batch, play_out, lambda game, shown: writers[game].add(shown)
@@ -235,20 +232,17 @@ def _is_agent(path: Path, env: Env) -> bool:
         return path.name.lower().endswith(agent_files.SUFFIXES)
     if agent_files.is_agent_file(str(path)):  # Replays may have scripts and notebooks among them.
         return (path / "main.py").is_file() or not any(_is_replay(f, env) for f in walk(path))
-    try:
+    with suppress(UserError):
         return bool(find_checkpoint(path))
-    except UserError:
-        return False
+    return False
 
 
 def _is_replay(file: Path, env: Env) -> bool:
     tools = env.tools()
-    if not (tools and {tools.SUFFIX.lower(), ".html"} & {each.lower() for each in file.suffixes}):
-        return False
-    try:
-        return tools.recognises(file)
-    except UserError:
-        return False
+    if tools and {tools.SUFFIX.lower(), ".html"} & {each.lower() for each in file.suffixes}:
+        with suppress(UserError):
+            return tools.recognises(file)
+    return False
 
 
 def _fingerprint(agent: Policy | Path | str) -> str:

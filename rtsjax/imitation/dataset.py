@@ -12,7 +12,7 @@ import uuid
 from collections.abc import Collection, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -51,11 +51,6 @@ def library(name: str) -> ModuleType:
             f"{this_platform()} ({one_line(error)}). They are installed with rtsjax on Linux, WSL "
             "and macOS, under Python 3.11 to 3.14. A policy that is cloned there works here."
         ) from error
-
-
-def check_libraries() -> None:
-    library(RECORDS)
-    library(GRAIN)
 
 
 def digest(value: Any) -> str:
@@ -105,25 +100,21 @@ class EpisodeIndex:
         """
         views = len(self.spans)
         blank = bytes(self.dtype.itemsize)
-        numbers = [step * views + view for step in (*range(start, stop), self.steps)]
+        records = []
         reader = library(RECORDS).ArrayRecordReader(str(self.shard), READING)
         try:
-            *records, last = map(partial(_record, reader), numbers)
-            rows = np.frombuffer(b"".join(record or blank for record in records), self.dtype)
+            for step in (*range(start, stop), self.steps):
+                reader.seek(step * views + view)  # Reading a list takes nearly twice as long.
+                records.append(reader.read())
+            rows = np.frombuffer(b"".join(record or blank for record in records[:-1]), self.dtype)
             seats = len(self.won) // views
-            rewards = np.frombuffer(last, np.float32).reshape(self.steps, seats, -1)
+            rewards = np.frombuffer(records[-1], np.float32).reshape(self.steps, seats, -1)
             reader.close()
         except (RuntimeError, IndexError, ValueError) as error:
             raise UserError(
                 f"{self.shard} is damaged ({one_line(error)}). Delete it, and run this again."
             ) from None
         return rows, rewards[start:]
-
-
-def _record(reader: Any, number: int) -> bytes:
-    """Reading a list of records instead takes nearly twice as long."""
-    reader.seek(number)
-    return reader.read()
 
 
 def _meaning(spec: Spec) -> list[Any]:

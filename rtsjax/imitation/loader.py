@@ -43,22 +43,16 @@ class SequenceLoader:
     """Only the windows of the batches in hand are in memory."""
 
     def __init__(
-        self,
-        games: Sequence[EpisodeIndex],
-        shapes: Shapes,
-        spec: Spec,
-        algo: Algo,
-        winners_only: bool,
+        self, games: list[EpisodeIndex], shapes: Shapes, spec: Spec, algo: Algo, winners_only: bool
     ) -> None:
         self._shapes = shapes
         self._spec = spec
         self._algo = algo
         self._winners_only = winners_only
-        self._episodes = [
-            (game, int(view))
-            for game in games
-            for view in np.flatnonzero(imitated(game, winners_only).any(axis=1))
-        ]
+        self._episodes: list[tuple[EpisodeIndex, int]] = []
+        for game in games:
+            views = np.flatnonzero(imitated(game, winners_only).any(axis=1))
+            self._episodes += [(game, view) for view in views.tolist()]
         spans = (game.spans[view] for game, view in self._episodes)
         self._first_windows = np.cumsum([0, *(len(range(a, b, algo.rollout)) for a, b in spans)])
 

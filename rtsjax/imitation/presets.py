@@ -2,11 +2,11 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
 
 from rtsjax.config import merge, parse
 from rtsjax.env import Env
 from rtsjax.training.presets import run_config, scaled_files
+from rtsjax.training.resuming import Keys
 
 from .config import Imitate
 
@@ -21,7 +21,7 @@ def imitate_config(arguments: Sequence[str], *, resume: bool = False) -> tuple[I
     return run_config(Imitate, values, _files, resume=resume)
 
 
-def _files(choices: dict[str, Any]) -> dict[str, Any]:
+def _files(choices: Keys) -> Keys:
     files = scaled_files(choices)
     own = files.pop("imitate", {})  # What an env's file changes for this command.
     files = merge(files, {"run_dir": f"runs/{choices['env']}_clone", "algo": CLONING}, own)

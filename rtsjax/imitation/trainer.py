@@ -27,7 +27,7 @@ from rtsjax.training.warm_start import FIRST_ONLY, initial_opt_state, initial_pa
 
 from .collection import DemoCollector
 from .config import Imitate
-from .dataset import EpisodeIndex, check_libraries, digest
+from .dataset import GRAIN, RECORDS, EpisodeIndex, digest, library
 from .loader import SequenceLoader, imitated, largest
 
 USUAL_STEPS = 1_000_000
@@ -40,7 +40,8 @@ class BCTrainer(Loop):
     config: Imitate
 
     def __init__(self, config: Imitate, env: Env) -> None:
-        check_libraries()
+        for name in (RECORDS, GRAIN):  # A missing one is reported before any work.
+            library(name)
         algo = config.algo
         self.spec = spec = env.spec
         for name in algo.cloning:
@@ -55,8 +56,7 @@ class BCTrainer(Loop):
         params = initial_params(config, env, self.network)
         state = {"params": params, "optimizer": sgd.init_opt_state(algo, params)}
         self.initial = jax.device_put(state, devices.shardings(mesh, REPLICATED))
-        opt_state = initial_opt_state(config, self.initial["optimizer"])
-        if opt_state is not None:
+        if (opt_state := initial_opt_state(config, self.initial["optimizer"])) is not None:
             self.initial["optimizer"] = opt_state
         self.best: Row = {}  # The held-out figures of the best checkpoint.
         self._stream: Any = None
@@ -109,10 +109,8 @@ class BCTrainer(Loop):
         if not (self.due(held_out.every_updates) and len(self.held_out)):
             return None
         batches = self.held_out.batches(0, repeat=False)
-        parts = [
-            jax.device_get(self._score(state["params"], batches[number]))
-            for number in range(min(len(batches), held_out.batches))
-        ]
+        numbers = range(min(len(batches), held_out.batches))
+        parts = [jax.device_get(self._score(state["params"], batches[each])) for each in numbers]
         sums = {name: sum(float(part[name]) for part in parts) for name in parts[0]}
         sums = _with_accuracy(sums, "accuracy")
         figures = {name: value for name, value in sums.items() if name.startswith("accuracy/")}
@@ -180,16 +178,13 @@ class BCTrainer(Loop):
         self, state: Items, batch: Batch, update: jax.Array, progress: jax.Array
     ) -> tuple[Items, Metrics]:
         """Every sequence begins with a blank memory."""
+        algo = self.config.algo
+        params, opt_state = state["params"], state["optimizer"]
         key = jax.random.fold_in(jax.random.key(self.config.seed), update)
+        memory = self.network.blank_memory(batch.observation)
+        keys = devices.game_keys(key, batch.valid.shape[1])
         params, opt_state, metrics = sgd.sgd_epochs(
-            self.network,
-            self.config.algo,
-            state["params"],
-            state["optimizer"],
-            batch,
-            self.network.blank_memory(batch.observation),
-            keys=devices.game_keys(key, batch.valid.shape[1]),
-            progress=progress,
+            self.network, algo, params, opt_state, batch, memory, keys=keys, progress=progress
         )
         return {"params": params, "optimizer": opt_state}, metrics
 

@@ -93,9 +93,8 @@ class CurriculumScheduler:
 
     @property
     def stage_spec(self) -> StageSpec | None:
-        if not self.stages:
-            return None
-        return StageSpec(self._stage.opponent, self._rehearsing, self._config.levels.pool)
+        spec = StageSpec(self._stage.opponent, self._rehearsing, self._config.levels.pool)
+        return spec if self.stages else None
 
     def pool(self, mesh: Mesh) -> LevelPool:
         config = self._config
@@ -123,8 +122,7 @@ class CurriculumScheduler:
     def next(self) -> CurriculumState | None:
         """The start of the stage that is due, if one is."""
         stage = self.state.stage + 1
-        due = self.state.cleared and stage < len(self.stages)
-        return CurriculumState(stage) if due else None
+        return CurriculumState(stage) if self.state.cleared and stage < len(self.stages) else None
 
     @property
     def _stage(self) -> Stage:

@@ -38,30 +38,26 @@ class Evaluator:
         Games end once they are decided, but for those against the last bot that go to `replays`.
         """
         config, env = self._config, self._arena.env
-        learner, past = (
-            PolicyAgent(self._network, weights, config.temperature)
-            for weights in jax.device_get((params, last_best))
-        )
+        learner = PolicyAgent(self._network, jax.device_get(params), config.temperature)
+        past = PolicyAgent(self._network, jax.device_get(last_best), config.temperature)
         seed = config.seed * 2**32 + update
         if [*self._tables] == [1]:
             schedule = make_pairings(1, 1, config.eval.games, seed)
             with env:
-                now, before = (self._match([agent], schedule) for agent in (learner, past))
+                now, before = (self._match({ALONE: agent}, schedule) for agent in (learner, past))
             return {ALONE: now, LAST_BEST: (1 + now - before) / 2}
 
-        schedule = [
-            match
-            for players, games in self._tables.items()
-            for match in make_pairings(2, players, games, seed)
-        ]
+        schedule = []
+        for players, games in self._tables.items():
+            schedule += make_pairings(2, players, games, seed)
         bots = env.spec.opponents if config.eval.bots is None else config.eval.bots
         opponents: dict[str, Agent] = {**{bot: bot for bot in bots}, LAST_BEST: past}
         rates = {}
         with env:
             for name, opponent in opponents.items():
                 saved = self._replays(replays, update, name) if name in bots[-1:] else []
-                names = f"update {update}", name
-                rates[name] = self._match([learner, opponent], schedule, saved, names)
+                agents = {f"update {update}": learner, name: opponent}
+                rates[name] = self._match(agents, schedule, saved)
         return rates
 
     def as_duels(self, rates: dict[str, float]) -> dict[str, float]:
@@ -80,14 +76,11 @@ class Evaluator:
         return [folder / f"{update:06}-{opponent}-{number}{tools.SUFFIX}" for number in numbers]
 
     def _match(
-        self,
-        agents: list[Agent],
-        schedule: list[MatchSpec],
-        saved: Sequence[Path] = (),
-        names: Sequence[str] = (),
+        self, by_name: dict[str, Agent], schedule: list[MatchSpec], saved: Sequence[Path] = ()
     ) -> float:
         """The first agent's mean score. The first games are written to the paths in `saved`."""
         env = self._arena.env
+        names, agents = [*by_name], [*by_name.values()]
         results = dict(self._arena.play(agents, schedule, play_out=len(saved), record=bool(saved)))
         for number, (path, match) in enumerate(zip(saved, schedule, strict=False)):
             path.parent.mkdir(exist_ok=True)

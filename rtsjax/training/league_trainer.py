@@ -91,25 +91,24 @@ class LeagueTrainer(Trainer):
         networks, frozen = super().build_frozen_networks()
         self.frozen_policies[START] = self._policy(self.initial)
         own = self.network.clone(occupancy=None)  # A group has too few games to gain by packing.
-        architectures = {_architecture(own, self.initial): 0}
-        self._fillers = [self.initial]  # For each pool, the weights in its empty places.
+        fillers = {_architecture(own, self.initial): self.initial}
         self._pool_of: dict[str, int] = {}
         for name, path in self._seeds.items():
             seed = warm_start.load_frozen(self.config, name, path, self.spec)
             self.frozen_policies[name] = seed
             network = seed.network.clone(dtype=self.config.algo.precision)
-            if (architecture := _architecture(network, seed.stored)) not in architectures:
-                architectures[architecture] = len(architectures)
-                self._fillers.append(seed.stored)
-            self._pool_of[name] = architectures[architecture]
+            architecture = _architecture(network, seed.stored)
+            fillers.setdefault(architecture, seed.stored)
+            self._pool_of[name] = [*fillers].index(architecture)
+        self._fillers = [*fillers.values()]  # For each pool, the weights in its empty places.
         bots = any(member.role == BOT for member in self.league.members)
-        networks = networks._replace(opponents=tuple(net for net, _ in architectures), bots=bots)
+        networks = networks._replace(opponents=tuple(net for net, _ in fillers), bots=bots)
         matchup = Matchup(*np.zeros((len(Matchup._fields), self.config.algo.games), np.int32))
         return networks, frozen._replace(pools=self._pools([]), matchup=matchup)
 
-    def upload(self) -> None:
-        super().upload()
+    def start(self, state: TrainState | None = None) -> TrainState:
         self._fillers = devices.replicate(self.mesh, self._fillers)
+        return super().start(state)
 
     def first_state(self) -> TrainState:
         self._states = [self._reset_learner(each, self.initial) for each in self.league.learners]
@@ -133,10 +132,8 @@ class LeagueTrainer(Trainer):
         self._states[learner_id], row = super().update(self._states[learner_id], learner_id)
         self._opponents[learner_id].playing = _pooled(row.pop("match/playing"))
         opponents, scores = row.pop("match/opponents"), row.pop("match/scores")
-        results = {
-            member.number: scores[(opponents == self._id(member)) & (scores >= 0)].tolist()
-            for member in self.league.members
-        }
+        faced = {member.number: opponents == self._id(member) for member in self.league.members}
+        results = {number: scores[met & (scores >= 0)].tolist() for number, met in faced.items()}
         self.league.record(self._learning, results)
         return self._states[0], row
 
@@ -324,8 +321,7 @@ class LeagueTrainer(Trainer):
         return np.array([SELF if each is learner else self._id(each) for each in members])
 
     def _rng(self, learner: Member, stream: int, update: int) -> np.random.Generator:
-        entropy = self.config.seed, 3, stream, learner.number, update
-        return np.random.default_rng(entropy)
+        return np.random.default_rng([self.config.seed, 3, stream, learner.number, update])
 
 
 def _architecture(network: Network, params: Tree) -> tuple[Network, frozenset]:

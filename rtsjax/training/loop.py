@@ -30,7 +30,7 @@ from rtsjax.store.metrics import MetricsLog, check_extras
 from rtsjax.store.run import CURVES, open_run
 
 from .config import PolicyRun, Run
-from .pace import Clock, Pace, Progress, RunLength
+from .pace import Pace, Progress, RunLength, start_clock
 
 Row = dict[str, Any]  # One update's metrics.
 PROFILED_UPDATES = 3
@@ -60,6 +60,7 @@ class Loop(ABC):
         self.paces = [Pace()]  # One for each learner.
         self.save_now = False  # A hook sets it to have this update saved.
         self.next_began: float | None = None  # Set by an update that also begins the next.
+        self._profile = Path(config.profile).expanduser() if config.profile else None
         self._usual_steps = usual_steps
         self._length = RunLength.of(dataclasses.asdict(config), steps_per_update, usual_steps)
         self.updates = self._length.updates  # 0 in a run that lasts some minutes.
@@ -180,12 +181,9 @@ class Loop(ABC):
         )
         self.metrics = stack.enter_context(metrics)
 
-    def _check_profile(self) -> None:
-        if self.config.profile:
-            new_files(Path(self.config.profile).expanduser(), [], "profile")
-
     def _launch(self, state: Tree, stack: ExitStack) -> None:
-        distributed.on_all_processes(self._check_profile)
+        if profile := self._profile:
+            distributed.on_all_processes(lambda: new_files(profile, [], "profile"))
         distributed.on_main_process(lambda: self._open_metrics(stack))
         print(f"Compiling for {self.mesh.size} x {jax.default_backend()}...", flush=True)
         stack.callback(self.close)
@@ -198,18 +196,18 @@ class Loop(ABC):
 
     def _loop(self, state: Tree) -> None:
         progress = self.progress
-        clock = Clock(progress)
+        clock = start_clock(progress)
         pause_at = progress.seconds + 60 * (self.config.max_minutes or math.inf)
         last_profiled = progress.update + PROFILED_UPDATES
         with _progress_bar(self.fraction) as bar, ExitStack() as profile:
-            if self.config.profile:
-                profile.enter_context(_profiling(Path(self.config.profile).expanduser()))
+            if self._profile:
+                profile.enter_context(_profiling(self._profile))
             stop = False
             while not stop:
                 row = self._unscored  # An evaluation that an earlier start left undone comes first.
                 if not row:
                     state, row = self._train_or_save(state)
-                    self._share_time_and_signals(clock, row)
+                    self._share_time_and_signals(clock(), row)
                     if progress.update == last_profiled or self.fraction >= 1:
                         profile.close()
                     self._after_update_or_save(state, row)
@@ -265,8 +263,8 @@ class Loop(ABC):
                 raise
             self._save_and_raise(state, error)
 
-    def _share_time_and_signals(self, clock: Clock, row: Row) -> None:
-        shared = distributed.gather([*clock.read(), self._own_signals])
+    def _share_time_and_signals(self, times: tuple[float, float], row: Row) -> None:
+        shared = distributed.gather([*times, self._own_signals])
         seconds, cpu_seconds, signals = zip(*shared, strict=True)
         row["seconds"] = self.progress.seconds = seconds[0]
         row["cpu_seconds"] = self.progress.cpu_seconds = sum(cpu_seconds)
@@ -328,8 +326,7 @@ class Loop(ABC):
         return f"Saved {run} at update {self.progress.update}. The same command resumes it."
 
     def _restore(self) -> Tree:
-        found = self.checkpoints.restore(self.restore_targets)
-        if found is None:
+        if not (found := self.checkpoints.restore(self.restore_targets)):
             return None
         update, items, meta = found
         self.progress = Progress(**meta["progress"])

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -18,15 +19,11 @@ class Progress:
     cpu_seconds: float = 0.0  # CPU time, over all starts and processes.
 
 
-class Clock:
-    """This process's wall and CPU seconds, counted on from those of the earlier starts."""
-
-    def __init__(self, progress: Progress) -> None:
-        self._origin = time.monotonic() - progress.seconds
-        self._cpu_origin = time.process_time() - progress.cpu_seconds
-
-    def read(self) -> tuple[float, float]:
-        return time.monotonic() - self._origin, time.process_time() - self._cpu_origin
+def start_clock(progress: Progress) -> Callable[[], tuple[float, float]]:
+    """It reads this process's wall and CPU seconds, counted on from those of the earlier starts."""
+    origin = time.monotonic() - progress.seconds
+    cpu_origin = time.process_time() - progress.cpu_seconds
+    return lambda: (time.monotonic() - origin, time.process_time() - cpu_origin)
 
 
 class RunLength(NamedTuple):

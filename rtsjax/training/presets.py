@@ -3,34 +3,24 @@
 import dataclasses
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import jax
 
 from rtsjax.arena.agents import AgentKind, identify
-from rtsjax.config import (
-    build,
-    compose,
-    env_class,
-    env_name,
-    flatten,
-    make_env,
-    merge,
-    parse,
-    take_group,
-)
+from rtsjax.config import build, compose, env_class, env_name, make_env, parse, take_group
 from rtsjax.config.groups import PRESET_GROUPS
 from rtsjax.config.scalars import as_switch, refuse_url
 from rtsjax.config.schema import defaults
-from rtsjax.config.tree import place_of, unflatten
+from rtsjax.config.tree import flatten, merge, place_of, unflatten
 from rtsjax.env import Env
 from rtsjax.store.catalog import saved_config
 
 from .config import PolicyRun, Train
-from .resuming import StoredRun, overlaps
+from .resuming import Keys, StoredRun, overlaps
 
 Kind = TypeVar("Kind", bound=PolicyRun)
-Files = Callable[[dict[str, Any]], dict[str, Any]]  # A command's keys in the chosen presets.
+Files = Callable[[Keys], Keys]  # A command's keys in the chosen presets.
 ACCELERATORS = ("gpu", "tpu")  # The scales that are named after one.
 FINE_TUNING_RATE = 3e-4  # A run with `init` starts no higher, unless the user says so.
 
@@ -48,15 +38,13 @@ def train_config(arguments: Sequence[str], *, resume: bool = False) -> tuple[Tra
     return config, env
 
 
-def _train_files(choices: dict[str, Any]) -> dict[str, Any]:
+def _train_files(choices: Keys) -> Keys:
     files = scaled_files(choices)
     files.pop("imitate", None)
     return merge({"run_dir": f"runs/{choices['env']}"}, files)
 
 
-def run_config(
-    schema: type[Kind], values: dict[str, Any], files: Files, *, resume: bool
-) -> tuple[Kind, Env]:
+def run_config(schema: type[Kind], values: Keys, files: Files, *, resume: bool) -> tuple[Kind, Env]:
     """The presets, or what the run has stored, and then the arguments in `values`."""
     keys = {each.name for each in dataclasses.fields(schema)}
     named = {g: values.pop(g) for g in PRESET_GROUPS if g in values and g in {*keys, "scale"}}
@@ -75,7 +63,7 @@ def run_config(
     return build(schema, values | {"given": given}, base, env=type(env)), env
 
 
-def take_env(name: str, values: dict[str, Any], base: dict[str, Any]) -> Env:
+def take_env(name: str, values: Keys, base: Keys) -> Env:
     """Make the env. Its keys leave the arguments in `values`, and all its settings enter `base`."""
     settings = {key: value for key, value in base["env"].items() if key not in ("name", "_target_")}
     env = make_env(name, take_group(values, "env"), settings)
@@ -83,9 +71,7 @@ def take_env(name: str, values: dict[str, Any], base: dict[str, Any]) -> Env:
     return env
 
 
-def _presets(
-    schema: type, files: Files, choices: dict, values: dict, stored: dict
-) -> dict[str, Any]:
+def _presets(schema: type, files: Files, choices: Keys, values: Keys, stored: Keys) -> Keys:
     """What the chosen files say for a run with its `teacher` and `init`, given or `stored`."""
     base = files(choices)
     said = stored | values
@@ -100,13 +86,13 @@ def _presets(
     return base
 
 
-def _model_of(init: str) -> dict[str, Any]:
+def _model_of(init: str) -> Keys:
     """What holds no policy has no model, and is refused when its weights are loaded."""
     refuse_url("init", init)
     return saved_config(init).get("model", {})
 
 
-def _fine_tuning(schema: type, files: dict[str, Any]) -> dict[str, Any]:
+def _fine_tuning(schema: type, files: Keys) -> Keys:
     """Our presets are for random weights. Their first steps would undo what `init` has learned."""
     own = [key for key in flatten(files) if place_of(key)]
     usual = flatten(defaults(schema)) | flatten(files)
@@ -119,12 +105,12 @@ def _fine_tuning(schema: type, files: dict[str, Any]) -> dict[str, Any]:
     return unflatten(gentle)
 
 
-def _gentle_stage(stage: dict[str, Any]) -> dict[str, Any]:
+def _gentle_stage(stage: Keys) -> Keys:
     rate = stage.get("learning_rate")
     return stage | {"learning_rate": rate and min(rate, FINE_TUNING_RATE)}
 
 
-def scaled_files(choices: dict[str, Any]) -> dict[str, Any]:
+def scaled_files(choices: Keys) -> Keys:
     """What the chosen files say, at the scale that is named or else at that of the device."""
     files = compose(choices | {"scale": "cpu"})
     follows_device = files["scale"].pop("auto", True)

@@ -1,7 +1,7 @@
 """The config that a run goes on with: what it stored, and what the user says now."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from rtsjax.config.schema import defaults
 from rtsjax.config.tree import place_of, unflatten
 from rtsjax.store.run import has_progress, read_config
 
+Keys = dict[str, Any]  # A config or a part of one, as plain values by key.
 ONE_START = ("run_dir", "profile", "distributed", "given")  # No later start takes these up.
 
 
@@ -22,7 +23,7 @@ ONE_START = ("run_dir", "profile", "distributed", "given")  # No later start tak
 class StoredRun:
     """What the earlier starts of a run have left. A new run has nothing."""
 
-    config: dict[str, Any] = field(default_factory=dict)  # That of its last start.
+    config: Keys = field(default_factory=dict)  # That of its last start.
     choices: dict[str, str] = field(default_factory=dict)  # The presets that its commands named.
     keys: list[str] = field(default_factory=list)  # The keys that its commands named.
 
@@ -47,7 +48,7 @@ class StoredRun:
         keys += [key for key, value in flatten(config).items() if is_password(key) and value]
         return cls(config, choices | {"env": config["env"]["name"]}, keys)
 
-    def given(self, choices: Mapping[str, Any], values: Mapping[str, Any]) -> list[str]:
+    def given(self, choices: Keys, values: Keys) -> list[str]:
         """The run's next `given`."""
         if "given" in values:
             raise UserError("given is a run's own record of its keys. Leave it out.")
@@ -55,9 +56,7 @@ class StoredRun:
         named = (f"{group}={name}" for group, name in choices.items())
         return sorted({*self.keys, *map(str, keys), *named})
 
-    def base(
-        self, schema: type, values: Mapping[str, Any], files: dict[str, Any], before: dict[str, Any]
-    ) -> dict[str, Any]:
+    def base(self, schema: type, values: Keys, files: Keys, before: Keys) -> Keys:
         """What goes under the arguments in `values`.
 
         That is the stored config, with what `files` say in the user's own words or because of a

@@ -64,9 +64,8 @@ class Trainer(Loop):
         self.goals = strategies.read(goals, env.spec)
         goal_env = with_goals(env, [*self.goals.values()], config.goals)
         self.spec = spec = goal_env.spec
-        self.network = network = Network(
-            config.model, algo.precision, spec.heads, spec.rewards, env.occupancy()
-        )
+        network = Network(config.model, algo.precision, spec.heads, spec.rewards, env.occupancy())
+        self.network = network
         if mesh is None:
             mesh = devices.mesh(config.devices, algo.games // algo.split(network.recurrent).group)
         super().__init__(config, mesh, algo.games * algo.rollout, config.scale.total_steps)
@@ -111,7 +110,8 @@ class Trainer(Loop):
             state = state._replace(games=None)  # type: ignore[arg-type]
         wait = self.learner.compile(self.state_shapes(), self.pool.shapes, self.frozen)
         self.levels(0)
-        self.upload()
+        teacher = devices.replicate(self.mesh, self.frozen.teacher)  # It stays on the devices.
+        self.frozen = self.frozen._replace(teacher=teacher)
         state = self.ensure_games(state) if state else self.first_state()
         if self._games_lost and distributed.is_main_process():
             note = "The %d games in progress start anew: %s. Everything else carries over."
@@ -120,21 +120,14 @@ class Trainer(Loop):
         self._compiled = True
         return state
 
-    def upload(self) -> None:
-        """Put the weights that never change on the devices, to stay."""
-        teacher = devices.replicate(self.mesh, self.frozen.teacher)
-        self.frozen = self.frozen._replace(teacher=teacher)
-
     def first_state(self) -> TrainState:
-        return self.new_state(self.config.seed, self.initial)
+        return self.new_state(self.config.seed, self.initial, matchup=None, learner_id=0)
 
     def ensure_games(self, state: TrainState) -> TrainState:
         """With new games, in a new stage or if a checkpoint's could not be taken up."""
         return state if state.games else self.learner.with_new_games(state, self.levels(0))
 
-    def new_state(
-        self, seed: int, params: Tree, matchup: Tree = None, learner_id: int = 0
-    ) -> TrainState:
+    def new_state(self, seed: int, params: Tree, matchup: Tree, learner_id: int) -> TrainState:
         state = self.learner.init(seed, self.levels(0), params, matchup, learner_id)
         if self._opt_state is None or params is not self.initial:
             return state
@@ -252,15 +245,11 @@ class Trainer(Loop):
 
     def _migrate(self, stored: Tree, shapes: ActorState) -> ActorState:
         env = self.learner.env
-        version = self._stored_version
-        if version != env.state_version:
-            older = version < env.state_version
-            state = env.migrate(stored["state"], version) if older else None
+        old, new = self._stored_version, env.state_version
+        if old != new:
+            state = env.migrate(stored["state"], old) if old < new else None
             if state is None:
-                raise Misfit(
-                    f"they have state version {version}, "
-                    f"and {self.spec.game} now has {env.state_version}"
-                )
+                raise Misfit(f"they have state version {old}, and {self.spec.game} now has {new}")
             stored = stored | {"state": state}
         return conform(stored, shapes)
 
@@ -295,9 +284,8 @@ class Trainer(Loop):
         record = self.eval_state
         update = self.progress.update
         replays = self.folder / "replays"
-        rates = record.win_rates = distributed.on_main_process(
-            lambda: self.evaluator.play(state.params, state.last_best, update, replays)
-        )
+        play = partial(self.evaluator.play, state.params, state.last_best, update, replays)
+        rates = record.win_rates = distributed.on_main_process(play)
         duels = self.evaluator.as_duels(rates)
         score = checkpoint_score(duels, record.ladder)
         if (rate := duels[LAST_BEST]) >= self.config.algo.last_best.threshold:
