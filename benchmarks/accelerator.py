@@ -113,10 +113,8 @@ def show(report: dict[str, Any]) -> None:
             peak = f"{row['peak_bytes'] / 1e6:10,.0f}" if "peak_bytes" in row else ""
             counts = f"{row['kernels']:10,}{row['waits']:8,}{row['bytes_per_step'] / 1e3:12,.0f}"
             print(f"{name:12}{counts}{row['largest_result_bytes'] / 1e6:12,.0f}{peak}")
-    print(
-        f"One update of {report['steps_per_update']:,} steps needs {report['peak_bytes'] / 1e9:.1f}"
-        f" GB at most. Compiled for an {report['compiled_for']}, and not run."
-    )
+    needs = f"{report['steps_per_update']:,} steps needs {report['peak_bytes'] / 1e9:.1f} GB"
+    print(f"One update of {needs} at most. Compiled for an {report['compiled_for']}, and not run.")
 
 
 def _accelerator(arguments: list[str]) -> None:

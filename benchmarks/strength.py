@@ -29,7 +29,7 @@ class StrengthOptions:
     seed: int = 0  # Seeds the maps and the sampling.
 
 
-def _strength(arguments: list[str]) -> int:
+def _strength(arguments: list[str]) -> None:
     config = build(StrengthOptions, parse(arguments))
     checkpoints = numbered(Path(config.run, CHECKPOINTS))
     if len(checkpoints) < 2 or not config.opponents:
@@ -49,7 +49,6 @@ def _strength(arguments: list[str]) -> int:
         for name, rating in zip(config.opponents, ratings, strict=False):
             series[Path(name).name] = [(0, rating), (minutes[-1], rating)]
         chart.write_text(line_chart("Elo", "CPU-minutes", series, width=640, height=320))
-    return 0
 
 
 main = cli.Command(_strength, __doc__, StrengthOptions)

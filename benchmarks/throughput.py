@@ -27,20 +27,20 @@ from rtsjax.training.presets import train_config
 from rtsjax.training.trainer import Trainer
 
 from . import bridged
-from .openfront import engine_traffic as openfront_engine
-from .openfront import traffic as openfront
-from .openra import traffic as openra
+from .openfront.engine_traffic import OpenFrontEngineTraffic
+from .openfront.traffic import LandRulesTraffic
+from .openra.traffic import OpenRATraffic
 from .options import json_report, split
-from .orbitwars import traffic as orbitwars
+from .orbitwars.traffic import OrbitWarsTraffic
 from .timing import Job
 
 PARTS = ("rules", "env", "train")
 # What records an env's games, and plays them again in each layer.
 TRAFFIC: dict[str, Any] = {
-    "orbitwars": orbitwars.Traffic,
-    "openfront": openfront.Traffic,
-    "openfront_engine": openfront_engine.Traffic,
-    "openra": openra.OpenRATraffic,
+    "orbitwars": OrbitWarsTraffic,
+    "openfront": LandRulesTraffic,
+    "openfront_engine": OpenFrontEngineTraffic,
+    "openra": OpenRATraffic,
 }
 RECORDED = 64  # A larger batch repeats so many games.
 

@@ -11,7 +11,7 @@ from envs_bridged.openfront.replays import records
 from envs_bridged.openfront.simulation import Simulation
 
 
-class Traffic(bridged.BridgedTraffic):
+class OpenFrontEngineTraffic(bridged.BridgedTraffic):
     CLOCK = "cpu"
 
     def baseline(self) -> Job:

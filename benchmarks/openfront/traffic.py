@@ -25,7 +25,7 @@ TURNS = 100  # After the spawn.
 ENGINE_GAMES = 4
 
 
-class Traffic:
+class LandRulesTraffic:
     """There is a baseline only if an engine can play the same map: `env.maps` must name one."""
 
     def __init__(self, env: OpenFront, games: int) -> None:

@@ -180,10 +180,8 @@ def ticks(env: OpenRA, options: CheckOptions) -> Report:
                 job.work(1e-9)
     played = options.rounds * env.ticks * int((~traffic.calls[0]).sum())
     speeds = {f"{name}, ticks per CPU-second": played / job.cpu for name, job in jobs.items()}
-    return speeds | {
-        "resets": int(traffic.calls[0].sum()),
-        "kept": jobs["engine"].cpu / jobs["env"].cpu,
-    }
+    kept = jobs["engine"].cpu / jobs["env"].cpu
+    return speeds | {"resets": int(traffic.calls[0].sum()), "kept": kept}
 
 
 PARTS = {part.__name__: part for part in (fuzz, observe, ticks, memory)}

@@ -67,7 +67,7 @@ class InterpretedGame:
             game.step(self._moves[turn])
 
 
-class Traffic:
+class OrbitWarsTraffic:
     """Games in which planets attack what they can take, at about the ladder's rate."""
 
     def __init__(self, env: OrbitWars, games: int) -> None:

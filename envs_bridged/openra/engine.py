@@ -113,11 +113,10 @@ class OpenRABackend(Engine):
         return [None if bot < 0 else self.bots[bot] for bot in numbers if bot != NOBODY]
 
     def _observe(self) -> None:
-        watched = [
-            s < self.seats or d in ("random", "scripted") for s, d in enumerate(self.drivers)
-        ]
-        seats = np.flatnonzero(watched).tolist()
-        self.offered = [self.controls.offer(self.game.observe(seat)) for seat in seats]
+        self.offered: list[RawObservation] = []
+        for seat, driver in enumerate(self.drivers):
+            if seat < self.seats or driver in ("random", "scripted"):
+                self.offered.append(self.controls.offer(self.game.observe(seat)))
 
     def _results(self) -> list[int]:
         """The engine's, unless a player is as rich as the level asks."""

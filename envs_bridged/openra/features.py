@@ -159,9 +159,8 @@ class Features:
         blocks = (np.stack(np.meshgrid(range(columns), range(rows)), axis=-1) + 0.5) * self.cell
         ranges = {name: distance(blocks.astype("f"), at) for name, at in self.marks.items()}
         close = {f"at_{name}": near(cells, 4) for name, cells in ranges.items()}
-        return close | {
-            f"near_{name}": near(ranges[name], 32) for name in ("home", "rival", "front")
-        }
+        wide = {f"near_{name}": near(ranges[name], 32) for name in ("home", "rival", "front")}
+        return close | wide
 
 
 def _stack(named: Named) -> jax.Array:
@@ -170,11 +169,10 @@ def _stack(named: Named) -> jax.Array:
 
 
 def _names(named: Named) -> tuple[str, ...]:
-    groups = (
-        [f"{name}/{each}" for each in x[0]] if isinstance(x, tuple) else [name]
-        for name, x in named.items()
-    )
-    return tuple(name for group in groups for name in group)
+    names = []
+    for name, x in named.items():
+        names += [f"{name}/{each}" for each in x[0]] if isinstance(x, tuple) else [name]
+    return tuple(names)
 
 
 def observe(

@@ -21,14 +21,13 @@ from .layout import BufferSizes
 HOST, PORT = "127.0.0.1", 1234
 SETTLING = 5  # Seconds. A server gives a newcomer the first empty slot, which it may soon leave.
 PASSWORD = "Set env.lobby.password to the host's."
+RELEASE = "runs another release than {version}. Set OPENRA_DIR to an install of the host's."
 REFUSALS = {
     "requires-password": f"wants a password. {PASSWORD}",
     "incorrect-password": f"has refused the password. {PASSWORD}",
     "incompatible-mod": "runs another mod than {mod}. Set env.mod to the host's.",
-    **dict.fromkeys(
-        ("incompatible-version", "incompatible-protocol"),
-        "runs another release than {version}. Set OPENRA_DIR to an install of the host's.",
-    ),
+    "incompatible-version": RELEASE,
+    "incompatible-protocol": RELEASE,
     "game-full": "has no free slot. Ask the host to open one.",
     "error-game-started": "has started without us. Join a lobby before its game starts.",
 }
@@ -206,9 +205,8 @@ class LobbyGame(OpenRAGame):
             client.Listen()
             if client.Refusal or not (connected or client.Started):
                 raise self._dropped("has closed its lobby.")
-            if client.Inside(wanted) and (
-                wanted in (None, *client.OpenSlots) or time.monotonic() > settled
-            ):
+            overdue = time.monotonic() > settled
+            if client.Inside(wanted) and (wanted in (None, *client.OpenSlots) or overdue):
                 area = self._map()
                 slot = self._slot(wanted)
                 if client.Started:
@@ -241,13 +239,11 @@ class LobbyGame(OpenRAGame):
         if slot and slot in free:
             return slot
         names = ", ".join(name.removeprefix("Multi") for name in free if name)
+        if not names:
+            raise UserError(f"{self._there} {REFUSALS['game-full']}")
         number = self._lobby.slot
         fault = f"has no slot {number}" if slot not in slots else f"has slot {number} taken"
-        raise UserError(
-            f"{self._there} {fault}. Set slot to one of: {names}."
-            if names
-            else f"{self._there} {REFUSALS['game-full']}"
-        )
+        raise UserError(f"{self._there} {fault}. Set slot to one of: {names}.")
 
     def _linger(self) -> None:
         """A host waits a little, so that its guests get the last orders."""

@@ -22,6 +22,7 @@ SYNC, SYNC_BYTES = 0x65, 17  # A hash's packet.
 OPENING = re.compile(rb"(?s).{8}\0{4}[\xfe\xff].(SyncInfo|Handshake)")
 PASSWORD = re.compile(rb"(?<=\n\tPassword: )[^\r\n]+")  # In our answer to the handshake.
 PAIR = struct.Struct("<ii")
+CUT_OFF = "is cut off: it ends too early. Copy it again, once its game has closed."
 
 
 class Recording(NamedTuple):
@@ -86,7 +87,7 @@ def _packets(path: Path, data: bytes) -> tuple[dict[int, bytes], int]:
             hashes.setdefault(int.from_bytes(packet[:4], "little"), packet)
             if (len(hashes) - 1) * TICKS_A_HASH > MAX_TICKS:  # The summary may not say.
                 raise UserError(f"{path} lasts longer than the limit of {MAX_TICKS:,} ticks.")
-    raise _cut_off(path)
+    raise UserError(f"{path} {CUT_OFF}")
 
 
 def _summary(path: Path, data: bytes) -> str:
@@ -95,13 +96,7 @@ def _summary(path: Path, data: bytes) -> str:
         raise UserError(f"{path} has replay format {version}, and only {VERSION} can be read.")
     size = int.from_bytes(data[8:12], "little")
     if len(data) < 20 + size:
-        raise _cut_off(path)
+        raise UserError(f"{path} {CUT_OFF}")
     if data[12 + size :] != PAIR.pack(4 + size, END):
         raise UserError(f"{path} is damaged: it does not end with its summary.")
     return data[12 : 12 + size].decode(errors="replace")
-
-
-def _cut_off(path: Path) -> UserError:
-    return UserError(
-        f"{path} is cut off: it ends too early. Copy it again, once its game has closed."
-    )

@@ -39,6 +39,5 @@ def apart(function: Callable[..., remote.Answer], *arguments: Any) -> remote.Ans
     try:
         return remote.call(function, *arguments)
     except remote.ChildFailure as failure:
-        raise EngineError(
-            f"OpenRA's engine failed with status {failure.status}. {failure.output}"
-        ) from None
+        message = f"OpenRA's engine failed with status {failure.status}. {failure.output}"
+        raise EngineError(message) from None

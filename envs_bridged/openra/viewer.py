@@ -23,11 +23,8 @@ def view_replays(paths: Sequence[Path], policy: "Policy | None" = None) -> str:
     if policy:
         raise UserError("OpenRA's page does not show a policy's choices. Leave out agent=.")
     recordings = [*map(playback.load, paths)]
-    for recording in recordings:
-        if recording.mod != recordings[0].mod:
-            raise UserError(
-                f"{paths[0]} and {recording.path} are of different mods. View them separately."
-            )
+    if others := [each.path for each in recordings if each.mod != recordings[0].mod]:
+        raise UserError(f"{paths[0]} and {others[0]} are of different mods. View them separately.")
     return page.fill(__package__, runtime.apart(_record_games, recordings))
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from benchmarks import report, throughput
-from benchmarks.orbitwars.traffic import OPENING, Traffic
+from benchmarks.orbitwars.traffic import OPENING, OrbitWarsTraffic
 from envs_native.orbitwars import rules
 from envs_native.orbitwars.constants import PLANETS
 from envs_native.orbitwars.env import OrbitWars
@@ -30,7 +30,7 @@ def test_the_report_has_the_promised_figures(tmp_path):
 
 @pytest.mark.slow
 def test_the_baseline_ends_in_the_same_planets_as_the_rules(monkeypatch):
-    traffic = Traffic(OrbitWars(), 4)
+    traffic = OrbitWarsTraffic(OrbitWars(), 4)
     traffic.record()
 
     def turn(board, orders):

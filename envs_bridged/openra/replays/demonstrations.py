@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 def demonstrate(env: "OpenRAConfig", path: Path) -> Iterator["Shown"]:
     import jax  # Late, because the engine's process imports this module.
 
-    from rtsjax.env import Outcome, Shown, count_moves
+    from rtsjax.env import Outcome, Shown
 
     recording = playback.load(path)
     area = recording.map
@@ -55,8 +55,7 @@ def demonstrate(env: "OpenRAConfig", path: Path) -> Iterator["Shown"]:
             stats={},
             built=after["built"],
         )
-        moves = count_moves(view, after["meant"])
-        yield Shown(view, after["meant"], outcome, moves=moves, inexpressible=0 * moves)
+        yield Shown.of_action(view, after["meant"], outcome)
 
 
 def _frames(engine: OpenRABackend, recording: Recording, grid: Any) -> list[Record]:
