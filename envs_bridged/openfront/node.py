@@ -37,9 +37,8 @@ def checkout() -> Path:
             f"Run `git checkout {COMMIT}` there."
         )
     if not all((folder / "node_modules" / name).is_dir() for name in PACKAGES):
-        raise EngineError(
-            f"OpenFront's packages are not installed. Run `npm ci --ignore-scripts` in {folder}."
-        )
+        advice = f"Run `npm ci --ignore-scripts` in {folder}"
+        raise EngineError(f"OpenFront's packages are not installed. {advice}.")
     _executable()
     return folder
 

@@ -70,12 +70,9 @@ def start_info(
     lobby: LobbySettings, seed: int, humans: Sequence[bool], names: Sequence[str] | None = None
 ) -> Json:
     """A GameStartInfo, but with the map's folder for its name. `Simulation.info` has the name."""
+    names = names or [f"Seat {seat}" for seat in range(len(humans))]
     players = [
-        {
-            "clientID": client,
-            "username": username(names[seat] if names else f"Seat {seat}"),
-            "clanTag": None,
-        }
+        {"clientID": client, "username": username(names[seat]), "clanTag": None}
         for seat, client in enumerate(seat_clients(humans))
         if client
     ]
@@ -160,11 +157,10 @@ class Simulation(contextlib.ExitStack):
         super().__init__()
         self._node = node.connect()
         self._seats = len(clients)
-        self._game: int | None = None
         with contextlib.ExitStack() as stack:
             stack.callback(self._node.release)
             opened = self._node.ask("open", info=info, clients=clients, attack_seed=attack_seed)
-            self._game = opened["game"]
+            self._game: int | None = opened["game"]
             stack.callback(self._forget)
             self.info: Json = opened["info"]
             self.shape: tuple[int, int] = tuple(opened["shape"])  # In tiles.

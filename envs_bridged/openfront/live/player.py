@@ -110,12 +110,9 @@ def _send_orders(lockstep: Lockstep, scene: Scene, output: Inspection) -> None:
     names = {player.id: repr(player.name) for player in game.players()}
     done = [describe(each, names, game.shape[1]) + " [rate limit]" * (not ok) for each, ok in sent]
     probs = ", ".join(f"{name} {prob:.0%}" for name, prob in output.likeliest(0, 3))
-    print(
-        f"turn {lockstep.turn:5}  land {scene.tiles[1] / max(scene.land, 1):5.1%}  "
-        f"value {output.value[0]:+.2f}  win {output.win[0]:4.0%}  "
-        f"{probs:38} -> {'; '.join(done) or 'wait'}",
-        flush=True,
-    )
+    standing = f"turn {lockstep.turn:5}  land {scene.tiles[1] / max(scene.land, 1):5.1%}"
+    outlook = f"value {output.value[0]:+.2f}  win {output.win[0]:4.0%}"
+    print(f"{standing}  {outlook}  {probs:38} -> {'; '.join(done) or 'wait'}", flush=True)
 
 
 def _save(game: Simulation, out: Path) -> None:

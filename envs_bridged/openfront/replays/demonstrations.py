@@ -12,8 +12,9 @@ import numpy as np
 
 from envs_bridged.openfront import node
 from envs_bridged.openfront.simulation import Json, SceneSizes
-from envs_native.openfront import maps, rewards
+from envs_native.openfront import maps
 from envs_native.openfront.base_env import OpenFrontBase, view_of_game
+from envs_native.openfront.rewards import step_outcome
 from envs_native.openfront.scene import BUILDS, CELL, TICKS_A_MINUTE, Scene
 from rtsjax.base.errors import UserError
 from rtsjax.env import Outcome, Shown
@@ -81,9 +82,8 @@ class _RecordDecoder:
             seated = view.seated & self.playing[:, None]
             view = view._replace(seated=seated, acts=seated & (waits | (covered > 0))[:, None])
             outcome = self._outcome(scene, after, built)
-            yield Shown(
-                view, action[:, None], outcome, moves=counts, inexpressible=counts - covered
-            )
+            missed = counts - covered
+            yield Shown(view, action[:, None], outcome, moves=counts, inexpressible=missed)
             if outcome.done:
                 return
             self._note_absences(start)
@@ -158,9 +158,7 @@ class _RecordDecoder:
 @partial(jax.jit, static_argnums=0)
 def _outcome(env: OpenFrontBase, before: Scene, scene: Scene, late: Any) -> Outcome:
     humans = jnp.ones(len(scene.may), bool)
-    return rewards.step_outcome(
-        env.rewards, before, scene, humans, running=jnp.bool_(True), late=late
-    )
+    return step_outcome(env.rewards, before, scene, humans, running=jnp.bool_(True), late=late)
 
 
 @cache

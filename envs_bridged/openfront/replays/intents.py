@@ -19,17 +19,13 @@ _encode = jax.jit(actions.encode, static_argnums=2)
 
 def moves(turns: Iterable[Sequence[Json]], client: str) -> list[Json]:
     """A player's intents, without chat. One that moves several ships is split up."""
-    sent = [each for turn in turns for each in turn if each["clientID"] == client]
-    return [
-        move
-        for each in sent
-        if each["type"] in PLAYED
-        for move in (
-            [each | {"unitIds": [ship]} for ship in each["unitIds"]]
-            if each["type"] == "move_warship"
-            else [each]
-        )
-    ]
+    found = []
+    for intent in (each for turn in turns for each in turn if each["clientID"] == client):
+        if intent["type"] == "move_warship":
+            found += [intent | {"unitIds": [ship]} for ship in intent["unitIds"]]
+        elif intent["type"] in PLAYED:
+            found.append(intent)
+    return found
 
 
 def kind_of(move: Json) -> str | None:
@@ -113,13 +109,11 @@ class IntentReader:
         for place in np.flatnonzero(bits >> order.order & 1).tolist():
             found = order._replace(**{field: place})
             x, y = self._scene.unit_place[seat, found.unit, :2]  # A ship may always stay there.
-            if _subject(move) in map(_subject, self._sent(seat, found._replace(x=x, y=y))):
+            orders = [WAIT] * len(self._scene.may)
+            orders[seat] = found._replace(x=x, y=y)
+            if _subject(move) in map(_subject, self._game.intents(stack_orders(orders))):
                 return found
         return None
-
-    def _sent(self, seat: int, order: SeatOrders) -> list[Json]:
-        seats = range(len(self._scene.may))
-        return self._game.intents(stack_orders([order if each == seat else WAIT for each in seats]))
 
 
 def _subject(intent: Json) -> object:

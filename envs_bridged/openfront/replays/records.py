@@ -130,10 +130,8 @@ def verify_replay(path: Path) -> str:
             f"{path} differs at its end: it says that {_result(stated)}, "
             f"but on the engine {_result(played)}."
         )
-    return (
-        f"{path}: all {len(replay.hashes)} hashes match over {replay.turn} turns "
-        f"on {played['config']['gameMap']}; {_result(played)}."
-    )
+    game = f"{replay.turn} turns on {played['config']['gameMap']}"
+    return f"{path}: all {len(replay.hashes)} hashes match over {game}; {_result(played)}."
 
 
 def _result(info: Json) -> str:
