@@ -24,22 +24,20 @@ gc.set_threshold(50_000)  # Tracing makes many objects that last, and each colle
 
 # These files take longest. They start first, so that the workers finish together.
 LONG = (
-    "tests/test_hosts.py",
-    "tests/envs_bridged/starcraft2/test_training.py",
-    "tests/test_train.py",
+    "tests/runtime/test_distributed.py",
+    "tests/released/test_kinds.py",
     "tests/envs_bridged/test_orbitwars.py",
+    "tests/training/test_league_trainer.py",
+    "tests/training/test_train.py",
     "tests/learn/test_learner.py",
+    "tests/envs_native/orbitwars/submission/test_archive.py",
+    "tests/envs_bridged/test_bridge.py",
     "tests/envs_native/openfront/test_env.py",
-    "tests/test_league_trainer.py",
-    "tests/envs_bridged/test_training.py",
-    "tests/test_throughput.py",
-    "tests/arena/test_evaluate.py",
-    "tests/envs_native/orbitwars/test_submission.py",
-    "tests/adapters/test_adapters.py",
+    "tests/envs_bridged/starcraft2/test_training.py",
+    "tests/benchmarks/test_throughput.py",
+    "tests/cli/test_suggestions.py",
     "tests/test_extending.py",
-    "tests/test_imitate.py",
-    "tests/test_pretrain.py",
-    "tests/test_prior.py",
+    "tests/test_pretrained.py",
 )
 
 
