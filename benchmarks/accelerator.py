@@ -8,7 +8,7 @@ These are counts, not times: see docs/performance.md for the method.
 
 import importlib.util
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 from unittest import mock
 
@@ -16,17 +16,20 @@ import jax
 import numpy as np
 from jax.experimental import topologies
 from jax.sharding import Mesh
-from jax.stages import Compiled
+from jax.stages import Compiled, Lowered
 
 from envs_bridged.callback import Bridged
 from rtsjax import cli
 from rtsjax.base.errors import UserError
+from rtsjax.env import Env
 from rtsjax.runtime import devices
+from rtsjax.training.config import Train
+from rtsjax.training.league_trainer import LeagueTrainer
 from rtsjax.training.presets import train_config
+from rtsjax.training.trainer import Trainer
 
 from . import hlo
 from .options import json_report, split
-from .programs import lowered
 
 # The SXM card with 80 GB, in the terms of XLA's `GpuTargetConfigProto`.
 H100 = {
@@ -65,6 +68,18 @@ def card() -> Mesh:
     target = f'platform_name: "CUDA" dnn_version_info {{ major: 9 }} gpu_device_info {{ {fields} }}'
     topology = topologies.get_topology_desc("h100", "cuda", target_config=target, topology="1x1x1")
     return Mesh(np.array(topology.devices), (devices.AXIS,))
+
+
+def lowered(config: Train, env: Env, mesh: Mesh) -> dict[str, Lowered]:
+    """`play` and `learn`, in a curriculum's last stage and with a league's opponent pools full.
+
+    The devices of `mesh` need only compile. The host holds one set of weights for each network.
+    """
+    last = max(len(config.curriculum.stages) - 1, 0)
+    config = replace(config, curriculum=replace(config.curriculum, start=last))
+    trainer = (LeagueTrainer if config.league.mains else Trainer)(config, env, mesh)
+    programs = trainer.learner.lower(trainer.state_shapes(), trainer.pool.shapes, trainer.frozen)
+    return dict(zip(("play", "learn"), programs, strict=True))
 
 
 def measure(keys: Sequence[str]) -> dict[str, Any]:

@@ -118,10 +118,9 @@ class Bridged(Env):
         if bug := self._pools.bug:
             raise EngineError(f"The workers for {self.spec.game} could not be run:\n{bug}")
         if error := self._pools.error:
-            raise EngineError(
-                f"The engine of {self.spec.game} failed {self.engines.max_failures} times in a row "
-                f"(env.engines.max_failures). The last time:\n{error}"
-            )
+            limit = f"{self.engines.max_failures} times in a row (env.engines.max_failures)"
+            problem = f"The engine of {self.spec.game} failed {limit}"
+            raise EngineError(f"{problem}. The last time:\n{error}")
 
     def close(self) -> None:
         jax.effects_barrier()

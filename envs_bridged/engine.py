@@ -22,7 +22,6 @@ class Engine(ABC):
 
     def start(self) -> None:
         """Load or launch the real thing. Raise a `UserError` if it is not installed."""
-        return None
 
     @abstractmethod
     def reset(self, start: Record) -> Record:
@@ -34,7 +33,6 @@ class Engine(ABC):
 
     def close(self) -> None:
         """Tidy up. A failed engine is killed instead, with the processes that it started."""
-        return None
 
 
 class Field(NamedTuple):

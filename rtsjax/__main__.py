@@ -8,7 +8,6 @@ To begin: rtsjax train env=orbitwars
 """
 
 import sys
-from collections.abc import Sequence
 from importlib import metadata
 
 from . import evaluate, export, imitate, play, pretrain, replay, train
@@ -29,7 +28,7 @@ def overview() -> str:
     return "\n".join([*lines, "", f"Envs: {', '.join(options('env'))}"])
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
+def main(arguments: list[str] | None = None) -> int:
     first, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
     if first in COMMANDS:
         return COMMANDS[first](rest)

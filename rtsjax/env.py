@@ -21,8 +21,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.tree_util import keystr
 
+from .base import Tree as Tree
 from .base.errors import UserError
-from .base.types import Tree as Tree
 
 # Keys of an env's config that are about the machine, not the game. A resume may change them.
 LOCAL_KEYS = ("engines", "lobby", "replays", "map_dir")
@@ -333,15 +333,12 @@ class Env(ABC):
 
     def select(self, batch: int) -> None:
         """Say which batch of games the next calls are about. Engines are kept for each."""
-        return None
 
     def check(self) -> None:
         """Raise an `EngineError` if the game's engine is missing, or has failed for good."""
-        return None
 
     def close(self) -> None:
         """End the engines and their games. They start again if they are needed."""
-        return None
 
     def __enter__(self) -> Self:
         return self

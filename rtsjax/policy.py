@@ -108,24 +108,19 @@ class Policy:
     def check_fits(self, spec: Spec) -> None:
         own = self.spec
         if (own.game, own.version) != (spec.game, spec.version):
-            raise UserError(
-                f"{self.name} is a policy for {own.game} (spec version {own.version}), "
-                f"not for {spec.game} (spec version {spec.version})."
-            )
+            ours, theirs = (f"{each.game} (spec version {each.version})" for each in (own, spec))
+            raise UserError(f"{self.name} is a policy for {ours}, not for {theirs}.")
         if other := [key for key, value in _layout(own).items() if value != _layout(spec)[key]]:
-            raise UserError(
-                f"{self.name} was trained with other {' and '.join(other)} than this env has. "
-                "Give the env the settings of that policy's run."
-            )
+            problem = f"{self.name} was trained with other {' and '.join(other)} than this env has"
+            raise UserError(f"{problem}. Give the env the settings of that policy's run.")
 
 
 def _layout(spec: Spec) -> dict[str, Any]:
     """What gives weights their meaning. A policy brings its own priors, and rewards may differ."""
     seen = vars(replace(spec, secret_features=()))  # No action depends on secrets.
-    return {
-        "features": [names for key, names in seen.items() if key.endswith("_features")],
-        "heads": [replace(head, prior=(), hints=()) for head in spec.heads],
-    }
+    features = [names for key, names in seen.items() if key.endswith("_features")]
+    heads = [replace(head, prior=(), hints=()) for head in spec.heads]
+    return {"features": features, "heads": heads}
 
 
 def describe(spec: Spec, config: dict[str, Any]) -> dict[str, Any]:

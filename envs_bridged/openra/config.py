@@ -75,10 +75,8 @@ class OpenRAConfig(EngineEnv):
             raise UserError("env.factions must name two, as in env.factions=[russia,Random].")
         check_opponents(self.opponents)
         if not self.engines.own_process or self.engines.workers == 0:
-            raise UserError(
-                "A process holds one world of OpenRA. Leave out env.engines.own_process and "
-                "env.engines.workers=0."
-            )
+            advice = "Leave out env.engines.own_process and env.engines.workers=0."
+            raise UserError(f"A process holds one world of OpenRA. {advice}")
         if self.lobby.used:
             if self.wealth:
                 raise UserError(

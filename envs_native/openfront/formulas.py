@@ -66,9 +66,8 @@ def held_tile(
     sprawl = 0.7 + 0.3 / (1 + jnp.exp2((tiles[1] - 150_000) / 50_000))
     empire = jnp.minimum(1, 100_000 / tiles[0])
     # These belong to a player, and would otherwise be worked out again for each attack.
-    sprawl, density, cheaper, quicker = barrier(
-        (sprawl, defence / tiles[1], empire**0.35, empire**0.6)
-    )
+    factors = sprawl, defence / tiles[1], empire**0.35, empire**0.6
+    sprawl, density, cheaper, quicker = barrier(factors)
     odds = defence / attack
     loss = toll * (0.48 * jnp.clip(odds, 0.6, 2) * sprawl * cheaper + 0.0052 * density)
     return loss, density, jnp.clip(odds / 5, 0.2, 1.5) * drag * sprawl * quicker

@@ -91,10 +91,8 @@ def look_up(table: jax.Array, one: jax.Array, other: jax.Array | int = 0) -> jax
 
 def neighbours(owner: jax.Array, terrain: Terrain) -> tuple[jax.Array, jax.Array]:
     """The lowest and the highest other player next to each cell, or 0. `owner` is `narrow`."""
-    others = [
-        jnp.where((edge > 0) & (other != owner), other, 0)
-        for other, edge in zip(around(owner), edges(terrain), strict=True)
-    ]
+    sides = zip(around(owner), edges(terrain), strict=True)
+    others = [jnp.where((edge > 0) & (other != owner), other, 0) for other, edge in sides]
     lowest = reduce(jnp.minimum, [other - 1 for other in others]) + 1  # 0 wraps around.
     return barrier((lowest, reduce(jnp.maximum, others)))
 

@@ -69,10 +69,8 @@ def load(folder: Path, name: str, compact: bool) -> np.ndarray:
         raise UserError(f"Cannot read {found}: {error}.") from None
     if len(data) != height * width:
         count = f"{len(data):,}" if len(data) < height * width else "more"
-        raise UserError(
-            f"{found} disagrees with its manifest: that says {width} x {height} = "
-            f"{height * width:,} tiles, and the file holds {count}."
-        )
+        sizes = f"{width} x {height} = {height * width:,} tiles, and the file holds {count}"
+        raise UserError(f"{found} disagrees with its manifest: that says {sizes}.")
     tiles = np.frombuffer(data, np.uint8).reshape(height, width)
     if not passable(tiles).any():
         raise UserError(f"{found} has no land.")

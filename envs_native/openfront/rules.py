@@ -123,9 +123,8 @@ def step(
     board = _resolve_eliminations(board, terrain)
     tiles = board.armies.tiles
     won = (tiles.max() > WINNING_SHARE * terrain.land.sum(dtype=jnp.int32)) | (board.tick >= limit)
-    return board._replace(
-        land=land.widen(board.land), winner=won * tiles.argmax().astype(jnp.int32)
-    )
+    widened = land.widen(board.land)
+    return board._replace(land=widened, winner=won * tiles.argmax().astype(jnp.int32))
 
 
 def _simulate_ticks(

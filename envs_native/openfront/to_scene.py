@@ -110,7 +110,6 @@ def _crop(holder: jax.Array, terrain: Terrain, row: jax.Array, centre: jax.Array
     cells = jnp.where(2 * terrain.land >= CELL**2, cells, WATER).astype(jnp.uint8)
     (column, row), (x, y) = jnp.divmod(centre, CELL)
     span = CROP // CELL
-    near = lax.dynamic_slice(
-        jnp.pad(cells, (span // 2, span // 2 + 1)), (row, column), (span + 1,) * 2
-    )
+    padded = jnp.pad(cells, (span // 2, span // 2 + 1))
+    near = lax.dynamic_slice(padded, (row, column), (span + 1,) * 2)
     return lax.dynamic_slice(near.repeat(CELL, axis=0).repeat(CELL, axis=1), (y, x), (CROP, CROP))

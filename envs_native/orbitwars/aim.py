@@ -143,9 +143,8 @@ def intercept(airspace: Airspace, lanes: Lanes, target: jax.Array, speed: jax.Ar
     gone = take_flat(ahead.absence[..., -1], moments) * (target >= PLANETS)
     path = take_flat(ahead.x, cells), take_flat(ahead.y, cells)
     own = Window(ahead.step, *path, absence=gone, radius=radius)
-    turns = barrier(
-        jnp.minimum(_first_touch(_track(own), x, y, height=height, speed=speed), HORIZON)
-    )
+    turns = _first_touch(_track(own), x, y, height=height, speed=speed)
+    turns = barrier(jnp.minimum(turns, HORIZON))
 
     def offset(k: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
         cell = cells[0] + k * BODIES

@@ -8,21 +8,10 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from rtsjax import env as contract
 from rtsjax import tiles
 from rtsjax.base.errors import UserError, check
-from rtsjax.env import (
-    Env,
-    Observation,
-    Outcome,
-    Settings,
-    Spec,
-    Tree,
-    action_shape,
-    named_leaves,
-    slot_players,
-    stack_levels,
-    to_slots,
-)
+from rtsjax.env import Env, Observation, Outcome, Settings, Spec, Tree, named_leaves
 from rtsjax.runtime.devices import draw_keys
 
 from .actions import random_options, to_action
@@ -95,7 +84,7 @@ def _levels(env: Env, seed: int) -> Tree:
         _same_types(first, other, "one seed", "another")
     again = jax.tree.map(np.array_equal, levels[0], env.level(seed))
     _need(jax.tree.all(again), "level() must give the same level for the same seed")
-    return stack_levels(levels)
+    return contract.stack_levels(levels)
 
 
 def _batches(spec: Spec, levels: Tree, games: int) -> Iterator[Settings]:
@@ -129,7 +118,7 @@ class _Checker:
             for name, leaf in named_leaves({"state": state}).items():
                 _need(leaf.shape[:1] == (games,), f"{name} must lead with the axis of games")
             _check_observation_types(self.spec, view, games)
-            action = np.zeros(action_shape(self.spec.heads, view), np.int32)
+            action = np.zeros(contract.action_shape(self.spec.heads, view), np.int32)
             after, seen, outcome = _trace("step", self.step, 3, state, action, keys, given)
             before = {"state": state, "observation": view}
             _same_types(before, {"state": after, "observation": seen}, "reset", "step")
@@ -171,7 +160,7 @@ class _Checker:
         for number in range(1, self.max_steps + 2):
             options, others = random_options(spec, view, rng), random_options(spec, view, rng)
             if perturb:
-                by_bot = to_slots(np.asarray(settings.bots) >= 0, view)  # type: ignore[arg-type]
+                by_bot = contract.to_slots(np.asarray(settings.bots) >= 0, view)  # type: ignore[arg-type]
                 options = np.where((by_bot | done[:, None, None])[..., None], others, options)
             action = to_action(spec, view, options)
             seated = _seated(view)
@@ -331,7 +320,7 @@ def _check_view(step: int, spec: Spec, view: Observation, real: np.ndarray) -> N
     distinct = np.diff(np.sort(view.candidates, axis=-2), axis=-2).all(axis=-2)
     need(~view.acts | distinct, "the candidates of a slot that acts must be distinct")
     need(~view.acts | view.present[..., :slots], "a slot that acts must be present")
-    owned = (slot_players(view) & view.seated[..., None, :]).any(axis=-1)
+    owned = (contract.slot_players(view) & view.seated[..., None, :]).any(axis=-1)
     need(~view.acts | owned, "a slot that acts must have an owner who is seated")
     reached: dict[str, Any] = {}  # The options that each head can come to pick.
     for head in spec.heads:
@@ -381,7 +370,5 @@ def _seated(view: Observation) -> np.ndarray:
 
 
 def _digests(tree: Tree) -> dict[str, np.ndarray]:
-    return {
-        name: np.array([zlib.crc32(game.tobytes()) for game in leaf])
-        for name, leaf in named_leaves(tree).items()
-    }
+    leaves = named_leaves(tree).items()
+    return {name: np.array([zlib.crc32(game.tobytes()) for game in leaf]) for name, leaf in leaves}

@@ -55,10 +55,8 @@ def vector(spec: Spec, view: Observation, seat: int) -> np.ndarray:
 def image(spec: Spec, view: Observation, seat: int) -> np.ndarray:
     """Each cell blends the colours of its features, weighted by their values."""
     if view.grid is None:
-        raise UserError(
-            f'{spec.game} has no grid to draw. Use observation="arrays", "readable" or "vector", '
-            "and no render_mode."
-        )
+        advice = 'Use observation="arrays", "readable" or "vector", and no render_mode.'
+        raise UserError(f"{spec.game} has no grid to draw. {advice}")
     weights = np.asarray(view.grid) / 255
     hues = [colorsys.hsv_to_rgb(k * HUE_STEP % 1, 1, 1) for k in range(weights.shape[-1] - 1)]
     blend = weights @ np.array([GROUND, *hues]) / weights.sum(axis=-1, keepdims=True).clip(min=1)

@@ -43,10 +43,8 @@ def read_action(spec: Spec, view: Observation, action: Any, whose: str) -> np.nd
         index = int(outside.argmax())
         names = [head.name for head in spec.heads for _ in range(head.width(view))]
         slot, column = divmod(index, len(names))
-        raise UserError(
-            f"Entry {index} of the action of {whose} (slot {slot}, head {names[column]}) "
-            f"must be from 0 to {counts[index] - 1}, not {options[index]}."
-        )
+        entry = f"Entry {index} of the action of {whose} (slot {slot}, head {names[column]})"
+        raise UserError(f"{entry} must be from 0 to {counts[index] - 1}, not {options[index]}.")
     return options.astype(np.int32).reshape(len(view.acts), -1)
 
 

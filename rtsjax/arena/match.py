@@ -118,10 +118,9 @@ class Arena:
                 queue.append(number)
                 losses[number] += 1
                 if losses[number] == ATTEMPTS:
-                    raise EngineError(
-                        f"The engine lost the game with seed {matches[number].seed} {ATTEMPTS} "
-                        "times. The warnings above hold its errors."
-                    )
+                    lost = f"the game with seed {matches[number].seed} {ATTEMPTS} times"
+                    advice = "The warnings above hold its errors."
+                    raise EngineError(f"The engine lost {lost}. {advice}")
 
     def demonstrate(
         self, agents: list[Agent], matches: list[MatchSpec], play_out: list[bool], show: Show

@@ -47,10 +47,9 @@ def record(agent: int, games: Games) -> dict[str, Any]:
     for game in (game for game in games if agent in game[0].seats):
         count.update(["games", OUTCOMES[points(agent, *game)]])
         count["errors"] += places(*game)[agent] == math.inf
-    return {key: count[key] for key in COUNTS} | {
-        "win_rate": count["wins"] / max(count["games"], 1),
-        "win_rate_interval": list(wilson(count["wins"], count["games"])),
-    }
+    rate = count["wins"] / max(count["games"], 1)
+    interval = list(wilson(count["wins"], count["games"]))
+    return {key: count[key] for key in COUNTS} | {"win_rate": rate, "win_rate_interval": interval}
 
 
 def elo(agents: int, games: Games) -> list[float]:

@@ -53,10 +53,8 @@ def summary(report: dict[str, Any]) -> str:
         rating = f"{row['elo']:+.0f}" if "elo" in row else ""
         rows.append([row["agent"], *(str(row[key]) for key in ratings.COUNTS), rate, rating])
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    lines = [
-        "  ".join([name.ljust(first), *map(str.rjust, cells, widths)]).rstrip()
-        for name, *cells in rows
-    ]
+    padded = ([name.ljust(first), *map(str.rjust, cells, widths)] for name, *cells in rows)
+    lines = ["  ".join(row).rstrip() for row in padded]
     errors: dict[str, list[str]] = {}
     for game in report["played"]:
         for error in game["errors"]:

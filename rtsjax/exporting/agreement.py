@@ -33,10 +33,8 @@ class Agreement(NamedTuple):
     def __str__(self) -> str:
         if self.active < FEWEST_MOVES:
             return f"unknown, since it acted in only {self.active} of {self.decisions:,} decisions"
-        return (
-            f"{self.same / self.decisions:.2%} of {self.decisions:,} decisions, "
-            f"and {self.same_active / self.active:.2%} of the {self.active:,} to act"
-        )
+        overall = f"{self.same / self.decisions:.2%} of {self.decisions:,} decisions"
+        return f"{overall}, and {self.same_active / self.active:.2%} of the {self.active:,} to act"
 
 
 class Trial(NamedTuple):

@@ -12,9 +12,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from rtsjax.base import Tree
 from rtsjax.base.errors import UserError, check_choice
 from rtsjax.base.outputs import atomic_output
-from rtsjax.base.types import Tree
 from rtsjax.config import env_settings
 from rtsjax.env import Observation, action_shape, named_leaves, observation_shapes, of_the_game
 from rtsjax.nets import weights
@@ -124,10 +124,8 @@ def check_weights(policy: Policy, quantize: str) -> None:
     limit = np.finfo(np.float16 if quantize == "fp16" else np.float32).max
     for name, tensor in named_weights(policy.params).items():
         if not (np.abs(tensor) <= limit).all():
-            raise UserError(
-                f"{policy.name} has diverged: {name} holds NaN or a value beyond {limit:g}. "
-                "Export an earlier checkpoint."
-            )
+            problem = f"{name} holds NaN or a value beyond {limit:g}"
+            raise UserError(f"{policy.name} has diverged: {problem}. Export an earlier checkpoint.")
 
 
 def check_adapter(key: str, tuned: Policy, base: Policy, quantize: str) -> None:

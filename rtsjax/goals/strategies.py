@@ -78,10 +78,8 @@ def _read_file(path: Path, spec: Spec) -> dict[str, Goal]:
         except UserError as error:
             raise UserError(f"The goal {name!r:.60} in {path} is malformed. {error}") from None
     if not any(goal.fits.any() for goal in goals.values()):
-        raise UserError(
-            f"No goal in {path} is for a situation of this env, such as {spec.situations[0]}. "
-            "A goal's situation may hold the wildcard *."
-        )
+        problem = f"No goal in {path} is for a situation of this env, such as {spec.situations[0]}"
+        raise UserError(f"{problem}. A goal's situation may hold the wildcard *.")
     return goals
 
 

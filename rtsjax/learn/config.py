@@ -104,24 +104,20 @@ class Algo:
             raise UserError(f"algo.sequence={length} must divide algo.rollout={self.rollout}.")
         sequences = self.rollout // length
         if self.games * sequences % self.minibatches:
-            raise UserError(
-                f"algo.minibatches={self.minibatches} must divide the {self.games * sequences} "
-                f"sequences of an update: algo.games x algo.rollout / algo.sequence."
-            )
+            count = f"the {self.games * sequences} sequences of an update"
+            formula = "algo.games x algo.rollout / algo.sequence"
+            raise UserError(f"algo.minibatches={self.minibatches} must divide {count}: {formula}.")
         return MinibatchLayout(length, self.minibatches // math.gcd(self.minibatches, sequences))
 
     def check_devices(self, split: "MinibatchLayout", devices: int) -> None:
         if self.games % (devices * split.group):
             why = f" x {split.group}, for algo.minibatches={self.minibatches}" * (split.group > 1)
-            raise UserError(
-                f"algo.games={self.games} must be a multiple of devices={devices}{why}."
-            )
+            multiple = f"a multiple of devices={devices}{why}"
+            raise UserError(f"algo.games={self.games} must be {multiple}.")
         share = self.games // devices * self.rollout // split.length // self.minibatches
         if share % self.accumulation:
-            raise UserError(
-                f"algo.accumulation={self.accumulation} must divide the {share} sequences that "
-                f"each of {devices} devices gets of a minibatch."
-            )
+            each = f"the {share} sequences that each of {devices} devices gets of a minibatch"
+            raise UserError(f"algo.accumulation={self.accumulation} must divide {each}.")
 
 
 class MinibatchLayout(NamedTuple):

@@ -84,10 +84,9 @@ def loss(
             terms[f"teacher_kl/{name}"] = slot_mean(kl, output.used[name])
             weight = scheduled(algo.teacher.kl, progress) * algo.teacher.heads.get(name, 1.0)
             total += weight * terms[f"teacher_kl/{name}"]
-        terms["loss/teacher_value"] = seat_mean(
-            (output.value - teacher.value) ** 2
-            + (jnp.tanh(output.win_logit / 2) - jnp.tanh(teacher.win_logit / 2)) ** 2
-        )
+        value_gap = (output.value - teacher.value) ** 2
+        win_gap = (jnp.tanh(output.win_logit / 2) - jnp.tanh(teacher.win_logit / 2)) ** 2
+        terms["loss/teacher_value"] = seat_mean(value_gap + win_gap)
         total += scheduled(algo.teacher.value, progress) * terms["loss/teacher_value"]
 
     # A new term goes here: put its `slot_mean` or `seat_mean` in `terms`, and add it to `total`

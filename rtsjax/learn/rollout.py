@@ -132,9 +132,8 @@ def unroll(
     pools = frozen.pools
     if algo.last_best.opponent_share:
         pools = (OpponentPool(jnp.zeros(1, jnp.int32), (actor.last_best,)),)
-    pools = tuple(
-        pool.stacked(net) for pool, net in zip(pools, setup.frozen.opponents, strict=True)
-    )
+    networks = setup.frozen.opponents
+    pools = tuple(pool.stacked(network) for pool, network in zip(pools, networks, strict=True))
     params = setup.network.ready(actor.params)  # LoRA is merged and dtypes are cast once.
     teacher = actor.last_best if frozen.teacher is None else frozen.teacher
     teacher = setup.frozen.teacher and setup.frozen.teacher.ready(teacher)
@@ -142,9 +141,7 @@ def unroll(
 
     count = len(games.age)
     split = partial(jax.random.split, num=(algo.rollout + 1, 3))
-    keys = jax.vmap(split, out_axes=2)(
-        game_keys(key, count)
-    )  # [1 + T, 3, B]; row 0 is not a step's.
+    keys = jax.vmap(split, out_axes=2)(game_keys(key, count))  # [1 + T, 3, B]; row 0 is no step.
     level_keys = jax.vmap(partial(jax.random.split, num=algo.rollout), out_axes=1)(keys[0, 1])
     numbers = jnp.broadcast_to(game_numbers(count), level_keys.shape)
     inputs = StepInputs(keys[1:, 0], keys[1:, 1], keys[1:, 2], level_keys, numbers)

@@ -143,9 +143,8 @@ class Minibatches:
         self._grad = jax.jit(self._pass_gradient)  # Traced once, for its shapes and for the loops.
         params = weights.trainable(self.params, self.algo.freeze)
         sample = self.indices[0, 0], losses.count(self.batch), self._all_sequences
-        zero_grads, self.zero_metrics = optax.tree.zeros_like(
-            self._grad.eval_shape(params, *sample)
-        )
+        shapes = self._grad.eval_shape(params, *sample)
+        zero_grads, self.zero_metrics = optax.tree.zeros_like(shapes)
         self._zeros, self._unravel = ravel_pytree((zero_grads, self.zero_metrics))
 
     def gradient(self, params: Tree, number: jax.Array) -> tuple[Tree, Metrics]:
@@ -163,9 +162,8 @@ class Minibatches:
 
         if not self._table_size:
             return add_pass(sums, self._all_sequences), None
-        return in_passes(
-            _take(self.batch.observation, indices), self._table_size, add_pass, sums
-        ), None
+        view = _take(self.batch.observation, indices)
+        return in_passes(view, self._table_size, add_pass, sums), None
 
     def _pass_gradient(
         self, params: Tree, indices: jax.Array, counts: losses.Counts, included: jax.Array

@@ -46,9 +46,8 @@ def sequences(view: Observation, entities: Placement, most: int | None) -> Seque
         entities.cell >= 0, take_flat(cell[:, seats:], jnp.maximum(entities.cell, 0)), -1
     )
     placement = Placement(row, jnp.concatenate([of_entities, cell[:, :seats].ravel()]))
-    side = in_order(
-        jnp.where(view.seated, seat % seats, -1), jnp.where(view.present, view.owner, -1)
-    )
+    seat_sides = jnp.where(view.seated, seat % seats, -1)
+    side = in_order(seat_sides, jnp.where(view.present, view.owner, -1))
     return Sequences(placement, side, in_order(view.seated, view.present) > 0)
 
 

@@ -140,7 +140,5 @@ def init_params(deviations: Callable[[], Tree], seed: int) -> Tree:
     generator for every matrix would add many seconds to each start.
     """
     normal = np.random.default_rng(seed).standard_normal
-    return jax.tree.map(
-        lambda leaf: leaf * normal(leaf.shape, np.float32) if leaf.ndim == 2 else leaf,
-        jax.device_get(jax.jit(deviations)()),
-    )
+    filled = jax.device_get(jax.jit(deviations)())
+    return jax.tree.map(lambda x: x * normal(x.shape, np.float32) if x.ndim == 2 else x, filled)

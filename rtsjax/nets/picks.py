@@ -32,9 +32,8 @@ def sample_or_score(
     count = given_or_noise.shape[-2]
     turns = min(limit, count)
     mask = jnp.broadcast_to(mask, given_or_noise.shape)
-    given = (
-        _options(given_or_noise, turns) if temperature is None else given_or_noise[..., :turns, :]
-    )
+    scoring = temperature is None
+    given = _options(given_or_noise, turns) if scoring else given_or_noise[..., :turns, :]
 
     def turn(before: tuple[jax.Array, jax.Array], inputs: tuple[jax.Array, jax.Array]) -> tuple:
         ranks, ended = before

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from rtsjax.base import Tree
 from rtsjax.base.errors import UserError
-from rtsjax.base.types import Tree
 
 from . import ops
 
@@ -31,10 +31,9 @@ def mesh(wanted: int | None, games: int) -> Mesh:
     if wanted not in counts:
         steps = f", in steps of {processes}" * (processes > 1)
         owner = "this machine has" if processes == 1 else f"the {processes} processes have"
-        raise UserError(
-            f"devices={wanted}, but {owner} {counts[-1]} ({jax.default_backend()}). Ask for "
-            f"{processes} to {counts[-1]}{steps}, or leave the key out."
-        )
+        problem = f"devices={wanted}, but {owner} {counts[-1]} ({jax.default_backend()})"
+        advice = f"Ask for {processes} to {counts[-1]}{steps}, or leave the key out."
+        raise UserError(f"{problem}. {advice}")
     return Mesh(np.array([own[: wanted // processes] for own in found]).ravel(), (AXIS,))
 
 

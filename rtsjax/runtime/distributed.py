@@ -43,11 +43,9 @@ def joined(config: Distributed) -> Iterator[None]:
     if config.coordinator and config.rank == 0:
         _try_listening(config.coordinator)
     # If they do not come, JAX aborts past any handler.
-    print(
-        f"Waiting for the other processes at {config.coordinator or 'the first node'}, "
-        f"for up to distributed.timeout={config.timeout} seconds...",
-        flush=True,
-    )
+    where = config.coordinator or "the first node"
+    limit = f"distributed.timeout={config.timeout} seconds"
+    print(f"Waiting for the other processes at {where}, for up to {limit}...", flush=True)
     with exit_on_lost_peer():
         _initialize(config)
         atexit.register(_take_leave)  # By then, an error of our own has been shown.

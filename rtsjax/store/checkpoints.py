@@ -18,9 +18,9 @@ import jax
 import numpy as np
 import orbax.checkpoint as ocp
 
+from rtsjax.base import Tree
 from rtsjax.base.errors import UserError, one_line
 from rtsjax.base.outputs import writing
-from rtsjax.base.types import Tree
 from rtsjax.runtime import distributed
 
 from . import catalog

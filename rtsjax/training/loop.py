@@ -92,7 +92,6 @@ class Loop(ABC):
 
     def prepare(self) -> None:
         """Called once the folder is ours, before anything is restored."""
-        return None
 
     def after_update(self, state: Tree, row: Row) -> float | None:
         """Called after each update. Saved with a score, the state may become the best."""

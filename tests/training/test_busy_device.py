@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from toy_runs import SMALL, STEPS, figures, run
 
-from benchmarks.programs import lowered
+from benchmarks.accelerator import lowered
 from rtsjax.learn.learner import Learner
 from rtsjax.runtime import devices
 from rtsjax.training.league_trainer import LeagueTrainer

@@ -1,5 +1,3 @@
 """Kaggle's formats: its game interface, episodes and matches with agent files."""
 
-from .game import Game
-
-__all__ = ["Game"]
+from .game import Game as Game

@@ -111,9 +111,7 @@ class Every(NamedTuple):
         return jnp.where(jnp.expand_dims(self.mask, others), values, table)
 
     def map(self, function: Callable[..., Carry], by_row: Any, *by_lane: Any) -> Carry:
-        by_cell = jax.tree.map(
-            lambda leaf: leaf.reshape(*self.mask.shape, *leaf.shape[1:]), by_lane
-        )
+        by_cell = jax.tree.map(lambda x: x.reshape(*self.mask.shape, *x.shape[1:]), by_lane)
         results = jax.vmap(jax.vmap(function, (None, *[0] * len(by_lane))))(by_row, *by_cell)
         return jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), results)
 
