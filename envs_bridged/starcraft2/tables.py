@@ -33,7 +33,7 @@ STATS = (
 _warn = cache(logging.getLogger("rtsjax").warning)  # Says each text once.
 
 
-class Command(NamedTuple):
+class Ability(NamedTuple):
     ability: int
     aim: str
     corner: bool  # A building with an even side stands on the corner of a cell, not in its middle.
@@ -83,7 +83,7 @@ class GameData:
         known = {unit.unit_id for unit in data.units if self.kind[unit.unit_id]}
         races = {u.ability_id: u.race for u in data.units if u.unit_id in known}
         own = {
-            name: Command(a.ability_id, kind, corner=_corner(a), race=races.get(a.ability_id, 0))
+            name: Ability(a.ability_id, kind, corner=_corner(a), race=races.get(a.ability_id, 0))
             for name, a, kind in _commands(data)
         }
         self.commands = [own.get(name) for name in tables["commands"]]  # None if the game lacks it.

@@ -13,17 +13,17 @@ from rtsjax.env import Env
 from rtsjax.exporting.formats import SubmissionTools
 from rtsjax.tools import ViewTools
 
-Command = list[str]
+Words = list[str]  # A command's name and its arguments.
 
 
-def show(headline: str, *commands: Command) -> None:
+def show(headline: str, *commands: Words) -> None:
     join = subprocess.list2cmdline if os.name == "nt" else shlex.join
     print(headline, "Next:")
     for name, *arguments in commands:
         print(" ", join([sys.executable, "-m", f"rtsjax.{name}", *arguments]))
 
 
-def command(name: str, **keys: Any) -> Command:
+def command(name: str, **keys: Any) -> Words:
     """A key whose value is None is left out."""
     return [name, *(argument(key, value) for key, value in keys.items() if value is not None)]
 
@@ -35,7 +35,7 @@ def beside(run: str, purpose: str) -> Path:
     return unused(folder.with_name(f"{folder.name}_{purpose}"))
 
 
-def evaluate(run: str, name: str, env: Env, replays: Path | None = None) -> Command:
+def evaluate(run: str, name: str, env: Env, replays: Path | None = None) -> Words:
     """Against the env's last bot or against itself, at the table that it mostly trains on."""
     shares = env.table_sizes()
     size = max(shares, key=lambda players: shares[players])
@@ -45,7 +45,7 @@ def evaluate(run: str, name: str, env: Env, replays: Path | None = None) -> Comm
     return command("evaluate", env=name, agents=agents, games=100, players=players, replays=replays)
 
 
-def after_training(run: str, name: str, env: Env) -> list[Command]:
+def after_training(run: str, name: str, env: Env) -> list[Words]:
     """Measure, watch and export. Each writes something new, in the run's own folder."""
     folder = Path(run).expanduser()
     tools = env.tools()
