@@ -81,7 +81,8 @@ def test_a_paused_run_resumes_bit_for_bit_and_on_other_devices(tmp_path, monkeyp
     assert saved(paused) == [1]
     run(paused, length, "log.wandb=true")
     assert figures(paused) == figures(whole)
-    starts = [path.name.rpartition("-")[2] for path in paused.rglob("offline-run-*")]
+    # offline-run-TIME-ID, and then -1 for a second start in the same second.
+    starts = [path.name.split("-")[3] for path in paused.rglob("offline-run-*")]
     assert set(starts) == {(paused / "wandb_id").read_text().strip()}
 
     run(moved, length, "max_minutes=0.000001")
