@@ -36,10 +36,12 @@ def options(group: str) -> list[str]:
 
 
 def _check_option(group: str, name: Any) -> None:
-    if name not in (choices := options(group)):
+    try:
+        check_choice(group, name, options(group))
+    except UserError as error:
         own = _folders()[:-1]
         hint = f" There is no {group}/{name}.yaml in {', '.join(map(str, own))}." if own else ""
-        raise UserError(f"{group} must be one of {', '.join(choices)}, not {name!r}.{hint}")
+        raise UserError(f"{error}{hint}") from None
 
 
 def env_name(values: Mapping[str, Any]) -> str:

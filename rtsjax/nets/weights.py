@@ -77,9 +77,9 @@ def merge_lora(params: Tree) -> Tree:
 def trainable(params: Tree, frozen: Sequence[str]) -> dict[str, Any]:
     """The weights that learn, by name. With adapters, only those do."""
     wanted = [f"{LORA}/*/[ab]"] if LORA in params else ["*"]
-    weights = {name: leaf for name, leaf in by_name(params).items() if matches(name, wanted)}
-    fixed = {name for name in weights if matches(name.removeprefix(f"{LORA}/"), frozen)}
-    return {name: leaf for name, leaf in weights.items() if name not in fixed}
+    weights = by_name(params)
+    unfrozen = (name for name in weights if not matches(name.removeprefix(f"{LORA}/"), frozen))
+    return {name: weights[name] for name in unfrozen if matches(name, wanted)}
 
 
 def of_critic(name: str) -> bool:
