@@ -15,20 +15,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.experimental import io_callback
 
 from rtsjax.base.errors import EngineError
 from rtsjax.env import Env, Observation, Outcome
 from rtsjax.runtime import devices, setup
-from rtsjax.runtime.ops import accelerated
+from rtsjax.runtime.callbacks import call_host
 
 from .engine import Engine, Engines, Field
 from .workers.memory import HEAD, IDLE, RESET, STEP, WORD, WorkerSpec, record_type
 from .workers.pool import WorkerPool
 
 Arrays = Mapping[str, jax.Array]
-# JAX copies a larger callback argument on a CPU thread, and deadlocks if none is free.
-PIECE = 96 * 1024 // WORD
 
 
 class Link(NamedTuple):
@@ -79,13 +76,11 @@ class Bridged(Env):
         columns = [stamp, command.astype(jnp.uint32)]
         columns += [part[name] for part in (start, orders) for name in sorted(part)]
         request = jnp.concatenate([_to_words(column) for column in columns], axis=1).ravel()
-        pieces = 1 if accelerated() else math.ceil(request.size / PIECE)
         device, sharing = devices.place()
-        answers = io_callback(
+        answers = call_host(
             partial(self._pools.answer, work, sharing),
             jax.ShapeDtypeStruct(work.answer_shape, jnp.uint32),
-            *jnp.array_split(jnp.append(device.astype(jnp.uint32), request), pieces),
-            ordered=True,
+            jnp.append(device.astype(jnp.uint32), request),
         )
         entries: Any = work.frame.fields
         frame = {
@@ -181,11 +176,10 @@ class _Pools:
     def error(self) -> str | None:
         return next((pool.error for pool in [*self._pools.values()] if pool.error), None)
 
-    def answer(self, work: WorkerSpec, sharing: int, *pieces: Any) -> np.ndarray:
+    def answer(self, work: WorkerSpec, sharing: int, message: np.ndarray) -> np.ndarray:
         """The callback. If it raised, the other devices would wait for this one and abort."""
         self.tried = True
         try:
-            message = np.concatenate([np.asarray(piece) for piece in pieces])
             key = int(message[0]), self.batch, work.games, work.request, work.frame
             if key not in self._pools:
                 workers = _workers(self._options, work.games, sharing)

@@ -3,14 +3,15 @@
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
-from . import adapters
+from . import adapters, api
+from .api import fit
 from .base.errors import UserError
 
 if TYPE_CHECKING:
-    from .env import Env
+    from .env import Env, SingleGame
     from .policy import Policy
 
-__all__ = ["UserError", "adapters", "check_env", "load", "make"]
+__all__ = ["UserError", "adapters", "api", "check_env", "fit", "load", "make"]
 
 
 def make(name: str, **overrides: Any) -> "Env":
@@ -27,7 +28,9 @@ def load(policy: str | PathLike[str]) -> "Policy":
     return load(policy)
 
 
-def check_env(env: "Env | str", *, games: int = 3, max_steps: int = 2000, seed: int = 0) -> None:
+def check_env(
+    env: "Env | SingleGame | str", *, games: int = 3, max_steps: int = 2000, seed: int = 0
+) -> None:
     """Play random legal actions, and raise a `UserError` at the first breach of the contract.
 
     `games` are played at a time, and each has to end within `max_steps`.

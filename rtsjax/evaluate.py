@@ -7,20 +7,15 @@ played on the device found, or with replays= or an agent file, on the CPU. Ctrl-
 games that have ended. See docs/evaluation.md.
 """
 
-from . import cli
+from . import api, cli
 from .arena.config import Evaluate
-from .config import build, env_name, parse, take_group
+from .config import env_name, parse
 
 
 def _evaluate(arguments: list[str]) -> None:
     values = parse(arguments)
     env_name(values)
-    overrides = take_group(values, "env")
-    config = build(Evaluate, values)
-
-    from .arena.evaluation import evaluate  # After the config, whose mistakes should not wait.
-
-    evaluate(config, overrides)
+    api.evaluate(values.pop("env"), values.pop("agents", []), values)
 
 
 main = cli.Command(_evaluate, __doc__, Evaluate)

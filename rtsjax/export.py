@@ -5,17 +5,14 @@
 See docs/export.md.
 """
 
-from . import cli
-from .config import build, parse
+from . import api, cli
+from .config import parse
 from .exporting.config import Export
 
 
 def _export(arguments: list[str]) -> None:
-    config = build(Export, parse(arguments))
-
-    from .exporting.formats import export  # After the config, whose mistakes should not wait.
-
-    export(config)
+    values = parse(arguments)
+    api.export(values.pop("run", ""), values.pop("format", ""), values.pop("out", ""), values)
 
 
 main = cli.Command(_export, __doc__, Export)

@@ -11,6 +11,7 @@ import shlex
 
 from . import cli
 from .imitation.config import Imitate
+from .training.config import FromFile
 
 
 def _imitate(arguments: list[str]) -> int:
@@ -43,7 +44,7 @@ def _imitate(arguments: list[str]) -> int:
     return 0
 
 
-main = cli.Command(_imitate, __doc__, Imitate)
+main = cli.Command(_imitate, __doc__, Imitate, FromFile)
 
 if __name__ == "__main__":
     raise SystemExit(main())

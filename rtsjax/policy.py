@@ -10,16 +10,22 @@ from typing import Any
 
 import jax
 
+from .base import imports
 from .base.errors import UserError
 from .base.passwords import without_passwords
-from .config import build, env_class, make_env, options
+from .config import build, env_class, flatten, make_env, options, settings_of
+from .config.envs import WRAPPERS
 from .env import Env, Head, Observation, Spec, Tree
+from .nets import inputs
 from .nets.actor import Actor
 from .nets.config import Model
 from .nets.network import Network, PolicyOutput
 from .nets.weights import LORA, merge_lora
 from .store.catalog import as_named, find_checkpoint, read_meta
 from .store.checkpoints import read_item
+from .store.run import CHECKPOINTS
+
+SAME_SETTINGS = "Give the env the settings of that policy's run."
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +36,7 @@ class Policy:
     config: dict[str, Any]  # The config of its run.
     checkpoint: str | None = None  # A name that stands for exactly these weights.
     update: int | None = None  # The update at which the weights were saved.
+    columns: inputs.Columns = ()  # Its own features among an env's: see `for_env`.
 
     def __str__(self) -> str:
         return f"{self.origin}, at temperature {self.temperature:g}"
@@ -64,7 +71,7 @@ class Policy:
     @cached_property
     def network(self) -> Network:
         model = build(Model, {}, self.config["model"], "model.")
-        return Network(model, "float32", self.spec.heads, self.spec.rewards)
+        return Network(model, "float32", self.spec.heads, self.spec.rewards, columns=self.columns)
 
     def act(
         self,
@@ -87,40 +94,68 @@ class Policy:
 
     def make_env(self, name: str | None = None, overrides: Mapping[str, Any] | None = None) -> Env:
         """The env that it was trained on, or another that fits, with its run's settings."""
+        env = self.host_env(name, overrides or {})
+        self.check_fits(env.spec)
+        return env
+
+    def host_env(self, name: str | None, overrides: Mapping[str, Any]) -> Env:
+        """`make_env`, unchecked. If its own env adds features to the named one, it takes that."""
         settings = dict(self.config["env"])
         own = settings.pop("name")
         for key in ("lobby", "replays"):  # Its run has no say in what is contacted or written now.
             settings.pop(key, None)
-        if name not in (None, own):  # A game and its real engine share most of their keys.
-            other: Any = make_env(name, {})
-            keys = vars(other) if other.spec.game == self.spec.game else ()
-            settings = {key: value for key, value in settings.items() if key in keys}
-        env = make_env(name or own, overrides or {}, settings)
-        self.check_fits(env.spec)
-        return env
+        if name and name != own:  # A game and its real engine share most of their keys.
+            other = make_env(name, {})
+            same_game = other.spec.game == self.spec.game
+            if same_game and inputs.lacking(self.spec, other.spec):
+                name = self.variant_of(name)
+            if name != own:
+                keys = {*settings_of(other), WRAPPERS} if same_game else ()
+                settings = {key: value for key, value in settings.items() if key in keys}
+        if vet := getattr(env_class(name or own), "vet_stored", None):
+            vet(settings | dict.fromkeys(overrides))
+        return make_env(name or own, overrides, settings)
 
     def variant_of(self, name: str) -> str:
         """The name of its own env if that extends the one called `name`, and otherwise `name`."""
         own = self.config["env"]["name"]
-        extends = own in options("env") and issubclass(env_class(own), env_class(name))
-        return own if extends else name
+        known = own in options("env") or imports.is_path(own)
+        return own if known and issubclass(env_class(own), env_class(name)) else name
+
+    def for_env(self, env: Env) -> "Policy":
+        """The same policy for an env that has its features among others. It sees just its own."""
+        self.check_game(env.spec)
+        self._check_heads(env.spec)
+        if lacking := inputs.lacking(self.spec, env.spec):
+            names = ", ".join(lacking[:5]) + ", ..." * (len(lacking) > 5)
+            raise UserError(
+                f"{self.name} was trained with other features than this env has, which lacks "
+                f"{names}. {SAME_SETTINGS}"
+            )
+        columns = inputs.match(self.spec, env.spec)
+        return self if columns == self.columns else replace(self, columns=columns)
 
     def check_fits(self, spec: Spec) -> None:
+        """Refuse an env whose game, heads or features are not exactly its own."""
+        self.check_game(spec)
+        self._check_heads(spec)
+        kinds = [kind for field, kind in inputs.NAMES.items() if field != "secrets"]
+        if any(getattr(self.spec, kind) != getattr(spec, kind) for kind in kinds):
+            problem = f"{self.name} was trained with other features than this env has"
+            raise UserError(f"{problem}. {SAME_SETTINGS}")
+
+    def check_game(self, spec: Spec) -> None:
         own = self.spec
         if (own.game, own.version) != (spec.game, spec.version):
             ours, theirs = (f"{each.game} (spec version {each.version})" for each in (own, spec))
             raise UserError(f"{self.name} is a policy for {ours}, not for {theirs}.")
-        if other := [key for key, value in _layout(own).items() if value != _layout(spec)[key]]:
-            problem = f"{self.name} was trained with other {' and '.join(other)} than this env has"
-            raise UserError(f"{problem}. Give the env the settings of that policy's run.")
 
-
-def _layout(spec: Spec) -> dict[str, Any]:
-    """What gives weights their meaning. A policy brings its own priors, and rewards may differ."""
-    seen = vars(replace(spec, secret_features=()))  # No action depends on secrets.
-    features = [names for key, names in seen.items() if key.endswith("_features")]
-    heads = [replace(head, prior=(), hints=()) for head in spec.heads]
-    return {"features": features, "heads": heads}
+    def _check_heads(self, spec: Spec) -> None:
+        """A policy brings its own priors."""
+        own, other = ([replace(h, prior=(), hints=()) for h in s.heads] for s in (self.spec, spec))
+        if own != other:
+            problem = f"{self.name} was trained with other heads than this env has"
+            raise UserError(f"{problem}. {SAME_SETTINGS}")
 
 
 def describe(spec: Spec, config: dict[str, Any]) -> dict[str, Any]:
@@ -133,8 +168,18 @@ def load(path: str | PathLike[str]) -> Policy:
     checkpoint = find_checkpoint(Path(path).expanduser())
     meta = read_meta(checkpoint)
     policy = from_meta(str(path), meta, read_item(checkpoint, "params"))
+    folder = checkpoint.parents[1] if checkpoint.parent.name == CHECKPOINTS else checkpoint
+    for name in _code_named_by(policy.config):
+        imports.refuse_code_in(folder, name)
     update = meta.get("progress", meta).get("update")
     return replace(policy, checkpoint=as_named(path, checkpoint), update=update)
+
+
+def _code_named_by(config: dict[str, Any]) -> list[str]:
+    """Whatever in its env and its model could be an import path."""
+    values = flatten({part: config.get(part, {}) for part in ("env", "model")}).values()
+    items = (each for value in values for each in (value if isinstance(value, list) else [value]))
+    return [*filter(imports.is_path, items)]
 
 
 def from_meta(name: str, meta: dict[str, Any], params: Tree) -> Policy:

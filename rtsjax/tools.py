@@ -1,7 +1,8 @@
 """What `Env.tools` may give: a game's own file formats, viewer and servers.
 
 Beside the protocols here, a game with servers adds `play_live`, for `rtsjax.play`. One with a
-competition adds `play_agent_files`, for `rtsjax.arena.tournament`, and `SubmissionTools`.
+competition adds `play_agent_files`, for `rtsjax.arena.tournament`, `with_agent_files`, for
+`rtsjax.training.roster`, and `SubmissionTools`.
 """
 
 from collections.abc import Iterator, Mapping, Sequence

@@ -138,7 +138,7 @@ def run(arguments: list[str]) -> int:
         main = str(locate(Path(options.submission), Path(scratch, "ours")))
         if (opponent := options.opponent) not in BUILT_IN:
             opponent = str(locate(Path(opponent), Path(scratch, "theirs")))
-        schedule = make_pairings(2, options.players, options.games, options.seed)
+        schedule = make_pairings(2, range(options.players), options.games, options.seed)
         games = [(options, main, opponent, seed, seats.index(0)) for seed, seats in schedule]
         workers = min(options.workers, options.games)
         context = multiprocessing.get_context("forkserver")

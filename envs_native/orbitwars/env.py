@@ -1,7 +1,7 @@
 """The `orbitwars` env: the simulator, and the tools that the commands use.
 
 simulator.py    config keys, actions, rewards and resets
-features.py     what the network sees
+features.py     what the network sees; extras.py lets a subclass add to it, and to the rewards
 rules.py        one turn, over flight.py (geometry) and maps.py
 bots.py         the built-in players; they and the features use aim.py and lookahead.py
 tools.py        replays and matches (kaggle/, agent_files/), viewer.py and submission/
@@ -10,6 +10,8 @@ tools.py        replays and matches (kaggle/, agent_files/), viewer.py and submi
 from dataclasses import dataclass
 from typing import Any
 
+from .extras import Position as Position
+from .extras import Routes as Routes
 from .simulator import OrbitWarsSimulator
 
 

@@ -1,7 +1,8 @@
 """The observation: a board as the network sees it.
 
-A new feature is one more entry in `body_features`, `seat_features` or `pair_features`. Raise
-`VERSION` with it, since earlier policies no longer fit. Submissions trace this same code.
+A new feature is one more entry in `body_features`, `seat_features` or `pair_features`. Policies
+match features by name, so raise `VERSION` only if one changes its meaning. Submissions trace this
+same code.
 
 All seats share one view, since nothing on the board is hidden. So a body is described from its
 owner's side, and a pair from the side of its source's owner. Nothing depends on a seat's number.

@@ -11,12 +11,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from rtsjax.base import scoring
-from rtsjax.base.errors import check
+from rtsjax.base.errors import UserError, check
 from rtsjax.base.fields import Fraction, Positive, Range
-from rtsjax.env import Env, Head, Observation, Occupancy, Outcome, Settings, Spec, Tree
+from rtsjax.env import Env, Head, Observation, Occupancy, Outcome, Settings, Spec, Tree, unwrapped
 from rtsjax.runtime import ops
 
-from . import aim, features, flight, lookahead, maps, rules
+from . import aim, extras, features, flight, lookahead, maps, rules
 from .aim import Launches
 from .bots import BOTS
 from .constants import BODIES, SEATS
@@ -75,7 +75,7 @@ class Cut:
 
 
 @dataclass(eq=False)
-class OrbitWarsSimulator(Env):
+class OrbitWarsSimulator(extras.Extras, Env):
     """All of `env.OrbitWars` but its tools. The fields are the keys of the `env` config."""
 
     state_version = 2
@@ -108,7 +108,10 @@ class OrbitWarsSimulator(Env):
 
     @cached_property
     def spec(self) -> Spec:  # type: ignore[override]
-        entity_features, seat_features, pair_features = features.names()
+        usual = [*features.names(), ("win", "production", "ships")]
+        entity_features, seat_features, pair_features, rewards = extras.names(
+            self, self.targets, usual
+        )
         hints = tuple(features.HINTS.get(name, 0.0) for name in pair_features)
         heads = [Head("target", "pointer", prior=(4.0,), hints=hints)]
         if self.angle_bins:
@@ -127,7 +130,7 @@ class OrbitWarsSimulator(Env):
             seat_features=seat_features,
             pair_features=pair_features,
             heads=tuple(heads),
-            rewards=("win", "production", "ships"),
+            rewards=rewards,
             bots=tuple(BOTS),
             player_counts=(2, 4),
         )
@@ -152,6 +155,8 @@ class OrbitWarsSimulator(Env):
         self, state: OrbitState, action: jax.Array, keys: jax.Array, settings: Settings
     ) -> tuple[OrbitState, Outcome]:
         (orders, blocked, flights), keys = self._all_orders(state.board, action, keys, settings)
+        if (further := settings.moves) is not None:  # Agent files' launches, in further rounds.
+            orders = jax.tree.map(lambda *parts: jnp.concatenate(parts, axis=1), orders, further)
         all_land = self._botless and flights is not None
         board, events = rules.step(
             self.rules, state.board, state.hidden, orders, flights=flights, all_land=all_land
@@ -165,10 +170,11 @@ class OrbitWarsSimulator(Env):
             "ships_lost_to_edge": events.lost_to_edge,
         }
         after, outcome = self.score_turn(state, board, stats)
-        after = after._replace(orders=orders._replace(ships=(events.row >= 0) * orders.ships))
+        launched = orders._replace(ships=(events.row >= 0) * orders.ships)
+        after = after._replace(orders=jax.tree.map(lambda rounds: rounds[:, :1], launched))
 
         restart = partial(self._restart, settings.levels)
-        per_game = settings._replace(levels=None)
+        per_game = settings._replace(levels=None, moves=None)
         return ops.replace_where(state.done, after, restart, keys, per_game, state.level), outcome
 
     def _restart(
@@ -227,6 +233,7 @@ class OrbitWarsSimulator(Env):
     def observe(self, boards: Board) -> Observation:
         analysis = lookahead.analyse(self.rules, boards, self.targets)
         observation = features.observe(self.rules, boards, analysis)
+        observation = extras.with_features(self, observation, boards, analysis.routes)
         if self.angle_bins:
             observation = observation._replace(acts=aim.sources(boards))
         else:
@@ -292,6 +299,12 @@ class OrbitWarsSimulator(Env):
         place = jax.vmap(rules.places)(boards)
         return jax.vmap(self._score_game)(before, boards, over, place, stats)
 
+    def score_whole_game(self, before: Board, after: Board) -> Outcome:
+        """`score_turn`, for a batch of one game that is played to its end."""
+        zero = jnp.zeros(1, jnp.int32)
+        state = initial_state(before, None, ResetChoice(zero, zero, play_out=zero == 0))
+        return self.score_turn(state, after, stats={})[1]
+
     def _score_game(
         self,
         before: OrbitState,
@@ -313,6 +326,7 @@ class OrbitWarsSimulator(Env):
             self.rewards.win * terminated * scoring.signed(scoring.against_all(place, valid)),
             self.rewards.production * production,
             self.rewards.ships * ships,
+            *extras.rewards(self, before.board, board),
         ]
         stats = stats | {"games_cut_short": cut.astype(jnp.int32)}
         outcome = Outcome(
@@ -325,6 +339,18 @@ class OrbitWarsSimulator(Env):
             stats={name: running * count for name, count in stats.items()},
         )
         return before._replace(board=board, lead=lead, done=outcome.done), outcome
+
+
+def bare(env: Env) -> OrbitWarsSimulator:
+    """For what plays or shows single games on Kaggle's formats, where no wrapper has a say."""
+    inner, wrappers = unwrapped(env)
+    if wrappers:
+        raise UserError(
+            f"This cannot be done through the wrapper {type(wrappers[0]).__name__}. To change "
+            "Orbit Wars for it too, use a subclass: see docs/customising.md."
+        )
+    assert isinstance(inner, OrbitWarsSimulator)
+    return inner
 
 
 def _shares(board: Board) -> jax.Array:

@@ -3,6 +3,7 @@
 
 from .kaggle.demonstrations import demonstrate
 from .kaggle.episodes import recognises, save_replay
+from .kaggle.file_bots import with_agent_files
 from .kaggle.match_runner import play_agent_files
 from .kaggle.verify import verify_replay
 from .submission.archive import write_submission

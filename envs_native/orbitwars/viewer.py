@@ -20,6 +20,7 @@ from rtsjax.viewer import page
 from .kaggle.episodes import COLUMNS, Episode, read_episode, result
 from .kaggle.verify import resimulate
 from .rules import Board, Rules
+from .simulator import bare
 
 BATCH = 32  # Positions per pass of the network. An `Actor` takes one, which is slower.
 OPTIONS = 3  # The likeliest launches kept for each planet.
@@ -59,7 +60,7 @@ def _frame(seen: Json) -> Json:
 
 
 def _rater(policy: Policy, rules: Rules) -> Rater:
-    env: Any = policy.make_env(policy.variant_of("orbitwars"), dataclasses.asdict(rules))
+    env = bare(policy.make_env(policy.variant_of("orbitwars"), dataclasses.asdict(rules)))
     head = env.spec.heads[0]
     observe = jax.jit(env.observe)
 

@@ -31,12 +31,12 @@ class _StepDigest(NamedTuple):
     fault: np.ndarray
 
 
-def check_env(env: Env, games: int, max_steps: int, seed: int) -> None:
+def check_env(env: Env | contract.SingleGame, games: int, max_steps: int, seed: int) -> None:
     check("games", games, 1)
     check("max_steps", max_steps, 1)
     check("seed", seed, 0)
-    if not isinstance(env, Env):
-        raise UserError(f"check_env takes an rtsjax.env.Env or an env's name, not {env!r}.")
+    if not isinstance(env := contract.as_env(env), Env):
+        raise UserError(f"check_env takes an Env, a SingleGame or an env's name, not {env!r}.")
     env.check()
     try:
         _check_spec(env.spec)
@@ -59,6 +59,10 @@ def _check_spec(spec: Spec) -> None:
     _need(spec.views > 0 and spec.players % spec.views == 0, "spec.views must divide spec.players")
     counts, possible = set(spec.player_counts), set(range(1, spec.players + 1))
     _need(counts and counts <= possible, "spec.player_counts must be from 1 to spec.players")
+    in_order = [*dict.fromkeys(spec.teams)] == [*range(len(set(spec.teams)))]
+    numbered = len(spec.teams) in (0, spec.players) and in_order
+    _need(numbered, "spec.teams must number each seat's team, from 0 as they first appear")
+    _need(spec.winners or spec.solo, "spec.winners may be false only in a game of one side")
     names = [head.name for head in spec.heads]
     subsets = [head.name for head in spec.heads if head.kind == "subset"]
     _need(0 < len(names) == len(set(names)), "spec.heads must have distinct names")
@@ -171,6 +175,7 @@ class _Checker:
             returned = {"observation": view, "outcome": outcome}
             _check_finite(number, returned)
             _check_ending(number, view, outcome, seated, done)
+            _check_teams(number, spec, outcome)
             _check_opening(number, spec, view, players, done & ~outcome.done)
             _check_view(number, spec, view, ~outcome.fault)
             yield _StepDigest(_digests(returned), done, outcome.fault)
@@ -363,6 +368,13 @@ def _check_ending(
     }
     for rule, holds in rules.items():
         _each(step, holds, rule)
+
+
+def _check_teams(step: int, spec: Spec, outcome: Outcome) -> None:
+    teammates = (spec.team_of == spec.team_of[:, None]) & outcome.valid[:, None, :]
+    ending = np.where(outcome.terminated, outcome.place, 0)
+    alike = ~(teammates & outcome.valid[..., None]) | (ending[:, None, :] == ending[..., None])
+    _each(step, alike, "teammates must be terminated together, and in one place")
 
 
 def _seated(view: Observation) -> np.ndarray:

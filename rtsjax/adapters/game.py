@@ -14,7 +14,7 @@ from rtsjax.arena.agents import AgentKind, identify
 from rtsjax.base import scoring
 from rtsjax.base.errors import UserError, check_choice
 from rtsjax.config import make_env
-from rtsjax.env import Env, Observation, Outcome, Settings, action_shape, stack_levels
+from rtsjax.env import Env, Observation, Outcome, Settings, action_shape, as_env, stack_levels
 from rtsjax.policy import Policy, from_meta, load
 from rtsjax.runtime.devices import draw_keys
 from rtsjax.store.catalog import find_checkpoint, read_meta
@@ -33,7 +33,7 @@ class HostGame:
 
     def __init__(self, env: Env | str, players: int | None, form: str) -> None:
         with jax.default_device("cpu"):  # Or tracing would start JAX, to ask what device it has.
-            env = make_env(env, {}) if isinstance(env, str) else env
+            env = make_env(env, {}) if isinstance(env, str) else as_env(env)
             self.env = env if players is None else env.seating(players)
             self.spec = self.env.spec
             self.players = self.spec.player_counts[0] if players is None else players
@@ -55,8 +55,7 @@ class HostGame:
         if opponent is None and not self.spec.bots:
             raise UserError(f"{self.spec.game} has no built-in bot. Give a policy as opponents.")
         if isinstance(opponent, Policy):
-            opponent.check_fits(self.spec)
-            self._policies.setdefault(opponent, []).append(player)
+            self._policies.setdefault(opponent.for_env(self.env), []).append(player)
             return
         name = self.spec.bots[0] if opponent is None else str(opponent)
         kind = identify(name, self.env, "opponents", accepts=(AgentKind.POLICY, AgentKind.BOT))
@@ -64,13 +63,14 @@ class HostGame:
             self._bots[0, player] = self.spec.bots.index(name)
         else:
             path = Path(name).expanduser()
-            from_meta(name, read_meta(find_checkpoint(path)), params=None).check_fits(self.spec)
+            from_meta(name, read_meta(find_checkpoint(path)), params=None).for_env(self.env)
             self._unread.setdefault(path, []).append(player)
 
     def reset(self, rng: np.random.Generator) -> None:
         """Begin a whole game. Its level and all of its randomness come from `rng`."""
         forks.refuse_inherited_jax()
-        self._policies |= {load(path): players for path, players in self._unread.items()}
+        for path, seats in self._unread.items():
+            self._policies[load(path).for_env(self.env)] = seats
         self._unread.clear()
         self._rng = rng
         self.playing = []
@@ -133,7 +133,8 @@ class HostGame:
         info["fault"] = bool(outcome.fault)
         if terminated:  # Any earlier, it would tell what the view may hide.
             info["place"] = int(outcome.place[player])
-            info["points"] = float(scoring.against_all(outcome.place, outcome.valid)[player])
+            points = scoring.against_all(outcome.place, outcome.valid, self.spec.teams)
+            info["points"] = float(points[player])
         truncated = bool(outcome.truncated) and not terminated
         return observation, sum(rewards, 0.0), terminated, truncated, info
 

@@ -14,6 +14,7 @@ LEARNERS = (MAIN, MAIN_EXPLOITER, LEAGUE_EXPLOITER)
 START = "start"  # The name of the weights that every learner begins with.
 TURN_SECONDS = 1.0  # What Kaggle gives an agent for each turn.
 OVERAGE_SECONDS = 60.0  # What Kaggle lets an agent overrun its turns by, in a whole game.
+TWO_AGENTS = "Name two or more agents, as in agents=[runs/a,random]."
 
 # Prioritised fictitious self-play (PFSP): an opponent's weight, from the win rate p against it.
 WEIGHTINGS = {
@@ -34,7 +35,7 @@ class LeagueConfig:
     league_exploiters: LearnerCount = 1  # Learners that train against all snapshots and bots.
     main_share: Fraction = 0.7  # The mains' share of the updates. At 0 they are frozen.
     bots: list[str] | None = None  # Built-in bots to play against. None: all but `random`.
-    # Fixed opponents: policies of any architecture that fit the env. They join as `seed_N`.
+    # Fixed opponents: bots, agent files or policies of any architecture. Those join as `seed_N`.
     seeds: list[str] = field(default_factory=list)
     # Ties an exploiter and its snapshots to one goal, as in league.goals.main_exploiter_0=NAME.
     goals: dict[str, str] = field(default_factory=dict)
@@ -77,11 +78,12 @@ class LeagueConfig:
 @dataclass
 class Evaluate:
     env: str = ""  # The game. Its keys, env.KEY, default to the first policy's settings.
-    # Two or more policies, built-in bots or Kaggle agent files (.py, notebook, folder, archive).
+    # Policies, built-in bots or Kaggle agent files (.py, notebook, folder, archive). One may play
+    # alone, in a game that has no opponent seat.
     agents: list[str] = field(default_factory=list)
     games: Annotated[int, Range(1, 1_000_000)] = 100  # The total number of games.
     # Players per game. With two agents, the second fills all seats but one. None: the fewest.
-    players: Annotated[int, Range(2)] | None = None
+    players: Positive | None = None
     seed: Seed = 0  # Fixes the maps and all sampling. On the CPU, that fixes the results.
     temperature: Temperature | None = None  # For sampling; 0 is greedy. None: each policy's own.
     out: str | None = None  # A new JSON file for the results.
@@ -92,8 +94,8 @@ class Evaluate:
     goals: Goals = field(default_factory=lambda: Goals(blank=0.0))
 
     def __post_init__(self) -> None:
-        if len(self.agents) < 2:
-            raise UserError("Name two or more agents, as in agents=[runs/a,random].")
+        if not self.agents:
+            raise UserError(TWO_AGENTS)
 
 
 @dataclass

@@ -53,6 +53,7 @@ class Result(NamedTuple):
     stats: dict[str, int]
     moves: Tree = None  # `Env.moves` of each step, stacked, if it was recorded.
     faults: tuple[Fault, ...] = ()
+    returns: tuple[float, ...] = ()  # By seat: the sum of its rewards.
 
 
 class MatchState(NamedTuple):
@@ -65,11 +66,12 @@ class MatchState(NamedTuple):
     steps: jax.Array  # int32 [B]
     places: jax.Array  # int32 [B, P]
     lost: jax.Array  # bool [B]: a fault of the engine ended the game
+    returns: jax.Array  # float32 [B, P]
 
 
 def local_mesh(games: int) -> Mesh:
     """As many local devices as share `games` evenly. `jax.default_device` may ask for CPUs."""
-    found = jax.local_devices(backend=None if ops.accelerated() else "cpu")
+    found = jax.local_devices() if ops.accelerated() else devices.local_cpus()
     count = max(count for count in range(1, len(found) + 1) if games % count == 0)
     return Mesh(np.array(found[:count]), (devices.AXIS,))
 
@@ -200,18 +202,24 @@ class Arena:
         steps = jnp.zeros(len(keys), jnp.int32)
         places = jnp.zeros((len(keys), self.env.spec.players), jnp.int32)
         over: Any = settings.idle
-        return MatchState(state, observation, _fold_in(keys, 1), over, steps, places, steps > 0)
+        keys, lost, returns = _fold_in(keys, 1), steps > 0, places.astype(jnp.float32)
+        return MatchState(state, observation, keys, over, steps, places, lost, returns)
 
     def _advance(self, games: MatchState, action: jax.Array, settings: Settings) -> tuple:
         keys = _fold_in(games.keys, 0)
         settings = settings._replace(idle=games.over)
         state, observation, outcome = self.env.step(games.state, action, keys, settings)
-        places = jnp.where(outcome.valid & ~games.over[:, None], outcome.place, games.places)
+        counts = outcome.valid & ~games.over[:, None]
+        places = jnp.where(counts, outcome.place, games.places)
+        if self.env.spec.solo:  # With nobody to be ahead of, a game that is cut off is not won.
+            places = jnp.where(counts & ~outcome.terminated, jnp.maximum(places, 2), places)
+        returns = games.returns + jnp.where(counts, outcome.reward.sum(axis=-1), 0)
         over = games.over | outcome.done
         steps = games.steps + ~games.over
         lost = games.lost | (outcome.fault & ~games.over)
         translated = self.env.translate(games.state, state) if self._translate else None
-        games = MatchState(state, observation, _fold_in(games.keys, 1), over, steps, places, lost)
+        keys = _fold_in(games.keys, 1)
+        games = MatchState(state, observation, keys, over, steps, places, lost, returns)
         return games, outcome, self.env.moves(state), translated
 
     def _compile_act(self, network: Network) -> Callable[..., tuple]:
@@ -232,7 +240,9 @@ def _result(
     games: MatchState, game: int, players: int, counts: dict[str, np.ndarray], history: list[Tree]
 ) -> Result | None:
     """The result of a game that has just ended, or None if its engine lost it."""
-    places, steps, lost = jax.device_get((games.places, games.steps, games.lost))
+    places, steps, lost, returns = jax.device_get(
+        (games.places, games.steps, games.lost, games.returns)
+    )
     if lost[game]:
         return None
     return Result(
@@ -240,6 +250,7 @@ def _result(
         steps=int(steps[game]),
         stats={name: int(count[game]) for name, count in counts.items()},
         moves=jax.tree.map(lambda *moves: np.stack([each[game] for each in moves]), *history),
+        returns=tuple(returns[game, :players].tolist()),
     )
 
 

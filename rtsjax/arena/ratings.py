@@ -52,6 +52,17 @@ def record(agent: int, games: Games) -> dict[str, Any]:
     return {key: count[key] for key in COUNTS} | {"win_rate": rate, "win_rate_interval": interval}
 
 
+def episode_return(agent: int, match: MatchSpec, result: Result) -> float:
+    """The mean over the agent's seats."""
+    own = [value for seat, value in zip(match.seats, result.returns, strict=True) if seat == agent]
+    return sum(own) / len(own)
+
+
+def mean_return(agent: int, games: Games) -> float | None:
+    returns = [episode_return(agent, *game) for game in games if agent in game[0].seats]
+    return sum(returns) / len(returns) if returns else None
+
+
 def elo(agents: int, games: Games) -> list[float]:
     """Bradley-Terry ratings with a mean of 0, from every pair of agents in every game.
 

@@ -8,9 +8,10 @@ from typing import Any
 import jax
 
 from rtsjax.config import make_env
-from rtsjax.env import Env
+from rtsjax.env import Env, unwrapped
 from rtsjax.goals.strategies import read
 from rtsjax.goals.wrapper import with_goals
+from rtsjax.nets import inputs
 from rtsjax.policy import Policy
 from rtsjax.runtime import ops
 
@@ -24,16 +25,23 @@ Endings = Generator[tuple[int, Result], None, None]  # Each match's number and r
 
 
 def gather(
-    game: str, overrides: Mapping[str, Any], names: Sequence[str]
+    game: str | Env, overrides: Mapping[str, Any], names: Sequence[str | Policy]
 ) -> tuple[Env, list[Policy | Path | str]]:
-    """The env, with the settings of the first policy, and the agent that each name stands for."""
-    env = make_env(game, overrides)
-    found = {name: resolve(name, env, "agents") for name in dict.fromkeys(names)}
-    policies = [agent for agent in found.values() if isinstance(agent, Policy)]
-    overrides = {**(tools.EVALUATION if (tools := env.tools()) else {}), **overrides}
-    env = policies[0].make_env(game, overrides) if policies else make_env(game, overrides)
-    for policy in policies:
-        policy.check_fits(env.spec)
+    """The env, and the agent that each name stands for.
+
+    A named env takes the settings of the first policy among those with the most features.
+    """
+    env = make_env(game, overrides) if isinstance(game, str) else game
+    found = {
+        name: name if isinstance(name, Policy) else resolve(name, env, "agents")
+        for name in dict.fromkeys(names)
+    }
+    policies = {name: agent for name, agent in found.items() if isinstance(agent, Policy)}
+    if isinstance(game, str):
+        overrides = {**(tools.EVALUATION if (tools := env.tools()) else {}), **overrides}
+        host = max(policies.values(), key=lambda each: inputs.count(each.spec), default=None)
+        env = host.host_env(game, overrides) if host else make_env(game, overrides)
+    found |= {name: policy.for_env(env) for name, policy in policies.items()}
     env.check()
     return env, [found[name] for name in names]
 
@@ -47,7 +55,7 @@ def seated(agent: Policy | Path | str) -> Agent | Path:
 
 def batch_size(env: Env, games: int) -> int:
     """How many to play at a time. An accelerator is no reason to start more of a game's engines."""
-    if ops.accelerated() and not hasattr(env, "engines"):
+    if ops.accelerated() and not hasattr(unwrapped(env)[0], "engines"):
         return env.at_once(min(games, ACCELERATOR_BATCH))
     return env.at_once(BATCH)
 

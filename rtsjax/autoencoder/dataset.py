@@ -1,6 +1,5 @@
 """The training data: a compressed `.npz` of map snapshots for each game, and crops of them."""
 
-import dataclasses
 import hashlib
 import json
 import logging
@@ -16,6 +15,7 @@ from tqdm import tqdm
 from rtsjax.base.errors import UserError, one_line
 from rtsjax.base.files import MAX_BYTES, checksum, refuse_newer, walk
 from rtsjax.base.outputs import atomic_output
+from rtsjax.config import settings_of
 from rtsjax.env import Env, Spec, of_the_game
 from rtsjax.tiles import BLOCK, FIRST, OWN, PLAYERS, SLOTS, VOID, Footage, ReplayFootageEnv, borders
 
@@ -68,7 +68,7 @@ def read(path: Path, spec: Spec) -> Footage:
 
 def _generate(env: Env, folder: Path, seeds: Iterable[int], count: int) -> list[Path]:
     """The file of each seed's game. Only the games that `folder` lacks are played."""
-    settings = of_the_game(dataclasses.asdict(env))  # type: ignore[call-overload]
+    settings = of_the_game(settings_of(env))
     digest = hashlib.sha256(json.dumps([settings, count], sort_keys=True).encode()).hexdigest()
     paths = {seed: folder / f"{digest[:12]}_{seed:010}{SUFFIX}" for seed in seeds}
     for seed in _progress([seed for seed, path in paths.items() if not path.exists()]):

@@ -12,7 +12,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Annotated
 
-from .errors import check, check_choice
+from .errors import UserError, check, check_choice
+from .imports import is_path
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,17 @@ class OneOf:
 
     def enforce(self, key: str, value: object) -> None:
         check_choice(key, value, self.choices)
+
+
+class OneOfOrPath(OneOf):
+    """A built-in name, or the import path of the user's own class or function."""
+
+    def __str__(self) -> str:
+        return f"{super().__str__()} or an import path"
+
+    def enforce(self, key: str, value: object) -> None:
+        if value not in self.choices and not is_path(value):
+            raise UserError(f"{key} must be {self} (MODULE.NAME), not {value!r}.")
 
 
 Count = Annotated[int, Range(0)]

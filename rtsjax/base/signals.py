@@ -12,19 +12,25 @@ class Terminated(KeyboardInterrupt):
 
 
 def terminable() -> AbstractContextManager[None]:
-    def terminate(*_: object) -> None:
-        raise Terminated
+    """For a command, which has its process to itself."""
+    return _handling([signal.SIGTERM], _terminate)
 
-    return _handling([signal.SIGTERM], terminate)
+
+def _terminate(*_: object) -> None:
+    raise Terminated
 
 
 @contextmanager
 def deferred_signals() -> Iterator[list[int]]:
-    """Collect the first Ctrl-C or SIGTERM instead of acting on it. A second Ctrl-C acts."""
+    """Collect the first Ctrl-C or SIGTERM instead of acting on it.
+
+    A second Ctrl-C kills a command, but never a program or notebook that has called us.
+    """
     received: list[int] = []
+    in_command = signal.getsignal(signal.SIGTERM) is _terminate
 
     def note(number: int, _: object) -> None:
-        if number == signal.SIGINT:
+        if number == signal.SIGINT and in_command:
             signal.signal(number, signal.SIG_DFL)
         received.append(number)
 

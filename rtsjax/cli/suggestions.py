@@ -39,9 +39,10 @@ def evaluate(run: str, name: str, env: Env, replays: Path | None = None) -> Word
     """Against the env's last bot or against itself, at the table that it mostly trains on."""
     shares = env.table_sizes()
     size = max(shares, key=lambda players: shares[players])
-    players = size if size > 2 else None
+    players = size if size > 2 and not env.spec.solo else None
     agent = f"./{run}" if run in env.bot_names() else run
-    agents = [agent, (agent, *env.spec.bots)[-1]]
+    alone = env.seating(2).spec.solo
+    agents = [agent] if alone else [agent, (agent, *env.spec.bots)[-1]]
     return command("evaluate", env=name, agents=agents, games=100, players=players, replays=replays)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from rtsjax.base.errors import UserError
 
+from .scalars import refuse_split_number
 from .tree import Bare, Bracketed, Key, plain, renamed
 
 MAX_DEPTH = 20  # Of brackets.
@@ -33,6 +34,20 @@ def parse(arguments: Sequence[str]) -> dict[str, Any]:
         values.pop(key, None)  # The last one counts, also against the keys between the two.
         values[Key(key)] = _read(text)
     return values
+
+
+def parse_sweep(arguments: Sequence[str]) -> tuple[dict[str, Any], dict[str, list[Any]]]:
+    """The keys with one value, and those with several between commas, as in `seed=0,1`."""
+    values, grid = parse(arguments), {}
+    texts = {key: text for key, _, text in (each.lstrip("+").partition("=") for each in arguments)}
+    for key in [*values]:
+        if len(items := _items(texts[key])) > 1:
+            if "" in items:
+                raise UserError(f"{key}={texts[key]} has an empty value. Remove a comma.")
+            refuse_split_number(key, [*map(Bare, items)])
+            grid[key] = [*map(_read, items)]
+            del values[key]
+    return values, grid
 
 
 def take_group(values: dict[str, Any], group: str) -> dict[str, Any]:

@@ -1,17 +1,16 @@
 """An env's settings, as a report stores them and as they differ from its defaults."""
 
-import dataclasses
 import shlex
 from typing import Any
 
 from rtsjax.base.passwords import without_passwords
 from rtsjax.env import Env, of_the_game
 
-from . import argument, flatten, make_env
+from . import argument, flatten, make_env, settings_of
 
 
 def of(env: Env) -> dict[str, Any]:
-    return without_passwords(dataclasses.asdict(env))  # type: ignore[call-overload]
+    return without_passwords(settings_of(env))
 
 
 def changes(name: str, env: Env) -> list[str]:

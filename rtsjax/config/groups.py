@@ -7,6 +7,7 @@ from importlib import resources
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from rtsjax.base import imports
 from rtsjax.base.errors import UserError, check_choice
 
 from . import documents
@@ -25,7 +26,7 @@ GROUP_KEYS = (
 )
 VALUE_KEYS = (
     *("run_dir", "seed", "devices", "total_steps", "max_minutes", "profile", "deterministic"),
-    *("init", "init_heads", "init_optimizer", "autoencoder", "teacher", "temperature"),
+    *("init", "init_heads", "init_optimizer", "autoencoder", "teacher", "opponent", "temperature"),
     *("data", "cache", "workers", "winners_only"),
 )
 SECTIONS = ("accelerator", "imitate")  # They hold keys of a run, for one kind of run.
@@ -47,8 +48,28 @@ def _check_option(group: str, name: Any) -> None:
 def env_name(values: Mapping[str, Any]) -> str:
     if "env" not in values:
         raise UserError(f"Name a game with env=NAME, one of: {', '.join(options('env'))}.")
-    _check_option("env", values["env"])
+    if not _is_class(values["env"]):
+        _check_option("env", values["env"])
     return str(values["env"])
+
+
+def _is_class(env: Any) -> bool:
+    """Whether an env is named by its class's import path, and not by a file."""
+    return imports.is_path(env) and env not in options("env") and not env.endswith(SUFFIXES)
+
+
+def target_of(env: str) -> Any:
+    """The class that rtsjax's own file of this name gives, if there is one."""
+    file = _installed() / "env" / f"{env}.yaml"
+    return documents.read(file)[0]["env"]["_target_"] if file.is_file() else None
+
+
+def _inherited_preset(path: str) -> str | None:
+    """A class takes the presets of the nearest of rtsjax's games that it extends."""
+    names = {target_of(name): name for name in options("env")}
+    lineage = getattr(imports.load("env", path), "__mro__", ())
+    paths = (f"{each.__module__}.{each.__qualname__}" for each in lineage)
+    return next((names[each] for each in paths if each in names), None)
 
 
 def sources(group: str, name: str) -> list[Path]:
@@ -64,9 +85,13 @@ def sources(group: str, name: str) -> list[Path]:
 
 def compose(choices: Mapping[str, Any]) -> dict[str, Any]:
     """What the chosen file of each group says. `build` gives the user's values their types."""
-    env_name(choices)
+    target = {}
+    if _is_class(env := env_name(choices)):
+        target = {"env": {"_target_": env}}
+        choices = {**choices, "env": _inherited_preset(env)}
     for group, name in choices.items():
-        _check_option(group, name)
+        if name or group != "env":
+            _check_option(group, name)
     root, _ = documents.read(_installed() / "train.yaml")
     usual = plain(merge(*(entry for entry in root["defaults"] if entry != "_self_")))
     chosen = usual | dict(choices)
@@ -83,7 +108,7 @@ def compose(choices: Mapping[str, Any]) -> dict[str, Any]:
         for overlay in own:
             if _is_users(overlay.file):
                 _check(overlay, group)
-    return merge({"scale": {}}, *(overlay.tree for overlay in _in_order(overlays)))
+    return merge({"scale": {}}, *(overlay.tree for overlay in _in_order(overlays)), target)
 
 
 @functools.cache

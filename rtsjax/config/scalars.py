@@ -14,7 +14,7 @@ from .tree import LEADING_ZERO, NOT_FINITE, NUMBER, Bracketed
 # The keys that name a file or a folder, or a list or a mapping of them.
 PATHS = re.compile(
     r"(run_dir|run|out|replays|cache|profile|init|teacher|autoencoder|data|agents?|fallback"
-    r"|adapters|submission|opponents?|league\.seeds|live\.opponents|goals\.file"
+    r"|adapters|submission|opponents?|config|eval\.bots|league\.seeds|live\.opponents|goals\.file"
     r"|env\.(replays|map_dir|maps))(\.\d+)?"
 )
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")  # One letter is a drive.

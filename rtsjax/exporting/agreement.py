@@ -62,7 +62,7 @@ def own_positions(policy: Policy) -> list[Observation]:
     agent = PolicyAgent(policy.network, policy.params, policy.temperature)
     with policy.make_env() as env:
         env.check()
-        matches = make_pairings(2, min(env.spec.player_counts), GAMES, seed=0)
+        matches = make_pairings(2, env.spec.sides(min(env.spec.player_counts)), GAMES, seed=0)
         list(Arena(env, local_mesh(1), GAMES).play([agent] * 2, matches, play_out=0, watch=watch))
     return seen
 

@@ -31,17 +31,18 @@ from .config import Export
 STABLEHLO_VERSION = 1
 
 
-def export(config: Export) -> None:
-    """What `rtsjax.export` does."""
+def export(config: Export, policy: Policy | None = None) -> Path:
+    """What `rtsjax.export` does. A `policy` stands in for the one that `config.run` names."""
     check_choice("format", config.format, FORMATS)
     out = Path(config.out).expanduser()
     with setup.on_cpu(), atomic_output(out, "out") as draft:
-        policy = load(config.run).at(config.temperature)
+        policy = (policy or load(config.run)).at(config.temperature)
         check_weights(policy, config.quantize or "fp32")
         findings = FORMATS[config.format](draft, policy, config)
     size = sum(file.stat().st_size for file in (out, *out.rglob("*")) if file.is_file())
     print(f"Wrote {out}: {size / 2**20:.2f} MiB ({size:,} bytes).")
     print(f"It holds {policy}.", *findings, sep="\n")
+    return out
 
 
 def export_orbax(path: Path, policy: Policy, config: Export) -> list[str]:
@@ -66,8 +67,11 @@ def export_kaggle(path: Path, policy: Policy, config: Export) -> list[str]:
         check_choice("N in adapters.N", players, [*map(str, policy.spec.player_counts)])
     adapters = {int(n): load(run).at(config.temperature) for n, run in config.adapters.items()}
     fallback = load(config.fallback).at(config.temperature) if config.fallback else None
+    for tuned in adapters.values():
+        tuned.check_fits(policy.spec)
+    if fallback:
+        fallback.check_game(policy.spec)  # It brings its own features.
     for each in filter(None, (fallback, *adapters.values())):
-        each.check_fits(policy.spec)
         check_weights(each, config.quantize or "fp32")
     trials = tools.write_submission(
         path, policy, adapters=adapters, fallback=fallback, quantize=config.quantize
@@ -185,6 +189,7 @@ def write_stablehlo(path: Path, policy: Policy, quantize: str = "fp32") -> None:
         mapped: Any = jax.vmap(partial(apply, temperature=temperature))
         output = mapped(Observation(**observation), noise=noise, memory=memory)._asdict()
         output["parts"] = output.pop("component_values")  # The format fixes its keys.
+        del output["embeddings"]
         return output
 
     # The artifact has no room for metadata, but it keeps its function's name.

@@ -93,7 +93,7 @@ class DemoCollector:
     def _resolve(self, key: str, name: str) -> Policy | Path | str:
         agent = resolve(name, self._env, key)
         if isinstance(agent, Policy):
-            agent.check_fits(self._env.spec)
+            agent = agent.for_env(self._env)
             print(f"{key}: {agent}.")
         return agent
 
@@ -147,7 +147,9 @@ class DemoCollector:
         for number in range(live.games):
             turn, opponent = divmod(number, len(opponents))
             shift, size = divmod(turn, len(counts))
-            seats = np.roll([0] + [opponents[opponent]] * (counts[size] - 1), shift).tolist()
+            sides = self._env.seating(counts[size]).spec.sides(counts[size])
+            by_side = np.roll([0] + [opponents[opponent]] * max(sides), shift)
+            seats = by_side[list(sides)].tolist()
             seed = int(rng.integers(2**31))
             key = cache.key(fingerprints[0], seed, [fingerprints[agent] for agent in seats])
             matches[key] = MatchSpec(seed, tuple(seats))

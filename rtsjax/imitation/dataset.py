@@ -11,7 +11,7 @@ import json
 import uuid
 from collections.abc import Collection, Mapping
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from types import ModuleType
@@ -73,6 +73,7 @@ class EpisodeIndex:
     moves: list[int]
     inexpressible: list[int]  # The moves that no action expresses.
     goals: list[Any]  # None for a player that lost, or built nothing.
+    teams: list[int] = field(default_factory=list)  # As in `Spec`.
 
     @property
     def key(self) -> str:
@@ -81,7 +82,7 @@ class EpisodeIndex:
     @cached_property
     def points(self) -> np.ndarray:
         place = 2 - np.array(self.won, int)
-        return scoring.against_all(place, place > 0)
+        return scoring.against_all(place, place > 0, self.teams)
 
     @cached_property
     def dtype(self) -> np.dtype:
@@ -248,6 +249,8 @@ class Writer(AbstractContextManager["Writer"]):
             "inexpressible": self._inexpressible.tolist(),
             "goals": [self._goal(p, valid, elapsed) if won[p] else None for p in players],
         }
+        if teams := self._cache.spec.teams:
+            index["teams"] = teams
         self._draft.replace(self._cache.folder / f"{self._key}{SHARD}")
         write_atomically(self._cache.folder / f"{self._key}{INDEX}", json.dumps(index))
 

@@ -5,7 +5,7 @@
 3. `targets.compute_targets` turns them into advantages and value targets, by `returns.vtrace`.
    On-policy, that is GAE.
 4. `sgd.sgd_epochs` shuffles the steps into minibatches, and takes an `optimizer` step on each.
-5. `losses.loss` is what those steps minimise. A new loss term goes there.
+5. `losses.loss` is what those steps minimise. A user's own `terms` are added to it.
 
 Arrays are time-major: T steps, B games, P players, V views, S slots. A *seat* is a player's place
 in a game. A *view* is one observation: each player has its own, or all share one if nothing is

@@ -2,10 +2,11 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
-from rtsjax.base.errors import UserError, check
-from rtsjax.base.fields import Count, Fraction, NonNegative, Positive, Range
+from rtsjax.base.errors import UserError, check, check_choice
+from rtsjax.base.fields import Count, Fraction, NonNegative, OneOfOrPath, Positive, Range
+from rtsjax.base.imports import is_path
 
 Size = Annotated[int, Range(1, 1_000_000)]
 AboveZero = Annotated[float, Range(1e-6)]
@@ -76,7 +77,15 @@ class Algo:
     # An update stops at the first minibatch whose approximate KL is larger. None never stops one.
     target_kl: NonNegative | None = None
 
-    optimizer: Literal["adam", "adamw", "muon"] = "adam"  # With `muon`, vectors still get Adam.
+    # Your own loss terms: functions by import path, each of an `rtsjax.learn.terms.Step`.
+    losses: list[str] = field(default_factory=list)
+    # The weight of each of `losses`, by its function's name. Others have 1.
+    loss_weights: dict[str, float] = field(default_factory=dict)
+
+    # With `muon`, vectors still get Adam. A path, as optax.lion, is called with `learning_rate`.
+    optimizer: Annotated[str, OneOfOrPath(("adam", "adamw", "muon"))] = "adam"
+    # Further keywords for an optimiser that is given by its path, as algo.optimizer_options.b1=0.8.
+    optimizer_options: dict[str, Any] = field(default_factory=dict)
     # The optimiser's step size.
     learning_rate: Schedule = field(default_factory=lambda: Schedule(3e-3, warmup=0.01))
     weight_decay: NonNegative = 0.01  # Decoupled decay of the matrices, for `adamw` and `muon`.
@@ -97,6 +106,23 @@ class Algo:
         self.teacher.value.validate("algo.teacher.value")
         if self.critic == "winner" and self.reward != "win":
             raise UserError("algo.critic=winner knows only who wins: add algo.reward=win.")
+        if self.optimizer_options and not is_path(self.optimizer):
+            raise UserError(
+                "algo.optimizer_options need a path, such as algo.optimizer=optax.adam."
+            )
+        if len(self.loss_paths) < len(self.losses):
+            raise UserError(
+                "Two of algo.losses have the same name, which their metrics would share."
+            )
+        if self.loss_weights and not self.losses:
+            raise UserError("The keys algo.loss_weights.* need algo.losses.")
+        for name in self.loss_weights:
+            check_choice("each key of algo.loss_weights", name, self.loss_paths)
+
+    @property
+    def loss_paths(self) -> dict[str, str]:
+        """By the name of each function."""
+        return {path.replace(":", ".").rpartition(".")[2]: path for path in self.losses}
 
     def split(self, recurrent: bool) -> "MinibatchLayout":
         length = self.sequence or (self.rollout if recurrent else 1)

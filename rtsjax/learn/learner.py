@@ -8,6 +8,7 @@ import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -15,7 +16,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh
-from jax.stages import Lowered
+from jax.stages import Compiled, Lowered
 
 from rtsjax.env import Env, Tree, observation_shapes
 from rtsjax.nets.network import Network
@@ -25,6 +26,7 @@ from rtsjax.runtime.ops import accelerated
 from . import rollout, targets
 from .config import Algo
 from .metrics import Metrics, stage_scores, summarise
+from .opponents import SELF
 from .rollout import ActorParams, ActorState, FrozenNetworks, FrozenParams, Rollout, StageSpec
 from .sgd import init_opt_state, sgd_epochs
 
@@ -50,6 +52,14 @@ class TrainState(NamedTuple):
         return ActorParams(self.params, self.last_best, self.updates)
 
 
+class Clock(NamedTuple):
+    """What the schedules read. It is traced, so another learning rate compiles nothing."""
+
+    progress: Any  # The fraction of the run that is over.
+    rate_start: Any
+    rate_end: Any
+
+
 LAYOUT = TrainState(*[REPLICATED] * 6, BATCH)  # type: ignore[arg-type, call-arg]
 
 
@@ -73,7 +83,9 @@ class Learner:
         self.env = env
         self.network = network
         self.algo = algo
+        self.learning_rate = algo.learning_rate  # Its `start` and `end` may change at any time.
         self._stage = stage
+        self._opposed = frozen.opponent != SELF
         if algo.last_best.opponent_share:
             frozen = frozen._replace(opponents=(network,))
         setup = rollout.RolloutSetup(env, network, algo, stage or StageSpec(), frozen)
@@ -92,12 +104,16 @@ class Learner:
         )
 
     def _learn(
-        self, actor: ActorParams, opt_state: Tree, played: Rollout, progress: jax.Array
+        self, actor: ActorParams, opt_state: Tree, played: Rollout, clock: Clock
     ) -> tuple[ActorParams, Tree, Metrics]:
         """Targets, then epochs of SGD. Metrics under `stage/` and `match/` are arrays."""
-        network, algo, steps = self.network, self.algo, played.transitions
+        network, steps = self.network, played.transitions
+        rates = replace(self.algo.learning_rate, start=clock.rate_start, end=clock.rate_end)
+        algo = replace(self.algo, learning_rate=rates)
         outputs, bootstrap = targets.reevaluate(network, algo, actor.params, played)
         batch = targets.compute_targets(algo, self.env.spec.rewards, steps, outputs, bootstrap)
+        if algo.losses:
+            batch = targets.with_consequences(batch, played)
         params, opt_state, metrics = sgd_epochs(
             network,
             algo,
@@ -106,10 +122,10 @@ class Learner:
             batch,
             initial_memory=steps.memory,
             keys=played.shuffle_keys,
-            progress=progress,
+            progress=clock.progress,
             critic_only=actor.updates < algo.critic_warmup if algo.critic_warmup else None,
         )
-        metrics |= summarise(self.env.spec, steps)
+        metrics |= summarise(self.env.spec, steps, self._opposed)
         if (stage := self._stage) is not None:
             metrics["stage/scores"] = stage_scores(steps.outcome, steps.score, stage.rehearsing)
         if steps.match_results is not None:
@@ -135,7 +151,7 @@ class Learner:
         played, times = self._queues[learner_id].popleft().result()
         ready = time.monotonic()
         (params, last_best, updates), opt_state, metrics = self.learn(
-            state.actor_params, state.opt_state, played, np.float32(progress)
+            state.actor_params, state.opt_state, played, self.clock(progress)
         )
         earlier = (*state.earlier, state.actor_params)[1:]
         state = TrainState(params, last_best, updates, earlier, opt_state, played.key, played.games)
@@ -144,6 +160,9 @@ class Learner:
         metrics = {name: x if x.ndim else x.item() for name, x in jax.device_get(metrics).items()}
         times |= {"learner_wait_seconds": ready - began, "learn_seconds": time.monotonic() - ready}
         return state, metrics | times
+
+    def clock(self, progress: float) -> Clock:
+        return Clock(*np.array([progress, self.learning_rate.start, self.learning_rate.end], "f"))
 
     def request(
         self, state: TrainState, levels: LevelsAhead, frozen: FrozenParams, learner_id: int
@@ -186,10 +205,12 @@ class Learner:
         self.pure = not traced.jaxpr.effects
         yield traced.lower()
         played = self.unroll.eval_shape(state.actor_params, state.key, state.games, levels, frozen)
-        yield self.learn.lower(state.actor_params, state.opt_state, played, np.float32(0))
+        yield self.learn.lower(state.actor_params, state.opt_state, played, self.clock(0))
 
     def compile(self, state: TrainState, levels: Tree, frozen: FrozenParams) -> Callable[[], None]:
         """Start compiling both programs for an abstract state. Call the result to wait for them."""
+        if isinstance(self.learn, Compiled):  # For an earlier run of a sweep.
+            return lambda: None
         background = ThreadPoolExecutor(1)  # Each takes every core, and together twice the memory.
         unroll, learn = (background.submit(p.compile) for p in self.lower(state, levels, frozen))
 
@@ -204,6 +225,7 @@ class Learner:
         for learner_id in self._queues:
             self._drop(learner_id)
         self.wait()
+        self._idle_since = None
 
     def wait(self) -> None:
         """For the rollouts that have been requested."""

@@ -89,8 +89,8 @@ def loss(
         terms["loss/teacher_value"] = seat_mean(value_gap + win_gap)
         total += scheduled(algo.teacher.value, progress) * terms["loss/teacher_value"]
 
-    # A new term goes here: put its `slot_mean` or `seat_mean` in `terms`, and add it to `total`
-    # with a weight from `Algo`. Data that it needs goes in `Batch`. It also runs in cloning.
+    # A new built-in term goes here: put its `slot_mean` or `seat_mean` in `terms`, and add it
+    # to `total` with a weight from `Algo`. Its data goes in `Batch`. It also runs in cloning.
     return total, {"loss": total, **terms}
 
 

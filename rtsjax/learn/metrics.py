@@ -9,12 +9,19 @@ from rtsjax.runtime.devices import AXIS
 from .rollout import Transition
 
 Metrics = dict[str, jax.Array]
+OF_ENDED_GAMES = ("game_length", "episode_return", "win_rate")  # NaN in an update that has none.
 
 
 def global_mean(values: jax.Array, mask: jax.Array) -> jax.Array:
     """Over the masked entries of all devices."""
     total, count = jax.lax.psum((jnp.where(mask, values, 0).sum(), mask.sum()), AXIS)
     return total / jnp.maximum(count, 1)
+
+
+def mean_or_nan(values: jax.Array, mask: jax.Array) -> jax.Array:
+    """For `OF_ENDED_GAMES`."""
+    total, count = jax.lax.psum((jnp.where(mask, values, 0).sum(), mask.sum()), AXIS)
+    return total / count
 
 
 def stage_scores(outcome: Outcome, score: jax.Array, rehearsing: int) -> jax.Array:
@@ -29,13 +36,21 @@ def stage_scores(outcome: Outcome, score: jax.Array, rehearsing: int) -> jax.Arr
     return every[:, : every.shape[1] - rehearsing]
 
 
-def summarise(spec: Spec, steps: Transition) -> Metrics:
-    """The games that ended, the env's counts, the rewards and the mix of actions."""
+def summarise(spec: Spec, steps: Transition, opposed: bool = False) -> Metrics:
+    """The games that ended, the env's counts, the rewards and the mix of actions.
+
+    If one opponent is in every game, the learner is `opposed`, and its win rate means something.
+    """
     outcome = steps.outcome
     finished = outcome.done & ~outcome.fault
     counts = {"games": finished, **outcome.stats}
     metrics = jax.lax.psum({name: count.sum() for name, count in counts.items()}, AXIS)
-    metrics["game_length"] = global_mean(steps.length, finished)
+    metrics["game_length"] = mean_or_nan(steps.length, finished)
+    ended = outcome.valid & (outcome.terminated | outcome.truncated[..., None])
+    metrics["episode_return"] = mean_or_nan(steps.returns, ended & ~jnp.isnan(steps.returns))
+    if spec.winners and (spec.solo or opposed):
+        won = outcome.terminated & (steps.score == 1)
+        metrics["win_rate"] = mean_or_nan(won[..., 0], ended[..., 0])
     for index, name in enumerate(spec.rewards):
         # Self-play rewards cancel between seats, so their size says more than their mean.
         metrics[f"reward/{name}"] = global_mean(outcome.reward[..., index], outcome.valid)

@@ -1,4 +1,4 @@
-"""Frozen opponents: who holds the seats after the first. Those seats are not learned from.
+"""Frozen opponents: who holds the seats against the first. Those seats are not learned from.
 
 In each step the games are sorted by opponent into contiguous groups of one size, and one set of
 weights plays each group. So any game can meet any opponent, and keeps it to the end.
@@ -7,10 +7,11 @@ weights plays each group. So any game can meet any opponent, and keeps it to the
 import math
 from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from rtsjax.env import Observation, Settings, Tree, to_slots
 from rtsjax.nets.network import Network
@@ -33,12 +34,12 @@ class Matchup(NamedTuple):
     goal: jax.Array  # The first seat's goal, or -1 for any.
     rival_goal: jax.Array  # The opponent's goal, or -1 for any.
 
-    def frozen(self, seats: int) -> jax.Array:
-        """bool [B, P]: the seats that a bot or frozen weights hold."""
-        return (self.rival != SELF)[:, None] & (jnp.arange(seats) > 0)
+    def frozen(self, rivals: np.ndarray) -> jax.Array:
+        """bool [B, P]: the seats that a bot or frozen weights hold, given `Spec.rivals`."""
+        return (self.rival != SELF)[:, None] & rivals
 
-    def apply(self, settings: Settings, seats: int, bots: bool) -> Settings:
-        first = jnp.arange(seats) == 0
+    def apply(self, settings: Settings, rivals: np.ndarray, bots: bool) -> Settings:
+        first = ~rivals  # The first seat's team.
         bot_indices = jnp.where(first, -1, jnp.maximum(SELF - 1 - self.rival, -1)[:, None])
         return settings._replace(
             players=self.players,
@@ -52,6 +53,7 @@ class OpponentPool(NamedTuple):
 
     ids: jax.Array  # int32 [K]: the opponent in each place, or SELF for nobody
     params: Tree  # A tuple with each place's weights, so that the host can replace one alone.
+    temperature: Any = None  # At which they sample. None is 1.
 
     def stacked(self, network: Network) -> "OpponentPool":
         """With weights [K, ...], as `act` reads them."""
@@ -72,18 +74,19 @@ def act(
     networks: Sequence[Network],
     pools: Sequence[OpponentPool],
     matchup: Matchup,
+    rivals: np.ndarray,
     view: Observation,
     keys: jax.Array,
     memories: Sequence[Tree],
     action: jax.Array,
 ) -> tuple[jax.Array, tuple[Tree, ...]]:
     """`action` with the stacked pools' actions in their seats, and each pool's next memory."""
-    frozen = matchup.frozen(view.seated[0].size)
+    frozen = matchup.frozen(rivals)
     next_memories = []
     for network, pool, memory in zip(networks, pools, memories, strict=True):
         found = (matchup.rival[:, None] == pool.ids) & (pool.ids > SELF)
         groups = _group(found)
-        play = partial(_act_in_group, network, pool.params, (view, keys, memory))
+        play = partial(_act_in_group, network, pool, (view, keys, memory))
         like = _take((action, memory), groups.games[0])
         by_group = map_first(play, groups.used, like, groups.places, groups.games)
         by_row = jax.tree.map(lambda leaf: jax.lax.collapse(leaf, 0, 2), by_group)
@@ -116,10 +119,11 @@ def _group(found: jax.Array) -> Groups:
 
 
 def _act_in_group(
-    network: Network, stacked_params: Tree, inputs: Tree, place: jax.Array, games: jax.Array
+    network: Network, pool: OpponentPool, inputs: Tree, place: jax.Array, games: jax.Array
 ) -> tuple[jax.Array, Tree]:
     view, keys, memory = _take(inputs, games)
-    output = network.act(_take(stacked_params, place), view, keys, memory=memory)
+    temperature = 1.0 if pool.temperature is None else pool.temperature
+    output = network.act(_take(pool.params, place), view, keys, temperature, memory)
     return output.action, output.memory
 
 

@@ -1,9 +1,13 @@
 """Schedules and optimisers."""
 
+import inspect
+
 import jax
 import jax.numpy as jnp
 import optax
 
+from rtsjax.base import imports
+from rtsjax.base.errors import UserError, one_line
 from rtsjax.env import Tree
 
 from .config import Algo, Schedule
@@ -24,16 +28,31 @@ def scheduled(schedule: Schedule, progress: jax.Array) -> jax.Array:
 
 
 def optimizer(algo: Algo, rate: jax.Array | float = 0.0) -> optax.GradientTransformation:
-    """Its state does not depend on `rate`, so a schedule may follow steps or the clock."""
+    """Made anew for each update's `rate`, so a schedule may follow steps or the clock."""
+    clip = optax.flatten(optax.clip_by_global_norm(algo.max_grad_norm))  # One sum, not many.
+    if imports.is_path(algo.optimizer):
+        return optax.chain(clip, _by_path(algo, rate))
     inner = {
         "adam": optax.adam(1.0),
         "adamw": optax.adamw(1.0, weight_decay=algo.weight_decay, mask=_matrices),
         "muon": muon(algo.weight_decay),
     }[algo.optimizer]
-    clip = optax.flatten(optax.clip_by_global_norm(algo.max_grad_norm))  # One sum, not many.
     chain = optax.chain(clip, inner, optax.scale(rate))
     # Adam ignores shapes, and compiles much faster over one vector.
     return optax.flatten(chain) if algo.optimizer == "adam" else chain
+
+
+def _by_path(algo: Algo, rate: jax.Array | float) -> optax.GradientTransformation:
+    make = imports.load("algo.optimizer", algo.optimizer)
+    try:
+        inspect.signature(make).bind(learning_rate=rate, **algo.optimizer_options)
+    except (TypeError, ValueError) as error:
+        call = "cannot be called with learning_rate and algo.optimizer_options"
+        raise UserError(f"algo.optimizer={algo.optimizer} {call}: {one_line(error)}.") from None
+    made = make(learning_rate=rate, **algo.optimizer_options)
+    if not isinstance(made, optax.GradientTransformation):
+        raise UserError(f"algo.optimizer={algo.optimizer} gives no optax.GradientTransformation.")
+    return made
 
 
 def _matrices(params: Tree) -> Tree:

@@ -14,13 +14,12 @@ from rtsjax.runtime.ops import in_rows, scan_blocks, tree_where
 
 from . import opponents
 from .config import Algo
-from .opponents import SELF, Matchup, OpponentPool, bot_id
+from .opponents import SELF, Matchup, OpponentPool
 
 
 class StageSpec(NamedTuple):
     """What a stage of a curriculum asks of the games."""
 
-    opponent: str | None = None  # A bot that holds every seat but the first.
     rehearsing: int = 0  # The last so many games of the batch play earlier stages' levels.
     own_levels: int = 0  # The first so many levels of the pool are this stage's.
 
@@ -31,6 +30,7 @@ class FrozenNetworks(NamedTuple):
     teacher: Network | None = None
     opponents: tuple[Network, ...] = ()  # One for each `OpponentPool`.
     bots: bool = False  # A matchup may name the env's bots.
+    opponent: int = SELF  # The id of one opponent for all games, unless a league chooses.
 
 
 class RolloutSetup(NamedTuple):
@@ -69,6 +69,7 @@ class ActorState(NamedTuple):
     memory: jax.Array | None  # The learner's recurrent state, before `observation`.
     teacher_memory: jax.Array | None  # The teacher's recurrent state.
     rival_memories: tuple[jax.Array | None, ...]  # The recurrent state of each opponent pool.
+    returns: jax.Array  # float32 [P]: the game's rewards so far, or NaN if they were not stored
 
 
 class StepInputs(NamedTuple):
@@ -89,6 +90,7 @@ class Transition(NamedTuple):
     outcome: Outcome  # Rewards and endings. An opponent's seats are not `valid`.
     score: jax.Array  # float32 [B, P]: 1, a half or 0, for a seat that is `terminated`
     length: jax.Array  # int32 [B]: the game's length if it just ended, or 0
+    returns: jax.Array  # float32 [B, P]: the game's rewards so far, this step's included
     # In a league, [B]: the opponent's id, and the first seat's score if it just ended, or -1.
     match_results: tuple[jax.Array, jax.Array] | None = None
 
@@ -116,7 +118,8 @@ def reset(setup: RolloutSetup, key: jax.Array, levels: Tree, matchup: Matchup | 
     view = _cast(view, setup.algo.precision)
     networks = setup.network, setup.frozen.teacher, *setup.frozen.opponents
     own, teacher, *others = (each.blank_memory(view) if each else None for each in networks)
-    return ActorState(state, view, jnp.zeros(count, jnp.int32), matchup, own, teacher, (*others,))
+    age, returns = jnp.zeros(count, jnp.int32), jnp.zeros((count, setup.env.spec.players), "f")
+    return ActorState(state, view, age, matchup, own, teacher, (*others,), returns)
 
 
 def unroll(
@@ -160,7 +163,7 @@ def _step(
     inputs: StepInputs,
 ) -> tuple[ActorState, Transition]:
     """The learner acts for every seat, opponents overrule it in theirs, and the env steps."""
-    view, matchup = games.observation, games.lineup
+    view, matchup, spec = games.observation, games.lineup, setup.env.spec
     settings = _settings(setup, matchup, levels, inputs.level_keys, inputs.numbers)
     actor_out = setup.network.act(params, view, inputs.policy_keys, memory=games.memory)
     teacher_out = None
@@ -170,6 +173,7 @@ def _step(
         networks=setup.frozen.opponents,
         pools=frozen.pools,
         matchup=matchup,
+        rivals=spec.rivals,
         view=view,
         keys=inputs.opponent_keys,
         memories=games.rival_memories,
@@ -179,6 +183,7 @@ def _step(
 
     next_view = jax.tree.map(in_rows, _cast(next_view, setup.algo.precision))  # Row-major layout.
     episode_step = games.age + outcome.valid.any(axis=1)
+    returns = games.returns + jnp.where(outcome.valid, outcome.reward.sum(axis=-1), 0)
     next_matchup = _next_matchup(setup, frozen.matchup, inputs.numbers)
     next_games = ActorState(
         state=state,
@@ -188,10 +193,13 @@ def _step(
         memory=actor_out.memory,
         teacher_memory=teacher_out.memory if teacher_out else None,
         rival_memories=opponent_memories,
+        returns=jnp.where(outcome.done[:, None], 0, returns),
     )
-    match_results = None if frozen.matchup is None else (matchup.rival, _match_score(outcome))
-    score = scoring.against_all(outcome.place, outcome.valid)  # Before `valid` drops opponents.
-    learns = view.seated.reshape(outcome.valid.shape) & ~matchup.frozen(setup.env.spec.players)
+    match_results = frozen.matchup and (matchup.rival, _match_score(outcome, spec.teams))
+    # Before `valid` drops the opponents. With no way to win, every ending counts as a draw.
+    score = scoring.against_all(outcome.place, outcome.valid, spec.teams)
+    score = score if spec.winners else jnp.full_like(score, 0.5)
+    learns = view.seated.reshape(outcome.valid.shape) & ~matchup.frozen(spec.rivals)
     return next_games, Transition(
         observation=view,
         memory=games.memory,
@@ -200,6 +208,7 @@ def _step(
         outcome=outcome._replace(valid=outcome.valid & learns),
         score=score,
         length=episode_step * outcome.done,
+        returns=returns,
         match_results=match_results,
     )
 
@@ -209,9 +218,7 @@ def _next_matchup(setup: RolloutSetup, chosen: Matchup | None, numbers: jax.Arra
     if chosen is not None:
         return jax.tree.map(lambda leaf: leaf[numbers], chosen)
     against_last_best = round(setup.algo.last_best.opponent_share * setup.algo.games)
-    opponent = jnp.where(numbers < against_last_best, 0, SELF)  # Last-best has the id 0.
-    if setup.stage.opponent is not None:
-        opponent = jnp.full_like(numbers, bot_id(setup.env.spec.bots.index(setup.stage.opponent)))
+    opponent = jnp.where(numbers < against_last_best, 0, setup.frozen.opponent)  # 0 is last-best.
     zeros = jnp.zeros_like(numbers)
     return Matchup(opponent.astype(jnp.int32), players=zeros, goal=zeros - 1, rival_goal=zeros - 1)
 
@@ -220,8 +227,8 @@ def _settings(
     setup: RolloutSetup, matchup: Matchup, levels: Tree, keys: jax.Array, numbers: jax.Array
 ) -> Settings:
     """For some games, given a key for each and their places in the whole batch."""
-    bots = setup.frozen.bots or setup.stage.opponent is not None
-    settings = matchup.apply(training_settings(levels, len(keys)), setup.env.spec.players, bots)
+    settings = training_settings(levels, len(keys))
+    settings = matchup.apply(settings, setup.env.spec.rivals, setup.frozen.bots)
     if setup.stage.rehearsing:
         on_stage = numbers < setup.algo.games - setup.stage.rehearsing
         low = jnp.where(on_stage, 0, setup.stage.own_levels)
@@ -231,9 +238,9 @@ def _settings(
     return settings
 
 
-def _match_score(outcome: Outcome) -> jax.Array:
+def _match_score(outcome: Outcome, teams: tuple[int, ...]) -> jax.Array:
     ended = outcome.valid[:, 0] & (outcome.terminated[:, 0] | outcome.truncated)
-    return jnp.where(ended, scoring.against_seats(outcome.place, outcome.valid)[:, 0], -1)
+    return jnp.where(ended, scoring.against_seats(outcome.place, outcome.valid, teams)[:, 0], -1)
 
 
 def _cast(view: Observation, precision: str) -> Observation:

@@ -17,7 +17,7 @@ from rtsjax.nets.packing import Packed, in_passes, numbers, room_for
 from rtsjax.runtime.devices import AXIS
 from rtsjax.runtime.ops import count_blocks
 
-from . import losses
+from . import losses, terms
 from .config import Algo
 from .metrics import Metrics
 from .optimizer import optimizer, scheduled
@@ -177,12 +177,17 @@ class Minibatches:
             steps = steps._replace(valid=steps.valid & included[:, None])
 
         def loss(params: Tree) -> tuple[jax.Array, Metrics]:
-            network = self.network
+            network, algo, progress = self.network, self.algo, self.progress
             memory = _take(self.initial_memory, indices[0])
             whole = weights.nested(weights.by_name(self.params) | params)
-            output = network.score(whole, steps.observation, steps.action, memory, layout)
+            embed = bool(algo.losses)
+            output = network.score(whole, steps.observation, steps.action, memory, layout, embed)
             with jax.named_scope("loss"):
-                return losses.loss(self.algo, output, steps, counts, self.progress, network.heads)
+                total, metrics = losses.loss(algo, output, steps, counts, progress, network.heads)
+                if not algo.losses:
+                    return total, metrics
+                added, more = terms.loss(algo, whole, output, steps, counts.seats, progress)
+                return total + added, metrics | more | {"loss": total + added}
 
         return jax.grad(loss, has_aux=True)(params)
 

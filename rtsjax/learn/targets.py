@@ -29,6 +29,8 @@ class Batch(NamedTuple):
     teacher: PolicyOutput | None  # The teacher's output for the same action.
     component_targets: dict[str, jax.Array] | None = None  # [P]: `value_target` by reward
     upgo_advantage: jax.Array | None = None  # [P]: normalised over all devices
+    reward: jax.Array | None = None  # [P, rewards]: only for `algo.losses`
+    next_observation: Observation | None = None  # Only for `algo.losses`.
 
 
 def reevaluate(
@@ -105,6 +107,16 @@ def compute_targets(
         td = td._replace(continues=td.continues & jnp.roll(outcome.valid, -1, axis=0))
         batch = batch._replace(upgo_advantage=normalise(upgo_advantage(td), outcome.valid))
     return batch
+
+
+def with_consequences(batch: Batch, rollout: Rollout) -> Batch:
+    """With what followed each step, which a user's loss term may predict."""
+
+    def shifted(steps: jax.Array, last: jax.Array) -> jax.Array:
+        return jnp.concatenate([steps[1:], last[None]])
+
+    following = jax.tree.map(shifted, batch.observation, rollout.games.observation)
+    return batch._replace(reward=rollout.transitions.outcome.reward, next_observation=following)
 
 
 def normalise(values: jax.Array, mask: jax.Array) -> jax.Array:

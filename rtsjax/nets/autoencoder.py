@@ -101,4 +101,4 @@ class Autoencoder(Layer):
     @nn.nowrap
     def initial_params(self, seed: int) -> Tree:
         blank = jnp.zeros((BLOCK, BLOCK), jnp.uint16)
-        return init_params(lambda: self.init(jax.random.key(0), blank)["params"], seed)
+        return init_params(jax.jit(lambda: self.init(jax.random.key(0), blank)["params"])(), seed)

@@ -1,10 +1,11 @@
 """The `model` and `lora` configs. They import no network, so a mistake is answered quickly."""
 
 from dataclasses import dataclass, field
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from rtsjax.base.errors import UserError
-from rtsjax.base.fields import OneOf, Range
+from rtsjax.base.fields import OneOf, OneOfOrPath, Range
+from rtsjax.base.imports import is_path
 from rtsjax.portable.quantize import FORMATS
 
 Size = Annotated[int, Range(1, 16_384)]
@@ -14,8 +15,14 @@ Size = Annotated[int, Range(1, 16_384)]
 class Model:
     """The `model` config."""
 
-    encoder: Literal["pooled", "transformer"] = "pooled"  # MLPs with sum pooling, or attention.
-    core: Literal["none", "lstm", "transformer"] = "none"  # The recurrent core, for each player.
+    # MLPs with sum pooling, attention, or your own flax module.
+    encoder: Annotated[str, OneOfOrPath(("pooled", "transformer"))] = "pooled"
+    # The fields of your own encoder, as model.encoder_options.FIELD=VALUE.
+    encoder_options: dict[str, Any] = field(default_factory=dict, hash=False)
+    # The recurrent core, for each player. Your own is a flax RNN cell, as flax.linen.GRUCell.
+    core: Annotated[str, OneOfOrPath(("none", "lstm", "transformer"))] = "none"
+    # The fields of your own core, as model.core_options.FIELD=VALUE.
+    core_options: dict[str, Any] = field(default_factory=dict, hash=False)
     width: Size = 32  # Size of the embeddings.
     depth: Size = 2  # Blocks in the encoder.
     expansion: Annotated[float, Range(1, 16)] = 1.0  # An MLP's hidden width, in units of `width`.
@@ -32,6 +39,9 @@ class Model:
     def __post_init__(self) -> None:
         if self.encoder == "transformer" and self.width % self.attention_heads:
             raise UserError("model.width must be a multiple of model.attention_heads.")
+        for part in ("encoder", "core"):
+            if getattr(self, f"{part}_options") and not is_path(getattr(self, part)):
+                raise UserError(f"model.{part}_options need your own model.{part}=MODULE.CLASS.")
 
     def differences(self, other: "Model") -> list[str]:
         """The keys whose values keep `other`'s weights from acting in this model."""

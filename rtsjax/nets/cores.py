@@ -10,14 +10,13 @@ import jax.numpy as jnp
 
 from rtsjax.env import Observation
 
-from .config import Model
 from .layers import Layer
 from .packing import ownership
 
 Flags = tuple[jax.Array, jax.Array | None]  # An observation's `first` and `waiting`.
 
 
-def _advance(memory: jax.Array, flags: Flags, update: Callable[[jax.Array], jax.Array]) -> tuple:
+def advance(memory: jax.Array, flags: Flags, update: Callable[[jax.Array], jax.Array]) -> tuple:
     """The next memory, twice: as a scan's carry and as its output."""
     first, waiting = flags
     memory = jnp.where(first[..., None, None], 0, memory)
@@ -39,16 +38,20 @@ class Core(Layer):
         return entities + shared, seats + output, memory
 
     @nn.nowrap
+    def size(self) -> int:
+        """Of a seat's memory."""
+        raise NotImplementedError
+
+    @nn.nowrap
     def unroll(self, inputs: jax.Array, memory: jax.Array, flags: Flags) -> tuple:
         """The output and the new memory of a step, or of each step if the inputs have time."""
         raise NotImplementedError
 
 
 class Lstm(Core):
-    @staticmethod
-    def size(model: Model) -> int:
-        """Of a seat's memory."""
-        return 2 * model.width
+    @nn.nowrap
+    def size(self) -> int:
+        return 2 * self.model.width
 
     @nn.nowrap
     def unroll(self, inputs: jax.Array, memory: jax.Array, flags: Flags) -> tuple:
@@ -63,7 +66,7 @@ class Lstm(Core):
                 carry, _ = cell(tuple(jnp.split(memory, 2, axis=-1)), inputs)
                 return jnp.concatenate(carry, axis=-1).astype(jnp.float32)
 
-            return _advance(memory, flags, update)
+            return advance(memory, flags, update)
 
         if inputs.ndim > memory.ndim:
             step = nn.scan(step, variable_broadcast="params", split_rngs={"params": False})
@@ -77,9 +80,9 @@ class TransformerCore(Core):
     Its memory has a row for each, the latest first: a key, a value, and 1 if the row is filled.
     """
 
-    @staticmethod
-    def size(model: Model) -> int:
-        return model.history * (2 * model.width + 1)
+    @nn.nowrap
+    def size(self) -> int:
+        return self.model.history * (2 * self.model.width + 1)
 
     @nn.nowrap
     def unroll(self, inputs: jax.Array, memory: jax.Array, flags: Flags) -> tuple:
@@ -93,7 +96,7 @@ class TransformerCore(Core):
         def push(memory: jax.Array, step: tuple[Flags, jax.Array]) -> tuple:
             flags, row = step
             kept = memory.shape[-1] - row.shape[-1]
-            return _advance(memory, flags, lambda old: jnp.concatenate([row, old[..., :kept]], -1))
+            return advance(memory, flags, lambda old: jnp.concatenate([row, old[..., :kept]], -1))
 
         over_time = partial(jax.lax.scan, push) if inputs.ndim > memory.ndim else push
         memory = over_time(memory, (flags, row))[1]
@@ -109,4 +112,4 @@ class TransformerCore(Core):
         return output, memory
 
 
-CORES: dict[str, type[Lstm | TransformerCore]] = {"lstm": Lstm, "transformer": TransformerCore}
+CORES: dict[str, type[Core]] = {"lstm": Lstm, "transformer": TransformerCore}

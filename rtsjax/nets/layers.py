@@ -1,6 +1,6 @@
 """Dense layers, norms and activations, and the drawing of their first weights."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -13,6 +13,7 @@ from rtsjax.runtime import ops
 from rtsjax.runtime.ops import apart
 
 from .config import Model
+from .weights import matches
 
 Activation = Callable[[jax.Array], jax.Array]
 
@@ -133,12 +134,18 @@ gelu.defjvps(lambda change, _, x: jax.jvp(nn.gelu, [apart(x)], [change])[1])
 ACTIVATIONS: dict[str, Any] = {"relu": relu, "gelu": gelu, "swiglu": nn.silu}
 
 
-def init_params(deviations: Callable[[], Tree], seed: int) -> Tree:
-    """Random weights.
+def init_params(filled: Tree, seed: int, finished: Sequence[str] = ()) -> Tree:
+    """Random weights, from what flax's `init` gives. The layers in `finished` stay as they are.
 
-    Flax fills each matrix with its standard deviation, and NumPy draws the numbers: a compiled
+    Our layers fill each matrix with its standard deviation, and NumPy draws the numbers: a compiled
     generator for every matrix would add many seconds to each start.
     """
     normal = np.random.default_rng(seed).standard_normal
-    filled = jax.device_get(jax.jit(deviations)())
-    return jax.tree.map(lambda x: x * normal(x.shape, np.float32) if x.ndim == 2 else x, filled)
+
+    def draw(path: Any, leaf: np.ndarray) -> np.ndarray:
+        name = jax.tree_util.keystr(path, simple=True, separator="/")
+        if leaf.ndim != 2 or matches(name, finished):
+            return leaf
+        return leaf * normal(leaf.shape, np.float32)
+
+    return jax.tree.map_with_path(draw, jax.device_get(filled))

@@ -11,14 +11,15 @@ import numpy as np
 from rtsjax.base.errors import UserError
 from rtsjax.env import Head, Observation, Occupancy, Tree, action_shape, join_action, split_action
 
-from . import autoencoder, categorical, picks, subsets
-from .cores import CORES
+from . import autoencoder, categorical, custom, picks, subsets
+from .cores import CORES, Core
 from .encoders import ENCODERS
 from .grids import Crop, ResNet
 from .heads import HEADS, OUTPUT_INIT_SCALE, Targets
+from .inputs import Columns, select
 from .layers import Layer, init_params, relu
 from .packing import Layout, Padded, decide_packed
-from .weights import CRITIC, HEAD, merge_lora
+from .weights import CRITIC, HEAD, by_name, matches, merge_lora, nested
 
 
 class PolicyOutput(NamedTuple):
@@ -32,12 +33,29 @@ class PolicyOutput(NamedTuple):
     win_logit: jax.Array  # [P]: the log-odds of winning
     memory: jax.Array | None = None  # [V, Q, ...]: the core's state, for the next step
     component_values: dict[str, jax.Array] | None = None  # [P] by reward, adding up to `value`
+    embeddings: tuple[jax.Array, jax.Array] | None = (
+        None  # [V, N, width] and [V, Q, width], if asked
+    )
 
 
 class Network(Layer):
     heads: tuple[Head, ...]
     rewards: tuple[str, ...] = ()
     occupancy: Occupancy | None = None  # With it, training packs the entities: see `packing`.
+    columns: Columns = ()  # In an env with more features than it was trained on: those to read.
+    # The user's classes that `model` names. A class that is defined anew makes another network.
+    encoder_class: type[nn.Module] | None = None
+    core_class: type[nn.Module] | None = None
+
+    def __post_init__(self) -> None:
+        self.encoder_class = self.encoder_class or custom.module_class(self.model, "encoder")
+        self.core_class = self.core_class or custom.module_class(self.model, "core")
+        super().__post_init__()
+
+    @property
+    def users_layers(self) -> list[str]:
+        """Those whose first weights and dtypes are not ours to choose."""
+        return ["encoder"] * bool(self.encoder_class) + ["core/cell"] * bool(self.core_class)
 
     @property
     def recurrent(self) -> bool:
@@ -53,20 +71,21 @@ class Network(Layer):
         temperature: jax.Array | float = 1.0,
         memory: jax.Array | None = None,
         layout: Layout | None = None,
+        embed: bool = False,
     ) -> PolicyOutput:
         """Score `action`, or sample one from `noise`: uniform numbers in the action's shape.
 
         `memory` is the output of the step before. If `view` has one more leading axis than it,
         that axis is time.
         """
+        view = select(view, self.columns)
         with jax.named_scope("encoder"):
             view, cells = self._encode_images(view)
         layout = layout or Padded(view, self.occupancy and self.occupancy.most)
-        encoder = ENCODERS[self.model.encoder](self.model, self.dtype, name="encoder")
-        entities, seats = encoder(view, layout)
+        entities, seats = self._encode(view, layout)
         if self.recurrent:
             before: Tree = self.blank_memory(view) if memory is None else memory
-            core = CORES[self.model.core](self.model, self.dtype, name="core")
+            core = self._core(name="core")
             entities, seats, memory = core(view, layout.unpack(entities), seats, before)
             entities = layout.pack(entities)
         assert noise is not None or action is not None, "Give either noise or an action."
@@ -80,7 +99,24 @@ class Network(Layer):
             secrets = view.secrets if self.model.secrets else None
             value, win_logit, parts = self._critic(seats, secrets)
         action = join_action(self.heads, columns)
-        return PolicyOutput(action, log_prob, log_probs, used, value, win_logit, memory, parts)
+        output = PolicyOutput(action, log_prob, log_probs, used, value, win_logit, memory, parts)
+        return output._replace(embeddings=(layout.unpack(entities), seats)) if embed else output
+
+    @nn.nowrap
+    def _encode(self, view: Observation, layout: Layout) -> tuple[jax.Array, jax.Array]:
+        if not self.encoder_class:
+            return ENCODERS[self.model.encoder](self.model, self.dtype, name="encoder")(
+                view, layout
+            )
+        with jax.named_scope("encoder"):
+            entities, seats = custom.encode(self.encoder_class, self.model, self.dtype, view)
+        return layout.pack(entities), seats
+
+    @nn.nowrap
+    def _core(self, **place: Any) -> Core:
+        if self.core_class:
+            return custom.CellCore(self.model, self.dtype, self.core_class, **place)
+        return CORES[self.model.core](self.model, self.dtype, **place)
 
     @nn.nowrap
     def _encode_images(self, view: Observation) -> tuple[Observation, jax.Array | None]:
@@ -188,27 +224,30 @@ class Network(Layer):
         """`blank_memory`, from the shape of `Observation.seated`."""
         if not self.recurrent:
             return None
-        return jnp.zeros((*seats, CORES[self.model.core].size(self.model)), jnp.float32)
+        return jnp.zeros((*seats, self._core(parent=None).size()), jnp.float32)
 
     @nn.nowrap
     def initial_params(self, seed: int, view: Observation) -> Tree:
         """Random weights. `view` may be just shapes."""
-
-        def deviations() -> Tree:
-            blank = jax.tree.map(jnp.zeros_like, view)
-            noise = jnp.zeros(action_shape(self.heads, view), jnp.float32)
-            return self.init(jax.random.key(0), blank, noise=noise)["params"]
-
-        return init_params(deviations, seed)
+        blank = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), view)
+        variables = _init(self, np.uint32(seed), blank)
+        if others := variables.keys() - {"params"}:
+            raise UserError(
+                f"The network has the flax collection `{min(others)}`, and only `params` are "
+                "trained and stored. Do without such state, as with LayerNorm for BatchNorm."
+            )
+        return init_params(variables["params"], seed, finished=self.users_layers)
 
     @nn.nowrap
     def ready(self, params: Tree) -> Tree:
         """Weights for many calls: with LoRA merged, and in the dtype that the layers compute in."""
 
-        def cast(path: Any, leaf: jax.Array) -> jax.Array:
-            return leaf.astype(self.dtype) if path[-1].key in ("kernel", "bias") else leaf
+        def cast(name: str, leaf: jax.Array) -> jax.Array:
+            ours = name.endswith(("/kernel", "/bias")) and not matches(name, self.users_layers)
+            return leaf.astype(self.dtype) if ours else leaf
 
-        return jax.tree.map_with_path(cast, merge_lora(params))
+        weights = by_name(merge_lora(params))
+        return nested({name: cast(name, leaf) for name, leaf in weights.items()})
 
     @nn.nowrap
     def act(
@@ -234,9 +273,16 @@ class Network(Layer):
         action: jax.Array,
         memory: jax.Array | None = None,
         layout: Layout | None = None,
+        embed: bool = False,
     ) -> PolicyOutput:
-        weights = {"params": merge_lora(params)}
-        return self.apply(weights, view, action=action, memory=memory, layout=layout)  # type: ignore[return-value]
+        apply: Any = partial(self.apply, {"params": merge_lora(params)})
+        return apply(view, action=action, memory=memory, layout=layout, embed=embed)
+
+
+@jax.jit(static_argnums=0)
+def _init(network: Network, seed: jax.Array, view: Observation) -> Tree:
+    noise = jnp.zeros(action_shape(network.heads, view), jnp.float32)
+    return network.init(jax.random.key(seed), view, noise=noise)
 
 
 def _column(head: Head, option: jax.Array, view: Observation) -> jax.Array:

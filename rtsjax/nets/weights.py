@@ -17,6 +17,7 @@ from .config import Lora
 LORA = "lora"  # Under this key: `scale`, and `a` and `b` under the name of each adapted layer.
 HEAD = "head_"  # How an action head's name begins.
 CRITIC = "critic"  # How the names of the critic's layers begin.
+LOSSES = "losses"  # Under this key: the layers of each of `algo.losses`.
 
 
 def by_name(params: Tree) -> dict[str, Any]:
@@ -43,7 +44,8 @@ def add_lora(params: Tree, config: Lora, seed: int) -> Tree:
     """The same policy with adapters, which add nothing as yet."""
     bits = config.quantize or "fp32"
     base = {name: quantize.roundtrip(leaf, bits) for name, leaf in by_name(params).items()}
-    matrices = [name for name in base if name.endswith("/kernel")]
+    kernels = [name for name in base if name.endswith("/kernel") and not matches(name, [LOSSES])]
+    matrices = [name for name in kernels if base[name].ndim == 2]
     trunk = [name for name in matrices if not name.startswith(HEAD)]
     check_patterns("lora.layers", config.layers, trunk)
     heads = ["*"] if config.heads is None else config.heads
@@ -75,8 +77,8 @@ def merge_lora(params: Tree) -> Tree:
 
 
 def trainable(params: Tree, frozen: Sequence[str]) -> dict[str, Any]:
-    """The weights that learn, by name. With adapters, only those do."""
-    wanted = [f"{LORA}/*/[ab]"] if LORA in params else ["*"]
+    """The weights that learn, by name. With adapters, only those and the losses' layers do."""
+    wanted = [f"{LORA}/*/[ab]", LOSSES] if LORA in params else ["*"]
     weights = by_name(params)
     unfrozen = (name for name in weights if not matches(name.removeprefix(f"{LORA}/"), frozen))
     return {name: weights[name] for name in unfrozen if matches(name, wanted)}
@@ -84,4 +86,4 @@ def trainable(params: Tree, frozen: Sequence[str]) -> dict[str, Any]:
 
 def of_critic(name: str) -> bool:
     """Whether this weight has no bearing on any action."""
-    return name.removeprefix(f"{LORA}/").startswith(CRITIC)
+    return name.removeprefix(f"{LORA}/").startswith((CRITIC, f"{LOSSES}/"))

@@ -114,7 +114,9 @@ def _params(eqn: JaxprEqn) -> dict[str, Any]:
     if name == "scatter" and params["update_jaxpr"] is not None:
         name = "scatter-apply"
     if name not in PRIMITIVES:
-        raise NotImplementedError(f"The primitive `{name}` has no NumPy implementation.")
+        scope = str(eqn.source_info.name_stack)  # Flax puts each layer's name there.
+        where = f" It is used in {scope}." if scope else ""
+        raise NotImplementedError(f"The primitive `{name}` has no NumPy implementation.{where}")
     avals: list[Any] = [var.aval for var in eqn.outvars]
     params.update(dtype=_dtype(avals[0]), results=[(aval.shape, _dtype(aval)) for aval in avals])
     if "ft_in" in params:  # Newer JAX describes the operands of a scan as a tree.

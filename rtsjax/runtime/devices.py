@@ -1,17 +1,19 @@
 """One data axis over the devices: games are split along it, and everything else is shared."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jaxlib import xla_client
 
 from rtsjax.base import Tree
 from rtsjax.base.errors import UserError
 
-from . import ops
+from . import ops, setup
 
 AXIS = "games"
 BATCH = PartitionSpec(AXIS)
@@ -21,13 +23,38 @@ REPLICATED = PartitionSpec()
 _deterministic = False
 
 
+def local_cpus() -> list[Any]:
+    """A device for each core, unless the user or a command has told JAX how many to make."""
+    found = jax.local_devices(backend="cpu")
+    if setup.cpu_devices_chosen() or len(found) >= setup.cores() or jax.process_count() > 1:
+        return found
+    return _own_cpus(setup.cores())
+
+
+@cache
+def _own_cpus(cores: int) -> list[Any]:
+    """From a CPU client beside JAX's own, whose number of devices is a global setting."""
+    client: Any = xla_client.make_cpu_client(num_devices=cores)
+    return client.devices()
+
+
+def _by_process() -> list[list[Any]]:
+    if jax.process_count() == 1 and jax.devices()[0].platform == "cpu":
+        return [local_cpus()]
+    return [jax.local_devices(rank) for rank in range(jax.process_count())]
+
+
+def count() -> int:
+    return sum(map(len, _by_process()))
+
+
 def mesh(wanted: int | None, games: int) -> Mesh:
     """`wanted` devices, or else the most that share `games` evenly. All processes give alike."""
     processes = jax.process_count()
-    found = [jax.local_devices(rank) for rank in range(processes)]
+    found = _by_process()
     counts = range(processes, processes * min(map(len, found)) + 1, processes)
     if wanted is None:
-        wanted = max((count for count in counts if games % count == 0), default=processes)
+        wanted = max((size for size in counts if games % size == 0), default=processes)
     if wanted not in counts:
         steps = f", in steps of {processes}" * (processes > 1)
         owner = "this machine has" if processes == 1 else f"the {processes} processes have"

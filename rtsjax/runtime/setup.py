@@ -14,24 +14,37 @@ import jax
 
 from rtsjax.base.errors import UserError
 
+from . import ops
+
 OWN_CGROUPS = Path("/proc/self/cgroup")
 CGROUPS = Path("/sys/fs/cgroup")
 PREALLOCATE = "XLA_PYTHON_CLIENT_PREALLOCATE"
+TRIM_THRESHOLD, TOP_PAD, MMAP_THRESHOLD, MMAP_MAX = -1, -2, -3, -4  # The options of `mallopt`.
+# Stop glibc from unmapping XLA's scratch space after each call and faulting it back in. Threads
+# keep arenas of their own: in one that the compiler has fragmented, learning takes twice as long.
+# A pad as large as their heaps keeps those mapped.
+KEEP_MEMORY = {TRIM_THRESHOLD: 2**31 - 1, TOP_PAD: 2**26, MMAP_MAX: 0}
+# Once it is tuned, glibc no longer raises its two thresholds by itself. These are their ceilings.
+GLIBC_DEFAULTS = {TRIM_THRESHOLD: 2**26, TOP_PAD: 2**17, MMAP_THRESHOLD: 2**25, MMAP_MAX: 2**16}
 
 
 def prepare() -> None:
     """Set up JAX for a command. Settings that the user has made are left alone."""
     # XLA spreads one small program over cores badly, so each core becomes a device.
-    forced = "xla_force_host_platform_device_count" in os.environ.get("XLA_FLAGS", "")
-    if not forced and jax.config.jax_num_cpu_devices < 0:  # type: ignore[attr-defined]
+    if not cpu_devices_chosen():
         with contextlib.suppress(RuntimeError):  # The caller has already used JAX.
             jax.config.update("jax_num_cpu_devices", cores())
-    _keep_memory()
+    _tune_malloc(KEEP_MEMORY)
     if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
         with contextlib.suppress(OSError, RuntimeError):  # There is no home to write to.
             cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "rtsjax"
             cache.mkdir(parents=True, exist_ok=True)
             jax.config.update("jax_compilation_cache_dir", str(cache))
+
+
+def cpu_devices_chosen() -> bool:
+    forced = "xla_force_host_platform_device_count" in os.environ.get("XLA_FLAGS", "")
+    return forced or jax.config.jax_num_cpu_devices >= 0  # type: ignore[attr-defined]
 
 
 def cores() -> int:
@@ -63,16 +76,24 @@ def _quotas() -> Iterator[float]:
                     yield quota / period
 
 
-def _keep_memory() -> None:
-    """Stop glibc from unmapping XLA's scratch space after each call and faulting it back in.
+@contextlib.contextmanager
+def keeping_memory() -> Iterator[None]:
+    """For a run inside the user's process, which gets its memory back afterwards."""
+    _tune_malloc(KEEP_MEMORY)
+    try:
+        yield
+    finally:
+        if _tune_malloc(GLIBC_DEFAULTS):
+            ctypes.CDLL(None).malloc_trim(0)
 
-    Threads keep arenas of their own: in one that the compiler has fragmented, learning takes twice
-    as long. A pad as large as their heaps keeps those mapped.
-    """
-    if platform.libc_ver()[0] == "glibc" and not any(k.startswith("MALLOC_") for k in os.environ):
-        trim_threshold, top_pad, mmap_max = -1, -2, -4
-        for option, value in ((trim_threshold, 2**31 - 1), (top_pad, 2**26), (mmap_max, 0)):
-            ctypes.CDLL(None).mallopt(option, value)
+
+def _tune_malloc(options: dict[int, int]) -> bool:
+    """Returns whether it did: the allocator is glibc's, and the user has not tuned it."""
+    if platform.libc_ver()[0] != "glibc" or any(key.startswith("MALLOC_") for key in os.environ):
+        return False
+    for option, value in options.items():
+        ctypes.CDLL(None).mallopt(option, value)
+    return True
 
 
 def start_jax_sparingly() -> None:
@@ -97,6 +118,9 @@ def on_cpu() -> Iterator[None]:
         cpu = jax.local_devices(backend="cpu")[0]
     except RuntimeError:
         raise UserError("This has to run on the CPU. Add cpu to JAX_PLATFORMS.") from None
+    if not ops.accelerated():
+        yield
+        return
     # A new thread does not inherit the context. It sees the setting of the whole process.
     with ThreadPoolExecutor(1) as thread:
         usual = thread.submit(getattr, jax.config, "jax_default_device").result()

@@ -23,6 +23,7 @@ PANELS = {
     "steps_per_second": "Steps per second",
 }
 TITLES = PANELS | {  # These are drawn only if the run has them.
+    "episode_return": "Episode return",
     "stage": "Stage",
     "stage_win_rate": "Win rate on stage",
     "elo": "Elo over the start",

@@ -7,7 +7,7 @@ import numbers
 import os
 import time
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, suppress
 from pathlib import Path
 from types import ModuleType
@@ -35,6 +35,8 @@ class MetricsLog(AbstractContextManager["MetricsLog"]):
         tensorboard: bool,
         wandb_project: str | None,
         config: dict,
+        wandb_group: str | None = None,
+        wandb_tags: Sequence[str] = (),
     ) -> None:
         run = run.absolute()
         self._file = run / METRICS
@@ -42,7 +44,8 @@ class MetricsLog(AbstractContextManager["MetricsLog"]):
         self.curves = Curves()
         with writing(run), ExitStack() as stack:
             if wandb_project:
-                self._sinks.append(_wandb(stack, run, wandb_project, config))
+                labels = {"group": wandb_group, "tags": [*wandb_tags] or None}
+                self._sinks.append(_wandb(stack, run, wandb_project, config, labels))
             stale_from = self._rewind(run, after_update)
             if tensorboard:
                 self._sinks.append(_tensorboard(stack, run, stale_from))
@@ -70,7 +73,7 @@ class MetricsLog(AbstractContextManager["MetricsLog"]):
 
     def write(self, row: dict[str, float | int]) -> None:
         """Append a row, which has at least `update` and `env_steps`."""
-        plain = {name: _plain(value) for name, value in row.items()}
+        plain = plain_row(row)
         with writing(self._file), self._file.open("a", encoding="utf-8") as stream:
             stream.write(f"{json.dumps(plain)}\n")
         self.curves.add(plain)
@@ -107,6 +110,11 @@ def _rows(run: Path) -> Iterator[dict]:
                 _log.warning("Skipping damaged line %d of %s.", number, file)
 
 
+def plain_row(row: dict) -> dict:
+    """As the log holds it: in Python's own numbers, with None for one that is not finite."""
+    return {name: _plain(value) for name, value in row.items()}
+
+
 def _plain(value: float | int) -> float | int | None:
     if isinstance(value, numbers.Integral):
         return int(value)
@@ -134,7 +142,7 @@ def _import_wandb() -> ModuleType:
     return require("wandb", "wandb")
 
 
-def _wandb(stack: ExitStack, run: Path, project: str, config: dict) -> Sink:
+def _wandb(stack: ExitStack, run: Path, project: str, config: dict, labels: dict) -> Sink:
     wandb = _import_wandb()
     os.environ.setdefault("WANDB_CACHE_DIR", str(run / "wandb" / "cache"))
     id_file = run / "wandb_id"
@@ -144,6 +152,7 @@ def _wandb(stack: ExitStack, run: Path, project: str, config: dict) -> Sink:
         session = wandb.init(
             project=project,
             name=run.name,
+            **labels,
             id=id_file.read_text().strip(),
             resume="allow",
             dir=run,

@@ -21,7 +21,10 @@ _LOCK = ".rtsjax.lock"
 # What a start that died early, a file manager or a fresh volume leaves in an unused folder.
 _LEFTOVERS = {_LOCK, f"{CONFIG}.tmp", ".DS_Store", "lost+found"}
 # A key that a run did not store is a later release's, but in these groups it is the user's.
-_MAPPINGS = ("algo.cloning", "algo.teacher.heads", "league.goals")
+_MAPPINGS = (
+    *("algo.cloning", "algo.teacher.heads", "algo.loss_weights", "algo.optimizer_options"),
+    *("model.encoder_options", "model.core_options", "league.goals"),
+)
 
 
 @contextmanager

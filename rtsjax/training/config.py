@@ -32,7 +32,7 @@ class Levels:
 class Stage:
     env: dict[str, Any] = field(default_factory=dict)  # Keys of the env config that it changes.
     learning_rate: NonNegative | None = None  # Replaces `algo.learning_rate.start`, unless None.
-    opponent: str | None = None  # A bot that holds every seat but the first. None is self-play.
+    opponent: str | None = None  # An agent, in place of the run's `opponent`.
 
 
 @dataclass
@@ -56,9 +56,12 @@ class Checkpoint:
 @dataclass
 class Eval:
     every_updates: Positive = 100  # Updates between evaluations. There is also one at the end.
-    # Games against each bot and against the last-best policy. 0 turns evaluation off.
+    # Games against each of `bots` and against the last-best policy. 0 turns evaluation off.
     games: Annotated[int, Range(0, 100_000)] = 32
-    bots: list[str] | None = None  # The bots to play. None is all of the env's but `random`.
+    # The bots, policies or agent files to play. None is `opponent`, and every bot but `random`.
+    bots: list[str] | None = None
+    # Players per game, of whom the other agent is all but one. None is the env's own mix.
+    players: Positive | None = None
     replays: Count = 2  # Games against the last of `bots` that each evaluation saves.
 
 
@@ -67,6 +70,10 @@ class Log:
     tensorboard: bool = False  # Copy the metrics to TensorBoard. Needs the extra `tensorboard`.
     wandb: bool = False  # Copy the metrics to Weights & Biases. Needs the extra `wandb`.
     wandb_project: str = "rtsjax"  # The Weights & Biases project to log to.
+    wandb_group: str | None = (
+        None  # Its group there. None is none, or in a sweep, its folder's name.
+    )
+    wandb_tags: list[str] = field(default_factory=list)  # Its tags there.
 
 
 @dataclass
@@ -121,9 +128,19 @@ class PolicyRun(Run):
 
 
 @dataclass
+class FromFile:
+    """A key that is read before the others, and is no part of a run."""
+
+    # A saved config.yaml, its run's folder, or any file of keys. Arguments and presets win over it.
+    config: str | None = None
+
+
+@dataclass
 class Train(PolicyRun):
     scale: Scale = field(default_factory=Scale)  # What the preset for the device decides.
     curriculum: Curriculum = field(default_factory=Curriculum)  # Stages of rising difficulty.
+    # A bot, policy or agent file that holds every seat against the first. None is self-play.
+    opponent: str | None = None
     teacher: str | None = None  # A policy, or `last_best`, for a KL penalty. None is no teacher.
     goals: Goals = field(default_factory=Goals)  # Strategies that players are rewarded to follow.
     league: LeagueConfig = field(default_factory=LeagueConfig)  # Play a league, not only itself.
@@ -153,6 +170,10 @@ class Train(PolicyRun):
         if self.league.mains and (share or self.teacher == LAST_BEST or self.curriculum.stages):
             key = "curriculum" if self.curriculum.stages else "the keys that name last_best"
             raise UserError(f"A league keeps its own past and opponents. Leave out {key}.")
+        if self.opponent and self.league.mains:
+            raise UserError("A league chooses its own opponents. Name this one in league.seeds.")
+        if self.opponent and share:
+            raise UserError("opponent= plays every game. Leave out algo.last_best.opponent_share.")
         if len(self.curriculum.stages) > 1 and self.rehearsing == self.algo.games:
             raise UserError("curriculum.rehearsal leaves none of algo.games on stage. Lower it.")
 

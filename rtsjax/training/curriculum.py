@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from jax.sharding import Mesh
 
-from rtsjax.arena.agents import AgentKind, identify
 from rtsjax.base.errors import UserError
 from rtsjax.config import make_env
 from rtsjax.env import Env, stack_levels
@@ -17,6 +16,7 @@ from rtsjax.policy import Policy
 
 from .config import Stage, Train
 from .level_pool import LevelPool
+from .roster import Roster
 
 
 @dataclass
@@ -36,30 +36,40 @@ class CurriculumState:
 class CurriculumScheduler:
     """Making one checks every stage. With no stages, it is the base env for the whole run."""
 
-    def __init__(self, config: Train, base: Env) -> None:
+    def __init__(self, config: Train, base: Env, roster: Roster) -> None:
         self._config = config
         self.stages = config.curriculum.stages
         self.state = CurriculumState(config.curriculum.start)
         self._envs: list[Env] = []
         self._levels: list[Any] = []  # One of each stage.
+        if config.opponent and base.spec.solo:
+            seats = "Raise the env's number of seats, or leave the key out."
+            raise UserError(
+                f"opponent= needs a seat to hold, and this {base.spec.game} has none. {seats}"
+            )
+        usual = (
+            roster.agent("opponent", config.opponent, base, "opponent") if config.opponent else None
+        )
+        self._opponents = [usual] * max(len(self.stages), 1)
         for number, stage in enumerate(self.stages):
             try:
-                self._add(stage, base)
+                env = self._add(stage, base)
+                if stage.opponent is not None:
+                    role = f"stage_{number}_opponent"
+                    self._opponents[number] = roster.agent(role, stage.opponent, env, "opponent")
             except UserError as error:
                 raise UserError(f"In curriculum.stages.{number}: {error}") from None
         self._envs = self._envs or [base]
-        earlier = zip(self.stages[:-1], self._envs, strict=False)
-        if any(env.spec.players > 1 and stage.opponent is None for stage, env in earlier):
+        earlier = zip(self._opponents[:-1], self._envs, strict=False)
+        if any(not env.spec.solo and opponent is None for opponent, env in earlier):
             logging.getLogger("rtsjax").warning(
                 "A stage is cleared by the first seat's wins, and here that seat plays copies of "
                 "itself. Give each stage an opponent, or add curriculum=none."
             )
 
-    def _add(self, stage: Stage, base: Env) -> None:
+    def _add(self, stage: Stage, base: Env) -> Env:
         settings = dict(self._config.env)
         env = make_env(settings.pop("name"), stage.env, settings)
-        if stage.opponent is not None:
-            identify(stage.opponent, env, "opponent", accepts=[AgentKind.BOT])
         try:
             Policy("", None, base.spec, {}).check_fits(env.spec)
         except UserError:
@@ -76,10 +86,16 @@ class CurriculumScheduler:
                 "Its levels are made of other arrays than the earlier stages', so it cannot "
                 "rehearse them. Set curriculum.rehearsal=0."
             ) from None
+        return env
 
     @property
     def env(self) -> Env:
         return self._envs[self.state.stage]
+
+    @property
+    def opponent(self) -> Policy | str | None:
+        """Who plays against the first seat: a policy, a bot, or with None, the learner itself."""
+        return self._opponents[self.state.stage]
 
     @property
     def algo(self) -> Algo:
@@ -87,13 +103,13 @@ class CurriculumScheduler:
         if stage.learning_rate is not None:
             rate = replace(algo.learning_rate, start=stage.learning_rate)
             algo = replace(algo, learning_rate=rate)
-        if stage.opponent is not None:
+        if self.opponent is not None:
             algo = replace(algo, last_best=replace(algo.last_best, opponent_share=0.0))
         return algo
 
     @property
     def stage_spec(self) -> StageSpec | None:
-        spec = StageSpec(self._stage.opponent, self._rehearsing, self._config.levels.pool)
+        spec = StageSpec(self._rehearsing, self._config.levels.pool)
         return spec if self.stages else None
 
     def pool(self, mesh: Mesh) -> LevelPool:

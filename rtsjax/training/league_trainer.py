@@ -30,6 +30,7 @@ from . import warm_start
 from .config import Train
 from .loop import Row
 from .pace import Pace
+from .programs import Programs
 from .trainer import Trainer
 
 FORMAT_VERSION = 1  # Of league.json.
@@ -59,28 +60,22 @@ class UpdatePlan:
 class LeagueTrainer(Trainer):
     """The loop's state is the first main's. Snapshots stay on disk until a game needs them."""
 
-    def __init__(self, config: Train, env: Env, mesh: Mesh | None = None) -> None:
+    def __init__(
+        self, config: Train, env: Env, mesh: Mesh | None = None, programs: Programs | None = None
+    ) -> None:
         league = config.league
-        if min(env.spec.player_counts) < 2:
+        if max(env.spec.sides(min(env.spec.player_counts))) == 0:
             raise UserError(
                 f"A league needs games of two seats or more, and this {env.spec.game} has one. "
                 "Raise the env's number of seats."
             )
         check(f"With algo.lag={config.algo.lag}, league.loaded", league.loaded, config.algo.lag + 2)
-        bots = env.spec.opponents if league.bots is None else league.bots
-        for bot in bots:
-            identify(bot, env, "each of league.bots", accepts=[AgentKind.BOT])
-        if not warm_start.resumes(config):  # A run has its own copies.
-            for seed in league.seeds:
-                identify(seed, env, "league.seeds", accepts=[AgentKind.POLICY])
-        self._seeds = {f"seed_{number}": path for number, path in enumerate(league.seeds)}
-        self.league = League(league, [*dict.fromkeys(bots)], [*self._seeds])
-        self._opponents = [LoadedOpponents() for _ in self.league.learners]
         self._states: list[TrainState] = []
         self._next_plan: UpdatePlan | None = None
         self._on_devices: dict[int, Tree] = {}  # The weights of snapshots and seeds, oldest first.
         self._read = lru_cache(4 * league.loaded)(load)
-        super().__init__(config, env, mesh)
+        super().__init__(config, env, mesh, programs)
+        self._opponents = [LoadedOpponents() for _ in self.league.learners]
         self.paces = [Pace() for _ in self.league.learners]
         for goal in league.goals.values():
             if goal not in self.goals:
@@ -89,15 +84,13 @@ class LeagueTrainer(Trainer):
     def build_frozen_networks(self) -> tuple[FrozenNetworks, FrozenParams]:
         """The first pool is for the learners' own architecture. Seeds may need further ones."""
         networks, frozen = super().build_frozen_networks()
-        self.frozen_policies[START] = self._policy(self.initial)
+        seeds = self._found_league()
+        self.roster.policies[START] = self._policy(self.initial)
         own = self.network.clone(occupancy=None)  # A group has too few games to gain by packing.
         fillers = {_architecture(own, self.initial): self.initial}
         self._pool_of: dict[str, int] = {}
-        for name, path in self._seeds.items():
-            seed = warm_start.load_frozen(self.config, name, path, self.spec)
-            self.frozen_policies[name] = seed
-            network = seed.network.clone(dtype=self.config.algo.precision)
-            architecture = _architecture(network, seed.stored)
+        for name, seed in seeds.items():
+            architecture = _architecture(self.network_of(seed), seed.stored)
             fillers.setdefault(architecture, seed.stored)
             self._pool_of[name] = [*fillers].index(architecture)
         self._fillers = [*fillers.values()]  # For each pool, the weights in its empty places.
@@ -105,6 +98,25 @@ class LeagueTrainer(Trainer):
         networks = networks._replace(opponents=tuple(net for net, _ in fillers), bots=bots)
         matchup = Matchup(*np.zeros((len(Matchup._fields), self.config.algo.games), np.int32))
         return networks, frozen._replace(pools=self._pools([]), matchup=matchup)
+
+    def _found_league(self) -> dict[str, Policy]:
+        """Make its books. Returns the seeds that are policies: the others join as bots."""
+        config, env = self.config.league, self.curriculum.env
+        bots = [*(env.spec.opponents if config.bots is None else config.bots)]
+        for bot in bots:
+            identify(bot, env, "each of league.bots", accepts=[AgentKind.BOT])
+        seeds = {}
+        for number, name in enumerate(config.seeds):
+            seed = self.roster.agent(f"seed_{number}", name, env, "league.seeds")
+            if isinstance(seed, Policy):
+                seeds[f"seed_{number}"] = seed
+            else:
+                bots.append(seed)
+        self.league = League(config, [*dict.fromkeys(bots)], [*seeds])
+        return seeds
+
+    def opponents(self) -> list[Policy | str | None]:
+        return [member.name for member in self.league.members if member.role == BOT]
 
     def start(self, state: TrainState | None = None) -> TrainState:
         self._fillers = devices.replicate(self.mesh, self._fillers)
@@ -313,7 +325,8 @@ class LeagueTrainer(Trainer):
         return Policy("", params, self.spec, dataclasses.asdict(self.config), update=update)
 
     def _id(self, member: Member) -> int:
-        return bot_id(self.spec.bots.index(member.name)) if member.role == BOT else member.number
+        bots = self.env.spec.bots
+        return bot_id(bots.index(member.name)) if member.role == BOT else member.number
 
     def _ids(self, learner: Member) -> np.ndarray:
         """Each member's opponent id in the games of `learner`."""

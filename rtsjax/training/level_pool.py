@@ -1,7 +1,8 @@
 """The pool of levels that training games start from."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 
 import jax
 import numpy as np
@@ -29,7 +30,7 @@ class LevelPool:
         self._size = len(self._sources)
         self._held = range(0)  # The numbers of its levels in the sequence.
         self._levels: Tree = None
-        self._replace = devices.jit_shard_map(_replace, mesh, REPLICATED, REPLICATED)
+        self._replace = _replacer(mesh)
         self.seconds = 0.0  # Spent on making levels.
         distinct = {id(source): source for source in self._sources}
         samples = stack_levels([source.level(0) for source in distinct.values()])
@@ -64,6 +65,11 @@ class LevelPool:
                 column[row, *map(slice, np.shape(value))] = value
         self.seconds += time.monotonic() - began
         return made
+
+
+@cache
+def _replacer(mesh: Mesh) -> Callable[..., Tree]:
+    return devices.jit_shard_map(_replace, mesh, REPLICATED, REPLICATED)
 
 
 def _replace(pool: Tree, places: jax.Array, levels: Tree) -> Tree:

@@ -7,7 +7,7 @@ import shlex
 import sys
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -26,13 +26,14 @@ from rtsjax.env import LOCAL_KEYS, Tree, of_the_game
 from rtsjax.runtime import devices, distributed
 from rtsjax.store.catalog import as_named, find_checkpoint
 from rtsjax.store.checkpoints import Checkpoints, Items
-from rtsjax.store.metrics import MetricsLog, check_extras
+from rtsjax.store.metrics import MetricsLog, check_extras, plain_row
 from rtsjax.store.run import CURVES, open_run
 
 from .config import PolicyRun, Run
 from .pace import Pace, Progress, RunLength, start_clock
 
 Row = dict[str, Any]  # One update's metrics.
+Callback = Callable[[Row], object]  # After each update. A true result stops the run.
 PROFILED_UPDATES = 3
 ALWAYS_MUTABLE = (
     *("run_dir", "devices", "total_steps", "max_minutes", "checkpoint", "log"),
@@ -67,6 +68,7 @@ class Loop(ABC):
         self._state_score: float | None = None  # It ranks the state's checkpoint.
         self._unscored: Row | None = None  # The row of an update that is saved but not evaluated.
         self._stop_signals: list[int] = []  # Those that any process has received.
+        self._callbacks: Sequence[Callback] = ()
 
     # What a trainer fills in.
 
@@ -133,8 +135,9 @@ class Loop(ABC):
 
     # The run.
 
-    def run(self) -> int | None:
+    def run(self, callbacks: Sequence[Callback] = ()) -> int | None:
         """Train until the run ends, or until it pauses: then say so, and return an exit status."""
+        self._callbacks = callbacks
         with ExitStack() as stack:
             self._open_folder(stack)
             self.prepare()
@@ -176,6 +179,8 @@ class Loop(ABC):
             after_update=self.progress.update - bool(self._unscored),
             tensorboard=log.tensorboard,
             wandb_project=log.wandb_project if log.wandb else None,
+            wandb_group=log.wandb_group,
+            wandb_tags=log.wandb_tags,
             config=without_passwords(dataclasses.asdict(self.config)),
         )
         self.metrics = stack.enter_context(metrics)
@@ -216,8 +221,11 @@ class Loop(ABC):
                     state = self._evaluate_or_save(state, row)
                 with self._saving_on_failure(state):
                     self._write_row(row)
+                    stop = self._call_back(row)
 
-                stop = any(self._stop_signals) or self.fraction >= 1 or progress.seconds >= pause_at
+                stop |= (
+                    any(self._stop_signals) or self.fraction >= 1 or progress.seconds >= pause_at
+                )
                 due = self.due(self.config.checkpoint.every_updates)
                 if stop or due or self.save_now or self._unscored:
                     self._save(state)
@@ -285,6 +293,14 @@ class Loop(ABC):
 
     def _write_row(self, row: Row) -> None:
         distributed.on_main_process(lambda: self.metrics.write(row))
+
+    def _call_back(self, row: Row) -> bool:
+        """Whether any callback, in any process, asks to stop."""
+
+        def ask() -> bool:
+            return any([callback(plain_row(row)) for callback in self._callbacks])  # noqa: C419
+
+        return bool(self._callbacks) and any(distributed.on_all_processes(ask))
 
     @contextmanager
     def _saving_on_failure(self, state: Tree, unwritten: Row | None = None) -> Iterator[None]:

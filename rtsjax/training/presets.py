@@ -3,21 +3,34 @@
 import dataclasses
 from collections.abc import Callable, Sequence
 from functools import partial
+from pathlib import Path
 from typing import TypeVar
 
 import jax
 
-from rtsjax.arena.agents import AgentKind, identify
-from rtsjax.config import build, compose, env_class, env_name, make_env, parse, take_group
+from rtsjax.arena.agents import identify
+from rtsjax.config import (
+    build,
+    compose,
+    env_class,
+    env_name,
+    make_env,
+    name_of,
+    parse,
+    settings_of,
+    take_group,
+)
 from rtsjax.config.groups import PRESET_GROUPS
 from rtsjax.config.scalars import as_switch, refuse_url
 from rtsjax.config.schema import defaults
 from rtsjax.config.tree import flatten, merge, place_of, unflatten
 from rtsjax.env import Env
 from rtsjax.store.catalog import saved_config
+from rtsjax.store.run import has_checkpoint
 
 from .config import PolicyRun, Train
 from .resuming import Keys, StoredRun, overlaps
+from .saved import SavedConfig
 
 Kind = TypeVar("Kind", bound=PolicyRun)
 Files = Callable[[Keys], Keys]  # A command's keys in the chosen presets.
@@ -25,11 +38,20 @@ ACCELERATORS = ("gpu", "tpu")  # The scales that are named after one.
 FINE_TUNING_RATE = 3e-4  # A run with `init` starts no higher, unless the user says so.
 
 
-def train_config(arguments: Sequence[str], *, resume: bool = False) -> tuple[Train, Env]:
-    """With `resume`, a run that is stored in `run_dir` gives the keys that are left out."""
-    config, env = run_config(Train, parse(arguments), _train_files, resume=resume)
-    for bot in config.eval.bots or ():
-        identify(bot, env, "each of eval.bots", accepts=[AgentKind.BOT])
+def train_config(
+    arguments: Sequence[str] | Keys, *, resume: bool = False, env: Env | None = None
+) -> tuple[Train, Env]:
+    """With `resume`, a run that is stored in `run_dir` gives the keys that are left out.
+
+    An `env` is played as it is, and gives the run its name and its settings.
+    """
+    values = dict(arguments) if isinstance(arguments, dict) else parse(arguments)
+    config, env = run_config(Train, values, _train_files, resume=resume, env=env)
+    if not has_checkpoint(Path(config.run_dir).expanduser()):  # Or it has its own copies.
+        for bot in config.eval.bots or ():
+            identify(bot, env, "each of eval.bots")
+        if config.opponent is not None:
+            identify(config.opponent, env, "opponent")
     own_stages = any(key.startswith("curriculum.stages") for key in config.given)
     for stage in config.curriculum.stages:  # The command line wins.
         stage.env = {k: v for k, v in flatten(stage.env).items() if f"env.{k}" not in config.given}
@@ -41,13 +63,21 @@ def train_config(arguments: Sequence[str], *, resume: bool = False) -> tuple[Tra
 def _train_files(choices: Keys) -> Keys:
     files = scaled_files(choices)
     files.pop("imitate", None)
-    return merge({"run_dir": f"runs/{choices['env']}"}, files)
+    return merge({"run_dir": f"runs/{choices['env'].rpartition('.')[2]}"}, files)
 
 
-def run_config(schema: type[Kind], values: Keys, files: Files, *, resume: bool) -> tuple[Kind, Env]:
-    """The presets, or what the run has stored, and then the arguments in `values`."""
+def run_config(
+    schema: type[Kind], values: Keys, files: Files, *, resume: bool, env: Env | None = None
+) -> tuple[Kind, Env]:
+    """The presets, a saved config or what the run has stored, and then the arguments."""
     keys = {each.name for each in dataclasses.fields(schema)}
     named = {g: values.pop(g) for g in PRESET_GROUPS if g in values and g in {*keys, "scale"}}
+    if env:
+        named["env"] = name_of(env)
+    saved = SavedConfig.read(values.pop("config", None))
+    if saved.env:
+        named.setdefault("env", saved.env)
+    files = partial(saved.over, files)
     earlier = StoredRun()
     if resume:
         run_dir = values["run_dir"] if "run_dir" in values else files(named)["run_dir"]
@@ -59,15 +89,18 @@ def run_config(schema: type[Kind], values: Keys, files: Files, *, resume: bool) 
     if earlier.config:
         base = earlier.base(schema, values, files=base, before=presets(earlier.choices))
     given = earlier.given(choices, values)
-    env = take_env(name, values, base)
-    return build(schema, values | {"given": given}, base, env=type(env)), env
+    if env:
+        base["env"] = {"name": name, **settings_of(env)}
+    if not env or any(key.startswith("env.") for key in values):
+        env = take_env(name, values, base)
+    return build(schema, values | {"given": given}, base, env=env_class(name)), env
 
 
 def take_env(name: str, values: Keys, base: Keys) -> Env:
     """Make the env. Its keys leave the arguments in `values`, and all its settings enter `base`."""
     settings = {key: value for key, value in base["env"].items() if key not in ("name", "_target_")}
     env = make_env(name, take_group(values, "env"), settings)
-    base["env"] = {"name": name, **dataclasses.asdict(env)}  # type: ignore[call-overload]
+    base["env"] = {"name": name, **settings_of(env)}
     return env
 
 

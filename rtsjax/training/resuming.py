@@ -6,13 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import jax
-
 from rtsjax.base.errors import UserError
 from rtsjax.base.passwords import is_password
 from rtsjax.config import flatten, merge, options, plain
 from rtsjax.config.schema import defaults
 from rtsjax.config.tree import place_of, unflatten
+from rtsjax.runtime import devices
 from rtsjax.store.run import has_progress, read_config
 
 Keys = dict[str, Any]  # A config or a part of one, as plain values by key.
@@ -65,7 +64,7 @@ class StoredRun:
         kept = {key: value for key, value in self.config.items() if key not in ONE_START}
         if "total_steps" in values:  # An earlier start's limit does not cut this length short.
             kept["max_minutes"] = None
-        if (kept["devices"] or 0) > jax.device_count():
+        if (kept["devices"] or 0) > devices.count():
             kept["devices"] = None
         stored = flatten(kept)
         now, then = (flatten(defaults(schema)) | flatten(each) for each in (files, before))

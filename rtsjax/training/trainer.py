@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+import math
 import sys
 import time
 from collections.abc import Callable
@@ -12,6 +13,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.sharding import Mesh
 from tqdm import tqdm
 
@@ -22,6 +24,8 @@ from rtsjax.env import Env, Tree
 from rtsjax.goals import strategies
 from rtsjax.goals.wrapper import with_goals
 from rtsjax.learn.learner import Learner, TrainState
+from rtsjax.learn.metrics import OF_ENDED_GAMES
+from rtsjax.learn.opponents import OpponentPool, bot_id
 from rtsjax.learn.rollout import ActorState, FrozenNetworks, FrozenParams
 from rtsjax.nets.network import Network
 from rtsjax.runtime import devices, distributed
@@ -34,8 +38,11 @@ from .config import LAST_BEST, Train
 from .curriculum import CurriculumScheduler, CurriculumState
 from .evaluator import Evaluator, checkpoint_score
 from .loop import Loop, Row
+from .programs import Programs
+from .roster import Roster
 
 GOALS = "goals.json"  # A run's copy of `goals.file`.
+STATUS = {"episode_return": "return {:.3g}", "win_rate": "winning {:.0%}"}  # Beyond self-play.
 
 
 @dataclass
@@ -56,8 +63,12 @@ class Trainer(Loop):
     learner: Learner
     state_shapes: Callable[[], TrainState]
 
-    def __init__(self, config: Train, env: Env, mesh: Mesh | None = None) -> None:
+    def __init__(
+        self, config: Train, env: Env, mesh: Mesh | None = None, programs: Programs | None = None
+    ) -> None:
         """By default, `mesh` is made of the devices that the config asks for."""
+        self._programs = programs or Programs()
+        self.roster = Roster(config)
         algo, goals = config.algo, config.goals
         if goals.file and warm_start.resumes(config):  # Games under way know their goals by number.
             goals = dataclasses.replace(goals, file=str(Path(config.run_dir, GOALS)))
@@ -71,32 +82,40 @@ class Trainer(Loop):
         super().__init__(config, mesh, algo.games * algo.rollout, config.scale.total_steps)
         distributed.connect(mesh)
         distributed.on_all_processes(env.check)
-        self.curriculum = CurriculumScheduler(config, env)
+        self.curriculum = CurriculumScheduler(config, env, self.roster)
         self.eval_state = EvalState()
         self._games_lost = 0  # Games that a resume dropped, until a line of metrics counts them.
         self._why_lost = ""
+        self._recent: Row = {}  # The last values of `STATUS`.
         self.initial = warm_start.initial_params(config, goal_env, network)
         for name in algo.teacher.heads:
             check_choice("each of algo.teacher.heads", name, [head.name for head in spec.heads])
-        self.frozen_policies: dict[str, policy.Policy] = {}  # Copied into the run folder.
         self.frozen_networks, self.frozen = self.build_frozen_networks()
         self._enter_stage(self.curriculum.state)
+        distributed.on_all_processes(self.env.check)
         self._opt_state = warm_start.initial_opt_state(config, self.state_shapes().opt_state)
-        self.evaluator = Evaluator(env, network, mesh.local_mesh, config)
+        self.evaluator = Evaluator(
+            env, network, mesh.local_mesh, config, roster=self.roster, programs=self._programs
+        )
 
     def build_frozen_networks(self) -> tuple[FrozenNetworks, FrozenParams]:
         """The networks that run beside the learner's, and the weights to compile them for."""
         if (path := self.config.teacher) in (None, LAST_BEST):
             return FrozenNetworks(self.network if path else None), FrozenParams()
-        teacher = warm_start.load_frozen(self.config, "teacher", path, self.spec)
-        self.frozen_policies["teacher"] = teacher
-        network = teacher.network.clone(dtype=self.config.algo.precision)
-        return FrozenNetworks(network), FrozenParams(teacher.params)
+        teacher = self.roster.policy("teacher", path, self.curriculum.env)
+        return FrozenNetworks(self.network_of(teacher)), FrozenParams(teacher.params)
+
+    def network_of(self, frozen: policy.Policy) -> Network:
+        return frozen.network.clone(dtype=self.config.algo.precision)
+
+    def opponents(self) -> list[policy.Policy | str | None]:
+        """Those that the games of this stage may have."""
+        return [self.curriculum.opponent]
 
     def prepare(self) -> None:
         if warm_start.resumes(self.config):
             return
-        for name, frozen in self.frozen_policies.items():
+        for name, frozen in self.roster.policies.items():
             warm_start.save_policy(self.folder, name, frozen)
         if (file := self.config.goals.file) and distributed.is_main_process():
             with writing(self.folder):
@@ -110,8 +129,10 @@ class Trainer(Loop):
             state = state._replace(games=None)  # type: ignore[arg-type]
         wait = self.learner.compile(self.state_shapes(), self.pool.shapes, self.frozen)
         self.levels(0)
-        teacher = devices.replicate(self.mesh, self.frozen.teacher)  # It stays on the devices.
-        self.frozen = self.frozen._replace(teacher=teacher)
+        upload = partial(devices.replicate, self.mesh)  # These weights stay on the devices.
+        self.frozen = self.frozen._replace(teacher=upload(self.frozen.teacher))
+        if self.curriculum.opponent:
+            self.frozen = self.frozen._replace(pools=upload(self.frozen.pools))
         state = self.ensure_games(state) if state else self.first_state()
         if self._games_lost and distributed.is_main_process():
             note = "The %d games in progress start anew: %s. Everything else carries over."
@@ -148,8 +169,9 @@ class Trainer(Loop):
         )
         if self._overlaps:
             self.next_began = time.monotonic()
-        if not values["games"]:
-            del values["game_length"]
+        for name in OF_ENDED_GAMES:
+            if math.isnan(values.get(name, 0)):
+                del values[name]
         if self._games_lost:
             values["games_lost"] = values.get("games_lost", 0) + self._games_lost
             self._games_lost = 0
@@ -222,6 +244,9 @@ class Trainer(Loop):
 
     def status(self, row: Row) -> list[str]:
         parts = [f"{rate:.0%} v {name}" for name, rate in self.eval_state.win_rates.items()]
+        self._recent |= {name: row[name] for name in STATUS if name in row}
+        if self.spec.solo or "win_rate" in self._recent:
+            parts[:0] = [STATUS[name].format(value) for name, value in self._recent.items()]
         if "stage" in row:
             rate = f", winning {row['stage_win_rate']:.0%}" if row["stage_games"] else ""
             parts.insert(0, f"stage {row['stage']} ({row['stage_games']} games{rate})")
@@ -251,21 +276,38 @@ class Trainer(Loop):
             if state is None:
                 raise Misfit(f"they have state version {old}, and {self.spec.game} now has {new}")
             stored = stored | {"state": state}
-        return conform(stored, shapes)
+        unknown = np.full(shapes.returns.shape, np.nan)  # Earlier releases stored no returns.
+        return conform({"returns": unknown} | stored, shapes)
 
     def _enter_stage(self, stage_state: CurriculumState) -> None:
         """Set up the env, learner and pool of a stage."""
         self.curriculum.state = stage_state
-        self.env = self.curriculum.env
         self.pool = self.curriculum.pool(self.mesh)
         self._compiled = False
         self.next_began = None
-        stage, frozen = self.curriculum.stage_spec, self.frozen_networks
-        env = self.env if frozen.bots or (stage and stage.opponent) else self.env.without_bots()
-        env = with_goals(env, [*self.goals.values()], self.config.goals)
-        self.learner = Learner(env, self.network, self.curriculum.algo, self.mesh, stage, frozen)
+        self.env, self.learner = self._programs.once(stage_state.stage, self._make_learner)
+        self.learner.learning_rate = self.curriculum.algo.learning_rate
+        if isinstance(opponent := self.curriculum.opponent, policy.Policy):
+            ids, temperature = np.zeros(1, np.int32), np.float32(opponent.temperature)
+            pool = OpponentPool(ids, (opponent.params,), temperature)  # type: ignore[arg-type]
+            self.frozen = self.frozen._replace(pools=(pool,))
+        elif not self.frozen_networks.opponents:
+            self.frozen = self.frozen._replace(pools=())
         shapes = partial(self.learner.abstract_state, self.pool.shapes, self.initial)
         self.state_shapes = cache(shapes)
+
+    def _make_learner(self) -> tuple[Env, Learner]:
+        """The stage's env, and a learner for it and its opponent."""
+        curriculum, frozen = self.curriculum, self.frozen_networks
+        env = self.roster.seating(curriculum.env, self.opponents(), self.config.algo.games)
+        if isinstance(opponent := curriculum.opponent, policy.Policy):
+            frozen = frozen._replace(opponents=(self.network_of(opponent),), opponent=0)
+        elif opponent is not None:
+            frozen = frozen._replace(bots=True, opponent=bot_id(env.spec.bots.index(opponent)))
+        played = env if frozen.bots else env.without_bots()
+        played = with_goals(played, [*self.goals.values()], self.config.goals)
+        stage = curriculum.stage_spec
+        return env, Learner(played, self.network, curriculum.algo, self.mesh, stage, frozen)
 
     def _announce_stage(self) -> None:
         """It is saved as cleared. The next one begins with the next update, in any start."""
@@ -285,13 +327,14 @@ class Trainer(Loop):
         update = self.progress.update
         replays = self.folder / "replays"
         play = partial(self.evaluator.play, state.params, state.last_best, update, replays)
-        rates = record.win_rates = distributed.on_main_process(play)
+        rates, mean_return = distributed.on_main_process(play)
+        record.win_rates = rates
         duels = self.evaluator.as_duels(rates)
-        score = checkpoint_score(duels, record.ladder)
+        score = checkpoint_score(duels, record.ladder) if self.spec.winners else mean_return
         if (rate := duels[LAST_BEST]) >= self.config.algo.last_best.threshold:
             record.promotions += 1
             record.ladder += rate - 0.5
             state = state._replace(last_best=state.params)
         row |= {f"win_rate/{name}": rate for name, rate in rates.items()}
-        row |= {"promotions": record.promotions, "merit": score}
+        row |= {"promotions": record.promotions, "merit": score, "eval_return": mean_return}
         return state, score

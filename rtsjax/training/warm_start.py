@@ -1,4 +1,4 @@
-"""What a run takes from earlier ones: its first weights, and policies to learn from or play."""
+"""What a run takes from earlier ones: its first weights, and copies of policies."""
 
 from pathlib import Path
 from typing import Any
@@ -7,7 +7,8 @@ import numpy as np
 
 from rtsjax.base.errors import UserError, check_choice
 from rtsjax.env import Env, Spec, Tree, observation_shapes
-from rtsjax.nets import autoencoder, weights
+from rtsjax.learn import terms
+from rtsjax.nets import autoencoder, inputs, weights
 from rtsjax.nets.network import Network
 from rtsjax.policy import Policy, describe, load
 from rtsjax.runtime import distributed
@@ -51,10 +52,12 @@ def initial_params(config: PolicyRun, env: Env, network: Network) -> Tree:
 
     A run that resumes needs neither.
     """
-    params = network.initial_params(config.seed, observation_shapes(env))
+    view = observation_shapes(env)
+    params = network.initial_params(config.seed, view)
+    params |= terms.initial_params(config.algo, network, params, view, config.seed)
     new = not resumes(config)
     if new and config.init:
-        params = _load_matching(config, env.spec, network, fresh=params)
+        params = _load_matching(config, env, network, fresh=params)
     if new and config.autoencoder:
         params |= {autoencoder.NAME: _encoder(config.autoencoder, env)}
     base_names = [*weights.by_name(params)]
@@ -97,10 +100,12 @@ def load_autoencoder(key: str, run: str, spec: Spec) -> tuple[Tree, str]:
     return read_item(checkpoint, "params"), as_named(run, checkpoint)
 
 
-def _load_matching(config: PolicyRun, spec: Spec, network: Network, fresh: Tree) -> Tree:
-    """Layers that `init` lacks stay fresh, if they are critics or begin by adding nothing."""
-    source = load(str(config.init))
-    source.check_fits(spec)
+def _load_matching(config: PolicyRun, env: Env, network: Network, fresh: Tree) -> Tree:
+    """Layers that `init` lacks stay fresh, if they are critics or begin by adding nothing.
+
+    Features that it lacks get zero weight.
+    """
+    source = load(str(config.init)).for_env(env)
     if changed := network.model.differences(theirs := source.network.model):
         keys = " ".join(f"model.{key}={getattr(theirs, key)}" for key in changed)
         raise UserError(
@@ -109,12 +114,23 @@ def _load_matching(config: PolicyRun, spec: Spec, network: Network, fresh: Tree)
         )
     if autoencoder.NAME in source.params and autoencoder.NAME not in fresh:
         raise UserError(f"init={config.init} reads the map's tiles. Add env.tiles=true.")
+    for image in ("grid_features", "crop_features"):
+        if getattr(env.spec, image) and not getattr(source.spec, image):
+            raise UserError(f"init={config.init} has no layers for this env's {image}.")
     print(f"Starting from {source.origin}.")
     own = weights.by_name(fresh)
     for name, leaf in weights.by_name(source.params).items():
-        wanted = config.init_heads or not name.startswith(weights.HEAD)
-        if wanted and name in own and own[name].shape == np.shape(leaf):
+        if name not in own or (name.startswith(weights.HEAD) and not config.init_heads):
+            continue
+        if source.columns:
+            users = network.encoder_class and weights.matches(name, ["encoder"])
+            widened = inputs.widened_by_shape if users else inputs.widened
+            leaf = widened(name, np.asarray(leaf), own[name].shape, source.spec, env.spec)
+        if own[name].shape == np.shape(leaf):
             own[name] = leaf
+        elif weights.matches(name, network.users_layers):
+            shapes = f"{list(np.shape(leaf))} there, and {list(own[name].shape)} here"
+            raise UserError(f"init={config.init} does not fit: {name} has the shape {shapes}.")
     return weights.nested(own)
 
 
@@ -131,16 +147,6 @@ def initial_opt_state(config: PolicyRun, shapes: Tree) -> Tree:
             f"init_optimizer=true needs a checkpoint that trained the same weights with the same "
             f"algo.optimizer, and {checkpoint} is not one. Leave the key out."
         ) from None
-
-
-def load_frozen(config: PolicyRun, name: str, path: str, spec: Spec) -> Policy:
-    """The policy at `path`, or when the run resumes, the copy of it that `save_policy` made."""
-    own = Path(config.run_dir).expanduser() / POLICIES / name
-    policy = load(own if resumes(config) else path)
-    policy.check_fits(spec)
-    if not resumes(config):
-        print(f"The {name} is {policy.origin}.")
-    return policy
 
 
 def save_policy(run: Path, name: str, policy: Policy) -> None:

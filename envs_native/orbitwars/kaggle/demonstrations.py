@@ -14,7 +14,7 @@ import numpy as np
 from envs_native.orbitwars.agent_files.moves import legal_moves
 from envs_native.orbitwars.constants import BODIES, SEATS
 from envs_native.orbitwars.rules import Board, FleetOrders, Rules
-from envs_native.orbitwars.simulator import OrbitWarsSimulator, ResetChoice, initial_state
+from envs_native.orbitwars.simulator import OrbitWarsSimulator, ResetChoice, bare, initial_state
 from rtsjax.env import Shown
 
 from .episodes import read_episode
@@ -24,7 +24,7 @@ from .verify import resimulate
 def demonstrate(env: OrbitWarsSimulator, path: Path) -> Iterator[Shown]:
     """Of several launches from one planet, the largest is shown."""
     episode = read_episode(path)
-    env = _with_rules(env, episode.rules)
+    env = _with_rules(bare(env), episode.rules)
     games = resimulate(episode)
     with jax.enable_x64(True):  # Not across a `yield`, where it would reach the caller.
         game = next(games)  # Each further `next` advances this same game.
@@ -66,5 +66,5 @@ def _launches(
 def _show(env: OrbitWarsSimulator, before: Board, after: Board, orders: FleetOrders) -> tuple:
     zero = jnp.zeros(1, jnp.int32)
     state = initial_state(before, None, ResetChoice(zero, zero, play_out=zero == 0))
-    _, outcome = env.score_turn(state, after, stats={})
+    outcome = env.score_whole_game(before, after)
     return env.observe(before), env.translate(state, state._replace(orders=orders)), outcome

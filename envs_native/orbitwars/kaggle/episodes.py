@@ -18,11 +18,11 @@ import jax
 from envs_native.orbitwars import maps
 from envs_native.orbitwars.constants import FAILED, MAX_MOVES
 from envs_native.orbitwars.rules import LIMITS, FleetOrders, Rules
-from envs_native.orbitwars.simulator import OrbitWarsSimulator
 from rtsjax.arena.match import Fault
 from rtsjax.base.errors import UserError
 from rtsjax.base.files import first_text, mentions, parse_json, read_json_text, refuse_newer
 from rtsjax.base.outputs import atomic_output
+from rtsjax.env import Env, unwrapped
 
 from .game import Game, Moves, kaggle_moves
 
@@ -119,13 +119,12 @@ def write_episode(
         draft.write_bytes(gzip.compress(data, 3, mtime=0) if draft.suffix == ".gz" else data)
 
 
-def save_replay(
-    env: OrbitWarsSimulator, path: Path, seed: int, names: Sequence[str], moves: FleetOrders
-) -> None:
+def save_replay(env: Env, path: Path, seed: int, names: Sequence[str], moves: FleetOrders) -> None:
     """Save a game from the arena. The fields of `moves` are [steps, rounds, BODIES]."""
-    planets = int((maps.generate(seed, env.comet_speed).radius > 0).sum())
+    game: Any = unwrapped(env)[0]
+    planets = int((maps.generate(seed, game.comet_speed).radius > 0).sum())
     actions = kaggle_moves(moves, len(names), planets)
-    write_episode(path, env.rules, seed, names=names, actions=actions)
+    write_episode(path, game.rules, seed, names=names, actions=actions)
 
 
 def _record(game: Game, moves: Sequence[Moves | None], failed: dict[int, str]) -> list[dict]:

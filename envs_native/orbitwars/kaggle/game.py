@@ -9,9 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from envs_native.orbitwars import flight, maps, rules
-from envs_native.orbitwars.constants import BODIES, CENTRE, COMET_STEPS, NOWHERE, PLANETS
+from envs_native.orbitwars.constants import BODIES, CENTRE, PLANETS
 from envs_native.orbitwars.maps import PlanetMap
 from envs_native.orbitwars.rules import Board, FleetOrders, Rules
+
+from .observations import Launch, Scene
 
 Moves = list[list[Any]]  # Each is [planet id, angle, ships].
 
@@ -58,7 +60,7 @@ class Game:
         level = jax.tree.map(lambda leaf: jnp.asarray(leaf[None]), self._map)
         self._comets = level.comets
         self.boards = _start(level, np.array([players], np.int32), 512)  # A batch of one game.
-        self._launches: dict[int, tuple[int, float, Any]] = {}  # Table row: id, angle, planet id.
+        self._launches: dict[int, Launch] = {}  # By row of the table.
         self._next_fleet = 0
         self._refresh()
 
@@ -74,11 +76,11 @@ class Game:
         rows = np.asarray(events.row)[0]
         launched = [(int(rows[where]), *move) for where, *move in listed if rows[where] >= 0]
         for _, angle, planet in launched:  # Kaggle reads the angle of legal moves only.
-            if _heading(angle) is None:
+            if heading(angle) is None:
                 raise ValueError(f"Planet {planet} cannot launch at the angle {angle!r}.")
         self.boards = boards
         for row, angle, planet in launched:
-            self._launches[row] = (self._next_fleet, float(angle), planet)
+            self._launches[row] = Launch(self._next_fleet, float(angle), planet)
             self._next_fleet += 1
         self._refresh()
 
@@ -86,69 +88,19 @@ class Game:
         """Kaggle's observation, as a new dict."""
         if player not in range(self.players):
             raise ValueError(f"There is no player {player} in a game of {self.players}.")
-        board = self._board
-        level = self._map
-        planets, initial = [], []
-        for planet, body in enumerate(self.bodies):
-            owner, ships = int(board.owner[body]), int(board.ships[body])
-            radius, production = float(board.sky.radius[body]), int(board.production[body])
-            x, y = self._positions[body].tolist()
-            planets.append([planet, owner, x, y, radius, ships, production])
-            if body < PLANETS:
-                x, y = (level.offset[body] + CENTRE).tolist()
-                ships = int(level.ships[body])
-            else:
-                x = y = NOWHERE
-                ships = int(level.comets.ships[self._spawn()])
-            initial.append([planet, -1, x, y, radius, ships, production])
-        comet_ids = list(range(self.planet_count, len(planets)))
-        return {
-            "step": int(board.step),
-            "player": player,
-            "remainingOverageTime": 60,
-            "angular_velocity": float(level.spin),
-            "planets": planets,
-            "initial_planets": initial,
-            "fleets": self._fleets(),
-            "next_fleet_id": self._next_fleet,
-            "comets": [self._comet_group(comet_ids)] if comet_ids else [],
-            "comet_planet_ids": comet_ids,
-        }
+        return self._scene.observation(player)
 
     def _refresh(self) -> None:
         seen = jax.device_get(_summary(self._rules, self.boards))
-        self._board = board = seen["board"]  # On the host, and without the batch axis.
-        self._positions = seen["positions"]
-        self._rows = np.flatnonzero(board.fleets.until >= board.step)  # Of the fleets in flight.
+        board = seen["board"]  # On the host, and without the batch axis.
         self.bodies = np.flatnonzero(seen["present"]).tolist()  # Our index for each planet id.
+        self._scene = Scene(
+            self._map, board, seen["positions"], self.bodies, self._launches, self._next_fleet
+        )
         self.done = bool(seen["over"]) and board.step.item() > 0
         self.scores = seen["scores"][: self.players]  # Each player's ships.
         places = seen["places"][: self.players]
         self.rewards = [(1 if place == 1 else -1) if self.done else 0 for place in places]
-
-    def _spawn(self) -> int:
-        return COMET_STEPS.index(self._board.sky.comet_start)
-
-    def _comet_group(self, ids: list[int]) -> dict[str, Any]:
-        path = self._map.comets.path[self._spawn(), : self._board.sky.comet_length] @ [1, 1j]
-        paths = maps.QUARTERS[:, None] * path
-        return {
-            "planet_ids": list(ids),
-            "paths": (np.stack([paths.real, paths.imag], axis=-1) + CENTRE).tolist(),
-            "path_index": int(self._board.step - self._board.sky.comet_start),
-        }
-
-    def _fleets(self) -> list[list[Any]]:
-        fleets = jax.tree.map(lambda column: column[self._rows], self._board.fleets)
-        x, y, vx, vy = fleets.course
-        age = self._board.step - fleets.born
-        columns = CENTRE + x + age * vx, CENTRE + y + age * vy, fleets.owner, fleets.ships
-        launches = [self._launches[row] for row in self._rows.tolist()]
-        rows = zip(launches, *(column.tolist() for column in columns), strict=True)
-        return sorted(
-            [fleet, owner, x, y, angle, planet, ships]
-            for (fleet, angle, planet), x, y, owner, ships in rows
-        )
 
     def _orders(self, moves: Sequence[Moves | None]) -> tuple[FleetOrders, list[tuple[Any, ...]]]:
         """The moves as arrays, and where each one went, in the order that numbers the fleets."""
@@ -161,7 +113,7 @@ class Game:
                 body = self.bodies[int(move[0])]
                 ships = min(max(int(move[2]), 0), 2**31 - 1)
                 listed.append(((rounds[body], body), move[1], move[0]))
-                values.append((player, _heading(move[1]) or 0.0, ships))
+                values.append((player, heading(move[1]) or 0.0, ships))
                 rounds[body] += 1
         table = np.zeros((3, 1, _bucket(max(rounds), 8), BODIES))
         for (where, _, _), value in zip(listed, values, strict=True):
@@ -170,7 +122,7 @@ class Game:
 
     def _make_room(self, launches: int) -> None:
         fleets = self.boards.fleets
-        missing = _bucket(len(self._rows) + launches, 512) - fleets.until.shape[1]
+        missing = _bucket(len(self._scene.rows) + launches, 512) - fleets.until.shape[1]
         if missing > 0:
             more = rules.no_fleets(missing)
             fleets = jax.tree.map(lambda old, new: jnp.append(old, new[None], axis=1), fleets, more)
@@ -187,7 +139,7 @@ def kaggle_moves(orders: FleetOrders, players: int, planets: int) -> list[list[M
     return moves
 
 
-def _heading(angle: Any) -> float | None:
+def heading(angle: Any) -> float | None:
     """Reduce an angle, so that a huge one keeps its meaning in float32. None if it has none."""
     try:
         return math.atan2(math.sin(angle), math.cos(angle))

@@ -14,7 +14,7 @@ import numpy as np
 from envs_native.orbitwars.agent_files.process import BotProcess, Failure, locate
 from envs_native.orbitwars.bots import BOTS
 from envs_native.orbitwars.rules import Board, FleetOrders
-from envs_native.orbitwars.simulator import OrbitWarsSimulator
+from envs_native.orbitwars.simulator import OrbitWarsSimulator, bare
 from rtsjax.arena.match import Agent, Fault, MatchSpec, PolicyAgent, Result
 from rtsjax.env import Observation
 from rtsjax.nets.actor import Actor
@@ -36,10 +36,10 @@ class KaggleMatchRunner:
         turn_seconds: float = 1.0,
         overage_seconds: float = 60.0,
     ) -> None:
-        self.env = env
+        self.env = bare(env)
         self.stop = threading.Event()  # Ends the games under way.
         self._overage = overage_seconds
-        self.configuration = kaggle_configuration(env.rules) | {"actTimeout": turn_seconds}
+        self.configuration = kaggle_configuration(self.env.rules) | {"actTimeout": turn_seconds}
         self._agents = [
             locate(agent, scratch / str(index)) if isinstance(agent, Path) else agent
             for index, agent in enumerate(agents)
@@ -59,7 +59,7 @@ class KaggleMatchRunner:
             for index, agent in enumerate(self._agents)
             if isinstance(agent, PolicyAgent)
         }
-        lasted = np.zeros(len(seats), int)
+        lasted, returns = np.zeros(len(seats), int), np.zeros(len(seats))
         with ExitStack() as stack, jax.enable_x64(True):
             bots = {}
             for seat, index in enumerate(match.seats):
@@ -78,14 +78,18 @@ class KaggleMatchRunner:
                         moves[seat] = bots[seat].act(seen | {"player": seat}, self.configuration)
                     except Failure as failure:
                         faults[seat] = Fault(seat, len(actions), failure.status, str(failure))
+                before = game.boards
                 game.step(moves)
+                returns += np.asarray(_rewards(self.env, before, game.boards))[: len(seats)]
                 actions.append(moves)
 
         scores = game.scores
         rank = [(s not in faults, scores[s], 0 if scores[s] else lasted[s]) for s in seats]
         places = tuple(1 + sum(bool(other > own) for other in rank) for own in rank)
         stats = {"launches": game.observation(0)["next_fleet_id"]}
-        return Result(places, len(actions), stats, moves=actions, faults=tuple(faults.values()))
+        return Result(
+            places, len(actions), stats, actions, (*faults.values(),), (*returns.tolist(),)
+        )
 
     def _jitted_moves(
         self, game: Game, match: MatchSpec, actors: dict[int, Actor], entropy: tuple[int, int]
@@ -125,7 +129,12 @@ def play_agent_files(
             path = replays[number]
             seated = [names[index] for index in match.seats]
             write_episode(
-                path, env.rules, match.seed, names=seated, actions=ended.moves, faults=ended.faults
+                path,
+                runner.env.rules,
+                match.seed,
+                names=seated,
+                actions=ended.moves,
+                faults=ended.faults,
             )
         return number, ended._replace(moves=None)
 
@@ -137,6 +146,11 @@ def play_agent_files(
         finally:
             runner.stop.set()
             pool.shutdown(cancel_futures=True)
+
+
+@jax.jit(static_argnums=0)
+def _rewards(env: OrbitWarsSimulator, before: Board, after: Board) -> jax.Array:
+    return env.score_whole_game(before, after).reward[0].sum(axis=-1)
 
 
 @jax.jit(static_argnums=0)

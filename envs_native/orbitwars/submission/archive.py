@@ -18,6 +18,7 @@ from envs_native.orbitwars import constants, standalone
 from envs_native.orbitwars.constants import BODIES
 from envs_native.orbitwars.kaggle.game import Game
 from envs_native.orbitwars.kaggle.match_runner import KaggleMatchRunner
+from envs_native.orbitwars.simulator import bare
 from envs_native.orbitwars.standalone.observation import ParsedObservation, parse
 from envs_native.orbitwars.standalone.player import PLAYER_COUNTS, NumpyPolicy, Runtime, noise_for
 from rtsjax import portable
@@ -73,7 +74,7 @@ def write_submission(
     """
     adapters = adapters or {}
     policies = {"policy": policy} | ({"fallback": fallback} if fallback else {})
-    envs: dict[str, Any] = {name: each.make_env() for name, each in policies.items()}
+    envs = {name: bare(each.make_env()) for name, each in policies.items()}
     with tempfile.TemporaryDirectory() as scratch, jax.enable_x64(True):
         package = Path(scratch, "agent")
         package.mkdir()
@@ -88,7 +89,13 @@ def write_submission(
             decide = partial(inference.decide, envs[name], each.network)
             memory = inference.blank_memory(each.network)
             noise = np.zeros((BODIES, len(each.spec.heads)), np.float32)
-            program = trace(decide, each.params, example, memory, noise, np.float32(0))
+            try:
+                program = trace(decide, each.params, example, memory, noise, np.float32(0))
+            except NotImplementedError as error:
+                raise UserError(
+                    f"A submission has only NumPy, and cannot run {each.name}. {error} Write that "
+                    "part with other operations, or export it as stablehlo."
+                ) from error
             program.save(package / f"{name}.program.npz")
         specs = {name: dataclasses.asdict(each.spec) for name, each in policies.items()}
         plays = policies | {f"policy.adapter_{n}": each for n, each in adapters.items()}

@@ -11,9 +11,8 @@ Options come before slots in the arrays, so that a softmax runs across whole vec
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from operator import attrgetter
 from typing import Any, Literal, NamedTuple, Self
 
 import jax
@@ -21,8 +20,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.tree_util import keystr
 
-from .base import Tree as Tree
-from .base.errors import UserError
+from rtsjax.base import Tree as Tree
+from rtsjax.base.errors import UserError
 
 # Keys of an env's config that are about the machine, not the game. A resume may change them.
 LOCAL_KEYS = ("engines", "lobby", "replays", "map_dir")
@@ -121,6 +120,29 @@ class Spec:
     builds: tuple[str, ...] = ()  # What `Outcome.built` counts from 1. Goals are made of these.
     situations: tuple[str, ...] = ()  # What `Observation.situation` counts. A goal may name some.
     tile_structures: tuple[str, ...] = ()  # What `Observation.tiles` counts from 1, if it is given.
+    # Each seat's team, numbered from 0 as they first appear. By default, each plays for itself.
+    # Teammates end together, and share a place. So one that is out stays seated, and does not act.
+    teams: tuple[int, ...] = ()
+    winners: bool = True  # False for a game of one side that has only rewards, and no way to win.
+
+    @property
+    def team_of(self) -> np.ndarray:
+        """int [P]"""
+        return np.array(self.teams or range(self.players))
+
+    @property
+    def rivals(self) -> np.ndarray:
+        """bool [P]: the seats that play against the first, which an opponent may hold."""
+        return self.team_of > 0
+
+    @property
+    def solo(self) -> bool:
+        """Whether all play on one side, against the env itself."""
+        return not self.rivals.any()
+
+    def sides(self, players: int) -> tuple[int, ...]:
+        """The team of each seat, in a game of so many players."""
+        return tuple(self.team_of[:players].tolist())
 
     @property
     def opponents(self) -> list[str]:
@@ -188,6 +210,7 @@ class Settings(NamedTuple):
     bots: jax.Array | None = None  # int32 [B, P]: an index into `spec.bots`, or -1 for the action
     goal: jax.Array | None = None  # int32 [B, P]: for `GoalWrapper`; a goal's number, or -1 for any
     idle: jax.Array | None = None  # bool [B]: nobody reads this game any more; an engine may stop
+    moves: Tree = None  # From a game's own wrapper: further moves, in the terms of `Env.moves`.
 
 
 class Shown(NamedTuple):
@@ -345,61 +368,6 @@ class Env(ABC):
 
     def __exit__(self, *exception: object) -> None:
         self.close()
-
-
-def _forward(hook: Callable[..., Any]) -> Any:
-    return property(attrgetter(f"_env.{hook.__name__}"))
-
-
-class EnvWrapper(Env):
-    """Passes every hook on to another env, `self._env`. A subclass overrides what it changes."""
-
-    STATE_FIELD: str | None = None  # If it has a state of its own: the field with the env's state.
-
-    def __init__(self, env: Env) -> None:
-        self._env = env
-        self.spec = env.spec
-        self.state_version = env.state_version
-        self.WITHOUT_TOOLS = env.WITHOUT_TOOLS
-
-    reset = _forward(Env.reset)
-    step = _forward(Env.step)
-    level = _forward(Env.level)
-    bot_names = _forward(Env.bot_names)
-    settle = _forward(Env.settle)
-    table_sizes = _forward(Env.table_sizes)
-    at_once = _forward(Env.at_once)
-    block = _forward(Env.block)
-    occupancy = _forward(Env.occupancy)
-    tools = _forward(Env.tools)
-    select = _forward(Env.select)
-    check = _forward(Env.check)
-    close = _forward(Env.close)
-
-    def rewrap(self, env: Env) -> Env:
-        """The same wrapper round another env. Override it if the constructor takes more."""
-        return type(self)(env)
-
-    def seating(self, players: int) -> Env:
-        return self.rewrap(self._env.seating(players))
-
-    def without_bots(self) -> Env:
-        return self.rewrap(self._env.without_bots())
-
-    def moves(self, state: Tree) -> Tree:
-        return self._env.moves(self._inner(state))
-
-    def translate(self, before: Tree, after: Tree) -> jax.Array:
-        return self._env.translate(self._inner(before), self._inner(after))
-
-    def migrate(self, state: Tree, version: int) -> Tree | None:
-        if not self.STATE_FIELD:
-            return self._env.migrate(state, version)
-        inner = self._env.migrate(state[self.STATE_FIELD], version)
-        return None if inner is None else state | {self.STATE_FIELD: inner}
-
-    def _inner(self, state: Tree) -> Tree:
-        return getattr(state, self.STATE_FIELD) if self.STATE_FIELD else state
 
 
 def of_the_game(settings: Mapping[str, Any]) -> dict[str, Any]:

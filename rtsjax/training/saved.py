@@ -1,0 +1,61 @@
+"""What `config=` names: a run's config.yaml, the output of `--cfg`, or a file with some keys."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from rtsjax.base.errors import UserError
+from rtsjax.base.files import check_version
+from rtsjax.config import documents, flatten, merge, plain
+from rtsjax.config.groups import PRESET_GROUPS
+from rtsjax.config.scalars import as_text, refuse_url
+from rtsjax.config.tree import unflatten
+from rtsjax.store.run import CONFIG, FORMAT_VERSION
+
+from .resuming import Keys, overlaps
+
+NOT_READ = ("format_version", "given", "profile", "distributed")  # They were about one start.
+
+
+@dataclass
+class SavedConfig:
+    keys: Keys = field(default_factory=dict)
+    presets: dict[str, str] = field(default_factory=dict)  # Written as `model: transformer`.
+    env: str | None = None
+
+    @classmethod
+    def read(cls, path: Any) -> "SavedConfig":
+        """A run's folder stands for its config."""
+        if path is None:
+            return cls()
+        refuse_url("config", text := as_text("config", path))
+        file = Path(text).expanduser()
+        file = file / CONFIG if file.is_dir() else file
+        keys, _ = documents.read(file)
+        if "format_version" in keys:
+            check_version(file, plain(keys), FORMAT_VERSION, "the config of an rtsjax run")
+        if "defaults" in keys:
+            raise UserError(
+                f"{file} has `defaults`, as a preset does. Write `GROUP: NAME` instead."
+            )
+        groups = [group for group in PRESET_GROUPS if isinstance(keys.get(group), str)]
+        presets = {group: str(keys.pop(group)) for group in groups}
+        keys = {key: value for key, value in keys.items() if key not in NOT_READ}
+        settings = keys.get("env")
+        name = settings.pop("name", None) if isinstance(settings, dict) else None
+        return cls(keys, presets, presets.pop("env", name and str(name)))
+
+    def over(self, files: Callable[[Keys], Keys], choices: Keys) -> Keys:
+        """What the `files` say, under these keys. A named preset wins where it changes one."""
+        chosen = files(self.presets | choices)
+        if not self.keys:
+            return chosen
+        before = flatten(files(self.presets | {"env": choices["env"]}))
+        after = flatten(chosen)
+        changed = [key for key in before | after if before.get(key) != after.get(key)]
+        changed += ["model"] * ("model" in choices)  # A model's file leaves out what is usual.
+        kept = {
+            key: value for key, value in flatten(self.keys).items() if not overlaps(key, changed)
+        }
+        return merge(chosen, unflatten(kept))
