@@ -17,6 +17,7 @@ def row(update, loss):
 
 def log(run, after_update, losses, tensorboard=False, project=None):
     options = {"tensorboard": tensorboard, "wandb_project": project, "config": {"seed": 1}}
+    options |= {"wandb_group": "rates", "wandb_tags": ["small", "cpu"]}
     with MetricsLog(run, after_update, **options) as metrics:
         for update, loss in enumerate(losses, start=after_update + 1):
             metrics.write(row(update, loss))
@@ -95,6 +96,7 @@ def test_a_resume_continues_the_same_wandb_run(tmp_path, wandb):
         for record in map(Record.FromString, records(data, struct.Struct("<4xHx"), trailer=0)):
             if record.HasField("run"):
                 ids.append(record.run.run_id)
+                assert (record.run.run_group, [*record.run.tags]) == ("rates", ["small", "cpu"])
             for item in record.history.item:
                 if "loss" in (item.key, *item.nested_key):
                     losses.append((record.history.step.num, json.loads(item.value_json)))

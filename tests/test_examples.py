@@ -1,0 +1,83 @@
+import ast
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from rtsjax.store.metrics import read_metrics
+
+CHECKOUT = Path(__file__).parents[1]
+EXAMPLES = sorted((CHECKOUT / "examples").glob("*.py"))
+
+
+@pytest.mark.parametrize("file", EXAMPLES, ids=lambda file: file.stem)
+def test_an_example_is_short_uses_public_names_and_is_run_here(file):
+    source = file.read_text()
+    assert len(source.splitlines()) < 40
+    public = (CHECKOUT / "docs" / "architecture.md").read_text().partition("## Public API")[2]
+    imports = [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.ImportFrom)]
+    ours = [node for node in imports if node.module.startswith(("rtsjax", "envs_"))]
+    names = [name for node in ours for name in (node.module, *(each.name for each in node.names))]
+    for name in names + re.findall(r"rtsjax\.(?:api\.)?(\w+)\(", source):
+        assert re.search(rf"[`.]{re.escape(name)}`", public), name
+    assert f"test_{file.stem}" in globals()
+
+
+@pytest.fixture
+def python(tmp_path):
+    """Each call is a fresh process, in a folder that has the examples on its path."""
+
+    def run(module, *arguments):
+        variables = os.environ | {"PYTHONPATH": str(CHECKOUT)}
+        command = [sys.executable, "-m", module, *arguments]
+        done = subprocess.run(command, cwd=tmp_path, env=variables, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    return run
+
+
+@pytest.mark.slow
+def test_custom_encoder(python, tmp_path):
+    python("examples.custom_encoder")
+    assert "after update 10" in python("rtsjax.train", "run_dir=runs/max_pool", "total_steps=24576")
+    assert len(read_metrics(tmp_path / "runs" / "max_pool")) == 12
+    match = "env=orbitwars", "agents=[runs/max_pool,starter]", "games=2", "env.episode_steps=30"
+    python("rtsjax.evaluate", *match, "out=report.json")
+    assert json.loads((tmp_path / "report.json").read_text())["results"][0]["games"] == 2
+    exported = python("rtsjax.export", "run=runs/max_pool", "format=kaggle", "out=entry.tar.gz")
+    assert "Agreement in it: 100.00%" in exported
+
+
+@pytest.mark.slow
+def test_auxiliary_loss(python, tmp_path):
+    assert python("examples.auxiliary_loss").count("accuracy") == 10
+    first, *_, last = read_metrics(tmp_path / "runs" / "next_owner")
+    assert last["loss/next_owner"] < first["loss/next_owner"] / 2
+
+
+@pytest.mark.slow
+def test_new_feature(python, tmp_path, replay_dir):
+    assert re.search(r"\npretrained:orbitwars +16 ", python("examples.new_feature"))
+    assert read_metrics(tmp_path / "runs" / "comets")[-1]["reward_size/comets"] > 0
+    exported = python("rtsjax.export", "run=runs/comets", "format=kaggle", "out=entry.tar.gz")
+    assert "it won against starter" in exported and "Agreement in it: 100.00%" in exported
+    replay = replay_dir / "78265622.json.gz"
+    python("rtsjax.replay", "view", replay, "env=orbitwars", "agent=runs/comets", "out=game.html")
+    assert '"choices"' in (tmp_path / "game.html").read_text()
+
+
+@pytest.mark.slow
+def test_sweep(python, tmp_path):
+    assert python("examples.sweep").count("ends with a loss") == 4
+    assert "algo.learning_rate.start" in (tmp_path / "runs/rates/compare.html").read_text()
+
+
+@pytest.mark.slow
+def test_single_game(python, tmp_path):
+    python("examples.single_game")
+    assert read_metrics(tmp_path / "runs" / "catch")[-1]["win_rate/alone"] > 0.9

@@ -1,0 +1,74 @@
+import dataclasses
+
+import pytest
+import yaml
+from toy_runs import STEPS, figures, run
+
+from rtsjax import UserError, train
+from rtsjax.training.presets import train_config
+
+pytestmark = pytest.mark.usefixtures("toy_configs", "traced_once")
+
+
+def keys(*arguments):
+    return dataclasses.asdict(train_config(arguments)[0]) | {"given": None}
+
+
+def test_a_runs_config_repeats_it_and_then_resumes_it(tmp_path):
+    first, second = tmp_path / "first", tmp_path / "second"
+    assert run(first, f"total_steps={2 * STEPS}", "seed=3") == 0
+    assert train.main([f"config={first / 'config.yaml'}", f"run_dir={second}"]) == 0
+    assert figures(second) == figures(first)
+    assert train.main([f"config={first}", f"run_dir={second}", f"total_steps={3 * STEPS}"]) == 0
+    assert (len(figures(first)), len(figures(second))) == (2, 3)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["env=orbitwars", "init=pretrained:orbitwars", "teacher=pretrained:orbitwars"],
+        ["env=orbitwars", "league=pfsp", "algo=impala", "env.shares=[1]", "scale=gpu"],
+        ["env=openfront", "algo.learning_rate.start=1e-5", "run_dir=007"],
+        ["env=ladder", "env.size=4", "log.wandb_tags=[no,'1.10']"],
+        [
+            "env=own_parts.Guess",
+            "model.encoder=own_parts.Convolved",
+            "model.encoder_options.taps=1",
+        ],
+    ],
+    ids=lambda arguments: arguments[0],
+)
+def test_what_cfg_prints_reads_back_as_the_same_config(tmp_path, capsys, arguments):
+    assert train.main([*arguments, "--cfg"]) == 0
+    (file := tmp_path / "saved.yaml").write_text(capsys.readouterr().out)
+    assert keys(f"config={file}") == keys(*arguments)
+
+
+def test_arguments_and_named_presets_win_over_the_file(tmp_path):
+    saved = keys("env=toy", "seed=5", "algo.gamma=0.5", "model.width=8", "model.depth=1")
+    (file := tmp_path / "saved.yaml").write_text(yaml.safe_dump(saved))
+    changes = ["seed=6", "algo=impala", "model=transformer"]
+    assert keys(f"config={file}", *changes) == keys("env=toy", "algo.gamma=0.5", *changes)
+
+
+def test_a_file_may_hold_some_keys_and_name_presets(tmp_path):
+    (file := tmp_path / "mine.yaml").write_text("env: toy\nalgo: impala\nmodel.width: 8")
+    assert keys(f"config={file}") == keys("env=toy", "algo=impala", "model.width=8")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (None, "Cannot read"),
+        ("seed: 1", "Name a game"),
+        ("env: toy\nsed: 1", "Unknown key sed. Did you mean seed. See .*line 2"),
+        ("format_version: 2\nenv: toy", "Upgrade rtsjax"),
+        ("defaults: [toy]", "as a preset does"),
+    ],
+)
+def test_a_bad_file_is_named(tmp_path, text, message):
+    file = tmp_path / "mine.yaml"
+    if text:
+        file.write_text(text)
+    with pytest.raises(UserError, match=message):
+        keys(f"config={file}")
