@@ -1,0 +1,1 @@
+"""Several runs on one page. Start at `comparison.py`."""
