@@ -89,24 +89,30 @@ function drawChart(svg, lines, xLabel, yRange) {
   return { lines, across, down, top, bottom, marks: shape(svg, "g", {}) };
 }
 
-// Marks the point nearest to a pixel's column. Returns its x, and each line that reaches there
-// with the number of its own nearest point.
+// A band's values at an x inside its range, on the straight lines between its points.
+function valuesAt(band, x) {
+  const after = band.x.findIndex(each => each >= x);
+  const before = band.x[after] === x ? after : after - 1;
+  const part = before === after ? 0 : (x - band.x[before]) / (band.x[after] - band.x[before]);
+  const at = ys => ys && ys[before] + part * (ys[after] - ys[before]);
+  const runs = band.runs && Math.min(band.runs[before], band.runs[after]);
+  return { mean: at(band.mean), low: at(band.low), high: at(band.high), runs };
+}
+
+// Marks the point nearest to a pixel's column. Returns its x, and the lines that reach there with
+// their values.
 function readAt(chart, pixel) {
-  const nearest = (xs, column) => {
-    const distances = xs.map(x => Math.abs(chart.across(x) - column));
-    return distances.indexOf(distances.reduce((a, b) => Math.min(a, b)));
-  };
+  const distance = x => Math.abs(chart.across(x) - pixel);
   const every = chart.lines.flatMap(line => line.band.x);
-  const x = every[nearest(every, pixel)];
+  const x = every.reduce((a, b) => (distance(b) < distance(a) ? b : a));
   const found = chart.lines
     .filter(({ band }) => band.x[0] <= x && x <= band.x.at(-1))
-    .map(line => ({ ...line, n: nearest(line.band.x, chart.across(x)) }));
+    .map(line => ({ ...line, ...valuesAt(line.band, x) }));
+  const cx = chart.across(x);
   chart.marks.replaceChildren();
-  const cursor = `M${chart.across(x)} ${chart.top}V${chart.bottom}`;
-  shape(chart.marks, "path", { class: "cursor", d: cursor });
-  for (const { band, colour, n } of found) {
-    const [cx, cy] = [chart.across(band.x[n]), chart.down(band.mean[n])];
-    shape(chart.marks, "circle", { cx, cy, r: 4, fill: colour, stroke: "#fff" });
+  shape(chart.marks, "path", { class: "cursor", d: `M${cx} ${chart.top}V${chart.bottom}` });
+  for (const { mean, colour } of found) {
+    shape(chart.marks, "circle", { cx, cy: chart.down(mean), r: 4, fill: colour, stroke: "#fff" });
   }
   return { x, found };
 }

@@ -7,6 +7,7 @@ const COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9
 const NO_GROUP = "#98a1ad";
 const MOST_IN_TIP = 16;
 const MOST_OPEN_NOTES = 4;
+const MOST_KEY_COLUMNS = 4;
 const hidden = new Set();
 let axis = "env_steps";
 
@@ -111,14 +112,13 @@ function drawPanels() {
 
 function showTip({ chart, svg }, event) {
   if (!chart) return;
-  const { x, found } = readAt(chart, event.clientX - svg.getBoundingClientRect().left);
-  found.sort((a, b) => b.band.mean[b.n] - a.band.mean[a.n]);
-  const rows = found.slice(0, MOST_IN_TIP).map(({ label, colour, size, band, n }) => {
+  const box = svg.getBoundingClientRect();
+  const { x, found } = readAt(chart, event.clientX - box.left);
+  found.sort((a, b) => b.mean - a.mean);
+  const rows = found.slice(0, MOST_IN_TIP).map(({ label, colour, size, mean, low, high, runs }) => {
     const name = { content: [swatch(colour), label], className: "text" };
-    const range = band.low && `${short(band.low[n])} to ${short(band.high[n])}`;
-    const rest = range ? [range, `${band.runs[n]} of ${size} runs`] : [];
-    const mean = numberCell(band.mean[n], value => short(value, 4));
-    return tableRow([name, mean, ...rest.map(text => textCell(text))]);
+    const spread = size > 1 ? [`${short(low)} to ${short(high)}`, `${runs} of ${size} runs`] : [];
+    return tableRow([name, textCell(short(mean, 4), ""), ...spread.map(text => textCell(text))]);
   });
   const more = found.length - rows.length;
   if (more) rows.push(tableRow([textCell(`${more} more`)]));
@@ -127,10 +127,9 @@ function showTip({ chart, svg }, event) {
   tip.replaceChildren(element("table", {}, element("tr", {}, heading), ...rows));
   tip.hidden = false;
   const room = document.documentElement.clientWidth - tip.offsetWidth - 12;
-  const below = event.clientY + 16;
-  const fits = below + tip.offsetHeight < innerHeight;
-  tip.style.left = `${Math.max(Math.min(event.clientX + 16, room), 0)}px`;
-  tip.style.top = `${fits ? below : Math.max(event.clientY - 16 - tip.offsetHeight, 0)}px`;
+  const fitsBelow = box.bottom + tip.offsetHeight < innerHeight;
+  tip.style.left = `${Math.max(Math.min(event.clientX - tip.offsetWidth / 2, room), 0)}px`;
+  tip.style.top = `${fitsBelow ? box.bottom - 16 : Math.max(box.top - tip.offsetHeight, 0)}px`;
 }
 
 function fillLegend() {
@@ -155,10 +154,19 @@ function fillNotes() {
   notes.lastChild.append(...data.notes.map(note => element("li", {}, note)));
 }
 
+// Many keys get a table of their own, with a row for each.
 function fillGroups() {
+  const apart = data.keys.length > Math.max(MOST_KEY_COLUMNS, groups.length);
+  if (apart) {
+    fillTable("many-keys", [
+      ["Key", n => textCell(data.keys[n])],
+      ...groups.map(group => [group.label, n => textCell(group.values[n], "key")]),
+    ], [...data.keys.keys()]);
+  }
+  const keys = apart ? [] : data.keys;
   fillTable("groups", [
     groupColumn,
-    ...data.keys.map((key, n) => [key, group => textCell(group.values[n], "key")]),
+    ...keys.map((key, n) => [key, group => textCell(group.values[n], "key")]),
     ["Seeds", group => textCell(group.runs.map(run => run.seed).join(", "))],
     ...data.metrics.map((metric, n) => [metric, group => spreadCell(group.finals[n])]),
   ], groups);

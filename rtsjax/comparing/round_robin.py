@@ -93,7 +93,7 @@ def _largest_field(
     if not choices:  # With overrides, those are the likely cause.
         raise failures[0] if overrides else _Skipped(failures[0])
     env, host, misfits = min(choices, key=lambda choice: len(choice[2]))
-    notes += [f"{run.name} did not play: {error}" for run, error in misfits.items()]
+    notes += [f"{error} It did not play." for error in misfits.values()]
     field = {run: policy for run, policy in policies.items() if run not in misfits}
     own = of_the_game(host.config["env"]).items()
     trained = [policy.config["env"] for policy in field.values()]

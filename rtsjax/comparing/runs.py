@@ -38,16 +38,15 @@ class Run:
     curves: dict[str, np.ndarray]  # [points, 4] for each chosen metric: `AXES`, then its value.
     finals: dict[str, float]  # The mean of the last tenth of each chosen metric's values.
     reached: dict[str, float]  # Each of `AXES` at its last update.
-    updates: int
 
     @property
     def status(self) -> str | None:
         """How it falls short of its length, if it does."""
-        if not self.updates:
+        if not self.logged:
             return "has logged no update"
         steps, minutes = self.reached["env_steps"], self.reached["seconds"] / 60
         total, limit = self.config.get("total_steps", 0), self.config.get("max_minutes", 0)
-        if _is_number(total) and steps + steps / self.updates <= total:
+        if _is_number(total) and steps < total:
             return f"is unfinished, at {steps:,.0f} of {total:,} steps"
         if not total and _is_number(limit) and minutes < limit:
             return f"is unfinished, at {minutes:.3g} of {limit:g} minutes"
@@ -134,7 +133,6 @@ def _read(name: str, folder: Path, patterns: Sequence[str]) -> Run:
         curves=curves,
         finals=finals,
         reached=dict(zip(AXES, reached, strict=True)),
-        updates=rows[-1]["update"] if rows else 0,
     )
 
 
