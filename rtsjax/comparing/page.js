@@ -137,13 +137,22 @@ function fillLegend() {
     const size = element("small", {}, count(group.runs.length, "run"));
     const parts = [swatch(colourOf(group.number)), group.label, size];
     const button = element("button", { ariaPressed: true, title: group.label }, ...parts);
-    button.onclick = () => {
-      if (!hidden.delete(group)) hidden.add(group);
-      button.ariaPressed = !hidden.has(group);
-      drawPanels();
-    };
+    button.onclick = event => toggle(group, event.shiftKey);
     byId("legend").append(button);
   }
+}
+
+// With `alone`, only this group is shown, or if it already is, all are.
+function toggle(group, alone) {
+  if (alone) {
+    const already = hidden.size === groups.length - 1 && !hidden.has(group);
+    hidden.clear();
+    for (const other of groups) if (!already && other !== group) hidden.add(other);
+  } else if (!hidden.delete(group)) {
+    hidden.add(group);
+  }
+  for (const each of groups) byId("legend").children[each.number].ariaPressed = !hidden.has(each);
+  drawPanels();
 }
 
 function fillNotes() {

@@ -60,6 +60,9 @@ def test_hovering_the_axes_and_the_legend(show):
     browser.point("#legend button", 0.5, click=True)
     browser.point("svg", 0.95)
     assert browser.rows("tip") == [["CPU seconds: 12"], ["init=<b>", "8"]]
+    for shown in (["true", "false"], ["true", "true"]):
+        browser.get("#legend button", "dispatchEvent(new MouseEvent('click', {shiftKey: true}))")
+        assert browser.evaluate("[...byId('legend').children].map(b => b.ariaPressed)") == shown
 
 
 def test_the_table_has_keys_seeds_and_finals_as_text(show):
