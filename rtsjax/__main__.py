@@ -10,13 +10,13 @@ To begin: rtsjax train env=orbitwars
 import sys
 from importlib import metadata
 
-from . import evaluate, export, imitate, play, pretrain, replay, train
+from . import compare, evaluate, export, imitate, play, pretrain, replay, train
 from .base.errors import UserError
 from .config import options
 
 COMMANDS = {
     module.__name__.removeprefix("rtsjax."): module.main
-    for module in (train, imitate, pretrain, evaluate, export, replay, play)
+    for module in (train, imitate, pretrain, evaluate, compare, export, replay, play)
 }
 
 

@@ -109,6 +109,16 @@ def export(
     return export(config, policy if _is_policy(policy) else None)
 
 
+def compare(runs: Location | Sequence[Location], out: Location, keys: Keys | None = None) -> Path:
+    """Write the page that compares runs, or the runs in some folders, and return its path."""
+    from .comparing.comparison import compare
+
+    imports.refuse_while_importing("compare")
+    folders = [runs] if isinstance(runs, str | PathLike) else runs
+    paths = [Path(folder).expanduser() for folder in folders]
+    return compare(paths, _values(keys) | {Key("out"): _plain(out)})
+
+
 def _training_keys(
     function: str, env: "Game", keys: Keys | None, callbacks: Callbacks
 ) -> tuple[dict[str, Any], "Env | None"]:

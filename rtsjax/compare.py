@@ -9,17 +9,14 @@ unless env.KEY=VALUE says otherwise. See docs/compare.md.
 """
 
 from . import cli
-from .autoencoder.config import Pretrain
 from .comparing.comparison import compare
 from .comparing.config import Compare
 from .config import parse
-from .imitation.config import Imitate
-from .training.config import Train
 
 
 def _compare(arguments: list[str]) -> None:
     paths, keys = cli.paths_and_keys(arguments)
-    compare(paths, parse(keys), (Train, Imitate, Pretrain))
+    compare(paths, parse(keys))
 
 
 main = cli.Command(_compare, __doc__, Compare)

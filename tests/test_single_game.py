@@ -36,6 +36,12 @@ def test_several_agents_each_play_such_a_game_alone():
     assert random["win_rate"] == pytest.approx(1 / 9, abs=0.07)
 
 
+def test_agents_that_play_alone_meet_the_same_luck():
+    played = api.evaluate(Guess(), ["random", "random"], {"games": 40})["played"]
+    first, second = ([game["returns"] for game in played[agent::2]] for agent in (0, 1))
+    assert first == second and len(set(map(tuple, first))) > 1
+
+
 def test_a_game_without_winners_reports_only_returns(capsys):
     [row] = api.evaluate(Walk(), ["random"], {"games": 2})["results"]
     assert (row["mean_return"], row["wins"], row["win_rate"]) == (1, None, None)

@@ -156,7 +156,9 @@ class Arena:
             bots=self._place(np.array([*bots, -1], np.int32)[seating]),
             idle=self._place(np.arange(self.batch) >= len(wanted)),
         )
-        entropy = [np.random.SeedSequence([m.seed, *m.seats]).generate_state(2) for m in matches]
+        # With no opponent, every agent meets the same luck.
+        seeds = [[m.seed, *(0 if spec.solo else agent for agent in m.seats)] for m in matches]
+        entropy = [np.random.SeedSequence(seed).generate_state(2) for seed in seeds]
         games = self._start(np.stack(entropy), settings)
         idle = self._place(np.zeros(action_shape(spec.heads, games.observation), np.int32))
         policies, memories = [], []

@@ -12,11 +12,10 @@ from .config import NEEDS_GAMES, Compare
 from .runs import MAX_METRICS, metrics_to_draw, read_runs
 
 
-def compare(paths: Sequence[Path], values: Mapping[str, Any], commands: Sequence[type]) -> Path:
+def compare(paths: Sequence[Path], values: Mapping[str, Any]) -> Path:
     """Write the page of the runs in `paths`, and return its path.
 
-    `values` are the keys of `Compare` and `env.KEY`, as `config.parse` gives them. `commands` are
-    the config classes of the commands that make runs, for the defaults of keys that a run lacks.
+    `values` are the keys of `Compare` and `env.KEY`, as `config.parse` gives them.
     """
     values = dict(values)
     overrides = take_group(values, "env")
@@ -30,7 +29,7 @@ def compare(paths: Sequence[Path], values: Mapping[str, Any], commands: Sequence
 
     from .groups import group_runs  # After the mistakes, which should not wait for JAX.
 
-    groups = group_runs(runs, commands)
+    groups = group_runs(runs)
     notes = [f"{run.name} {run.status}." for run in runs if run.status]
     if len(metrics) > MAX_METRICS:
         notes.append(f"Of {len(metrics)} metrics, {MAX_METRICS} are drawn. Choose with metrics=.")

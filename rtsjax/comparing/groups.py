@@ -35,9 +35,9 @@ class Group:
     keys: dict[str, str | None]  # Those that differ between groups. None if it has no such key.
 
 
-def group_runs(runs: Sequence[Run], commands: Sequence[type]) -> list[Group]:
+def group_runs(runs: Sequence[Run]) -> list[Group]:
     """In the order of each group's first run."""
-    usual = {command: flatten(defaults(command)) for command in commands}
+    usual = {command: flatten(defaults(command)) for command in COMMANDS}
     env_keys: dict[Any, set[str]] = {}
     for run in runs:
         own = (key for key in run.config if key.startswith("env."))
@@ -45,7 +45,7 @@ def group_runs(runs: Sequence[Run], commands: Sequence[type]) -> list[Group]:
     members: dict[frozenset, list[Run]] = {}
     configs = []
     for run in runs:
-        command = _command(run, commands)
+        command = _command(run)
         config = {COMMAND: command.__name__.lower()} | usual[command] | run.config
         if lacking := env_keys[run.config.get(ENV)] - run.config.keys():
             config |= {key: value for key, value in _env_defaults(run).items() if key in lacking}
@@ -59,10 +59,10 @@ def group_runs(runs: Sequence[Run], commands: Sequence[type]) -> list[Group]:
     return [Group(_label(own, keys), own, keys) for own, keys in pairs]
 
 
-def _command(run: Run, commands: Sequence[type]) -> type:
+def _command(run: Run) -> type:
     """The first of the config classes that have most of the run's keys."""
     stored = {key.partition(".")[0] for key in run.config}
-    return max(commands, key=lambda each: len(stored & {f.name for f in dataclasses.fields(each)}))
+    return max(COMMANDS, key=lambda each: len(stored & {f.name for f in dataclasses.fields(each)}))
 
 
 def _env_defaults(run: Run) -> dict[str, Any]:

@@ -20,7 +20,7 @@ from rtsjax.store.run import has_checkpoint
 
 from .config import Compare
 from .runs import Run
-from .standings import Report, Standings, head_to_head
+from .standings import Standings, head_to_head
 
 MAX_AGENTS = 32
 MAX_GAMES = 100_000
@@ -48,6 +48,8 @@ def round_robin(
 
 def games_to_play(agents: int, teams: int, games: int) -> int:
     """Whole rounds of `make_pairings`, in which each pair meets at least `games` times."""
+    if teams == 1:  # Each agent plays them alone.
+        return games * agents
     if agents <= teams:
         return math.ceil(games / teams) * teams
     meetings = math.comb(agents - 2, teams - 2) * teams
@@ -124,7 +126,7 @@ def _play(env: Env, policies: dict[Run, Policy], config: Compare) -> Standings:
     if teams > 1 and len(agents) < 2:
         example = f", as in agents=[{spec.bots[-1]}]" if spec.bots else " in agents="
         raise _Skipped(f"Only one run can play. Name an opponent{example}.")
-    total = games_to_play(len(agents), teams, config.games) if teams > 1 else config.games
+    total = games_to_play(len(agents), teams, config.games)
     if total > MAX_GAMES:
         limit = f"The round robin would take {total:,} games, and the limit is {MAX_GAMES:,}."
         raise _Skipped(f"{limit} Lower games= or players=, or name fewer runs.")
@@ -133,16 +135,11 @@ def _play(env: Env, policies: dict[Run, Policy], config: Compare) -> Standings:
     words = [argument(key, value) for key, value in keys.items()]
     setting = shlex.join([*words, *env_settings.changes(name, env)])
 
-    def report_of(seated: Sequence[Policy | str]) -> Report:
-        names = [agent if isinstance(agent, str) else agent.name for agent in seated]
-        evaluation = Evaluate(name, names, games=total, players=players, seed=config.seed)
-        return evaluate(evaluation, {}, env, seated)
-
-    if teams == 1:  # One at a time, since a game's random numbers depend on its agent's number.
-        tournament.gather(env, {}, agents)  # A wrong name should not wait for the others' games.
-        results = [report_of([agent])["results"][0] for agent in agents]
-        return Standings([*policies], setting, results)
-    report = report_of(agents)
+    names = [agent if isinstance(agent, str) else agent.name for agent in agents]
+    evaluation = Evaluate(name, names, games=total, players=players, seed=config.seed)
+    report = evaluate(evaluation, {}, env, agents)
+    if teams == 1:
+        return Standings([*policies], setting, report["results"])
     points, games = head_to_head(len(agents), report["played"])
     elo = ratings.bradley_terry(points + (1 - np.eye(len(agents))) / 2)  # One imagined draw each.
     elo -= elo[len(policies)] if config.agents else 0
