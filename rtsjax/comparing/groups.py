@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from rtsjax.autoencoder.config import Pretrain
 from rtsjax.base import imports
 from rtsjax.base.errors import UserError
 from rtsjax.base.passwords import without_passwords
@@ -13,11 +14,14 @@ from rtsjax.config import env_preset, flatten, merge, plain
 from rtsjax.config.arguments import spell
 from rtsjax.config.schema import defaults
 from rtsjax.env import LOCAL_KEYS
+from rtsjax.imitation.config import Imitate
+from rtsjax.training.config import Train
 
 from .runs import Run
 
 Keys = dict[str, str]  # Values as an argument would spell them, by dotted key.
 
+COMMANDS = (Train, Imitate, Pretrain)  # Their defaults stand for the keys that a run lacks.
 COMMAND, ENV = "command", "env.name"
 # These keys, and those under them, do not make a run another experiment. What `scale` decides
 # shows in `total_steps`.

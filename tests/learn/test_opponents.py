@@ -23,7 +23,9 @@ def test_each_game_is_played_by_its_own_opponents_weights(form):
     def hands(met):
         pools = [OpponentPool(np.int32([7, 9, 4]), members).stacked(network)]
         matchup = Matchup(met, None, None, None)
-        return opponents.act([network], pools, matchup, view, keys, [None], own)[0][:, :, 0, 0].T
+        return opponents.act([network], pools, matchup, env.spec.rivals, view, keys, [None], own)[
+            0
+        ][:, :, 0, 0].T
 
     mixed = [9, 4, SELF, 7, opponents.bot_id(0), 9, 5, 4, 4] * 2
     most_padding = [4, 9, *[7] * 16]  # In groups of three, each opponent's last holds one game.
@@ -45,7 +47,9 @@ def test_an_opponent_remembers_its_own_games_only(form):
     @jax.jit
     def memories(memory):
         pools = [OpponentPool(np.int32([8, 3]), members).stacked(network)]
-        _, [after] = opponents.act([network], pools, matchup, view, keys, [memory], own)
+        _, [after] = opponents.act(
+            [network], pools, matchup, env.spec.rivals, view, keys, [memory], own
+        )
         return after, [network.act(each, view, keys, memory=memory).memory for each in members]
 
     after, (eight, three) = jax.device_get(memories(memory))

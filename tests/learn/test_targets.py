@@ -36,7 +36,7 @@ def batch_of(algo, value, reward, *, end=None, cut=None, lost=None, ratio=1.0, m
         )
         now = acted._replace(log_prob=acted.log_prob + jnp.log(ratio))
         score = scoring.against_all(outcome.place, outcome.valid)
-        steps = rollout.Transition(view, None, acted, None, outcome, score, None)
+        steps = rollout.Transition(view, None, acted, None, outcome, score, None, None)
         return targets.compute_targets(algo, ("only",), steps, now, last)
 
     layout = jax.P(None, devices.AXIS)

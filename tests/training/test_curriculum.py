@@ -14,13 +14,15 @@ from rtsjax.runtime import devices
 from rtsjax.store.checkpoints import read_item
 from rtsjax.training.curriculum import CurriculumScheduler, CurriculumState
 from rtsjax.training.presets import train_config
+from rtsjax.training.roster import Roster
 from rtsjax.training.trainer import Trainer
 
 pytestmark = pytest.mark.usefixtures("toy_configs", "traced_once")
 
 
 def scheduler(*arguments):
-    return CurriculumScheduler(*train_config([*SMALL, "env=ladder", *arguments]))
+    config, env = train_config([*SMALL, "env=ladder", *arguments])
+    return CurriculumScheduler(config, env, Roster(config))
 
 
 @pytest.fixture
@@ -124,7 +126,7 @@ def test_an_env_brings_its_curriculum_and_the_command_line_wins():
     [
         ("curriculum=steep", "ladder, none"),
         ("curriculum.stages.1.env.sise=1", "stages.1: Unknown key env.sise"),
-        ("curriculum.stages.1.opponent=nobody", "stages.1: opponent must be one of idle"),
+        ("curriculum.stages.1.opponent=nobody", "stages.1: opponent: 'nobody' is neither"),
         ("curriculum.stages.0.env.cue=true", "stages.0: Its env has other features or heads"),
         ("curriculum.stages.1.env.size=0", "curriculum.rehearsal=0"),
         ("curriculum.stages.1.learning_rate=-1", "stages.1: learning_rate must be at least 0"),

@@ -153,7 +153,7 @@ def test_learners_start_from_init_and_adapted_seeds_get_pools_of_their_own(tmp_p
     keys = "env=builder", "league=pfsp", f"init={seed}", "lora.rank=2", f"run_dir={tmp_path}/run"
     trainer = LeagueTrainer(*train_config([*keys, seeds]))
     assert [len(pool.ids) for pool in trainer.frozen.pools] == [16, 2, 1]
-    chex.assert_trees_all_equal(trainer.frozen_policies["start"].params, source.params)
+    chex.assert_trees_all_equal(trainer.roster.policies["start"].params, source.params)
 
 
 @pytest.mark.parametrize(
@@ -161,7 +161,7 @@ def test_learners_start_from_init_and_adapted_seeds_get_pools_of_their_own(tmp_p
     [
         ("league.bots=[nobody]", "each of league.bots"),
         ("league.seeds=[nowhere]", "nowhere"),
-        ("league.seeds=[idle]", "league.seeds: idle is a built-in bot"),
+        ("league.bots=[pretrained:orbitwars]", "each of league.bots must be one of idle"),
         ("league.goals.main_exploiter_0=a", "Add it to goals.only"),
         ("curriculum=ladder", "Leave out curriculum"),
         ("teacher=last_best eval.games=2", "Leave out the keys that name last_best"),

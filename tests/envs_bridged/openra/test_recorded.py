@@ -28,6 +28,7 @@ from rtsjax.env import stack_levels, training_settings
 from rtsjax.runtime import devices
 from rtsjax.training.curriculum import CurriculumScheduler
 from rtsjax.training.presets import train_config
+from rtsjax.training.roster import Roster
 
 from .recorder import CELL, ENTITIES
 from .scene import legal
@@ -231,7 +232,8 @@ def test_levels_are_drawn_from_every_map():
 
 
 def test_every_stage_fills_its_pool_of_levels():
-    scheduler = CurriculumScheduler(*train_config(["env=openra"]))
+    config, base = train_config(["env=openra"])
+    scheduler = CurriculumScheduler(config, base, Roster(config))
     for stage in range(len(scheduler.stages)):
         scheduler.state.stage = stage
         levels = (pool := scheduler.pool(devices.mesh(1, 1))).after(0)

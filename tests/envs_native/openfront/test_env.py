@@ -14,6 +14,7 @@ from rtsjax.env import Settings, stack_levels
 from rtsjax.store.metrics import read_metrics
 from rtsjax.training.curriculum import CurriculumScheduler
 from rtsjax.training.presets import train_config
+from rtsjax.training.roster import Roster
 
 SMALL = {"side": 64, "bots": 2, "minutes": 1, "ticks": 40, "rivals": 3, "units": 2, "structures": 4}
 LAND_ORDERS = {"wait", "spawn", "expand", "attack", "retreat", "build", "upgrade"}
@@ -106,7 +107,7 @@ def test_it_trains_from_the_command_and_one_seat_then_meets_the_bots(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("key", "named"), [("players=1", "players must be"), ("replays=games", "env=openfront_engine")]
+    ("key", "named"), [("players=65", "players must be"), ("replays=games", "env=openfront_engine")]
 )
 def test_what_a_match_cannot_do_is_refused(key, named, capsys):
     assert evaluate.main(["env=openfront", "agents=[random,bot]", key]) == 2
@@ -116,7 +117,8 @@ def test_what_a_match_cannot_do_is_refused(key, named, capsys):
 def test_games_that_cannot_be_won_are_warned_of(map_dir, caplog):
     env_module._warn_of_islands.cache_clear()
     settings = [f"env.map_dir={map_dir}", "env.maps=[pangaea]", "env.seats=2"]
-    CurriculumScheduler(*train_config(["env=openfront", *settings]))
+    config, env = train_config(["env=openfront", *settings])
+    CurriculumScheduler(config, env, Roster(config))
     assert "Nobody can take 80% of pangaea on foot" in caplog.text
     assert "add curriculum=none" in caplog.text
 
