@@ -187,7 +187,7 @@ class BatchedGame(Env):
             reward=reward,
             valid=valid,
             terminated=valid & terminated,
-            place=self._places(turn, returns),
+            place=jnp.where(running, self._places(turn, returns), 1),
             truncated=truncated,
             done=terminated | truncated,
             stats={},

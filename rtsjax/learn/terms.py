@@ -51,11 +51,16 @@ class Step(NamedTuple):
 
 
 class Term(nn.Module):
+    label: str
     function: Callable[[Step], Any]
 
     @nn.compact
-    def __call__(self, step: Step) -> Any:
-        return self.function(step)
+    def __call__(self, step: Step) -> Metrics:
+        """The loss and the metrics, as numbers under the names that they are logged by."""
+        result = self.function(step)
+        value, more = result if isinstance(result, tuple) else (result, {})
+        named = {f"loss/{self.label}": value} | {f"{self.label}/{key}": more[key] for key in more}
+        return {key: _mean(step, key, each) for key, each in named.items()}
 
 
 def loss(
@@ -67,10 +72,8 @@ def loss(
     total = jnp.float32(0)
     metrics: Metrics = {}
     for name, term in _terms(algo).items():
-        result = term.apply({"params": params.get(LOSSES, {}).get(name, {})}, step)
-        value, more = result if isinstance(result, tuple) else (result, {})
-        own = {f"loss/{name}": value} | {f"{name}/{key}": each for key, each in more.items()}
-        metrics |= {key: share * _mean(step, key, each) for key, each in own.items()}
+        means: Any = term.apply({"params": params.get(LOSSES, {}).get(name, {})}, step)
+        metrics |= {key: share * mean for key, mean in means.items()}
         total += algo.loss_weights.get(name, 1.0) * metrics[f"loss/{name}"]
     return total, metrics
 
@@ -108,7 +111,7 @@ def _terms(algo: Algo) -> dict[str, Term]:
             raise UserError(f"algo.losses: {path} is not a function.")
         if name in BUILT_IN:
             raise UserError(f"algo.losses: loss/{name} is a metric already. Rename {path}.")
-        terms[name] = Term(function)
+        terms[name] = Term(name, function)
     return terms
 
 

@@ -1,7 +1,7 @@
 """How the files and arguments of `train` and `imitate` combine, with what a run has stored."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -29,11 +29,10 @@ from rtsjax.store.catalog import saved_config
 from rtsjax.store.run import has_checkpoint
 
 from .config import PolicyRun, Train
-from .resuming import Keys, StoredRun, overlaps
+from .resuming import Files, Keys, StoredRun, overlaps
 from .saved import SavedConfig
 
 Kind = TypeVar("Kind", bound=PolicyRun)
-Files = Callable[[Keys], Keys]  # A command's keys in the chosen presets.
 ACCELERATORS = ("gpu", "tpu")  # The scales that are named after one.
 FINE_TUNING_RATE = 3e-4  # A run with `init` starts no higher, unless the user says so.
 

@@ -1,7 +1,7 @@
 """The config that a run goes on with: what it stored, and what the user says now."""
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from rtsjax.runtime import devices
 from rtsjax.store.run import has_progress, read_config
 
 Keys = dict[str, Any]  # A config or a part of one, as plain values by key.
+Files = Callable[[Keys], Keys]  # A command's keys in the chosen presets.
 ONE_START = ("run_dir", "profile", "distributed", "given")  # No later start takes these up.
 
 

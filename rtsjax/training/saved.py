@@ -1,19 +1,18 @@
 """What `config=` names: a run's config.yaml, the output of `--cfg`, or a file with some keys."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from rtsjax.base.errors import UserError
 from rtsjax.base.files import check_version
-from rtsjax.config import documents, flatten, merge, plain
+from rtsjax.config import documents, flatten, merge, options, plain
 from rtsjax.config.groups import PRESET_GROUPS
 from rtsjax.config.scalars import as_text, refuse_url
 from rtsjax.config.tree import unflatten
 from rtsjax.store.run import CONFIG, FORMAT_VERSION
 
-from .resuming import Keys, overlaps
+from .resuming import Files, Keys, overlaps
 
 NOT_READ = ("format_version", "given", "profile", "distributed")  # They were about one start.
 
@@ -46,16 +45,21 @@ class SavedConfig:
         name = settings.pop("name", None) if isinstance(settings, dict) else None
         return cls(keys, presets, presets.pop("env", name and str(name)))
 
-    def over(self, files: Callable[[Keys], Keys], choices: Keys) -> Keys:
-        """What the `files` say, under these keys. A named preset wins where it changes one."""
+    def over(self, files: Files, choices: Keys) -> Keys:
+        """What the `files` say, under these keys. A named preset decides its group's keys."""
         chosen = files(self.presets | choices)
         if not self.keys:
             return chosen
-        before = flatten(files(self.presets | {"env": choices["env"]}))
-        after = flatten(chosen)
-        changed = [key for key in before | after if before.get(key) != after.get(key)]
-        changed += ["model"] * ("model" in choices)  # A model's file leaves out what is usual.
-        kept = {
-            key: value for key, value in flatten(self.keys).items() if not overlaps(key, changed)
-        }
-        return merge(chosen, unflatten(kept))
+        groups = choices.keys() - {"env"}
+        decided = [key for group in groups for key in _keys_of(group, files, choices["env"])]
+        own = flatten(self.keys)
+        return merge(chosen, unflatten({k: own[k] for k in own if not overlaps(k, decided)}))
+
+
+def _keys_of(group: str, files: Files, env: str) -> list[str]:
+    """Those in which the presets of a group differ, since the file may stem from any of them."""
+    if group == "model":  # Each is a whole network.
+        return [group]
+    presets = [flatten(files({"env": env, group: name})) for name in options(group)]
+    keys = {key for preset in presets for key, value in preset.items() if value != {}}
+    return [key for key in keys if any(each.get(key) != presets[0].get(key) for each in presets)]

@@ -94,5 +94,5 @@ def test_a_wider_run_has_an_earlier_policy_as_start_teacher_and_rival_in_evaluat
     assert run.metrics[0]["teacher_kl/action"] == pytest.approx(0, abs=1e-6)
     report = api.evaluate("own_parts.Guess", [old, run.policy], {"games": 32, "temperature": 0})
     assert [row["games"] for row in report["results"]] == [16, 16]
-    with pytest.raises(UserError, match="other features"):
+    with pytest.raises(UserError, match="different config"):
         rtsjax.fit(Guess(), {"run_dir": tmp_path / "new"})

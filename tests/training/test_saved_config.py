@@ -49,6 +49,8 @@ def test_arguments_and_named_presets_win_over_the_file(tmp_path):
     (file := tmp_path / "saved.yaml").write_text(yaml.safe_dump(saved))
     changes = ["seed=6", "algo=impala", "model=transformer"]
     assert keys(f"config={file}", *changes) == keys("env=toy", "algo.gamma=0.5", *changes)
+    file.write_text(yaml.safe_dump(keys("env=toy", "algo=impala", "seed=5")))
+    assert keys(f"config={file}", "algo=ppo") == keys("env=toy", "seed=5")
 
 
 def test_a_file_may_hold_some_keys_and_name_presets(tmp_path):
