@@ -15,6 +15,6 @@ algo:
 model: {width: 64, grid_width: 32}
 scale:
   auto: false
-  total_steps: 250_000
+  total_steps: 80_000
 eval:
   games: 16

@@ -160,8 +160,11 @@ class PettingZooEnv(FaramaEnv):
     teams: list[Count] | None = None
 
     def settle(self, earlier: Mapping[str, Any]) -> dict[str, Any]:
-        """Say what a run assumes, unless it is a plain duel. The teams follow from the keys."""
-        if self.factory and self.teams is None and self._sides not in ((0,), (0, 1)):
+        """Say which teams a run assumes, unless it is a duel whose rewards add up to zero."""
+        if not self.factory or self.teams is not None or len(self._sides) == 1:
+            return {}
+        rewards = self._probed
+        if not (self._sides == (0, 1) and rewards.any() and np.allclose(rewards.sum(axis=1), 0)):
             logging.getLogger("rtsjax").warning(
                 "Assuming env.teams=[%s] for %s, from their names and their rewards in random "
                 "games. Set that key if it is wrong.",
@@ -185,9 +188,12 @@ class PettingZooEnv(FaramaEnv):
                 agents = ", ".join(map(str, layout.agents))
                 raise UserError(f"env.teams needs {seats} numbers, one for each of {agents}.")
             return teams.numbered(self.teams)
-        if seats == 1:
-            return (0,)
-        engine = self._engine(tuple(range(seats)))
+        return teams.infer(layout.agents, self._probed) if seats > 1 else (0,)
+
+    @cached_property
+    def _probed(self) -> np.ndarray:
+        layout = self._survey.layout
+        engine = self._engine(tuple(range(len(layout.agents))))
         engine.start()
         with closing(engine):
-            return teams.infer(layout.agents, teams.probe(engine, seats, len(layout.heads)))
+            return teams.probe(engine, seats=len(layout.agents), heads=len(layout.heads))

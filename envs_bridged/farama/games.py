@@ -159,8 +159,10 @@ class AecGame(PettingZooGame):
         env = self.env
         playing, truncated = self._fates(env.terminations, env.truncations)
         observations = {agent: env.observe(agent) for agent in truncated}
-        while playing and env.agent_selection not in playing:  # One that is out takes a last turn.
-            env.step(None)
+        for _ in self.agents:
+            if not playing or env.agent_selection in playing:
+                break
+            env.step(None)  # An agent that is out takes a last, empty turn.
             playing, more = self._fates(env.terminations, env.truncations)
             truncated += more
         observations |= {agent: env.observe(agent) for agent in playing}

@@ -1,6 +1,5 @@
 """Recipes for a library's env, which a worker can follow too, and which of them to trust."""
 
-import importlib
 import inspect
 import pickle
 import re
@@ -81,7 +80,7 @@ class Registered(Maker):
     def _registry(self) -> Mapping[str, Any]:
         registry = require("gymnasium", "gymnasium").registry
         if self._module:
-            _call(partial(importlib.import_module, self._module), {}, f"env.id={self._id}")
+            _import(self._module, f"env.id={self._id}")
         return registry
 
 
@@ -132,17 +131,25 @@ def _kinds(library: str) -> dict[type, Callable[[Any], Game]]:
 
 def _find_factory(path: str) -> tuple[str, Any]:
     """The factory's name, and the factory."""
-    if imports.is_path(path):
-        found = imports.load("env.factory", path)
+    argument = f"env.factory={path}"
+    if imports.is_path(path):  # PettingZoo's packages import a game as it is looked up.
+        found = _call(partial(imports.load, "env.factory", path), {}, argument)
     else:
-        found = _call(partial(importlib.import_module, path), {}, f"env.factory={path}")
+        found = _import(path, argument)
     if callable(found):
         return re.split("[.:]", path)[-1], found
-    for name in MODULE_FACTORIES if isinstance(found, ModuleType) else ():
+    for name in MODULE_FACTORIES:
         if callable(factory := getattr(found, name, None)):
             return name, factory
     wanted = f"a class, a function, or a module with one of {', '.join(MODULE_FACTORIES)}"
-    raise UserError(f"env.factory={path} must be {wanted}.")
+    raise UserError(f"{argument} must be {wanted}.")
+
+
+def _import(module: str, argument: str) -> ModuleType:
+    try:
+        return sys.modules[imports.find(f"{module}.__name__")]
+    except UserError as error:
+        raise UserError(f"Cannot import {argument}: {error}") from error
 
 
 def _creator_path(spec: Any) -> str:

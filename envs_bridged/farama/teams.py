@@ -10,7 +10,7 @@ from .engine import FaramaEngine, Standing
 
 PROBE_GAMES = 20
 PROBE_STEPS = 1000  # In all.
-CORRELATION = 0.8  # Teammates may have small rewards of their own, as in MPE's simple_spread.
+CORRELATION = 0.5  # Teammates may have small rewards of their own, as in MPE's simple_spread.
 
 
 def numbered(labels: Sequence[Hashable]) -> tuple[int, ...]:
