@@ -80,7 +80,7 @@ class FaramaEngine(Engine):
             if self._bots[seat]:
                 option = self._rng.choice(np.flatnonzero(legal)) if legal.any() else 0
             allowed = 0 <= option < len(legal) and legal[option]
-            options.append(option if allowed else legal.argmax())
+            options.append(option if allowed else int(legal.argmax()))
         return self._layout.actions[seat].decode(options)
 
     def _views(self, report: Report, over: bool) -> dict[str, Any]:

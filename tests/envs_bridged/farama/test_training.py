@@ -12,7 +12,7 @@ def test_cartpole_is_solved(tmp_path):
     keys = {"env.id": "CartPole-v1", "total_steps": 50_000, "run_dir": tmp_path / "run"}
     run = rtsjax.fit("gymnasium", keys | QUICKLY)
     report = rtsjax.api.evaluate("gymnasium", [run.run_dir], {"games": 16})
-    assert report["agents"][0]["mean_return"] >= 475  # Gymnasium's `reward_threshold`.
+    assert report["results"][0]["mean_return"] >= 475  # Gymnasium's `reward_threshold`.
 
 
 def test_tictactoe_beats_random_play(tmp_path):
@@ -20,4 +20,4 @@ def test_tictactoe_beats_random_play(tmp_path):
     keys = {"env.factory": factory, "total_steps": 30_000, "run_dir": tmp_path / "run"}
     run = rtsjax.fit("pettingzoo", keys | QUICKLY)
     report = rtsjax.api.evaluate("pettingzoo", [run.run_dir, "random"], {"games": 200})
-    assert report["agents"][0]["win_rate"] > 0.6  # Random play wins 44%, over both seats.
+    assert report["results"][0]["win_rate"] > 0.6  # Random play wins 44%, over both seats.
