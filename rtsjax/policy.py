@@ -176,10 +176,10 @@ def load(path: str | PathLike[str]) -> Policy:
 
 
 def _code_named_by(config: dict[str, Any]) -> list[str]:
-    """Whatever in its env and its model could be an import path."""
+    """Whatever in its env and its model could name a module."""
     values = flatten({part: config.get(part, {}) for part in ("env", "model")}).values()
     items = (each for value in values for each in (value if isinstance(value, list) else [value]))
-    return [*filter(imports.is_path, items)]
+    return [each for each in items if isinstance(each, str)]
 
 
 def from_meta(name: str, meta: dict[str, Any], params: Tree) -> Policy:

@@ -100,6 +100,12 @@ def test_a_wrapper_is_recorded_and_made_again(tmp_path):
         rtsjax.fit(Guess(turns=2), {"run_dir": tmp_path})
 
 
+def test_a_run_does_not_resume_under_a_new_wrapper(tmp_path):
+    rtsjax.fit(Toy(), KEYS | {"run_dir": tmp_path})
+    with pytest.raises(UserError, match="wrappers: stored None"):
+        rtsjax.fit(Halved(Toy()), {"run_dir": tmp_path})
+
+
 def test_evaluate_returns_its_report_and_export_its_path(tmp_path, toy_policy):
     greedy = rtsjax.load(toy_policy).at(0)
     keys = {"games": 2, "env.turns": 3, "out": tmp_path / "report.json"}

@@ -23,7 +23,7 @@ _LEFTOVERS = {_LOCK, f"{CONFIG}.tmp", ".DS_Store", "lost+found"}
 # A key that a run did not store is a later release's, but in these groups it is the user's.
 _MAPPINGS = (
     *("algo.cloning", "algo.teacher.heads", "algo.loss_weights", "algo.optimizer_options"),
-    *("model.encoder_options", "model.core_options", "league.goals"),
+    *("model.encoder_options", "model.core_options", "league.goals", "env.kwargs"),
 )
 
 
@@ -104,7 +104,10 @@ def _refuse_lost_checkpoints(run: Path) -> None:
 
 
 def _refuse_changes(run: Path, config: dict, mutable: Collection[str]) -> None:
-    if changes := "".join(_changes(without_passwords(read_config(run)), config, mutable)):
+    stored = without_passwords(read_config(run))
+    if isinstance(stored.get("env"), dict):
+        stored["env"].setdefault("wrappers", None)  # It is stored only if there are any.
+    if changes := "".join(_changes(stored, config, mutable)):
         advice = "Leave those keys out to resume it, or choose another run_dir to start afresh."
         raise UserError(f"{run} was started with a different config:\n{changes}{advice}")
 

@@ -58,7 +58,8 @@ class Eval:
     every_updates: Positive = 100  # Updates between evaluations. There is also one at the end.
     # Games against each of `bots` and against the last-best policy. 0 turns evaluation off.
     games: Annotated[int, Range(0, 100_000)] = 32
-    # The bots, policies or agent files to play. None is `opponent`, and every bot but `random`.
+    # The bots, policies or agent files to play. None is `opponent`, and the env's bots. It
+    # leaves out `random` if there is another.
     bots: list[str] | None = None
     # Players per game, of whom the other agent is all but one. None is the env's own mix.
     players: Positive | None = None
@@ -70,9 +71,8 @@ class Log:
     tensorboard: bool = False  # Copy the metrics to TensorBoard. Needs the extra `tensorboard`.
     wandb: bool = False  # Copy the metrics to Weights & Biases. Needs the extra `wandb`.
     wandb_project: str = "rtsjax"  # The Weights & Biases project to log to.
-    wandb_group: str | None = (
-        None  # Its group there. None is none, or in a sweep, its folder's name.
-    )
+    # Its group there. With None it has none, or in a sweep, the name of that one's folder.
+    wandb_group: str | None = None
     wandb_tags: list[str] = field(default_factory=list)  # Its tags there.
 
 

@@ -52,11 +52,11 @@ class Evaluator:
         self._alone = not any(map(max, self._tables))
         if config.eval.bots and self._alone and config.eval.games:
             raise UserError("eval.bots need a seat to hold, and these games have none.")
-        usual = [*env.spec.opponents, *filter(None, [config.opponent])]
+        usual = [*(env.spec.opponents or env.spec.bots), *filter(None, [config.opponent])]
         names = dict.fromkeys(usual if config.eval.bots is None else config.eval.bots)
         self._opponents = {
             name: roster.agent(f"eval_opponent_{number}", name, env, "each of eval.bots")
-            for number, name in enumerate(names if config.eval.games else ())
+            for number, name in enumerate(names if config.eval.games and not self._alone else ())
         }
 
         def arena() -> Arena:

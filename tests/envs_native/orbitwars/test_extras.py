@@ -1,4 +1,5 @@
 import dataclasses
+import itertools
 from dataclasses import dataclass
 
 import jax
@@ -34,8 +35,9 @@ class Extended(OrbitWars):
 @pytest.fixture(scope="module")
 def positions(episode):
     """Every tenth of a ladder game, in one batch."""
-    boards = [game.boards for _, game in zip(range(100), resimulate(episode), strict=False)]
-    return jax.tree.map(lambda *leaves: jnp.concatenate(leaves), *boards[::10])
+    with jax.enable_x64(True):
+        boards = [game.boards for game in itertools.islice(resimulate(episode), 0, 100, 10)]
+    return jax.tree.map(lambda *leaves: np.concatenate(leaves), *boards)
 
 
 @pytest.fixture(scope="module")
