@@ -86,6 +86,7 @@ class Smax(SingleGame):
             acts=own["health"] > 0,
             entities=others,
             present=visible,
+            secrets=features.of_the_fight(rules, state.state),
         )
 
 

@@ -79,7 +79,8 @@ def test_a_unit_learns_nothing_of_what_is_out_of_its_sight(fight):
     units = state.state.replace(
         unit_positions=moved, unit_health=state.state.unit_health.at[5:].set(1)
     )
-    views = [GAME.observe(each, 0) for each in (state, state.replace(state=units))]
+    states = state, state.replace(state=units)
+    views = [GAME.observe(each, 0)._replace(secrets=None) for each in states]
     np.testing.assert_equal(*jax.device_get(views))
 
 
