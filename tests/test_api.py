@@ -87,6 +87,7 @@ def test_a_mistake_raises_and_writes_nothing(tmp_path, monkeypatch, env, keys, m
     assert not [*tmp_path.iterdir()]
 
 
+@pytest.mark.slow
 def test_a_wrapper_is_recorded_and_made_again(tmp_path):
     keys = {"algo.games": 4, "algo.rollout": 4, "algo.minibatches": 1, "total_steps": 16}
     result = rtsjax.fit(

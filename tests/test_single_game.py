@@ -62,6 +62,7 @@ def test_a_game_of_several_sides_needs_several_agents():
         api.evaluate(Tug(), ["strong"])
 
 
+@pytest.mark.slow
 def test_a_team_learns_against_a_bot_that_holds_the_other(tmp_path):
     keys = {"algo.games": 16, "algo.rollout": 12, "algo.minibatches": 2, "model.width": 8}
     keys |= {"algo.learning_rate.start": 0.03, "total_steps": 192 * 25, "eval.games": 8}

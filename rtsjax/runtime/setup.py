@@ -14,8 +14,6 @@ import jax
 
 from rtsjax.base.errors import UserError
 
-from . import ops
-
 OWN_CGROUPS = Path("/proc/self/cgroup")
 CGROUPS = Path("/sys/fs/cgroup")
 PREALLOCATE = "XLA_PYTHON_CLIENT_PREALLOCATE"
@@ -118,9 +116,6 @@ def on_cpu() -> Iterator[None]:
         cpu = jax.local_devices(backend="cpu")[0]
     except RuntimeError:
         raise UserError("This has to run on the CPU. Add cpu to JAX_PLATFORMS.") from None
-    if not ops.accelerated():
-        yield
-        return
     # A new thread does not inherit the context. It sees the setting of the whole process.
     with ThreadPoolExecutor(1) as thread:
         usual = thread.submit(getattr, jax.config, "jax_default_device").result()

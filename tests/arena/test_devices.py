@@ -96,7 +96,7 @@ def test_an_accelerators_batch_plays_the_same_games(monkeypatch, tmp_path):
 def test_a_mesh_follows_the_default_device(accelerator, monkeypatch):
     first, second = jax.devices()[:2]
     by_backend = {"cpu": [first], None: [second]}
-    monkeypatch.setattr(jax, "local_devices", lambda backend: by_backend[backend])
+    monkeypatch.setattr(jax, "local_devices", lambda backend=None: by_backend[backend])
     assert local_mesh(4).devices.tolist() == [second]
     with setup.on_cpu():
         assert local_mesh(4).devices.tolist() == [first]

@@ -17,6 +17,8 @@ from rtsjax.imitation.presets import imitate_config
 from rtsjax.nets import categorical
 from rtsjax.training import evaluator
 from rtsjax.training.presets import train_config
+from rtsjax.training.programs import Programs
+from rtsjax.training.roster import Roster
 
 pytestmark = pytest.mark.usefixtures("toy_configs", "traced_once")
 
@@ -89,13 +91,18 @@ def test_a_run_is_scored_at_its_own_tables_and_temperature(monkeypatch, tmp_path
 
     def play(arena, agents, matches, **_):
         played.append((agents[0].temperature, [len(game.seats) for game in matches]))
-        return enumerate(Result((1, 2, 3, 4)[: len(game.seats)], 1, {}) for game in matches)
+        places = [(1, 2, 3, 4)[: len(game.seats)] for game in matches]
+        return enumerate(Result(each, 1, {}, returns=each) for each in places)
 
     monkeypatch.setattr(Arena, "play", play)
     keys = f"env.four_player_share={share}", "eval.games=16", "eval.replays=0", "temperature=0.3"
     config, env = train_config(["env=orbitwars", *keys])
-    scorer = evaluator.Evaluator(env, None, rtsjax.runtime.devices.mesh(1, 1), config)
-    rates = scorer.play({}, {}, 1, tmp_path)
+    mesh, shared = (
+        rtsjax.runtime.devices.mesh(1, 1),
+        {"roster": Roster(config), "programs": Programs()},
+    )
+    scorer = evaluator.Evaluator(env, None, mesh, config, **shared)
+    rates, _ = scorer.play({}, {}, 1, tmp_path)
     assert played == [(0.3, [size for size, games in tables.items() for _ in range(games)])] * 3
     assert set(rates.values()) == {sum(games / size for size, games in tables.items()) / 16}
     assert scorer.as_duels(rates) == pytest.approx(dict.fromkeys(rates, 0.5))

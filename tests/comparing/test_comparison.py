@@ -154,7 +154,7 @@ from rtsjax.base.errors import UserError
 assert compare.main(["--help"]) == 0
 for keys in ({"gmes": 1}, {}):
     try:
-        compare.compare([Path("nowhere")], keys, ())
+        compare.compare([Path("nowhere")], keys)
     except UserError:
         assert "jax" not in sys.modules
     else:

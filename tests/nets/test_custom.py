@@ -100,6 +100,7 @@ def test_it_is_evaluated_and_exported(own_run, tmp_path, capsys):
     assert copy.network == own_run.policy.network
 
 
+@pytest.mark.slow
 def test_a_weight_of_zero_leaves_a_terms_head_as_it_began(tmp_path):
     keys = SMALL | {"algo.losses": [own_parts.next_digit], "algo.loss_weights.next_digit": 0}
     run = rtsjax.fit(Guess(), keys | {"run_dir": tmp_path, "algo.optimizer": "optax.sgd"})

@@ -85,6 +85,7 @@ def test_a_feature_that_the_env_lacks_is_named(toy_policy):
         rtsjax.load(toy_policy).for_env(env)
 
 
+@pytest.mark.slow
 def test_a_wider_run_has_an_earlier_policy_as_start_teacher_and_rival_in_evaluate(tmp_path):
     keys = {"algo.games": 16, "algo.rollout": 8, "algo.minibatches": 2, "eval.games": 0}
     config, env = train_config({"env": "own_parts.Guess"})

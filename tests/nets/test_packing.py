@@ -47,7 +47,7 @@ def views(*lead):
 
 
 def networks(encoder, core="none"):
-    model = Model(encoder, core, width=8, depth=1, attention_heads=2, activation="gelu")
+    model = Model(encoder, core=core, width=8, depth=1, attention_heads=2, activation="gelu")
     return Network(model, "float32", HEADS), Network(model, "float32", HEADS, occupancy=TIGHT)
 
 

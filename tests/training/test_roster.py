@@ -39,6 +39,7 @@ def test_a_policy_plays_every_game_at_its_own_temperature_and_is_kept(tmp_path, 
         assert row[f"win_rate/{marksman}"] < 0.5 < row["win_rate/idle"]
 
 
+@pytest.mark.slow
 def test_each_stage_has_its_own_opponent_or_the_runs(tmp_path, marksman):
     stages = f"curriculum.stages=[{{}},{{opponent:'{marksman}'}}]"
     keys = stages, "opponent=idle", "curriculum.window=8", "curriculum.rehearsal=0"
@@ -49,6 +50,7 @@ def test_each_stage_has_its_own_opponent_or_the_runs(tmp_path, marksman):
     assert theirs == pytest.approx([0, 160], abs=0.01)
 
 
+@pytest.mark.slow
 def test_a_leagues_seed_may_be_a_bot(tmp_path):
     keys = "league=pfsp", "league.bots=[]", "league.seeds=[idle]", "league.self_play=0"
     assert run(tmp_path, *keys, "league.loaded=2", f"total_steps={STEPS}") == 0
