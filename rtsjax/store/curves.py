@@ -73,13 +73,11 @@ class Curves:
 
     def draw(self, path: Path) -> None:
         charts = []
-        for index, group in enumerate(group for group in TITLES if group in self._panels):
+        for group in (group for group in TITLES if group in self._panels):
             series = {name: line.points for name, line in sorted(self._panels[group].items())}
             y_range = (0, 1) if "win_rate" in group else None
-            chart = line_chart(TITLES[group], "steps", series, y_range=y_range)
-            corner = f"{index % 3 * _WIDTH} {index // 3 * _HEIGHT}"
-            charts.append(f'<g transform="translate({corner})">{chart}</g>')
-        write_atomically(path, _svg(3 * _WIDTH, math.ceil(len(charts) / 3) * _HEIGHT, charts))
+            charts.append(line_chart(TITLES[group], "steps", series, y_range=y_range))
+        write_atomically(path, chart_grid(charts))
 
 
 def _is_number(value: Any) -> bool:
@@ -129,6 +127,15 @@ def line_chart(
         legend += f'<tspan dx="{12 if index else 0}" fill="{colour}">● {escape(name)}</tspan>'
     parts.append(f'<text x="{left}" y="40">{legend}</text>')
     return _svg(width, height, parts)
+
+
+def chart_grid(charts: Sequence[str]) -> str:
+    """A whole SVG document of line charts of the usual size, three to a row."""
+    placed = [
+        f'<g transform="translate({index % 3 * _WIDTH} {index // 3 * _HEIGHT})">{chart}</g>'
+        for index, chart in enumerate(charts)
+    ]
+    return _svg(3 * _WIDTH, math.ceil(len(charts) / 3) * _HEIGHT, placed)
 
 
 def heat_map(title: str, names: Sequence[str], values: np.ndarray) -> str:

@@ -76,12 +76,16 @@ def test_a_new_reward_is_one_more_component():
     assert reward[0, :, 3].tolist() == [0, 7, 0, 0]
 
 
-@pytest.fixture(scope="module")
-def started():
-    """`pretrained:orbitwars`, as a run on the extended env begins."""
-    config, env = train_config({"init": "pretrained:orbitwars"}, env=Extended())
+def first_policy(keys, env=None):
+    """As a run begins."""
+    config, env = train_config(keys, env=env)
     blank = Policy("started", None, env.spec, dataclasses.asdict(config))
     return dataclasses.replace(blank, stored=warm_start.initial_params(config, env, blank.network))
+
+
+@pytest.fixture(scope="module")
+def started():
+    return first_policy({"init": "pretrained:orbitwars"}, Extended())
 
 
 @pytest.mark.parametrize("temperature", [0, 1])
@@ -105,6 +109,21 @@ def test_it_has_the_presets_of_orbit_wars_and_brings_its_env_along(started):
     assert type(started.make_env("orbitwars")) is Extended
     with pytest.raises(UserError, match="which lacks garrison, landing, in_flight"):
         started.for_env(OrbitWars())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"model.encoder": "own_parts.Convolved"}, "`conv_general_dilated`.*encoder/convolution"),
+        ({"env.wrappers": ["own_parts.Halved"]}, "through the wrapper Halved"),
+    ],
+)
+def test_what_a_submission_cannot_run_is_named(tmp_path, keys, message):
+    policy = first_policy({"env": "orbitwars"} | keys)
+    with pytest.raises(UserError, match=message):
+        rtsjax.api.export(policy, "kaggle", tmp_path / "entry.tar.gz")
+    assert not any(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize(

@@ -39,11 +39,20 @@ def read(log):
     return [json.loads(line) for line in log.read_text().splitlines()]
 
 
+@pytest.fixture
+def x64():
+    """In every thread, since a callback may run on another."""
+    jax.config.update("jax_enable_x64", True)
+    yield
+    jax.config.update("jax_enable_x64", False)
+
+
 @pytest.mark.slow
+@pytest.mark.usefixtures("x64")
 def test_a_file_sees_what_kaggles_engine_would_show_and_all_its_launches_count(tmp_path, caplog):
     children = set(psutil.Process().children())
     game = rtsjax.make("orbitwars", episode_steps=70)
-    with jax.enable_x64(True), with_agent_files(game, {"scribe": scribe(tmp_path, 65)}, 1) as env:
+    with with_agent_files(game, {"scribe": scribe(tmp_path, 65)}, 1) as env:
         arena = Arena(env, local_mesh(1), 1)
         [(_, result)] = arena.play(["starter", "scribe"], [MatchSpec(5, (0, 1))], record=True)
         assert set(psutil.Process().children()) == children
