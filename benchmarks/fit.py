@@ -1,4 +1,4 @@
-"""Time the updates of `rtsjax.fit` against those of the command, in fresh processes that take turns.
+"""Time `rtsjax.fit` against the command, in fresh processes that take turns.
 
     python -m benchmarks.fit env=orbitwars total_steps=200000 eval.games=0
 

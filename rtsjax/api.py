@@ -69,6 +69,7 @@ def sweep(
         if isinstance(options, str | Mapping) or not hasattr(options, "__len__"):
             raise UserError(f"A sweep needs a list of values for {key}, not {options!r}.")
     options_by_key = {key: [*map(_plain, options)] for key, options in grid.items()}
+    _refuse_namesakes([keys, grid])
     with launch.joined(values), setup.keeping_memory():
         swept = sweep(values, options_by_key, made, callbacks)
     _raise_signal(swept.status)
@@ -126,9 +127,20 @@ def _training_keys(
     if not isinstance(callbacks, Sequence) or not all(map(callable, callbacks)):
         raise UserError(f"callbacks must be a list of functions, not {callbacks!r}.")
     values, made = _values(keys), _made(env)
+    _refuse_namesakes(keys)
     if values.setdefault("env", env) != env:
         raise UserError("Give the env as the first argument, and not also among the keys.")
     return values, made
+
+
+def _refuse_namesakes(keys: Any) -> None:
+    """A run knows a class or a function by its name alone, which lambdas and closures may share."""
+    import jax
+
+    named: dict[str, Any] = {}
+    for thing in filter(callable, jax.tree.leaves(keys)):
+        if named.setdefault(path := imports.path_of(thing), thing) is not thing:
+            raise UserError(f"Two of the keys' values are called {path}. Give each its own name.")
 
 
 def _made(env: "Game") -> "Env | None":

@@ -9,12 +9,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pytest
-from own_parts import Guess, Halved
+from own_parts import Guess, Scaled
 from toy import Toy
 from toy_runs import STEPS, figures, run
 
 import rtsjax
 from rtsjax import UserError, api
+from rtsjax.config import settings_of
 from rtsjax.env import as_env
 
 pytestmark = pytest.mark.usefixtures("toy_configs", "traced_once")
@@ -67,6 +68,11 @@ class Tabled(Toy):
     table: np.ndarray = field(default_factory=lambda: np.zeros(2))
 
 
+class Unrecorded(Guess):
+    def __init__(self, turns=3, digits=3):
+        self.turns, self.digits = turns, digits
+
+
 @pytest.mark.parametrize(
     ("env", "keys", "message"),
     [
@@ -76,6 +82,12 @@ class Tabled(Toy):
         ("toy.Nothing", {}, "there is no toy.Nothing"),
         (Toy, {}, r"Call Toy\(\) to make one"),
         (Tabled(), {}, "cannot record the fields of Tabled"),
+        (Unrecorded(digits=2), {}, "takes `digits`, which a run cannot record"),
+        ("toy", {"algo.optimizer": lambda: 0, "algo.losses": [lambda: 1]}, "its own name"),
+        ("toy", {"env.wrappers": ["own_parts.Scaled(print(1))"]}, "must be literals"),
+        ("toy", {"env.wrappers": ["own_parts.Scaled(1"]}, "must be literals"),
+        ("toy", {"env.wrappers": ["own_parts.Scaled(size=1)"]}, "argument 'size'"),
+        ("toy", {"env.wrappers": ["own_parts.Scaled(...)"]}, "Pass the wrapped env itself"),
         (Toy(), {"env": "toy"}, "as the first argument"),
         ("toy", ["seed=1"], "keys must be a dict"),
     ],
@@ -90,21 +102,30 @@ def test_a_mistake_raises_and_writes_nothing(tmp_path, monkeypatch, env, keys, m
 @pytest.mark.slow
 def test_a_wrapper_is_recorded_and_made_again(tmp_path):
     keys = {"algo.games": 4, "algo.rollout": 4, "algo.minibatches": 1, "total_steps": 16}
-    result = rtsjax.fit(
-        Halved(as_env(Guess(turns=2))), keys | {"eval.games": 0, "run_dir": tmp_path}
-    )
-    stored = {"name": "own_parts.Guess", "turns": 2, "wrappers": ["own_parts.Halved"]}
+    env = Scaled(as_env(Guess(turns=2)), 10)
+    result = rtsjax.fit(env, keys | {"eval.games": 0, "run_dir": tmp_path})
+    stored = {"name": "own_parts.Guess", "turns": 2, "wrappers": ["own_parts.Scaled(10)"]}
     assert result.policy.config["env"] == stored
     report = api.evaluate("own_parts.Guess", [tmp_path, "perfect"], {"games": 2})
-    assert report["results"][1]["mean_return"] == 1  # Half of two.
+    assert report["results"][1]["mean_return"] == 20
     with pytest.raises(UserError, match="wrappers: stored"):
-        rtsjax.fit(Guess(turns=2), {"run_dir": tmp_path})
+        rtsjax.fit(Scaled(as_env(Guess(turns=2)), 5), {"run_dir": tmp_path})
+
+
+@pytest.mark.parametrize(
+    ("factor", "text"), [(-2.5, "-2.5"), ({"a": (1,)}, "{'a': (1,)}"), (np.ones(1), "...")]
+)
+def test_a_wrapper_keeps_its_arguments(factor, text):
+    env = Scaled(Toy(), factor=factor)
+    assert env.without_bots().factor is factor
+    assert settings_of(env)["wrappers"] == [f"own_parts.Scaled(factor={text})"]
+    assert text == "..." or rtsjax.make("toy", **settings_of(env)).factor == factor
 
 
 def test_a_run_does_not_resume_under_a_new_wrapper(tmp_path):
     rtsjax.fit(Toy(), KEYS | {"run_dir": tmp_path})
     with pytest.raises(UserError, match="wrappers: stored None"):
-        rtsjax.fit(Halved(Toy()), {"run_dir": tmp_path})
+        rtsjax.fit(Scaled(Toy()), {"run_dir": tmp_path})
 
 
 def test_evaluate_returns_its_report_and_export_its_path(tmp_path, toy_policy):

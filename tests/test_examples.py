@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+from math import log
 from pathlib import Path
 
 import pytest
@@ -56,8 +57,10 @@ def test_custom_encoder(python, tmp_path):
 @pytest.mark.slow
 def test_auxiliary_loss(python, tmp_path):
     assert python("examples.auxiliary_loss").count("accuracy") == 10
-    first, *_, last = read_metrics(tmp_path / "runs" / "next_owner")
-    assert last["loss/next_owner"] < first["loss/next_owner"] / 2
+    last = read_metrics(tmp_path / "runs" / "next_owner")[-1]
+    right = last["next_owner/accuracy"]
+    # A head that ignored the embeddings could not get below the entropy of being right.
+    assert last["loss/next_owner"] < -right * log(right) - (1 - right) * log(1 - right)
 
 
 @pytest.mark.slow

@@ -1,6 +1,7 @@
 """From a name and settings to an env, and back. A name is a config file's, or a class's path."""
 
 import dataclasses
+import inspect
 import json
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
@@ -11,11 +12,12 @@ from rtsjax.base.errors import UserError, one_line
 from .groups import compose, options, sources, target_of
 from .schema import build
 from .tree import merge
+from .wrappers import text_of, wrap
 
 if TYPE_CHECKING:
     from rtsjax.env import Env
 
-WRAPPERS = "wrappers"  # The setting of every env that lists its wrappers' classes, inside out.
+WRAPPERS = "wrappers"  # The setting of every env that lists its wrappers, from the inside out.
 _NAME = "_made_as"  # The attribute in which an env keeps the name that it was made by.
 
 
@@ -34,8 +36,8 @@ def make_env(name: str, values: Mapping[str, Any], base: Mapping[str, Any] | Non
     game = build(schema, values, base, prefix="env.")
     vars(game)[_NAME] = name
     env = as_env(game)
-    for path in build(_Wrapping, {WRAPPERS: wrappers}, prefix="env.").wrappers:
-        env = _wrap(env, path)
+    for text in build(_Wrapping, {WRAPPERS: wrappers}, prefix="env.").wrappers:
+        env = wrap(env, text)
     return env
 
 
@@ -68,6 +70,10 @@ def name_of(env: "Env") -> str:
     game = _game(env)
     if name := vars(game).get(_NAME):
         return name
+    fields = {each.name for each in dataclasses.fields(game)}
+    if others := [name for name in inspect.signature(type(game)).parameters if name not in fields]:
+        problem = f"{type(game).__name__} takes `{others[0]}`, which a run cannot record"
+        raise UserError(f"{problem}. Make it a field of a @dataclass, in place of `__init__`.")
     path = imports.path_of(type(game))
     return next((name for name in options("env") if target_of(name) == path), path)
 
@@ -82,7 +88,7 @@ def settings_of(env: "Env") -> dict[str, Any]:
         problem = f"A run cannot record the fields of {type(_game(env)).__name__}"
         advice = "Keep them to numbers, text, lists and dataclasses of those."
         raise UserError(f"{problem}: {one_line(error)}. {advice}") from None
-    wrappers = [imports.path_of(type(wrapper)) for wrapper in unwrapped(env)[1]]
+    wrappers = [*map(text_of, unwrapped(env)[1])]
     return settings | ({WRAPPERS: wrappers} if wrappers else {})
 
 
@@ -105,17 +111,3 @@ def _game(env: "Env") -> Any:
     if not dataclasses.is_dataclass(game):
         raise UserError(f"{type(game).__name__} is not a dataclass. Add @dataclass to the env.")
     return game
-
-
-def _wrap(env: "Env", path: str) -> "Env":
-    from rtsjax.env import EnvWrapper
-
-    wrapper = imports.load("env.wrappers", path)
-    if not (isinstance(wrapper, type) and issubclass(wrapper, EnvWrapper)):
-        raise UserError(f"env.wrappers: {path} is not an rtsjax.env.EnvWrapper.")
-    if wrapper.rewrap is not EnvWrapper.rewrap:
-        raise UserError(
-            f"{path} takes more than an env, so it cannot be made by its name. "
-            "Pass the wrapped env itself, from Python."
-        )
-    return wrapper(env)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from operator import attrgetter
-from typing import Any
+from typing import Any, Self
 
 import jax
 
@@ -17,6 +17,13 @@ class EnvWrapper(Env):
     """Passes every hook on to another env, `self._env`. A subclass overrides what it changes."""
 
     STATE_FIELD: str | None = None  # If it has a state of its own: the field with the env's state.
+
+    made_with: tuple[tuple, dict[str, Any]]  # The constructor's arguments beside the env.
+
+    def __new__(cls, env: Env | None = None, *args: Any, **kwargs: Any) -> Self:
+        wrapper = super().__new__(cls)
+        wrapper.made_with = args, kwargs
+        return wrapper
 
     def __init__(self, env: Env) -> None:
         self._env = env
@@ -39,8 +46,9 @@ class EnvWrapper(Env):
     close = _forward(Env.close)
 
     def rewrap(self, env: Env) -> Env:
-        """The same wrapper round another env. Override it if the constructor takes more."""
-        return type(self)(env)
+        """The same wrapper round another env."""
+        args, kwargs = self.made_with
+        return type(self)(env, *args, **kwargs)
 
     def seating(self, players: int) -> Env:
         return self.rewrap(self._env.seating(players))

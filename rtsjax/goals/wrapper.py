@@ -77,7 +77,6 @@ class GoalWrapper(EnvWrapper):
         super().__init__(env)
         self.spec = replace(env.spec, rewards=env.spec.rewards + REWARDS)
         self._config = config
-        self._listed = goals
         blank = parse(env.spec, {"order": []})._replace(steps=np.int32(0))
         self._goals = jax.tree.map(lambda *leaves: np.stack(leaves), *goals, blank)
 
@@ -106,9 +105,6 @@ class GoalWrapper(EnvWrapper):
         )
         progress = tree_where(state.done, self._begin(goal_keys, settings, observation), progress)
         return GoalState(game, progress, outcome.done), self._show(progress, observation), outcome
-
-    def rewrap(self, env: Env) -> Env:
-        return GoalWrapper(env, self._listed, self._config)
 
     def _goal(self, progress: GoalProgress) -> Goal:
         return jax.tree.map(lambda leaf: jnp.asarray(leaf)[progress.goal], self._goals)

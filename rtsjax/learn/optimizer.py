@@ -1,6 +1,7 @@
 """Schedules and optimisers."""
 
 import inspect
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -27,7 +28,7 @@ def scheduled(schedule: Schedule, progress: jax.Array) -> jax.Array:
     return jnp.where(progress < schedule.warmup, progress / max(schedule.warmup, 1e-9), 1) * value
 
 
-def optimizer(algo: Algo, rate: jax.Array | float = 0.0) -> optax.GradientTransformation:
+def optimizer(algo: Algo, rate: jax.Array | float = 0.0) -> optax.GradientTransformationExtraArgs:
     """Made anew for each update's `rate`, so a schedule may follow steps or the clock."""
     clip = optax.flatten(optax.clip_by_global_norm(algo.max_grad_norm))  # One sum, not many.
     if imports.is_path(algo.optimizer):
@@ -52,7 +53,28 @@ def _by_path(algo: Algo, rate: jax.Array | float) -> optax.GradientTransformatio
     made = make(learning_rate=rate, **algo.optimizer_options)
     if not isinstance(made, optax.GradientTransformation):
         raise UserError(f"algo.optimizer={algo.optimizer} gives no optax.GradientTransformation.")
-    return made
+    made = optax.with_extra_args_support(made)
+
+    def update(grads: Tree, state: Tree, params: Tree = None, **extra: Any) -> tuple[Tree, Tree]:
+        state = jax.tree.map(_refreshed, state, made.init(params), is_leaf=_is_injected)
+        try:
+            return made.update(grads, state, params, **extra)
+        except TypeError as error:
+            given = "gets the gradients, the weights and the loss as `value`, and fails"
+            raise UserError(
+                f"algo.optimizer={algo.optimizer} {given}: {one_line(error)}"
+            ) from error
+
+    return optax.GradientTransformationExtraArgs(made.init, update)
+
+
+def _is_injected(state: Tree) -> bool:
+    return hasattr(state, "hyperparams")
+
+
+def _refreshed(state: Tree, fresh: Tree) -> Tree:
+    """`optax.inject_hyperparams` would keep the rate that its state was first made with."""
+    return state._replace(hyperparams=fresh.hyperparams) if _is_injected(state) else state
 
 
 def _matrices(params: Tree) -> Tree:

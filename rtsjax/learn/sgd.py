@@ -80,7 +80,8 @@ def sgd_step(
     grads, metrics = minibatches.gradient(state.params, state.step)
     with jax.named_scope("optimiser"):
         metrics["grad_norm"] = _norm(grads)
-        updates, opt_state = optimizer(algo, rate).update(grads, state.opt_state, state.params)
+        update = optimizer(algo, rate).update
+        updates, opt_state = update(grads, state.opt_state, state.params, value=metrics["loss"])
         if critic_only is not None:
             updates = {k: x * (weights.of_critic(k) | ~critic_only) for k, x in updates.items()}
         params = optax.apply_updates(state.params, updates)

@@ -11,6 +11,7 @@ from typing import Any
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from flax.errors import InvalidRngError
 
 from rtsjax.base import imports
 from rtsjax.base.errors import UserError
@@ -53,7 +54,11 @@ def encode(
         kind, "encoder", model, {"width": model.width, "dtype": dtype}, name="encoder"
     )
     seen = floats_as(batched(view._replace(secrets=None), lead), _dtype_of(encoder))
-    output = encoder(seen)
+    try:
+        output = encoder(seen)
+    except InvalidRngError as error:
+        why = "Acting and learning must see one network, so do without dropout and noise"
+        raise UserError(f"model.encoder={model.encoder} needs a random key. {why}.") from error
     shapes = [getattr(part, "shape", ()) for part in output] if isinstance(output, tuple) else []
     wanted = [(*mask.shape, model.width) for mask in (seen.present, seen.seated)]
     if shapes != wanted:

@@ -85,11 +85,11 @@ def widened_by_shape(
     name: str, weights: np.ndarray, shape: tuple[int, ...], policy: Spec, env: Spec
 ) -> np.ndarray:
     """`widened` for a user's encoder, whose layers we know only by the size of their input."""
-    readers = []
+    readers = set()  # In a game without entities, two kinds hold the same features.
     for field, places in match(policy, env):
         total = len(getattr(env, NAMES[field]))
         if weights.shape[-2:-1] == (len(places),) and weights.ndim > 1 and shape[-2] == total:
-            readers.append((places, total))
+            readers.add((places, total))
     if weights.shape == shape and not readers:
         return weights
     if len(readers) != 1 or weights.shape == shape:
@@ -97,7 +97,7 @@ def widened_by_shape(
             f"init cannot tell which weights in {name} belong to which feature. "
             "Have the encoder read each kind of feature with a dense layer of its own."
         )
-    return _spread(weights, *readers[0])
+    return _spread(weights, *readers.pop())
 
 
 def _spread(weights: np.ndarray, places: Sequence[int], total: int) -> np.ndarray:

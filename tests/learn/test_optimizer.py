@@ -1,7 +1,10 @@
 import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 
+from rtsjax import UserError
+from rtsjax.base.imports import path_of
 from rtsjax.learn.config import Algo, Schedule
 from rtsjax.learn.optimizer import optimizer, scheduled
 
@@ -31,3 +34,30 @@ def test_muon_evens_out_the_directions_of_a_gradient():
     step = first_step("muon", jnp.array([[11.0, 9.0], [9.0, 11.0]]))["kernel"] + 0.05
     largest, smallest = np.linalg.svd(step, compute_uv=False)  # The gradient's are 20 and 2.
     assert largest < 2 * smallest
+
+
+def injected(learning_rate):
+    return optax.inject_hyperparams(optax.sgd)(learning_rate=learning_rate / 2)
+
+
+def step_by_path(path):
+    algo, params = Algo(optimizer=path, max_grad_norm=1e3), {"bias": jnp.ones(1)}
+    state = optimizer(algo).init(params)
+    return optimizer(algo, 0.1).update(params, state, params, value=jnp.float32(0.01))[0]["bias"]
+
+
+@pytest.mark.parametrize(
+    ("path", "step"),
+    [
+        ("optax.sgd", -0.1),
+        (path_of(injected), -0.05),
+        ("optax.contrib.momo", -0.01),  # Polyak's step: the loss over the squared gradient.
+    ],
+)
+def test_an_optimiser_by_path_gets_the_rate_and_the_loss(path, step):
+    np.testing.assert_allclose(step_by_path(path), step, rtol=1e-4)
+
+
+def test_an_optimiser_that_needs_a_line_search_is_named():
+    with pytest.raises(UserError, match=r"optax.lbfgs gets .* 'value_fn'"):
+        step_by_path("optax.lbfgs")

@@ -137,6 +137,12 @@ def test_a_mistake_in_a_part_is_named_before_anything_is_written(tmp_path, keys,
     assert not (tmp_path / "run").exists()
 
 
+def test_dropout_is_refused(tmp_path):
+    keys = {"model.encoder": own_parts.Linear, "model.encoder_options.dropout": 0.1}
+    with pytest.raises(UserError, match="needs a random key"):
+        rtsjax.fit(Guess(), SMALL | keys | {"run_dir": tmp_path})
+
+
 def stored(path, encoder):
     config = {"env": {"name": "own_parts.Guess"}, "model": {"width": 8, "encoder": encoder}}
     write_orbax(path, Policy("", first_weights(0)[1], as_env(Guess()).spec, config))

@@ -10,7 +10,7 @@ from toy import Toy
 
 import rtsjax
 from rtsjax import UserError, api
-from rtsjax.env import EnvWrapper, stack_levels, training_settings
+from rtsjax.env import EnvWrapper, as_env, stack_levels, training_settings
 from rtsjax.nets import inputs
 from rtsjax.nets.network import Network
 from rtsjax.training import warm_start
@@ -76,6 +76,17 @@ def test_new_features_change_nothing_at_first(tmp_path, name, model):
         np.testing.assert_array_equal(found.action, expected.action)
         np.testing.assert_allclose(found.log_prob, expected.log_prob, atol=1e-4)
         np.testing.assert_allclose(found.value, expected.value, atol=1e-4)
+
+
+def test_an_own_encoder_is_widened_where_entities_and_seats_have_the_same_features(tmp_path):
+    keys = {"model.encoder": "own_parts.Linear"}
+    config, env = train_config(keys, env=as_env(Guess()))
+    source = rtsjax.load(write_random_policy(tmp_path / "p", env, dataclasses.asdict(config)))
+    config, wider = train_config(keys | {"init": source.name}, env=as_env(WiderGuess()))
+    network = Network(config.model, "float32", wider.spec.heads)
+    for name, layer in warm_start.initial_params(config, wider, network)["encoder"].items():
+        expected = np.pad(source.params["encoder"][name]["kernel"], ((1, 0), (0, 0)))
+        np.testing.assert_array_equal(layer["kernel"], expected)
 
 
 def test_a_feature_that_the_env_lacks_is_named(toy_policy):

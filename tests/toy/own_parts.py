@@ -86,10 +86,24 @@ class Tug(SingleGame):
         return {"weak": pulls(0), "strong": pulls(2)}
 
 
-class Halved(EnvWrapper):
+class Scaled(EnvWrapper):
+    def __init__(self, env, factor=0.5):
+        super().__init__(env)
+        self.factor = factor
+
     def step(self, state, action, keys, settings):
         state, view, outcome = super().step(state, action, keys, settings)
-        return state, view, outcome._replace(reward=outcome.reward / 2)
+        return state, view, outcome._replace(reward=outcome.reward * self.factor)
+
+
+class Linear(nn.Module):
+    width: int
+    dropout: float = 0
+
+    @nn.compact
+    def __call__(self, view):
+        seats = nn.Dropout(self.dropout, deterministic=False)(nn.Dense(self.width)(view.seats))
+        return nn.Dense(self.width)(view.entities), seats
 
 
 class Convolved(nn.Module):

@@ -49,7 +49,6 @@ class FileBots(EnvWrapper):
     def __init__(self, env: Env, files: Mapping[str, Path]) -> None:
         super().__init__(env)
         self.spec = dataclasses.replace(env.spec, bots=(*env.spec.bots, *files))
-        self._files = files
         game: Any = unwrapped(env)[0]
         self._seats = FileSeats([*files.values()], game.rules)
 
@@ -84,9 +83,6 @@ class FileBots(EnvWrapper):
     def moves(self, state: FileState) -> FleetOrders:
         own = self._env.moves(state.game)
         return jax.tree.map(lambda *rounds: jnp.concatenate(rounds, axis=1), own, state.orders)
-
-    def rewrap(self, env: Env) -> Env:
-        return FileBots(env, self._files)
 
     def bot_names(self) -> tuple[str, ...]:
         return self.spec.bots

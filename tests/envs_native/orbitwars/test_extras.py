@@ -116,7 +116,7 @@ def test_it_has_the_presets_of_orbit_wars_and_brings_its_env_along(started):
     ("keys", "message"),
     [
         ({"model.encoder": "own_parts.Convolved"}, "`conv_general_dilated`.*encoder/convolution"),
-        ({"env.wrappers": ["own_parts.Halved"]}, "through the wrapper Halved"),
+        ({"env.wrappers": ["own_parts.Scaled"]}, "through the wrapper Scaled"),
     ],
 )
 def test_what_a_submission_cannot_run_is_named(tmp_path, keys, message):
