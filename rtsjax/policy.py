@@ -105,7 +105,7 @@ class Policy:
         for key in ("lobby", "replays"):  # Its run has no say in what is contacted or written now.
             settings.pop(key, None)
         if name and name != own:  # A game and its real engine share most of their keys.
-            other = make_env(name, {})
+            other = make_env(name, overrides)
             same_game = other.spec.game == self.spec.game
             if same_game and inputs.lacking(self.spec, other.spec):
                 name = self.variant_of(name)

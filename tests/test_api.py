@@ -80,6 +80,7 @@ class Unrecorded(Guess):
         ("toy", {"seed": -1}, "seed must be from 0"),
         ("nothing", {}, "env must be one of"),
         ("toy.Nothing", {}, "there is no toy.Nothing"),
+        ("rtsjax.nets.config.Model", {}, "neither an rtsjax.env.Env nor a SingleGame"),
         (Toy, {}, r"Call Toy\(\) to make one"),
         (Tabled(), {}, "cannot record the fields of Tabled"),
         (Unrecorded(digits=2), {}, "takes `digits`, which a run cannot record"),

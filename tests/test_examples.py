@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from rtsjax.store.metrics import read_metrics
+from tests.viewer.pages import unpack
 
 CHECKOUT = Path(__file__).parents[1]
 EXAMPLES = sorted((CHECKOUT / "examples").glob("*.py"))
@@ -71,7 +72,8 @@ def test_new_feature(python, tmp_path, replay_dir):
     assert "it won against starter" in exported and "Agreement in it: 100.00%" in exported
     replay = replay_dir / "78265622.json.gz"
     python("rtsjax.replay", "view", replay, "env=orbitwars", "agent=runs/comets", "out=game.html")
-    assert '"choices"' in (tmp_path / "game.html").read_text()
+    [game] = unpack((tmp_path / "game.html").read_text())
+    assert any(frame["choices"] for frame in game["frames"])
 
 
 @pytest.mark.slow

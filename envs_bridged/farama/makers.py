@@ -99,7 +99,8 @@ def vet_id(id: str) -> None:
 def _untrusted(key: str, value: str) -> UserError:
     return UserError(
         f"The stored policy asks to run {value}, which does not evidently make an env. "
-        f"If you trust it, give env.{key}={value} yourself."
+        f"If you trust it, give env.{key}={value} yourself. `export` takes no such key: see "
+        "docs/other-games.md."
     )
 
 

@@ -28,14 +28,15 @@ class _Wrapping:
 
 def make_env(name: str, values: Mapping[str, Any], base: Mapping[str, Any] | None = None) -> "Env":
     """The env called `name`, with the settings in `base` and then those in `values`."""
-    from rtsjax.env import as_env
+    from rtsjax.env import Env, as_env
 
     schema, config = env_preset(name)
     values, base = dict(values), merge(config, base or {}, prefix="env.")
     wrappers = values.pop(WRAPPERS, base.pop(WRAPPERS, []))
     game = build(schema, values, base, prefix="env.")
     vars(game)[_NAME] = name
-    env = as_env(game)
+    if not isinstance(env := as_env(game), Env):
+        raise UserError(f"env={name} is neither an rtsjax.env.Env nor a SingleGame.")
     for text in build(_Wrapping, {WRAPPERS: wrappers}, prefix="env.").wrappers:
         env = wrap(env, text)
     return env

@@ -197,10 +197,10 @@ class BatchedGame(Env):
     def _turn(self, state: Tree, action: jax.Array, key: jax.Array) -> tuple[Tree, Turn]:
         own = action[0] if self.game.players == 1 else action
         parts = {head.name: own[..., column] for column, head in enumerate(self._heads)}
-        after, turn = self.game.step(state, own[..., 0] if self._named_options else parts, key)
-        if not isinstance(turn, Turn):
-            raise UserError(f"{self._name}.step must return a state and an rtsjax.env.Turn.")
-        return self._like(state, after), turn
+        match self.game.step(state, own[..., 0] if self._named_options else parts, key):
+            case after, Turn() as turn:
+                return self._like(state, after), turn
+        raise UserError(f"{self._name}.step must return a state and an rtsjax.env.Turn.")
 
     def _like(self, before: Tree, after: Tree) -> Tree:
         """`after`, in the types of `before`. Only a change of precision is made silently."""

@@ -142,8 +142,10 @@ def _step(output: PolicyOutput, batch: Batch, progress: jax.Array) -> Step:
 
 
 def _mean(step: Step, key: str, value: Any) -> jax.Array:
+    wanted = f"a number, or one for each seat, {list(step.valid.shape)}"
+    if value is None:
+        raise UserError(f"algo.losses: {key} must be {wanted}, not None.")
     value = jnp.asarray(value, jnp.float32)
     if value.ndim and value.shape != step.valid.shape:
-        wanted = f"a number, or one for each seat, {list(step.valid.shape)}"
         raise UserError(f"algo.losses: {key} must be {wanted}, not {list(value.shape)}.")
     return step.mean(value) if value.ndim else value

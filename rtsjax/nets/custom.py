@@ -19,6 +19,7 @@ from rtsjax.env import Observation, Tree
 
 from .config import Model
 from .cores import Core, Flags, advance
+from .weights import by_name
 
 
 def module_class(model: Model, part: str) -> type[nn.Module] | None:
@@ -54,6 +55,7 @@ def encode(
         kind, "encoder", model, {"width": model.width, "dtype": dtype}, name="encoder"
     )
     seen = floats_as(batched(view._replace(secrets=None), lead), _dtype_of(encoder))
+    _check_weights(encoder, f"model.encoder={model.encoder}", seen)
     try:
         output = encoder(seen)
     except InvalidRngError as error:
@@ -102,7 +104,10 @@ class CellCore(Core):
 
         if inputs.ndim > memory.ndim:
             step = nn.scan(step, variable_broadcast="params", split_rngs={"params": False})
-        _, (output, memory) = step(self._cell(name="cell"), memory, flags, inputs)
+        cell = self._cell(name="cell")
+        one_input = jax.ShapeDtypeStruct((1, inputs.shape[-1]), _dtype_of(cell))
+        _check_weights(cell, f"model.core={self.model.core}", self._carry_shapes(), one_input)
+        _, (output, memory) = step(cell, memory, flags, inputs)
         if output.shape[-1] != self.model.width:
             output = self.dense(output, self.model.width, "projection")
         return output.astype(self.dtype), memory
@@ -131,9 +136,29 @@ def _instance(
         raise UserError(f"Unknown key {key}.{min(unknown)}. {has}.")
     values = {name: value for name, value in usual.items() if name in names} | options
     for each in fields:
+        if callable(each.default) and imports.is_path(options.get(each.name)):
+            raise UserError(f"{key}.{each.name} cannot be a function. Set it in a subclass.")
         if each.name not in values and each.default is each.default_factory is dataclasses.MISSING:
             raise UserError(f"{key}.{each.name} has no default. Give it a value.")
     return kind(**values, **place)
+
+
+def _check_weights(module: nn.Module, argument: str, *inputs: Tree) -> None:
+    """Its class may have been edited since they were stored. Flax would ignore spare ones."""
+    if module.is_initializing():
+        return
+    needed = jax.eval_shape(lambda *x: module.clone().init(jax.random.key(0), *x), *inputs)
+    stored, now = (
+        {name: list(leaf.shape) for name, leaf in by_name(each.get("params", {})).items()}
+        for each in (module.variables, needed)
+    )
+    for name in sorted(stored | now):
+        if stored.get(name) != now.get(name):
+            shapes = f"{stored.get(name, 'missing')} there, and {now.get(name, 'missing')} now"
+            raise UserError(
+                f"{argument} has changed since the policy was trained: {name} is {shapes}. "
+                "Restore that class, and give the new one another name."
+            )
 
 
 def _dtype_of(module: nn.Module) -> Any:

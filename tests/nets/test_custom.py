@@ -119,6 +119,11 @@ def test_a_weight_of_zero_leaves_a_terms_head_as_it_began(tmp_path):
         ({"model.encoder": Convolved, "model.encoder_options.tap": 1}, "fields: width, taps"),
         ({"model.encoder_options.taps": 1}, "need your own model.encoder"),
         ({"model.core": Convolved}, "needs `initialize_carry`"),
+        (
+            {"model.core": "flax.linen.GRUCell", "model.core_options.gate_fn": jax.nn.relu},
+            "gate_fn cannot be a function",
+        ),
+        ({"algo.losses": [lambda step: None]}, "not None"),
         ({"algo.losses": ["own_parts.missing"]}, "there is no own_parts.missing"),
         ({"algo.losses": [own_parts.reward] * 2}, "the same name"),
         (
@@ -135,6 +140,20 @@ def test_a_mistake_in_a_part_is_named_before_anything_is_written(tmp_path, keys,
     with pytest.raises(UserError, match=message):
         rtsjax.fit(Guess(), SMALL | keys | {"run_dir": tmp_path / "run"})
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    ("part", "before", "after", "message"),
+    [
+        ("encoder", "own_parts.Linear", "own_parts.Convolved", r"Dense_0/bias is \[8\] there"),
+        ("core", "flax.linen.GRUCell", "flax.linen.SimpleCell", "h/kernel is missing there"),
+    ],
+)
+def test_weights_are_refused_by_a_class_that_has_changed(part, before, after, message):
+    params, network = first_weights(0, **{part: before})[1], first_weights(0, **{part: after})[0]
+    view, action = observation_shapes(as_env(Guess())), np.zeros((1, 1, 1, 1), np.int32)
+    with pytest.raises(UserError, match=f"model.{part}={after} has changed .* {message}"):
+        jax.eval_shape(network.score, params, view, action)
 
 
 def test_dropout_is_refused(tmp_path):
