@@ -5,7 +5,7 @@ A mistake raises `UserError`. No setting of JAX changes.
 
 import signal
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeGuard
@@ -200,7 +200,9 @@ def _ended(folder: Path) -> Run:
     from .store.metrics import read_metrics
 
     folder = folder.expanduser()
-    return Run(load(folder), read_metrics(folder), folder)
+    policy = load(folder)
+    classes = policy.network.encoder_class, policy.network.core_class  # A cell may redefine them.
+    return Run(replace(policy, classes=classes), read_metrics(folder), folder)
 
 
 def _raise_signal(status: int | None) -> None:

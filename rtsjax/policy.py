@@ -37,6 +37,8 @@ class Policy:
     checkpoint: str | None = None  # A name that stands for exactly these weights.
     update: int | None = None  # The update at which the weights were saved.
     columns: inputs.Columns = ()  # Its own features among an env's: see `for_env`.
+    # The user's encoder and core, if it keeps those that it was trained with in this process.
+    classes: tuple[Any, Any] = (None, None)
 
     def __str__(self) -> str:
         return f"{self.origin}, at temperature {self.temperature:g}"
@@ -71,7 +73,9 @@ class Policy:
     @cached_property
     def network(self) -> Network:
         model = build(Model, {}, self.config["model"], "model.")
-        return Network(model, "float32", self.spec.heads, self.spec.rewards, columns=self.columns)
+        encoder, core = self.classes
+        own = {"columns": self.columns, "encoder_class": encoder, "core_class": core}
+        return Network(model, "float32", self.spec.heads, self.spec.rewards, **own)
 
     def act(
         self,

@@ -1,12 +1,14 @@
 from dataclasses import dataclass
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 import pytest
 from own_parts import Guess, Tug, Walk
 
 import rtsjax
 from rtsjax import UserError, api
-from rtsjax.env import Head, Turn, View, as_env
+from rtsjax.env import Head, Turn, View, as_env, training_settings
 
 
 @pytest.mark.parametrize("game", [Guess(), Walk(), Tug()], ids=lambda game: type(game).__name__)
@@ -46,6 +48,23 @@ def test_a_game_without_winners_reports_only_returns(capsys):
     [row] = api.evaluate(Walk(), ["random"], {"games": 2})["results"]
     assert (row["mean_return"], row["wins"], row["win_rate"]) == (1, None, None)
     assert "win rate" not in capsys.readouterr().out
+
+
+def test_a_game_that_never_ends_is_cut_off():
+    rules = {"step": lambda *_: (0, Turn(0.5, False)), "longest_game": 7}
+    [game] = api.evaluate(type("Endless", (Walk,), rules)(), ["random"], {"games": 1})["played"]
+    assert (game["steps"], game["returns"]) == (7, [3.5])
+
+
+def test_a_bots_move_is_translated_into_the_action_that_makes_it():
+    env, keys = as_env(Tug()), jax.random.split(jax.random.key(0), 1)
+    settings = training_settings(np.zeros(1), 1)
+    state, _ = env.reset(keys, settings)
+    idle, bots = np.zeros((1, 4, 1, 2), np.int32), np.array([[2, 1, -1, 2]], np.int32)
+    after = env.step(state, idle, keys, settings._replace(bots=bots))[0]
+    action = env.translate(state, after)
+    assert action[0, :, 0].tolist() == [[1, 4], [1, 2], [0, 0], [1, 4]]  # Rope 0 is column 2.
+    assert env.step(state, action, keys, settings)[0].game == after.game
 
 
 def test_one_agent_plays_a_whole_team_and_the_sides_rotate():

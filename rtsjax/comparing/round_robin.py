@@ -70,7 +70,9 @@ def _policies(runs: Sequence[Run], others: int, notes: list[str]) -> dict[Run, P
     policies = {}
     for run in saved:
         try:
-            policies[run] = replace(load(run.folder), name=run.name)
+            policy = replace(load(run.folder), name=run.name)
+            policy.network  # noqa: B018  # It imports the user's own layers.
+            policies[run] = policy
         except UserError as error:
             notes.append(f"{run.name} did not play: {error}")
     if not policies:

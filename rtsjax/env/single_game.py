@@ -57,6 +57,7 @@ class SingleGame(ABC):
     teams: ClassVar[tuple[int, ...]] = ()  # As in `Spec`.
     actions: ClassVar[Sequence[str] | Sequence[Head]]
     version: ClassVar[int] = 1  # As in `Spec`.
+    longest_game: ClassVar[int] = 10_000  # Steps, after which a game is truncated.
 
     @abstractmethod
     def init(self, key: jax.Array) -> Tree:
@@ -83,6 +84,8 @@ class SingleGame(ABC):
 class GameState(NamedTuple):
     game: Tree
     returns: jax.Array  # float32 [P]: each player's rewards so far
+    steps: jax.Array  # int32
+    action: jax.Array  # int32 [P, heads]: the last one, a bot's too, as the game got it
     done: jax.Array  # bool: the next step starts a new game
 
 
@@ -103,8 +106,7 @@ class BatchedGame(Env):
         def trace(key: jax.Array) -> None:
             state = self._init(key)
             found.update(self._features(self._view(state.game, jnp.int32(0)))[0])
-            actions = jnp.zeros((game.players, len(self._heads)), jnp.int32)
-            _, turn = self._turn(state.game, actions, key)
+            _, turn = self._turn(state.game, state.action, key)
             winners = turn.won is not None or len(set(game.teams or range(game.players))) > 1
             found.update(rewards=self._rewards(turn)[0], winners=winners)
 
@@ -138,6 +140,10 @@ class BatchedGame(Env):
             with jax.named_scope("features"):
                 return after, jax.vmap(self._observe)(after, state.done), outcome
 
+    def translate(self, before: GameState, after: GameState) -> jax.Array:
+        targets = jnp.where(after.action < 0, 0, after.action + 2)
+        return jnp.where(self._pointers, targets, after.action)[:, :, None]
+
     def check(self) -> None:
         self.spec  # noqa: B018  # Tracing the game shows what it lacks.
 
@@ -162,16 +168,22 @@ class BatchedGame(Env):
                 raise UserError(f"{self._name}: {problem}. Write this game as an `Env`.")
         return tuple(actions)
 
+    @property
+    def _pointers(self) -> jax.Array:
+        """bool [heads]. The network's 0 points at nothing, and its 1 at the player itself."""
+        return jnp.array([head.kind == "pointer" for head in self._heads])
+
     def _init(self, key: jax.Array) -> GameState:
         game = jax.tree.map(_strongly_typed, self.game.init(key))
-        return GameState(game, jnp.zeros(self.game.players, jnp.float32), jnp.bool_(False))
+        returns = jnp.zeros(self.game.players, jnp.float32)
+        action = jnp.zeros((self.game.players, len(self._heads)), jnp.int32)
+        return GameState(game, returns, jnp.int32(0), action, done=jnp.bool_(False))
 
     def _step(
         self, state: GameState, action: jax.Array, key: jax.Array, bots: jax.Array | None
     ) -> tuple[GameState, Outcome]:
         """`action` is [P, heads], as the network gives it."""
-        pointers = jnp.array([head.kind == "pointer" for head in self._heads])
-        action = jnp.where(pointers, jnp.maximum(action - 2, -1), action)
+        action = jnp.where(self._pointers, jnp.maximum(action - 2, -1), action)
         if bots is not None:
             keys = jax.random.split(jax.random.fold_in(key, 1), len(bots))
             overrule = partial(self._overrule, state.game)
@@ -182,7 +194,9 @@ class BatchedGame(Env):
         reward = jnp.where(running, self._rewards(turn)[1], 0)
         returns = state.returns + reward.sum(axis=-1)
         terminated = running & jnp.asarray(turn.terminated, bool).all()
-        truncated = running & ~terminated & jnp.asarray(turn.truncated, bool).all()
+        steps = state.steps + 1
+        cut_off = jnp.asarray(turn.truncated, bool).all() | (steps >= self.game.longest_game)
+        truncated = running & ~terminated & cut_off
         outcome = Outcome(
             reward=reward,
             valid=valid,
@@ -192,7 +206,7 @@ class BatchedGame(Env):
             done=terminated | truncated,
             stats={},
         )
-        return GameState(game, returns, outcome.done), outcome
+        return GameState(game, returns, steps, action, outcome.done), outcome
 
     def _turn(self, state: Tree, action: jax.Array, key: jax.Array) -> tuple[Tree, Turn]:
         own = action[0] if self.game.players == 1 else action

@@ -6,6 +6,7 @@ import math
 import re
 import sys
 from collections.abc import Mapping, Sequence
+from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -77,9 +78,16 @@ def _combinations(grid: Mapping[str, Sequence[Any]]) -> dict[str, Keys]:
 
 def _name(combination: Keys) -> str:
     """Safe in any file system, and in a list of agents. A hash stands for what had to go."""
-    exact = "_".join(f"{key}-{spell(combination[key])}" for key in sorted(combination))
+    exact = "_".join(f"{key}-{_spell(combination[key])}" for key in sorted(combination))
     name = re.sub(r"[^\w.+-]+", "_", exact, flags=re.ASCII)[:MAX_NAME].rstrip(".")
     return name if name == exact else f"{name}_{hashlib.sha256(exact.encode()).hexdigest()[:8]}"
+
+
+def _spell(value: Any) -> str:
+    """A number has one spelling, so that 1e-3 resumes the run of 0.001."""
+    text = spell(value)
+    is_number = re.fullmatch(r"-?(\d[\d_]*\.?\d*|\.\d+)([eE][-+]?\d\d?)?", text)
+    return f"{Decimal(text).normalize():f}" if is_number else text
 
 
 def _train_all(runs: dict[str, tuple[Train, Env]], callbacks: "Sequence[Callback]") -> int:

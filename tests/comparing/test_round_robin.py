@@ -7,11 +7,13 @@ import pytest
 from tables import Solitaire
 from toy import Recall, Toy
 
+import rtsjax
 from rtsjax import compare
 from rtsjax.arena.pairings import make_pairings
 from rtsjax.base.errors import EngineError
 from rtsjax.comparing import round_robin
 from rtsjax.comparing.standings import head_to_head
+from rtsjax.exporting.formats import write_orbax
 from tests.comparing.made_up import page_of, write_run
 from tests.plugins.policies import write_random_policy
 
@@ -96,6 +98,14 @@ def test_in_a_game_of_one_side_the_same_policy_gets_the_same_games(tmp_path, mon
     monkeypatch.setattr(Solitaire, "spec", replace(Solitaire.spec, winners=False))
     (group,) = page_of(tmp_path / "a", "games=16")["groups"]
     assert group["win_rate"] is None and group["mean_return"]["mean"] == a["mean_return"]
+
+
+def test_a_run_whose_module_is_missing_leaves_the_page_to_the_others(tmp_path, toy_policy):
+    policy = rtsjax.load(toy_policy)
+    model = policy.config["model"] | {"encoder": "lost.Net"}
+    write_orbax(tmp_path / "lost", replace(policy, config=policy.config | {"model": model}))
+    write_run(tmp_path / "runs" / "a", policy=tmp_path / "lost")
+    assert "a did not play: Cannot import model.encoder" in page_of(tmp_path / "runs")["notes"][0]
 
 
 def test_the_page_says_why_no_games_were_played(tmp_path, toy_policy, monkeypatch):

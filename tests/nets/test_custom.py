@@ -7,6 +7,7 @@ from toy import Recall
 
 import rtsjax
 from rtsjax import UserError, api
+from rtsjax.base import imports
 from rtsjax.env import as_env, observation_shapes, training_settings
 from rtsjax.exporting.formats import write_orbax
 from rtsjax.nets.config import Model
@@ -180,6 +181,11 @@ def test_a_policy_cannot_run_code_that_came_with_it(tmp_path, monkeypatch):
     with pytest.raises(UserError, match="which a stored policy may not do"):
         api.evaluate("own_parts.Guess", [policy])
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_runs_policy_keeps_its_class_when_the_name_is_taken_by_another(own_run, monkeypatch):
+    monkeypatch.setitem(imports._given, "own_parts.Convolved", own_parts.Linear)
+    assert own_run.policy.at(0).network.encoder_class is Convolved
 
 
 def test_a_class_that_is_defined_anew_makes_another_network():

@@ -76,6 +76,8 @@ def test_folders_have_safe_and_distinct_names():
     [
         (["seed=0,-1"], "In the run seed--1: seed must be from 0"),
         (["seed=0,0"], "has seed-0 twice"),
+        (["algo.clip=1e-1,.10"], "has algo.clip-0.1 twice"),
+        (["total_steps=1e3,1_000"], "has total_steps-1000 twice"),
         (["seed=0,,1"], "has an empty value"),
         (["algo.clip=0,05"], "may be part of one number"),
         (["seed=0"], "no key has several"),
