@@ -176,6 +176,8 @@ def _plain(value: Any) -> Any:
         return value
     if isinstance(value, Mapping):
         return {key: _plain(each) for key, each in value.items()}
+    if isinstance(value, tuple) and hasattr(value, "update"):
+        raise UserError("Give an optimiser uncalled, as optax.adam. It gets algo.learning_rate.")
     if isinstance(value, list | tuple | range):
         return [*map(_plain, value)]
     if callable(value):

@@ -8,6 +8,7 @@ import time
 from dataclasses import dataclass, field
 
 import numpy as np
+import optax
 import pytest
 from own_parts import Guess, Scaled
 from toy import Toy
@@ -81,6 +82,7 @@ class Unrecorded(Guess):
         ("nothing", {}, "env must be one of"),
         ("toy.Nothing", {}, "there is no toy.Nothing"),
         ("rtsjax.nets.config.Model", {}, "neither an rtsjax.env.Env nor a SingleGame"),
+        ("toy", {"algo.optimizer": optax.adam(1e-3)}, "Give an optimiser uncalled"),
         (Toy, {}, r"Call Toy\(\) to make one"),
         (Tabled(), {}, "cannot record the fields of Tabled"),
         (Unrecorded(digits=2), {}, "takes `digits`, which a run cannot record"),
@@ -121,6 +123,11 @@ def test_a_wrapper_keeps_its_arguments(factor, text):
     assert env.without_bots().factor is factor
     assert settings_of(env)["wrappers"] == [f"own_parts.Scaled(factor={text})"]
     assert text == "..." or rtsjax.make("toy", **settings_of(env)).factor == factor
+
+
+def test_a_librarys_function_is_recorded_by_its_public_name():
+    recorded = api._plain([optax.sgd, optax.contrib.momo])
+    assert recorded == ["optax.sgd", "optax.contrib.momo"]
 
 
 def test_a_run_does_not_resume_under_a_new_wrapper(tmp_path):

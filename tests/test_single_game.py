@@ -111,6 +111,7 @@ def test_a_run_without_winners_is_scored_by_its_return(tmp_path):
         ({"step": lambda *_: (0, (0, True))}, "must return a state and an rtsjax.env.Turn"),
         ({"step": lambda *_: (0, 1.0, True)}, "must return a state and an rtsjax.env.Turn"),
         ({"step": lambda *_: (0, Turn(jnp.ones(2), True))}, r"reward has the shape \[2\]"),
+        ({"observe": lambda *_: {"a": {"b": 1}}}, "a must be an array, not a dict"),
         ({"observe": lambda *_: View(jnp.ones(1), jnp.ones(2))}, r"shape \[2\], for 1 options"),
         ({"observe": lambda *_: View(jnp.ones(1), {"move": None})}, "masks move, which is not"),
     ],

@@ -86,6 +86,8 @@ class Registered(Maker):
 
 def vet_factory(library: str, path: str) -> None:
     """Refuse a stored policy's factory, unless it evidently makes an env. It is not called."""
+    if imports.was_given(path):
+        return
     if not (_is_importable(path) and _makes_env(library, *_find_factory(path))):
         raise _untrusted("factory", path)
 
@@ -99,8 +101,8 @@ def vet_id(id: str) -> None:
 def _untrusted(key: str, value: str) -> UserError:
     return UserError(
         f"The stored policy asks to run {value}, which does not evidently make an env. "
-        f"If you trust it, give env.{key}={value} yourself. `export` takes no such key: see "
-        "docs/other-games.md."
+        f"If you trust it, give env.{key}={value} yourself. `export` takes no such key: "
+        "see docs/other-games.md."
     )
 
 

@@ -28,9 +28,16 @@ def path_of(thing: Any) -> str:
     if module == "__main__" and (file := getattr(sys.modules[module], "__file__", None)):
         spec = sys.modules[module].__spec__
         module = spec.name if spec else Path(file).stem
+    public = module.partition("._")[0]  # Such as `optax`, for `optax._src.alias`.
+    if getattr(sys.modules.get(public), thing.__qualname__, None) is thing:
+        module = public
     path = f"{module}.{thing.__qualname__}"
     _given[path] = thing
     return path
+
+
+def was_given(path: str) -> bool:
+    return path in _given
 
 
 def find(path: str, advice: str = "Put the module's folder on PYTHONPATH.") -> Any:
@@ -65,7 +72,7 @@ def load(key: str, path: str) -> Any:
 
 def refuse_code_in(folder: Path, path: str) -> None:
     """A stored policy may name installed code, but not code that came with it, nor a program."""
-    if path in _given:
+    if was_given(path):
         return
     where = None
     for name in _prefixes(path):

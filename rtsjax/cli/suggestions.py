@@ -9,7 +9,7 @@ from typing import Any
 
 from rtsjax.base.outputs import unused
 from rtsjax.config import argument
-from rtsjax.env import Env
+from rtsjax.env import Env, EnvWrapper
 from rtsjax.exporting.formats import SubmissionTools
 from rtsjax.tools import ViewTools
 
@@ -52,10 +52,11 @@ def after_training(run: str, name: str, env: Env) -> list[Words]:
     tools = env.tools()
     games = unused(folder / "games")
     commands = [evaluate(run, name, env, games if tools else None)]
-    if isinstance(env.tools(), ViewTools):
-        agent = run if getattr(tools, "SHOWS_POLICY", True) else None
+    kaggle = isinstance(tools, SubmissionTools)
+    wrapped = kaggle and isinstance(env, EnvWrapper)  # Kaggle's formats know nothing of a wrapper.
+    if isinstance(tools, ViewTools):
+        agent = run if getattr(tools, "SHOWS_POLICY", True) and not wrapped else None
         _, *keys = command("replay", env=name, agent=agent, out=games / "game_0000.html")
         commands.append(["replay", "view", str(games / f"game_0000{tools.SUFFIX}"), *keys])
-    kaggle = isinstance(tools, SubmissionTools)
-    kind, out = ("kaggle", "submission.tar.gz") if kaggle else ("orbax", "policy")
+    kind, out = ("kaggle", "submission.tar.gz") if kaggle and not wrapped else ("orbax", "policy")
     return [*commands, command("export", run=run, format=kind, out=unused(folder / out))]

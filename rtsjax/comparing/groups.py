@@ -41,7 +41,7 @@ class Group:
 
 def group_runs(runs: Sequence[Run]) -> list[Group]:
     """In the order of each group's first run."""
-    usual = {command: flatten(defaults(command)) for command in COMMANDS}
+    usual: dict[type, Any] = {command: flatten(defaults(command)) for command in COMMANDS}
     env_keys: dict[Any, set[str]] = {}
     for run in runs:
         own = (key for key in run.config if key.startswith("env."))

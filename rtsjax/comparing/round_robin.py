@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import jax
 import numpy as np
 
 from rtsjax.arena import ratings, tournament
@@ -13,7 +14,7 @@ from rtsjax.arena.config import Evaluate
 from rtsjax.arena.evaluation import evaluate
 from rtsjax.base.errors import EngineError, UserError, check_choice
 from rtsjax.config import argument, env_settings, name_of
-from rtsjax.env import Env, of_the_game
+from rtsjax.env import Env, observation_shapes, of_the_game
 from rtsjax.policy import Policy, load
 from rtsjax.runtime import setup
 from rtsjax.store.run import has_checkpoint
@@ -70,9 +71,7 @@ def _policies(runs: Sequence[Run], others: int, notes: list[str]) -> dict[Run, P
     policies = {}
     for run in saved:
         try:
-            policy = replace(load(run.folder), name=run.name)
-            policy.network  # noqa: B018  # It imports the user's own layers.
-            policies[run] = policy
+            policies[run] = replace(load(run.folder), name=run.name)
         except UserError as error:
             notes.append(f"{run.name} did not play: {error}")
     if not policies:
@@ -105,6 +104,8 @@ def _largest_field(
         notes.append(
             f"The runs trained with different env settings, and played with {host.name}'s."
         )
+    if not field:
+        raise _Skipped("No run has a policy to play with.")
     return env, field
 
 
@@ -112,10 +113,21 @@ def _misfits(policies: dict[Run, Policy], env: Env) -> dict[Run, UserError]:
     errors = {}
     for run, policy in policies.items():
         try:
-            policy.for_env(env)
+            _check_own_layers(policy.for_env(env), env)
         except UserError as error:
             errors[run] = error
     return errors
+
+
+def _check_own_layers(policy: Policy, env: Env) -> None:
+    """The user's module may be missing, or have changed."""
+    try:
+        if policy.network.users_layers:
+            jax.eval_shape(
+                lambda view: policy.act(view, jax.random.key(0)), observation_shapes(env)
+            )
+    except UserError as error:
+        raise UserError(f"{policy.name}: {error}") from error
 
 
 def _play(env: Env, policies: dict[Run, Policy], config: Compare) -> Standings:

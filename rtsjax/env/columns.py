@@ -20,6 +20,8 @@ def columns(named: Named, rows: tuple[int, ...], source: str) -> tuple[tuple[str
     names: list[str] = []
     parts = [jnp.zeros((*rows, 0), jnp.float32)]
     for name, value in (named if isinstance(named, Mapping) else {"feature": named}).items():
+        if isinstance(value, Mapping | str | None):
+            raise UserError(f"{source}: {name} must be an array, not a {type(value).__name__}.")
         value = jnp.asarray(value, jnp.float32)
         value = value if value.ndim else jnp.broadcast_to(value, rows)
         if value.shape[: len(rows)] != rows:

@@ -77,6 +77,7 @@ class GoalWrapper(EnvWrapper):
         super().__init__(env)
         self.spec = replace(env.spec, rewards=env.spec.rewards + REWARDS)
         self._config = config
+        self._listed = goals
         blank = parse(env.spec, {"order": []})._replace(steps=np.int32(0))
         self._goals = jax.tree.map(lambda *leaves: np.stack(leaves), *goals, blank)
 

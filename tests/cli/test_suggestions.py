@@ -101,3 +101,9 @@ def test_openras_page_is_not_asked_for_a_policy(monkeypatch):
     _, viewing, _ = suggestions.after_training("run", "openra", env)
     assert viewing[:2] == ["replay", "view"]
     assert parse(viewing[3:]).keys() == {"env", "out"}
+
+
+def test_a_wrapped_game_is_not_sent_to_kaggle():
+    env = rtsjax.make("orbitwars", wrappers=["own_parts.Scaled"])
+    _, viewing, exporting = suggestions.after_training("run", "orbitwars", env)
+    assert "agent=run" not in viewing and "format=orbax" in exporting

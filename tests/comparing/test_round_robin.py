@@ -100,12 +100,16 @@ def test_in_a_game_of_one_side_the_same_policy_gets_the_same_games(tmp_path, mon
     assert group["win_rate"] is None and group["mean_return"]["mean"] == a["mean_return"]
 
 
-def test_a_run_whose_module_is_missing_leaves_the_page_to_the_others(tmp_path, toy_policy):
+@pytest.mark.parametrize(
+    ("encoder", "why"), [("lost.Net", "there is no lost"), ("own_parts.Linear", "has changed")]
+)
+def test_a_run_whose_encoder_is_gone_gets_a_note(tmp_path, toy_policy, encoder, why):
     policy = rtsjax.load(toy_policy)
-    model = policy.config["model"] | {"encoder": "lost.Net"}
+    model = policy.config["model"] | {"encoder": encoder}
     write_orbax(tmp_path / "lost", replace(policy, config=policy.config | {"model": model}))
     write_run(tmp_path / "runs" / "a", policy=tmp_path / "lost")
-    assert "a did not play: Cannot import model.encoder" in page_of(tmp_path / "runs")["notes"][0]
+    note = page_of(tmp_path / "runs")["notes"][0]
+    assert note.startswith("a: ") and why in note and note.endswith("It did not play.")
 
 
 def test_the_page_says_why_no_games_were_played(tmp_path, toy_policy, monkeypatch):
