@@ -24,6 +24,7 @@ gc.set_threshold(50_000)  # Tracing makes many objects that last, and each colle
 
 # These files take longest. They start first, so that the workers finish together.
 LONG = (
+    "tests/test_examples.py",
     "tests/runtime/test_distributed.py",
     "tests/released/test_kinds.py",
     "tests/envs_bridged/test_orbitwars.py",
