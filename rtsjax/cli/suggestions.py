@@ -54,7 +54,7 @@ def after_training(run: str, name: str, env: Env) -> list[Words]:
     commands = [evaluate(run, name, env, games if tools else None)]
     kaggle = isinstance(tools, SubmissionTools)
     wrapped = kaggle and isinstance(env, EnvWrapper)  # Kaggle's formats know nothing of a wrapper.
-    if isinstance(tools, ViewTools):
+    if isinstance(env.tools(), ViewTools):
         agent = run if getattr(tools, "SHOWS_POLICY", True) and not wrapped else None
         _, *keys = command("replay", env=name, agent=agent, out=games / "game_0000.html")
         commands.append(["replay", "view", str(games / f"game_0000{tools.SUFFIX}"), *keys])
