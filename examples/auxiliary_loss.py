@@ -27,5 +27,5 @@ def show(row):
 
 if __name__ == "__main__":
     keys = {"algo.losses": [next_owner], "algo.loss_weights.next_owner": 0.1, "eval.games": 0}
-    short = {"total_steps": 20_480, "run_dir": "runs/next_owner"}  # Raise it for a strong policy.
+    short = {"total_steps": 6_144, "run_dir": "runs/next_owner"}  # Raise it for a strong policy.
     rtsjax.fit("orbitwars", keys | short, callbacks=[show])

@@ -29,7 +29,7 @@ class MaxPool(nn.Module):
 
 if __name__ == "__main__":
     keys = {"model.encoder": MaxPool, "model.encoder_options.blocks": 2, "eval.games": 0}
-    short = {"total_steps": 20_480, "run_dir": "runs/max_pool"}  # Raise it for a strong policy.
+    short = {"total_steps": 6_144, "run_dir": "runs/max_pool"}  # Raise it for a strong policy.
     run = rtsjax.fit("orbitwars", keys | short)
     print(f"Trained {len(run.metrics)} updates. In this folder, any command can now use the run:")
     print("  python -m rtsjax.export run=runs/max_pool format=kaggle out=max_pool.tar.gz")

@@ -46,8 +46,8 @@ def python(tmp_path):
 @pytest.mark.slow
 def test_custom_encoder(python, tmp_path):
     python("examples.custom_encoder")
-    assert "after update 10" in python("rtsjax.train", "run_dir=runs/max_pool", "total_steps=24576")
-    assert len(read_metrics(tmp_path / "runs" / "max_pool")) == 12
+    assert "after update 3" in python("rtsjax.train", "run_dir=runs/max_pool", "total_steps=8192")
+    assert len(read_metrics(tmp_path / "runs" / "max_pool")) == 4
     match = "env=orbitwars", "agents=[runs/max_pool,starter]", "games=2", "env.episode_steps=30"
     python("rtsjax.evaluate", *match, "out=report.json")
     assert json.loads((tmp_path / "report.json").read_text())["results"][0]["games"] == 2
@@ -57,7 +57,7 @@ def test_custom_encoder(python, tmp_path):
 
 @pytest.mark.slow
 def test_auxiliary_loss(python, tmp_path):
-    assert python("examples.auxiliary_loss").count("accuracy") == 10
+    assert python("examples.auxiliary_loss").count("accuracy") == 3
     last = read_metrics(tmp_path / "runs" / "next_owner")[-1]
     right = last["next_owner/accuracy"]
     # A head that ignored the embeddings could not get below the entropy of being right.
@@ -78,7 +78,7 @@ def test_new_feature(python, tmp_path, replay_dir):
 
 @pytest.mark.slow
 def test_sweep(python, tmp_path):
-    assert python("examples.sweep").count("ends with a loss") == 4
+    assert python("examples.sweep").count("ends with a win rate") == 4
     assert "algo.learning_rate.start" in (tmp_path / "runs/rates/compare.html").read_text()
 
 

@@ -304,7 +304,7 @@ class BatchedGame(Env):
             present=present,
             owner=jnp.where(present, 0, -1).astype(jnp.int32),  # A seat pools what it owns.
             seated=jnp.ones(1, bool),
-            acts=jnp.asarray(view.acts, bool)[None],
+            acts=(jnp.asarray(view.acts, bool) & masks[self._heads[0].name].any())[None],
             candidates=candidates[:, None],
             pairs=jnp.zeros((len(candidates), 1, 0), jnp.float32),
             masks=masks,

@@ -92,7 +92,7 @@ class Trainer(Loop):
             check_choice("each of algo.teacher.heads", name, [head.name for head in spec.heads])
         self.frozen_networks, self.frozen = self.build_frozen_networks()
         self._enter_stage(self.curriculum.state)
-        distributed.on_all_processes(self.env.check)
+        distributed.on_all_processes(self.env.check)  # It may now have agent files in its seats.
         self._opt_state = warm_start.initial_opt_state(config, self.state_shapes().opt_state)
         self.evaluator = Evaluator(
             env, network, mesh.local_mesh, config, roster=self.roster, programs=self._programs

@@ -12,7 +12,7 @@ from toy import Recall, Toy
 from rtsjax.env import observation_shapes, stack_levels
 from rtsjax.learn import targets
 from rtsjax.learn.config import Algo, LastBest, Schedule
-from rtsjax.learn.learner import Learner
+from rtsjax.learn.learner import Clock, Learner
 from rtsjax.learn.rollout import FrozenNetworks, FrozenParams
 from rtsjax.nets.config import Model
 from rtsjax.nets.network import Network
@@ -271,7 +271,7 @@ def test_the_orbit_wars_update_lowers_for_accelerators(platform, scale, monkeypa
     state = subject.abstract_state(levels, network.initial_params(0, observation_shapes(env)))
     inputs = state.actor_params, state.key, state.games, levels, FrozenParams()
     played = subject.unroll.eval_shape(*inputs)
-    learning = state.actor_params, state.opt_state, played, np.float32(0)
+    learning = state.actor_params, state.opt_state, played, Clock(*np.float32([0, 1e-3, 0]))
     text = ""
     for program, arguments in ((subject.unroll, inputs), (subject.learn, learning)):
         text += program.trace(*arguments).lower(lowering_platforms=(platform,)).as_text()

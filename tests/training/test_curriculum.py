@@ -73,7 +73,8 @@ def test_a_lagging_run_climbs_the_stages_and_resumes_bit_for_bit(
 def test_a_failure_in_the_update_that_clears_a_stage_does_not_hold_the_run_there(
     tmp_path, arguments
 ):
-    with mock.patch.object(Ladder, "check", side_effect=[None, None, EngineError("Gone.")]):
+    checks = [None, None, None, EngineError("Gone.")]  # Two at the start, and one in each update.
+    with mock.patch.object(Ladder, "check", side_effect=checks):
         assert run(tmp_path, *arguments) == 2
     assert [row.get("stage_cleared") for row in figures(tmp_path)] == [None, 1]
     assert run(tmp_path, *arguments) == 0
