@@ -33,8 +33,8 @@ class SmaxOptions:
 
 def curve(rows: list[dict]) -> np.ndarray:
     """[updates, 2]: CPU-seconds, and the mean win rate of the `WINDOW` steps before them."""
-    keys = ("env_steps", "cpu_seconds", "win_rate")
-    steps, seconds, wins = np.array([[row[key] for key in keys] for row in rows], float).T
+    table = [(row["env_steps"], row["cpu_seconds"], row.get("win_rate")) for row in rows]
+    steps, seconds, wins = np.array(table, float).T  # An update in which no game ends has no rate.
     recent = (steps <= steps[:, None]) & (steps > steps[:, None] - WINDOW) & ~np.isnan(wins)
     means = np.where(recent, wins, 0).sum(axis=1) / np.maximum(recent.sum(axis=1), 1)
     return np.column_stack([seconds, means])

@@ -9,7 +9,8 @@ def write_rows(file, seconds, win_rates):
     """Each update has half a window of steps."""
     file.parent.mkdir(parents=True)
     rows = [
-        {"update": n, "env_steps": 40_000 * n, "cpu_seconds": seconds * n, "win_rate": win_rate}
+        {"update": n, "env_steps": 40_000 * n, "cpu_seconds": seconds * n}
+        | ({} if win_rate is None else {"win_rate": win_rate})
         for n, win_rate in enumerate(win_rates, 1)
     ]
     file.write_text("".join(json.dumps(row) + "\n" for row in rows))
