@@ -1,14 +1,17 @@
-"""Time `rtsjax.fit` against the command, in fresh processes that take turns.
+"""Time `rtsjax.fit` against the command.
 
-    python -m benchmarks.fit env=orbitwars total_steps=200000 eval.games=0
+    python -m benchmarks.fit env=orbitwars eval.games=0
 
 It takes the keys of `rtsjax.train`. The caller of `fit` has already used JAX, as a notebook has.
+The two processes take turns of a second, so that a slow spell affects both alike.
 """
 
-import statistics
+import signal
 import subprocess
 import sys
 import tempfile
+import time
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,32 +33,44 @@ WAYS = {"command": ["-m", "rtsjax.train"], "fit": ["-c", CALLER]}
 
 @dataclass
 class FitOptions:
-    rounds: Positive = 3  # Runs of each way.
+    seconds: Positive = 45  # For each way. The runs must last longer.
     out: str | None = None  # A JSON file for the figures.
 
 
-def _steps_per_second(way: str, keys: list[str]) -> float:
-    """Of all that follows the first update, logging and saving included."""
-    with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, *WAYS[way], *keys, f"run_dir={folder}"]
-        done = subprocess.run(command, capture_output=True, text=True)
-        rows = read_metrics(Path(folder))
-    if done.returncode or len(rows) < 2:
-        raise UserError(f"The run must make two or more updates. {done.stderr.strip()}")
-    first, last = rows[0], rows[-1]
-    return (last["env_steps"] - first["env_steps"]) / (last["seconds"] - first["seconds"])
+class Training:
+    """A process that is held still after its first updates, but for its turns."""
+
+    def __init__(self, arguments: list[str], stack: ExitStack) -> None:
+        self._folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        command = [sys.executable, *arguments, f"run_dir={self._folder}"]
+        self._process = stack.enter_context(subprocess.Popen(command, stdout=subprocess.DEVNULL))
+        stack.callback(self._process.kill)
+        while len(read_metrics(self._folder)) < 3:
+            self.take_turn()
+        self._first = read_metrics(self._folder)[-1]["env_steps"]
+
+    def take_turn(self) -> None:
+        self._process.send_signal(signal.SIGCONT)
+        time.sleep(1)
+        self._process.send_signal(signal.SIGSTOP)
+        if self._process.poll() is not None:
+            raise UserError("A run ended early. Mend its error, or raise total_steps.")
+
+    def steps(self) -> int:
+        return read_metrics(self._folder)[-1]["env_steps"] - self._first
 
 
 def _fit(arguments: list[str]) -> None:
     options, keys = split(FitOptions, arguments)
-    with json_report(options.out) as report:
-        report |= {way: [] for way in WAYS}
-        for number in range(options.rounds):
-            for way in sorted(WAYS, reverse=bool(number % 2)):
-                report[way].append(_steps_per_second(way, keys))
-                print(f"{way}: {report[way][-1]:,.0f} steps/s", flush=True)
-        report["ratio"] = statistics.median(report["fit"]) / statistics.median(report["command"])
-        print(f"At the median, fit has {report['ratio']:.3f} of the command's speed.")
+    with json_report(options.out) as report, ExitStack() as stack:
+        runs = {way: Training([*words, *keys], stack) for way, words in WAYS.items()}
+        for run in [*runs.values()] * options.seconds:
+            run.take_turn()
+        for way, run in runs.items():
+            report[way] = run.steps() / options.seconds
+            print(f"{way}: {report[way]:,.0f} steps/s")
+        report["ratio"] = report["fit"] / report["command"]
+        print(f"fit has {report['ratio']:.3f} of the command's speed.")
 
 
 main = cli.Command(_fit, __doc__, FitOptions)

@@ -35,8 +35,8 @@ def test_smax_times_the_peers_last_win_rate(tmp_path, capsys):
 
 @pytest.mark.slow
 def test_fit_is_timed_against_the_command(tmp_path):
-    tiny = ["algo.games=4", "algo.rollout=4", "algo.minibatches=1", "total_steps=48"]
+    tiny = ["algo.games=4", "algo.rollout=4", "algo.minibatches=1", "total_steps=1e9"]
     keys = ["env=examples.single_game.Catch", "eval.games=0", *tiny]
-    assert fit.main([*keys, "rounds=1", f"out={tmp_path / 'fit.json'}"]) == 0
+    assert fit.main([*keys, "seconds=1", f"out={tmp_path / 'fit.json'}"]) == 0
     figures = json.loads((tmp_path / "fit.json").read_text())
-    assert figures["ratio"] == figures["fit"][0] / figures["command"][0]
+    assert figures["fit"] > 0 and figures["fit"] % 16 == figures["command"] % 16 == 0
