@@ -4,8 +4,10 @@
 
 It takes the keys of `rtsjax.train`. The caller of `fit` has already used JAX, as a notebook has.
 The two processes take turns of a second, so that a slow spell affects both alike.
+Each compiles its own programs.
 """
 
+import os
 import signal
 import subprocess
 import sys
@@ -43,7 +45,9 @@ class Training:
     def __init__(self, arguments: list[str], stack: ExitStack) -> None:
         self._folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         command = [sys.executable, *arguments, f"run_dir={self._folder}"]
-        self._process = stack.enter_context(subprocess.Popen(command, stdout=subprocess.DEVNULL))
+        cache = {"JAX_COMPILATION_CACHE_DIR": stack.enter_context(tempfile.TemporaryDirectory())}
+        process = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=os.environ | cache)
+        self._process = stack.enter_context(process)
         stack.callback(self._process.kill)
         while len(read_metrics(self._folder)) < 3:
             self.take_turn()
