@@ -6,7 +6,13 @@ from pathlib import Path
 import pytest
 
 CHECKOUT = Path(__file__).resolve().parents[1]
-pytest_plugins = ["tests.plugins.absent", "tests.plugins.learners", "tests.plugins.policies"]
+pytest_plugins = [
+    "tests.plugins.absent",
+    "tests.plugins.browsers",
+    "tests.plugins.compiling",
+    "tests.plugins.learners",
+    "tests.plugins.policies",
+]
 
 # JAX and litellm read these when they are imported.
 os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")

@@ -1,6 +1,5 @@
 """Finding run folders, and reading of each what a comparison needs."""
 
-import math
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ import numpy as np
 from rtsjax.base.errors import UserError
 from rtsjax.base.passwords import without_passwords
 from rtsjax.config import flatten
+from rtsjax.store.curves import is_number
 from rtsjax.store.metrics import read_metrics
 from rtsjax.store.run import CHECKPOINTS, CONFIG, METRICS, read_config
 
@@ -46,9 +46,9 @@ class Run:
             return "has logged no update"
         steps, minutes = self.reached["env_steps"], self.reached["seconds"] / 60
         total, limit = self.config.get("total_steps", 0), self.config.get("max_minutes", 0)
-        if _is_number(total) and steps < total:
+        if is_number(total) and steps < total:
             return f"is unfinished, at {steps:,.0f} of {total:,} steps"
-        if not total and _is_number(limit) and minutes < limit:
+        if not total and is_number(limit) and minutes < limit:
             return f"is unfinished, at {minutes:.3g} of {limit:g} minutes"
         return None
 
@@ -116,7 +116,7 @@ def _read(name: str, folder: Path, patterns: Sequence[str]) -> Run:
         rows = read_metrics(folder)
     except OSError as error:
         raise UserError(f"Cannot read {folder / METRICS}: {error.strerror}.") from None
-    logged = sorted({key for row in rows for key, value in row.items() if _is_number(value)})
+    logged = sorted({key for row in rows for key, value in row.items() if is_number(value)})
     axes = np.stack([_column(rows, axis) for axis in AXES], axis=1)
     curves, finals = {}, {}
     for metric in _matching(logged, patterns):
@@ -138,14 +138,10 @@ def _read(name: str, folder: Path, patterns: Sequence[str]) -> Run:
 
 def _column(rows: list[dict], key: str) -> np.ndarray:
     """NaN where a row has no number."""
-    return np.array([row[key] if _is_number(row.get(key)) else np.nan for row in rows], float)
+    return np.array([row[key] if is_number(row.get(key)) else np.nan for row in rows], float)
 
 
 def _matching(names: Sequence[str], patterns: Sequence[str]) -> list[str]:
     """In the order of the patterns. A name with brackets in it still matches itself."""
     found = (n for pattern in patterns for n in names if n == pattern or fnmatchcase(n, pattern))
     return [*dict.fromkeys(found)]
-
-
-def _is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and math.isfinite(value)

@@ -67,7 +67,7 @@ class Curves:
         steps = row.get("env_steps")
         for key, value in row.items():
             group, _, name = key.partition("/")
-            if group in TITLES and _is_number(value) and _is_number(steps):
+            if group in TITLES and is_number(value) and is_number(steps):
                 lines = self._panels.setdefault(group, {})
                 lines.setdefault(name or group, BucketedSeries()).add(steps, value)  # type: ignore[arg-type]
 
@@ -80,7 +80,7 @@ class Curves:
         write_atomically(path, chart_grid(charts))
 
 
-def _is_number(value: Any) -> bool:
+def is_number(value: Any) -> bool:
     return isinstance(value, int | float) and math.isfinite(value)
 
 

@@ -246,20 +246,6 @@ def test_a_policy_for_another_game_is_refused_before_it_is_read(tmp_path):
         gymnasium_env(Toy(), opponents=tmp_path / "go")
 
 
-@pytest.fixture
-def compiled():
-    """Gets an entry for each program that is compiled, or fetched from the cache on disk."""
-    found = []
-
-    def listen(event, seconds, **details):
-        if event.endswith("backend_compile_duration"):
-            found.append(details)
-
-    jax.monitoring.register_event_duration_secs_listener(listen)
-    yield found
-    jax.monitoring.unregister_event_duration_listener(listen)
-
-
 def length_of_a_game(env):
     env.reset(seed=0)
     return next(turn for turn in range(1, 99) if env.step(PASS)[2])

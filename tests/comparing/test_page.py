@@ -1,25 +1,15 @@
 """The page in a browser."""
 
 import itertools
-import shutil
 
 import pytest
 
 from rtsjax.comparing import round_robin
 from rtsjax.comparing.standings import Standings
 from tests.comparing.made_up import MARKUP, logging, page_of, write_run
-from tests.viewer.browser import chromium
 
 pytestmark = pytest.mark.usefixtures("toy_configs")
 METRIC = f"loss/{MARKUP}"
-
-
-@pytest.fixture(scope="module")
-def running(tmp_path_factory):
-    if not shutil.which("chromium"):
-        pytest.skip("There is no chromium on PATH.")
-    with chromium(tmp_path_factory.mktemp("profile")) as browser:
-        yield browser
 
 
 @pytest.fixture

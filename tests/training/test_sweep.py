@@ -1,4 +1,3 @@
-import jax
 import pytest
 from toy_runs import SMALL, STEPS, figures, run
 
@@ -11,29 +10,15 @@ from rtsjax.training import sweep
 pytestmark = pytest.mark.usefixtures("toy_configs")
 
 
-@pytest.fixture
-def compilations():
-    """The seconds of each program that XLA has been asked for, even one in the cache on disk."""
-    seen = []
-
-    def note(event, seconds, **_):
-        if event.endswith("backend_compile_duration"):
-            seen.append(seconds)
-
-    jax.monitoring.register_event_duration_secs_listener(note)
-    yield seen
-    jax.monitoring.unregister_event_duration_listener(note)
-
-
 def test_a_sweep_compiles_once_resumes_and_makes_the_runs_of_single_commands(
-    tmp_path, compilations, capsys
+    tmp_path, compiled, capsys
 ):
     keys = dict(each.split("=") for each in SMALL) | {"eval.games": 2, "total_steps": 2 * STEPS}
     grid = {"seed": [0, 1], "algo.learning_rate.start": [0.02, 0.005]}
     folder, counts = tmp_path / "sweep", []
 
     def stop_the_last(row):
-        counts.append(len(compilations))
+        counts.append(len(compiled))
         return len(counts) == 7
 
     runs = api.sweep("toy", grid, keys | {"run_dir": folder}, callbacks=[stop_the_last])

@@ -1,12 +1,11 @@
 """The replay page in a browser, on recorded games: the shell's controls, then each drawing."""
 
-import shutil
 from typing import NamedTuple
 
 import pytest
 
 from rtsjax.viewer.page import fill
-from tests.viewer.browser import ALT, SHIFT, chromium
+from tests.viewer.browser import ALT, SHIFT
 from tests.viewer.pages import recorded, unpack
 
 MARKUP = '</script><b id="markup">&amp; "Zoë"</b><!--'
@@ -40,14 +39,6 @@ def pages(tmp_path_factory):
         short = game | {"file": MARKUP, "result": MARKUP, "frames": game["frames"][:1]}
         (folder / f"{name}.html").write_text(fill(kind.package, [game, short]), "utf-8")
     return {name: folder / f"{name}.html" for name in KINDS}
-
-
-@pytest.fixture(scope="module")
-def running(tmp_path_factory):
-    if not shutil.which("chromium"):
-        pytest.skip("There is no chromium on PATH.")
-    with chromium(tmp_path_factory.mktemp("profile")) as browser:
-        yield browser
 
 
 @pytest.fixture
