@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import adapters, api
 from .api import fit
+from .base import malloc
 from .base.errors import UserError
 
 if TYPE_CHECKING:
@@ -12,6 +13,8 @@ if TYPE_CHECKING:
     from .policy import Policy
 
 __all__ = ["UserError", "adapters", "api", "check_env", "fit", "load", "make"]
+
+malloc.separate_threads()
 
 
 def make(name: str, **overrides: Any) -> "Env":

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeGuard
 
 from .arena.config import Evaluate
-from .base import imports
+from .base import imports, malloc
 from .base.errors import UserError
 from .base.signals import Terminated
 from .config import build, env_name, make_env, name_of, settings_of, take_group
@@ -46,11 +46,10 @@ def fit(env: "Game", keys: Keys | None = None, *, callbacks: Callbacks = ()) -> 
     Each callback gets each update's row, and stops the run, saved, by returning true.
     Ctrl-C saves the run too, and then raises `KeyboardInterrupt`.
     """
-    from .runtime import setup
     from .training import launch
 
     values, made = _training_keys("fit", env, keys, callbacks)
-    with launch.joined(values), setup.keeping_memory():
+    with launch.joined(values), malloc.keeping_memory():
         config, made = launch.configure(values, made)
         _raise_signal(launch.train(config, made, callbacks).paused)
     return _ended(Path(config.run_dir))
@@ -60,7 +59,6 @@ def sweep(
     env: "Game", grid: Mapping[str, Sequence[Any]], keys: Keys, *, callbacks: Callbacks = ()
 ) -> list[Run]:
     """`fit` for each combination of the values in `grid`, in folders under `run_dir`."""
-    from .runtime import setup
     from .training import launch
     from .training.sweep import sweep
 
@@ -70,7 +68,7 @@ def sweep(
             raise UserError(f"A sweep needs a list of values for {key}, not {options!r}.")
     options_by_key = {key: [*map(_plain, options)] for key, options in grid.items()}
     _refuse_namesakes([keys, grid])
-    with launch.joined(values), setup.keeping_memory():
+    with launch.joined(values), malloc.keeping_memory():
         swept = sweep(values, options_by_key, made, callbacks)
     _raise_signal(swept.status)
     return [*map(_ended, swept.runs)]

@@ -1,10 +1,8 @@
 """Setting JAX up for a command: its CPU devices, memory and compilation cache."""
 
 import contextlib
-import ctypes
 import math
 import os
-import platform
 import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -12,18 +10,12 @@ from pathlib import Path
 
 import jax
 
+from rtsjax.base import malloc
 from rtsjax.base.errors import UserError
 
 OWN_CGROUPS = Path("/proc/self/cgroup")
 CGROUPS = Path("/sys/fs/cgroup")
 PREALLOCATE = "XLA_PYTHON_CLIENT_PREALLOCATE"
-TRIM_THRESHOLD, TOP_PAD, MMAP_THRESHOLD, MMAP_MAX = -1, -2, -3, -4  # The options of `mallopt`.
-# Stop glibc from unmapping XLA's scratch space after each call and faulting it back in. Threads
-# keep arenas of their own: in one that the compiler has fragmented, learning takes twice as long.
-# A pad as large as their heaps keeps those mapped.
-KEEP_MEMORY = {TRIM_THRESHOLD: 2**31 - 1, TOP_PAD: 2**26, MMAP_MAX: 0}
-# Once it is tuned, glibc no longer raises its two thresholds by itself. These are their ceilings.
-GLIBC_DEFAULTS = {TRIM_THRESHOLD: 2**26, TOP_PAD: 2**17, MMAP_THRESHOLD: 2**25, MMAP_MAX: 2**16}
 
 
 def prepare() -> None:
@@ -32,7 +24,7 @@ def prepare() -> None:
     if not cpu_devices_chosen():
         with contextlib.suppress(RuntimeError):  # The caller has already used JAX.
             jax.config.update("jax_num_cpu_devices", cores())
-    _tune_malloc(KEEP_MEMORY)
+    malloc.keep_memory()
     if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
         with contextlib.suppress(OSError, RuntimeError):  # There is no home to write to.
             cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "rtsjax"
@@ -72,26 +64,6 @@ def _quotas() -> Iterator[float]:
                 quota, period = map(int, text.split())
                 if quota > 0:
                     yield quota / period
-
-
-@contextlib.contextmanager
-def keeping_memory() -> Iterator[None]:
-    """For a run inside the user's process, which gets its memory back afterwards."""
-    _tune_malloc(KEEP_MEMORY)
-    try:
-        yield
-    finally:
-        if _tune_malloc(GLIBC_DEFAULTS):
-            ctypes.CDLL(None).malloc_trim(0)
-
-
-def _tune_malloc(options: dict[int, int]) -> bool:
-    """Returns whether it did: the allocator is glibc's, and the user has not tuned it."""
-    if platform.libc_ver()[0] != "glibc" or any(key.startswith("MALLOC_") for key in os.environ):
-        return False
-    for option, value in options.items():
-        ctypes.CDLL(None).mallopt(option, value)
-    return True
 
 
 def start_jax_sparingly() -> None:
