@@ -24,6 +24,14 @@ def test_the_spec_follows_from_the_rules():
     assert (tug.entity_features, tug.solo, tug.players) == (("self", "pull"), False, 4)
 
 
+def test_secrets_are_kept_apart_from_what_a_player_sees():
+    seen = View({"open": 1.0}, secrets={"hidden": 7.0})
+    env = as_env(type("Secretive", (Walk,), {"observe": lambda *_: seen})())
+    _, view = env.reset(jax.random.split(jax.random.key(0), 1), training_settings(np.zeros(1), 1))
+    assert (env.spec.seat_features, env.spec.secret_features) == (("open",), ("hidden",))
+    assert (view.seats.item(), view.entities.item(), view.secrets.item()) == (1, 1, 7)
+
+
 def test_one_agent_plays_a_game_of_one_side_alone():
     [row] = api.evaluate(Guess(), ["perfect"], {"games": 8})["results"]
     assert (row["wins"], row["games"], row["mean_return"]) == (8, 8, 3)

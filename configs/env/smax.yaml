@@ -4,12 +4,9 @@ env:
 algo:
   games: 128
   minibatches: 8
-  gae_lambda: 0.8
   optimizer: muon
   learning_rate: {start: 1e-2}
-  entropy: {start: 0.02, end: 0}
-model:
-  secrets: true  # The critic sees both teams' strength. No action depends on it.
+  entropy: {start: 0.01, end: 0}
 scale:
   total_steps: 1_000_000
 eval:

@@ -86,7 +86,6 @@ class Smax(SingleGame):
             acts=own["health"] > 0,
             entities=others,
             present=visible,
-            secrets=features.of_the_fight(rules, state.state),
         )
 
 

@@ -1,4 +1,4 @@
-"""A unit's features, from its own observation and action mask alone, and the critic's."""
+"""A unit's features, from its own observation and action mask alone."""
 
 from typing import Any
 
@@ -81,26 +81,6 @@ def of_unit(
         "enemies": jnp.log1p(enemy.sum()),
     }
     return of_itself, of_others, visible
-
-
-def of_the_fight(rules: Any, units: Any) -> Features:
-    """For the critic alone, from JaxMARL's state. A dead unit's own observation is empty."""
-    ours = jnp.arange(len(units.unit_alive)) < rules.num_allies
-    kinds = units.unit_types
-    damage = rules.unit_type_attacks / rules.unit_type_weapon_cooldowns
-    amounts = {
-        "alive": units.unit_alive,
-        "health": units.unit_health / rules.unit_type_health[kinds],
-        "hit_points": units.unit_health / 100,
-        "damage": units.unit_alive * damage[kinds] / 10,
-    }
-    features = {"time": 4 * units.step / rules.max_steps}
-    for name, amount in amounts.items():
-        own, theirs = _mean(amount, ours), _mean(amount, ~ours)
-        features[f"our_{name}"] = 4 * own - 2
-        features[f"their_{name}"] = 4 * theirs - 2
-        features[f"{name}_lead"] = 4 * (own - theirs) / (own + theirs + 0.01)
-    return features
 
 
 def _mean(values: jax.Array, among: jax.Array) -> jax.Array:

@@ -80,7 +80,7 @@ def test_a_unit_learns_nothing_of_what_is_out_of_its_sight(fight):
         unit_positions=moved, unit_health=state.state.unit_health.at[5:].set(1)
     )
     states = state, state.replace(state=units)
-    views = [GAME.observe(each, 0)._replace(secrets=None) for each in states]
+    views = [GAME.observe(each, 0) for each in states]
     np.testing.assert_equal(*jax.device_get(views))
 
 
