@@ -106,6 +106,7 @@ def test_a_second_ctrl_c_does_not_wait_for_an_engine_that_hangs(tmp_path, faults
     assert not soak.alive([frozen], seconds=10)
 
 
+@pytest.mark.slow
 def test_evaluation_during_a_run_leaves_its_games_alone(tmp_path, arguments):
     extra = "eval.games=4", "eval.every_updates=2", f"total_steps={16 * 12 * 5}"
     assert train.main([*arguments, *extra]) == 0

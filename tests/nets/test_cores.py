@@ -80,6 +80,7 @@ def test_a_step_that_is_waited_out_is_not_remembered(core, name):
     assert (memory[1] == memory[0]).all() and (memory[2] != memory[1]).any()
 
 
+@pytest.mark.slow
 def test_reinforcement_teaches_it_to_recall_a_cue():
     env, model = Recall(), Model(core="transformer", width=8, depth=1, head_width=8)
     algo = Algo(games=128, rollout=12, minibatches=2, epochs=2, learning_rate=Schedule(0.008))

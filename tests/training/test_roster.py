@@ -27,6 +27,7 @@ def marksman(tmp_path, toy_policy):
     return path
 
 
+@pytest.mark.slow
 def test_a_policy_plays_every_game_at_its_own_temperature_and_is_kept(tmp_path, marksman):
     folder, opponent = tmp_path / "run", f"opponent={marksman}"
     assert run(folder, opponent, f"total_steps={STEPS}", "eval.games=4", "eval.players=2") == 0

@@ -10,6 +10,7 @@ from rtsjax.training import sweep
 pytestmark = pytest.mark.usefixtures("toy_configs")
 
 
+@pytest.mark.slow
 def test_a_sweep_compiles_once_resumes_and_makes_the_runs_of_single_commands(
     tmp_path, compiled, capsys
 ):
