@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import os
 import platform
+import sys
 from collections.abc import Iterator
 
 TRIM_THRESHOLD, TOP_PAD, MMAP_THRESHOLD, MMAP_MAX, ARENA_MAX = -1, -2, -3, -4, -8  # For `mallopt`.
@@ -20,7 +21,8 @@ def separate_threads() -> None:
 
     glibc fixes its limit for good at about the tenth thread, so this must precede JAX's first use.
     """
-    _tune({ARENA_MAX: ARENAS_PER_CORE * (os.cpu_count() or 1) + SPARE_ARENAS})
+    if "glibc.malloc.arena_max" not in os.environ.get("GLIBC_TUNABLES", ""):
+        _tune({ARENA_MAX: ARENAS_PER_CORE * (os.cpu_count() or 1) + SPARE_ARENAS})
 
 
 def keep_memory() -> None:
@@ -40,9 +42,8 @@ def keeping_memory() -> Iterator[None]:
 
 def _tune(options: dict[int, int]) -> bool:
     """Returns whether it did: the allocator is glibc's, and the user has not tuned it."""
-    by_variable = any(key.startswith("MALLOC_") for key in os.environ)
-    by_tunable = "glibc.malloc." in os.environ.get("GLIBC_TUNABLES", "")
-    if platform.libc_ver()[0] != "glibc" or by_variable or by_tunable:
+    glibc = sys.platform == "linux" and platform.libc_ver()[0] == "glibc"
+    if not glibc or any(key.startswith("MALLOC_") for key in os.environ):
         return False
     for option, value in options.items():
         ctypes.CDLL(None).mallopt(option, value)
