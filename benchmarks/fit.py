@@ -2,7 +2,7 @@
 
     python -m benchmarks.fit env=orbitwars eval.games=0
 
-It takes the keys of `rtsjax.train`. The caller of `fit` has already used JAX, as a notebook has.
+It takes the keys of `rtsjax.train`. The caller of `fit` has imported rtsjax, and then used JAX.
 The two processes take turns of a second, so that a slow spell affects both alike.
 Each compiles its own programs.
 """

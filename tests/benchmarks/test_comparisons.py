@@ -40,3 +40,4 @@ def test_fit_is_timed_against_the_command(tmp_path):
     assert fit.main([*keys, "seconds=1", f"out={tmp_path / 'fit.json'}"]) == 0
     figures = json.loads((tmp_path / "fit.json").read_text())
     assert figures["fit"] > 0 and figures["fit"] % 16 == figures["command"] % 16 == 0
+    assert figures["ratio"] == figures["fit"] / figures["command"]
