@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+from rtsjax.base.errors import UserError
+
 FOLLOWED = "blue"  # The followed seat has this colour, in every game.
 # Players' colours, in the order in which the others get them. White is for the policy's marks.
 COLOURS = {
@@ -63,3 +65,16 @@ class Story:
     board: Any = None  # What the drawing needs that is the same in all frames.
     clock: Literal["turn", "tick"] = "turn"  # What its times count.
     seconds: float | None = None  # In one turn or tick, if the game is played in real time.
+
+    def check(self) -> None:
+        """A mistake that reached the browser would leave a blank page."""
+        if not 0 < len(self.frames) == len(self.times):
+            counts = f"{len(self.frames)} frames and {len(self.times)} times"
+            raise UserError(f"The story of {self.file} has {counts}. It needs a time for each.")
+        if not self.players:
+            raise UserError(f"The story of {self.file} has no players.")
+        named = [player for event in self.events for player in (event.by, event.on)]
+        for player in (*named, *(each.eliminated_by for each in self.players)):
+            if player is not None and not 0 <= player < len(self.players):
+                players = f"its players are 0 to {len(self.players) - 1}"
+                raise UserError(f"The story of {self.file} names player {player}, but {players}.")

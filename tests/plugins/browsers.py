@@ -2,12 +2,28 @@ import shutil
 
 import pytest
 
-from tests.viewer.browser import chromium
-
 
 @pytest.fixture(scope="module")
-def running(tmp_path_factory):
-    if not shutil.which("chromium"):
+def browser_tab(tmp_path_factory):
+    """One for each module, since Playwright keeps an event loop running while it is open."""
+    if not (chromium := shutil.which("chromium")):
         pytest.skip("There is no chromium on PATH.")
-    with chromium(tmp_path_factory.mktemp("profile")) as browser:
-        yield browser
+    from playwright.sync_api import sync_playwright
+
+    from tests.viewer.browser import Tab
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
+        yield Tab(browser.new_page(offline=True), tmp_path_factory.mktemp("pages"))
+        browser.close()
+
+
+@pytest.fixture
+def tab(browser_tab):
+    """At 1280x720. The test fails if a script throws or anything is requested."""
+    browser_tab.errors.clear()
+    browser_tab.page.mouse.move(0, 0)
+    browser_tab.resize(1280, 720)
+    yield browser_tab
+    browser_tab.evaluate("0")  # Errors arrive before the answer.
+    assert not browser_tab.errors

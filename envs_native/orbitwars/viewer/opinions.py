@@ -1,26 +1,22 @@
-"""Orbit Wars' replay page: what viewer.js draws, and a policy's opinion of each position."""
+"""A policy's opinion of each position of an episode: its win estimates and likeliest launches."""
 
 import dataclasses
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+from collections.abc import Callable, Iterator
 from operator import itemgetter
-from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
-from tqdm import tqdm
 
+from envs_native.orbitwars.kaggle.episodes import Episode
+from envs_native.orbitwars.kaggle.verify import resimulate
+from envs_native.orbitwars.rules import Board, Rules
+from envs_native.orbitwars.simulator import bare
 from rtsjax.nets import categorical
 from rtsjax.policy import Policy
-from rtsjax.viewer import page
-
-from .kaggle.episodes import COLUMNS, Episode, read_episode, result
-from .kaggle.verify import resimulate
-from .rules import Board, Rules
-from .simulator import bare
+from rtsjax.viewer import Story
 
 BATCH = 32  # Positions per pass of the network. An `Actor` takes one, which is slower.
 OPTIONS = 3  # The likeliest launches kept for each planet.
@@ -29,37 +25,7 @@ Json = dict[str, Any]
 Rater = Callable[[Board, Any], dict[str, jax.Array]]  # Of a batch of positions and a memory.
 
 
-def view_replays(paths: Sequence[Path], policy: Policy | None = None) -> str:
-    """A page that plays the records back. A policy adds its opinion of every position."""
-    rater = cache(lambda rules: _rater(policy, rules) if policy else None)
-
-    def game(path: Path) -> Json:
-        episode = read_episode(path)
-        frames = [_frame(seats[0]["observation"]) for seats in episode.steps]
-        if rate := rater(episode.rules):
-            for frame, opinion in zip(frames, _opinions(episode, rate), strict=True):
-                frame |= opinion
-        return {
-            "file": episode.path.name,
-            "names": episode.names,
-            "seed": "unknown" if episode.seed is None else str(episode.seed),
-            "result": result(episode),
-            "agent": str(policy) if policy else None,
-            "frames": frames,
-        }
-
-    progress = tqdm(paths, unit="game", delay=2, leave=False, disable=None)
-    return page.fill(__package__, map(game, progress))
-
-
-def _frame(seen: Json) -> Json:
-    comets = seen.get("comet_planet_ids")
-    frame = {key: [[round(x, 2) for x in row] for row in seen[key]] for key in COLUMNS}
-    listed = comets if isinstance(comets, list) else []
-    return frame | {"comets": [row[0] for row in seen["planets"] if row[0] in listed]}
-
-
-def _rater(policy: Policy, rules: Rules) -> Rater:
+def rater(policy: Policy, rules: Rules) -> Rater:
     env = bare(policy.make_env(policy.variant_of("orbitwars"), dataclasses.asdict(rules)))
     head = env.spec.heads[0]
     observe = jax.jit(env.observe)
@@ -87,7 +53,17 @@ def _rater(policy: Policy, rules: Rules) -> Rater:
     return rate
 
 
-def _opinions(episode: Episode, rate: Rater) -> Iterator[Json]:
+def add_to(story: Story, episode: Episode, rate: Rater) -> None:
+    """Give each player its win estimates, and each frame the choices of the planets."""
+    positions = [*_rated_positions(episode, rate)]
+    for frame, rated in zip(story.frames, positions, strict=True):
+        frame["choices"] = _choices(rated)
+    for seat, player in enumerate(story.players):
+        player.win = [round(float(rated["win"][seat]), 3) for rated in positions]
+        player.win = player.win[: player.eliminated_at]
+
+
+def _rated_positions(episode: Episode, rate: Rater) -> Iterator[dict[str, np.ndarray]]:
     with jax.enable_x64(True):
         boards = [jax.device_get(game.boards) for game in resimulate(episode)]
     memory = None
@@ -96,9 +72,7 @@ def _opinions(episode: Episode, rate: Rater) -> Iterator[Json]:
         rated = jax.device_get(rate(jax.tree.map(lambda *x: np.concatenate(x), *padded), memory))
         memory = jax.tree.map(itemgetter(len(batch) - 1), rated.pop("memory"))
         for index in range(len(batch)):
-            one = {key: np.nan_to_num(value[index]) for key, value in rated.items()}
-            win = [round(chance, 3) for chance in one["win"][: len(episode.names)].tolist()]
-            yield {"win": win, "choices": _choices(one)}
+            yield {key: np.nan_to_num(value[index]) for key, value in rated.items()}
 
 
 def _batches(boards: list[Board]) -> Iterator[list[Board]]:

@@ -1,0 +1,81 @@
+// The board's text. It keeps its size under any zoom, and none of it covers another or is cut.
+const SMALLEST_TEXT = 10; // Pixels.
+const AROUND = [[0, 1], [0, -1], [1, 0], [-1, 0], [0.75, 0.75], [-0.75, 0.75], [0.75, -0.75]];
+const textWidths = new Map();
+let labels = []; // Those of the last drawing.
+
+/** For a game's drawing: text at a place of the board. docs/extending.md has the options. */
+function label(text, x, y, options = {}) {
+  const {rank = 0, size = 11, fill = "#fff", halo = true, ...placing} = options;
+  const pixels = Math.max(Math.round(size), SMALLEST_TEXT);
+  labels.push({text: String(text), x, y, rank, size: pixels, fill, halo, ...placing});
+}
+
+const fontOf = size => `600 ${size}px system-ui, sans-serif`;
+
+function textWidth(text, size) {
+  const key = `${size} ${text}`;
+  if (!textWidths.has(key)) {
+    pen.font = fontOf(size);
+    textWidths.set(key, pen.measureText(text).width);
+  }
+  return textWidths.get(key);
+}
+
+/** The first free box for a label, as its middle and half its sides in pixels. */
+function place({text, size, beside = null, ...at}, taken) {
+  const [x, y] = toScreen(at.x, at.y);
+  const [across, down] = [textWidth(text, size) / 2 + 2, size / 2 + 1];
+  const inView = x >= 0 && x <= camera.width && y >= 0 && y <= camera.height;
+  if (!inView || 2 * across > camera.width) return null;
+  const gap = (beside ?? 0) * scale() + 1;
+  const steps = beside === null ? [[0, 0], [0, -0.5], [0, 0.5], ...AROUND] : AROUND;
+  for (const [u, v] of steps) {
+    const box = {
+      x: clamp(x + u * (gap + across), across, camera.width - across),
+      y: clamp(y + v * (gap + down), down, camera.height - down),
+      across,
+      down,
+    };
+    const clear = other => Math.abs(other.x - box.x) >= other.across + across
+      || Math.abs(other.y - box.y) >= other.down + down;
+    if (taken.every(clear)) return box;
+  }
+  return null;
+}
+
+function paintLabel({text, fill, halo, plate}, {x, y, across, down}) {
+  if (plate) {
+    pen.beginPath();
+    pen.roundRect(x - across, y - down, 2 * across, 2 * down, 5);
+    pen.fillStyle = plate;
+    pen.fill();
+  }
+  if (halo && !plate) pen.strokeText(text, x, y + 0.5);
+  pen.fillStyle = fill;
+  pen.fillText(text, x, y + 0.5);
+}
+
+function paintLabels() {
+  const taken = [];
+  const placed = [];
+  labels.sort((a, b) => b.rank - a.rank);
+  for (const group of Map.groupBy(labels, each => each.rank).values()) {
+    for (const each of group) {
+      const box = place(each, taken);
+      if (!box) continue;
+      taken.push(box);
+      placed.push([each, box]);
+    }
+    for (const {x, y, owns} of group.filter(each => each.owns)) {
+      const [left, top] = toScreen(x, y);
+      taken.push({x: left, y: top, across: 0.9 * owns * scale(), down: 0.9 * owns * scale()});
+    }
+  }
+  Object.assign(pen, {textAlign: "center", textBaseline: "middle", lineJoin: "round"});
+  Object.assign(pen, {strokeStyle: "#070a12", lineWidth: 3});
+  for (const [size, group] of Map.groupBy(placed, ([each]) => each.size)) {
+    pen.font = fontOf(size); // Slow, so once for each size.
+    for (const [each, box] of group) paintLabel(each, box);
+  }
+}
