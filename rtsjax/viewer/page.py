@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     from rtsjax.policy import Policy
 
 SHELL = resources.files(__package__) / "shell"
-BULKY = ("frames", "times", "events", "board", "curves", "win")  # The list of games needs none.
+# The fields of a story and its players that the list of games does without.
+BULKY = ("frames", "times", "events", "board", "curves", "win", "actions", "choices")
 
 
 def replay_page(drawing: str, stories: Iterable[Story], policy: "Policy | None" = None) -> str:

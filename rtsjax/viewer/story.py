@@ -47,6 +47,8 @@ class Player:
     # leads. A list that stops early is 0 from there on.
     curves: dict[str, Sequence[float]] = field(default_factory=dict)
     win: Sequence[float | None] = ()  # A policy's win estimate in each frame, while it has one.
+    actions: Sequence[str] = ()  # What it did in each frame, for a drawing that has no such panel.
+    choices: Sequence[Sequence[tuple[str, float]]] = ()  # Likewise, a policy's options and chances.
     seated: bool = True  # The game's own AIs are not, and cannot be followed. They are listed last.
     colour: str | None = None  # One of COLOURS but the first, while another seat is followed.
 

@@ -95,7 +95,7 @@ def _ending(episode: Episode, players: Sequence[Player]) -> str:
     if len(left) < 2:
         return "as the last one left" if left else "with nobody left"
     first, second, *_ = sorted(left, reverse=True)
-    return f"at the turn limit, with {first:,} ships to {second:,}"
+    return f"with {first:,} ships to {second:,} at the turn limit"
 
 
 def _captures(boards: Sequence[dict[int, Planet]], frames: Sequence[Any]) -> Iterator[Event]:

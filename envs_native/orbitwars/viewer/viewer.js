@@ -134,7 +134,7 @@ function drawFleet(row, {pixel}) {
   const size = (3.5 + 0.8 * Math.log(Math.max(ships, 1))) * pixel;
   dart(x, y, angle, size, colour(owner));
   const rank = RANK.fleet + ships / (ships + 100); // The larger ones first.
-  label(ships, x, y, {rank, size: 10, fill: colour(owner), beside: 0.8 * size});
+  label(ships, x, y, {rank, size: 10, fill: colour(owner), beside: 0.8 * size, owns: 0.7 * size});
   thing({id: `fleet ${id}`, x, y, radius: size, text: () => describeFleet(row)});
 }
 
@@ -206,16 +206,17 @@ function actionPanel(now) {
   return {id: "action", title: "Action taken", note, rows: [...refused, ...sent], empty};
 }
 
-function choiceRow({planet, targets, angles, hold}) {
-  const options = (targets ?? angles).map(([aim, chance]) =>
-    `→\xa0${targets ? "#" + aim : Math.round(aim * 180 / Math.PI) + "°"}:\xa0${percent(chance)}`);
-  const launch = `Planet #${planet} ${options.join(" ")}`.trim();
+function choiceRow({planet, targets, angles, hold}, pointed) {
+  const likeliest = (targets ?? angles).slice(0, planet === pointed ? Infinity : 2);
+  const options = likeliest.map(([aim, chance]) =>
+    `${targets ? "#" + aim : Math.round(aim * 180 / Math.PI) + "°"}:\xa0${percent(chance)}`);
+  const launch = `Planet #${planet}${options.length ? " → " : ""}${options.join(", ")}`;
   return {cells: [launch, `hold: ${percent(hold)}`], bar: 1 - hold};
 }
 
 function panels(now) {
   if (!game.agent) return [actionPanel(now)];
-  const rows = shownChoices(now).map(choiceRow);
+  const rows = shownChoices(now).map(choice => choiceRow(choice, now.pointed));
   const empty = "No planet can launch";
   return [actionPanel(now), {id: "choices", title: "The policy's choices", rows, empty}];
 }

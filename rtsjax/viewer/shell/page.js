@@ -146,7 +146,8 @@ function describeGame() {
   main.style.setProperty("--aspect", aspect);
   main.classList.toggle("flat", aspect > FLAT);
   document.title = `${game.file} · ${viewer.title}`;
-  $("game").textContent = `Game ${game.index + 1} of ${contents.games.length} ▾`;
+  $("game").textContent = `▾ Game ${game.index + 1} of ${contents.games.length}`;
+  add($("game"), "span", `: ${game.file}`);
   const agent = game.agent && `Estimates and choices are those of ${game.agent}`;
   $("about").textContent = [game.file, game.about, agent].filter(Boolean).join(" · ");
   $("slider").max = lastFrame();

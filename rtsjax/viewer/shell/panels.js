@@ -98,12 +98,23 @@ function drawPanel(section, {title, note = "", lines = 5, columns, rows = [], em
   }
 }
 
+/** The panels of a story that has its players' actions and choices in words. */
+function decisionPanels({seat, number}) {
+  const {actions, choices} = game.players[seat];
+  const taken = actions[number] ? [{cells: [actions[number]]}] : [];
+  const rows = choices[number]?.map(([name, bar]) => ({cells: [name, percent(bar)], bar}));
+  return [
+    ...actions.length ? [{id: "action", title: "Action taken", rows: taken, empty: "None"}] : [],
+    ...choices.length ? [{id: "choices", title: "The policy's choices", rows, empty: "None"}] : [],
+  ];
+}
+
 /** The first two tell the followed seat's decision, and the others stand beside the events. */
 function drawPanels() {
   const scrolled = new Map();
   for (const old of document.querySelectorAll(".own")) scrolled.set(old.id, old.lastChild.scrollTop);
   for (const old of document.querySelectorAll(".own")) old.remove();
-  viewer.panels?.(moment()).forEach((panel, index) => {
+  [...decisionPanels(moment()), ...viewer.panels?.(moment()) ?? []].forEach((panel, index) => {
     const attributes = {id: panel.id ?? `panel-${index}`, class: "own"};
     const section = add($(index < 2 ? "decisions" : "log"), "section", "", attributes);
     drawPanel(section, panel);
