@@ -53,6 +53,33 @@ class ScenePlayer(NamedTuple):
     name: str
     kind: int
     id: str
+    client: str | None = None  # A human's clientID.
+
+
+class Deed(NamedTuple):
+    """Something that a player did. `by` and `on` are rows less one, or None for nobody."""
+
+    turn: int
+    # attack, boat, landing, alliance, betrayal, expiry, bomb, build or elimination
+    kind: str
+    by: int | None
+    on: int | None
+    at: tuple[int, int] | None = None  # A tile's x and y.
+    troops: int = 0
+    unit: str = ""  # The engine's name for what was built or launched.
+
+
+class Victory(NamedTuple):
+    turn: int
+    winners: list[int]  # Rows less one.
+    team: str | None
+    share: float  # Of the land.
+    timed: bool  # Time had run out.
+
+
+class Chronicle(NamedTuple):
+    deeds: list[Deed]  # Those by or on a human, and every elimination, in order.
+    victory: Victory | None
 
 
 def seat_clients(humans: Sequence[bool]) -> list[str | None]:
@@ -240,6 +267,19 @@ class Simulation(contextlib.ExitStack):
     def units(self) -> list[list[int]]:
         """The kind, the owner's row, x and y of every unit."""
         return self._ask("units")
+
+    def watch(self) -> None:
+        """Keep a chronicle from now on, which `survey` and `chronicle` need."""
+        self._ask("watch")
+
+    def survey(self) -> Json:
+        """The `units`, `attacks` and `alliances` of this moment: see worker/chronicle.mjs."""
+        return self._ask("survey")
+
+    def chronicle(self) -> Chronicle:
+        told = self._ask("chronicle")
+        deeds = [Deed(**deed) for deed in told["deeds"]]
+        return Chronicle(deeds, told["victory"] and Victory(**told["victory"]))
 
     def record(self) -> Json:
         """The game so far, as a GameRecord that the engine's schema has passed."""

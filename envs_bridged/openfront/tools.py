@@ -3,8 +3,8 @@
 # ruff: noqa: F401
 from .live.player import play_live
 from .replays.demonstrations import demonstrate
-from .replays.frames import view_replays
 from .replays.records import recognises, save_replay, verify_replay
+from .replays.stories import view_replays
 from .replays.video import write_video
 
 EVALUATION: dict[str, object] = {}

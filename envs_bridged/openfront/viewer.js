@@ -1,93 +1,313 @@
-// OpenFront in the replay page: see rtsjax/viewer/shell.js, and replays/frames.py for the data.
-const SIDE = 1000; // Of the board's longer edge, in the pen's units.
-const percent = chance => `${(100 * chance).toFixed(1)}%`;
-const nameOf = row => game.players[row].name;
-const colour = row => game.players[row].colour && `rgb(${game.players[row].colour})`;
-const textRow = text => ({cells: [text]});
-const barRow = (name, chance, colour) => ({cells: [name, percent(chance)], bar: chance, colour});
+// OpenFront in the replay page. replays/frames.py makes the frames, and the board is in tiles.
+const DARK = "#0a0d14";
+const OPTIONS = 5; // Orders whose chances are listed.
+const LIKELY = 0.05; // A target with a smaller chance is not marked on the map.
+const RANKS = {name: 0, attack: 2, seat: 3, policy: 4}; // Of labels. A name adds its share of land.
+
+// Each kind of unit has its sign in the legend, and its outline within one unit of its place.
+const star = points => Array.from({length: 2 * points}, (_, corner) => {
+  const [angle, length] = [Math.PI * corner / points, corner % 2 ? 0.55 : 1.5];
+  return `${corner ? "L" : "M"}${length * Math.sin(angle)} ${-length * Math.cos(angle)}`;
+}).join("") + "Z";
+const STRUCTURES = {
+  "city": ["●", "M-1 0A1 1 0 0 0 1 0A1 1 0 0 0-1 0Z"],
+  "defense post": ["▼", "M-1-.8H1L0 1.1Z"],
+  "factory": ["■", "M-.85-.85H.85V.85H-.85Z"],
+  "missile silo": ["▲", "M-1 .8H1L0-1.1Z"],
+  "SAM launcher": ["✚", "M-.35-1h.7v.65H1v.7H.35V1h-.7V.35H-1v-.7h.65Z"],
+  "port": ["◆", "M0-1.15L1.15 0L0 1.15L-1.15 0Z"],
+};
+const MOVERS = {
+  "warship": ["▬", "M-1.5-.5H1.5V.5H-1.5Z"],
+  "boat": ["►", "M-.9-.9L1.2 0L-.9 .9Z"],
+  "atom bomb": ["✦", star(4)],
+  "hydrogen bomb": ["★", star(5)],
+  "MIRV": ["✸", star(8)],
+};
+const UNITS = {...STRUCTURES, ...MOVERS};
+
 let terrain; // Each pixel's kind of ground.
-let owners; // For each pixel, 1 + its owner's row, as a frame's `changes` have it.
+let owners; // For each pixel, 2 + its owner, or 1 if it has none.
 let applied; // The last frame whose changes are in `owners`.
 
-function outlineGame() {
-  const [height, width] = game.shape;
-  terrain = unroll(game.terrain, new Uint8Array(height * width));
+const targetName = player => player === null ? "free land" : nameOf(player);
+const figure = (player, curve, {number}) => game.players[player].curves[curve][number] ?? 0;
+const opinionOf = ({frame, seat}) => frame.opinions[seat];
+const withOdds = ({order, chance}) => `${order} (${percent(chance)})`;
+const alliesOf = ({frame, seat}) =>
+  frame.alliances.filter(([human]) => human === seat).map(([, ally]) => ally);
+const attacksOf = ({frame, seat}) => frame.attacks.filter(({by, on}) => by === seat || on === seat);
+const ordersOf = ({frame, seat}) => frame.orders.filter(({by}) => by === seat);
+
+function openMap() {
+  const [height, width] = game.board.shape;
+  terrain = unroll(game.board.terrain, new Uint8Array(height * width));
   applied = Infinity; // So the next drawing starts afresh.
-  const seats = game.frames[0].opinions.map((_, index) => index + 1); // Their rows.
-  return {
-    about: `${game.map}: ${game.result}.`,
-    size: [width, height].map(length => SIDE * length / Math.max(width, height)),
-    times: game.frames.map(frame => frame.turn),
-    legend: `${game.legend}. Map: OpenFront, CC BY-SA 4.0.`,
-    viewpoints: Object.fromEntries(seats.map(row => [row, `In the seat of ${nameOf(row)}`])),
-  };
 }
 
-function drawTerritories(number) {
-  const [height, width] = game.shape;
+/** Where a player's name goes, or undefined if none of its land is drawn. */
+function homeOf(player, {frame}) {
+  return frame.names.find(([owner]) => owner === player)?.slice(1, 3);
+}
+
+/** Each block's level of heat, row by row. */
+function heatOf(site) {
+  const [rows, columns] = game.board.blocks;
+  return unroll(site.heat, new Uint8Array(rows * columns));
+}
+
+function describePlayer(player, now) {
+  const ally = alliesOf(now).includes(player) ? `, allied with ${nameOf(now.seat)}` : "";
+  const aim = opinionOf(now)?.aim;
+  const target = aim?.targets.find(([each]) => each === player);
+  return [
+    `${nameOf(player)}, a ${game.board.kinds[player]}${ally}`,
+    `${grouped(figure(player, "Land %", now))}% of the land`,
+    `${grouped(figure(player, "Troops", now))} troops, ${grouped(figure(player, "Gold", now))} gold`,
+    ...target ? [`Target of ${withOdds(aim)}: ${percent(target[1])}`] : [],
+  ].join("\n");
+}
+
+function describeUnit({kind, owner, goal, level, troops}) {
+  const name = game.board.units[kind];
+  return [
+    `${nameOf(owner)}'s ${name}`,
+    ...name in STRUCTURES ? [level ? `Level ${level}` : "Being built"] : [],
+    ...troops ? [`${grouped(troops)} troops`] : [],
+    ...goal ? [`Bound for ${goal.join(", ")}`] : [],
+  ].join("\n");
+}
+
+function describeGround(x, y, now) {
+  const {shape, step, block, blocks, hottest} = game.board;
+  const pixel = Math.floor(y / step) * shape[1] + Math.floor(x / step);
+  const unowned = ["Water", "Free plains", "Free highland", "Free mountain"][terrain[pixel]];
+  const lines = [owners[pixel] > 1 ? describePlayer(owners[pixel] - 2, now) : unowned];
+  const site = opinionOf(now)?.site;
+  const level = site && heatOf(site)[Math.floor(y / block) * blocks[1] + Math.floor(x / block)];
+  if (level) lines.push(`Site of ${withOdds(site)}: about ${percent(site.peak * level / hottest)}`);
+  return [...lines, `At ${Math.floor(x)}, ${Math.floor(y)}`].join("\n");
+}
+
+/** Stroke a path with a dark edge, which shows on any colour. `width` is in the board's units. */
+function strokeEdged(path, stroke, width) {
+  Object.assign(pen, {strokeStyle: DARK, lineWidth: 2 * width});
+  pen.stroke(path);
+  Object.assign(pen, {strokeStyle: stroke, lineWidth: width});
+  pen.stroke(path);
+}
+
+function circle([x, y], radius) {
+  const path = new Path2D();
+  path.arc(x, y, radius, 0, 2 * Math.PI);
+  return path;
+}
+
+function drawTerritories({number}) {
+  const [height, width] = game.board.shape;
   if (number < applied) {
     owners = new Uint16Array(height * width).fill(1);
     applied = -1;
   }
   while (applied < number) unroll(game.frames[++applied].changes, owners);
-  const colourOf = at =>
-    owners[at] > 1 ? game.players[owners[at] - 1].colour : game.ground[terrain[at]];
+  const colours = game.players.map((_, player) => rgb(player));
+  const colourOf = at => owners[at] > 1 ? colours[owners[at] - 2] : game.board.ground[terrain[at]];
   const onBorder = at => owners[at + 1] !== owners[at] || owners[at + width] !== owners[at];
   drawGrid(width, height, colourOf, at => owners[at] > 1 && onBorder(at) ? 0.6 : 1);
 }
 
-function drawHeat({heat, columns}, side) {
-  const blocks = heat.reduce((sum, count, index) => index % 2 ? sum + count : sum, 0);
-  unroll(heat, new Uint8Array(blocks)).forEach((level, block) => {
-    if (!level) return;
-    pen.fillStyle = `rgba(255, 40, 160, ${level / 25})`;
-    const [x, y] = [block % columns, Math.floor(block / columns)];
-    pen.fillRect(x * side + 1, y * side + 1, side - 2, side - 2);
-  });
-}
-
-function drawBoard({frame, number, player}) {
-  const tile = SIDE / Math.max(...game.shape) / game.step;
-  const opinion = frame.opinions[player - 1];
-  drawTerritories(number);
-  if (opinion?.heat) drawHeat(opinion, tile * game.block);
-  pen.font = "bold 14px sans-serif";
-  for (const [kind, row, x, y] of frame.units) {
-    pen.beginPath();
-    pen.arc(x * tile, y * tile, 10, 0, 2 * Math.PI);
-    pen.fillStyle = colour(row);
-    pen.fill();
-    pen.stroke();
-    pen.fillStyle = "black";
-    pen.fillText(game.marks[kind], x * tile, y * tile + 1);
+/** Those who matter to the seat are always named, and others if their land has room. */
+function drawNames(now) {
+  const {frame, seat, pixel} = now;
+  const allies = alliesOf(now);
+  const foes = attacksOf(now).flatMap(({by, on}) => [by, on]);
+  for (const [player, x, y, room] of frame.names) {
+    const text = nameOf(player) + (allies.includes(player) ? " (ally)" : "");
+    const matters = [seat, ...allies, ...foes].includes(player);
+    const share = figure(player, "Land %", now) / 100;
+    const rank = player === seat ? RANKS.seat : RANKS.name + matters + share;
+    const size = Math.min(room / pixel / 2.5, 15);
+    if (matters || room / pixel >= Math.max(text.length * 0.75, 5)) label(text, x, y, {rank, size});
+    if (room < 4 * pixel) { // Too small to point into.
+      thing({id: `player ${player}`, x, y, radius: room, text: () => describePlayer(player, now)});
+    }
   }
 }
 
-function policyPanels(opinion) {
-  const policy = {id: "policy", title: "Policy", note: game.agent};
-  if (!opinion) return [{...policy, rows: [textRow("Out of the game")]}];
-  const estimate = textRow(`Value ${opinion.value}, win ${percent(opinion.win)}`);
-  policy.rows = [estimate, ...opinion.orders.map(([name, chance]) => barRow(name, chance))];
-  if (!opinion.aim) return [policy];
-  const rows = opinion.targets.map(([row, chance]) => barRow(nameOf(row), chance, colour(row)));
-  return [policy, {id: "targets", title: "Likeliest targets", note: `of ${opinion.aim}`, rows}];
+/** Structures stand at least 15 tiles apart, so markers of this size leave the land in view. */
+function drawUnits({frame, pixel}) {
+  frame.units.forEach((unit, index) => {
+    const name = game.board.units[unit.kind];
+    const moves = name in MOVERS;
+    const radius = Math.min(Math.max(3.5, (moves ? 3.5 : 2) * pixel), 7 * pixel);
+    const [x, y] = unit.at;
+    if (unit.goal) {
+      Object.assign(pen, {strokeStyle: colour(unit.owner), lineWidth: pixel});
+      pen.setLineDash([2 * pixel, 3 * pixel]);
+      pen.stroke(new Path2D(`M${unit.at}L${unit.goal}`));
+      pen.setLineDash([]);
+    }
+    const marker = new Path2D();
+    marker.addPath(new Path2D(UNITS[name][1]), {a: radius, d: radius, e: x, f: y});
+    pen.fillStyle = moves ? colour(unit.owner) : DARK;
+    pen.fill(marker);
+    Object.assign(pen, {strokeStyle: moves ? DARK : colour(unit.owner), lineWidth: pixel / 2});
+    pen.stroke(marker);
+    thing({id: `unit ${index}`, x, y, radius, text: () => describeUnit(unit)});
+  });
 }
 
-function panels({frame, player}) {
-  const leaders = frame.leaders.map(([place, row, land, troops, gold]) => ({
-    cells: [`${place}. ${nameOf(row)}`, `${land.toFixed(1)}%`, grouped(troops), grouped(gold)],
-    colour: colour(row),
-  }));
-  return [
-    {id: "players", columns: ["Player", "Land", "Troops", "Gold"], rows: leaders},
-    ...game.agent ? policyPanels(frame.opinions[player - 1]) : [],
-    {id: "orders", title: "Orders given before the next frame", rows: frame.orders.map(textRow)},
+/** An arrow across each front, in the attacker's colour, towards the heart of the defender. */
+function drawAttacks(now) {
+  const {pixel} = now;
+  attacksOf(now).forEach(({by, on, troops, at}, index) => {
+    const home = homeOf(on, now);
+    if (!at || !home) return;
+    const [x, y] = at;
+    const angle = Math.atan2(home[1] - y, home[0] - x);
+    const place = new DOMMatrix().translate(x, y).rotate(180 * angle / Math.PI).scale(pixel);
+    const arrow = new Path2D();
+    arrow.addPath(new Path2D("M-12-3H2V-8L14 0L2 8V3H-12Z"), place);
+    Object.assign(pen, {fillStyle: colour(by), strokeStyle: DARK, lineWidth: 2 * pixel});
+    pen.fill(arrow);
+    pen.stroke(arrow);
+    label(grouped(troops), x, y, {rank: RANKS.attack, fill: colour(by), beside: 11 * pixel});
+    const text = () => `${nameOf(by)} attacks ${nameOf(on)}\n${grouped(troops)} troops`;
+    thing({id: `attack ${index}`, x, y, radius: 10 * pixel, text});
+  });
+}
+
+/** A white square on each block, larger for a likelier one, and a ring on the likeliest. */
+function drawHeat(site, {pixel}) {
+  const {block, blocks, hottest} = game.board;
+  const squares = new Path2D();
+  heatOf(site).forEach((level, index) => {
+    if (!level) return;
+    const side = 0.7 * block * Math.sqrt(level / hottest);
+    const [row, column] = [Math.floor(index / blocks[1]), index % blocks[1]];
+    squares.rect((column + 0.5) * block - side / 2, (row + 0.5) * block - side / 2, side, side);
+  });
+  Object.assign(pen, {fillStyle: "#fff", strokeStyle: DARK});
+  pen.lineWidth = Math.min(2 * pixel, block / 5);
+  pen.stroke(squares);
+  pen.fill(squares);
+  const radius = Math.max(0.8 * block, 9 * pixel);
+  strokeEdged(circle(site.best, radius), "#fff", 2 * pixel);
+  const text = `${withOdds(site)} here: ${percent(site.peak)}`;
+  label(text, ...site.best, {rank: RANKS.policy, beside: radius + 2 * pixel});
+}
+
+/** A sight on each likely target, around the middle of its name. */
+function drawTargets(aim, now) {
+  const radius = 15 * now.pixel;
+  for (const [player, chance] of aim.targets) {
+    const home = homeOf(player, now);
+    if (!home || chance < LIKELY) continue;
+    const sight = circle(home, radius);
+    const [x, y] = home;
+    sight.addPath(new Path2D("M0 .6V1.35M0-.6V-1.35"), {a: radius, d: radius, e: x, f: y});
+    strokeEdged(sight, "#fff", 2 * now.pixel);
+    const text = `${withOdds(aim)}: ${percent(chance)}`;
+    label(text, x, y, {rank: RANKS.policy, beside: 1.4 * radius});
+  }
+}
+
+function drawMap(now) {
+  pen.lineJoin = "round";
+  drawTerritories(now);
+  drawNames(now);
+  drawUnits(now);
+  drawAttacks(now);
+  const {aim, site} = opinionOf(now) ?? {};
+  if (site) drawHeat(site, now);
+  if (aim) drawTargets(aim, now);
+}
+
+function isOut({seat, number}) {
+  const turn = game.players[seat].eliminated_at;
+  return turn !== null && turn <= game.times[number];
+}
+
+function orderRow({name, unit, player, at, amount = "", later}) {
+  const words = [
+    later && `later, at turn ${later}:`,
+    name,
+    unit,
+    player !== undefined && nameOf(player),
+    at && `at ${at.join(", ")}`,
   ];
+  return {cells: [words.filter(Boolean).join(" "), amount], player};
 }
 
-function caption({frame, player}) {
-  const order = frame.opinions[player - 1]?.site;
-  return order ? `Pink on the map: sites of ${order}` : "";
+function actionPanel(now) {
+  const orders = ordersOf(now);
+  const over = isOut(now) || now.number === game.frames.length - 1;
+  const waited = !over && orders.every(order => order.later);
+  return {
+    id: "action",
+    title: "Order given",
+    rows: [...waited ? [{name: "wait"}] : [], ...orders].map(orderRow),
+    empty: isOut(now) ? "Out of the game" : "The record ends here",
+  };
 }
 
-start({title: "OpenFront", open: outlineGame, draw: drawBoard, panels, caption});
+/** The likeliest orders. One that was given is marked, and is listed however unlikely. */
+function choicesPanel(now) {
+  const opinion = opinionOf(now);
+  const panel = {id: "choices", title: "Policy's choices"};
+  if (!opinion) {
+    return {...panel, empty: isOut(now) ? "Out of the game" : "The policy was not asked"};
+  }
+  const given = ordersOf(now).find(order => !order.later)?.name;
+  const listed = opinion.orders.slice(0, OPTIONS);
+  if (given && !listed.some(([name]) => name === given)) {
+    listed.splice(OPTIONS - 1, 1, [given, new Map(opinion.orders).get(given) ?? 0]);
+  }
+  const row = ([name, chance]) =>
+    ({cells: [name === given ? `${name} ✓` : name, percent(chance)], bar: chance});
+  return {...panel, note: `value ${opinion.value.toFixed(2)}`, rows: listed.map(row)};
+}
+
+function targetsPanel(now) {
+  const {aim, site} = opinionOf(now) ?? {};
+  const row = (text, chance, player) => ({cells: [text, percent(chance)], bar: chance, player});
+  const aimRow = ([player, chance]) => row(`${withOdds(aim)} ${targetName(player)}`, chance, player);
+  return {
+    id: "targets",
+    title: "Likeliest targets",
+    rows: [
+      ...aim?.targets.map(aimRow) ?? [],
+      ...site ? [row(`${withOdds(site)} at ${site.best.join(", ")}`, site.peak)] : [],
+    ],
+    empty: "No likely order has a target",
+  };
+}
+
+function frontsPanel(now) {
+  const attacks = attacksOf(now).sort((a, b) => b.troops - a.troops);
+  const attackRow = ({by, on, troops}) => by === now.seat
+    ? {cells: [`attacking ${targetName(on)}`, grouped(troops)], player: on}
+    : {cells: [`attacked by ${nameOf(by)}`, grouped(troops)], player: by};
+  const allyRow = player => ({cells: [`allied with ${nameOf(player)}`], player});
+  return {
+    id: "fronts",
+    title: "Attacks and allies",
+    note: "troops",
+    rows: [...attacks.map(attackRow), ...alliesOf(now).map(allyRow)],
+    empty: "None",
+  };
+}
+
+const panels = now => game.agent
+  ? [actionPanel(now), choicesPanel(now), targetsPanel(now), frontsPanel(now)]
+  : [actionPanel(now), frontsPanel(now)];
+
+const signs = Object.entries(UNITS).map(([name, [sign]]) => `${sign}\u00a0${name}`).join(", ");
+start({
+  title: "OpenFront",
+  legend: `${signs}. Arrows are attacks. White marks are the policy's targets and sites.`,
+  open: openMap,
+  draw: drawMap,
+  ground: describeGround,
+  panels,
+});

@@ -1,190 +1,185 @@
-"""A GameRecord played again as a few hundred frames, which the page and the video both draw."""
+"""A GameRecord played again as a few hundred frames: the map, the orders and a policy's opinion.
 
-import colorsys
+A frame is one of a policy's decisions. Players are named by their index, which is their row less
+one, and places by a tile's x and y.
+"""
+
 import math
-from collections.abc import Iterator, Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
-from tqdm import tqdm
 
-from envs_bridged.openfront.simulation import Json, ScenePlayer, SceneSizes
-from envs_native.openfront import maps
-from envs_native.openfront.scene import BLOCK, BOT, HUMAN, ORDERS, UNITS, Scene
-from rtsjax.base.errors import UserError
-from rtsjax.viewer import page
+from envs_bridged.openfront.simulation import Json, Turns
+from envs_native.openfront.scene import BLOCK, ORDERS, Scene
 
-from .inspector import AT_PLAYER, AT_SITE, PolicyInspector
-from .intents import NAMING
+from .inspector import AT_PLAYER, AT_SITE, Inspection, PolicyInspector
+from .intents import NAMING, ORDER_NAMES, UNIT_NAMES, kind_of
 from .records import RecordPlayback
+from .territories import Territories, encode_runs
 
-if TYPE_CHECKING:
-    from rtsjax.policy import Policy
-
-FRAMES = 300  # A longer game keeps every second step, or third, and so on.
-SIDE = 512  # A larger map keeps every second tile, or third, and so on.
-TICKS = 20  # Between frames, unless a policy has its own pace.
-SEATS = 8  # The humans that a policy is asked about.
-LEADERS = 10  # Players in a frame's table.
-LINES = 8  # Of orders in a frame.
-OPTIONS = 5  # Orders whose probabilities are shown.
+FRAMES = 300  # A longer game keeps one of every two decisions, or three, and so on.
+TICKS = 20  # Between decisions, unless a policy has its own pace.
+TARGETS = 3  # Players whose probabilities are shown.
+LIKELY = 0.05  # An order with a smaller chance gets no targets and no heat.
 HEAT = 15  # The level of the likeliest block.
-GROUND = [(24, 44, 72), (176, 184, 150), (160, 156, 128), (140, 134, 124)]  # Water, then by height.
-MARKS = dict(zip(UNITS[1:], "CDFMSPWAHVb", strict=True))
-_UNSHOWN = ("mark_disconnected", "emoji", "quick_chat")
 
 
-def view_replays(paths: Sequence[Path], policy: "Policy | None" = None) -> str:
-    """The replay page, which viewer.js draws."""
-    return page.fill("envs_bridged.openfront", reels(paths, policy))
+class Snapshot(NamedTuple):
+    turn: int
+    scene: Scene
+    frame: Json
 
 
-def reels(paths: Sequence[Path], policy: "Policy | None") -> Iterator[Json]:
-    """For each record, its map, its players and its frames."""
-    inspector = None
-    if policy:
-        inspector = PolicyInspector(policy, policy.make_env(policy.variant_of("openfront_engine")))
-    for path in tqdm(paths, unit="game", delay=2, leave=False, disable=None):
-        sizes = SceneSizes(units=inspector.env.units if inspector else 1)
-        with RecordPlayback(path).on_engine(SEATS if inspector else 0, sizes) as replay:
-            yield _draw_game(replay, inspector)
+def take_snapshots(
+    replay: RecordPlayback, territories: Territories, inspector: PolicyInspector | None
+) -> list[Snapshot]:
+    """Play the record to its end."""
+    snapshots = []
+    ticks = inspector.env.ticks if inspector else TICKS
+    for kept in _decisions(replay, ticks):
+        if kept:
+            scene = replay.game.scene()
+            frame = territories.advance() | replay.game.survey()
+            frame["opinions"] = _opinions(inspector, scene) if inspector else []
+            snapshots.append(Snapshot(replay.turn, scene, frame))
+        elif inspector and inspector.policy.network.recurrent:  # Its memory needs every step.
+            inspector.act(replay.game.scene())
+    _add_orders(replay, snapshots, ticks)
+    return snapshots
 
 
-def encode_runs(grid: np.ndarray) -> list[int]:
-    """Row by row: a value, how often it repeats, the next value, and so on."""
-    flat = grid.ravel()
-    starts = np.flatnonzero(np.r_[True, flat[1:] != flat[:-1]])
-    return np.c_[flat[starts], np.diff(starts, append=len(flat))].ravel().tolist()
+def read_order(intent: Json, players: Mapping[str, Any], width: int) -> Json:
+    """Its `name`, and any of `unit`, `player`, `at` and `amount`. `players` are by their ids."""
+    kind = kind_of(intent)
+    assert kind
+    order: Json = {"name": ORDER_NAMES[kind]}
+    if "unit" in intent and len(ORDERS[kind].builds) != 1:
+        order["unit"] = UNIT_NAMES.get(intent["unit"])
+    for key in NAMING:
+        if intent.get(key) in players:
+            order["player"] = players[intent[key]]
+    for key in ("tile", "dst"):
+        if key in intent:
+            y, x = divmod(int(intent[key]), width)
+            order["at"] = [x, y]
+    for key in ("troops", "gold"):
+        if intent.get(key):
+            order["amount"] = f"{intent[key]:,.0f} {key}"
+    return order
 
 
-def decode_runs(pairs: list[int], columns: int) -> np.ndarray:
-    return np.repeat(pairs[::2], pairs[1::2]).reshape(-1, columns)
-
-
-def describe(intent: Json, names: dict[str, str], width: int) -> str:
+def describe(intent: Json, names: Mapping[str, str], width: int) -> str:
     """An intent in a few words. `names` are by player id."""
-    words = [intent["type"].replace("_", " "), intent.get("action"), intent.get("unit")]
-    words += [names.get(intent[key], "free land") for key in NAMING if key in intent]
-    for key in intent.keys() & {"tile", "dst"}:
-        words.append("at {1:.0f}, {0:.0f}".format(*divmod(intent[key], width)))
-    words += [f"({intent[key]:,.0f} {key})" for key in ("troops", "gold") if intent.get(key)]
+    return order_words(read_order(intent, names, width))
+
+
+def order_words(order: Json) -> str:
+    """Of an order whose `player` is a name."""
+    words = [order["name"], order.get("unit"), order.get("player")]
+    if "at" in order:
+        words.append("at {}, {}".format(*order["at"]))
+    if "amount" in order:
+        words.append(f"({order['amount']})")
     return " ".join(filter(None, words))
 
 
-def _draw_game(replay: RecordPlayback, inspector: PolicyInspector | None) -> Json:
-    game, humans = replay.game, replay.game.info["players"]
-    if inspector:
-        if not humans:
-            raise UserError(f"{replay.path} has no human seat for a policy. Leave out agent=.")
-        inspector.begin(game)
-    ticks = inspector.env.ticks if inspector else TICKS
-    every = math.ceil((len(replay.intents) // ticks + 1) / (FRAMES - 2))
-    step = math.ceil(max(game.shape) / SIDE)
-    terrain = game.terrain()[::step, ::step]
-    frames: list[Json] = []
-    shown = np.zeros(terrain.shape, np.uint16)
-    for number, scene in enumerate(_scenes(replay, ticks)):
-        kept = number % every == 0 or replay.turn == len(replay.intents)
-        outputs = _policy_outputs(inspector, scene, kept) if inspector else []
-        if kept:
-            owner = game.tiles()[::step, ::step]
-            changes, shown = np.where(owner != shown, owner + 1, 0), owner
-            frames.append(
-                {"turn": replay.turn, "changes": encode_runs(changes), "units": game.units()}
-                | {"leaders": _leaders(scene), "opinions": outputs}
-            )
-    players = game.players()
-    names = {player.id: player.name for player in players}
-    senders = {player["clientID"]: player["username"] for player in humans}
-    for frame, end in zip(frames, [*(each["turn"] for each in frames[1:]), None], strict=True):
-        given = [
-            f"{senders[intent['clientID']]}: {describe(intent, names, game.shape[1])}"
-            for turn in replay.intents[frame["turn"] : end]
-            for intent in turn
-            if intent["clientID"] in senders and intent["type"] not in _UNSHOWN
-        ]
-        more = [f"and {len(given) - LINES + 1} more"]
-        frame["orders"] = given if len(given) <= LINES else given[: LINES - 1] + more
-    winner = {player.row: player.name for player in players}.get(int(scene.winner))
-    return {
-        "file": replay.path.name,
-        "map": game.info["config"]["gameMap"],
-        "result": f"{winner} won" if winner else "nobody has won",
-        "agent": str(inspector.policy) if inspector else None,
-        "shape": terrain.shape,
-        "step": step,  # Tiles along a pixel.
-        "block": BLOCK,
-        "terrain": encode_runs((terrain >= maps.LAND) * (1 + maps.heights(terrain))),
-        "ground": GROUND,
-        "marks": ["", *MARKS.values()],
-        "legend": ", ".join(f"{mark} {name}" for name, mark in MARKS.items()),
-        "players": {0: {"name": "free land"}} | {each.row: _player(each) for each in players},
-        "frames": frames,
-    }
-
-
-def _scenes(replay: RecordPlayback, ticks: int) -> Iterator[Scene]:
-    """The scenes that a policy would be shown: before a spawn, after the phase, and so on."""
+def _decisions(replay: RecordPlayback, ticks: int) -> Iterator[bool]:
+    """Play to each turn at which a policy would decide, and to the end. Yields which are kept."""
     game, end = replay.game, len(replay.intents)
     spawns = (n for n, turn in enumerate(replay.intents) if any(i["type"] == "spawn" for i in turn))
     first = next(spawns, 3)
     while replay.turn < min(first, end) and game.scene().spawning:
         replay.play_to(min(first, replay.turn + ticks))
-    yield (scene := game.scene())
-    while replay.turn < end:
-        replay.play_to(replay.turn + (1 if scene.spawning else ticks))
-        if not (scene := game.scene()).spawning or replay.turn == end:
-            yield scene
+    if replay.turn < end and game.scene().spawning:
+        yield True
+        while replay.turn < end and game.scene().spawning:
+            replay.play_to(replay.turn + 1)
+    turns = range(replay.turn, end, ticks)
+    every = max(1, math.ceil(len(turns) / (FRAMES - 2)))
+    for start in range(0, len(turns), every):
+        span = turns[start : start + every]
+        kept = max(span, key=lambda turn: _interest(replay.intents[turn : turn + ticks]))
+        for turn in span:
+            replay.play_to(turn)
+            yield turn == kept
+    replay.play_to(end)
+    yield True
 
 
-def _leaders(scene: Scene) -> list[list[float]]:
-    """The place, row, percentage of the land, troops and gold of the largest, and of humans."""
-    rows = [row for row in np.argsort(-scene.tiles, kind="stable").tolist() if row]
-    humans = [row for row in rows if scene.kind[row] == HUMAN][:SEATS]
-    others = [row for row in rows if row not in humans and scene.tiles[row]]
-    listed = humans + others[: LEADERS - len(humans)]
-    shares = (100 * scene.tiles / max(scene.land, 1)).round(1).tolist()
-    return [
-        [place, row, shares[row], int(scene.troops[row]), int(scene.gold[row])]
-        for place, row in enumerate(rows, 1)
-        if row in listed
-    ]
+def _interest(turns: Turns) -> tuple[int, int]:
+    """Any other order says more than `expand`, which says more than waiting."""
+    kinds = [kind for turn in turns for intent in turn if (kind := kind_of(intent))]
+    return len(kinds) - kinds.count("expand"), len(kinds)
 
 
-def _policy_outputs(inspector: PolicyInspector, scene: Scene, kept: bool) -> list[Json | None]:
-    """One for each seat that is in the game. A policy with a memory must see every step."""
+def _add_orders(replay: RecordPlayback, snapshots: Sequence[Snapshot], ticks: int) -> None:
+    """Give each frame the orders up to the next. Those of a decision left out are `later`."""
+    players = replay.game.players()
+    by_id = {player.id: player.row - 1 for player in players}
+    by_client = {player.client: player.row - 1 for player in players}
+    ends = [snapshot.turn for snapshot in snapshots[1:]] + [len(replay.intents)]
+    for (start, scene, frame), end in zip(snapshots, ends, strict=True):
+        frame["orders"] = []
+        for turn in range(start, end):
+            for intent in replay.intents[turn]:
+                if intent["clientID"] not in by_client or not kind_of(intent):
+                    continue
+                order = read_order(intent, by_id, replay.game.shape[1])
+                order["by"] = by_client[intent["clientID"]]
+                if turn >= start + ticks and not (scene.spawning and intent["type"] == "spawn"):
+                    order["later"] = turn
+                frame["orders"].append(order)
+
+
+def _opinions(inspector: PolicyInspector, scene: Scene) -> list[Json | None]:
+    """One for each seat, which is None if it is out of the game."""
     playing = scene.spawning | (scene.tiles[1 : 1 + len(scene.may)] > 0)
-    if not (playing.any() and kept):
-        if playing.any() and inspector.policy.network.recurrent:
-            inspector.act(scene)
+    if not playing.any():
         return [None] * len(playing)
-    aimed, placed = inspector.peek(scene, AT_PLAYER), inspector.peek(scene, AT_SITE)
+    aimed = inspector.peek(scene, AT_PLAYER)
+    placed = inspector.peek(scene, AT_SITE)
     chosen = inspector.act(scene)
-    kinds = list(ORDERS)
 
-    def summary(seat: int) -> Json:
-        shown: Json = {
+    def opinion(seat: int) -> Json:
+        return {
             "value": round(float(chosen.value[seat]), 3),
             "win": round(float(chosen.win[seat]), 3),
-            "orders": chosen.likeliest(seat, OPTIONS),
+            "orders": chosen.likeliest(seat, len(ORDERS)),
+            "aim": _aim(chosen, aimed, seat),
+            "site": _site(chosen, placed, seat),
         }
-        if aimed.order_probs[seat].any():
-            probs = aimed.player_probs[seat].astype(float).round(3)
-            rows = np.argsort(-probs, kind="stable")[:3].tolist()
-            shown["aim"] = kinds[aimed.orders.order[seat]]
-            shown["targets"] = [(row, probs[row]) for row in rows if probs[row]]
-        if placed.order_probs[seat].any():
-            blocks = placed.block_probs[seat]
-            shown["site"], shown["columns"] = kinds[placed.orders.order[seat]], blocks.shape[1]
-            shown["heat"] = encode_runs(np.round(HEAT * blocks / blocks.max()).astype(int))
-        return shown
 
-    return [summary(seat) if plays else None for seat, plays in enumerate(playing)]
+    return [opinion(seat) if plays else None for seat, plays in enumerate(playing)]
 
 
-def _player(player: ScenePlayer) -> Json:
-    """Humans are vivid and bots are dull."""
-    saturation, value = {HUMAN: (0.95, 1.0), BOT: (0.4, 0.72)}.get(player.kind, (0.7, 0.85))
-    colour = colorsys.hsv_to_rgb((0.618 * player.row) % 1, saturation, value)
-    return {"name": player.name, "colour": [round(255 * part) for part in colour]}
+def _likely_order(chosen: Inspection, held: Inspection, seat: int) -> Json | None:
+    """What the seat picks when it is `held` to some orders, if it is likely when it is not."""
+    order = int(held.orders.order[seat])
+    chance = float(chosen.order_probs[seat, order])
+    if not held.order_probs[seat].any() or chance < LIKELY:
+        return None
+    return {"order": list(ORDER_NAMES.values())[order], "chance": round(chance, 3)}
+
+
+def _aim(chosen: Inspection, aimed: Inspection, seat: int) -> Json | None:
+    """The likeliest order that names a player, with its targets. None stands for free land."""
+    if not (order := _likely_order(chosen, aimed, seat)):
+        return None
+    probs = aimed.player_probs[seat].astype(float).round(3)
+    rows = np.argsort(-probs, kind="stable")[:TARGETS].tolist()
+    targets = [(row - 1 if row else None, float(probs[row])) for row in rows if probs[row]]
+    return order | {"targets": targets}
+
+
+def _site(chosen: Inspection, placed: Inspection, seat: int) -> Json | None:
+    """The likeliest order that names a place, with the heat of its blocks."""
+    if not (order := _likely_order(chosen, placed, seat)):
+        return None
+    blocks = placed.block_probs[seat]
+    row, column = divmod(int(blocks.argmax()), blocks.shape[1])
+    return order | {
+        "heat": encode_runs(np.round(HEAT * blocks / blocks.max()).astype(int)),
+        "best": [BLOCK * column + BLOCK // 2, BLOCK * row + BLOCK // 2],
+        "peak": round(float(blocks.max()), 5),  # The chance of that block.
+    }

@@ -14,6 +14,8 @@ from envs_native.openfront.scene import ORDERS, Scene, SeatOrders
 from rtsjax.env import Observation
 from rtsjax.nets import categorical
 
+from .intents import ORDER_NAMES
+
 if TYPE_CHECKING:
     from rtsjax.policy import Policy
 
@@ -32,7 +34,7 @@ class Inspection(NamedTuple):
     block_probs: Any  # [rows, columns]
 
     def likeliest(self, seat: int, count: int) -> list[tuple[str, float]]:
-        probs = zip(ORDERS, self.order_probs[seat].tolist(), strict=True)
+        probs = zip(ORDER_NAMES.values(), self.order_probs[seat].tolist(), strict=True)
         ranked = sorted(probs, key=lambda pair: -pair[1])
         return [(name, round(prob, 3)) for name, prob in ranked[:count] if prob >= 0.001]
 

@@ -3,6 +3,7 @@
 
 import { readSync, writeSync } from "node:fs";
 import { setImmediate } from "node:timers/promises";
+import { Chronicle } from "./chronicle.mjs";
 import { Refusal, UNITS } from "./contract.mjs";
 import { engine, load, parse } from "./engine.mjs";
 import { intents, place, spawn, unpack } from "./orders.mjs";
@@ -65,12 +66,17 @@ const COMMANDS = {
   terrain: (_, { session: { game, state } }) =>
     new Uint8Array(state.length).map((_, tile) => game.terrainByte(tile)),
   players: (_, { session }) =>
-    session.players.flatMap((p, row) => (p ? [[row, p.name(), kindOf(p), p.id()]] : [])),
+    session.players.flatMap((p, row) =>
+      p ? [[row, p.name(), kindOf(p), p.id(), p.clientID()]] : [],
+    ),
   units: (_, { session: { game, rowOf } }) =>
     game.units().flatMap((unit) => {
       const [kind, row] = [UNITS.indexOf(unit.type()), rowOf[unit.owner().smallID()]];
       return kind < 0 ? [] : [[kind, row, game.x(unit.tile()), game.y(unit.tile())]];
     }),
+  watch: (_, game) => void (game.chronicle = new Chronicle(game.session)),
+  survey: (_, { chronicle }) => chronicle.survey(),
+  chronicle: (_, { chronicle: { deeds, victory } }) => ({ deeds, victory }),
   record: ({ commit }, { session }) => session.record(commit),
 };
 

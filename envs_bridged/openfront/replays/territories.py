@@ -1,0 +1,105 @@
+"""The map from frame to frame: what changes hands, where names go, and who gets which colour."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import ndimage
+
+from envs_bridged.openfront.simulation import Json, Simulation
+from envs_native.openfront import maps
+from rtsjax.viewer.story import COLOURS, FOLLOWED
+
+SIDE = 512  # A larger map keeps every second tile, or third, and so on.
+# Water, then land by height. All are darker and greyer than any player.
+GROUND = [(14, 26, 48), (62, 66, 70), (76, 79, 82), (92, 94, 96)]
+STEADY = 0.7  # A name stays put while it has this share of the room that it could have.
+
+
+def encode_runs(grid: np.ndarray) -> list[int]:
+    """Row by row: a value, how often it repeats, the next value, and so on."""
+    flat = grid.ravel()
+    starts = np.flatnonzero(np.r_[True, flat[1:] != flat[:-1]])
+    return np.c_[flat[starts], np.diff(starts, append=len(flat))].ravel().tolist()
+
+
+def decode_runs(pairs: list[int], columns: int) -> np.ndarray:
+    return np.repeat(pairs[::2], pairs[1::2]).reshape(-1, columns)
+
+
+def to_rgb(colour: str) -> tuple[int, ...]:
+    """Of a name in COLOURS."""
+    return tuple(bytes.fromhex(COLOURS[colour][1:]))
+
+
+class Territories:
+    """Follows a game's map, in pixels of `step` tiles along a side."""
+
+    def __init__(self, game: Simulation) -> None:
+        self._game = game
+        self.step = math.ceil(max(game.shape) / SIDE)
+        terrain = game.terrain()[:: self.step, :: self.step]
+        self.ground = (terrain >= maps.LAND) * (1 + maps.heights(terrain))  # Places in GROUND.
+        self._owner = np.zeros(terrain.shape, np.uint16)
+        self._spots: dict[int, int] = {}  # By row, the pixel that had its name.
+        rows = game.sizes.rows
+        assert rows
+        self._touching = np.zeros((rows, rows), bool)
+
+    def advance(self) -> Json:
+        """A frame's `changes`, which are 1 + each pixel's new row or else 0, and its `names`."""
+        owner = self._game.tiles()[:: self.step, :: self.step]
+        changes = np.where(owner != self._owner, owner + 1, 0)
+        self._owner = owner
+        self._touching[owner[1:], owner[:-1]] = True
+        self._touching[owner[:, 1:], owner[:, :-1]] = True
+        return {"changes": encode_runs(changes), "names": self._names()}
+
+    def neighbours(self) -> np.ndarray:
+        """bool [players, players]: whether the two have had a border in any frame."""
+        touching = (self._touching | self._touching.T)[1:, 1:]
+        np.fill_diagonal(touching, False)
+        return touching
+
+    def _names(self) -> list[list[int]]:
+        """Each player, x and y deep inside its land, and the tiles from there to its edge."""
+        owner = self._owner.ravel()
+        room = _room(self._owner).ravel()
+        most = np.zeros(len(self._touching), room.dtype)
+        np.maximum.at(most, owner, room)
+        deepest = np.flatnonzero((room == most[owner]) & (owner > 0))
+        names = []
+        for row in np.unique(owner[deepest]).tolist():
+            spot = self._spots.get(row)
+            if spot is None or owner[spot] != row or room[spot] < STEADY * most[row]:
+                choices = deepest[owner[deepest] == row]
+                spot = self._spots[row] = int(choices[len(choices) // 2])
+            y, x = divmod(spot, self._owner.shape[1])
+            names.append([row - 1, *(self.step * each for each in (x, y, int(most[row])))])
+        return names
+
+
+def _room(owner: np.ndarray) -> np.ndarray:
+    """How many pixels each is from the nearest that has another owner, or from the map's edge."""
+    padded = np.pad(owner, 1)
+    sides = padded[:-2, 1:-1], padded[2:, 1:-1], padded[1:-1, :-2], padded[1:-1, 2:]
+    inside = np.all([side == owner for side in sides], 0) & (owner > 0)
+    return 1 + ndimage.distance_transform_cdt(inside)
+
+
+def choose_colours(neighbours: np.ndarray, sizes: Sequence[float]) -> list[str]:
+    """Names in COLOURS for the players, each as far as it can be from those of its neighbours.
+
+    Those with the most neighbours choose first. Players of large `sizes` differ even if they never
+    meet, since they share the charts.
+    """
+    palette = [name for name in COLOURS if name != FOLLOWED]
+    rgb = np.array([to_rgb(name) for name in palette], float)
+    # The eye is keenest for green, and dullest for red.
+    distance = np.sqrt(np.square(rgb[:, None] - rgb) @ [2, 4, 3] / 9)
+    likeness = 1 / (distance + 1) ** 2
+    weights = neighbours + np.outer(sizes, sizes) / (100 * max(*sizes, 1) ** 2)
+    chosen = np.zeros((len(sizes), len(palette)))
+    for player in np.argsort(-neighbours.sum(1), kind="stable"):
+        chosen[player, np.argmin(weights[player] @ chosen @ likeness)] = 1
+    return [palette[place] for place in chosen.argmax(1)]
