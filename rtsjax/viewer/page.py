@@ -15,7 +15,7 @@ from .story import COLOURS, Story
 if TYPE_CHECKING:
     from rtsjax.policy import Policy
 
-SHELL = resources.files(__package__) / "shell"
+SCRIPTS = "elements words story board labels timeline panels links page keys"  # In their order.
 # The fields of a story and its players that the list of games does without.
 BULKY = ("frames", "times", "events", "board", "curves", "win", "actions", "choices")
 
@@ -42,10 +42,9 @@ def replay_page(drawing: str, stories: Iterable[Story], policy: "Policy | None" 
         "followed": _followed(summaries, policy.name if policy else ""),
         "colours": COLOURS,
     }
-    scripts = sorted(file.name for file in SHELL.iterdir() if file.name.endswith(".js"))
     return Template(_read("page.html")).substitute(
         style=_read("page.css"),
-        shell="".join(map(_read, scripts)),
+        shell="".join(_read(f"{name}.js") for name in SCRIPTS.split()),
         drawing=drawing,
         data="\n".join([_block("contents", contents), *blocks]),
     )
@@ -79,7 +78,7 @@ def _words(name: str) -> list[str]:
 
 
 def _read(name: str) -> str:
-    return (SHELL / name).read_text(encoding="utf-8")
+    return (resources.files(__package__) / "shell" / name).read_text(encoding="utf-8")
 
 
 def _block(name: str, data: Any) -> str:

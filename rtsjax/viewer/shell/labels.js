@@ -4,7 +4,7 @@ const AROUND = [[0, 1], [0, -1], [1, 0], [-1, 0], [0.75, 0.75], [-0.75, 0.75], [
 const textWidths = new Map();
 let labels = []; // Those of the last drawing.
 
-/** For a game's drawing: text at a place of the board. docs/extending.md has the options. */
+/** For a game's drawing: text at a place of the board. docs/drawing.md has the options. */
 function label(text, x, y, options = {}) {
   const {rank = 0, size = 11, fill = "#fff", halo = true, ...placing} = options;
   const pixels = Math.max(Math.round(size), SMALLEST_TEXT);

@@ -1,4 +1,4 @@
-// Which game, seat and moment the page shows. A game's drawing calls `start`: docs/extending.md.
+// Which game, seat and moment the page shows. A game's drawing calls `start`: docs/drawing.md.
 const FRAMES_PER_SECOND = 8; // At a speed of 1×.
 const FLAT = 1.35; // The width over the height of a board that has the timeline under it.
 let viewer; // What `start` was given.
@@ -160,6 +160,14 @@ async function changeGame(index) {
   if (wanted === game.index) writeLink();
   if (await openGame(index)) writeLink("pushState");
 }
+
+/** A mistake in a game's drawing would otherwise leave a blank page. */
+function showFailure(error) {
+  Object.assign($("failure"), {hidden: false, textContent: `The page failed: ${error}`});
+}
+
+addEventListener("error", ({error}) => error && showFailure(error));
+addEventListener("unhandledrejection", ({reason}) => showFailure(reason));
 
 async function start(given) {
   viewer = given;

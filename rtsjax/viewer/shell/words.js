@@ -91,12 +91,14 @@ function elimination(player, table) {
   return by === null ? [player, " was eliminated"] : [by, " eliminated ", player];
 }
 
-/** Who won or drew, or null if the game names nobody. */
+/** Who won, drew or lost, or null if only eliminations are known. */
 function outcome(table) {
   const winners = playersWhere(table, ({result}) => result === "won");
   const level = playersWhere(table, ({result}) => result === "drew");
   if (winners.length) return [...listOf(winners), " won"];
-  return level.length ? ["A draw", level[1] ? " between " : " for ", ...listOf(level)] : null;
+  if (level.length) return ["A draw", level.length > 1 ? " between " : " for ", ...listOf(level)];
+  const {result, eliminated_at: fell} = table.players[table.seat];
+  return result === "lost" && fell === null ? [table.seat, " lost"] : null;
 }
 
 /** The followed seat's own end comes first, and at a small table everyone's is told. */
