@@ -15,7 +15,12 @@ from .config import env_name, parse
 def _evaluate(arguments: list[str]) -> None:
     values = parse(arguments)
     env_name(values)
-    api.evaluate(values.pop("env"), values.pop("agents", []), values)
+    report = api.evaluate(values.pop("env"), values.pop("agents", []), values)
+
+    from .cli import suggestions  # After the config, whose mistakes should not wait.
+
+    if commands := suggestions.after_evaluation(report):
+        suggestions.show(f"\nA page can show why {report['agents'][0]} lost.", *commands)
 
 
 main = cli.Command(_evaluate, __doc__, Evaluate)

@@ -269,8 +269,9 @@ def _check_outcome_types(spec: Spec, outcome: Outcome, games: int) -> None:
         "place": ("int32", spec.players),
         "truncated": ("bool",),
         "done": ("bool",),
-        **{f"stats.{name}": ("int32",) for name in outcome.stats},
     }
+    for name, count in outcome.stats.items():
+        expected[f"stats.{name}"] = ("int32", spec.players) if np.ndim(count) > 1 else ("int32",)
     if spec.builds or outcome.built is not None:
         expected["built"] = ("int32", spec.players)
     if outcome.built_at is not None:

@@ -65,7 +65,9 @@ def evaluate(
         games = tournament.play(env, agents, matches, config=config, replays=replays)
         results, stopped = _collect(games, config.games)
 
-        report = reports.report(config.agents, agents, matches, results, env.spec.winners)
+        report = reports.report(
+            config.agents, agents, matches, results, replays=replays, winners=env.spec.winners
+        )
         print(reports.summary(report))
         reports.warn_of_overflow(report["stats"])
         temperatures = {policy.temperature for policy in policies}

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -50,7 +50,7 @@ class Fault(NamedTuple):
 class Result(NamedTuple):
     places: tuple[int, ...]  # By seat. Every winner has 1.
     steps: int
-    stats: dict[str, int]
+    stats: Mapping[str, int | list[int]]  # `Outcome.stats`, summed. A list is by seat.
     moves: Tree = None  # `Env.moves` of each step, stacked, if it was recorded.
     faults: tuple[Fault, ...] = ()
     returns: tuple[float, ...] = ()  # By seat: the sum of its rewards.
@@ -250,7 +250,7 @@ def _result(
     return Result(
         places=tuple(places[game, :players].tolist()),
         steps=int(steps[game]),
-        stats={name: int(count[game]) for name, count in counts.items()},
+        stats={name: count[game].tolist() for name, count in counts.items()},
         moves=jax.tree.map(lambda *moves: np.stack([each[game] for each in moves]), *history),
         returns=tuple(returns[game, :players].tolist()),
     )

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -50,6 +50,12 @@ def record(agent: int, games: Games) -> dict[str, Any]:
     rate = count["wins"] / max(count["games"], 1)
     interval = list(wilson(count["wins"], count["games"]))
     return {key: count[key] for key in COUNTS} | {"win_rate": rate, "win_rate_interval": interval}
+
+
+def lost(agent: int, games: Mapping[int, tuple[MatchSpec, Result]]) -> list[int]:
+    """The numbers of the games that count among its losses."""
+    own = {number: game for number, game in games.items() if agent in game[0].seats}
+    return [number for number, game in own.items() if points(agent, *game) == 0]
 
 
 def episode_return(agent: int, match: MatchSpec, result: Result) -> float:

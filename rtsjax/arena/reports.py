@@ -2,10 +2,12 @@
 
 import logging
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from rtsjax.base.errors import UserError
 from rtsjax.base.files import read_bytes
@@ -15,14 +17,19 @@ from rtsjax.policy import Policy
 from . import ratings
 from .match import MatchSpec, Result
 
+LISTED = 10  # The most lost games that the summary names for an agent.
+Json = dict[str, Any]
+
 
 def report(
     names: Sequence[str],
     agents: Sequence[Policy | Path | str],
     matches: Sequence[MatchSpec],
     results: Mapping[int, Result],
+    *,
+    replays: Sequence[Path] | None = None,
     winners: bool = True,
-) -> dict[str, Any]:
+) -> Json:
     """`results` are those of the games that ended, by their numbers. See `Spec.winners`."""
     games = {number: (matches[number], results[number]) for number in sorted(results)}
     rows = [
@@ -30,45 +37,136 @@ def report(
         | {key: getattr(agent, key, None) for key in ("checkpoint", "update", "temperature")}
         | ratings.record(index, [*games.values()])
         | {"mean_return": ratings.mean_return(index, [*games.values()])}
+        | {"stats": _agent_stats(index, [*games.values()]), "lost": ratings.lost(index, games)}
         for index, (name, agent) in enumerate(zip(names, agents, strict=True))
     ]
     if not winners:
+        undefined = (*ratings.OUTCOMES.values(), "win_rate", "win_rate_interval", "lost")
         for row in rows:
-            row |= dict.fromkeys((*ratings.OUTCOMES.values(), "win_rate", "win_rate_interval"))
+            row |= dict.fromkeys(undefined)
     if len(names) > 2 and len(set(matches[0].seats)) > 1:
         for row, rating in zip(rows, ratings.elo(len(names), [*games.values()]), strict=True):
             row["elo"] = round(rating, 1)
     stats: Counter[str] = Counter()
     for result in results.values():
-        stats.update(result.stats)
+        stats.update({name: int(np.sum(count)) for name, count in result.stats.items()})
     played = [
         {"game": number, **match._asdict(), "places": result.places, "steps": result.steps}
         | {"returns": result.returns, "errors": [fault._asdict() for fault in result.faults]}
+        | {"replay": str(replays[number]) if replays else None}
         for number, (match, result) in games.items()
     ]
     return {"results": rows, "stats": dict(sorted(stats.items())), "played": played}
 
 
-def summary(report: dict[str, Any]) -> str:
-    """A report as a table, followed by each distinct error and the env's counts."""
-    results = report["results"]
-    cells = [*map(_cells, results)]
-    rows = [[*cells[0]], *([*row.values()] for row in cells)]
-    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    padded = ([name.ljust(first), *map(str.rjust, rest, widths)] for name, *rest in rows)
-    lines = ["  ".join(row).rstrip() for row in padded]
+def _agent_stats(agent: int, games: ratings.Games) -> dict[str, int]:
+    """The counts of its seats, and a whole game's where no other agent sits."""
+    stats: Counter[str] = Counter()
+    for match, result in games:
+        seats = _seats(agent, match.seats)
+        for name, count in result.stats.items():
+            if len(seats) == len(match.seats):
+                stats[name] += int(np.sum(count))
+            elif seats and isinstance(count, list):
+                stats[name] += sum(count[seat] for seat in seats)
+    return dict(sorted(stats.items()))
+
+
+def _seats(agent: int, seating: Sequence[int]) -> list[int]:
+    return [seat for seat, sitter in enumerate(seating) if sitter == agent]
+
+
+def first_losses(report: Json) -> list[Json]:
+    """The entries of `played` that the summary lists: the first agent's first lost games."""
+    numbers = (report["results"][0]["lost"] or [])[:LISTED]
+    return [game for game in report["played"] if game["game"] in numbers]
+
+
+def summary(report: Json) -> str:
+    """The results with each distinct error, the env's counts, and the lost games."""
+    results = _table([*map(_cells, report["results"])], left=["agent"])
+    parts = [*results, *_errors(report)], _counts(report), _losses(report)
+    return "\n\n".join("\n".join(lines) for lines in parts if lines)
+
+
+def _table(rows: Sequence[Mapping[str, str]], left: Collection[str]) -> list[str]:
+    """Lines for rows of cells by heading. The columns named in `left` are aligned to the left."""
+    columns = []
+    for heading in rows[0]:
+        cells = [heading, *(row[heading] for row in rows)]
+        width = max(map(len, cells))
+        align = str.ljust if heading in left else str.rjust
+        columns.append([align(cell, width) for cell in cells])
+    return ["  ".join(line).rstrip() for line in zip(*columns, strict=True)]
+
+
+def _errors(report: Json) -> list[str]:
     errors: dict[str, list[str]] = {}
     for game in report["played"]:
         for error in game["errors"]:
-            what = f"{results[game['seats'][error['seat']]]['agent']}: {error['status']}"
+            agent = report["results"][game["seats"][error["seat"]]]["agent"]
             where = f"game {game['game']}, step {error['step']}"
-            errors.setdefault(f"{what}: {error['text']}", []).append(where)
-    lines += [f"{what} [{len(where)}x, first in {where[0]}]" for what, where in errors.items()]
-    stats = ", ".join(f"{name} {count:,}" for name, count in report["stats"].items())
-    return "\n".join([*lines, f"In all games: {stats}"] if stats else lines)
+            errors.setdefault(f"{agent}: {error['status']}: {error['text']}", []).append(where)
+    return [f"{what} [{len(where)}x, first in {where[0]}]" for what, where in errors.items()]
 
 
-def _cells(row: dict[str, Any]) -> dict[str, str]:
+def _counts(report: Json) -> list[str]:
+    """The agents' means, without those that are 0 for all, and then the totals."""
+    results = report["results"]
+    seatings = [Counter(game["seats"]) for game in report["played"]]
+    uneven = any(len(set(seating.values())) > 1 for seating in seatings)
+    title = "per game and seat" if uneven else "per game"
+    names = sorted({name for row in results for name, count in row["stats"].items() if count})
+    rows = [{title: name} for name in names]
+    for index, (result, heading) in enumerate(zip(results, _labels(results), strict=True)):
+        divisor = sum(seating[index] for seating in seatings) if uneven else result["games"]
+        for name, row in zip(names, rows, strict=True):
+            count = result["stats"].get(name)
+            row[heading] = "" if count is None else f"{count / divisor:,.2f}"
+    lines = _table(rows, left=[title]) if rows else []
+    totals = ", ".join(f"{name} {count:,}" for name, count in report["stats"].items())
+    return [*lines, f"In all games: {totals}"] if totals else lines
+
+
+def _losses(report: Json) -> list[str]:
+    """A table of the first agent's lost games, and the numbers of the others'."""
+    labels = _labels(report["results"])
+    lines = []
+    for index, (label, result) in enumerate(zip(labels, report["results"], strict=True)):
+        if not (lost := result["lost"]):
+            continue
+        heading = f"Games that {label} lost:"
+        more = [f"and {len(lost) - LISTED:,} more"] if len(lost) > LISTED else []
+        if index == 0:
+            rows = [_loss_cells(game, labels) for game in first_losses(report)]
+            lines += [heading, *_table(rows, left=["lost to", "replay"]), *more]
+        else:
+            lines.append(" ".join([heading, ", ".join(map(str, lost[:LISTED])), *more]))
+    return lines
+
+
+def _loss_cells(game: Json, labels: Sequence[str]) -> dict[str, str]:
+    """The line of a game that the first agent lost, by heading."""
+    seating, places = game["seats"], game["places"]
+    own = _seats(0, seating)
+    cells = {"game": str(game["game"])}
+    if rivals := [seat for seat in range(len(seating)) if seat not in own]:
+        best = min(rivals, key=places.__getitem__)
+        failed = any(error["seat"] in own for error in game["errors"])
+        cells["seat"] = ",".join(map(str, own))
+        cells["lost to"] = "its own error" if failed else f"{labels[seating[best]]} in seat {best}"
+    cells["place"] = str(min(places[seat] for seat in own))
+    cells["steps"] = f"{game['steps']:,}"
+    return cells | ({"replay": game["replay"]} if game["replay"] else {})
+
+
+def _labels(results: Sequence[Json]) -> list[str]:
+    """The agents' names. Namesakes get their places in `agents`, from 0."""
+    names = [row["agent"] for row in results]
+    return [f"{name} #{n}" if names.count(name) > 1 else name for n, name in enumerate(names)]
+
+
+def _cells(row: Json) -> dict[str, str]:
     """One agent's line, by heading."""
     cells = {key: str(row[key]) for key in ("agent", *ratings.COUNTS) if row[key] is not None}
     if row["win_rate"] is not None:

@@ -1,14 +1,16 @@
-"""What to do with a finished run, as commands that work when they are pasted."""
+"""What to do with a finished run or evaluation, as commands that work when they are pasted."""
 
 import os
 import shlex
 import subprocess
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from rtsjax.arena.reports import first_losses
 from rtsjax.base.outputs import unused
-from rtsjax.config import argument
+from rtsjax.config import argument, make_env
 from rtsjax.env import Env, EnvWrapper
 from rtsjax.exporting.formats import SubmissionTools
 from rtsjax.tools import ViewTools
@@ -52,11 +54,35 @@ def after_training(run: str, name: str, env: Env) -> list[Words]:
     tools = env.tools()
     games = unused(folder / "games")
     commands = [evaluate(run, name, env, games if tools else None)]
-    kaggle = isinstance(tools, SubmissionTools)
-    wrapped = kaggle and isinstance(env, EnvWrapper)  # Kaggle's formats know nothing of a wrapper.
+    wrapped = _kaggle_lacks_wrapper(env)
     if isinstance(env.tools(), ViewTools):
-        agent = run if getattr(tools, "SHOWS_POLICY", True) and not wrapped else None
-        _, *keys = command("replay", env=name, agent=agent, out=games / "game_0000.html")
-        commands.append(["replay", "view", str(games / f"game_0000{tools.SUFFIX}"), *keys])
-    kind, out = ("kaggle", "submission.tar.gz") if kaggle and not wrapped else ("orbax", "policy")
+        replay = games / f"game_0000{tools.SUFFIX}"
+        agent = None if wrapped else run
+        commands.append(_view([replay], env=name, agent=agent, out=games / "game_0000.html"))
+    kaggle = isinstance(tools, SubmissionTools) and not wrapped
+    kind, out = ("kaggle", "submission.tar.gz") if kaggle else ("orbax", "policy")
     return [*commands, command("export", run=run, format=kind, out=unused(folder / out))]
+
+
+def after_evaluation(report: dict[str, Any]) -> list[Words]:
+    """Watch the lost games that the summary lists, if they were saved and the game has a viewer."""
+    replays = [Path(game["replay"]) for game in first_losses(report) if game["replay"]]
+    if not replays:
+        return []
+    env = make_env(report["env"], {}, report["env_settings"])
+    if not isinstance(env.tools(), ViewTools):
+        return []
+    first = report["results"][0]
+    shown = first["temperature"] is not None and not _kaggle_lacks_wrapper(env)
+    policy = {key: first[key] for key in ("agent", "temperature")} if shown else {}
+    return [_view(replays, env=report["env"], **policy, out=replays[0].with_name("lost.html"))]
+
+
+def _view(replays: Sequence[Path], **keys: Any) -> Words:
+    _, *arguments = command("replay", **keys)
+    return ["replay", "view", *map(str, replays), *arguments]
+
+
+def _kaggle_lacks_wrapper(env: Env) -> bool:
+    """Whether the game is kept in Kaggle's formats, and has a wrapper that they know nothing of."""
+    return isinstance(env.tools(), SubmissionTools) and isinstance(env, EnvWrapper)

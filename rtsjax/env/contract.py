@@ -187,7 +187,8 @@ class Outcome(NamedTuple):
     place: jax.Array  # int32 [B, P]: rank from 1, counting a game's own AIs; final if terminated
     truncated: jax.Array  # bool [B]: cut off from outside; the future still has value
     done: jax.Array  # bool [B]: the game is over, for either reason
-    # int32 [B]: counts of events, to be summed and logged. `evaluate` warns of any `*_overflow`.
+    # int32 [B] or [B, P]: counts of events, the game's or each player's, to be summed and logged.
+    # `evaluate` gives each agent the counts of its seats, and warns of any `*_overflow`.
     stats: dict[str, jax.Array]
     built: jax.Array | None = None  # int32 [B, P]: 1 + the place in `spec.builds` of a build, or 0
     built_at: jax.Array | None = None  # float32 [B, P, 2]: its x and y, if a goal should hold them
@@ -210,7 +211,7 @@ class Settings(NamedTuple):
     bots: jax.Array | None = None  # int32 [B, P]: an index into `spec.bots`, or -1 for the action
     goal: jax.Array | None = None  # int32 [B, P]: for `GoalWrapper`; a goal's number, or -1 for any
     idle: jax.Array | None = None  # bool [B]: nobody reads this game any more; an engine may stop
-    moves: Tree = None  # From a game's own wrapper: further moves, in the terms of `Env.moves`.
+    moves: Tree = None  # From a game's own wrapper: further moves, in the game's own terms.
 
 
 class Shown(NamedTuple):

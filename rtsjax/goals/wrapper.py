@@ -102,7 +102,7 @@ class GoalWrapper(EnvWrapper):
         progress = progress._replace(age=progress.age + elapsed)
         outcome = outcome._replace(
             reward=jnp.concatenate([outcome.reward, outcome.valid[..., None] * reward], axis=-1),
-            stats=outcome.stats | {k: v.sum(axis=1, dtype=jnp.int32) for k, v in counts.items()},
+            stats=outcome.stats | {name: x.astype(jnp.int32) for name, x in counts.items()},
         )
         progress = tree_where(state.done, self._begin(goal_keys, settings, observation), progress)
         return GoalState(game, progress, outcome.done), self._show(progress, observation), outcome

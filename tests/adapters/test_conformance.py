@@ -149,6 +149,9 @@ BREACHES = {
     "masks.target must be bool[3, 2, 4, 1]": toy(view=lambda v: {"masks": {"target": mask(1, 1)}}),
     "reward must be float32[3, 2, 2]": toy(spec={"rewards": ("hit", "miss")}),
     "stats.over must be int32[3], not bool": toy(outcome=lambda o: {"stats": {"over": o.done}}),
+    "stats.place must be int32[3, 2], not int32[3, 1]": toy(
+        outcome=lambda o: {"stats": {"place": o.place[:, :1]}}
+    ),
     "seats must be finite (game 0, reset)": toy(view=lambda v: {"seats": 1 / v.seats}),
     "reward must be finite (game 0, step 3)": Toy(poison_after=2),
     "owner must be from -1 to 0": toy(view=lambda v: {"owner": v.owner + 1}),

@@ -95,12 +95,35 @@ def test_after_training_on_a_modified_game(tmp_path, monkeypatch, capsys):
         assert "checkpoints/0, at temperature 1" in capsys.readouterr().out
 
 
-def test_openras_page_is_not_asked_for_a_policy(monkeypatch):
+def test_openras_page_is_asked_for_the_policy(monkeypatch):
     env = rtsjax.make("openra")
     monkeypatch.setattr(OpenRA, "spec", rtsjax.make("toy").spec)
     _, viewing, _ = suggestions.after_training("run", "openra", env)
     assert viewing[:2] == ["replay", "view"]
-    assert parse(viewing[3:]).keys() == {"env", "out"}
+    assert parse(viewing[3:]).keys() == {"env", "agent", "out"}
+
+
+@pytest.mark.parametrize(
+    ("own_temperature", "settings", "policy"),
+    [
+        (0.5, {}, {"agent": "a run", "temperature": "0.5"}),
+        (None, {}, {}),
+        (0.5, {"wrappers": ["own_parts.Scaled"]}, {}),
+    ],
+    ids=["policy", "bot", "wrapped"],
+)
+def test_after_an_evaluation_its_lost_games_are_watched(own_temperature, settings, policy):
+    report = {
+        "env": "orbitwars",
+        "env_settings": settings,
+        "results": [{"agent": "a run", "temperature": own_temperature, "lost": [0, 2]}],
+        "played": [{"game": number, "replay": f"my games/{number}.json"} for number in range(3)],
+    }
+    [viewing] = suggestions.after_evaluation(report)
+    assert viewing[:4] == ["replay", "view", "my games/0.json", "my games/2.json"]
+    assert parse(viewing[4:]) == {"env": "orbitwars", "out": "my games/lost.html", **policy}
+    report["results"][0]["lost"] = []
+    assert not suggestions.after_evaluation(report)
 
 
 def test_a_wrapped_game_is_not_sent_to_kaggle():
