@@ -52,18 +52,17 @@ class KaggleBackend(Engine):
     def reset(self, start: Record) -> Record:
         high, low = start["seed"].tolist()
         self._game = DirectGame(self.configuration, high << 32 | low, start["players"])
-        return self._frame(0)
+        return self._frame()
 
     def step(self, orders: Record) -> Record:
         moves: list[list] = [[] for _ in self._game.seats]
         for body in orders["ships"].nonzero()[0].tolist():
             move = [self._ids[body], orders["angle"][body].item(), orders["ships"][body].item()]
             moves[orders["player"][body]].append(move)
-        fleets = self._game.observation.next_fleet_id
         self._game.step(moves)
-        return self._frame(self._game.observation.next_fleet_id - fleets)
+        return self._frame()
 
-    def _frame(self, launches: int) -> Record:
+    def _frame(self) -> Record:
         seats, seen = self._game.seats, self._game.observation
         parsed = parse(seen, self.configuration, self.fleet_capacity)
         self._ids = parsed.ids.tolist()
@@ -71,6 +70,5 @@ class KaggleBackend(Engine):
             "players": len(seats),
             "over": seats[0].status == "DONE",
             "won": [seat.reward == 1 for seat in seats] + [False] * (SEATS - len(seats)),
-            "launches": launches,
             "unseen_fleets": max(len(seen.fleets) - self.fleet_capacity, 0),
         }

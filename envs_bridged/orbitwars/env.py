@@ -15,7 +15,13 @@ from envs_native.orbitwars.env import OrbitWars
 from envs_native.orbitwars.kaggle.boards import rebuild
 from envs_native.orbitwars.kaggle.episodes import kaggle_configuration
 from envs_native.orbitwars.rules import Board, FleetOrders
-from envs_native.orbitwars.simulator import OrbitState, ResetChoice, initial_state, no_orders
+from envs_native.orbitwars.simulator import (
+    OrbitState,
+    ResetChoice,
+    count_blocked,
+    initial_state,
+    no_orders,
+)
 from envs_native.orbitwars.standalone.observation import ParsedObservation
 from rtsjax.env import Observation, Outcome, Settings
 
@@ -58,7 +64,7 @@ class OrbitWarsKaggle(Bridged, OrbitWars):
             flying=counts(SEATS),
         )
         ending = {"over": Field((), bool), "won": Field((SEATS,), bool)}
-        return parsed._asdict() | ending | {"launches": counts(), "unseen_fleets": counts()}
+        return parsed._asdict() | ending | {"unseen_fleets": counts()}
 
     def level(self, seed: int) -> np.ndarray:  # type: ignore[override]
         return np.array(divmod(seed, 2**32), np.uint32)
@@ -75,16 +81,18 @@ class OrbitWarsKaggle(Bridged, OrbitWars):
         setup = self._draw_setup(keys, settings, state.level)
         link, boards, frame = self._turn(state, setup, orders=orders, settings=settings)
         present = jax.vmap(flight.present)(boards.sky, boards.step)
+        launched = jax.vmap(rules.is_legal)(state.board, orders)[:, 0]
+        captured = present & (boards.owner != state.board.owner)
         stats = {
-            "launches": frame["launches"],
-            "blocked_launches": blocked,
+            "launches": jax.vmap(rules.by_seat)(launched, state.board.owner),
+            "blocked_launches": count_blocked(state.board, blocked),
             "fleet_overflow": frame["unseen_fleets"],
-            "captures": (present & (boards.owner != state.board.owner)).sum(1, dtype=jnp.int32),
+            "captures": jax.vmap(rules.by_seat)(captured, boards.owner),
         }
         place = jax.vmap(rules.places)(boards)
         place = jnp.where(frame["won"], 1, jnp.maximum(place, 1 + frame["over"][:, None]))
         after, outcome = jax.vmap(self._score_game)(state, boards, frame["over"], place, stats)
-        after = after._replace(hidden=link, orders=orders)
+        after = after._replace(hidden=link, orders=orders, blocked=blocked)
         fresh = initial_state(boards, link, setup)
         after = jax.tree.map(partial(jax.vmap(jnp.where), state.done), fresh, after)
         observation, outcome = cut_off(link, self.observe(boards), outcome)

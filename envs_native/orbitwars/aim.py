@@ -38,10 +38,17 @@ class Routes(NamedTuple):
         return 1 + (self.code >> 7)
 
 
+class Blocked(NamedTuple):
+    """int32 [B, BODIES]: each body's launch that was called off. 0 ships is none."""
+
+    target: jax.Array
+    ships: jax.Array
+
+
 class Launches(NamedTuple):
     orders: FleetOrders
-    blocked: jax.Array  # int32 [B]: how many were called off
-    flights: Flight | None  # [B, BODIES]: given if every order is aimed, and so known to land
+    blocked: Blocked
+    flights: Flight | None = None  # [B, BODIES]: given if all are aimed, and so known to land
 
 
 class _Track(NamedTuple):
@@ -191,4 +198,4 @@ def launch(rules: Rules, boards: Board, target: jax.Array, ships: jax.Array) -> 
     angle, flights = ops.map_where(ships > 0, aim_and_fly, lanes=16)
     sent = ships * (flights.end == target)
     orders = FleetOrders(boards.owner[:, None], angle[:, None], sent[:, None])
-    return Launches(orders, (sent < ships).sum(axis=1, dtype=jnp.int32), flights)
+    return Launches(orders, Blocked(target, ships - sent), flights)

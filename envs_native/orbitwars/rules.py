@@ -78,9 +78,20 @@ class FleetOrders(NamedTuple):
 class Events(NamedTuple):
     row: jax.Array  # int32 [rounds, BODIES]: where each order's fleet is in the table, or -1
     overflow: jax.Array  # int32: legal launches that found the table full; their ships stay home
-    captures: jax.Array  # int32
-    lost_to_sun: jax.Array  # int32: ships
-    lost_to_edge: jax.Array  # int32: ships
+    launches: jax.Array  # int32 [SEATS]
+    captures: jax.Array  # int32 [SEATS]
+    lost_to_sun: jax.Array  # int32 [SEATS]: ships
+    lost_to_edge: jax.Array  # int32 [SEATS]: ships
+
+    def stats(self) -> dict[str, jax.Array]:
+        """The counts, by their names in `Outcome.stats`."""
+        return {
+            "launches": self.launches,
+            "fleet_overflow": self.overflow,
+            "captures": self.captures,
+            "ships_lost_to_sun": self.lost_to_sun,
+            "ships_lost_to_edge": self.lost_to_edge,
+        }
 
 
 def start(level: PlanetMap, players: jax.Array, capacity: int) -> Board:
@@ -137,6 +148,7 @@ def step(
         boards, row, overflow = _launch(boards, orders, partial(_follow, rules, airspace), lanes=16)
     else:
         boards, row, overflow = _launch(boards, orders, partial(_look_up, flights), lanes=96)
+    launches = jax.vmap(by_seat)((row >= 0).sum(axis=1), boards.owner)
     fleets = boards.fleets
     now = boards.step[:, None]
     unsure = (fleets.end == FLYING) & (fleets.until < now + HORIZON)
@@ -146,7 +158,8 @@ def step(
         stale = (fleets.until >= now) & (unsure | spawned[:, None])
         boards = recompute_arrivals(boards, airspace, stale)
     boards, captures, lost = jax.vmap(_advance)(boards)
-    return boards, Events(row, overflow, captures, lost_to_sun=lost[:, 0], lost_to_edge=lost[:, 1])
+    sun, edge = jnp.unstack(lost, axis=-1)
+    return boards, Events(row, overflow, launches, captures, lost_to_sun=sun, lost_to_edge=edge)
 
 
 def windows(boards: Board, bodies: slice = flight.ALL) -> Window:
@@ -166,7 +179,9 @@ def _spawn(board: Board, comets: Comets) -> tuple[Board, jax.Array]:
     return board._replace(sky=sky, ships=ships), spawned
 
 
-def _legal(board: Board, orders: FleetOrders) -> jax.Array:
+def is_legal(board: Board, orders: FleetOrders) -> jax.Array:
+    """bool [rounds, BODIES]: the orders that launch a fleet."""
+
     def withdraw(garrison: jax.Array, ships: jax.Array) -> tuple[jax.Array, jax.Array]:
         legal = (ships > 0) & (ships <= garrison)  # An overdraw is ignored, not clamped.
         return garrison - legal * ships, legal
@@ -189,7 +204,7 @@ def _look_up(flights: Flight, lanes: Lanes, angle: jax.Array, ships: jax.Array) 
 def _launch(
     boards: Board, orders: FleetOrders, fly: Callable[..., Flight], lanes: int
 ) -> tuple[Board, jax.Array, jax.Array]:
-    legal = jax.vmap(_legal)(boards, orders)
+    legal = jax.vmap(is_legal)(boards, orders)
     games, capacity = boards.fleets.until.shape
     free = ops.to_bits(boards.fleets.until < boards.step[:, None])
 
@@ -274,7 +289,7 @@ def _advance(board: Board) -> tuple[Board, jax.Array, jax.Array]:
     row, arrivals = ops.apart((board.arrivals[board.step % WINDOW], board.arrivals))
     owner, ships = fight(board.owner, board.ships, board.production, *clash(row[:, :BODIES]))
     stays = flight.present(board.sky, board.step + 1)  # An expiring comet takes all with it.
-    captures = (stays & (owner != board.owner)).sum(dtype=jnp.int32)
+    captures = by_seat(stays & (owner != board.owner), owner)
     sky = board.sky._replace(  # Kaggle's observation keeps no trace of past comets, nor does ours.
         comet_path=jnp.where(stays[-1], board.sky.comet_path, 0),
         comet_start=stays[-1] * board.sky.comet_start,
@@ -288,7 +303,7 @@ def _advance(board: Board) -> tuple[Board, jax.Array, jax.Array]:
         flying=board.flying - row.sum(axis=1, dtype=jnp.int32),
         arrivals=arrivals.at[board.step % WINDOW].add(-row),
     )
-    return board, captures, row[:, BODIES:].sum(axis=0, dtype=jnp.int32)
+    return board, captures, row[:, BODIES:]
 
 
 def clash(arriving: jax.Array) -> tuple[jax.Array, jax.Array]:

@@ -17,7 +17,7 @@ from rtsjax.env import Env, Head, Observation, Occupancy, Outcome, Settings, Spe
 from rtsjax.runtime import ops
 
 from . import aim, extras, features, flight, lookahead, maps, rules
-from .aim import Launches
+from .aim import Blocked, Launches
 from .bots import BOTS
 from .constants import BODIES, SEATS
 from .rules import LIMITS, Board, FleetOrders, Fleets, Rules
@@ -31,6 +31,7 @@ class OrbitState(NamedTuple):
     lead: jax.Array  # int32: turns for which it has looked decided
     done: jax.Array  # bool: the game has ended, so the next step starts a new one
     orders: FleetOrders  # The last turn's launches, for replays.
+    blocked: Blocked  # Those that were called off in it.
 
 
 class ResetChoice(NamedTuple):
@@ -46,11 +47,28 @@ def no_orders(games: int) -> FleetOrders:
     return FleetOrders(none, none.astype(float), none)
 
 
+def none_blocked(games: int) -> Blocked:
+    none = jnp.zeros((games, BODIES), jnp.int32)
+    return Blocked(none, none)
+
+
+def count_blocked(boards: Board, blocked: Blocked) -> jax.Array:
+    """int32 [B, SEATS]: each player's launches from `boards` that were called off."""
+    return jax.vmap(rules.by_seat)(blocked.ships > 0, boards.owner)
+
+
 def initial_state(boards: Board, hidden: Any, setup: ResetChoice) -> OrbitState:
     zeros = jnp.zeros_like(setup.level)
     level, _, play_out = setup
     return OrbitState(
-        boards, hidden, level, play_out, lead=zeros, done=zeros > 0, orders=no_orders(len(zeros))
+        boards,
+        hidden,
+        level,
+        play_out,
+        lead=zeros,
+        done=zeros > 0,
+        orders=no_orders(len(zeros)),
+        blocked=none_blocked(len(zeros)),
     )
 
 
@@ -78,7 +96,7 @@ class Cut:
 class OrbitWarsSimulator(extras.Extras, Env):
     """All of `env.OrbitWars` but its tools. The fields are the keys of the `env` config."""
 
-    state_version = 2
+    state_version = 3
     _botless = False
 
     # Length of a game: Kaggle's `episodeSteps`.
@@ -161,17 +179,11 @@ class OrbitWarsSimulator(extras.Extras, Env):
         board, events = rules.step(
             self.rules, state.board, state.hidden, orders, flights=flights, all_land=all_land
         )
-        stats = {
-            "launches": (events.row >= 0).sum(axis=(1, 2), dtype=jnp.int32),
-            "blocked_launches": blocked,
-            "fleet_overflow": events.overflow,
-            "captures": events.captures,
-            "ships_lost_to_sun": events.lost_to_sun,
-            "ships_lost_to_edge": events.lost_to_edge,
-        }
+        stats = events.stats() | {"blocked_launches": count_blocked(state.board, blocked)}
         after, outcome = self.score_turn(state, board, stats)
         launched = orders._replace(ships=(events.row >= 0) * orders.ships)
-        after = after._replace(orders=jax.tree.map(lambda rounds: rounds[:, :1], launched))
+        launched = jax.tree.map(lambda rounds: rounds[:, :1], launched)
+        after = after._replace(orders=launched, blocked=blocked)
 
         restart = partial(self._restart, settings.levels)
         per_game = settings._replace(levels=None, moves=None)
@@ -193,12 +205,14 @@ class OrbitWarsSimulator(extras.Extras, Env):
         return env
 
     def migrate(self, state: Tree, version: int) -> Tree:
-        """Version 1 kept the fleets' columns in two matrices."""
-        fleets = state["board"]["fleets"]
-        course, cargo = (np.moveaxis(fleets.pop(name), -1, 0) for name in ("course", "cargo"))
-        fleets["course"] = dict(zip(flight.Trajectory._fields, course, strict=True))
-        fleets.update(zip(("owner", "ships", "born"), cargo, strict=True))
-        return state
+        """Version 1 kept the fleets' columns in two matrices. `blocked` came with version 3."""
+        if version == 1:
+            fleets = state["board"]["fleets"]
+            course, cargo = (np.moveaxis(fleets.pop(name), -1, 0) for name in ("course", "cargo"))
+            fleets["course"] = dict(zip(flight.Trajectory._fields, course, strict=True))
+            fleets.update(zip(("owner", "ships", "born"), cargo, strict=True))
+        none = np.zeros_like(state["board"]["ships"])
+        return state | {"blocked": dict.fromkeys(Blocked._fields, none)}
 
     def table_sizes(self) -> dict[int, float]:
         return {2: 1 - self.four_player_share, 4: self.four_player_share}
@@ -212,8 +226,8 @@ class OrbitWarsSimulator(extras.Extras, Env):
         own = cls.level is OrbitWarsSimulator.level and cls.observe is OrbitWarsSimulator.observe
         return Occupancy(entities=0.62, slots=0.47, most=maps.MOST_PLANETS + 4 if own else None)
 
-    def moves(self, state: OrbitState) -> FleetOrders:
-        return state.orders
+    def moves(self, state: OrbitState) -> Launches:
+        return Launches(state.orders, state.blocked)
 
     def translate(self, before: OrbitState, after: OrbitState) -> jax.Array:
         """A launch's target is the body that it reaches, and its size is the nearest share."""
@@ -251,7 +265,7 @@ class OrbitWarsSimulator(extras.Extras, Env):
             return aim.launch(self.rules, boards, target=jnp.maximum(choice, 0), ships=ships)
         angle = choice.astype(float) * (2 * jnp.pi / self.angle_bins)
         orders = FleetOrders(boards.owner[:, None], angle[:, None], ships[:, None])
-        return Launches(orders, jnp.zeros_like(boards.step), None)
+        return Launches(orders, none_blocked(len(ships)))
 
     def _all_orders(
         self, boards: Board, action: jax.Array, keys: jax.Array, settings: Settings
@@ -271,7 +285,7 @@ class OrbitWarsSimulator(extras.Extras, Env):
             )
             angle, ships = jax.tree.map(partial(jnp.where, driver == index), moves, (angle, ships))
         orders = orders._replace(angle=angle[:, None], ships=ships[:, None])
-        return Launches(orders, blocked, None), keys
+        return Launches(orders, blocked), keys
 
     def _draw_setup(self, keys: jax.Array, settings: Settings, previous: jax.Array) -> ResetChoice:
         """Each slot's next game, on another level than its `previous` one."""

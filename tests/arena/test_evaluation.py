@@ -1,5 +1,8 @@
 import dataclasses
+import itertools
 import json
+from collections import Counter
+from pathlib import Path
 
 import pytest
 
@@ -42,6 +45,26 @@ def assert_kaggle_agrees(file, places):
     assert [(p[1], p[5]) for p in theirs] == [(p[1], p[5]) for p in ours]
 
 
+def assert_counts_are_those_of_the_replays(report):
+    counts = [Counter() for _ in report["results"]]
+    for game in report["played"]:
+        steps = json.loads(Path(game["replay"]).read_text())["steps"]
+        for before, after in itertools.pairwise(steps):
+            owners = {row[0]: row[1] for row in before[0]["observation"]["planets"]}
+            for seat, agent in enumerate(game["seats"]):
+                blocked = after[seat]["info"].get("blocked", [])
+                assert all(owners[source] == seat for source, _, _ in blocked)
+                held = [row[0] for row in after[0]["observation"]["planets"] if row[1] == seat]
+                counts[agent].update(
+                    launches=len(after[seat]["action"] or []),
+                    blocked_launches=len(blocked),
+                    captures=sum(owners.get(planet) != seat for planet in held),
+                )
+    for row, own in zip(report["results"], counts, strict=True):
+        assert {name: row["stats"][name] for name in own} == dict(own)
+    assert counts[0]["blocked_launches"] > 0
+
+
 @pytest.mark.slow
 @pytest.mark.usefixtures("compiled_once")
 @pytest.mark.parametrize("players", [2, 4])
@@ -55,6 +78,8 @@ def test_saved_games_end_the_same_way_in_kaggles_engine(tmp_path, eager_policy, 
     assert [row["agent"] for row in report["results"]] == [str(eager_policy), "scripted"]
     assert report["results"][1]["wins"] == players
     assert report["stats"]["launches"] > 0 == report["stats"]["fleet_overflow"]
+    assert report["results"][0]["lost"] == list(range(players))
+    assert_counts_are_those_of_the_replays(report)
     for file, game in zip(files[:2], played, strict=False):
         assert_kaggle_agrees(file, game["places"])
 
@@ -86,6 +111,7 @@ def test_files_policies_and_bots_meet_in_one_rated_table(tmp_path, eager_policy,
     assert [seat["status"] for seat in saved["steps"][4]] == ["ACTIVE", "ERROR"]
     assert any(step[0]["action"] for step in saved["steps"])
     assert_kaggle_agrees(tmp_path / "game_0002.json", report["played"][2]["places"])
+    assert_counts_are_those_of_the_replays(report)
 
 
 @pytest.mark.slow

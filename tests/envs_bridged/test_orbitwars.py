@@ -95,9 +95,12 @@ def test_impala_trains_on_it_and_resumes_and_its_evaluation_is_saved(tmp_path):
 
     keys = [f"agents=[{run},{run}]", "games=2", "env.engines.workers=1", f"replays={games}"]
     assert evaluate.main(["env=orbitwars_kaggle", *keys, f"out={tmp_path / 'report.json'}"]) == 0
-    launches = json.loads((tmp_path / "report.json").read_text())["stats"]["launches"]
-    endings = [json.loads(file.read_text())["steps"][-1][0] for file in games.glob("game_*")]
-    assert sum(each["observation"]["next_fleet_id"] for each in endings) == launches > 0
+    stats = json.loads((tmp_path / "report.json").read_text())["stats"]
+    saved = [json.loads(file.read_text())["steps"] for file in games.glob("game_*")]
+    fleets = sum(steps[-1][0]["observation"]["next_fleet_id"] for steps in saved)
+    assert fleets == stats["launches"] > 0
+    infos = [seat["info"] for steps in saved for seats in steps for seat in seats]
+    assert sum(len(info.get("blocked", [])) for info in infos) == stats["blocked_launches"]
     assert replay.main(["verify", str(games)]) == 0
 
 

@@ -34,6 +34,7 @@ def test_a_run_resumes(capsys):
     assert "Resuming run after update 2" in capsys.readouterr().out
     *earlier, last = read_metrics(Path("run"))
     assert earlier == before and last["update"] == 3
+    assert "games_lost" not in last
     # It had ended at three quarters of its schedule. The middle of one more update halves the rest.
     assert last["learning_rate"] == pytest.approx(before[-1]["learning_rate"] / 2)
 

@@ -1,6 +1,7 @@
 """Kaggle's episode files: written, and read as JSON or out of a page of `env.render`.
 
 `steps[t][p]` holds what player p saw at step t, and the action that it played on step t - 1.
+In our own files, its `info.blocked` lists the launches of that action that were called off, if any.
 """
 
 import dataclasses
@@ -16,15 +17,16 @@ from typing import Any, NamedTuple
 import jax
 
 from envs_native.orbitwars import maps
+from envs_native.orbitwars.aim import Launches
 from envs_native.orbitwars.constants import FAILED, MAX_MOVES
-from envs_native.orbitwars.rules import LIMITS, FleetOrders, Rules
+from envs_native.orbitwars.rules import LIMITS, Rules
 from rtsjax.arena.match import Fault
 from rtsjax.base.errors import UserError
 from rtsjax.base.files import first_text, mentions, parse_json, read_json_text, refuse_newer
 from rtsjax.base.outputs import atomic_output
 from rtsjax.env import Env, unwrapped
 
-from .game import Game, Moves, kaggle_moves
+from .game import BlockedMoves, Game, Moves, kaggle_blocked, kaggle_moves
 
 FORMAT_VERSION = 1
 GAME = "orbit_wars"
@@ -70,11 +72,12 @@ def write_episode(
     names: Sequence[str],
     actions: Sequence[Sequence[Moves | None]],
     faults: Sequence[Fault] = (),
+    blocked: Sequence[Sequence[BlockedMoves]] = (),
 ) -> None:
     """Play `actions[turn][player]` in float64 and save the game as a new file, gzipped if `.gz`.
 
     An agent keeps the status of its fault. As in Kaggle's engine, the turn that ends the game
-    overwrites that with DONE. Actions after that turn are dropped.
+    overwrites that with DONE. Actions after that turn are dropped. `blocked` is laid out like them.
     """
     players = len(names)
     with jax.enable_x64(True):
@@ -86,6 +89,10 @@ def write_episode(
             game.step(moves)
             failed = {fault.seat: fault.status for fault in faults if fault.step <= turn}
             steps.append(_record(game, moves, failed))
+    for seats, by_player in zip(steps[1:], blocked, strict=False):
+        for seat, own in zip(seats, by_player, strict=True):
+            if own:
+                seat["info"]["blocked"] = own
     configuration = kaggle_configuration(rules)
     episode = {
         "configuration": configuration,
@@ -119,12 +126,13 @@ def write_episode(
         draft.write_bytes(gzip.compress(data, 3, mtime=0) if draft.suffix == ".gz" else data)
 
 
-def save_replay(env: Env, path: Path, seed: int, names: Sequence[str], moves: FleetOrders) -> None:
-    """Save a game from the arena. The fields of `moves` are [steps, rounds, BODIES]."""
+def save_replay(env: Env, path: Path, seed: int, names: Sequence[str], moves: Launches) -> None:
+    """Save a game from the arena. The arrays of `moves` lead with the steps."""
     game: Any = unwrapped(env)[0]
     planets = int((maps.generate(seed, game.comet_speed).radius > 0).sum())
-    actions = kaggle_moves(moves, len(names), planets)
-    write_episode(path, game.rules, seed, names=names, actions=actions)
+    actions = kaggle_moves(moves.orders, len(names), planets)
+    blocked = kaggle_blocked(moves, len(names), planets)
+    write_episode(path, game.rules, seed, names=names, actions=actions, blocked=blocked)
 
 
 def _record(game: Game, moves: Sequence[Moves | None], failed: dict[int, str]) -> list[dict]:

@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 
 from envs_native.orbitwars import flight, rules
+from envs_native.orbitwars.aim import Launches
 from envs_native.orbitwars.constants import BODIES, CENTRE, LAUNCH_GAP, PLANETS
 from envs_native.orbitwars.maps import Comets, PlanetMap
 from envs_native.orbitwars.rules import Board, FleetOrders
@@ -80,9 +81,10 @@ class FileBots(EnvWrapper):
         state = FileState(game, first_ships, answer.orders)
         return state, observation, outcome._replace(stats=outcome.stats | stats)
 
-    def moves(self, state: FileState) -> FleetOrders:
+    def moves(self, state: FileState) -> Launches:
         own = self._env.moves(state.game)
-        return jax.tree.map(lambda *rounds: jnp.concatenate(rounds, axis=1), own, state.orders)
+        orders = jax.tree.map(lambda *parts: jnp.concatenate(parts, 1), own.orders, state.orders)
+        return own._replace(orders=orders)
 
     def bot_names(self) -> tuple[str, ...]:
         return self.spec.bots

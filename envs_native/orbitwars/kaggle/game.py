@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from envs_native.orbitwars import flight, maps, rules
+from envs_native.orbitwars.aim import Launches
 from envs_native.orbitwars.constants import BODIES, CENTRE, PLANETS
 from envs_native.orbitwars.maps import PlanetMap
 from envs_native.orbitwars.rules import Board, FleetOrders, Rules
@@ -16,6 +17,7 @@ from envs_native.orbitwars.rules import Board, FleetOrders, Rules
 from .observations import Launch, Scene
 
 Moves = list[list[Any]]  # Each is [planet id, angle, ships].
+BlockedMoves = list[list[int]]  # Each is [planet id, its target's id, ships].
 
 _step = jax.jit(rules.step, static_argnums=0)
 _start = jax.jit(jax.vmap(rules.start, in_axes=(0, 0, None)), static_argnums=2)
@@ -38,6 +40,7 @@ class Game:
     """One game of Orbit Wars, equal to Kaggle's for the same seed and moves.
 
     `done` tells whether it has ended, and `rewards` then holds +1 or -1 for each player.
+    `events` are those of the last turn, as a batch of one game.
     Geometry is float64 when JAX's x64 mode is on. The keywords are Kaggle's `episodeSteps`,
     `shipSpeed` and `cometSpeed`. The table of fleets grows as needed. A map may stand for the seed.
     """
@@ -79,6 +82,7 @@ class Game:
             if heading(angle) is None:
                 raise ValueError(f"Planet {planet} cannot launch at the angle {angle!r}.")
         self.boards = boards
+        self.events = events
         for row, angle, planet in launched:
             self._launches[row] = Launch(self._next_fleet, float(angle), planet)
             self._next_fleet += 1
@@ -134,9 +138,24 @@ def kaggle_moves(orders: FleetOrders, players: int, planets: int) -> list[list[M
     moves: list[list[Moves]] = [[[] for _ in range(players)] for _ in orders.ships]
     for turn, row, body in np.argwhere((orders.ships > 0) & (orders.player >= 0)).tolist():
         player, angle, ships = (column[turn, row, body].item() for column in orders)
-        planet = body if body < PLANETS else body - PLANETS + planets  # Comets follow the planets.
-        moves[turn][player].append([planet, angle, ships])
+        moves[turn][player].append([_planet_id(body, planets), angle, ships])
     return moves
+
+
+def kaggle_blocked(launches: Launches, players: int, planets: int) -> list[list[BlockedMoves]]:
+    """Like `kaggle_moves`, for the launches that were called off."""
+    target, ships = launches.blocked
+    moves: list[list[BlockedMoves]] = [[[] for _ in range(players)] for _ in ships]
+    for turn, body in np.argwhere(ships > 0).tolist():
+        player = launches.orders.player[turn, 0, body]
+        route = (_planet_id(end, planets) for end in (body, target[turn, body].item()))
+        moves[turn][player].append([*route, ships[turn, body].item()])
+    return moves
+
+
+def _planet_id(body: int, planets: int) -> int:
+    """Comets follow the planets."""
+    return body if body < PLANETS else body - PLANETS + planets
 
 
 def heading(angle: Any) -> float | None:

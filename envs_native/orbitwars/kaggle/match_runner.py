@@ -6,22 +6,30 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from envs_native.orbitwars.agent_files.process import BotProcess, Failure, locate
+from envs_native.orbitwars.aim import Launches
 from envs_native.orbitwars.bots import BOTS
 from envs_native.orbitwars.rules import Board, FleetOrders
-from envs_native.orbitwars.simulator import OrbitWarsSimulator, bare
+from envs_native.orbitwars.simulator import OrbitWarsSimulator, bare, none_blocked
 from rtsjax.arena.match import Agent, Fault, MatchSpec, PolicyAgent, Result
 from rtsjax.env import Observation
 from rtsjax.nets.actor import Actor
 from rtsjax.runtime.setup import cores
 
 from .episodes import kaggle_configuration, write_episode
-from .game import Game, Moves, kaggle_moves
+from .game import BlockedMoves, Game, Moves, kaggle_blocked, kaggle_moves
+
+
+class Turn(NamedTuple):
+    """By seat. A game's turns are its `Result.moves`."""
+
+    moves: list[Moves | None]  # None for an agent file that has failed.
+    blocked: list[BlockedMoves]
 
 
 class KaggleMatchRunner:
@@ -52,7 +60,8 @@ class KaggleMatchRunner:
         """
         seats = range(len(match.seats))
         seeds = np.random.SeedSequence([match.seed, *match.seats]).generate_state(len(seats))
-        actions: list[list[Moves | None]] = []
+        turns: list[Turn] = []
+        counts: dict[str, np.ndarray] = {}
         faults: dict[int, Fault] = {}
         actors = {
             index: Actor(agent.network, agent.params, np.float32(agent.temperature))
@@ -72,43 +81,60 @@ class KaggleMatchRunner:
                     raise InterruptedError
                 watch(seen := game.observation(0))
                 lasted += game.scores > 0
-                moves = self._jitted_moves(game, match, actors, entropy=(seeds[0], len(actions)))
+                turn = self._jitted_moves(game, match, actors, entropy=(seeds[0], len(turns)))
                 for seat in sorted(bots.keys() - faults.keys()):
+                    view = seen | {"player": seat}
                     try:
-                        moves[seat] = bots[seat].act(seen | {"player": seat}, self.configuration)
+                        turn.moves[seat] = bots[seat].act(view, self.configuration)
                     except Failure as failure:
-                        faults[seat] = Fault(seat, len(actions), failure.status, str(failure))
+                        faults[seat] = Fault(seat, len(turns), failure.status, str(failure))
                 before = game.boards
-                game.step(moves)
+                game.step(turn.moves)
                 returns += np.asarray(_rewards(self.env, before, game.boards))[: len(seats)]
-                actions.append(moves)
+                counts = {name: counts.get(name, 0) + x for name, x in _stats(game, turn).items()}
+                turns.append(turn)
 
         scores = game.scores
         rank = [(s not in faults, scores[s], 0 if scores[s] else lasted[s]) for s in seats]
         places = tuple(1 + sum(bool(other > own) for other in rank) for own in rank)
-        stats = {"launches": game.observation(0)["next_fleet_id"]}
         return Result(
-            places, len(actions), stats, actions, (*faults.values(),), (*returns.tolist(),)
+            places,
+            steps=len(turns),
+            stats={name: count.tolist() for name, count in counts.items()},
+            moves=turns,
+            faults=tuple(faults.values()),
+            returns=tuple(returns.tolist()),
         )
 
     def _jitted_moves(
         self, game: Game, match: MatchSpec, actors: dict[int, Actor], entropy: tuple[int, int]
-    ) -> list[Moves | None]:
+    ) -> Turn:
         """The moves of policies and built-in bots, and None in the seats of agent files."""
-        seed, turn = entropy
-        moves = {}
+        seed, step = entropy
+        turn = Turn(moves=[None for _ in match.seats], blocked=[[] for _ in match.seats])
         for index in set(match.seats):
             if isinstance(agent := self._agents[index], Path):
                 continue
-            bits: Any = np.array([[seed, turn * 64 + index]], np.uint32)
+            bits: Any = np.array([[seed, step * 64 + index]], np.uint32)
             keys = jax.random.wrap_key_data(bits, impl="threefry2x32")
             if isinstance(agent, str):
-                orders = _bot_orders(self.env, agent, game.boards, keys)
+                launches = _bot_launches(self.env, agent, game.boards, keys)
             else:
                 action = actors[index].act(_observe(self.env, game.boards), keys).action
-                orders = _policy_orders(self.env, game.boards, action)
-            [moves[index]] = kaggle_moves(jax.device_get(orders), game.players, game.planet_count)
-        return [moves[i][seat] if i in moves else None for seat, i in enumerate(match.seats)]
+                launches = _policy_launches(self.env, game.boards, action)
+            launches = jax.device_get(launches)
+            [moves] = kaggle_moves(launches.orders, game.players, game.planet_count)
+            [blocked] = kaggle_blocked(launches, game.players, game.planet_count)
+            for seat in np.flatnonzero(np.equal(match.seats, index)):
+                turn.moves[seat] = moves[seat]
+                turn.blocked[seat] = blocked[seat]
+        return turn
+
+
+def _stats(game: Game, turn: Turn) -> dict[str, np.ndarray]:
+    """The env's counts for the turn that `game` has just played."""
+    stats = {name: np.asarray(count, np.int64)[0] for name, count in game.events.stats().items()}
+    return stats | {"blocked_launches": np.array([len(own) for own in turn.blocked])}
 
 
 def play_agent_files(
@@ -133,8 +159,9 @@ def play_agent_files(
                 runner.env.rules,
                 match.seed,
                 names=seated,
-                actions=ended.moves,
+                actions=[turn.moves for turn in ended.moves],
                 faults=ended.faults,
+                blocked=[turn.blocked for turn in ended.moves],
             )
         return number, ended._replace(moves=None)
 
@@ -159,11 +186,12 @@ def _observe(env: OrbitWarsSimulator, boards: Board) -> Observation:
 
 
 @jax.jit(static_argnums=0)
-def _policy_orders(env: OrbitWarsSimulator, boards: Board, action: jax.Array) -> FleetOrders:
-    return env.orders(boards, action).orders
+def _policy_launches(env: OrbitWarsSimulator, boards: Board, action: jax.Array) -> Launches:
+    return env.orders(boards, action)._replace(flights=None)
 
 
 @jax.jit(static_argnums=(0, 1))
-def _bot_orders(env: OrbitWarsSimulator, name: str, boards: Board, keys: jax.Array) -> FleetOrders:
+def _bot_launches(env: OrbitWarsSimulator, name: str, boards: Board, keys: jax.Array) -> Launches:
     angle, ships = BOTS[name](env.rules, boards, keys)
-    return FleetOrders(boards.owner[:, None], angle[:, None], ships[:, None])
+    orders = FleetOrders(boards.owner[:, None], angle[:, None], ships[:, None])
+    return Launches(orders, none_blocked(len(ships)))

@@ -185,7 +185,7 @@ def _trial(env: Any, archive: Path, players: int) -> tuple[str, list[ParsedObser
     if result.faults:
         raise UserError(f"The submission failed its trial game: {result.faults[0].text}")
     verb = {1: "won", 0.5: "drew", 0: "lost"}[ratings.points(0, match, result)]
-    launches = sum(len(moves[0]) for moves in result.moves)
+    launches = sum(len(turn.moves[0]) for turn in result.moves)
     ending = f"it {verb} against starter in {result.steps} turns, with {launches:,} launches"
     stride = -(-len(seen) // POSITIONS)
     return ending, [parse(each, runner.configuration) for each in seen[::stride]]

@@ -24,7 +24,7 @@ def send(boards, source, target, ships):
     """The angle, and the ships that leave."""
     only = (np.arange(BODIES) == source).astype(np.int32)[None]
     orders, called_off, _ = jax.device_get(launch(boards, only * target, only * ships))
-    assert called_off[0] == (orders.ships.sum() == 0)
+    assert called_off.ships.sum() + orders.ships.sum() == ships
     return orders.angle[0, 0, source].item(), orders.ships[0, 0, source].item()
 
 

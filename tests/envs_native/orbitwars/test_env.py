@@ -12,6 +12,7 @@ from envs_native.orbitwars import rules
 from envs_native.orbitwars.constants import BODIES
 from envs_native.orbitwars.env import OrbitWars
 from envs_native.orbitwars.flight import FLYING, Airspace, Trajectory
+from envs_native.orbitwars.kaggle.game import kaggle_blocked
 from envs_native.orbitwars.simulator import Cut, OrbitRewards, no_orders
 from rtsjax.base.errors import UserError
 from rtsjax.env import Settings, stack_levels
@@ -150,7 +151,7 @@ def test_an_eliminated_player_loses_once_and_the_others_play_on(raw, scene):
     outcome = raw.step({0: 1})
     assert outcome.terminated[0].tolist() == [False, True, False, False]
     assert outcome.valid.all() and not outcome.done.any()
-    assert (outcome.place[0, 1], outcome.stats["captures"][0]) == (4, 1)
+    assert (outcome.place[0, 1], outcome.stats["captures"][0].tolist()) == (4, [1, 0, 0, 0])
     assert raw.reward(outcome, "win").tolist() == [0, -2, 0, 0]
     np.testing.assert_allclose(raw.reward(outcome, "production"), [3 / 4, -3 / 4, 0, 0])
     # 20 ships beat 11 and leave 9, and the empty home makes one.
@@ -206,7 +207,28 @@ def test_the_size_head_sends_its_share_rounded_up(aimed, scene):
     planets = [(0, 10, 10, 10), (1, 90, 10, 10), (-1, 30, 10, 5), (-1, 70, 10, 5)]
     outcome = aimed.start().place(scene(planets)[0]).step({0: (3, 1), 1: (4, 0), 2: (1, 0)})
     assert aimed.state.board.flying[0].tolist() == [3, 10, 0, 0]
-    assert (outcome.stats["launches"][0], outcome.stats["blocked_launches"][0]) == (2, 0)
+    assert outcome.stats["launches"][0].tolist() == [1, 1, 0, 0]
+    assert not outcome.stats["blocked_launches"].any()
+
+
+def test_a_launch_into_the_sun_is_counted_and_recorded_as_blocked(aimed, scene):
+    planets = [(0, 10, 10, 10), (-1, 20, 50, 5), (1, 80, 50, 10), (-1, 30, 10, 5)]
+    outcome = aimed.start().place(scene(planets)[0]).step({0: (4, 0), 2: (2, 1)})
+    assert outcome.stats["launches"][0].tolist() == [1, 0, 0, 0]
+    assert outcome.stats["blocked_launches"][0].tolist() == [0, 1, 0, 0]
+    assert kaggle_blocked(aimed.env.moves(aimed.state), 2, 4)[0] == [[], [[2, 1, 3]]]
+    aimed.step()
+    assert kaggle_blocked(aimed.env.moves(aimed.state), 2, 4)[0] == [[], []]
+
+
+def test_games_of_state_version_2_get_no_blocked_launches(aimed):
+    def as_dicts(tree):
+        named = hasattr(tree, "_fields")
+        return {name: as_dicts(part) for name, part in tree._asdict().items()} if named else tree
+
+    today, stored = (as_dicts(aimed.start().state) for _ in range(2))
+    del stored["blocked"]
+    chex.assert_trees_all_equal(aimed.env.migrate(stored, 2), today, strict=True)
 
 
 def test_angle_bins_send_everything_and_losses_are_counted(raw, scene):
@@ -216,7 +238,8 @@ def test_angle_bins_send_everything_and_losses_are_counted(raw, scene):
     planets = [(0, 50, 38.5, 7), (1, 20, 1.5, 9), (1, 80, 80, 5)]
     outcome = raw.start().place(scene(planets)[0]).step({0: 2, 1: 4, 2: 1})
     names = ["launches", "fleet_overflow", "ships_lost_to_sun", "ships_lost_to_edge"]
-    assert [outcome.stats[name][0] for name in names] == [2, 1, 7, 9]
+    expected = [[1, 1, 0, 0], 1, [7, 0, 0, 0], [0, 9, 0, 0]]
+    assert [outcome.stats[name][0].tolist() for name in names] == expected
     assert raw.state.board.ships[0, :3].tolist() == [1, 1, 6]
 
 

@@ -56,7 +56,7 @@ def test_a_planet_is_hit_before_the_edge(table):
     game = table((0, 98.6, 95.2, 1000), (-1, 98.6, 98.6, 10))
     events = game.turn((0, 0, SOUTH, 1000))
     assert game.body(1) == (0, 990)
-    assert (events.captures, events.lost_to_edge) == (1, 0)
+    assert events.captures.tolist() == [1, 0, 0, 0] and not events.lost_to_edge.any()
 
 
 def test_a_fleet_does_not_tunnel_through_a_moving_planet_and_hits_it_before_the_sun(table):
@@ -74,7 +74,8 @@ def test_the_first_planet_in_the_list_is_hit_and_not_the_nearest(table):
 def test_the_sun_and_the_edge_destroy_fleets(table):
     game = table((0, 38.5, 50, 20), (1, 98.5, 10, 20))
     events = game.turn((0, 0, EAST, 7), (1, 1, EAST, 9))
-    assert (events.lost_to_sun, events.lost_to_edge, game.flying) == (7, 9, 0)
+    assert events.lost_to_sun.tolist() == [7, 0, 0, 0]
+    assert (events.lost_to_edge.tolist(), game.flying) == ([0, 9, 0, 0], 0)
 
 
 @pytest.mark.parametrize(("ships", "turns"), [(1, 70), (100, 19), (1000, 12), (5000, 12)])
@@ -99,6 +100,7 @@ def test_launches_come_in_order_before_production_and_an_overdraw_is_ignored(tab
     events = game.turn(*[(0, 0, EAST, ships) for ships in (11, 6, 5, 4, 1)])
     assert (events.row[:, 0] >= 0).tolist() == [False, True, False, True, False]
     assert (game.body(0), game.flying, events.overflow) == ((0, 1), 10, 0)
+    assert events.launches.tolist() == [2, 0, 0, 0]
 
 
 def test_only_the_owner_launches_and_only_a_positive_number(table):
@@ -160,7 +162,7 @@ def test_a_fleet_vanishes_with_a_comet_that_expires(table):
     assert game.body(COMET) == (-1, 7)
     events = game.turn((0, 0, EAST, 50))
     assert not flight.present(game.board.sky, game.board.step)[COMET]
-    assert (game.flying, events.captures) == (0, 0)
+    assert (game.flying, events.captures.sum()) == (0, 0)
     assert rules.scores(game.board).tolist() == [6, 0, 0, 0]
 
 

@@ -21,7 +21,7 @@ ENV = OrbitWars()
 
 def test_a_launch_points_at_what_it_hits_with_the_nearest_share(scene):
     planets = [(0, 10, 10, 100), (-1, 20, 10, 5), (-1, 30, 10, 5), (1, 30, 50, 40), (1, 90, 90, 9)]
-    state = OrbitState(scene(planets)[0], *[None] * 6)
+    state = OrbitState(scene(planets)[0], *[None] * 7)
     angle, ships = np.zeros((1, 1, BODIES), np.float32), np.zeros((1, 1, BODIES), np.int32)
     ships[0, 0, [0, 3]] = 55, 40  # Planet 1 is in the way of 2, and the sun is east of planet 3.
     action = jax.jit(ENV.translate)(state, state._replace(orders=FleetOrders(None, angle, ships)))

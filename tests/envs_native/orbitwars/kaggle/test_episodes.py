@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from envs_native.orbitwars import tools
+from envs_native.orbitwars.aim import Blocked, Launches
 from envs_native.orbitwars.constants import BODIES, PLANETS
 from envs_native.orbitwars.env import OrbitWars
 from envs_native.orbitwars.kaggle import episodes
@@ -40,8 +41,9 @@ def file(tmp_path):
 
 
 def test_a_written_game_equals_the_engines_record_and_loads_in_it(kaggle, reference, file):
-    write_episode(file, SHORT, 42, NAMES, ACTIONS, FAULTS)
+    write_episode(file, SHORT, 42, NAMES, ACTIONS, FAULTS, blocked=[[[], []], [[[0, 5, 9]], []]])
     ours, theirs = json.loads(file.read_text()), json.loads(reference)
+    theirs["steps"][2][0]["info"] = {"blocked": [[0, 5, 9]]}
     assert ours.keys() == theirs.keys()
     assert ours["specification"].keys() == theirs["specification"].keys()
     assert ours["info"]["rtsjax"] == {"format_version": 1}
@@ -85,7 +87,11 @@ def test_arena_moves_from_comets_get_kaggles_ids(replay_dir, file):
                 where = turn, np.count_nonzero(moves.ships[turn, :, body]), body
                 moves.player[where], moves.angle[where], moves.ships[where] = player, angle, ships
     assert moves.ships[..., PLANETS:].any()
-    save_replay(OrbitWars(), file, ladder.seed, ladder.names, moves)
+    blocked = Blocked(*np.zeros((2, 89, BODIES), np.int32))
+    moves.player[60, 0, 3], blocked.target[60, 3], blocked.ships[60, 3] = 1, PLANETS + 2, 7
+    save_replay(OrbitWars(), file, ladder.seed, ladder.names, Launches(moves, blocked))
+    comet = steps[60][0]["observation"]["comet_planet_ids"][2]
+    assert read_episode(file).steps[61][1]["info"] == {"blocked": [[3, comet, 7]]}
     saved, expected = (game[-1][0]["observation"] for game in (read_episode(file).steps, steps))
     np.testing.assert_allclose(saved["planets"], expected["planets"])
     assert verify_replay(file).endswith("; unfinished.")

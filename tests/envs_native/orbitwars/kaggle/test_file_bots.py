@@ -57,7 +57,7 @@ def test_a_file_sees_what_kaggles_engine_would_show_and_all_its_launches_count(t
         [(_, result)] = arena.play(["starter", "scribe"], [MatchSpec(5, (0, 1))], record=True)
         assert set(psutil.Process().children()) == children
         logged, real = read(tmp_path / "seat1"), Game(5, episode_steps=70)
-        moves = kaggle_moves(result.moves, 2, real.planet_count)
+        moves = kaggle_moves(result.moves.orders, 2, real.planet_count)
         for step, seen in enumerate(logged):
             expected = real.observation(1)
             assert seen["turns"] == seen["step"] == step
