@@ -79,7 +79,7 @@ def fuzz(env: OpenRA, options: CheckOptions) -> Report:
             thrown[traceback.format_exc()] += 1
             step = 0
             continue
-        obeyed[verb] += int(frame["stats/orders_obeyed"])
+        obeyed[verb] += int(frame["stats/orders_obeyed"].sum())
         step = 0 if frame["terminated"][0] or step == 1200 else step + 1
     shares = {verb: (count, 1 - obeyed[verb] / count) for verb, count in given.items() if count}
     return {

@@ -18,7 +18,13 @@ from .scripted import ScriptedBot
 
 PYTHON_BOTS = ("random", "passive", "scripted")  # Any other bot is the engine's own.
 NOBODY = -2  # In a start's `opponent`, as -1 is for a seat of the env.
-COUNTS = {"orders": Scalar.given, "orders_obeyed": Scalar.obeyed}
+# Each seat's running totals, by their names in `Outcome.stats`.
+ORDER_COUNTS = {"orders": Scalar.given, "orders_obeyed": Scalar.obeyed}
+COUNTS = ORDER_COUNTS | {
+    "credits_earned": Scalar.earned,
+    "credits_destroyed": Scalar.killed,
+    "credits_lost": Scalar.lost,
+}
 
 
 @dataclass
@@ -130,7 +136,8 @@ class OpenRABackend(Engine):
         scalars = np.stack([raw.scalars for raw in self.offered[: self.seats]])
         scores = [*map(self.rewards.score, scalars, self._results())]
         ours = [driver in (None, *PYTHON_BOTS) for driver in self.drivers[: self.seats]]
-        counts = {STATS + name: scalars[ours, column].sum() for name, column in COUNTS.items()}
+        counts = {STATS + name: scalars[:, column] for name, column in COUNTS.items()}
+        counts |= {STATS + name: counts[STATS + name] * ours for name in ORDER_COUNTS}
         return counts | {"reward": np.array(scores)}
 
     def _frame(self) -> dict[str, Any]:
@@ -140,7 +147,7 @@ class OpenRABackend(Engine):
         return {
             **observations._asdict(),
             **{name: total - before[name] for name, total in self._totals.items()},
-            STATS + "entities_dropped": observations.scalars[:, Scalar.dropped].sum(),
+            STATS + "entities_dropped": observations.scalars[:, Scalar.dropped],
             "terminated": results != Result.open,
             # Two seats are level until one has lost. One seat is behind until it has won.
             "place": 1 + (results == Result.lost if self.seats == 2 else results != Result.won),

@@ -77,7 +77,7 @@ class OpenRA(OpenRAConfig):
         columns = 4 + (0 if self.macro else self.entities)
         return {
             **{name: Field((seats, *x.shape), x.dtype) for name, x in raw._asdict().items()},
-            **{STATS + name: Field((), np.int32) for name in (*COUNTS, "entities_dropped")},
+            **{STATS + name: Field((seats,), np.int32) for name in (*COUNTS, "entities_dropped")},
             **self.outcome_fields(places=2),
             "built": Field((seats,), np.int32),
             "meant": Field((seats, 1, columns), np.int32, default=0),

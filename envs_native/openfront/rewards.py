@@ -51,6 +51,10 @@ def step_outcome(
     ending = terminated * jnp.stack([1 - 2 * (place - 1) / others, score])
     parts = jnp.concatenate([(_potentials(scene) - _potentials(before))[:, own], ending])
     reward = valid[:, None] * jnp.array([*vars(rewards).values()]) * parts.T
+    counts = {
+        "seats_won": terminated & humans & (score == 1),
+        "seats_eliminated": valid & humans & ~left,
+    }
     return Outcome(
         reward=reward.astype(jnp.float32),
         valid=valid,
@@ -58,7 +62,7 @@ def step_outcome(
         place=place,
         truncated=jnp.bool_(False),
         done=running & over,
-        stats={"seats_won": (terminated & humans & (score == 1)).sum(dtype=jnp.int32)},
+        stats={name: count.astype(jnp.int32) for name, count in counts.items()},
     )
 
 

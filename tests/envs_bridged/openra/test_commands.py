@@ -33,6 +33,7 @@ def test_a_run_with_a_goal_changes_stage_and_is_evaluated(tmp_path):
     report = json.loads(out.read_text())
     assert [(each["games"], each["errors"]) for each in report["results"]] == [(2, 0)] * 2
     assert report["stats"]["games_lost"] == 0 < report["stats"]["orders"]
+    assert [each["stats"]["orders"] > 0 for each in report["results"]] == [True, False]
 
     keys = [
         f"data={tmp_path / 'games'}",

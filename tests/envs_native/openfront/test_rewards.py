@@ -35,3 +35,5 @@ def test_rewards_and_places_by_hand(after, late, place, rewards):
     outcome = OUTCOME(before, after, humans, np.True_, np.bool_(late))
     np.testing.assert_allclose(outcome.reward[0], rewards, atol=1e-6)
     assert (outcome.place[0] if outcome.done else None) == place
+    assert outcome.stats["seats_won"].tolist() == [place == 1]
+    assert outcome.stats["seats_eliminated"].tolist() == [after.tiles[1] == 0]
