@@ -42,7 +42,7 @@ Rules:
 Assemblies:
 \t^SupportDir|RtsJax.dll
 """
-RULES = "World:\n\t-LoadWidgetAtGameStart:\n\tWitness:\n"
+RULES = "World:\n\t-LoadWidgetAtGameStart:\n\tWitness:\nPlayer:\n\tPlayerWitness:\n"
 
 
 class Install(NamedTuple):

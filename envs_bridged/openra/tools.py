@@ -8,4 +8,3 @@ from .replays.playback import save_replay, verify_replay
 from .viewer import view_replays
 
 EVALUATION: dict[str, object] = {}
-SHOWS_POLICY = False  # Its page takes no `agent=`.

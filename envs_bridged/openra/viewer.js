@@ -1,102 +1,240 @@
-// OpenRA in the replay page: see rtsjax/viewer/shell.js, and bridge/FrameRecorder.cs for the data.
-// The pen works in cells. Player 0 is the view without fog.
-const ORE = [226, 190, 70];
-const NEUTRAL = [190, 190, 190];
-const SCENERY = {name: "Scenery", colour: [16, 38, 18]};
+// OpenRA in the replay page. viewer.py has the data, and the pen works in cells.
+const DIM = 0.55; // The engine's colours of terrain are dimmed, so that none is like a player's.
+const MINERALS = {Ore: [112, 98, 46], Gems: [88, 62, 104]};
+const SCENERY = {name: "Scenery", colour: [10, 24, 12]};
 const LIGHT = [1, 0.5, 0]; // In sight, under fog, and unexplored.
-const RADIUS = {infantry: 0.3, vehicle: 0.55, aircraft: 0.75};
-const ARROW = [[0, -1], [1, 1], [-1, 1], [0, -1]];
+const UNSEEN = [null, "Under fog", "Unexplored"];
 const EXISTS = 1; // The bit of an actor's `views` that a mere memory of it lacks.
-const VALUES = ["Cash", "Assets", "Army"];
-const LEGEND = `■ building, ● vehicle or ship, • infantry, ▲ aircraft. Ore is yellow, and gems
-  are violet. A bar shows what is left of a damaged thing. Point at anything for its name.`;
-const colour = seat => `rgb(${game.players[seat].colour})`;
-const cells = runs => unroll(runs, new Uint16Array(game.width * game.height));
+const INK = "#070a12";
+// Outlines of the roles, as corners around their middle. The others are discs, or footprints.
+const OUTLINES = {
+  defence: [[0, -1.35], [1.35, 0], [0, 1.35], [-1.35, 0]],
+  aircraft: [[0, -1.3], [1.2, 1], [-1.2, 1]],
+  harvester: [[-1.25, -0.7], [1.25, -0.7], [0.7, 0.7], [-0.7, 0.7]],
+  builder: [[0, -1.2], [1.15, -0.35], [0.7, 1], [-0.7, 1], [-1.15, -0.35]],
+  ship: [[-1.6, 0], [-0.8, -0.65], [0.8, -0.65], [1.6, 0], [0.8, 0.65], [-0.8, 0.65]],
+};
+const LEGEND = `■ building, ◆ defence, • infantry, ● armed vehicle, ○ unarmed one, ⏢ harvester,
+  ⬟ construction vehicle, ▲ aircraft, ⬬ ship. Dearer is larger. Ore is ochre, and gems are purple.
+  Arrows are orders given. The policy's likely targets and places are white. Its “Pick” is the
+  odds of that item, target or place, given the order.`;
 
-function outlineGame() {
-  const chart = (title, key) => ({title, value: (at, seat) => game.frames[at].values[seat][key]});
+let terrains; // Of the open game, as they are drawn.
+let known = {}; // The last result of `sight`.
+
+function open() {
+  const dimmed = ({name, colour}) => MINERALS[name] ?? colour.map(part => DIM * part);
+  terrains = game.board.terrains.map(each => ({name: each.name, colour: dimmed(each)}));
+}
+
+/** A unit's size shows its cost. */
+function radiusOf({role, cost}) {
+  if (role === "infantry") return 0.24 + Math.sqrt(cost) / 200;
+  return 0.25 + Math.sqrt(cost) / 90;
+}
+
+/** With the middle and the sides of the rectangle that holds it. */
+function readActor([index, owner, x, y, health, views], id) {
+  const kind = game.board.kinds[index];
+  const actor = {id, kind, owner, x, y, health, views};
+  if (!kind.footprint?.length) return {...actor, radius: radiusOf(kind)};
+  const cells = kind.footprint.map(([across, down]) => [x + across, y + down]);
+  const [left, top] = [0, 1].map(axis => Math.min(...cells.map(cell => cell[axis])) - 0.5);
+  const [right, bottom] = [0, 1].map(axis => Math.max(...cells.map(cell => cell[axis])) + 0.5);
+  const middle = {x: (left + right) / 2, y: (top + bottom) / 2};
+  return {...actor, ...middle, cells, width: right - left, height: bottom - top};
+}
+
+/** Buildings lie under units, and of each the large under the small. */
+function under(a, b) {
+  const area = ({width, height, radius}) => width ? width * height : radius;
+  return !a.cells - !b.cells || area(b) - area(a);
+}
+
+/** What is known of each cell and actor. It is kept, since every move of the pointer asks. */
+function sight({frame, fog}) {
+  if (known.frame === frame && known.player === fog) return known;
+  const {width, height} = game.board;
+  const grids = [game.board.ground, game.board.scenery, frame.changes, frame.fogs[fog] ?? []];
+  const [ground, scenery, changes, fogs] =
+    grids.map(runs => unroll(runs, new Uint16Array(width * height)));
+  const terrain = Array.from(ground, (first, cell) =>
+    scenery[cell] ? SCENERY : terrains[changes[cell] ? changes[cell] - 1 : first]);
+  const view = fog === null ? EXISTS : 2 << fog;
+  const actors = frame.actors.map(readActor).filter(({views}) => views & view).sort(under);
+  known = {frame, player: fog, terrain, fogs, actors};
+  return known;
+}
+
+function traceOutline(corners, x, y, radius) {
+  for (const [across, down] of corners) pen.lineTo(x + across * radius, y + down * radius);
+  pen.closePath();
+}
+
+/** A rim is stroked first and then filled over, so that a footprint's inner edges do not show. */
+function drawActor({kind, owner, x, y, views, radius, cells}, pixel) {
+  pen.beginPath();
+  if (kind.role === "defence") traceOutline(OUTLINES.defence, x, y, radiusOf(kind));
+  else if (cells) for (const [u, v] of cells) pen.rect(u - 0.5, v - 0.5, 1, 1);
+  else if (kind.role in OUTLINES) traceOutline(OUTLINES[kind.role], x, y, radius);
+  else pen.arc(x, y, radius, 0, 2 * Math.PI);
+  const rim = kind.role === "infantry" ? 1 : 2;
+  Object.assign(pen, {strokeStyle: INK, lineWidth: rim * pixel, lineJoin: "round"});
+  pen.stroke();
+  const plain = {building: 0.72, wall: 0.45}[kind.role] ?? 1; // What fights stands out.
+  const light = views & EXISTS ? plain : plain / 2;
+  pen.fillStyle = `rgb(${rgb(owner).map(part => Math.round(light * part))})`;
+  pen.fill();
+  if (kind.role !== "support") return;
+  pen.beginPath();
+  pen.arc(x, y, radius / 2, 0, 2 * Math.PI);
+  pen.fillStyle = INK;
+  pen.fill();
+}
+
+function drawHealth({x, y, health, radius, width = 2 * radius, height = width}, pixel) {
+  const thickness = Math.min(0.25, 3 * pixel);
+  const [left, top] = [x - width / 2, y - height / 2 - 1.5 * thickness];
+  pen.fillStyle = INK;
+  pen.fillRect(left, top, width, thickness);
+  pen.fillStyle = `hsl(${1.2 * health} 100% 50%)`;
+  pen.fillRect(left, top, width * health / 100, thickness);
+}
+
+/** A building has the engine's short name as soon as that fits, and then its title. */
+function labelActor({kind, x, y, radius, width}, pixel) {
+  const cell = 1 / pixel;
+  const options = {size: 10, rank: -1};
+  if (kind.role === "building" && width * cell >= 60) label(kind.title, x, y, options);
+  else if (kind.role === "building" && width * cell >= 24) label(kind.name, x, y, options);
+  else if (kind.role !== "wall" && cell >= (kind.role === "infantry" ? 40 : 18)) {
+    const text = cell >= 30 ? kind.title : kind.name;
+    label(text, x, y, {...options, rank: -2, beside: radius ?? width / 2});
+  }
+}
+
+function describe({kind, owner, health, views}) {
+  const cost = kind.cost ? `, ${grouped(kind.cost)} credits` : "";
+  const memory = views & EXISTS ? "" : "\nAs last seen";
+  return `${kind.title} (${kind.name})\n${nameOf(owner)}\nHealth ${health}%${cost}${memory}`;
+}
+
+function drawOrder({origin, place}, pixel) {
+  const [x, y] = place;
+  pen.beginPath();
+  if (origin) {
+    const back = Math.atan2(origin[1] - y, origin[0] - x);
+    const barb = angle => [x + 8 * pixel * Math.cos(angle), y + 8 * pixel * Math.sin(angle)];
+    for (const from of [origin, barb(back - 0.45), barb(back + 0.45)]) {
+      pen.moveTo(...from);
+      pen.lineTo(x, y);
+    }
+  } else {
+    pen.arc(x, y, 6 * pixel, 0, 2 * Math.PI);
+  }
+  pen.stroke();
+}
+
+/** A block of cells is a square and a target a ring, each with the odds of that whole choice. */
+function drawChoice({odds, pick, place: [x, y], side}, pixel) {
+  const radius = side ? side / 2 : Math.max(1, 7 * pixel);
+  pen.beginPath();
+  if (side) pen.rect(x - radius, y - radius, side, side);
+  else pen.arc(x, y, radius, 0, 2 * Math.PI);
+  pen.stroke();
+  label(percent(odds * pick), x, y, {rank: odds * pick, beside: radius});
+}
+
+function drawDecision({frame, seat, pixel}) {
+  Object.assign(pen, {strokeStyle: colour(seat), lineWidth: 1.5 * pixel});
+  for (const order of frame.orders[seat]) if (order.place) drawOrder(order, pixel);
+  Object.assign(pen, {strokeStyle: "#fff", lineWidth: 2 * pixel});
+  for (const choice of frame.opinions[seat]?.choices ?? []) {
+    if (choice.place) drawChoice(choice, pixel);
+  }
+}
+
+function draw(now) {
+  const {terrain, fogs, actors} = sight(now);
+  const {width, height} = game.board;
+  drawGrid(width, height, cell => terrain[cell].colour, cell => LIGHT[fogs[cell]]);
+  for (const actor of actors) {
+    drawActor(actor, now.pixel);
+    labelActor(actor, now.pixel);
+    thing({...actor, text: () => describe(actor)});
+  }
+  for (const actor of actors) if (actor.health < 100) drawHealth(actor, now.pixel);
+  if ([null, now.seat].includes(now.fog)) drawDecision(now); // Another player sees none of it.
+}
+
+function ground(x, y, now) {
+  const {terrain, fogs} = sight(now);
+  const [column, row] = [x, y].map(Math.floor);
+  const cell = row * game.board.width + column;
+  return `${UNSEEN[fogs[cell]] ?? terrain[cell].name} at (${column}, ${row})`;
+}
+
+function ordersPanel({frame, number, seat}) {
+  const [from, next] = game.times.slice(number);
+  const cells = ({text, tick, odds}) =>
+    game.agent ? [text, String(tick), odds === null ? "" : percent(odds)] : [text];
   return {
-    about: `${game.map}: ${game.result}.`,
-    size: [game.width, game.height],
-    times: game.frames.map(frame => frame.tick),
-    legend: LEGEND,
-    viewpoints: ["No fog", ...game.players.map(({name}) => `Seen by ${name}`)],
-    charts: VALUES.map(chart),
-    colours: game.players.map((_, seat) => colour(seat)),
+    id: "action",
+    title: "Orders given",
+    note: next ? `ticks ${from} to ${next - 1}` : "",
+    lines: 6,
+    columns: game.agent ? ["Order", "Tick", "Odds"] : undefined,
+    rows: frame.orders[seat].map(order => ({cells: cells(order)})),
+    empty: next ? "None: it waited." : "The game is over.",
   };
 }
 
-function readActor([kind, owner, x, y, health, views]) {
-  return {kind: game.kinds[kind], owner: game.players[owner], x: x / 10, y: y / 10, health, views};
+function choicesPanel({frame, seat}) {
+  const {tick, value, choices = []} = frame.opinions[seat] ?? {};
+  const rows = choices.map(({text, odds, pick, again}) => ({
+    cells: [again ? `or ${text}` : text, again ? "" : percent(odds), pick ? percent(pick) : ""],
+    bar: again ? 0 : odds,
+  }));
+  return {
+    id: "choices",
+    title: "Policy",
+    note: tick ? `tick ${tick}, value ${value > 0 ? "+" : ""}${value.toFixed(2)}` : "",
+    lines: 6,
+    columns: ["Likeliest orders", "Odds", "Pick"],
+    rows,
+    empty: "Its game is over.",
+  };
 }
 
-/** What the player knows of each cell and actor. Buildings come first, to lie under the units. */
-function sight({frame, player}) {
-  const [ground, scenery, changes] = [game.ground, game.scenery, frame.changes].map(cells);
-  const terrainOf = cell =>
-    scenery[cell] ? SCENERY : game.terrains[changes[cell] ? changes[cell] - 1 : ground[cell]];
-  const actors = frame.actors.map(readActor).filter(({views}) => views >> player & 1);
-  actors.sort((a, b) => (a.kind.shape !== "building") - (b.kind.shape !== "building"));
-  return {terrainOf, fog: cells(frame.fogs[player - 1] ?? []), actors};
+/** The followed seat's and the others', fog or not. The most credits' worth comes first. */
+function countsPanel({frame, seat}, id, title, wanted) {
+  const counts = new Map();
+  for (const [index, owner, , , , views] of frame.actors) {
+    const kind = game.board.kinds[index];
+    if (owner < 0 || !(views & EXISTS) || !wanted(kind)) continue;
+    if (!counts.has(kind)) counts.set(kind, [0, 0]);
+    counts.get(kind)[owner === seat ? 0 : 1]++;
+  }
+  const worth = ([kind, [own, others]]) => kind.cost * (own + others);
+  const ranked = [...counts].sort((a, b) => worth(b) - worth(a));
+  return {
+    id,
+    title,
+    note: ranked.length === 1 ? "1 kind" : `${ranked.length} kinds`,
+    lines: 6,
+    columns: ["Kind", "Own", game.players.length > 2 ? "Others" : "Enemy"],
+    rows: ranked.map(([kind, both]) => ({cells: [kind.title, ...both.map(grouped)]})),
+    empty: "None.",
+  };
 }
 
-function drawActor({kind, owner, x, y, health, views}) {
-  const across = RADIUS[kind.shape] ?? kind.width / 2 - 0.1;
-  const down = RADIUS[kind.shape] ?? kind.height / 2 - 0.1;
-  pen.beginPath();
-  if (kind.shape === "building") pen.rect(x - across, y - down, 2 * across, 2 * down);
-  else if (kind.shape !== "aircraft") pen.arc(x, y, across, 0, 2 * Math.PI);
-  else for (const [u, v] of ARROW) pen.lineTo(x + u * across, y + v * down);
-  pen.fillStyle = `rgba(${owner?.colour ?? NEUTRAL}, ${views & EXISTS ? 1 : 0.5})`;
-  pen.fill();
-  pen.stroke();
-  pen.fillStyle = "black";
-  if (across > 0.8) pen.fillText(kind.name, x, y, 2 * across);
-  if (health >= 100) return;
-  pen.fillRect(x - across, y - down - 0.3, 2 * across, 0.25);
-  pen.fillStyle = `hsl(${1.2 * health} 100% 50%)`;
-  pen.fillRect(x - across, y - down - 0.3, 2 * across * health / 100, 0.25);
+function panels(now) {
+  return [
+    ordersPanel(now),
+    ...game.agent ? [choicesPanel(now)] : [],
+    countsPanel(now, "units", "Units", kind => !kind.footprint),
+    countsPanel(now, "buildings", "Buildings", kind => kind.footprint),
+  ];
 }
 
-function drawBoard(now) {
-  const {terrainOf, fog, actors} = sight(now);
-  const colourOf = cell => terrainOf(cell).name === "Ore" ? ORE : terrainOf(cell).colour;
-  drawGrid(game.width, game.height, colourOf, cell => LIGHT[fog[cell]]);
-  Object.assign(pen, {lineWidth: 0.08, font: "0.85px sans-serif"});
-  actors.forEach(drawActor);
-}
-
-function caption(now) {
-  if (!now.pointed) return "";
-  const {x, y} = now.pointed;
-  const {terrainOf, fog, actors} = sight(now);
-  const cell = Math.floor(y) * game.width + Math.floor(x);
-  const actor = actors.findLast(each =>
-    Math.abs(each.x - x) < each.kind.width / 2 && Math.abs(each.y - y) < each.kind.height / 2);
-  if (!actor) return fog[cell] === 2 ? "Unexplored" : terrainOf(cell)?.name;
-  const {kind, owner, health, views} = actor;
-  const name = `${kind.title ?? kind.name} (${kind.name}), ${owner?.name ?? "neutral"}`;
-  return `${name}, ${health}%${views & EXISTS ? "" : ", as last seen"}`;
-}
-
-function panels({frame}) {
-  const rows = game.players.map(({name, faction}, seat) => (
-    {cells: [`${name} (${faction})`, ...frame.values[seat].map(grouped)], colour: colour(seat)}));
-  return [{id: "players", columns: ["Player", ...VALUES], rows}];
-}
-
-function nameTime(tick) {
-  const seconds = Math.floor(tick * game.timestep / 1000);
-  return `${Math.floor(seconds / 60)}:${String(seconds % 60).padStart(2, "0")}, tick ${tick}`;
-}
-
-start({
-  title: "OpenRA",
-  clock: "tick",
-  nameTime,
-  open: outlineGame,
-  draw: drawBoard,
-  panels,
-  pick: (x, y) => ({x, y}), // The place, so that the caption follows what passes under it.
-  caption,
-});
+start({title: "OpenRA", legend: LEGEND, fog: true, open, draw, ground, panels});

@@ -22,6 +22,10 @@ public static class Catalogue
     internal static int KindOf(string name) => Numbers.GetValueOrDefault(name ?? "");
     internal static int CostOf(ActorInfo actor) => actor.TraitInfoOrDefault<ValuedInfo>()?.Cost ?? 0;
 
+    internal static bool Armed(ActorInfo actor) =>
+        actor.HasTraitInfo<AttackBaseInfo>() && actor.TraitInfos<ArmamentInfo>()
+            .Any(arm => arm.TargetRelationships.HasRelationship(PlayerRelationship.Enemy));
+
     static int QueueOf(ActorInfo actor) => Array.FindIndex(
         Queues, queue => actor.TraitInfoOrDefault<BuildableInfo>()?.Queue.Contains(queue) == true);
 
@@ -50,8 +54,7 @@ public static class Catalogue
         building = actor.HasTraitInfo<BuildingInfo>(),
         mobile = actor.HasTraitInfo<IMoveInfo>(),
         flies = actor.HasTraitInfo<AircraftInfo>(),
-        armed = actor.HasTraitInfo<AttackBaseInfo>() && actor.TraitInfos<ArmamentInfo>()
-            .Any(arm => arm.TargetRelationships.HasRelationship(PlayerRelationship.Enemy)),
+        armed = Armed(actor),
         harvests = actor.HasTraitInfo<HarvesterInfo>(),
         refines = actor.HasTraitInfo<RefineryInfo>(),
         produces = actor.HasTraitInfo<ProductionInfo>(),

@@ -3,8 +3,8 @@ using System.Text.Json;
 namespace RtsJax;
 
 /// <summary>
-/// What viewer.js draws, as JSON. Places are in tenths of a cell from the corner of the playable
-/// area. A grid is written row by row, as pairs of a value and how often it repeats.
+/// A game for its replay page, as JSON: see replays/reel.py. A grid is written row by row, as pairs
+/// of a value and how often it repeats.
 /// </summary>
 public sealed class FrameRecorder
 {
@@ -14,24 +14,27 @@ public sealed class FrameRecorder
     readonly MPos[] cells;
     readonly int[] ground;
     readonly HashSet<MPos> scenery;
-    readonly List<ActorInfo> kinds = new();
+    readonly Glossary glossary;
+    readonly EventLog log;
     readonly List<object> frames = new();
 
     public FrameRecorder(Match match)
     {
         (world, map) = (match.World, match.World.Map);
-        players = match.Seats.Select(seat => seat.Player).ToArray();
+        glossary = new Glossary(match);
+        log = new EventLog(world, glossary);
+        players = glossary.Players;
         cells = Enumerable.Range(map.Bounds.Top, map.Bounds.Height).SelectMany(
             v => Enumerable.Range(map.Bounds.Left, map.Bounds.Width).Select(u => new MPos(u, v))).ToArray();
         ground = cells.Select(Terrain).ToArray();
-        scenery = new(world.ActorsHavingTrait<Building>().Where(actor => !Shown(actor.Info))
+        scenery = new(world.ActorsHavingTrait<Building>().Where(actor => !Glossary.Shown(actor.Info))
             .SelectMany(actor => actor.OccupiesSpace.OccupiedCells()).Select(at => at.Cell.ToMPos(map)));
     }
 
     public void AddFrame()
     {
-        var actors = new List<int[]>();
-        foreach (var actor in world.Actors.Where(a => !a.IsDead && a.OccupiesSpace != null && Shown(a.Info)))
+        var actors = new List<double[]>();
+        foreach (var actor in world.Actors.Where(a => !a.IsDead && a.OccupiesSpace != null && Glossary.Shown(a.Info)))
         {
             var seers = players.Select((player, seat) => actor.CanBeViewedByPlayer(player) ? 2L << seat : 0);
             var hp = actor.Trait<IHealth>().HP;
@@ -60,38 +63,26 @@ public sealed class FrameRecorder
         terrains = map.Rules.TerrainInfo.TerrainTypes.Select(t => new { name = t.Type, colour = Rgb(t.Color) }),
         ground = Runs(ground),
         scenery = Runs(cells.Select(cell => scenery.Contains(cell) ? 1 : 0)),
-        players = players.Select(p => new { name = p.PlayerName, faction = p.Faction.Name, colour = Rgb(p.Color) }),
-        kinds = kinds.Select(Describe),
+        players = players.Select(p => new { name = p.PlayerName, faction = p.Faction.Name }),
+        kinds = glossary.DescribeKinds(),
         frames,
+        incidents = log.Incidents,
+        orders = log.Orders,
     });
 
-    static object Describe(ActorInfo actor)
+    /// <summary>Bit 0 of `views` is for the view without fog, and the next are the seats'.</summary>
+    double[] Row(ActorInfo actor, Player owner, WPos position, long hp, int views)
     {
-        var size = actor.TraitInfoOrDefault<BuildingInfo>()?.Dimensions;
-        var shape = size != null ? "building"
-            : actor.HasTraitInfo<AircraftInfo>() ? "aircraft"
-            : actor.TraitInfoOrDefault<MobileInfo>()?.LocomotorInfo.SharesCell == true ? "infantry" : "vehicle";
-        var title = actor.TraitInfos<TooltipInfo>().FirstOrDefault(tip => tip.EnabledByDefault)?.Name;
-        return new { name = actor.Name, title, shape, width = size?.X ?? 1, height = size?.Y ?? 1 };
-    }
-
-    static bool Shown(ActorInfo actor) => actor.HasTraitInfo<IHealthInfo>()
-        && (Catalogue.KindOf(actor.Name) > 0 || actor.HasTraitInfo<ISelectableInfo>());
-
-    /// <summary>Bit 0 of `views` is for the view of everything, and the next ones for the players'.</summary>
-    int[] Row(ActorInfo actor, Player owner, WPos place, long hp, int views)
-    {
-        if (!kinds.Contains(actor))
-            kinds.Add(actor);
-        var (x, y) = (10 * (place.X - 1024 * map.Bounds.Left) / 1024, 10 * (place.Y - 1024 * map.Bounds.Top) / 1024);
-        var percent = (int)Math.Max(100 * hp / actor.TraitInfo<IHealthInfo>().MaxHP, 1);
-        return new[] { kinds.IndexOf(actor), Array.IndexOf(players, owner), x, y, percent, views };
+        var place = glossary.Place(position);
+        var percent = Math.Max(100 * hp / actor.TraitInfo<IHealthInfo>().MaxHP, 1);
+        var seat = glossary.SeatOf(owner) ?? -1;
+        return new[] { glossary.KindOf(actor), seat, place[0], place[1], percent, views };
     }
 
     IEnumerable<FrozenActor> Memories(Player player) =>
         player.FrozenActorLayer == null || !player.Shroud.FogEnabled ? Array.Empty<FrozenActor>()
         : player.FrozenActorLayer.FrozenActorsInRegion(map.AllCells)
-            .Where(memory => !memory.Shrouded && !memory.Hidden && memory.HP > 0 && Shown(memory.Info));
+            .Where(memory => !memory.Shrouded && !memory.Hidden && memory.HP > 0 && Glossary.Shown(memory.Info));
 
     /// <summary>Ore counts as terrain.</summary>
     int Terrain(MPos cell) => map.GetTerrainIndex(cell.ToCPos(map));
@@ -103,7 +94,7 @@ public sealed class FrameRecorder
     static int[] Values(Player player)
     {
         var (money, record) = (player.PlayerActor.Trait<PlayerResources>(), player.PlayerActor.Trait<PlayerStatistics>());
-        return new[] { money.Cash + money.Resources, record.AssetsValue, record.ArmyValue };
+        return new[] { record.AssetsValue, record.ArmyValue, money.Cash + money.Resources };
     }
 
     static int[] Rgb(Color colour) => new int[] { colour.R, colour.G, colour.B };

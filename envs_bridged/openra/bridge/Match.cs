@@ -17,6 +17,9 @@ public sealed class Match : IDisposable
     public int SyncHash => World.SyncHash();
     public bool Decided => Seats.All(seat => seat.Player.WinState != WinState.Undefined);
 
+    /// <summary>One of the lobby's, or null if the game was set up without it.</summary>
+    public string Option(string id) => World.LobbyInfo.GlobalSettings.OptionOrDefault(id, null);
+
     /// <summary>`send` takes the orders of a seat to the other clients.</summary>
     public Match(OrderManager manager, Action<Player, Order> send)
     {

@@ -10,6 +10,7 @@ public sealed class Seat
     int given;
 
     public Player Player { get; }
+    public int Assets => Player.PlayerActor.Trait<PlayerStatistics>().AssetsValue;
     internal Receipts Receipts { get; }
     internal Buffers Out { get; private set; }
     internal GridMap GridMap { get; private set; }

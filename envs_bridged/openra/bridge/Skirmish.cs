@@ -59,6 +59,10 @@ public static class Skirmish
             settings.LobbyOptions[option.Id] = new() { Value = value, PreferredValue = value };
         }
 
+        // The engine ignores these, and a replay keeps them.
+        foreach (var (id, value) in wanted.Where(option => option.Key.StartsWith("rtsjax-")))
+            settings.LobbyOptions[id] = new() { Value = value, PreferredValue = value };
+
         foreach (var player in map.Players.Players.Values.Where(player => player.Playable))
             lobby.Slots[player.Name] = new() { PlayerReference = player.Name, AllowBots = true };
 

@@ -8,7 +8,7 @@ public sealed class WitnessInfo : TraitInfo
     public override object Create(ActorInitializer init) => new Witness(init.World);
 }
 
-/// <summary>Our one trait. It sees each order just before the engine carries it out.</summary>
+/// <summary>The world's trait. It sees each order just before the engine carries it out.</summary>
 public sealed class Witness : IValidateOrder
 {
     public event Action<Order> Ordered;

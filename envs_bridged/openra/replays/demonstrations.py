@@ -1,18 +1,15 @@
 """A replay as the steps that an env would have shown its two players, with what they did."""
 
 from collections.abc import Iterator
+from contextlib import closing
 from itertools import pairwise
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from envs_bridged.engine import Record
 from envs_bridged.openra import runtime
-from envs_bridged.openra.engine import NOBODY, OpenRABackend
-from envs_bridged.openra.game import OpenRAGame
 from envs_bridged.openra.layout import RawObservation
-from envs_bridged.openra.orarep import MAX_TICKS, Recording
 from rtsjax.base.errors import UserError
 
 from . import playback
@@ -39,7 +36,8 @@ def demonstrate(env: "OpenRAConfig", path: Path) -> Iterator["Shown"]:
         raise UserError(f"{path} is on a larger map than any of env.maps. Add {area.name} to them.")
 
     observe = jax.jit(env.observe)
-    frames = runtime.apart(_frames, env.engine(), recording, grid_shape)
+    with closing(runtime.EngineProcess()) as process:
+        frames = [*process.stream(playback.steps, env.engine(), recording, grid_shape)]
     for step, (before, after) in enumerate(pairwise(frames)):
         batch = {name: before[name][None] for name in RawObservation._fields}
         view = jax.tree.map(lambda x: np.asarray(x)[0], observe(batch, np.array([step == 0])))
@@ -56,14 +54,3 @@ def demonstrate(env: "OpenRAConfig", path: Path) -> Iterator["Shown"]:
             built=after["built"],
         )
         yield Shown.of_action(view, after["meant"], outcome)
-
-
-def _frames(engine: OpenRABackend, recording: Recording, grid: Any) -> list[Record]:
-    """Both seats count as the engine's bots, whose orders the bridge turns into actions."""
-    bots = [engine.bots.index(engine.controls.catalogue.bots[0])] * 2
-    start = {"seed": 0, "bots": bots, "opponent": NOBODY, "ticks": MAX_TICKS, "wealth": 0}
-    with playback.playing(recording) as world:
-        frames = [engine.begin(OpenRAGame(world, engine.sizes(grid)), start)]
-        while not world.Over:
-            frames.append(engine.step({"action": np.zeros((2, 1, 0), np.int32)}))
-    return frames

@@ -4,15 +4,21 @@ import importlib
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from envs_bridged.engine import Record
 from envs_bridged.openra import catalogue, install, orarep, runtime
 from envs_bridged.openra.engine import NOBODY, OpenRABackend
+from envs_bridged.openra.game import OpenRAGame
 from envs_bridged.openra.orarep import Recording
 from rtsjax.base.errors import EngineError, UserError
 from rtsjax.base.outputs import atomic_output
+
+from . import results
 
 if TYPE_CHECKING:
     from envs_bridged.openra.config import OpenRAConfig
@@ -34,6 +40,8 @@ def save_replay(
     engine = env.engine()
     opponent = [] if start["opponent"] == NOBODY else [engine.bots[start["opponent"]]]
     names = [" ".join(name.split()) or "Player" for name in (*names, *opponent)]  # One line each.
+    goals = [int(start["wealth"])] * engine.seats + [0] * len(opponent)
+    engine = replace(engine, options=engine.options | results.lobby_option(goals))
     with atomic_output(path, "replays") as draft:
         file = draft.with_name(f"game{orarep.SUFFIX}")  # The recorder insists on the suffix.
         runtime.apart(_record, engine, start, moves["action"], names, str(file))
@@ -114,10 +122,25 @@ def playing(recording: Recording) -> Iterator[Any]:
             )
 
 
+def steps(engine: OpenRABackend, recording: Recording, grid: Any) -> Iterator[Record]:
+    """The frames that an env of two seats would have had.
+
+    Both seats count as the engine's bots, whose orders the bridge turns into actions.
+    """
+    bots = [engine.bots.index(engine.controls.catalogue.bots[0])] * 2
+    start = {"seed": 0, "bots": bots, "opponent": NOBODY, "ticks": orarep.MAX_TICKS, "wealth": 0}
+    with playing(recording) as world:
+        yield engine.begin(OpenRAGame(world, engine.sizes(grid)), start)
+        while not world.Over:
+            yield engine.step({"action": np.zeros((2, 1, 0), np.int32)})
+
+
 def result(match: Any) -> str:
-    players = [seat.Player for seat in match.Seats]
-    winners = [repr(player.PlayerName) for player in players if str(player.WinState) == "Won"]
-    return f"{' and '.join(winners)} won" if winners else "nobody has won"
+    names = [repr(seat.Player.PlayerName) for seat in match.Seats]
+    found = results.of_match(match).results
+    if winners := [name for name, own in zip(names, found, strict=True) if own == "won"]:
+        return f"{' and '.join(winners)} won"
+    return "it was a draw" if "drew" in found else "nobody has won"
 
 
 def _verify(recording: Recording) -> str:

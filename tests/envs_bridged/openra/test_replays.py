@@ -1,7 +1,6 @@
-"""Run as a script, this records game.orarep.gz and reel.json.gz anew."""
+"""Run as a script, this records game.orarep.gz anew."""
 
 import gzip
-import json
 import re
 import shutil
 import struct
@@ -18,7 +17,7 @@ from rtsjax import replay
 from rtsjax.base.errors import UserError
 from tests.viewer.pages import unpack
 
-PACKED, REEL = (Path(__file__).with_name(name) for name in ("game.orarep.gz", "reel.json.gz"))
+PACKED = Path(__file__).with_name("game.orarep.gz")
 NAME = "Zoë #1 </script><b id=markup>"
 SALE = 30  # The step in which the first player sells all that it has, and so loses.
 
@@ -122,24 +121,33 @@ def test_playback_is_the_game_that_was_played_and_catches_tampering(saved, tmp_p
 
 def test_the_page_holds_what_the_player_saw(saved, tmp_path):
     assert replay.main(["view", str(saved["path"]), f"out={tmp_path}/page.html"]) == 0
-    (reel,) = unpack((tmp_path / "page.html").read_text())
-    frame, raw = reel["frames"][24], saved["sights"][25]
-    assert frame["tick"] == raw["scalars"][Scalar.tick] == 601
-    assert frame["values"] == [
-        raw["scalars"][[Scalar.cash, Scalar.assets, Scalar.army]].tolist(),
-        raw["scalars"][[Scalar.rival_cash, Scalar.rival_assets, Scalar.rival_army]].tolist(),
-    ]
+    (story,) = unpack((tmp_path / "page.html").read_text())
+    frame, raw = story["frames"][25], saved["sights"][25]
+    assert story["times"][25] == raw["scalars"][Scalar.tick] == 601
+    for player, prefix in zip(story["players"], ("", "rival_"), strict=True):
+        values = {title: curve[25] for title, curve in player["curves"].items()}
+        assert values == {t: raw["scalars"][Scalar[prefix + t.lower()]] for t in values}
     known = raw["entities"][np.isin(raw["entities"][:, Entity.side], (Side.own, Side.enemy))]
     names = saved["env"].catalogue.names
     assert [
-        (reel["kinds"][kind]["name"], x, y)
+        (story["board"]["kinds"][kind]["name"], round(10 * x), round(10 * y))
         for kind, owner, x, y, _, views in frame["actors"]
         if views & 2 and owner >= 0
     ] == [(names[int(e[Entity.kind])], int(10 * e[Entity.x]), int(10 * e[Entity.y])) for e in known]
     fog = np.repeat(frame["fogs"][0][::2], frame["fogs"][0][1::2])
     assert ((fog < 2).sum(), len(fog)) == (*raw["scalars"][[Scalar.explored, Scalar.cells]],)
-    recorded = json.loads(gzip.decompress(REEL.read_bytes()))
-    assert (recorded.keys(), recorded["frames"][0].keys()) == (reel.keys(), frame.keys())
+
+    given = [len(frame["orders"][0]) for frame in story["frames"][: SALE + 1]]
+    assert given == (saved["moves"]["action"][: SALE + 1, 0, 0, 0] > 0).tolist()
+    assert story["frames"][SALE]["orders"][0][0]["text"] == "Sell 3 buildings"
+    own = [event["text"] for event in story["events"] if event["by"] == 0]
+    built = ["Construction Yard", "Power Plant", "Soviet Barracks"]
+    assert own[:3] == [f"{{by}} built {title}" for title in built]
+    assert own[-1].startswith("{by} sold Construction Yard, Soviet Barracks and 1 more")
+    assert {event["kind"] for event in story["events"]} == {"Buildings", "Units", "Bases"}
+    seller, winner = story["players"]
+    assert (seller["result"], seller["eliminated_by"], winner["result"]) == ("lost", None, "won")
+    assert seller["eliminated_at"] == story["times"][-1]
 
 
 def test_a_replay_gives_back_the_actions_that_were_played(saved):
@@ -162,7 +170,7 @@ def test_a_file_reads_the_same_under_any_name_and_packed(data):
     assert [*plain.hashes] == [*range(1, 1 + -(-plain.ticks // 3))]
     Path("empty.ORAREP").touch()
     assert tools.recognises(Path("game")) and tools.recognises(Path("empty.ORAREP"))
-    assert not tools.recognises(REEL) and not tools.recognises(Path("absent"))
+    assert not tools.recognises(Path(__file__)) and not tools.recognises(Path("absent"))
 
 
 @pytest.mark.parametrize(
@@ -217,17 +225,11 @@ def test_a_folder_is_searched_and_another_mod_or_release_is_named(data, monkeypa
         tools.view_replays([PACKED])
     with pytest.raises(UserError, match="A lobby's game cannot be played again"):
         tools.save_replay(rtsjax.make("openra", lobby={"serve": True}), Path("a"), 0, [], None)
-    with pytest.raises(UserError, match="Leave out agent="):
-        tools.view_replays([PACKED], "a policy")
 
 
 if __name__ == "__main__":
     from tests.envs_bridged.openra import test_replays  # So that its functions can be pickled.
 
     made = test_replays.save(PACKED.with_suffix(""))["path"]
-    (shot,) = unpack(tools.view_replays([made]))
-    blank = [0, shot["width"] * shot["height"]]  # The map is OpenRA's.
-    text = json.dumps(shot | {"ground": blank, "scenery": blank}, separators=(",", ":"))
-    REEL.write_bytes(gzip.compress(text.encode(), mtime=0))
     PACKED.write_bytes(gzip.compress(made.read_bytes(), mtime=0))
     made.unlink()
