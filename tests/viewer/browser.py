@@ -8,14 +8,14 @@ from rtsjax.viewer import replay_page
 SIZES = [(700, 900), (960, 950), (1280, 720), (1920, 1080)]
 # Animation frames come only from `Tab.animate`, so that no test depends on real time.
 HELD_CLOCK = """
-let pendingFrame = null;
-const realFrame = requestAnimationFrame.bind(window);
+window.pendingFrame = null;
+window.realFrame = requestAnimationFrame.bind(window);
 requestAnimationFrame = callback => { pendingFrame = callback; return 1; };
 cancelAnimationFrame = () => { pendingFrame = null; };
 """
 # Each text that is painted on a canvas since it was last cleared, with its ink's box in pixels.
 TEXT_SPY = """
-let paintedTexts = [];
+window.paintedTexts = [];
 const {fillText, reset} = CanvasRenderingContext2D.prototype;
 CanvasRenderingContext2D.prototype.reset = function () { paintedTexts = []; reset.call(this); };
 CanvasRenderingContext2D.prototype.fillText = function (text, x, y) {
@@ -57,13 +57,16 @@ class Tab:
         page.on("request", lambda sent: sent.url.startswith("file:") or self.errors.append(sent))
 
     def show(self, game, stories, link="", agent="agent"):
-        """Open a page of stories. `game` is one of DRAWINGS, or a drawing itself."""
+        self.open(self.write(game, stories, agent), link)
+
+    def write(self, game, stories, agent="agent"):
+        """A page of stories. `game` is one of DRAWINGS, or a drawing itself."""
         if game in DRAWINGS:
             game = (resources.files(DRAWINGS[game]) / "viewer.js").read_text("utf-8")
         estimated = any(player.win for story in stories for player in story.players)
         file = self._folder / f"{next(self._numbers)}.html"
         file.write_text(replay_page(game, stories, Agent(agent) if estimated else None), "utf-8")
-        self.open(file, link)
+        return file
 
     def open(self, file, link=""):
         # With a new query, the page loads anew even if only the link has changed.
@@ -83,7 +86,7 @@ class Tab:
         return self.page.evaluate(script)
 
     def wait_until(self, script):
-        for _ in range(3000):
+        for _ in range(1000):
             if self.evaluate(f"Boolean({script})"):
                 return
             assert not self.errors

@@ -56,7 +56,9 @@ def rater(policy: Policy, rules: Rules) -> Rater:
 def add_to(story: Story, episode: Episode, rate: Rater) -> None:
     """Give each player its win estimates, and each frame the choices of the planets."""
     positions = [*_rated_positions(episode, rate)]
-    for frame, rated in zip(story.frames, positions, strict=True):
+    if all(player.result for player in story.players):
+        positions.pop()  # Nobody moves there, and no policy learns what it is worth.
+    for frame, rated in zip(story.frames, positions, strict=False):
         frame["choices"] = _choices(rated)
     for seat, player in enumerate(story.players):
         player.win = [round(float(rated["win"][seat]), 3) for rated in positions]

@@ -1,4 +1,4 @@
-// Orbit Wars' drawing: see docs/extending.md. Planets and fleets are rows of Kaggle's episodes.
+// Orbit Wars' drawing: see docs/drawing.md. Planets and fleets are rows of Kaggle's episodes.
 const SPACE = "#070a12";
 const BLOCKED = "#ff6b72";
 const FLEET = new Path2D("M1 0L-.8 .7L-.4 0L-.8-.7Z");
@@ -196,13 +196,13 @@ function actionPanel(now) {
   const garrisons = new Map(now.frame.planets.map(row => [row[0], row[5]]));
   const sent = ownLaunches(now).sort((a, b) => b.ships - a.ships).map(flight => {
     const size = `${grouped(flight.ships)} of ${grouped(garrisons.get(flight.source) ?? 0)}`;
-    const arrival = flight.ended ? `at ${flight.ended}` : "";
-    return {cells: [`#${flight.source} → ${nameEnd(flight)}`, `${size} ships`, arrival]};
+    const arrival = flight.ended ? `${ENDS[flight.end] ? "lost" : "lands"} at ${flight.ended}` : "";
+    return {cells: [`#${flight.source} → ${nameEnd(flight)}`, size, arrival]};
   });
   const refused = ownRefusals(now).map(({text, target}) => (
     {cells: [`${target === null ? "Ignored" : "Blocked"}: ${text}`]}));
   const empty = now.number === game.frames.length - 1 ? "The record ends here" : "No launch";
-  const note = sent.length > 1 ? `${sent.length} fleets` : "";
+  const note = sent.length ? "ships sent, of the garrison" : "";
   return {id: "action", title: "Action taken", note, rows: [...refused, ...sent], empty};
 }
 

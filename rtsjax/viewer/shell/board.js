@@ -1,13 +1,13 @@
 // The board: zoom and pan, the pen that a game draws with, and what the pointer is at.
 const MOST_ZOOM = 32;
-const REACH = 12; // Pixels from a thing, past which the pointer is on the ground.
+const REACH = 12; // Pixels from a thing, within which the pointer is at it.
 const board = $("board");
 const pen = board.getContext("2d");
 // `x` and `y` are at the middle of the canvas, which is `width` by `height` pixels.
 const camera = {zoom: 1, x: 0, y: 0, width: 1, height: 1};
 let things = []; // Those of the last drawing.
 let pointer = null; // Its last event, while it is over the board.
-let pointed = null; // The id of the thing that it is at.
+let pointed = null; // The id of the thing within its reach.
 
 /** Pixels to one of the board's units. */
 function scale() {
@@ -59,7 +59,8 @@ function nearest(x, y) {
     return {each, gap: Math.max(outside - radius, 0), area, offset: Math.hypot(across, down)};
   });
   const [best] = ranked.sort((a, b) => a.gap - b.gap || a.area - b.area || a.offset - b.offset);
-  return best && (!viewer.ground || best.gap * scale() <= REACH) ? best.each : null;
+  const touched = best?.gap * scale() <= REACH;
+  return best && (touched || !viewer.ground) ? {...best.each, touched} : null;
 }
 
 function ring({x, y, radius = 0, width, height}, stroke, margin) {
@@ -89,8 +90,9 @@ function drawBoard() {
   paint();
   const place = pointer && toBoard(pointer);
   const found = place && nearest(...place);
-  if (pointed !== (found?.id ?? null)) {
-    pointed = found?.id ?? null;
+  const id = found?.touched ? found.id ?? null : null;
+  if (pointed !== id) {
+    pointed = id;
     paint(); // A game may draw more of what is pointed at.
     drawPanels();
   }
@@ -128,7 +130,11 @@ function drawGrid(width, height, colourOf, lightOf = () => 1) {
   pen.drawImage(small, 0, 0, ...game.size);
 }
 
+/** The style sheet gives the board the height that these leave. */
 function fitBoard() {
+  for (const id of ["result", "players", "timeline"]) {
+    document.querySelector("main").style.setProperty(`--${id}`, `${$(id).offsetHeight}px`);
+  }
   Object.assign(camera, {width: board.clientWidth, height: board.clientHeight});
   pan(0, 0);
 }
@@ -157,8 +163,8 @@ function listenToBoard() {
     zoom(2 ** (-clamp(event.deltaY, -200, 200) / 200));
     drawBoard();
   };
-  new ResizeObserver(() => {
+  onresize = () => {
     fitBoard();
     drawBoard();
-  }).observe(board);
+  };
 }

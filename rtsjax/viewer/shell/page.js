@@ -93,6 +93,8 @@ function buildPage() {
   buildResult();
   buildTimeline();
   buildEventList();
+  drawPlayers(Math.floor(position));
+  fitBoard();
 }
 
 const choice = seat => ({name: game.players[seat].name, seat});
@@ -135,7 +137,6 @@ async function openGame(index, time = 0) {
   }
   position = Math.max(game.times.findLastIndex(each => each <= time), 0);
   buildPage();
-  fitBoard();
   draw();
   return true;
 }

@@ -34,14 +34,17 @@ function buildGameList() {
     add(row, "td", index + 1);
     add(row, "td", table.file);
     const seated = playersWhere(table, each => each.seated);
-    const others = table.players.length - seated.length;
-    const players = [...listOf(seated), others ? `, with ${others} of the game's own` : ""];
-    addSentence(add(row, "td"), players, table);
+    const named = [...new Set([table.seat, ...seated])].slice(0, MOST_NAMES).sort((a, b) => a - b);
+    const players = add(row, "td");
+    for (const seat of named) {
+      const chip = add(players, "span", "", {class: "seat"});
+      addSwatch(chip, seat, table);
+      chip.append(table.players[seat].name);
+    }
+    if (table.players[named.length]) players.append(`and ${table.players.length - named.length} more`);
     const result = add(row, "td");
     addBadge(result, table);
-    const fallen = table.players[table.seat].eliminated_at !== null;
-    const summed = outcome(table) ?? (fallen ? elimination(table.seat, table) : []);
-    addSentence(result, [" ", ...summed], table);
+    addSentence(result, beatenBy(table), table);
     add(row, "td", table.seconds ? shortTime(table.end, table) : `${table.end} ${table.clock}s`);
     row.onclick = () => {
       $("games").hidePopover();

@@ -86,11 +86,6 @@ function playersWhere(table, test) {
   return [...table.players.keys()].filter(player => test(table.players[player]));
 }
 
-function elimination(player, table) {
-  const by = table.players[player].eliminated_by;
-  return by === null ? [player, " was eliminated"] : [by, " eliminated ", player];
-}
-
 /** Who won, drew or lost, or null if only eliminations are known. */
 function outcome(table) {
   const winners = playersWhere(table, ({result}) => result === "won");
@@ -101,11 +96,20 @@ function outcome(table) {
   return result === "lost" && fell === null ? [table.seat, " lost"] : null;
 }
 
+/** The words after "Lost". */
+function beatenBy(table) {
+  const {result, eliminated_by: by} = table.players[table.seat];
+  const winners = playersWhere(table, each => each.result === "won");
+  const victors = winners.length || by === null ? winners : [by];
+  return result === "lost" && victors.length ? ["to ", ...listOf(victors)] : [];
+}
+
 /** The followed seat's own end comes first, and at a small table everyone's is told. */
 function verdict(table) {
   const fall = player => {
-    const when = nameTime(table.players[player].eliminated_at, table);
-    return [...elimination(player, table), ` at ${when}. `];
+    const {eliminated_at: time, eliminated_by: by} = table.players[player];
+    const what = by === null ? [player, " was eliminated"] : [by, " eliminated ", player];
+    return [...what, ` at ${nameTime(time, table)}. `];
   };
   const fallen = playersWhere(table, each => each.seated && each.eliminated_at !== null);
   const small = playersWhere(table, each => each.seated).length <= MOST_NAMES;
