@@ -273,7 +273,7 @@ class Simulation(contextlib.ExitStack):
         self._ask("watch")
 
     def survey(self) -> Json:
-        """The `units`, `attacks` and `alliances` of this moment: see worker/chronicle.mjs."""
+        """The `standings`, `units`, `attacks` and `alliances` now: see worker/chronicle.mjs."""
         return self._ask("survey")
 
     def chronicle(self) -> Chronicle:

@@ -2,15 +2,18 @@
 const DARK = "#0a0d14";
 const OPTIONS = 5; // Orders whose chances are listed.
 const LIKELY = 0.05; // A target with a smaller chance is not marked on the map.
-const RANKS = {name: 0, attack: 2, seat: 3, policy: 4}; // Of labels. A name adds its share of land.
+const ROOM = 1.4; // Pixels from a name to the edge of its land that each letter needs.
+const RANKS = {name: 0, attack: 2, seat: 3, policy: 4, mark: 5}; // Of labels.
+const CIRCLE = "M-1 0A1 1 0 0 0 1 0A1 1 0 0 0-1 0Z";
+const SIGHT = `${CIRCLE}M0 .4V1.5M0-.4V-1.5M.4 0H1.5M-.4 0H-1.5`;
 
-// Each kind of unit has its sign in the legend, and its outline within one unit of its place.
+// Each kind of unit has its sign in the legend, and its shape.
 const star = points => Array.from({length: 2 * points}, (_, corner) => {
   const [angle, length] = [Math.PI * corner / points, corner % 2 ? 0.55 : 1.5];
   return `${corner ? "L" : "M"}${length * Math.sin(angle)} ${-length * Math.cos(angle)}`;
 }).join("") + "Z";
 const STRUCTURES = {
-  "city": ["●", "M-1 0A1 1 0 0 0 1 0A1 1 0 0 0-1 0Z"],
+  "city": ["●", CIRCLE],
   "defense post": ["▼", "M-1-.8H1L0 1.1Z"],
   "factory": ["■", "M-.85-.85H.85V.85H-.85Z"],
   "missile silo": ["▲", "M-1 .8H1L0-1.1Z"],
@@ -33,10 +36,11 @@ let applied; // The last frame whose changes are in `owners`.
 const targetName = player => player === null ? "free land" : nameOf(player);
 const figure = (player, curve, {number}) => game.players[player].curves[curve][number] ?? 0;
 const opinionOf = ({frame, seat}) => frame.opinions[seat];
-const withOdds = ({order, chance}) => `${order} (${percent(chance)})`;
+const ifOrder = ({order, chance}) => `if ${order} (${percent(chance)})`;
 const alliesOf = ({frame, seat}) =>
   frame.alliances.filter(([human]) => human === seat).map(([, ally]) => ally);
 const attacksOf = ({frame, seat}) => frame.attacks.filter(({by, on}) => by === seat || on === seat);
+const targetsOf = now => opinionOf(now)?.aim?.targets.filter(([, odds]) => odds >= LIKELY) ?? [];
 const ordersOf = ({frame, seat}) => frame.orders.filter(({by}) => by === seat);
 
 function openMap() {
@@ -63,8 +67,9 @@ function describePlayer(player, now) {
   return [
     `${nameOf(player)}, a ${game.board.kinds[player]}${ally}`,
     `${grouped(figure(player, "Land %", now))}% of the land`,
-    `${grouped(figure(player, "Troops", now))} troops, ${grouped(figure(player, "Gold", now))} gold`,
-    ...target ? [`Target of ${withOdds(aim)}: ${percent(target[1])}`] : [],
+    `${grouped(figure(player, "Troops", now))} troops`,
+    `${grouped(figure(player, "Gold", now))} gold`,
+    ...target ? [`Target: ${percent(target[1])} ${ifOrder(aim)}`] : [],
   ].join("\n");
 }
 
@@ -85,7 +90,7 @@ function describeGround(x, y, now) {
   const lines = [owners[pixel] > 1 ? describePlayer(owners[pixel] - 2, now) : unowned];
   const site = opinionOf(now)?.site;
   const level = site && heatOf(site)[Math.floor(y / block) * blocks[1] + Math.floor(x / block)];
-  if (level) lines.push(`Site of ${withOdds(site)}: about ${percent(site.peak * level / hottest)}`);
+  if (level) lines.push(`Site: about ${percent(site.peak * level / hottest)} ${ifOrder(site)}`);
   return [...lines, `At ${Math.floor(x)}, ${Math.floor(y)}`].join("\n");
 }
 
@@ -97,10 +102,18 @@ function strokeEdged(path, stroke, width) {
   pen.stroke(path);
 }
 
-function circle([x, y], radius) {
+/** An SVG path around the origin, enlarged, turned and moved to x and y. */
+function outline(shape, x, y, size, angle = 0) {
+  const [across, down] = [size * Math.cos(angle), size * Math.sin(angle)];
   const path = new Path2D();
-  path.arc(x, y, radius, 0, 2 * Math.PI);
+  path.addPath(new Path2D(shape), {a: across, b: down, c: -down, d: across, e: x, f: y});
   return path;
+}
+
+/** One of the policy's white marks, which no label may cover. */
+function drawMark(shape, [x, y], radius, {pixel}) {
+  strokeEdged(outline(shape, x, y, radius), "#fff", 2 * pixel);
+  label("", x, y, {rank: RANKS.mark, owns: radius});
 }
 
 function drawTerritories({number}) {
@@ -121,13 +134,15 @@ function drawNames(now) {
   const {frame, seat, pixel} = now;
   const allies = alliesOf(now);
   const foes = attacksOf(now).flatMap(({by, on}) => [by, on]);
+  const targets = targetsOf(now).map(([player]) => player); // They are named with their odds.
   for (const [player, x, y, room] of frame.names) {
     const text = nameOf(player) + (allies.includes(player) ? " (ally)" : "");
     const matters = [seat, ...allies, ...foes].includes(player);
     const share = figure(player, "Land %", now) / 100;
     const rank = player === seat ? RANKS.seat : RANKS.name + matters + share;
     const size = Math.min(room / pixel / 2.5, 15);
-    if (matters || room / pixel >= Math.max(text.length * 0.75, 5)) label(text, x, y, {rank, size});
+    const fits = room / pixel >= ROOM * Math.max(text.length, 5);
+    if ((matters || fits) && !targets.includes(player)) label(text, x, y, {rank, size});
     if (room < 4 * pixel) { // Too small to point into.
       thing({id: `player ${player}`, x, y, radius: room, text: () => describePlayer(player, now)});
     }
@@ -141,18 +156,17 @@ function drawUnits({frame, pixel}) {
     const moves = name in MOVERS;
     const radius = Math.min(Math.max(3.5, (moves ? 3.5 : 2) * pixel), 7 * pixel);
     const [x, y] = unit.at;
-    if (unit.goal) {
+    if (unit.goal && name !== "warship") {
       Object.assign(pen, {strokeStyle: colour(unit.owner), lineWidth: pixel});
       pen.setLineDash([2 * pixel, 3 * pixel]);
       pen.stroke(new Path2D(`M${unit.at}L${unit.goal}`));
       pen.setLineDash([]);
     }
-    const marker = new Path2D();
-    marker.addPath(new Path2D(UNITS[name][1]), {a: radius, d: radius, e: x, f: y});
+    const marker = outline(UNITS[name][1], x, y, radius);
     pen.fillStyle = moves ? colour(unit.owner) : DARK;
-    pen.fill(marker);
-    Object.assign(pen, {strokeStyle: moves ? DARK : colour(unit.owner), lineWidth: pixel / 2});
+    Object.assign(pen, {strokeStyle: moves ? DARK : colour(unit.owner), lineWidth: radius / 2});
     pen.stroke(marker);
+    pen.fill(marker);
     thing({id: `unit ${index}`, x, y, radius, text: () => describeUnit(unit)});
   });
 }
@@ -165,20 +179,29 @@ function drawAttacks(now) {
     if (!at || !home) return;
     const [x, y] = at;
     const angle = Math.atan2(home[1] - y, home[0] - x);
-    const place = new DOMMatrix().translate(x, y).rotate(180 * angle / Math.PI).scale(pixel);
-    const arrow = new Path2D();
-    arrow.addPath(new Path2D("M-12-3H2V-8L14 0L2 8V3H-12Z"), place);
+    const arrow = outline("M-12-3H2V-8L14 0L2 8V3H-12Z", x, y, pixel, angle);
     Object.assign(pen, {fillStyle: colour(by), strokeStyle: DARK, lineWidth: 2 * pixel});
     pen.fill(arrow);
     pen.stroke(arrow);
-    label(grouped(troops), x, y, {rank: RANKS.attack, fill: colour(by), beside: 11 * pixel});
+    label(grouped(troops), x, y, {rank: RANKS.attack, plate: DARK, beside: 13 * pixel});
     const text = () => `${nameOf(by)} attacks ${nameOf(on)}\n${grouped(troops)} troops`;
     thing({id: `attack ${index}`, x, y, radius: 10 * pixel, text});
   });
 }
 
+/** A cross where an order of this decision points. */
+function drawOrders(now) {
+  for (const order of ordersOf(now).filter(({at, later}) => at && !later)) {
+    const [x, y] = order.at;
+    const radius = 6 * now.pixel;
+    strokeEdged(outline("M-1-1L1 1M-1 1L1-1", x, y, radius), colour(now.seat), 2.5 * now.pixel);
+    thing({id: `order ${order.at}`, x, y, radius, text: () => `Order given: ${orderText(order)}`});
+  }
+}
+
 /** A white square on each block, larger for a likelier one, and a ring on the likeliest. */
-function drawHeat(site, {pixel}) {
+function drawHeat(site, now) {
+  const {pixel} = now;
   const {block, blocks, hottest} = game.board;
   const squares = new Path2D();
   heatOf(site).forEach((level, index) => {
@@ -192,24 +215,22 @@ function drawHeat(site, {pixel}) {
   pen.stroke(squares);
   pen.fill(squares);
   const radius = Math.max(0.8 * block, 9 * pixel);
-  strokeEdged(circle(site.best, radius), "#fff", 2 * pixel);
-  const text = `${withOdds(site)} here: ${percent(site.peak)}`;
-  label(text, ...site.best, {rank: RANKS.policy, beside: radius + 2 * pixel});
+  drawMark(CIRCLE, site.best, radius, now);
+  const text = `${percent(site.peak)} ${ifOrder(site)}`;
+  label(text, ...site.best, {rank: RANKS.policy, plate: DARK, beside: radius + 2 * pixel});
 }
 
-/** A sight on each likely target, around the middle of its name. */
-function drawTargets(aim, now) {
-  const radius = 15 * now.pixel;
-  for (const [player, chance] of aim.targets) {
+/** A sight on each likely target. The likeliest also says of which order. */
+function drawTargets(now) {
+  const radius = 9 * now.pixel;
+  targetsOf(now).forEach(([player, chance], place) => {
     const home = homeOf(player, now);
-    if (!home || chance < LIKELY) continue;
-    const sight = circle(home, radius);
-    const [x, y] = home;
-    sight.addPath(new Path2D("M0 .6V1.35M0-.6V-1.35"), {a: radius, d: radius, e: x, f: y});
-    strokeEdged(sight, "#fff", 2 * now.pixel);
-    const text = `${withOdds(aim)}: ${percent(chance)}`;
-    label(text, x, y, {rank: RANKS.policy, beside: 1.4 * radius});
-  }
+    if (!home) return;
+    drawMark(SIGHT, home, radius, now);
+    const order = place ? "" : ` ${ifOrder(opinionOf(now).aim)}`;
+    const text = `${nameOf(player)} ${percent(chance)}${order}`;
+    label(text, ...home, {rank: RANKS.policy, plate: DARK, beside: 1.6 * radius});
+  });
 }
 
 function drawMap(now) {
@@ -218,9 +239,10 @@ function drawMap(now) {
   drawNames(now);
   drawUnits(now);
   drawAttacks(now);
-  const {aim, site} = opinionOf(now) ?? {};
+  drawOrders(now);
+  const site = opinionOf(now)?.site;
   if (site) drawHeat(site, now);
-  if (aim) drawTargets(aim, now);
+  drawTargets(now);
 }
 
 function isOut({seat, number}) {
@@ -228,7 +250,7 @@ function isOut({seat, number}) {
   return turn !== null && turn <= game.times[number];
 }
 
-function orderRow({name, unit, player, at, amount = "", later}) {
+function orderText({name, unit, player, at, later}) {
   const words = [
     later && `later, at turn ${later}:`,
     name,
@@ -236,18 +258,24 @@ function orderRow({name, unit, player, at, amount = "", later}) {
     player !== undefined && nameOf(player),
     at && `at ${at.join(", ")}`,
   ];
-  return {cells: [words.filter(Boolean).join(" "), amount], player};
+  return words.filter(Boolean).join(" ");
+}
+
+/** The seat's orders up to the next frame. The first is that of this decision, if only `wait`. */
+function decisionOf(now) {
+  const orders = ordersOf(now);
+  const last = now.number === game.frames.length - 1;
+  const decides = game.players[now.seat].seated && !isOut(now) && !last;
+  return decides && orders.every(order => order.later) ? [{name: "wait"}, ...orders] : orders;
 }
 
 function actionPanel(now) {
-  const orders = ordersOf(now);
-  const over = isOut(now) || now.number === game.frames.length - 1;
-  const waited = !over && orders.every(order => order.later);
+  const row = order => ({cells: [orderText(order), order.amount ?? ""], player: order.player});
   return {
     id: "action",
     title: "Order given",
-    rows: [...waited ? [{name: "wait"}] : [], ...orders].map(orderRow),
-    empty: isOut(now) ? "Out of the game" : "The record ends here",
+    rows: decisionOf(now).map(row),
+    empty: isOut(now) ? "Out of the game" : "None",
   };
 }
 
@@ -258,7 +286,7 @@ function choicesPanel(now) {
   if (!opinion) {
     return {...panel, empty: isOut(now) ? "Out of the game" : "The policy was not asked"};
   }
-  const given = ordersOf(now).find(order => !order.later)?.name;
+  const given = decisionOf(now)[0]?.name;
   const listed = opinion.orders.slice(0, OPTIONS);
   if (given && !listed.some(([name]) => name === given)) {
     listed.splice(OPTIONS - 1, 1, [given, new Map(opinion.orders).get(given) ?? 0]);
@@ -270,14 +298,15 @@ function choicesPanel(now) {
 
 function targetsPanel(now) {
   const {aim, site} = opinionOf(now) ?? {};
-  const row = (text, chance, player) => ({cells: [text, percent(chance)], bar: chance, player});
-  const aimRow = ([player, chance]) => row(`${withOdds(aim)} ${targetName(player)}`, chance, player);
+  const row = (order, target, chance) =>
+    ({cells: [`${target}, ${ifOrder(order)}`, percent(chance)], bar: chance});
+  const aimRow = ([player, chance]) => ({...row(aim, targetName(player), chance), player});
   return {
     id: "targets",
     title: "Likeliest targets",
     rows: [
       ...aim?.targets.map(aimRow) ?? [],
-      ...site ? [row(`${withOdds(site)} at ${site.best.join(", ")}`, site.peak)] : [],
+      ...site ? [row(site, `at ${site.best.join(", ")}`, site.peak)] : [],
     ],
     empty: "No likely order has a target",
   };
@@ -305,7 +334,8 @@ const panels = now => game.agent
 const signs = Object.entries(UNITS).map(([name, [sign]]) => `${sign}\u00a0${name}`).join(", ");
 start({
   title: "OpenFront",
-  legend: `${signs}. Arrows are attacks. White marks are the policy's targets and sites.`,
+  legend: `${signs}. Arrows are attacks, and ✕ is where the order points. `
+    + "White rings and squares are the policy's likely targets and sites.",
   open: openMap,
   draw: drawMap,
   ground: describeGround,

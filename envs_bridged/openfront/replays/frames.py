@@ -27,7 +27,7 @@ HEAT = 15  # The level of the likeliest block.
 
 class Snapshot(NamedTuple):
     turn: int
-    scene: Scene
+    standings: dict[int, list[float]]  # Each living player's share of the land, troops and gold.
     frame: Json
 
 
@@ -39,10 +39,10 @@ def take_snapshots(
     ticks = inspector.env.ticks if inspector else TICKS
     for kept in _decisions(replay, ticks):
         if kept:
-            scene = replay.game.scene()
             frame = territories.advance() | replay.game.survey()
-            frame["opinions"] = _opinions(inspector, scene) if inspector else []
-            snapshots.append(Snapshot(replay.turn, scene, frame))
+            frame["opinions"] = _opinions(inspector, replay.game.scene()) if inspector else []
+            standings = {player: figures for player, *figures in frame.pop("standings")}
+            snapshots.append(Snapshot(replay.turn, standings, frame))
         elif inspector and inspector.policy.network.recurrent:  # Its memory needs every step.
             inspector.act(replay.game.scene())
     _add_orders(replay, snapshots, ticks)
@@ -119,7 +119,7 @@ def _add_orders(replay: RecordPlayback, snapshots: Sequence[Snapshot], ticks: in
     by_id = {player.id: player.row - 1 for player in players}
     by_client = {player.client: player.row - 1 for player in players}
     ends = [snapshot.turn for snapshot in snapshots[1:]] + [len(replay.intents)]
-    for (start, scene, frame), end in zip(snapshots, ends, strict=True):
+    for (start, _, frame), end in zip(snapshots, ends, strict=True):
         frame["orders"] = []
         for turn in range(start, end):
             for intent in replay.intents[turn]:
@@ -127,7 +127,7 @@ def _add_orders(replay: RecordPlayback, snapshots: Sequence[Snapshot], ticks: in
                     continue
                 order = read_order(intent, by_id, replay.game.shape[1])
                 order["by"] = by_client[intent["clientID"]]
-                if turn >= start + ticks and not (scene.spawning and intent["type"] == "spawn"):
+                if turn >= start + ticks and intent["type"] != "spawn":  # Its phase is one step.
                     order["later"] = turn
                 frame["orders"].append(order)
 

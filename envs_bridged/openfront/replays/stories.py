@@ -6,7 +6,6 @@ from importlib import resources
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
 from tqdm import tqdm
 
 from envs_bridged.openfront.simulation import Chronicle, Deed, ScenePlayer, SceneSizes, Victory
@@ -25,6 +24,7 @@ if TYPE_CHECKING:
 
 SEATS = 8  # The humans that a policy is asked about.
 REPEAT = 300  # Turns after a deed in which its repeats join its event.
+TURN = 60 / TICKS_A_MINUTE  # Seconds.
 CREDIT = "Map: OpenFront, CC BY-SA 4.0"
 KINDS = {HUMAN: "human", BOT: "bot", NATION: "nation"}
 # For each kind of deed, its row in the timeline and its words.
@@ -70,6 +70,8 @@ def _tell(replay: RecordPlayback, inspector: PolicyInspector | None) -> Story:
     players = [_player(each, snapshots, chronicle) for each in listed]
     sizes = [max(player.curves["Land %"], default=0) for player in players]
     neighbours = territories.neighbours()[: len(players), : len(players)]
+    seats = sum(player.seated for player in players)
+    neighbours[:seats, :seats] = True  # They share the charts, however small they are.
     for player, colour in zip(players, choose_colours(neighbours, sizes), strict=True):
         player.colour = colour
     height, width = territories.ground.shape
@@ -93,12 +95,12 @@ def _tell(replay: RecordPlayback, inspector: PolicyInspector | None) -> Story:
             "units": list(UNIT_NAMES.values()),
             "kinds": [KINDS[each.kind] for each in listed],
         },
-        seconds=60 / TICKS_A_MINUTE,
+        seconds=TURN,
     )
 
 
 def _player(listed: ScenePlayer, snapshots: Sequence[Snapshot], chronicle: Chronicle) -> Player:
-    row, index = listed.row, listed.row - 1
+    index = listed.row - 1
     player = Player(listed.name, seated=listed.kind == HUMAN)
     for deed in chronicle.deeds:
         if deed.kind == "elimination" and deed.on == index:
@@ -106,12 +108,14 @@ def _player(listed: ScenePlayer, snapshots: Sequence[Snapshot], chronicle: Chron
             player.result = "lost"
     if chronicle.victory:
         player.result = "won" if index in chronicle.victory.winners else "lost"
-    lifetime = len(np.trim_zeros([each.scene.tiles[row] for each in snapshots], "b"))
-    scenes = [each.scene for each in snapshots[:lifetime]]
+    figures = [each.standings.get(index) for each in snapshots]
+    while figures and not figures[-1]:
+        figures.pop()
+    filled = [each or [0, 0, 0] for each in figures]  # It has none before it has spawned.
     player.curves = {
-        "Land %": [round(100 * int(s.tiles[row]) / max(int(s.land), 1), 2) for s in scenes],
-        "Troops": [int(scene.troops[row]) for scene in scenes],
-        "Gold": [int(scene.gold[row]) for scene in scenes],
+        "Land %": [round(100 * share, 2) for share, _, _ in filled],
+        "Troops": [troops for _, troops, _ in filled],
+        "Gold": [gold for _, _, gold in filled],
     }
     if index < len(snapshots[0].frame["opinions"]):
         opinions = [each.frame["opinions"][index] for each in snapshots]
@@ -155,7 +159,8 @@ def _event(repeats: Sequence[Deed]) -> Event:
         unit=f"an {unit}" if unit.startswith("a") else f"a {unit}",
     )
     if len(repeats) > 1:
-        text += f" {len(repeats)} times up to turn {repeats[-1].turn},"
+        times = "twice" if len(repeats) == 2 else f"{len(repeats)} times"
+        text += f" {times} in {max(round((repeats[-1].turn - first.turn) * TURN), 1)} s,"
     if troops := sum(deed.troops for deed in repeats):
         text += f" with {troops:,} troops"
     return Event(first.turn, kind, text.rstrip(","), by=first.by, on=first.on, at=first.at)

@@ -13,6 +13,7 @@ from rtsjax.viewer.story import COLOURS, FOLLOWED
 SIDE = 512  # A larger map keeps every second tile, or third, and so on.
 # Water, then land by height. All are darker and greyer than any player.
 GROUND = [(14, 26, 48), (62, 66, 70), (76, 79, 82), (92, 94, 96)]
+RIVER = 5  # Pixels across which two players still look like neighbours.
 STEADY = 0.7  # A name stays put while it has this share of the room that it could have.
 
 
@@ -51,15 +52,15 @@ class Territories:
         owner = self._game.tiles()[:: self.step, :: self.step]
         changes = np.where(owner != self._owner, owner + 1, 0)
         self._owner = owner
-        self._touching[owner[1:], owner[:-1]] = True
-        self._touching[owner[:, 1:], owner[:, :-1]] = True
+        for gap in (1, RIVER):
+            for near, far in (owner[gap:], owner[:-gap]), (owner[:, gap:], owner[:, :-gap]):
+                border = near != far
+                self._touching[near[border], far[border]] = True
         return {"changes": encode_runs(changes), "names": self._names()}
 
     def neighbours(self) -> np.ndarray:
         """bool [players, players]: whether the two have had a border in any frame."""
-        touching = (self._touching | self._touching.T)[1:, 1:]
-        np.fill_diagonal(touching, False)
-        return touching
+        return (self._touching | self._touching.T)[1:, 1:]
 
     def _names(self) -> list[list[int]]:
         """Each player, x and y deep inside its land, and the tiles from there to its edge."""
@@ -74,7 +75,7 @@ class Territories:
             if spot is None or owner[spot] != row or room[spot] < STEADY * most[row]:
                 choices = deepest[owner[deepest] == row]
                 spot = self._spots[row] = int(choices[len(choices) // 2])
-            y, x = divmod(spot, self._owner.shape[1])
+            y, x = divmod(spot, self.ground.shape[1])
             names.append([row - 1, *(self.step * each for each in (x, y, int(most[row])))])
         return names
 
@@ -97,8 +98,9 @@ def choose_colours(neighbours: np.ndarray, sizes: Sequence[float]) -> list[str]:
     rgb = np.array([to_rgb(name) for name in palette], float)
     # The eye is keenest for green, and dullest for red.
     distance = np.sqrt(np.square(rgb[:, None] - rgb) @ [2, 4, 3] / 9)
-    likeness = 1 / (distance + 1) ** 2
-    weights = neighbours + np.outer(sizes, sizes) / (100 * max(*sizes, 1) ** 2)
+    likeness = np.exp(-distance / 15)
+    shares = np.array(sizes) / max(sum(sizes), 1)
+    weights = neighbours + 0.5 * np.outer(shares, shares)
     chosen = np.zeros((len(sizes), len(palette)))
     for player in np.argsort(-neighbours.sum(1), kind="stable"):
         chosen[player, np.argmin(weights[player] @ chosen @ likeness)] = 1

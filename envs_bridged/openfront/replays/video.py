@@ -24,7 +24,7 @@ RATE = 10  # Frames a second.
 PAPER, INK, FAINT, BAR = "#12161c", "#e4e8ee", "#93a1b3", "#2d4a6b"
 LEADERS = 10  # Players in the table.
 OPTIONS = 5  # Orders whose probabilities are shown.
-LINES = 8  # Of orders given.
+LINES = 6  # Of orders given.
 MARKS = " CDFMSPWAHVb"  # For each kind of unit.
 ROOM = 12  # Pixels from a name to the edge of its land, below which it is left out.
 
@@ -40,7 +40,7 @@ def write_video(paths: Sequence[Path], policy: "Policy | None", out: Path, comme
         stream = video.add_stream("libvpx-vp9", RATE, options)
         stream.width, stream.height, stream.pix_fmt = WIDTH, HEIGHT, "yuv420p"
         for story in stories(paths, policy):
-            for picture in _pictures(story, str(policy)):
+            for picture in _pictures(story, policy.name if policy else ""):
                 video.mux(stream.encode(av.VideoFrame.from_image(picture)))
         video.mux(stream.encode())
 
@@ -77,14 +77,15 @@ def _pictures(story: Story, agent: str) -> Iterator[Any]:
         for player, x, y, room in frame["names"]:
             if room * tile >= ROOM:
                 name = _plain(story.players[player].name)
-                pen.text((x * tile, y * tile), name, "black", anchor="mm")
+                spot = x * tile, y * tile
+                pen.text(spot, name, anchor="mm", stroke_width=1, stroke_fill="black")
         if opinion and opinion["site"]:
             _draw_heat(pen, story.board, opinion["site"], tile)
         pen.rectangle((WIDTH - PANEL, 0, WIDTH, HEIGHT), PAPER)
         lines = [
             *_standings(story, number, colours),
             *(_choices(story, opinion, agent, colours) if opinion else []),
-            *_orders(story, frame),
+            *_orders(story, frame, waits=bool(opinion)),
         ]
         for place, line in enumerate(lines):
             _write(pen, 8 + place * LINE, **line)
@@ -119,13 +120,12 @@ def result(story: Story) -> list[str]:
     others = f" and {len(winners) - 1} more" if len(winners) > 1 else ""
     if winners:
         lines += [f"{winners[0]}{others} won,", story.ending]
-    return [line for line in lines if line] or ["The record ends here, with no winner"]
+    return [line for line in lines if line] or ["The record ends with no winner"]
 
 
 def _standings(story: Story, number: int, colours: Sequence[Colour]) -> Iterator[Json]:
     yield {"text": story.file, "figure": f"turn {story.times[number]}"}
-    if number == len(story.frames) - 1:
-        yield from ({"text": line} for line in result(story))
+    yield from ({"text": line} for line in result(story))
     yield {"text": "Player", "figure": "land, troops, gold", "ink": FAINT}
     figures = {
         index: [curve[number] for curve in player.curves.values()]
@@ -160,10 +160,11 @@ def _choices(story: Story, opinion: Json, agent: str, colours: Sequence[Colour])
         yield {"text": text, "ink": FAINT}
 
 
-def _orders(story: Story, frame: Json) -> Iterator[Json]:
+def _orders(story: Story, frame: Json, waits: bool) -> Iterator[Json]:
+    """If the seat `waits`, a decision without an order is listed too."""
     yield {"text": "Orders given", "ink": FAINT}
     orders = [order for order in frame["orders"] if order["by"] == 0]
-    if all("later" in order for order in orders):
+    if waits and all("later" in order for order in orders):
         yield {"text": "wait"}
     for order in orders[: LINES - 1]:
         name = story.players[order["player"]].name if "player" in order else None

@@ -38,7 +38,7 @@ export class Chronicle {
     listen(session, "tick", () => this.#countLiving());
   }
 
-  /** All units, and the attacks and alliances that involve a human. */
+  /** The living players' figures, all units, and the attacks and alliances that involve a human. */
   survey() {
     const units = this.#game.units().filter((unit) => UNITS.includes(unit.type()));
     const players = this.#game.players();
@@ -46,6 +46,12 @@ export class Chronicle {
       .flatMap((player) => player.outgoingAttacks())
       .filter((attack) => isHuman(attack.attacker()) || isHuman(attack.target()));
     return {
+      standings: players.map((player) => [
+        this.#index(player),
+        this.#share(player.numTilesOwned()),
+        player.troops(),
+        Number(player.gold()),
+      ]),
       units: units.map((unit) => ({
         kind: UNITS.indexOf(unit.type()),
         owner: this.#index(unit.owner()),
@@ -69,6 +75,11 @@ export class Chronicle {
   /** A player's row less one, or null for free land. */
   #index(player) {
     return player?.isPlayer() ? this.#session.rowOf[player.smallID()] - 1 : null;
+  }
+
+  /** Of the land that counts towards a win. */
+  #share(tiles) {
+    return tiles / Math.max(this.#game.numLandTiles() - this.#game.numTilesWithFallout(), 1);
   }
 
   #place(tile) {
@@ -142,7 +153,7 @@ export class Chronicle {
       turn: game.ticks() + 1, // The first that shows it.
       winners: winners.map((each) => this.#index(each)),
       team: typeof winner === "string" ? winner : null,
-      share: tiles / (game.numLandTiles() - game.numTilesWithFallout()),
+      share: this.#share(tiles),
       timed: game.elapsedGameSeconds() >= 60 * minutes,
     };
   }

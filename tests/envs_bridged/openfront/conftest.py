@@ -9,9 +9,11 @@ from envs_bridged.openfront import node
 from envs_bridged.openfront.engine import OpenFrontBackend
 from envs_bridged.openfront.replays import records
 from envs_bridged.openfront.simulation import (
+    Chronicle,
     LobbySettings,
     ScenePlayer,
     SceneSizes,
+    Victory,
     scene_fields,
     start_info,
 )
@@ -145,9 +147,11 @@ class Strip:
 
     shape, rival = (32, 64), '</script><b id="markup">Zoë'
     wins_at = dies_at = 10**9
+    deeds = ()
 
     def __init__(self, info, clients, sizes=None):
-        self.info, self.seats, self.sizes = info, len(clients), sizes
+        self.info, self.seats = info, len(clients)
+        self.sizes = sizes and sizes._replace(rows=sizes.rows or 3)
         self.turn, self.spawned = 0, False
 
     def __enter__(self):
@@ -173,15 +177,30 @@ class Strip:
 
     def players(self):
         return [
-            ScenePlayer(1, "Ann", HUMAN, "annannan"),
+            ScenePlayer(1, "Ann", HUMAN, "annannan", "seat0000"),
             ScenePlayer(2, self.rival, BOT, "botbotbo"),
         ]
 
     def units(self):
         return [[1, 2, 52, 16]]
 
+    def watch(self):
+        pass
+
+    def survey(self):
+        tiles = np.bincount(self.tiles().ravel())[1:].tolist()
+        living = [[n, count / (32 * 56), 10 * count, self.turn] for n, count in enumerate(tiles)]
+        city = {"kind": 1, "owner": 1, "at": [52, 16], "level": 1}
+        standings = [figures for figures in living if figures[1]]
+        return {"standings": standings, "units": [city], "attacks": [], "alliances": []}
+
+    def chronicle(self):
+        won = self.turn >= self.wins_at
+        victory = Victory(self.wins_at, winners=[1], team=None, share=0.14, timed=True)
+        return Chronicle(list(self.deeds), victory if won else None)
+
     def scene(self):
-        fields = scene_fields(self.seats, self.sizes.rows or 3, self.sizes.units, (8, 16))
+        fields = scene_fields(self.seats, self.sizes.rows, self.sizes.units, (8, 16))
         scene = Scene(*(np.zeros(each.shape, each.dtype) for each in fields.values()))
         scene.spawning[...], scene.tick[...] = self.turn < 302, max(self.turn - 302, 0)
         scene.land[...], scene.winner[...] = 32 * 56, 2 * (self.turn >= self.wins_at)
@@ -214,12 +233,16 @@ def strip(monkeypatch):
 
 @pytest.fixture
 def write_record(strip, tmp_path, monkeypatch):
-    """Writes a `Strip`'s game in the working folder: Ann spawns in turn 290 and attacks in 330."""
+    """Writes a `Strip`'s game in the working folder: Ann spawns in turn 290 and attacks in 330.
 
-    def write(name="game.json", count=362, humans=(True,), wrong=0):
+    `more` holds further intents of hers, by their turns, which are multiples of 10.
+    """
+
+    def write(name="game.json", count=362, humans=(True,), wrong=0, more=None):
         sent = {
             290: {"type": "spawn", "tile": 788},
             330: {"type": "attack", "targetID": "botbotbo"},
+            **(more or {}),
         }
         intents = {n: [intent | {"clientID": "seat0000"}] for n, intent in sent.items()}
         turns = [

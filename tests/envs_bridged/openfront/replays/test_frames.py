@@ -5,34 +5,38 @@ import numpy as np
 import pytest
 
 import rtsjax
-from envs_bridged.openfront import tools
-from envs_bridged.openfront.replays import frames
-from envs_native.openfront.scene import UNITS
-from rtsjax import replay
-from rtsjax.base.errors import UserError
-from tests.viewer import pages
+from envs_bridged.openfront.replays import frames, territories
+from envs_bridged.openfront.replays.stories import stories
+
+EXPAND = {"type": "attack", "targetID": None, "troops": 5000}
+ATTACK = {"name": "attack", "player": 1, "by": 0}
 
 
-def test_each_step_has_the_policys_outputs(write_record, untrained, strip):
-    (game,) = frames.reels([write_record()], rtsjax.load(untrained))
-    assert [frame["turn"] for frame in game["frames"]] == [290, 302, 322, 342, 362]
-    given = [["Ann: spawn at 20, 12"], [], [f"Ann: attack {strip.rival}"], [], []]
-    assert [frame["orders"] for frame in game["frames"]] == given
-    spawn, later = (frame["opinions"][0] for frame in game["frames"][:2])
-    heat = frames.decode_runs(spawn["heat"], spawn["columns"])
+def test_each_decision_has_its_order_and_the_policys_opinion(write_record, untrained):
+    (story,) = stories([write_record()], rtsjax.load(untrained))
+    assert story.times == [290, 302, 322, 342, 362]
+    given = [[{"name": "spawn", "at": [20, 12], "by": 0}], [], [ATTACK], [], []]
+    assert [frame["orders"] for frame in story.frames] == given
+    spawn, later = (frame["opinions"][0] for frame in story.frames[:2])
+    heat = territories.decode_runs(spawn["site"]["heat"], story.board["blocks"][1])
     assert np.argwhere(heat).tolist() == [[1, 2], [1, 3]]
+    assert (spawn["site"]["best"], spawn["site"]["peak"], spawn["aim"]) == ([20, 12], 0.5, None)
     # Waiting has a logit of 1, and attacking 0.
-    expected = {"value": 0.25, "win": 0.75, "orders": [("wait", 0.731), ("attack", 0.269)]}
-    assert later == expected | {"aim": "attack", "targets": [(2, 1.0)]}
+    assert later == {
+        "value": 0.25,
+        "win": 0.75,
+        "orders": [("wait", 0.731), ("attack", 0.269)],
+        "aim": {"order": "attack", "chance": 0.269, "targets": [(1, 1.0)]},
+        "site": None,
+    }
+    assert story.players[0].win == [0.75] * 5
 
 
-def test_the_command_fills_a_page_with_the_game_that_the_pages_tests_play(
-    write_record, untrained, tmp_path
-):
-    write_record(count=702)
-    assert replay.main(["view", "game.json", f"agent={untrained}"]) == 0
-    (game,) = pages.unpack((tmp_path / "replay.html").read_text("utf-8"))
-    assert game | {"agent": "untrained"} == pages.recorded("openfront")
+def test_an_unlikely_order_has_no_targets(write_record, untrained, monkeypatch):
+    monkeypatch.setattr(frames, "LIKELY", 0.27)
+    (story,) = stories([write_record()], rtsjax.load(untrained))
+    opinion = story.frames[1]["opinions"][0]
+    assert opinion["orders"][1] == ("attack", 0.269) and opinion["aim"] is None
 
 
 def test_a_policys_memory_takes_every_step_once_whichever_are_shown(
@@ -43,39 +47,34 @@ def test_a_policys_memory_takes_every_step_once_whichever_are_shown(
     actors = [policy.actor(), policy.actor()]
     monkeypatch.setattr(type(policy), "actor", mock.Mock(side_effect=actors))
     record, counts = write_record(), []
-    for most in (300, 4):
+    for most in (300, 3):
         monkeypatch.setattr(frames, "FRAMES", most)
-        counts.append(len(next(frames.reels([record], policy))["frames"]))
-    assert counts == [5, 2] and actors[0].memory.any()
+        counts.append(len(next(stories([record], policy)).frames))
+    assert counts == [5, 3] and actors[0].memory.any()
     np.testing.assert_array_equal(actors[0].memory, actors[1].memory)
 
 
-def test_a_long_game_on_a_large_map_is_sampled(write_record, monkeypatch):
-    monkeypatch.setattr(frames, "FRAMES", 12)
-    monkeypatch.setattr(frames, "SIDE", 32)
-    (played,) = frames.reels([write_record(count=1001)], None)
-    assert len(played["frames"]) <= 12 and played["frames"][-1]["turn"] == 1001
-    assert (played["shape"], played["step"]) == ((16, 32), 2)
+def test_a_thinned_game_keeps_the_decisions_that_gave_orders(write_record, monkeypatch):
+    """The spans are 302, 322 and 342; 362, 382 and 402; and 422, 442 and 462."""
+    monkeypatch.setattr(frames, "FRAMES", 5)
+    record = write_record(count=482, more={350: EXPAND, 410: EXPAND})
+    (story,) = stories([record], None)
+    assert story.times == [290, 322, 402, 422, 482]
+    expand = {"name": "expand", "amount": "5,000 troops", "by": 0}
+    given = [[ATTACK, expand | {"later": 350}], [expand], [], []]
+    assert [frame["orders"] for frame in story.frames[1:]] == given
 
 
-def test_a_record_that_cannot_be_shown_is_refused(write_record, untrained):
-    with pytest.raises(UserError, match="differs at turn 0"):
-        next(frames.reels([write_record("wrong.json", wrong=1)], None))
-    with pytest.raises(UserError, match="no human seat"):
-        next(frames.reels([write_record("bots.json", humans=[False])], rtsjax.load(untrained)))
-
-
-def test_a_saved_game_is_viewed_on_the_engine(checkout, start, orders, tmp_path):
-    env = rtsjax.make("openfront_engine", bots=3, nations=1, ticks=40)
-    steps = [orders(("spawn", {"x": 84, "y": 44}))] + [orders(("expand", {}))] * 50
-    opening = {key: [value] for key, value in start(cells=(64, 64)).items()}
-    moves = {
-        "start": opening,
-        "orders": dict(zip(steps[0]._fields, np.stack(steps, 1), strict=True)),
-    }
-    tools.save_replay(env, path := tmp_path / "game.json", 0, ["Ann"], moves)
-    assert "hashes match" in tools.verify_replay(path)
-    (played,) = frames.reels([path], None)
-    first, second, *_, last = played["frames"]
-    assert first["orders"][0].startswith("Ann: spawn at") and "free land" in second["orders"][0]
-    assert any(UNITS[kind] in ("City", "Port") for kind, *_ in last["units"])
+@pytest.mark.parametrize(
+    ("intent", "words"),
+    [
+        ({"type": "allianceRequest", "recipient": "b"}, "ally Bo"),
+        ({"type": "embargo", "targetID": "b", "action": "stop"}, "lift embargo Bo"),
+        ({"type": "donate_gold", "recipient": "b", "gold": 1200}, "give gold Bo (1,200 gold)"),
+        ({"type": "build_unit", "unit": "Port", "tile": 23}, "build port at 3, 2"),
+        ({"type": "build_unit", "unit": "Atom Bomb", "tile": 23}, "launch atom bomb at 3, 2"),
+        (EXPAND, "expand (5,000 troops)"),
+    ],
+)
+def test_an_intent_is_named_as_the_policys_order(intent, words):
+    assert frames.describe(intent, {"b": "Bo"}, width=10) == words
