@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from rtsjax import evaluate, replay
 from rtsjax.store.metrics import read_metrics
 from tests.viewer.pages import unpack
 
@@ -70,10 +71,10 @@ def test_new_feature(python, tmp_path, replay_dir):
     assert read_metrics(tmp_path / "runs" / "comets")[-1]["reward_size/comets"] > 0
     exported = python("rtsjax.export", "run=runs/comets", "format=kaggle", "out=entry.tar.gz")
     assert "it won against starter" in exported and "Agreement in it: 100.00%" in exported
-    replay = replay_dir / "78265622.json.gz"
-    python("rtsjax.replay", "view", replay, "env=orbitwars", "agent=runs/comets", "out=game.html")
+    ladder = replay_dir / "78265622.json.gz"
+    python("rtsjax.replay", "view", ladder, "env=orbitwars", "agent=runs/comets", "out=game.html")
     [game] = unpack((tmp_path / "game.html").read_text())
-    assert any(frame["choices"] for frame in game["frames"])
+    assert any(frame.get("choices") for frame in game["frames"])
 
 
 @pytest.mark.slow
@@ -86,3 +87,21 @@ def test_sweep(python, tmp_path):
 def test_single_game(python, tmp_path):
     python("examples.single_game")
     assert read_metrics(tmp_path / "runs" / "catch")[-1]["win_rate/alone"] > 0.9
+
+
+def test_own_viewer(tab, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    env = "env=examples.own_viewer.WatchedCatch"
+    assert not evaluate.main([env, "agents=[random]", "games=8", "env.columns=7", "replays=games"])
+    assert not replay.main(["view", "games", env, "out=games.html"])
+    games = unpack((tmp_path / "games.html").read_text())
+    number, game = next(pair for pair in enumerate(games, 1) if pair[1]["events"])
+    time = game["events"][0]["time"]
+    before = game["frames"][time]
+    tab.open(tmp_path / "games.html", f"#game={number}&turn={time}")
+    assert tab.events()[0] == (str(time), "random moved away from the ball")
+    away = ["left"] * (before["ball"] >= before["paddle"])
+    away += ["right"] * (before["ball"] <= before["paddle"])
+    assert tab.rows("action")[0][0] in away
+    assert tab.point_at(3, 3) == f"The ball, in column {before['ball']}"
+    assert tab.pixel(before["paddle"] + 0.5, 7.8) == [0x56, 0xB4, 0xF5]

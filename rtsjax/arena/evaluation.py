@@ -23,6 +23,7 @@ from . import pairings, reports, tournament
 from .agents import AgentKind, identify
 from .config import TWO_AGENTS, Evaluate
 from .match import Result
+from .summary import summary
 from .tournament import Endings
 
 FORMAT_VERSION = 1  # Of the report.
@@ -68,7 +69,7 @@ def evaluate(
         report = reports.report(
             config.agents, agents, matches, results, replays=replays, winners=env.spec.winners
         )
-        print(reports.summary(report))
+        print(summary(report))
         reports.warn_of_overflow(report["stats"])
         temperatures = {policy.temperature for policy in policies}
         header = {k: v for k, v in asdict(config).items() if k not in ("out", "replays")} | {

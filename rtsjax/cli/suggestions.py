@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from rtsjax.arena.reports import first_losses
+from rtsjax.arena.summary import first_losses
 from rtsjax.base.outputs import unused
 from rtsjax.config import argument, make_env
 from rtsjax.env import Env, EnvWrapper

@@ -74,6 +74,10 @@ class SingleGame(ABC):
         """Built-in agents, weakest first."""
         return {}
 
+    def tools(self) -> Any:
+        """Its replays and their page, such as `rtsjax.viewer.single_game.Replays`, or None."""
+        return None
+
     @property
     def game_name(self) -> str:
         """A policy plays only the game that it was trained on. Subclasses of a game share it."""
@@ -87,6 +91,8 @@ class GameState(NamedTuple):
     steps: jax.Array  # int32
     action: jax.Array  # int32 [P, heads]: the last one, a bot's too, as the game got it
     done: jax.Array  # bool: the next step starts a new game
+    first_key: jax.Array  # uint32: the data of the key that `init` got, for replays
+    last_key: jax.Array  # uint32: likewise, of the last step's
 
 
 class BatchedGame(Env):
@@ -104,7 +110,7 @@ class BatchedGame(Env):
         found: dict[str, Any] = {}
 
         def trace(key: jax.Array) -> None:
-            state = self._init(key)
+            state = self.init_one(key)
             found.update(self._features(self._view(state.game, jnp.int32(0)))[0])
             _, turn = self._turn(state.game, state.action, key)
             winners = turn.won is not None or len(set(game.teams or range(game.players))) > 1
@@ -127,22 +133,30 @@ class BatchedGame(Env):
 
     def reset(self, keys: jax.Array, settings: Settings) -> tuple[GameState, Observation]:
         with jax.enable_x64(False):
-            state = jax.vmap(self._init)(keys)
-            return state, jax.vmap(self._observe)(state, ~state.done)
+            state = jax.vmap(self.init_one)(keys)
+            return state, jax.vmap(self.observe_one)(state, ~state.done)
 
     def step(
         self, state: GameState, action: jax.Array, keys: jax.Array, settings: Settings
     ) -> tuple[GameState, Observation, Outcome]:
         with jax.enable_x64(False):
             with jax.named_scope("rules"):
-                after, outcome = jax.vmap(self._step)(state, action[:, :, 0], keys, settings.bots)
-                after = ops.replace_where(state.done, after, jax.vmap(self._init), keys)
+                after, outcome = jax.vmap(self.step_one)(
+                    state, action[:, :, 0], keys, settings.bots
+                )
+                after = ops.replace_where(state.done, after, jax.vmap(self.init_one), keys)
             with jax.named_scope("features"):
-                return after, jax.vmap(self._observe)(after, state.done), outcome
+                return after, jax.vmap(self.observe_one)(after, state.done), outcome
 
     def translate(self, before: GameState, after: GameState) -> jax.Array:
         targets = jnp.where(after.action < 0, 0, after.action + 2)
         return jnp.where(self._pointers, targets, after.action)[:, :, None]
+
+    def moves(self, state: GameState) -> GameState | None:
+        return state if self.tools() else None
+
+    def tools(self) -> Any:
+        return self.game.tools()
 
     def check(self) -> None:
         self.spec  # noqa: B018  # Tracing the game shows what it lacks.
@@ -173,13 +187,14 @@ class BatchedGame(Env):
         """bool [heads]. The network's 0 points at nothing, and its 1 at the player itself."""
         return jnp.array([head.kind == "pointer" for head in self._heads])
 
-    def _init(self, key: jax.Array) -> GameState:
+    def init_one(self, key: jax.Array) -> GameState:
         game = jax.tree.map(_strongly_typed, self.game.init(key))
         returns = jnp.zeros(self.game.players, jnp.float32)
         action = jnp.zeros((self.game.players, len(self._heads)), jnp.int32)
-        return GameState(game, returns, jnp.int32(0), action, done=jnp.bool_(False))
+        keys = dict.fromkeys(("first_key", "last_key"), jax.random.key_data(key))
+        return GameState(game, returns, jnp.int32(0), action, done=jnp.bool_(False), **keys)
 
-    def _step(
+    def step_one(
         self, state: GameState, action: jax.Array, key: jax.Array, bots: jax.Array | None
     ) -> tuple[GameState, Outcome]:
         """`action` is [P, heads], as the network gives it."""
@@ -206,7 +221,8 @@ class BatchedGame(Env):
             done=terminated | truncated,
             stats={},
         )
-        return GameState(game, returns, steps, action, outcome.done), outcome
+        key_data = state.first_key, jax.random.key_data(key)
+        return GameState(game, returns, steps, action, outcome.done, *key_data), outcome
 
     def _turn(self, state: Tree, action: jax.Array, key: jax.Array) -> tuple[Tree, Turn]:
         own = action[0] if self.game.players == 1 else action
@@ -282,7 +298,7 @@ class BatchedGame(Env):
         arrays = {"entities": entities, "seats": seats[None]}
         return spec, arrays | ({"secrets": secrets[None]} if secret_names else {})
 
-    def _observe(self, state: GameState, first: jax.Array) -> Observation:
+    def observe_one(self, state: GameState, first: jax.Array) -> Observation:
         observation = partial(self._observation, state.game, first=first)
         return jax.vmap(observation)(jnp.arange(self.game.players))
 

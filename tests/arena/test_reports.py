@@ -4,6 +4,7 @@ from pathlib import Path
 
 from rtsjax.arena import reports
 from rtsjax.arena.match import Fault, MatchSpec, Result
+from rtsjax.arena.summary import summary
 
 
 def report(names, games, **options):
@@ -29,7 +30,7 @@ def test_an_agent_has_the_counts_of_its_seats_and_its_lost_games_are_listed():
         ({"duds": 0, "shots": 18}, [0]),
     ]
     assert [game["replay"] for game in made["played"]] == ["0.json", "1.json", "2.json"]
-    assert reports.summary(made).splitlines()[4:] == [
+    assert summary(made).splitlines()[4:] == [
         "per game and seat   ann   bob",
         "shots              4.00  2.00",
         "In all games: duds 0, shots 30, storms 3",
@@ -49,7 +50,7 @@ def test_an_agent_that_sits_alone_has_the_whole_games_counts():
         ({"shots": 3, "storms": 6}, None),
     ]
     assert made["played"][0]["replay"] is None
-    assert reports.summary(made).splitlines()[4:-1] == [
+    assert summary(made).splitlines()[4:-1] == [
         "per game  ann #0  ann #1",
         "shots       2.00    3.00",
         "storms      5.00    6.00",
@@ -60,6 +61,6 @@ def test_only_ten_lost_games_are_listed_and_an_error_is_named():
     failed = (0, 1), (2, 1), {}, Fault(0, 7, "ERROR", "oops")
     made = report(["ann", "bob"], [failed, *[((1, 0), (1, 2), {})] * 12])
     assert made["results"][0]["lost"] == list(range(13))
-    first, *_, last, more = reports.summary(made).splitlines()[-11:]
+    first, *_, last, more = summary(made).splitlines()[-11:]
     assert first == "   0     0  its own error      2    100"
     assert (last, more) == ("   9     1  bob in seat 0      2    109", "and 3 more")

@@ -13,7 +13,7 @@ METRIC = f"loss/{MARKUP}"
 
 
 @pytest.fixture
-def show(running, tmp_path, monkeypatch):
+def show(tab, tmp_path, monkeypatch):
     """Opens the page of two seeds and a third run, whose games had the given results."""
     write_run(tmp_path / "a&amp;", logging(METRIC, 1, 3, 5), total_steps=30, init="x")
     write_run(tmp_path / "b", logging(METRIC, 3, 7), total_steps=30, init="x", seed=1)
@@ -27,12 +27,10 @@ def show(running, tmp_path, monkeypatch):
 
         monkeypatch.setattr(round_robin, "round_robin", standings)
         page_of(tmp_path)
-        running.call("Page.navigate", url=(out := (tmp_path / "page.html").as_uri()))
-        running.wait_until(f"location.href == {out!r} && document.readyState == 'complete'")
-        return running
+        tab.page.goto((tmp_path / "page.html").as_uri())
+        return tab
 
-    yield open_page
-    assert not running.errors
+    return open_page
 
 
 def test_hovering_the_axes_and_the_legend(show):
@@ -44,10 +42,10 @@ def test_hovering_the_axes_and_the_legend(show):
         ["init=<b>", "2.667"],  # A third of the way from 0 to 8.
     ]
     assert browser.evaluate("document.querySelectorAll('.partial').length") == 1
-    browser.point("#axes [value=cpu_seconds]", 0.5, click=True)
+    browser.click("#axes [value=cpu_seconds]")
     browser.point("svg", 0.95)
     assert browser.rows("tip") == [["CPU seconds: 18"], ["init=x", "5", "5 to 5", "1 of 2 runs"]]
-    browser.point("#legend button", 0.5, click=True)
+    browser.click("#legend button")
     browser.point("svg", 0.95)
     assert browser.rows("tip") == [["CPU seconds: 12"], ["init=<b>", "8"]]
     for shown in (["true", "false"], ["true", "true"]):

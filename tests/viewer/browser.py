@@ -36,6 +36,8 @@ DRAWINGS = {
     "openfront": "envs_bridged.openfront",
     "openra": "envs_bridged.openra",
 }
+# The policy of each game's recordings. It lost the first of them.
+AGENTS = {"orbitwars": "pretrained:orbitwars", "openfront": "bold", "openra": "runs/clone"}
 
 
 class Agent(str):
@@ -53,6 +55,7 @@ class Tab:
         self._folder = folder
         self._numbers = itertools.count()
         page.add_init_script(HELD_CLOCK + TEXT_SPY)
+        page.goto("about:blank")
         page.on("pageerror", lambda error: self.errors.append(error.stack))
         page.on("request", lambda sent: sent.url.startswith("file:") or self.errors.append(sent))
 

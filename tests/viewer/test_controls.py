@@ -6,7 +6,7 @@ from typing import NamedTuple
 import pytest
 
 from rtsjax.viewer import Story
-from tests.viewer.browser import DRAWINGS
+from tests.viewer.browser import AGENTS, DRAWINGS
 from tests.viewer.pages import recorded, unpack
 
 MARKUP = '</script><b id="markup">&amp; "Zoë"</b><!--'
@@ -28,7 +28,8 @@ def page(request, browser_tab):
     first, second, *_ = recorded(request.param)
     renamed = [dataclasses.replace(player, name=MARKUP) for player in second.players]
     second = dataclasses.replace(second, file=MARKUP, players=renamed)
-    return Page(browser_tab.write(request.param, [first, second]), first, second)
+    file = browser_tab.write(request.param, [first, second], AGENTS[request.param])
+    return Page(file, first, second)
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from tests.viewer.browser import DRAWINGS, SIZES
+from tests.viewer.browser import AGENTS, DRAWINGS, SIZES
 from tests.viewer.pages import recorded
 
 # Every number on the page that is broken over lines, cut at a side or under something else.
@@ -49,7 +49,7 @@ BOX = "getBoundingClientRect().toJSON()"
 @pytest.fixture(scope="module", params=DRAWINGS)
 def page(request, browser_tab):
     stories = recorded(request.param)
-    return browser_tab.write(request.param, stories), len(stories[0].times)
+    return browser_tab.write(request.param, stories, AGENTS[request.param]), len(stories[0].times)
 
 
 def overlap(one, other):
@@ -88,14 +88,12 @@ def test_every_number_can_be_read_and_nothing_jumps(tab, page, width, height):
     assert width < 860 or tab.box("#axis")["bottom"] <= height
 
 
-def test_the_check_of_numbers_finds_each_fault(tab, page):
-    tab.open(page[0])
+def test_the_check_of_numbers_finds_each_fault(tab):
     styles = {
         "cut": "width: 20px; overflow: hidden",
         "wrapped": "width: 20px; overflow-wrap: anywhere",
         "covered": "line-height: 0; width: 0",
     }
     for fault, style in styles.items():
-        tab.evaluate(f"add($('about'), 'div', '3,508,916 3,508,917', {{style: '{style}'}}) && 0")
-        assert any(each.endswith(fault) for each in tab.evaluate(SPOILT_NUMBERS)[-3:])
-        tab.get("#about div", "remove()")
+        tab.page.set_content(f'<p style="{style}">3,508,916 3,508,917</p>')
+        assert fault in [each.split()[-1] for each in tab.evaluate(SPOILT_NUMBERS)]

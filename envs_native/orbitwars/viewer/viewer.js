@@ -2,7 +2,7 @@
 const SPACE = "#070a12";
 const BLOCKED = "#ff6b72";
 const FLEET = new Path2D("M1 0L-.8 .7L-.4 0L-.8-.7Z");
-const RANK = {garrison: 4, order: 3, chance: 2, fleet: 1, id: 0}; // Who gets a crowded place.
+const RANK = {garrison: 4, chance: 3, order: 2, fleet: 1, id: 0}; // Who gets a crowded place.
 const ENDS = {sun: "the sun", edge: "the edge"};
 const LEGEND = `A planet shows its garrison, with its id and production beside it. Comets have a
   white ring. A faint line leads from each fleet to where it will land, and ends in a cross if it is
@@ -156,7 +156,7 @@ function drawChoice(choice, planets, {pointed, pixel}) {
     line([along(radius), along(reach)], stroke, (0.8 + chance) * pixel);
     pen.setLineDash([]);
     dart(...along(reach), angle, 4 * pixel, stroke);
-    const middle = along((radius + reach) / 2, 12 * pixel);
+    const middle = along((radius + reach) / 2, 14 * pixel);
     if (chance >= 0.15 || inFull) label(percent(chance), ...middle, {rank: RANK.chance});
   }
 }
@@ -166,18 +166,17 @@ function drawAction(planets, now) {
   const arrow = (source, toX, toY, stroke) => {
     const [, , x = toX, y = toY] = planets.get(source) ?? [];
     line([[x, y], [toX, toY]], stroke, 2 * now.pixel);
-    const middle = [(x + toX) / 2, (y + toY) / 2];
-    dart(...middle, Math.atan2(toY - y, toX - x), 6 * now.pixel, stroke);
-    return middle;
+    const along = share => [x + share * (toX - x), y + share * (toY - y)];
+    dart(...along(0.8), Math.atan2(toY - y, toX - x), 6 * now.pixel, stroke);
+    return along(0.5);
   };
-  const style = {rank: RANK.order, beside: 6 * now.pixel};
   for (const {source, ships, x, y} of ownLaunches(now)) {
     const fill = colour(now.seat);
-    label(`sends ${ships}`, ...arrow(source, x, y, fill), {...style, fill});
+    label(`sends ${ships}`, ...arrow(source, x, y, fill), {rank: RANK.order, fill});
   }
   for (const {source, target} of ownRefusals(now).filter(({target}) => planets.has(target))) {
     const [, , x, y] = planets.get(target);
-    label("blocked", ...arrow(source, x, y, BLOCKED), {...style, fill: BLOCKED});
+    label("blocked", ...arrow(source, x, y, BLOCKED), {rank: RANK.order, fill: BLOCKED});
   }
 }
 

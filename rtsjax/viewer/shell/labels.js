@@ -1,6 +1,8 @@
 // The board's text. It keeps its size under any zoom, and none of it covers another or is cut.
 const SMALLEST_TEXT = 10; // Pixels.
-const AROUND = [[0, 1], [0, -1], [1, 0], [-1, 0], [0.75, 0.75], [-0.75, 0.75], [0.75, -0.75]];
+// Where a label may move to, in half its width and half its height.
+const BESIDE = [[0, 1], [0, -1], [1, 0], [-1, 0], [0.8, 0.8], [-0.8, 0.8], [0.8, -0.8], [-0.8, -0.8]];
+const NEAR = [[0, 0], [0, -0.5], [0, 0.5], ...BESIDE, [0, 2], [0, -2], [1.5, 0], [-1.5, 0]];
 const textWidths = new Map();
 let labels = []; // Those of the last drawing.
 
@@ -29,8 +31,7 @@ function place({text, size, beside = null, ...at}, taken) {
   const inView = x >= 0 && x <= camera.width && y >= 0 && y <= camera.height;
   if (!inView || 2 * across > camera.width) return null;
   const gap = (beside ?? 0) * scale() + 1;
-  const steps = beside === null ? [[0, 0], [0, -0.5], [0, 0.5], ...AROUND] : AROUND;
-  for (const [u, v] of steps) {
+  for (const [u, v] of beside === null ? NEAR : BESIDE) {
     const box = {
       x: clamp(x + u * (gap + across), across, camera.width - across),
       y: clamp(y + v * (gap + down), down, camera.height - down),

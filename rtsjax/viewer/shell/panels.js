@@ -26,7 +26,7 @@ function buildResult() {
 
 function buildGameList() {
   const list = add(emptied("games"), "table");
-  const head = list.insertRow();
+  const head = add(list, "tr");
   for (const title of ["Game", "File", "Players", "Result", "Length"]) add(head, "th", title);
   contents.games.forEach((summary, index) => {
     const table = index === game.index ? game : {...summary, seat: seatOf(followed, summary)};
@@ -67,11 +67,11 @@ function drawPlayers(number) {
   const table = add(emptied("players"), "table");
   const titles = curveTitles();
   const estimated = game.players.some(each => each.win.length);
-  const head = table.insertRow();
+  const head = add(table, "tr");
   for (const title of ["Player", ...titles, ...estimated ? ["Win"] : []]) add(head, "th", title);
   for (const {player, place} of tableRows(number)) {
     const {seated, win, name} = game.players[player];
-    const row = table.insertRow();
+    const row = add(table, "tr");
     row.classList.toggle("seated", seated);
     row.classList.toggle("followed", player === game.seat);
     if (seated) row.onpointerdown = () => follow(player);
@@ -89,7 +89,7 @@ function drawPanel(section, {title, note = "", lines = 5, columns, rows = [], em
   const body = add(section, "div");
   if (!rows.length) return add(body, "p", empty, {class: "empty"});
   const table = add(body, "table");
-  if (columns) table.insertRow().append(...columns.map(name => add(table, "th", name)));
+  if (columns) add(table, "tr").append(...columns.map(name => add(table, "th", name)));
   const widest = largest(rows.map(row => row.cells.length), columns?.length ?? 1);
   for (const {cells: [first, ...rest], player, bar = 0} of rows) {
     const row = add(table, "tr", "", {style: `--bar: ${100 * bar}%`});

@@ -6,14 +6,13 @@ import numpy as np
 import pytest
 
 import rtsjax
-from envs_native.orbitwars import viewer
 from envs_native.orbitwars.env import OrbitWars
 from envs_native.orbitwars.kaggle.episodes import write_episode
 from envs_native.orbitwars.rules import Rules, start
-from envs_native.orbitwars.viewer import view_replays
+from envs_native.orbitwars.viewer import opinions, view_replays
 from rtsjax.base.errors import UserError
 from rtsjax.policy import Policy
-from tests.viewer.pages import recorded, unpack
+from tests.viewer.pages import recorded, story_of, unpack
 
 NAME = '</script><b id="markup">&amp; "Zoë"</b><!--'
 # Seed 42: players start on planets 0 and 3, with 10 ships and a production of 3.
@@ -64,7 +63,7 @@ def page(games, policy):
 
 def test_every_turn_has_the_policys_opinion(page):
     game = frames(page)[1]
-    assert [frame["win"] for frame in game] == [[0.75, 0.75]] * 35
+    assert [player["win"] for player in unpack(page)[1]["players"]] == [[0.75] * 35] * 2
     assert [choice["planet"] for choice in game[0]["choices"]] == [0, 3]
     # Holding has a logit of 4, and the one target 0. That target is the nearest planet.
     home, *others = game[0]["planets"]
@@ -72,18 +71,27 @@ def test_every_turn_has_the_policys_opinion(page):
     assert game[0]["choices"][0] == {"planet": 0, "hold": 0.982, "targets": [[nearest[0], 0.018]]}
 
 
-def test_the_game_that_the_browser_is_tested_on_is_still_what_a_page_holds(page):
-    assert unpack(page)[1] == recorded("orbitwars")
+def test_the_games_that_the_browser_is_tested_on_have_the_form_of_todays(page):
+    def form(story):
+        frame, flight = story.frames[0], story.board["flights"][0]
+        return (
+            [*frame],
+            [*frame["choices"][0]],
+            [*story.board],
+            [*map(type, flight)][1:5],
+            len(flight),
+        )
+
+    assert form(story_of(unpack(page)[1])) == form(recorded("orbitwars")[0])
 
 
 @pytest.mark.slow
 def test_a_policy_remembers_each_game_from_its_start(games, patient_policy):
     expected = 1 / (1 + np.exp(-np.tanh(np.arange(1, 36) / 50)))  # Longer than one batch.
-    first, second = frames(view_replays(games[1:] * 2, rtsjax.load(patient_policy)))
+    first, second = unpack(view_replays(games[1:] * 2, rtsjax.load(patient_policy)))
     assert first == second
-    np.testing.assert_allclose(
-        [frame["win"] for frame in first], np.c_[expected, expected], atol=6e-4
-    )
+    for player in first["players"]:
+        np.testing.assert_allclose(player["win"], expected, atol=6e-4)
 
 
 def test_choices_use_kaggles_ids_and_whole_turns_of_angle():
@@ -92,10 +100,10 @@ def test_choices_use_kaggles_ids_and_whole_turns_of_angle():
         "acts": np.array([False, False, False, True]),
         "chances": np.tile([[0.4], [0.1], [0.5]], 4),
     }
-    assert viewer._choices(rated) == [
+    assert opinions._choices(rated) == [
         {"planet": 2, "hold": 0.4, "angles": [[3.142, 0.5], [0.0, 0.1]]}
     ]
-    pointed = viewer._choices(rated | {"candidates": np.tile([[1], [0]], 4)})
+    pointed = opinions._choices(rated | {"candidates": np.tile([[1], [0]], 4)})
     assert pointed[0]["targets"] == [[0, 0.5], [1, 0.1]]
 
 

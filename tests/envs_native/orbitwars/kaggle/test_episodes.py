@@ -256,11 +256,8 @@ def test_a_dump_that_cannot_be_played_again_says_why_and_is_viewed(engine, file,
     with pytest.raises(UserError, match=f"{cause}.* can only be viewed"):
         verify_replay(file)
     [game] = unpack(tools.view_replays([file]))
-    assert (len(game["frames"]), game["seed"], game["result"]) == (
-        4,
-        "unknown",
-        "no result recorded",
-    )
+    assert (len(game["frames"]), game["about"]) == (4, "seed unknown")
+    assert game["ending"] == "and states no result"
 
 
 def test_an_episode_is_recognised_without_being_parsed(reference, file):
