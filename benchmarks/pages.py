@@ -2,7 +2,7 @@
 
     python -m benchmarks.pages BASELINE.html OTHER.html ...
 
-The pages take turns. Each opens its first game at 1280x720, and plays it from a third of the way in.
+The pages take turns. Each opens its first game at 1280x720, and plays from a third of the way in.
 """
 
 import shutil
@@ -71,9 +71,8 @@ def _pages(arguments: list[str]) -> None:
             report[str(file)] = medians
             print(file)
             for key, value in medians.items():
-                print(
-                    f"  {key}: {value:.2f}, {value / report[str(files[0])][key]:.2f} of the first"
-                )
+                ratio = value / report[str(files[0])][key]
+                print(f"  {key}: {value:.2f}, {ratio:.2f} of the first")
 
 
 main = cli.Command(_pages, __doc__, PageOptions)

@@ -53,10 +53,11 @@ class Refusal(NamedTuple):
 
 def planets_of(seats: Step) -> dict[int, Planet]:
     rows = seats[0]["observation"]["planets"]
-    return {
-        int(id): Planet(int(id), int(owner), *map(_held, place), int(ships), int(production))
-        for id, owner, *place, ships, production in rows
-    }
+    planets = (
+        Planet(int(id), int(owner), _held(x), _held(y), _held(radius), int(ships), int(production))
+        for id, owner, x, y, radius, ships, production in rows
+    )
+    return {planet.id: planet for planet in planets}
 
 
 def trace(episode: Episode) -> tuple[list[Flight], list[Refusal]]:

@@ -15,7 +15,8 @@ function scale() {
 }
 
 function toScreen(x, y) {
-  return [(x - camera.x) * scale() + camera.width / 2, (y - camera.y) * scale() + camera.height / 2];
+  const [across, down] = [(x - camera.x) * scale(), (y - camera.y) * scale()];
+  return [camera.width / 2 + across, camera.height / 2 + down];
 }
 
 function toBoard({offsetX, offsetY}) {
@@ -49,7 +50,7 @@ function thing(given) {
   things.push(given);
 }
 
-/** The nearest thing. Of several under the pointer it is the smallest, and then the most central. */
+/** The nearest thing. Of several under the pointer, the smallest and then the most central. */
 function nearest(x, y) {
   const ranked = things.map(each => {
     const {radius = 0, width = 0, height = 0} = each;

@@ -1,7 +1,8 @@
 // The board's text. It keeps its size under any zoom, and none of it covers another or is cut.
 const SMALLEST_TEXT = 10; // Pixels.
 // Where a label may move to, in half its width and half its height.
-const BESIDE = [[0, 1], [0, -1], [1, 0], [-1, 0], [0.8, 0.8], [-0.8, 0.8], [0.8, -0.8], [-0.8, -0.8]];
+const CORNERS = [[0.8, 0.8], [-0.8, 0.8], [0.8, -0.8], [-0.8, -0.8]];
+const BESIDE = [[0, 1], [0, -1], [1, 0], [-1, 0], ...CORNERS];
 const NEAR = [[0, 0], [0, -0.5], [0, 0.5], ...BESIDE, [0, 2], [0, -2], [1.5, 0], [-1.5, 0]];
 const textWidths = new Map();
 let labels = []; // Those of the last drawing.

@@ -11,7 +11,7 @@ let fogOf = null; // Likewise, whose fog to show.
 let position = 0; // A frame's number, with a fraction during play.
 let animation = null; // The pending animation frame, during play.
 
-/** Where a player of another game sits in this one: by its name, and among namesakes by its seat. */
+/** Where a player of another game sits in this one: by name, and among namesakes by seat. */
 function seatOf({name, seat = 0}, {players}) {
   const named = players.findIndex(player => player.seated && player.name === name);
   if (named >= 0 && players[seat]?.name !== name) return named;
@@ -76,7 +76,8 @@ function togglePlay() {
 
 function fillList(id, choices, chosen) {
   const list = emptied(id);
-  for (const [value, text] of choices) add(list, "option", text, {value}).selected = value === chosen;
+  for (const [value, text] of choices) add(list, "option", text, {value});
+  list.value = chosen;
   list.hidden = choices.length < 2;
 }
 

@@ -11,11 +11,15 @@ function addBadge(parent, table) {
 function buildResult() {
   const line = emptied("verdict");
   const met = new Set();
-  const name = player => met.has(player) ? nameOf(player) : met.add(player) && nameInFull(player, game);
+  const inFullOnce = player => {
+    const name = met.has(player) ? nameOf(player) : nameInFull(player, game);
+    met.add(player);
+    return name;
+  };
   const sentence = verdict(game);
+  const opening = sentence.includes(game.seat) ? [] : ["Following ", game.seat, ". "];
   addBadge(line, game);
-  addSentence(line, sentence.includes(game.seat) ? [] : ["Following ", game.seat, ". "], game, name);
-  addSentence(line, sentence, game, name);
+  addSentence(line, [...opening, ...sentence], game, inFullOnce);
   const turns = emptied("turns");
   for (const {time, brief, number, largest} of story.events.filter(({kind}) => kind === TURNS)) {
     const when = game.seconds ? shortTime(time) : nameTime(time);
@@ -41,7 +45,8 @@ function buildGameList() {
       addSwatch(chip, seat, table);
       chip.append(table.players[seat].name);
     }
-    if (table.players[named.length]) players.append(`and ${table.players.length - named.length} more`);
+    const unnamed = table.players.length - named.length;
+    if (unnamed) players.append(`and ${unnamed} more`);
     const result = add(row, "td");
     addBadge(result, table);
     addSentence(result, beatenBy(table), table);
@@ -60,7 +65,8 @@ function tableRows(number) {
   const lead = player => valueOf(player, curveTitles()[0], number);
   const ranked = players.sort((a, b) => lead(b) - lead(a));
   const leaders = ranked.filter(player => player !== game.seat).slice(0, MOST_ROWS - 1);
-  return [game.seat, ...leaders].map(player => ({player, place: `${ranked.indexOf(player) + 1}. `}));
+  const placed = player => ({player, place: `${ranked.indexOf(player) + 1}. `});
+  return [game.seat, ...leaders].map(placed);
 }
 
 function drawPlayers(number) {
@@ -115,8 +121,9 @@ function decisionPanels({seat, number}) {
 /** The first two tell the followed seat's decision, and the others stand beside the events. */
 function drawPanels() {
   const scrolled = new Map();
-  for (const old of document.querySelectorAll(".own")) scrolled.set(old.id, old.lastChild.scrollTop);
-  for (const old of document.querySelectorAll(".own")) old.remove();
+  const earlier = document.querySelectorAll(".own");
+  for (const section of earlier) scrolled.set(section.id, section.lastChild.scrollTop);
+  for (const section of earlier) section.remove();
   [...decisionPanels(moment()), ...viewer.panels?.(moment()) ?? []].forEach((panel, index) => {
     const attributes = {id: panel.id ?? `panel-${index}`, class: "own"};
     const section = add($(index < 2 ? "decisions" : "log"), "section", "", attributes);

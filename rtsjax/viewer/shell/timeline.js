@@ -30,6 +30,7 @@ function addChart(section, title) {
   const all = lines.flatMap(line => line.values);
   const top = title === WIN ? 1 : largest(all, 0) || 1;
   const bottom = Math.min(-largest(all.map(value => -value), 0), 0) || 0;
+  const depth = value => 100 * (top - value) / (top - bottom);
   const format = title === WIN ? percent : grouped;
   add(add(section, "h2", title), "span", `${format(bottom)} to ${format(top)}`);
   const plot = addPlot(section, number => lines.toReversed().flatMap(({player, values}) =>
@@ -41,7 +42,7 @@ function addChart(section, title) {
     add(svg, "rect", "", {...span, style: `fill: ${FALL}55`});
   }
   for (const {player, values} of lines) {
-    const point = (value, at) => [1000 * share(game.times[at]), 100 * (top - value) / (top - bottom)];
+    const point = (value, at) => [1000 * share(game.times[at]), depth(value)];
     const points = values.flatMap((value, at) => value === null ? [] : point(value, at)).join(" ");
     const width = player === game.seat ? 2 : 1.2;
     add(svg, "polyline", "", {points, stroke: colour(player), "stroke-width": width});
