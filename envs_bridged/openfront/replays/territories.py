@@ -91,8 +91,8 @@ def _room(owner: np.ndarray) -> np.ndarray:
 def choose_colours(neighbours: np.ndarray, sizes: Sequence[float]) -> list[str]:
     """Names in COLOURS for the players, each as far as it can be from those of its neighbours.
 
-    Those with the most neighbours choose first. Players of large `sizes` differ even if they never
-    meet, since they share the charts.
+    Those with the most neighbours choose first. Players of large `sizes` share the charts, so
+    they count a little as neighbours even if they never meet.
     """
     palette = [name for name in COLOURS if name != FOLLOWED]
     rgb = np.array([to_rgb(name) for name in palette], float)
