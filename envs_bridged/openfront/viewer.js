@@ -113,7 +113,7 @@ function outline(shape, x, y, size, angle = 0) {
 /** One of the policy's white marks, which no label may cover. */
 function drawMark(shape, [x, y], radius, {pixel}) {
   strokeEdged(outline(shape, x, y, radius), "#fff", 2 * pixel);
-  label("", x, y, {rank: RANKS.mark, owns: radius});
+  keepClear(x, y, radius, RANKS.mark);
 }
 
 function drawTerritories({number}) {
@@ -273,7 +273,7 @@ function actionPanel(now) {
   const row = order => ({cells: [orderText(order), order.amount ?? ""], player: order.player});
   return {
     id: "action",
-    title: "Order given",
+    title: "Action taken",
     rows: decisionOf(now).map(row),
     empty: isOut(now) ? "Out of the game" : "None",
   };
@@ -282,7 +282,7 @@ function actionPanel(now) {
 /** The likeliest orders. One that was given is marked, and is listed however unlikely. */
 function choicesPanel(now) {
   const opinion = opinionOf(now);
-  const panel = {id: "choices", title: "Policy's choices"};
+  const panel = {id: "choices", title: "The policy's choices"};
   if (!opinion) {
     return {...panel, empty: isOut(now) ? "Out of the game" : "The policy was not asked"};
   }

@@ -123,8 +123,9 @@ def test_only_events_that_concern_the_seat_are_listed(tab):
 def test_in_a_crowd_the_table_has_the_seat_and_the_leaders(tab):
     bots = [Player(f"b{k}", curves={"Land": [k]}, seated=False) for k in range(1, 9)]
     tab.show(DRAWING, [story(Player("me", curves={"Land": [2.5]}), *bots)])
-    names = [row[0] for row in tab.rows("players")[1:]]
-    assert names == ["07. me", "1. b8", "2. b7", "3. b6", "4. b5"]
+    _, own, *leaders = tab.rows("players")
+    assert own == ["07. me", "2.50"]  # Seat 0, in seventh place.
+    assert leaders == [[f"{place}. b{9 - place}", f"{9 - place}.00"] for place in range(1, 5)]
 
 
 def test_pointing_names_the_nearest_and_labels_make_way(tab):

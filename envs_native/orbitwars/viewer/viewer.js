@@ -106,7 +106,8 @@ function drawPlanet(row, {frame, pixel}) {
   disc(x, y, radius, fill, colour(owner));
   const size = Math.min(Math.max(radius / pixel, 11), 15);
   const ink = owner < 0 ? "#e0e6f2" : SPACE;
-  label(ships, x, y, {rank: RANK.garrison, size, fill: ink, plate: fill, owns: radius});
+  label(ships, x, y, {rank: RANK.garrison, size, fill: ink, plate: fill});
+  keepClear(x, y, radius, RANK.garrison);
   const caption = {rank: RANK.id, size: 10, fill: "#9aa4bb", beside: extent + comet * 4 * pixel};
   label(`#${id} +${production}`, x, y, caption);
   thing({id, x, y, radius: extent, text: () => describePlanet(row, frame)});
@@ -134,7 +135,8 @@ function drawFleet(row, {pixel}) {
   const size = (3.5 + 0.8 * Math.log(Math.max(ships, 1))) * pixel;
   dart(x, y, angle, size, colour(owner));
   const rank = RANK.fleet + ships / (ships + 100); // The larger ones first.
-  label(ships, x, y, {rank, size: 10, fill: colour(owner), beside: 0.8 * size, owns: 0.7 * size});
+  label(ships, x, y, {rank, size: 10, fill: colour(owner), beside: 0.8 * size});
+  keepClear(x, y, 0.7 * size, RANK.fleet);
   thing({id: `fleet ${id}`, x, y, radius: size, text: () => describeFleet(row)});
 }
 

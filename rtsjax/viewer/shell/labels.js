@@ -14,6 +14,11 @@ function label(text, x, y, options = {}) {
   labels.push({text: String(text), x, y, rank, size: pixels, fill, halo, ...placing});
 }
 
+/** For a game's drawing: a disc that labels of a lower rank keep off. */
+function keepClear(x, y, radius, rank) {
+  labels.push({x, y, radius, rank});
+}
+
 const fontOf = size => `600 ${size}px system-ui, sans-serif`;
 
 function textWidth(text, size) {
@@ -46,6 +51,12 @@ function place({text, size, beside = null, ...at}, taken) {
   return null;
 }
 
+function boxOfDisc({x, y, radius}) {
+  const [left, top] = toScreen(x, y);
+  const half = 0.9 * radius * scale();
+  return {x: left, y: top, across: half, down: half};
+}
+
 function paintLabel({text, fill, halo, plate}, {x, y, across, down}) {
   if (plate) {
     pen.beginPath();
@@ -61,18 +72,11 @@ function paintLabel({text, fill, halo, plate}, {x, y, across, down}) {
 function paintLabels() {
   const taken = [];
   const placed = [];
-  labels.sort((a, b) => b.rank - a.rank);
-  for (const group of Map.groupBy(labels, each => each.rank).values()) {
-    for (const each of group) {
-      const box = place(each, taken);
-      if (!box) continue;
-      taken.push(box);
-      placed.push([each, box]);
-    }
-    for (const {x, y, owns} of group.filter(each => each.owns)) {
-      const [left, top] = toScreen(x, y);
-      taken.push({x: left, y: top, across: 0.9 * owns * scale(), down: 0.9 * owns * scale()});
-    }
+  labels.sort((a, b) => b.rank - a.rank || ("text" in b) - ("text" in a));
+  for (const each of labels) {
+    const box = "text" in each ? place(each, taken) : boxOfDisc(each);
+    if (box) taken.push(box);
+    if (box && each.text) placed.push([each, box]);
   }
   Object.assign(pen, {textAlign: "center", textBaseline: "middle", lineJoin: "round"});
   Object.assign(pen, {strokeStyle: "#070a12", lineWidth: 3});

@@ -1,5 +1,6 @@
 // What stands beside the board: the result, the players, a game's own panels, events and games.
 const MOST_ROWS = 5; // In the table of players.
+const DECIMALS = new Intl.NumberFormat("en", {minimumFractionDigits: 2, maximumFractionDigits: 2});
 let onlyKind = null; // The kind of event that is listed, or null for all.
 let listed = []; // Those events, each with its `row`.
 
@@ -65,8 +66,15 @@ function tableRows(number) {
   const lead = player => valueOf(player, curveTitles()[0], number);
   const ranked = players.sort((a, b) => lead(b) - lead(a));
   const leaders = ranked.filter(player => player !== game.seat).slice(0, MOST_ROWS - 1);
-  const placed = player => ({player, place: `${ranked.indexOf(player) + 1}. `});
+  const placed = player => ({player, place: lead(player) ? `${ranked.indexOf(player) + 1}. ` : ""});
   return [game.seat, ...leaders].map(placed);
+}
+
+/** A column has decimals throughout, or not at all. */
+function figure(player, title, number) {
+  const whole = game.players[game.seat].curves[title].every(Number.isInteger);
+  const value = valueOf(player, title, number);
+  return whole ? grouped(value) : DECIMALS.format(value);
 }
 
 function drawPlayers(number) {
@@ -84,7 +92,7 @@ function drawPlayers(number) {
     const first = add(row, "td", "", {title: nameInFull(player, game)});
     addSwatch(first, player);
     first.append(place + name);
-    for (const title of titles) add(row, "td", grouped(valueOf(player, title, number)));
+    for (const title of titles) add(row, "td", figure(player, title, number));
     if (estimated) add(row, "td", (win[number] ?? null) === null ? "" : percent(win[number]));
   }
 }

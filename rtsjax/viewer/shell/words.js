@@ -7,7 +7,7 @@ const MOST_NAMES = 4; // In one list of players.
 
 const grouped = number => NUMBERS.format(number);
 
-/** Only certainty reads 0% or 100%. */
+/** With a decimal within 1% of either end. */
 function percent(chance) {
   const doubt = Math.min(chance, 1 - chance);
   return `${(100 * chance).toFixed(doubt >= 0.0005 && doubt < 0.01 ? 1 : 0)}%`;
