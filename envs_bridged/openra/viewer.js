@@ -8,16 +8,18 @@ const EXISTS = 1; // The bit of an actor's `views` that a mere memory of it lack
 const INK = "#070a12";
 // Outlines of the roles, as corners around their middle. The others are discs, or footprints.
 const OUTLINES = {
-  defence: [[0, -1.35], [1.35, 0], [0, 1.35], [-1.35, 0]],
+  defence: [[0, -1.8], [0.5, -0.5], [1.8, 0], [0.5, 0.5], [0, 1.8], [-0.5, 0.5], [-1.8, 0],
+    [-0.5, -0.5]],
   aircraft: [[0, -1.3], [1.2, 1], [-1.2, 1]],
   harvester: [[-1.25, -0.7], [1.25, -0.7], [0.7, 0.7], [-0.7, 0.7]],
   builder: [[0, -1.2], [1.15, -0.35], [0.7, 1], [-0.7, 1], [-1.15, -0.35]],
   ship: [[-1.6, 0], [-0.8, -0.65], [0.8, -0.65], [1.6, 0], [0.8, 0.65], [-0.8, 0.65]],
 };
-const LEGEND = `■ building, ◆ defence, • infantry, ● armed vehicle, ○ unarmed one, ⏢ harvester,
-  ⬟ construction vehicle, ▲ aircraft, ⬬ ship. Dearer is larger. Ore is ochre, and gems are purple.
-  Arrows are orders given. The policy's likely targets and places are white. Its “Pick” is the
-  odds of that item, target or place, given the order.`;
+const LEGEND = `Blocks are buildings, stars defences, dots infantry, discs armed vehicles and rings
+  unarmed ones. A tub is a harvester, a pentagon a construction vehicle, a triangle an aircraft
+  and a hexagon a ship. Dearer is larger. Ore is ochre, and gems are purple. Arrows are orders
+  given, and the policy's likely targets and places are white. “Pick” is the odds of an item,
+  target or place, given its order.`;
 
 let terrains; // Of the open game, as they are drawn.
 let known = {}; // The last result of `sight`.
@@ -77,7 +79,7 @@ function drawActor({kind, owner, x, y, views, radius, cells}, pixel) {
   if (kind.role === "defence") traceOutline(OUTLINES.defence, x, y, radiusOf(kind));
   else if (cells) for (const [u, v] of cells) pen.rect(u - 0.5, v - 0.5, 1, 1);
   else if (kind.role in OUTLINES) traceOutline(OUTLINES[kind.role], x, y, radius);
-  else pen.arc(x, y, radius, 0, 2 * Math.PI);
+  else pen.arc(x, y, Math.max(radius, 2 * pixel), 0, 2 * Math.PI);
   const rim = kind.role === "infantry" ? 1 : 2;
   Object.assign(pen, {strokeStyle: INK, lineWidth: rim * pixel, lineJoin: "round"});
   pen.stroke();
@@ -92,7 +94,9 @@ function drawActor({kind, owner, x, y, views, radius, cells}, pixel) {
   pen.fill();
 }
 
+/** Not for something so small on screen that a crowd's bars would hide the crowd. */
 function drawHealth({x, y, health, radius, width = 2 * radius, height = width}, pixel) {
+  if (health >= 100 || width < 6 * pixel) return;
   const thickness = Math.min(0.25, 3 * pixel);
   const [left, top] = [x - width / 2, y - height / 2 - 1.5 * thickness];
   pen.fillStyle = INK;
@@ -101,15 +105,14 @@ function drawHealth({x, y, health, radius, width = 2 * radius, height = width}, 
   pen.fillRect(left, top, width * health / 100, thickness);
 }
 
-/** A building has the engine's short name as soon as that fits, and then its title. */
-function labelActor({kind, x, y, radius, width}, pixel) {
+/** With room on screen it gets the engine's short name, and with more its title. */
+function labelActor({kind, x, y, radius, width = 0}, pixel) {
   const cell = 1 / pixel;
-  const options = {size: 10, rank: -1};
-  if (kind.role === "building" && width * cell >= 60) label(kind.title, x, y, options);
-  else if (kind.role === "building" && width * cell >= 24) label(kind.name, x, y, options);
-  else if (kind.role !== "wall" && cell >= (kind.role === "infantry" ? 40 : 18)) {
-    const text = cell >= 30 ? kind.title : kind.name;
-    label(text, x, y, {...options, rank: -2, beside: radius ?? width / 2});
+  const text = cell >= 30 || width * cell >= 60 ? kind.title : kind.name;
+  if (kind.role === "building" && width > 1) {
+    if (width * cell >= 22) label(text, x, y, {size: 10, rank: -1});
+  } else if (kind.role !== "wall" && cell >= (kind.role === "infantry" ? 40 : 18)) {
+    label(text, x, y, {size: 10, rank: -2, beside: radius ?? radiusOf(kind)});
   }
 }
 
@@ -163,7 +166,7 @@ function draw(now) {
     labelActor(actor, now.pixel);
     thing({...actor, text: () => describe(actor)});
   }
-  for (const actor of actors) if (actor.health < 100) drawHealth(actor, now.pixel);
+  for (const actor of actors) drawHealth(actor, now.pixel);
   if ([null, now.seat].includes(now.fog)) drawDecision(now); // Another player sees none of it.
 }
 
@@ -221,7 +224,7 @@ function countsPanel({frame, seat}, id, title, wanted) {
     id,
     title,
     note: ranked.length === 1 ? "1 kind" : `${ranked.length} kinds`,
-    lines: 6,
+    lines: 10,
     columns: ["Kind", "Own", game.players.length > 2 ? "Others" : "Enemy"],
     rows: ranked.map(([kind, both]) => ({cells: [kind.title, ...both.map(grouped)]})),
     empty: "None.",

@@ -70,7 +70,7 @@ def tell(game: Reel, opinions: Opinions, file: str, map_title: str) -> Story:
         size=(game.board["width"], game.board["height"]),
         times=[frame["tick"] for frame in game.frames],
         frames=[_frame(game, opinions, frame, orders) for frame, orders in frames],
-        events=events.events(game.incidents, game.board["kinds"]),
+        events=events.events(game.incidents, game.board["kinds"], game.seconds),
         ending=game.ending.words,
         about=f"{map_title}, {factions}",
         board=game.board,

@@ -11,7 +11,7 @@ sealed class EventLog
     /// <summary>As `Incident` in replays/reel.py.</summary>
     public readonly List<object> Incidents = new();
 
-    /// <summary>As `Order` there. The engine splits an order to a group into one for each.</summary>
+    /// <summary>What `join_orders` there takes.</summary>
     public readonly List<object> Orders = new();
 
     public EventLog(World world, Glossary glossary)

@@ -18,7 +18,9 @@ Kinds = Sequence[dict[str, Any]]  # See bridge/Glossary.cs.
 Group = list[Incident]
 
 
-def events(incidents: Sequence[Incident], kinds: Kinds) -> list[Event]:
+def events(incidents: Sequence[Incident], kinds: Kinds, seconds: float) -> list[Event]:
+    """`seconds` are those of a tick."""
+
     def those(what: str) -> list[Incident]:
         return [each for each in incidents if each.what == what]
 
@@ -26,9 +28,7 @@ def events(incidents: Sequence[Incident], kinds: Kinds) -> list[Event]:
         for group in groups:
             first = group[0]
             by, on = (first.owner, None) if first.by is None else (first.by, first.owner)
-            said = text.replace("{things}", _listed(group, kinds))
-            if group[-1].tick > first.tick:
-                said += f" by tick {group[-1].tick}"
+            said = text.replace("{things}", _listed(group, kinds)) + _span(group, seconds)
             yield Event(first.tick, row, said, by=by, on=on, at=first.place)
 
     buildings = [each for each in those("built") if kinds[each.kind]["footprint"]]
@@ -44,7 +44,7 @@ def events(incidents: Sequence[Incident], kinds: Kinds) -> list[Event]:
         *told(_groups(claimed, _repeats), "Buildings", "{by} captured {things}"),
         *told(_groups(units, _repeats), "Units", "{by} fielded {things}"),
         *(_first_fight(hit, kinds) for hit in those("first_hit")),
-        *(_fight(losses, kinds) for losses in _groups(killed, _same_fight)),
+        *(_fight(losses, kinds, seconds) for losses in _groups(killed, _same_fight)),
         *told(_groups(razed, _same_raid), "Bases", "{by} destroyed {on}'s {things}"),
         *told(_groups(seized, _same_raid), "Bases", "{by} captured {on}'s {things}"),
         *told(_groups(those("sold"), _same_raid), "Bases", "{by} sold {things}"),
@@ -107,15 +107,21 @@ def _first_fight(hit: Incident, kinds: Kinds) -> Event:
     return Event(hit.tick, "Fights", text, by=hit.by, on=hit.owner, public=True, at=hit.place)
 
 
-def _fight(losses: Group, kinds: Kinds) -> Event:
+def _fight(losses: Group, kinds: Kinds, seconds: float) -> Event:
     """The side that lost more is named first."""
     first = losses[0]
     lost = {seat: [e for e in losses if e.owner == seat] for seat in (first.owner, first.by)}
     credits = {seat: sum(kinds[each.kind]["cost"] for each in own) for seat, own in lost.items()}
     on, by = sorted(lost, key=lambda seat: -credits[seat])
     reply = f"{credits[by]:,}" if lost[by] else "nothing"
-    text = f"{{on}} lost {_listed(lost[on], kinds)}: {credits[on]:,} credits. {{by}} lost {reply}"
+    things = _listed(lost[on], kinds) + _span(losses, seconds)
+    text = f"{{on}} lost {things}: {credits[on]:,} credits. {{by}} lost {reply}"
     return Event(first.tick, "Fights", text, by=by, on=on, at=first.place)
+
+
+def _span(group: Group, seconds: float) -> str:
+    length = round(seconds * (group[-1].tick - group[0].tick))
+    return f" in {length}\N{NO-BREAK SPACE}s" if length else ""
 
 
 def _listed(group: Group, kinds: Kinds) -> str:

@@ -127,7 +127,7 @@ class PolicyInspector:
         self, actor: Actor, view: Observation, seat: int, verb: Verb
     ) -> Iterator[tuple[np.ndarray, float | None]]:
         """The likeliest with that order, which differ in their last pick, and that pick's odds."""
-        only = np.zeros(view.masks["order"].shape, bool)
+        only: Any = np.zeros(view.masks["order"].shape, bool)
         only[..., verb, :] = True
         output = actor.peek(view._replace(masks=view.masks | {"order": only}), self._keys)
         action = np.array(output.action)[0, seat, 0]

@@ -23,19 +23,20 @@ KINDS = [
 
 
 def told(*incidents):
-    found = events.events(incidents, KINDS)
-    return [(e.time, e.kind, e.text.format(by=f"P{e.by}", on=f"P{e.on}")) for e in found]
+    found = events.events(incidents, KINDS, seconds=0.04)
+    texts = [" ".join(e.text.format(by=f"P{e.by}", on=f"P{e.on}").split()) for e in found]
+    return [(event.time, event.kind, text) for event, text in zip(found, texts, strict=True)]
 
 
 def test_repeats_are_merged_and_the_build_order_is_kept():
     built = [(10, 0, PLANT), (15, 1, BARRACKS), (20, 0, PLANT), (30, 0, BARRACKS), (40, 0, PLANT)]
     built += [(50, 0, RIFLE), (60, 0, TANK), (1549, 0, RIFLE), (1550, 0, RIFLE)]
     assert told(*(Incident(tick, "built", seat, kind=kind) for tick, seat, kind in built)) == [
-        (10, "Buildings", f"P0 built 2 {X} Power Plant by tick 20"),
+        (10, "Buildings", f"P0 built 2 {X} Power Plant"),
         (15, "Buildings", "P1 built Barracks"),
         (30, "Buildings", "P0 built Barracks"),
         (40, "Buildings", "P0 built Power Plant"),
-        (50, "Units", f"P0 fielded 2 {X} Rifle Infantry by tick 1549"),
+        (50, "Units", f"P0 fielded 2 {X} Rifle Infantry in 60 s"),
         (60, "Units", "P0 fielded Tank"),
         (1550, "Units", "P0 fielded Rifle Infantry"),
     ]
@@ -52,12 +53,12 @@ def test_losses_near_in_time_and_place_are_one_fight():
         Incident(850, "killed", 0, 1, PLANT, (9, 7)),
     ) == [
         (90, "Fights", "First fight: P0 hit P1's Rifle Infantry at (5, 7)"),
-        (100, "Fights", "P0 lost Tank and Rifle Infantry: 950 credits. P1 lost 100"),
+        (100, "Fights", "P0 lost Tank and Rifle Infantry in 1 s: 950 credits. P1 lost 100"),
         (110, "Fights", "P1 lost Rifle Infantry: 100 credits. P0 lost nothing"),
         (850, "Fights", "P0 lost Power Plant: 300 credits. P1 lost nothing"),
         (850, "Bases", "P1 destroyed P0's Power Plant"),
     ]
-    (first,) = events.events([hit], KINDS)
+    (first,) = events.events([hit], KINDS, seconds=0.04)
     assert first.public and first.at == (5.5, 7.2)
 
 

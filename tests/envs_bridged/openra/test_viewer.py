@@ -83,7 +83,7 @@ def test_the_page_has_what_the_policy_gave_in_the_game(openra, tmp_path, own, ov
     for tick, frame, win in zip(
         story["times"][:-1], story["frames"], story["players"][0]["win"], strict=False
     ):
-        assert win == pytest.approx(jax.nn.sigmoid(at(tick).win_logit.item()), abs=2e-4)
+        assert win == pytest.approx(1 / (1 + np.exp(-at(tick).win_logit.item())), abs=2e-4)
         opinion = frame["opinions"][0]
         assert opinion["value"] == pytest.approx(at(opinion["tick"]).value.item(), abs=2e-4)
         odds = np.exp(at(opinion["tick"]).log_probs["order"]).ravel()
@@ -99,9 +99,8 @@ def test_the_page_has_what_the_policy_gave_in_the_game(openra, tmp_path, own, ov
         output = at(order["tick"])
         verb = Verb(output.action.flat[0])
         assert order["text"].startswith(words.name_of(verb))
-        assert order["odds"] == pytest.approx(
-            np.exp(output.log_probs["order"].flat[verb]), abs=2e-4
-        )
+        odds = np.exp(output.log_probs["order"].flat[verb])
+        assert order["odds"] == pytest.approx(odds, abs=2e-4)
     assert all(order["odds"] is None for order in orders if order not in chosen)
     assert [player["result"] for player in story["players"]] == ["drew", "drew"]
     stored = asdict(recorded("openra")[0])
@@ -110,26 +109,27 @@ def test_the_page_has_what_the_policy_gave_in_the_game(openra, tmp_path, own, ov
 
 
 def test_a_win_by_wealth_is_no_draw(openra, tmp_path):
-    env = rtsjax.make("openra", opponents=["passive"], wealth=1)
+    env = rtsjax.make("openra", opponents=["passive"], wealth=2000)
     start = {key: [x] for key, x in env.level(5).start([-1]).items()}
     moves = {"start": start, "action": np.zeros((1, 1, 1, 4 + env.entities), np.int32)}
     tools.save_replay(env, tmp_path / "rich.orarep", 5, ["Ann"], moves)
     (story,) = unpack(tools.view_replays([tmp_path / "rich.orarep"]))
     assert [player["result"] for player in story["players"]] == ["won", "lost"]
-    assert story["ending"] == "by reaching 1 credits of assets"
+    assert story["ending"] == "by reaching 2,000 credits of assets"
 
 
-def test_the_log_tells_kills_from_captures_and_deployments(hosted):
+@pytest.mark.usefixtures("hosted")
+def test_the_log_tells_kills_from_captures_and_deployments():
     scene = Scene()
     recorder = runtime.bridge("ra").FrameRecorder(scene.game.match)
     scene.order(Verb.deploy, *scene.own("mcv"))
     scene.wait(60)
-    plant, tank = scene.add("powr"), scene.add("harv")
+    plant, truck = scene.add("powr"), scene.add("harv")
     plant.ChangeOwner(scene.rival)
     scene.wait(2)
     (enemy,) = scene.own("mcv", seat=1)
-    for victim in (tank, *scene.own("fact")):
-        victim.Kill(enemy, world.net("BitSet")[world.net("DamageType")]())
+    for victim in (truck, *scene.own("fact")):
+        victim.InflictDamage(enemy, world.net("Damage")(10**7))
     scene.wait(5)
 
     game = json.loads(recorder.Describe())
@@ -144,7 +144,8 @@ def test_the_log_tells_kills_from_captures_and_deployments(hosted):
         ("killed", 0, 1, "harv"),
         ("killed", 0, 1, "fact"),
     ]
-    assert events.defeat(incidents, 0) == (incidents[-2].tick + 1, 1)
+    assert events.defeat(incidents, 0) == (incidents[-1].tick, 1)
+    assert incidents[-1].what == "defeated"
     roles = {kind["name"]: kind["role"] for kind in game["kinds"]}
     wanted = {"pbox": "defence", "tsla": "defence", "kenn": "building", "brik": "wall"}
     wanted |= {"4tnk": "vehicle", "harv": "harvester", "mcv": "builder", "mnly": "support"}
