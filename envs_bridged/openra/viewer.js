@@ -183,7 +183,7 @@ function ordersPanel({frame, number, seat}) {
     game.agent ? [text, String(tick), odds === null ? "" : percent(odds)] : [text];
   return {
     id: "action",
-    title: "Orders given",
+    title: "Action taken",
     note: next ? `ticks ${from} to ${next - 1}` : "",
     lines: 6,
     columns: game.agent ? ["Order", "Tick", "Odds"] : undefined,
@@ -200,7 +200,7 @@ function choicesPanel({frame, seat}) {
   }));
   return {
     id: "choices",
-    title: "Policy",
+    title: "The policy's choices",
     note: tick ? `tick ${tick}, value ${value > 0 ? "+" : ""}${value.toFixed(2)}` : "",
     lines: 6,
     columns: ["Likeliest orders", "Odds", "Pick"],

@@ -74,8 +74,9 @@ def after_evaluation(report: dict[str, Any]) -> list[Words]:
         return []
     first = report["results"][0]
     shown = first["temperature"] is not None and not _kaggle_lacks_wrapper(env)
-    policy = {key: first[key] for key in ("agent", "temperature")} if shown else {}
-    return [_view(replays, env=report["env"], **policy, out=replays[0].with_name("lost.html"))]
+    policy = {key: first[key] for key in ("agent", "temperature")}
+    keys = policy if shown else {"follow": first["agent"]}
+    return [_view(replays, env=report["env"], **keys, out=replays[0].with_name("lost.html"))]
 
 
 def _view(replays: Sequence[Path], **keys: Any) -> Words:

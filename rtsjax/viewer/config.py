@@ -15,6 +15,8 @@ class Verify:
 class View(Verify):
     agent: str | None = None  # A policy whose win estimate and choices are shown at each turn.
     temperature: Temperature | None = None  # For `agent`: 0 is greedy, and null its own.
+    # The page first follows the player whose name is most like this. None: like `agent`.
+    follow: str | None = None
     out: str = "replay.html"  # The page. In a game that has videos, NAME.webm gets one instead.
 
     def __post_init__(self) -> None:

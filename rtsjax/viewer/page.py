@@ -10,6 +10,8 @@ from importlib import resources
 from string import Template
 from typing import TYPE_CHECKING, Any
 
+from rtsjax.base.errors import UserError
+
 from .story import COLOURS, Story
 
 if TYPE_CHECKING:
@@ -50,31 +52,35 @@ def replay_page(drawing: str, stories: Iterable[Story], policy: "Policy | None" 
     )
 
 
+def following(page: str, name: str) -> tuple[str, str]:
+    """The page, made to follow the player most like `name` at first, and that player's name."""
+    if not (found := re.search(r'<script type="text/plain" id="contents">(.*?)</script>', page)):
+        raise UserError("This game has a page of its own making. Leave out follow=.")
+    contents = json.loads(gzip.decompress(base64.b64decode(found[1])))
+    contents["followed"] = _followed(contents["games"], name)
+    return page.replace(found[0], _block("contents", contents), 1), contents["followed"]
+
+
 def _brief(fields: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if name not in BULKY}
 
 
-def _followed(summaries: list[dict[str, Any]], agent: str) -> str:
-    """The agent's name in the games, or else the name in most games, and then in fewest seats."""
+def _followed(summaries: list[dict[str, Any]], wanted: str) -> str:
+    """The name most like `wanted`, or else the one in most games, and then in fewest seats."""
     tables = [[each["name"] for each in game["players"] if each["seated"]] for game in summaries]
     games = Counter(name for table in tables for name in set(table))
     seats = Counter(name for table in tables for name in table)
-    words = _words(agent)
 
-    def likeness(name: str) -> int:
-        """An engine may respell a name, and a path may be given from another folder."""
-        own = _words(name)
-        shared = min(len(own), len(words))
-        return shared if own[-shared:] == words[-shared:] else 0
-
-    def rank(name: str) -> tuple[int, ...]:
-        return name == agent, likeness(name), games[name], -seats[name]
+    def rank(name: str) -> tuple[float, ...]:
+        return name == wanted, _likeness(name, wanted), games[name], -seats[name]
 
     return max(seats, key=rank, default="")
 
 
-def _words(name: str) -> list[str]:
-    return re.findall(r"[^\W_]+", name)
+def _likeness(*names: str) -> float:
+    """Their share of common words. An engine may respell a name, and a path has many forms."""
+    first, second = (set(re.findall(r"[^\W_]+", name.casefold())) for name in names)
+    return len(first & second) / max(len(first | second), 1)
 
 
 def _read(name: str) -> str:

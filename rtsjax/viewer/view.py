@@ -11,6 +11,7 @@ from rtsjax.policy import Policy, load
 from rtsjax.tools import ViewTools
 
 from .config import View
+from .page import following
 from .readers import all_readers, reader_of, replay_files
 
 STAMP = "Written by rtsjax.replay, which may overwrite it."
@@ -45,6 +46,8 @@ def view(paths: list[Path], config: View) -> int:
         raise UserError(f"The game of {files[0]} has no viewer here. Open it in the game itself.")
     if video and not isinstance(tools, VideoTools):
         raise UserError(f"The game of {files[0]} has no videos. Choose an out= that ends in .html.")
+    if video and config.follow:
+        raise UserError("A video follows the first seat. Leave out follow=, or make a page.")
     policy = load(config.agent).at(config.temperature) if config.agent else None
     try:
         if video and isinstance(tools, VideoTools):
@@ -55,6 +58,9 @@ def view(paths: list[Path], config: View) -> int:
                 draft.replace(out)
         else:
             page = tools.view_replays(files, policy)
+            if config.follow:
+                page, followed = following(page, config.follow)
+                print(f"The page follows {followed!r}.")
             out.parent.mkdir(parents=True, exist_ok=True)
             write_atomically(out, f"{PAGE_STAMP}\n{page}")
     except OSError as error:

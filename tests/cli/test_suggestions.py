@@ -107,8 +107,8 @@ def test_openras_page_is_asked_for_the_policy(monkeypatch):
     ("own_temperature", "settings", "policy"),
     [
         (0.5, {}, {"agent": "a run", "temperature": "0.5"}),
-        (None, {}, {}),
-        (0.5, {"wrappers": ["own_parts.Scaled"]}, {}),
+        (None, {}, {"follow": "a run"}),
+        (0.5, {"wrappers": ["own_parts.Scaled"]}, {"follow": "a run"}),
     ],
     ids=["policy", "bot", "wrapped"],
 )

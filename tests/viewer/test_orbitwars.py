@@ -47,8 +47,8 @@ def test_no_garrison_of_a_ladder_game_is_covered(tab, replay_dir):
 def test_the_winner_is_told_from_its_namesakes(tab):
     tab.show("orbitwars", recorded("orbitwars"))
     verdict = tab.get("#verdict")
-    assert "scripted (seat 3, pink) eliminated pretrained:orbitwars (seat 2, blue)" in verdict
-    assert "scripted (seat 3) won at turn 256" in verdict
+    assert "(seat 3, pink) eliminated pretrained:orbitwars (seat 2, blue) at turn 256" in verdict
+    assert "scripted (seat 3) won then, as the last one left." in verdict
 
 
 @pytest.fixture

@@ -74,6 +74,13 @@ def test_a_file_may_be_named_like_a_key(games, capsys):
     assert "(seed 2)" in capsys.readouterr().out
 
 
+def test_follow_chooses_the_player_that_the_page_opens_on(tab, tmp_path, capsys):
+    assert replay.main(["view", "games", "follow=B"]) == 0
+    assert "The page follows 'b'." in capsys.readouterr().out
+    tab.open(tmp_path / "replay.html")
+    assert tab.get("#players .followed td") == "1b"
+
+
 def test_view_replaces_its_own_page(tmp_path):
     for source, count in (("games", 2), ("games/2.json", 1)):
         assert replay.main(["view", source]) == 0

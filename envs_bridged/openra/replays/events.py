@@ -40,8 +40,8 @@ def events(incidents: Sequence[Incident], kinds: Kinds, seconds: float) -> list[
     seized = [each for each in those("captured") if each.owner is not None]
     claimed = [each for each in those("captured") if each.owner is None]
     found = [
-        *told(_build_order(buildings), "Buildings", "{by} built {things}"),
-        *told(_groups(claimed, _repeats), "Buildings", "{by} captured {things}"),
+        *told(_build_order(buildings), "Build order", "{by} built {things}"),
+        *told(_groups(claimed, _repeats), "Build order", "{by} captured {things}"),
         *told(_groups(units, _repeats), "Units", "{by} fielded {things}"),
         *(_first_fight(hit, kinds) for hit in those("first_hit")),
         *(_fight(losses, kinds, seconds) for losses in _groups(killed, _same_fight)),

@@ -42,4 +42,4 @@ def judge(states: Sequence[str], assets: Sequence[int], goals: Sequence[int] | N
         return Ending(results)
     if goals:
         return Ending([own or "drew" for own in results], "when time ran out")
-    return Ending(results, "with nobody defeated. It does not say if time or env.wealth ended it")
+    return Ending(results, "with nobody defeated: a draw, unless env.wealth decided it")

@@ -104,7 +104,8 @@ function drawPlanet(row, {frame, pixel}) {
   pen.lineWidth = pixel;
   if (comet) disc(x, y, extent + 4 * pixel, "#ffffff18", "#ffffffb0");
   disc(x, y, radius, fill, colour(owner));
-  const size = Math.min(Math.max(radius / pixel, 11), 15);
+  const fitting = Math.min(1, 2.4 / String(ships).length) * radius / pixel;
+  const size = Math.min(Math.max(fitting, 11), 15);
   const ink = owner < 0 ? "#e0e6f2" : SPACE;
   label(ships, x, y, {rank: RANK.garrison, size, fill: ink, plate: fill});
   keepClear(x, y, radius, RANK.garrison);
@@ -128,6 +129,7 @@ function drawCourse([id, owner, x, y], {pointed, pixel}) {
   const stroke = colour(owner) + (lit ? "ff" : "48");
   line([[x, y], [flight.x, flight.y]], stroke, pixel);
   if (ENDS[flight.end]) cross(flight.x, flight.y, colour(owner), pixel);
+  else disc(flight.x, flight.y, 2 * pixel, stroke);
 }
 
 function drawFleet(row, {pixel}) {

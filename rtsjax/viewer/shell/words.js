@@ -115,10 +115,13 @@ function verdict(table) {
   const small = playersWhere(table, each => each.seated).length <= MOST_NAMES;
   const others = fallen.filter(player => small && player !== table.seat);
   others.sort((a, b) => table.players[a].eliminated_at - table.players[b].eliminated_at);
+  const fell = table.players[table.seat].eliminated_at;
+  const atOnce = fell !== null && shortTime(fell, table) === shortTime(table.end, table);
   return [
-    ...fallen.includes(table.seat) ? fall(table.seat) : [],
+    ...fell === null ? [] : fall(table.seat),
     ...outcome(table) ?? ["The record ends"],
-    ` at ${nameTime(table.end, table)}${table.ending && ", "}${table.ending}. `,
+    atOnce ? " then" : ` at ${nameTime(table.end, table)}`,
+    table.ending ? `, ${table.ending}. ` : ". ",
     ...others.flatMap(fall),
   ];
 }

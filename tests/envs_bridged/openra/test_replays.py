@@ -144,7 +144,7 @@ def test_the_page_holds_what_the_player_saw(saved, tmp_path):
     built = ["Construction Yard", "Power Plant", "Soviet Barracks"]
     assert own[:3] == [f"{{by}} built {title}" for title in built]
     assert own[-1].startswith("{by} sold Construction Yard, Soviet Barracks and 1 more")
-    assert {event["kind"] for event in story["events"]} == {"Buildings", "Units", "Bases"}
+    assert {event["kind"] for event in story["events"]} == {"Build order", "Units", "Bases"}
     seller, winner = story["players"]
     assert (seller["result"], seller["eliminated_by"], winner["result"]) == ("lost", None, "won")
     assert seller["eliminated_at"] == story["times"][-1]

@@ -32,10 +32,10 @@ def test_repeats_are_merged_and_the_build_order_is_kept():
     built = [(10, 0, PLANT), (15, 1, BARRACKS), (20, 0, PLANT), (30, 0, BARRACKS), (40, 0, PLANT)]
     built += [(50, 0, RIFLE), (60, 0, TANK), (1549, 0, RIFLE), (1550, 0, RIFLE)]
     assert told(*(Incident(tick, "built", seat, kind=kind) for tick, seat, kind in built)) == [
-        (10, "Buildings", f"P0 built 2 {X} Power Plant"),
-        (15, "Buildings", "P1 built Barracks"),
-        (30, "Buildings", "P0 built Barracks"),
-        (40, "Buildings", "P0 built Power Plant"),
+        (10, "Build order", f"P0 built 2 {X} Power Plant"),
+        (15, "Build order", "P1 built Barracks"),
+        (30, "Build order", "P0 built Barracks"),
+        (40, "Build order", "P0 built Power Plant"),
         (50, "Units", f"P0 fielded 2 {X} Rifle Infantry in 60 s"),
         (60, "Units", "P0 fielded Tank"),
         (1550, "Units", "P0 fielded Rifle Infantry"),
@@ -70,7 +70,7 @@ def test_captures_and_sales_are_no_fights_and_a_crew_is_not_fielded():
         Incident(30, "built", 0, kind=RIFLE),
     ) == [
         (10, "Bases", "P1 captured P0's Power Plant"),
-        (20, "Buildings", "P1 captured Barracks"),
+        (20, "Build order", "P1 captured Barracks"),
         (30, "Bases", "P0 sold Barracks"),
     ]
 
