@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import math
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -10,6 +11,7 @@ import pytest
 from own_parts import Tug
 
 import rtsjax
+from examples.own_viewer import WatchedCatch
 from rtsjax.base.errors import UserError
 from rtsjax.env import as_env, observation_shapes
 from rtsjax.policy import Policy
@@ -83,3 +85,12 @@ def test_a_changed_file_gets_its_cause(saved, tmp_path, change, message):
     (tmp_path / "game.json").write_text(json.dumps(data))
     with pytest.raises(UserError, match=message):
         TOOLS.verify_replay(tmp_path / "game.json")
+
+
+def test_a_replay_of_format_1_keeps_opening():
+    path = Path(__file__).with_name("catch.json")  # The paddle ends a column from the ball.
+    tools = WatchedCatch().tools()
+    [game] = unpack(tools.view_replays([path]))
+    assert game["frames"][-1] == {"ball": 1, "height": 0, "paddle": 2}
+    assert game["players"][0]["actions"] == ["right", "left", "left", "stay", "right"]
+    assert game["players"][0]["result"] == "lost"
