@@ -25,6 +25,7 @@ from . import node
 
 Json = dict[str, Any]
 Turns = Sequence[Sequence[Json]]  # The stamped intents of each turn.
+SEAT_CLIENT = r"seat\d{4}"  # What `seat_clients` gives. A server's clientIDs are random.
 
 
 @dataclass

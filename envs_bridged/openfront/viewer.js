@@ -193,8 +193,11 @@ function drawAttacks(now) {
 function drawOrders(now) {
   for (const order of ordersOf(now).filter(({at, later}) => at && !later)) {
     const [x, y] = order.at;
-    const radius = 6 * now.pixel;
-    strokeEdged(outline("M-1-1L1 1M-1 1L1-1", x, y, radius), colour(now.seat), 2.5 * now.pixel);
+    const radius = 11 * now.pixel; // It stands out from under the heat.
+    const cross = outline("M-1-1L1 1M-1 1L1-1", x, y, radius);
+    strokeEdged(cross, colour(now.seat), 3 * now.pixel);
+    const style = {rank: RANKS.seat, fill: DARK, plate: colour(now.seat), beside: radius};
+    label(order.name, x, y, style);
     thing({id: `order ${order.at}`, x, y, radius, text: () => `Order given: ${orderText(order)}`});
   }
 }

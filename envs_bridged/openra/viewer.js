@@ -19,7 +19,7 @@ const LEGEND = `Blocks are buildings, stars defences, dots infantry, discs armed
   unarmed ones. A tub is a harvester, a pentagon a construction vehicle, a triangle an aircraft
   and a hexagon a ship. Dearer is larger. Ore is ochre, and gems are purple. Arrows are orders
   given, and the policy's likely targets and places are white. “Pick” is the odds of an item,
-  target or place, given its order.`;
+  target or place, given its order. The engine's short names give way to titles as you zoom.`;
 
 let terrains; // Of the open game, as they are drawn.
 let known = {}; // The last result of `sight`.

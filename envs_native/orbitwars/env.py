@@ -4,7 +4,7 @@ simulator.py    config keys, actions, rewards and resets
 features.py     what the network sees; extras.py lets a subclass add to it, and to the rewards
 rules.py        one turn, over flight.py (geometry) and maps.py
 bots.py         the built-in players; they and the features use aim.py and lookahead.py
-tools.py        replays and matches (kaggle/, agent_files/), viewer.py and submission/
+tools.py        replays and matches (kaggle/, agent_files/), viewer/ and submission/
 """
 
 from dataclasses import dataclass

@@ -1,6 +1,6 @@
 """What an agent's name stands for, wherever a user gives one."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -55,3 +55,8 @@ def resolve(
 
         return load(name)
     return name if kind is AgentKind.BOT else Path(name).expanduser()
+
+
+def told_apart(names: Sequence[str]) -> list[str]:
+    """Namesakes get their places in the list, from 0."""
+    return [f"{name} #{n}" if names.count(name) > 1 else name for n, name in enumerate(names)]

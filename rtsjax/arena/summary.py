@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 
 from . import ratings
+from .agents import told_apart
 from .reports import Json, seats_of
 
 LISTED = 10  # The most lost games that are named for an agent.
@@ -94,9 +95,7 @@ def _loss_cells(game: Json, labels: Sequence[str]) -> dict[str, str]:
 
 
 def _labels(results: Sequence[Json]) -> list[str]:
-    """The agents' names. Namesakes get their places in `agents`, from 0."""
-    names = [row["agent"] for row in results]
-    return [f"{name} #{n}" if names.count(name) > 1 else name for n, name in enumerate(names)]
+    return told_apart([row["agent"] for row in results])
 
 
 def _cells(row: Json) -> dict[str, str]:

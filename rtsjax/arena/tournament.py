@@ -15,7 +15,7 @@ from rtsjax.nets import inputs
 from rtsjax.policy import Policy
 from rtsjax.runtime import ops
 
-from .agents import resolve
+from .agents import resolve, told_apart
 from .config import Evaluate
 from .match import Agent, Arena, MatchSpec, PolicyAgent, Result, local_mesh
 
@@ -68,6 +68,7 @@ def play(
     replays: Sequence[Path] | None,
 ) -> Endings:
     agents = [*map(seated, agents)]
+    names = told_apart(config.agents)
     files = {index for index, agent in enumerate(agents) if isinstance(agent, Path)}
     external = [number for number, match in enumerate(matches) if files & set(match.seats)]
     batched = sorted(set(range(len(matches))) - set(external))
@@ -77,7 +78,7 @@ def play(
             env,
             agents,
             [matches[number] for number in external],
-            names=config.agents,
+            names=names,
             replays=replays and [replays[number] for number in external],
             turn_seconds=config.turn_seconds,
             overage_seconds=config.overage_seconds,
@@ -92,6 +93,6 @@ def play(
         number = batched[place]
         if replays:
             seed, seats = matches[number]
-            players = [config.agents[index] for index in seats]
+            players = [names[index] for index in seats]
             env.tools().save_replay(env, replays[number], seed, players, result.moves)
         yield number, result._replace(moves=None)

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from rtsjax.arena.agents import told_apart
 from rtsjax.arena.summary import first_losses
 from rtsjax.base.outputs import unused
 from rtsjax.config import argument, make_env
@@ -74,8 +75,10 @@ def after_evaluation(report: dict[str, Any]) -> list[Words]:
         return []
     first = report["results"][0]
     shown = first["temperature"] is not None and not _kaggle_lacks_wrapper(env)
-    policy = {key: first[key] for key in ("agent", "temperature")}
-    keys = policy if shown else {"follow": first["agent"]}
+    keys = {key: first[key] for key in ("agent", "temperature")} if shown else {}
+    name, *_ = told_apart([row["agent"] for row in report["results"]])
+    if name != keys.get("agent"):
+        keys["follow"] = name
     return [_view(replays, env=report["env"], **keys, out=replays[0].with_name("lost.html"))]
 
 

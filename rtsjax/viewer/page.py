@@ -33,9 +33,11 @@ def replay_page(drawing: str, stories: Iterable[Story], policy: "Policy | None" 
         story.check()
         players = [*map(vars, story.players)]
         events = [event._asdict() for event in story.events]
-        blocks.append(
-            _block(f"game-{number}", vars(story) | {"players": players, "events": events})
-        )
+        fields = vars(story) | {"players": players, "events": events}
+        try:
+            blocks.append(_block(f"game-{number}", fields))
+        except ValueError:
+            raise UserError(f"The story of {story.file} holds a NaN or an infinity.") from None
         summary = {"players": [*map(_brief, players)], "end": story.times[-1]}
         summaries.append(_brief(vars(story)) | summary)
     contents = {
@@ -72,15 +74,20 @@ def _followed(summaries: list[dict[str, Any]], wanted: str) -> str:
     seats = Counter(name for table in tables for name in table)
 
     def rank(name: str) -> tuple[float, ...]:
-        return name == wanted, _likeness(name, wanted), games[name], -seats[name]
+        return name == wanted, *_likeness(name, wanted), games[name], -seats[name]
 
     return max(seats, key=rank, default="")
 
 
-def _likeness(*names: str) -> float:
-    """Their share of common words. An engine may respell a name, and a path has many forms."""
-    first, second = (set(re.findall(r"[^\W_]+", name.casefold())) for name in names)
-    return len(first & second) / max(len(first | second), 1)
+def _likeness(*names: str) -> tuple[int, float]:
+    """The letters of one with which the other ends, and their share of common words.
+
+    An engine may respell a name or keep only its end, and a path has many forms.
+    """
+    first, second = (re.findall(r"[^\W_]+", name.casefold()) for name in names)
+    shorter, longer = sorted(map("".join, (first, second)), key=len)
+    common = len({*first} & {*second}) / max(len({*first, *second}), 1)
+    return len(shorter) * longer.endswith(shorter), common
 
 
 def _read(name: str) -> str:

@@ -6,8 +6,11 @@ import sys
 from pathlib import Path
 
 from rtsjax.base.errors import UserError
+from rtsjax.base.files import mentions
 from rtsjax.config import make_env, options
 from rtsjax.tools import Tools
+
+from .state_records import MARK
 
 
 def verify(paths: list[Path], env: str | None) -> int:
@@ -70,6 +73,8 @@ def reader_of(readers: list[Tools], file: Path) -> Tools:
     """The one whose format the file is in, so that only its objections are heard."""
     if len(readers) == 1:
         return readers[0]
+    if mentions(file, MARK):
+        raise UserError(f"{file} is a replay of a game of your own. Add env=NAME, as in evaluate.")
     objections = []
     for reader in readers:
         try:

@@ -1,11 +1,12 @@
 """What a game tells the replay page of one replay. The page does the rest."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 from rtsjax.base.errors import UserError
 
+Result = Literal["won", "drew", "lost"]
 FOLLOWED = "blue"  # The followed seat has this colour, in every game.
 # Players' colours, in the order in which the others get them. White is for the policy's marks.
 COLOURS = {
@@ -40,7 +41,7 @@ class Event(NamedTuple):
 @dataclass
 class Player:
     name: str
-    result: Literal["won", "drew", "lost"] | None = None  # None if the game has none for it.
+    result: Result | None = None  # None if the game has none for it.
     eliminated_at: int | None = None  # The page adds that event, and tells of it in the result.
     eliminated_by: int | None = None
     # Its figures in each frame, for the table and the charts. The first is the measure of who
@@ -69,14 +70,21 @@ class Story:
     seconds: float | None = None  # In one turn or tick, if the game is played in real time.
 
     def check(self) -> None:
-        """A mistake that reached the browser would leave a blank page."""
+        """A mistake that reached the browser would leave a blank page, or a wrong one."""
+        if flaw := next(self._flaws(), None):
+            raise UserError(f"The story of {self.file} {flaw}.")
+
+    def _flaws(self) -> Iterator[str]:
         if not 0 < len(self.frames) == len(self.times):
-            counts = f"{len(self.frames)} frames and {len(self.times)} times"
-            raise UserError(f"The story of {self.file} has {counts}. It needs a time for each.")
+            yield f"has {len(self.frames)} frames and {len(self.times)} times. Each needs one"
         if not self.players:
-            raise UserError(f"The story of {self.file} has no players.")
+            yield "has no players"
         named = [player for event in self.events for player in (event.by, event.on)]
-        for player in (*named, *(each.eliminated_by for each in self.players)):
-            if player is not None and not 0 <= player < len(self.players):
-                players = f"its players are 0 to {len(self.players) - 1}"
-                raise UserError(f"The story of {self.file} names player {player}, but {players}.")
+        for index in (*named, *(player.eliminated_by for player in self.players)):
+            if index is not None and not 0 <= index < len(self.players):
+                yield f"names player {index}, but its players are 0 to {len(self.players) - 1}"
+        for player in self.players:
+            if player.result not in (None, *get_args(Result)):
+                yield f"has the result {player.result!r}, not one of {', '.join(get_args(Result))}"
+            if player.colour not in (None, *COLOURS):
+                yield f"has the colour {player.colour!r}, not one of {', '.join(COLOURS)}"

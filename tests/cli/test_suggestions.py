@@ -122,6 +122,8 @@ def test_after_an_evaluation_its_lost_games_are_watched(own_temperature, setting
     [viewing] = suggestions.after_evaluation(report)
     assert viewing[:4] == ["replay", "view", "my games/0.json", "my games/2.json"]
     assert parse(viewing[4:]) == {"env": "orbitwars", "out": "my games/lost.html", **policy}
+    report["results"] *= 2
+    assert parse(suggestions.after_evaluation(report)[0][4:])["follow"] == "a run #0"
     report["results"][0]["lost"] = []
     assert not suggestions.after_evaluation(report)
 

@@ -9,7 +9,7 @@ from rtsjax.viewer import Story
 from tests.viewer.browser import AGENTS, DRAWINGS
 from tests.viewer.pages import recorded, unpack
 
-MARKUP = '</script><b id="markup">&amp; "Zoë"</b><!--'
+MARKUP = '</script><b id="x">&amp;Zoë<!--'
 
 
 class Page(NamedTuple):
@@ -128,7 +128,7 @@ def test_no_change_of_game_loses_the_place(tab, page):
 
 def test_the_list_opens_a_game_and_names_stay_text(tab, page):
     assert unpack(text := page.file.read_text("utf-8"))[1]["file"] == MARKUP
-    assert "://" not in text and 'id="markup"' not in text and "default-src 'none'" in text
+    assert "://" not in text and 'id="x"' not in text and "default-src 'none'" in text
     tab.click("#game")
     _, first, second = tab.rows("games")
     assert first[:2] == ["1", page.first.file] and page.first.players[0].name in first[2]
@@ -137,7 +137,11 @@ def test_the_list_opens_a_game_and_names_stay_text(tab, page):
     wait_for_game(tab, 2)
     tab.point_at(*(side / 2 for side in page.second.size))
     assert MARKUP in tab.get("#verdict") and MARKUP in tab.get("title")
+    tab.press("g")
     assert tab.evaluate("document.querySelectorAll('b').length") == 0
+    tab.press("[")
+    wait_for_game(tab, 1)
+    assert tab.get("#games .current td") == "1"
 
 
 @pytest.mark.parametrize("control", ["#timeline .curves", "#charts .curves", "#slider"])

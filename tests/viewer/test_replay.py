@@ -56,6 +56,7 @@ def test_each_file_hears_only_from_its_own_game(tmp_path, capsys, monkeypatch):
         "a.json": ({"name": "orbit_wars"}, "a.json is malformed: it has no list of steps"),
         "b.json": (record | {"gitCommit": "DEV"}, "b.json was recorded on an unnamed commit"),
         "c.json": (record, "Cannot replay c.json. No OpenFront checkout was given."),
+        "e.json": ({"rtsjax_game": "nim", "steps": []}, "e.json is a replay of a game of your own"),
         "d.json": ([], "d.json is not a replay of any known game"),
     }
     for name, (data, _) in files.items():

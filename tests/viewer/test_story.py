@@ -81,11 +81,32 @@ def test_the_followed_player_keeps_its_colour_from_seat_to_seat(tab):
     assert tab.get("#seat", "selectedOptions[0].text") == "Follow seat 0: me"
 
 
-@pytest.mark.parametrize("agent", ["runs/best", "/home/ann/runs/best/", "best"])
-@pytest.mark.parametrize("name", ["runs/best", "runs_best"])
-def test_the_page_follows_the_agent_under_any_spelling(tab, agent, name):
-    tab.show(DRAWING, [story("test", Player(name, win=[0.5]))], agent=agent)
+@pytest.mark.parametrize(
+    ("agent", "name", "rival"),
+    [
+        ("/home/ann/runs/best/", "runs/best", "runs/test"),
+        (
+            "/home/ann/runs/best/checkpoints/24",
+            "nn_runs_best_checkpoints_24",
+            "_home_ann_runs_best",
+        ),
+        ("rush", "Rush AI", "runs/best"),
+        ("random #1", "random #1", "random #0"),
+    ],
+)
+def test_the_page_follows_the_agent_under_any_spelling(tab, agent, name, rival):
+    tab.show(DRAWING, [story(rival, Player(name, win=[0.5]))], agent=agent)
     assert tab.get("#players .followed td") == f"1{name}"
+
+
+def test_long_paths_are_told_apart_by_their_ends(tab):
+    paths = [f"/{'folder/' * 15}runs/{name}/best" for name in ("ppo", "impala")]
+    tab.show(DRAWING, [story(lost(paths[0], 9, 1), Player(paths[1], "won"))])
+    assert tab.all("#players td") == [
+        "0…/folder/folder/runs/ppo/best",
+        "1…lder/folder/runs/impala/best",
+    ]
+    assert tab.all("#players td", "title") == paths and len(tab.get("#verdict")) < 200
 
 
 def test_the_turning_points_are_the_largest_falls_and_the_last_lead(tab):
@@ -147,6 +168,9 @@ def test_a_mistake_in_a_drawing_is_shown(tab):
     [
         (story("me", frames=0), "0 frames"),
         (story(), "no players"),
+        (story(Player("me", "win")), "result 'win', not one of won"),
+        (story(Player("me", colour="purple")), "colour 'purple'"),
+        (story(Player("me", win=[float("nan")])), "a NaN"),
         (story("me", events=[Event(1, "Raids", "", on=1)]), "names player 1"),
     ],
 )

@@ -1,6 +1,7 @@
 """GameRecords as Stories, which the page and the video both draw."""
 
 import math
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from importlib import resources
 from pathlib import Path
@@ -8,7 +9,14 @@ from typing import TYPE_CHECKING
 
 from tqdm import tqdm
 
-from envs_bridged.openfront.simulation import Chronicle, Deed, ScenePlayer, SceneSizes, Victory
+from envs_bridged.openfront.simulation import (
+    SEAT_CLIENT,
+    Chronicle,
+    Deed,
+    ScenePlayer,
+    SceneSizes,
+    Victory,
+)
 from envs_native.openfront.scene import BLOCK, BOT, HUMAN, NATION, TICKS_A_MINUTE
 from rtsjax.base.errors import UserError
 from rtsjax.viewer import Event, Player, Story, replay_page
@@ -23,6 +31,7 @@ if TYPE_CHECKING:
     from rtsjax.policy import Policy
 
 SEATS = 8  # The humans that a policy is asked about.
+LARGEST = 8  # The players that get a colour each, if their neighbours allow it.
 REPEAT = 300  # Turns after a deed in which its repeats join its event.
 TURN = 60 / TICKS_A_MINUTE  # Seconds.
 CREDIT = "Map: OpenFront, CC BY-SA 4.0"
@@ -68,11 +77,16 @@ def _tell(replay: RecordPlayback, inspector: PolicyInspector | None) -> Story:
     chronicle = game.chronicle()
     listed = game.players()
     players = [_player(each, snapshots, chronicle) for each in listed]
-    sizes = [max(player.curves["Land %"], default=0) for player in players]
+    ending = _ending(chronicle.victory, replay.turn)
+    if _timed_out(listed, players):
+        most = max((share for share, *_ in snapshots[-1].standings.values()), default=0)
+        ending = f"when time ran out with no winner: the largest had {most:.0%} of the land"
+        for player in players:
+            player.result = "lost" if player.seated else player.result
     neighbours = territories.neighbours()[: len(players), : len(players)]
-    seats = sum(player.seated for player in players)
-    neighbours[:seats, :seats] = True  # They share the charts, however small they are.
-    for player, colour in zip(players, choose_colours(neighbours, sizes), strict=True):
+    for player, colour in zip(
+        players, choose_colours(neighbours, _prominent(players)), strict=True
+    ):
         player.colour = colour
     height, width = territories.ground.shape
     return Story(
@@ -82,7 +96,7 @@ def _tell(replay: RecordPlayback, inspector: PolicyInspector | None) -> Story:
         times=[snapshot.turn for snapshot in snapshots],
         frames=[snapshot.frame for snapshot in snapshots],
         events=_events(chronicle.deeds),
-        ending=_ending(chronicle.victory, replay.turn),
+        ending=ending,
         about=f"{game.info['config']['gameMap']}. {CREDIT}",
         board={
             "shape": [height, width],  # In pixels.
@@ -121,6 +135,23 @@ def _player(listed: ScenePlayer, snapshots: Sequence[Snapshot], chronicle: Chron
         opinions = [each.frame["opinions"][index] for each in snapshots]
         player.win = [opinion and opinion["win"] for opinion in opinions]
     return player
+
+
+def _prominent(players: Sequence[Player]) -> list[bool]:
+    """Those whom the charts and the result name: the seats, their conquerors and the largest."""
+    sizes = [max(player.curves["Land %"], default=0) for player in players]
+    least = sorted(sizes)[-LARGEST:][0]
+    conquerors = {player.eliminated_by for player in players if player.seated}
+    return [
+        player.seated or index in conquerors or sizes[index] >= least
+        for index, player in enumerate(players)
+    ]
+
+
+def _timed_out(listed: Sequence[ScenePlayer], players: Sequence[Player]) -> bool:
+    """An env plays on while a seat is undecided, so only `env.minutes` leaves one so. It loses."""
+    by_env = any(re.fullmatch(SEAT_CLIENT, player.client or "") for player in listed)
+    return by_env and any(player.seated and not player.result for player in players)
 
 
 def _ending(victory: Victory | None, end: int) -> str:

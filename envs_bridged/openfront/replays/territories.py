@@ -88,20 +88,19 @@ def _room(owner: np.ndarray) -> np.ndarray:
     return 1 + ndimage.distance_transform_cdt(inside)
 
 
-def choose_colours(neighbours: np.ndarray, sizes: Sequence[float]) -> list[str]:
+def choose_colours(neighbours: np.ndarray, prominent: Sequence[bool]) -> list[str]:
     """Names in COLOURS for the players, each as far as it can be from those of its neighbours.
 
-    Those with the most neighbours choose first. Players of large `sizes` share the charts, so
-    they count a little as neighbours even if they never meet.
+    The `prominent` choose first, and count as neighbours of each other. Then come those with the
+    most neighbours.
     """
     palette = [name for name in COLOURS if name != FOLLOWED]
     rgb = np.array([to_rgb(name) for name in palette], float)
     # The eye is keenest for green, and dullest for red.
     distance = np.sqrt(np.square(rgb[:, None] - rgb) @ [2, 4, 3] / 9)
     likeness = np.exp(-distance / 15)
-    shares = np.array(sizes) / max(sum(sizes), 1)
-    weights = neighbours + 0.5 * np.outer(shares, shares)
-    chosen = np.zeros((len(sizes), len(palette)))
-    for player in np.argsort(-neighbours.sum(1), kind="stable"):
+    weights = neighbours + 0.5 * np.outer(prominent, prominent)
+    chosen = np.zeros((len(prominent), len(palette)))
+    for player in np.lexsort([-neighbours.sum(1), np.logical_not(prominent)]):
         chosen[player, np.argmin(weights[player] @ chosen @ likeness)] = 1
     return [palette[place] for place in chosen.argmax(1)]

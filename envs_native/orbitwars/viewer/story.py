@@ -1,7 +1,7 @@
 """An episode as the replay page tells it: its frames, figures, events and result."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -22,8 +22,9 @@ def tell(episode: Episode) -> Story:
     captures = [*_captures(boards, frames)]
     failures = [*_failures(episode)]
     players = [_player(episode, seat, boards, captures) for seat in range(len(episode.names))]
+    if failures and _finished(episode):
+        _forfeit(players, {event.by for event in failures})
     events = [*captures, *_launches(flights), *_refusals(refusals), *_losses(flights), *failures]
-    notes = [f"seat {event.by} failed at turn {event.time}" for event in failures]
     return Story(
         file=episode.path.name,
         players=players,
@@ -31,7 +32,7 @@ def tell(episode: Episode) -> Story:
         times=range(len(frames)),
         frames=frames,
         events=events,
-        ending="; ".join([_ending(episode, players), *notes]),
+        ending=_ending(episode, players, failures),
         about=f"seed {'unknown' if episode.seed is None else episode.seed}",
         board={
             "flights": [*map(_flight_row, flights)],
@@ -87,7 +88,18 @@ def _result(episode: Episode, seat: int) -> Any:
     return "lost" if not leads[seat] else "drew" if sum(leads) > 1 else "won"
 
 
-def _ending(episode: Episode, players: Sequence[Player]) -> str:
+def _forfeit(players: Sequence[Player], failed: Collection[int | None]) -> None:
+    """As in `evaluate`, an agent that failed has lost, though Kaggle's engine may reward it."""
+    ships = [each.curves["Ships"][-1] * (seat not in failed) for seat, each in enumerate(players)]
+    for player, own in zip(players, ships, strict=True):
+        leads = own == max(ships) > 0
+        player.result = "lost" if not leads else "drew" if ships.count(own) > 1 else "won"
+
+
+def _ending(episode: Episode, players: Sequence[Player], failures: Sequence[Event]) -> str:
+    if failures:
+        notes = " and ".join(f"seat {event.by} failed at turn {event.time}" for event in failures)
+        return f"after {notes}, which forfeits the game"
     if not _finished(episode):
         recorded = any("status" in seat for seat in episode.steps[-1])
         return "before the end of the game" if recorded else "and states no result"
@@ -148,9 +160,9 @@ def _losses(flights: Sequence[Flight]) -> Iterator[Event]:
 
 
 def _failures(episode: Episode) -> Iterator[Event]:
-    """The first of each agent."""
+    """The first of each agent. A step has the status of the turn before it."""
     for seat in range(len(episode.names)):
-        for step, seats in enumerate(episode.steps):
+        for step, seats in enumerate(episode.steps[1:]):
             if (status := seats[seat].get("status")) in FAILED:
                 yield Event(step, "Failures", f"{{by}} failed with {status}", by=seat, public=True)
                 break

@@ -158,7 +158,8 @@ function listenToBoard() {
     drawBoard();
   };
   board.onwheel = event => {
-    if (camera.zoom === 1 && event.deltaY >= 0) return; // The page scrolls.
+    const scrolls = event.deltaY >= 0 || (scrollY > 0 && !event.ctrlKey); // A pinch has Ctrl.
+    if (!event.cancelable || (camera.zoom === 1 && scrolls)) return;
     event.preventDefault();
     pointer = event;
     zoom(2 ** (-clamp(event.deltaY, -200, 200) / 200));

@@ -87,13 +87,14 @@ function buildPage() {
   game.fog = fogOf && seatOf(fogOf, game);
   story = eventsOfSeat();
   const seats = playersWhere(game, player => player.seated);
-  const following = seat => [seat, `Follow seat ${seat}: ${game.players[seat].name}`];
+  const following = seat => [seat, `Follow seat ${seat}: ${shortened(game.players[seat].name)}`];
   fillList("seat", seats.map(following), game.seat);
   const fogs = viewer.fog ? seats.map(seat => [seat, `Seen by ${nameOf(seat)}`]) : [];
   fillList("fog", [[-1, "No fog"], ...fogs], game.fog ?? -1);
   buildResult();
   buildTimeline();
   buildEventList();
+  if ($("games").matches(":popover-open")) buildGameList();
   drawPlayers(Math.floor(position));
   fitBoard();
 }
@@ -149,7 +150,7 @@ function describeGame() {
   main.classList.toggle("flat", aspect > FLAT);
   document.title = `${game.file} · ${viewer.title}`;
   $("game").textContent = `▾ Game ${game.index + 1} of ${contents.games.length}`;
-  add($("game"), "span", `: ${game.file}`);
+  add($("game"), "span", `: ${shortened(game.file)}`);
   const agent = game.agent && `Estimates and choices are those of ${game.agent}`;
   $("about").textContent = [game.file, game.about, agent].filter(Boolean).join(" · ");
   $("slider").max = lastFrame();

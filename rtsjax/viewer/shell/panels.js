@@ -37,14 +37,14 @@ function buildGameList() {
     const table = index === game.index ? game : {...summary, seat: seatOf(followed, summary)};
     const row = add(list, "tr", "", {class: index === game.index ? "current" : ""});
     add(row, "td", index + 1);
-    add(row, "td", table.file);
+    add(row, "td", shortened(table.file), {title: table.file});
     const seated = playersWhere(table, each => each.seated);
     const named = [...new Set([table.seat, ...seated])].slice(0, MOST_NAMES).sort((a, b) => a - b);
     const players = add(row, "td");
     for (const seat of named) {
       const chip = add(players, "span", "", {class: "seat"});
       addSwatch(chip, seat, table);
-      chip.append(table.players[seat].name);
+      chip.append(shortened(table.players[seat].name));
     }
     const unnamed = table.players.length - named.length;
     if (unnamed) players.append(`and ${unnamed} more`);
@@ -89,9 +89,9 @@ function drawPlayers(number) {
     row.classList.toggle("seated", seated);
     row.classList.toggle("followed", player === game.seat);
     if (seated) row.onpointerdown = () => follow(player);
-    const first = add(row, "td", "", {title: nameInFull(player, game)});
+    const first = add(row, "td", "", {title: name});
     addSwatch(first, player);
-    first.append(place + name);
+    first.append(place + shortened(name));
     for (const title of titles) add(row, "td", figure(player, title, number));
     if (estimated) add(row, "td", (win[number] ?? null) === null ? "" : percent(win[number]));
   }

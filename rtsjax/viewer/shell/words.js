@@ -3,6 +3,7 @@ const NEUTRAL = "#8892aa";
 const RESULTS = {won: "Won", drew: "Draw", lost: "Lost"};
 const NUMBERS = new Intl.NumberFormat("en", {maximumFractionDigits: 2});
 const LISTS = new Intl.ListFormat("en");
+const LONGEST_NAME = 32;
 const MOST_NAMES = 4; // In one list of players.
 
 const grouped = number => NUMBERS.format(number);
@@ -39,16 +40,22 @@ function rgb(player) {
   return [code >> 16, code >> 8 & 255, code & 255];
 }
 
+/** Paths differ at their ends, so that is what is kept of a long name. */
+function shortened(name) {
+  const letters = name.length > LONGEST_NAME ? [...name] : [];
+  return letters.length > LONGEST_NAME ? `…${letters.slice(4 - LONGEST_NAME).join("")}` : name;
+}
+
 function nameOf(player, table = game) {
   if (!table.players[player]) return "neutral";
-  const {name, seated} = table.players[player];
-  const shared = table.players.some((other, index) => other.name === name && index !== player);
-  return shared ? `${name} (${seated ? "seat" : "no."} ${player})` : name;
+  const name = shortened(table.players[player].name);
+  const same = table.players.filter(other => shortened(other.name) === name);
+  return same[1] ? `${name} (${table.players[player].seated ? "seat" : "no."} ${player})` : name;
 }
 
 function nameInFull(player, table) {
   const {name, seated} = table.players[player];
-  return `${name} (${seated ? `seat ${player}, ` : ""}${colourName(player, table)})`;
+  return `${shortened(name)} (${seated ? `seat ${player}, ` : ""}${colourName(player, table)})`;
 }
 
 function addName(parent, player, table = game, text = nameOf(player, table)) {

@@ -72,18 +72,23 @@ def test_a_turn_of_every_kind_of_move():
 
 
 @pytest.mark.parametrize(
-    ("rewards", "status", "results", "ending"),
+    ("own", "last", "results", "ending"),
     [
-        ((1, 1), "DONE", ["drew", "drew"], "with 1,200 ships to 1,200 at the turn limit"),
-        ((0, 0), "ACTIVE", [None, None], "before the end of the game"),
+        ("ACTIVE", "DONE", ["drew", "drew"], "with 1,200 ships to 1,200 at the turn limit"),
+        ("ACTIVE", "ACTIVE", [None, None], "before the end of the game"),
+        (
+            "ERROR",
+            "DONE",
+            ["lost", "won"],
+            "after seat 0 failed at turn 0, which forfeits the game",
+        ),
     ],
 )
-def test_ships_in_flight_count_and_a_failure_is_told(rewards, status, results, ending):
-    steps = [(planets(1200, 1195), [[4, 1, 10, y, 1.57, 1, 5]]) for y in (10, 11.5)]
-    steps[0] += ({"status": "TIMEOUT"},)
-    story = tell(episode(*steps, rewards=rewards, status=status))
-    assert [player.result for player in story.players] == results
-    assert story.ending == f"{ending}; seat 0 failed at turn 0"
+def test_ships_in_flight_count_and_a_failure_loses(own, last, results, ending):
+    steps = [(planets(1200, 1195), [[4, 1, 10, y, 1.57, 1, 5]]) for y in (10, 11.5, 13)]
+    steps[1] += ({"status": own},)
+    story = tell(episode(*steps, rewards=(1, 1), status=last))
+    assert ([player.result for player in story.players], story.ending) == (results, ending)
 
 
 def test_any_numbers_that_the_reader_lets_pass_give_a_page():

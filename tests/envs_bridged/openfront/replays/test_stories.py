@@ -24,8 +24,16 @@ def test_the_command_fills_a_page(write_record, strip, tmp_path):
     assert replay.main(["view", "game.json"]) == 0
     (game,) = pages.unpack((tmp_path / "replay.html").read_text("utf-8"))
     listed = [(each["name"], each["seated"], each["result"]) for each in game["players"]]
-    assert listed == [("Ann", True, None), (strip.rival, False, None)]
-    assert game["ending"] == "with no winner" and "CC BY-SA 4.0" in game["about"]
+    assert listed == [("Ann", True, "lost"), (strip.rival, False, None)]
+    assert game["ending"] == "when time ran out with no winner: the largest had 14% of the land"
+    assert "CC BY-SA 4.0" in game["about"]
+
+
+def test_a_servers_game_that_just_stops_has_no_result(write_record, strip, monkeypatch):
+    listed = [player._replace(client=None) for player in strip.players(strip)]
+    monkeypatch.setattr(strip, "players", lambda _: listed)
+    (story,) = stories([write_record()], None)
+    assert (story.players[0].result, story.ending) == (None, "with no winner")
 
 
 def test_a_seat_that_is_wiped_out_has_lost_and_its_curves_stop(write_record, strip):

@@ -43,8 +43,8 @@ def test_neighbours_in_a_crowd_get_colours_that_are_far_apart():
     """A hundred squares, which also touch at their corners."""
     places = np.array([*itertools.product(range(10), repeat=2)])
     neighbours = np.abs(places[:, None] - places).max(-1) == 1
-    names = territories.choose_colours(neighbours, sizes=[1.0] * 100)
-    assert "blue" not in names
+    names = territories.choose_colours(neighbours, [n % 11 == 0 for n in range(100)])
+    assert "blue" not in names and len(set(names[::11])) == 10
     rgb = np.array([territories.to_rgb(name) for name in names])
     assert np.linalg.norm(rgb[:, None] - rgb, axis=-1)[neighbours].min() > 80
 
