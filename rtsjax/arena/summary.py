@@ -88,7 +88,8 @@ def _loss_cells(game: Json, labels: Sequence[str]) -> dict[str, str]:
         best = min(rivals, key=places.__getitem__)
         failed = any(error["seat"] in own for error in game["errors"])
         cells["seat"] = ",".join(map(str, own))
-        cells["lost to"] = "its own error" if failed else f"{labels[seating[best]]} in seat {best}"
+        victor = f"{labels[seating[best]]} in seat {best}" if places[best] == 1 else "the game"
+        cells["lost to"] = "its own error" if failed else victor
     cells["place"] = str(min(places[seat] for seat in own))
     cells["steps"] = f"{game['steps']:,}"
     return cells | ({"replay": game["replay"]} if game["replay"] else {})

@@ -57,6 +57,10 @@ def test_an_agent_that_sits_alone_has_the_whole_games_counts():
     ]
 
 
+def test_a_game_that_no_agent_won_is_lost_to_the_game():
+    assert "the game" in summary(report(["ann", "bob"], [((0, 1), (3, 2), {})]))
+
+
 def test_only_ten_lost_games_are_listed_and_an_error_is_named():
     failed = (0, 1), (2, 1), {}, Fault(0, 7, "ERROR", "oops")
     made = report(["ann", "bob"], [failed, *[((1, 0), (1, 2), {})] * 12])
