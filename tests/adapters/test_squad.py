@@ -141,6 +141,7 @@ def test_windows_pad_a_subset_and_keep_the_later_columns_in_place(tmp_path):
     assert batch.observation.masks["units"][0, :, 0, :, 0].tolist() == [[1, 1, 0], [1, 1, 1]]
 
 
+@pytest.mark.slow
 def test_the_bot_is_cloned_and_its_export_plays_perfectly(tmp_path, toy_configs):
     keys = ["env=squad", "env.engines.workers=0", "data=mechanic", "live.games=24", "workers=1"]
     keys += ["algo.games=8", "algo.rollout=5", "algo.minibatches=1", "total_steps=2400"]

@@ -28,6 +28,7 @@ def evaluated(out, agents, *keys):
     return json.loads(out.read_text())
 
 
+@pytest.mark.slow
 def test_a_policy_keeps_its_temperature_and_is_named_by_its_checkpoint(tmp_path, capsys):
     run, keys = tmp_path / "run", ["temperature=0", "env.turns=4", "algo.learning_rate.start=0"]
     toy_runs.run(run, *keys, "eval.games=16", f"total_steps={STEPS}")

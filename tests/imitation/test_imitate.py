@@ -47,6 +47,7 @@ def replays(tmp_path):
     return folder
 
 
+@pytest.mark.slow
 def test_a_bot_is_cloned_and_the_run_resumes_exactly(tmp_path, capsys):
     whole, parts = tmp_path / "whole", tmp_path / "parts"
     command = [*BOT, "total_steps=480", f"cache={tmp_path / 'cache'}", "held_out.share=0.2"]
