@@ -4,7 +4,7 @@ import importlib
 import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from functools import cache
 from typing import Any
 
@@ -12,8 +12,6 @@ from rtsjax.base import remote
 from rtsjax.base.errors import EngineError, require
 
 from . import install
-
-_stream: Iterator[Any] = iter(())  # In an `EngineProcess`: the generator that is being read.
 
 
 @cache
@@ -37,47 +35,23 @@ def bridge(mod: str) -> Any:
     return namespace
 
 
-class EngineProcess:
-    """Calls a module's functions in another process, so that this one stays free of .NET."""
-
-    def __init__(self) -> None:
-        self._remote = remote.Remote()
-
-    def call(self, function: Callable[..., remote.Answer], *arguments: Any) -> remote.Answer:
-        self._remote.send(function, *arguments)
-        return self._receive()
-
-    def stream(
-        self, generator: Callable[..., Iterator[remote.Answer]], *arguments: Any
-    ) -> Iterator[remote.Answer]:
-        """Each item is made while the one before is in use. Take them all before the next call."""
-        self.call(_open_stream, generator, *arguments)
-        self._remote.send(_next_item)
-        while (item := self._receive()) is not None:
-            self._remote.send(_next_item)
-            yield item
-
-    def close(self) -> None:
-        self._remote.close()
-
-    def _receive(self) -> Any:
-        try:
-            return self._remote.receive()
-        except remote.ChildFailure as failure:
-            message = f"OpenRA's engine failed with status {failure.status}. {failure.output}"
-            raise EngineError(message) from None
-
-
 def apart(function: Callable[..., remote.Answer], *arguments: Any) -> remote.Answer:
-    """One call, in an `EngineProcess` of its own."""
-    with closing(EngineProcess()) as process:
-        return process.call(function, *arguments)
+    """Call a module's function in a process of its own, so that this one stays free of .NET."""
+    with _engine_errors():
+        return remote.call(function, *arguments)
 
 
-def _open_stream(generator: Callable[..., Iterator[Any]], *arguments: Any) -> None:
-    global _stream
-    _stream = generator(*arguments)
+@contextmanager
+def process() -> Iterator[remote.Remote]:
+    """Like `apart`, for several calls or a stream."""
+    with _engine_errors(), closing(remote.Remote()) as child:
+        yield child
 
 
-def _next_item() -> Any:
-    return next(_stream, None)
+@contextmanager
+def _engine_errors() -> Iterator[None]:
+    try:
+        yield
+    except remote.ChildFailure as failure:
+        message = f"OpenRA's engine failed with status {failure.status}. {failure.output}"
+        raise EngineError(message) from None

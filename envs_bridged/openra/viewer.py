@@ -2,12 +2,12 @@
 
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
-from contextlib import closing
 from importlib import resources
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rtsjax.base.errors import UserError
+from rtsjax.base.remote import Remote
 from rtsjax.policy import Policy
 from rtsjax.viewer import Player, Story, replay_page
 
@@ -33,14 +33,14 @@ def view_replays(paths: Sequence[Path], policy: Policy | None = None) -> str:
         raise UserError(f"{paths[0]} and {others[0]} are of different mods. View them separately.")
     envs = [inspector.env_for(policy, each) if policy else None for each in recordings]
     drawing = (resources.files(__package__) / "viewer.js").read_text(encoding="utf-8")
-    with closing(runtime.EngineProcess()) as process:
+    with runtime.process() as process:
         games = zip(recordings, envs, strict=True)
         stories = (_watch(process, recording, policy, env) for recording, env in games)
         return replay_page(drawing, stories, policy)
 
 
 def _watch(
-    process: runtime.EngineProcess,
+    process: Remote,
     recording: Recording,
     policy: Policy | None,
     env: "OpenRAConfig | None",

@@ -5,7 +5,7 @@ import pickle
 import queue
 import subprocess
 import traceback
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from typing import Any, TypeVar
@@ -14,6 +14,7 @@ from . import processes
 from .errors import UserError
 
 Answer = TypeVar("Answer")
+_stream: Iterator[Any] = iter(())  # In a child: the generator that `Remote.stream` is reading.
 
 
 class ChildFailure(Exception):
@@ -47,6 +48,20 @@ class Remote:
             raise answer
         return answer
 
+    def call(self, function: Callable[..., Answer], *arguments: Any) -> Answer:
+        self.send(function, *arguments)
+        return self.receive()
+
+    def stream(
+        self, generator: Callable[..., Iterator[Answer]], *arguments: Any
+    ) -> Iterator[Answer]:
+        """Each item is made while the one before is in use. Take them all before the next call."""
+        self.call(_open_stream, generator, *arguments)
+        self.send(_next_item)
+        while (item := self.receive()) is not None:
+            self.send(_next_item)
+            yield item
+
     def close(self) -> None:
         self._child.close()
 
@@ -54,8 +69,7 @@ class Remote:
 def call(function: Callable[..., Answer], *arguments: Any) -> Answer:
     """One call, in a `Remote` of its own."""
     with closing(Remote()) as remote:
-        remote.send(function, *arguments)
-        return remote.receive()
+        return remote.call(function, *arguments)
 
 
 def starmap(
@@ -67,8 +81,7 @@ def starmap(
     def run(arguments: tuple) -> Answer:
         remote = idle.get()
         try:
-            remote.send(function, *arguments)
-            return remote.receive()
+            return remote.call(function, *arguments)
         finally:
             idle.put(remote)
 
@@ -76,6 +89,15 @@ def starmap(
         for _ in range(workers):
             idle.put(stack.enter_context(closing(Remote())))
         yield from threads.map(run, jobs)
+
+
+def _open_stream(generator: Callable[..., Iterator[Any]], *arguments: Any) -> None:
+    global _stream
+    _stream = generator(*arguments)
+
+
+def _next_item() -> Any:
+    return next(_stream, None)
 
 
 def _serve() -> None:

@@ -18,7 +18,7 @@ from rtsjax.policy import Policy
 from . import state_records
 from .page import replay_page
 from .state_records import Record
-from .story import Event, Player, Story
+from .story import Event, Player, Result, Story
 
 OPTIONS = 5  # The likeliest that are kept of each head.
 
@@ -89,7 +89,7 @@ class Replays:
         )
 
 
-def _result(record: Record, seat: int) -> Any:
+def _result(record: Record, seat: int) -> Result | None:
     spec = record.env.spec
     if not spec.winners:
         return None

@@ -91,6 +91,9 @@ def test_the_tail_has_the_last_of_both_streams_while_it_runs_and_after_it_is_clo
 
 def test_a_remote_call_answers_whatever_it_prints():
     assert remote.call(eval, "print('noise') or 6 * 7") == 42
+    with closing(remote.Remote()) as child:
+        assert [*child.stream(iter, [0, "a", 2])] == [0, "a", 2]
+        assert child.call(abs, -3) == 3
 
 
 def test_a_remote_call_raises_a_users_error_again_and_reports_any_other():

@@ -1,7 +1,6 @@
 """A replay as the steps that an env would have shown its two players, with what they did."""
 
 from collections.abc import Iterator
-from contextlib import closing
 from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -36,7 +35,7 @@ def demonstrate(env: "OpenRAConfig", path: Path) -> Iterator["Shown"]:
         raise UserError(f"{path} is on a larger map than any of env.maps. Add {area.name} to them.")
 
     observe = jax.jit(env.observe)
-    with closing(runtime.EngineProcess()) as process:
+    with runtime.process() as process:
         frames = [*process.stream(playback.steps, env.engine(), recording, grid_shape)]
     for step, (before, after) in enumerate(pairwise(frames)):
         batch = {name: before[name][None] for name in RawObservation._fields}

@@ -1,17 +1,18 @@
 """How a replay ended. The engine knows of defeats, but not of `env.minutes` or `env.wealth`."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
+
+from rtsjax.viewer.story import Result
 
 # In the lobby of a game that an env saved: the assets with which each player wins, or 0.
 WEALTH = "rtsjax-wealth"
 
-Result = Literal["won", "drew", "lost"] | None
-ENGINE_RESULTS: dict[str, Result] = {"Won": "won", "Lost": "lost", "Undefined": None}
+ENGINE_RESULTS: dict[str, Result | None] = {"Won": "won", "Lost": "lost", "Undefined": None}
 
 
 class Ending(NamedTuple):
-    results: list[Result]  # Of each player.
+    results: list[Result | None]  # Of each player.
     words: str = ""  # As `Story.ending`.
 
 

@@ -10,7 +10,7 @@ import html
 import json
 import re
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -284,6 +284,19 @@ def _flaw(seats: Any, players: int) -> str | None:
     return None
 
 
+def finished(episode: Episode) -> bool:
+    return any(seat.get("status") == "DONE" for seat in episode.steps[-1])
+
+
+def first_failures(episode: Episode) -> Iterator[tuple[int, int, str]]:
+    """Each player that failed, with the first step that shows it, and its status there."""
+    for player in range(len(episode.names)):
+        for step, seats in enumerate(episode.steps):
+            if (status := seats[player].get("status")) in FAILED:
+                yield player, step, status
+                break
+
+
 def result(episode: Episode) -> str:
     """How the record says that the game ended, with the first failure of each agent."""
     names = [name if name.isprintable() else repr(name) for name in episode.names]
@@ -291,13 +304,10 @@ def result(episode: Episode) -> str:
     winners = [name for name, seat in zip(names, last, strict=True) if seat.get("reward") == 1]
     if not any("status" in seat for seat in last):
         notes = ["no result recorded"]
-    elif not any(seat.get("status") == "DONE" for seat in last):
+    elif not finished(episode):
         notes = ["unfinished"]
     else:
         notes = [f"{' and '.join(winners) or 'nobody'} {'drew' if winners[1:] else 'won'}"]
-    for player, name in enumerate(names):
-        for step, seats in enumerate(episode.steps):
-            if (status := seats[player].get("status")) in FAILED:
-                notes.append(f"{name} had status {status} at step {step}")
-                break
+    for player, step, status in first_failures(episode):
+        notes.append(f"{names[player]} had status {status} at step {step}")
     return "; ".join(notes)

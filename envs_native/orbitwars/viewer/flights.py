@@ -64,8 +64,8 @@ def trace(episode: Episode) -> tuple[list[Flight], list[Refusal]]:
     flights: list[Flight] = []
     refusals: list[Refusal] = []
     flying: dict[int, Flight] = {}
-    for step, (before, after) in enumerate(pairwise(episode.steps)):
-        planets, moved = planets_of(before), planets_of(after)
+    for step, (planets, moved) in enumerate(pairwise(map(planets_of, episode.steps))):
+        after = episode.steps[step + 1]
         orders = [*_orders(step, planets, after)]
         refusals += [order for order in orders if isinstance(order, Refusal)]
         refusals += _blocked(step, after)

@@ -5,9 +5,10 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
-from envs_native.orbitwars.constants import BOARD, FAILED
-from envs_native.orbitwars.kaggle.episodes import COLUMNS, Episode
+from envs_native.orbitwars.constants import BOARD
+from envs_native.orbitwars.kaggle.episodes import COLUMNS, Episode, finished, first_failures
 from rtsjax.viewer import Event, Player, Story
+from rtsjax.viewer.story import Result
 
 from .flights import Flight, Planet, Refusal, Step, planets_of, trace
 
@@ -22,7 +23,7 @@ def tell(episode: Episode) -> Story:
     captures = [*_captures(boards, frames)]
     failures = [*_failures(episode)]
     players = [_player(episode, seat, boards, captures) for seat in range(len(episode.names))]
-    if failures and _finished(episode):
+    if failures and finished(episode):
         _forfeit(players, {event.by for event in failures})
     events = [*captures, *_launches(flights), *_refusals(refusals), *_losses(flights), *failures]
     return Story(
@@ -77,13 +78,9 @@ def _player(
     return player
 
 
-def _finished(episode: Episode) -> bool:
-    return any(seat.get("status") == "DONE" for seat in episode.steps[-1])
-
-
-def _result(episode: Episode, seat: int) -> Any:
+def _result(episode: Episode, seat: int) -> Result | None:
     leads = [each.get("reward") == 1 for each in episode.steps[-1]]
-    if not _finished(episode):
+    if not finished(episode):
         return None
     return "lost" if not leads[seat] else "drew" if sum(leads) > 1 else "won"
 
@@ -100,7 +97,7 @@ def _ending(episode: Episode, players: Sequence[Player], failures: Sequence[Even
     if failures:
         notes = " and ".join(f"seat {event.by} failed at turn {event.time}" for event in failures)
         return f"after {notes}, which forfeits the game"
-    if not _finished(episode):
+    if not finished(episode):
         recorded = any("status" in seat for seat in episode.steps[-1])
         return "before the end of the game" if recorded else "and states no result"
     left = [player.curves["Ships"][-1] for player in players if player.eliminated_at is None]
@@ -160,9 +157,6 @@ def _losses(flights: Sequence[Flight]) -> Iterator[Event]:
 
 
 def _failures(episode: Episode) -> Iterator[Event]:
-    """The first of each agent. A step has the status of the turn before it."""
-    for seat in range(len(episode.names)):
-        for step, seats in enumerate(episode.steps[1:]):
-            if (status := seats[seat].get("status")) in FAILED:
-                yield Event(step, "Failures", f"{{by}} failed with {status}", by=seat, public=True)
-                break
+    for seat, step, status in first_failures(episode):
+        turn = max(step - 1, 0)  # A step has the status of the turn before it.
+        yield Event(turn, "Failures", f"{{by}} failed with {status}", by=seat, public=True)

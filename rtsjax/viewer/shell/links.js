@@ -34,9 +34,8 @@ async function followLink() {
   const link = new URLSearchParams(location.hash.slice(1));
   const number = name => parseInt(link.get(name));
   const index = clamp((number("game") || 1) - 1, 0, contents.games.length - 1);
-  const {players} = contents.games[index];
-  const chosen = seat => players[seat]?.seated ? {name: players[seat].name, seat} : null;
-  followed = chosen(number("seat")) ?? {name: contents.followed};
-  fogOf = viewer.fog ? chosen(number("player") - 1) : null;
+  const summary = contents.games[index];
+  followed = choice(number("seat"), summary) ?? {name: contents.followed};
+  fogOf = viewer.fog ? choice(number("player") - 1, summary) : null;
   if (await openGame(index, number("turn") || number("tick") || 0)) writeLink();
 }

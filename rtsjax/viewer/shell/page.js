@@ -99,15 +99,18 @@ function buildPage() {
   fitBoard();
 }
 
-const choice = seat => ({name: game.players[seat].name, seat});
+/** A seat as it is carried from game to game, or null if there is no such seat. */
+function choice(seat, {players} = game) {
+  return players[seat]?.seated ? {name: players[seat].name, seat} : null;
+}
 
 function follow(seat) {
-  followed = choice(seat);
+  followed = choice(seat) ?? followed;
   rebuild();
 }
 
 function showFog(seat) {
-  fogOf = seat < 0 ? null : choice(seat);
+  fogOf = choice(seat);
   rebuild();
 }
 

@@ -58,7 +58,7 @@ function nameInFull(player, table) {
   return `${shortened(name)} (${seated ? `seat ${player}, ` : ""}${colourName(player, table)})`;
 }
 
-function addName(parent, player, table = game, text = nameOf(player, table)) {
+function addName(parent, player, table, text) {
   add(parent, "span", text, {class: "name", style: `--colour: ${colour(player, table)}`});
 }
 
