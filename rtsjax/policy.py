@@ -13,7 +13,7 @@ import jax
 from .base import imports
 from .base.errors import UserError
 from .base.passwords import without_passwords
-from .config import build, env_class, flatten, make_env, options, settings_of
+from .config import build, env_class, flatten, former_settings, make_env, options, settings_of
 from .config.envs import WRAPPERS
 from .env import Env, Head, Observation, Spec, Tree
 from .nets import inputs
@@ -118,7 +118,7 @@ class Policy:
                 settings = {key: value for key, value in settings.items() if key in keys}
         if vet := getattr(env_class(name or own), "vet_stored", None):
             vet(settings | dict.fromkeys(overrides))
-        return make_env(name or own, overrides, settings)
+        return make_env(name or own, overrides, former_settings(name or own) | settings)
 
     def variant_of(self, name: str) -> str:
         """The name of its own env if that extends the one called `name`, and otherwise `name`."""

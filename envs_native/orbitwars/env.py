@@ -1,7 +1,8 @@
 """The `orbitwars` env: the simulator, and the tools that the commands use.
 
 simulator.py    config keys, actions, rewards and resets
-features.py     what the network sees; extras.py lets a subclass add to it, and to the rewards
+features.py     what the network sees, with foresight.py and influence.py
+extras.py       lets a subclass add to that, and to the rewards
 rules.py        one turn, over flight.py (geometry) and maps.py
 bots.py         the built-in players; they and the features use aim.py and lookahead.py
 tools.py        replays and matches (kaggle/, agent_files/), viewer/ and submission/

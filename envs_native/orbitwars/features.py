@@ -1,8 +1,8 @@
 """The observation: a board as the network sees it.
 
-A new feature is one more entry in `body_features`, `seat_features` or `pair_features`. Policies
-match features by name, so raise `VERSION` only if one changes its meaning. Submissions trace this
-same code.
+Policies match features by name, so raise `VERSION` only if one changes its meaning. A run resumes
+only with the features that it began with, so new ones need a setting, as those in `foresight` have.
+Submissions trace this same code.
 
 All seats share one view, since nothing on the board is hidden. So a body is described from its
 owner's side, and a pair from the side of its source's owner. Nothing depends on a seat's number.
@@ -18,17 +18,17 @@ from rtsjax.env import Observation
 from rtsjax.runtime import ops
 from rtsjax.runtime.ops import Lanes, barrier, reduce_many_rows, reduce_rows, take_flat
 
-from . import aim, flight, lookahead, maps, rules
+from . import aim, flight, foresight, lookahead, maps, rules
 from .constants import BODIES, CENTRE, COMET_PATH, SEATS
+from .influence import MARKS, Influence
 from .lookahead import GAME_AXES, RouteAnalysis, landing, life, owner_and_ships
 from .rules import HORIZON, Board, Rules
+from .scales import Features, edge, lead, share, size
 
 VERSION = 1  # Of the spec.
 # Weights of pair features in the pointer's initial logits. Most random launches waste ships, so a
 # policy that starts from those learns never to launch.
 HINTS = {"falls_short": -3.0, "own_at_last": -1.0, "gain_rate": 1.5, "turns": -1.0}
-
-Features = dict[str, jax.Array]
 
 
 def observe(config: Rules, boards: Board, analysis: RouteAnalysis) -> Observation:
@@ -57,8 +57,8 @@ def observe(config: Rules, boards: Board, analysis: RouteAnalysis) -> Observatio
 
 
 @cache
-def names() -> tuple[tuple[str, ...], ...]:
-    """The names of the body, seat and pair features. No setting changes them."""
+def names(with_foresight: bool) -> tuple[tuple[str, ...], ...]:
+    """The names of the body, seat and pair features."""
     found: list[Features] = []
 
     def trace(level: maps.PlanetMap) -> None:
@@ -66,7 +66,9 @@ def names() -> tuple[tuple[str, ...], ...]:
         table = jnp.zeros((1 + HORIZON, 1, SEATS, BODIES), jnp.int32)
         blank = lookahead.ShipCounts(table, table[:, :, 0])
         routes = aim.Routes(table[:1, :, 0])
-        analysis = RouteAnalysis(lookahead.Forecast(blank.total, blank), routes, blank)
+        nobody = jnp.zeros((1, MARKS, SEATS, BODIES))
+        influence = Influence(nobody, nobody) if with_foresight else None
+        analysis = RouteAnalysis(lookahead.Forecast(blank.total, blank), routes, blank, influence)
         bodies, seats = _of_each_game(Rules(), boards, analysis)
         lanes = ops.Every(boards.ships > 0)
         pairs = pair_features(Rules(), boards, analysis, bodies=bodies, lanes=lanes, routes=routes)
@@ -89,15 +91,6 @@ def _of_each_game(
 
 def _table(features: Features, mask: jax.Array | bool) -> jax.Array:
     return ops.stack_features([jnp.where(mask, value, 0) for value in features.values()])
-
-
-def _size(ships: jax.Array) -> jax.Array:
-    return jnp.log(1.0 + ships) / 4
-
-
-def _edge(ours: jax.Array, theirs: jax.Array) -> jax.Array:
-    """How two forces compare, from -1 to 1."""
-    return (ours - theirs) / (ours + theirs + 4.0)
 
 
 def _sides(amounts: jax.Array, seat: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -133,25 +126,28 @@ def body_features(config: Rules, board: Board, analysis: RouteAnalysis) -> Featu
         "orbit": jnp.sqrt(x * x + y * y) / 25 - 1.5,
         "life": jnp.minimum(life(config, board), COMET_PATH) / COMET_PATH,
         "production": board.production / 3,
-        "ships": _size(ships),
+        "ships": size(ships),
         "few_ships": 10 / (10 + ships),
         "turns_of_production": jnp.minimum(ships / (10 * board.production + 1), 3),
-        "friends_inbound": _size(friends),
-        "foes_inbound": _size(foes),
-        "inbound_edge": _edge(friends, foes),
+        "friends_inbound": size(friends),
+        "foes_inbound": size(foes),
+        "inbound_edge": edge(friends, foes),
         "falls": falls <= HORIZON,
         "falls_soon": (1 - falls / aim.NEVER) ** 2,
         "held_at_last": held[-1],
-        "ships_at_last": _size(future.ships[-1]),
+        "ships_at_last": size(future.ships[-1]),
         "spare": spare / (ships + 1),
         "all_spare": spare >= ships,
     }
     for k in (4, 8, 14):
         support, threat = _sides(analysis.reach.by_seat[k], owner)
-        features[f"threat_{k}"] = _size(threat)
-        features[f"support_{k}"] = _size(support)
-        features[f"safety_{k}"] = _edge(held[k] * future.ships[k], threat)
-    return features | _neighbours(board, future.owner[-1], x=x, y=y)
+        features[f"threat_{k}"] = size(threat)
+        features[f"support_{k}"] = size(support)
+        features[f"safety_{k}"] = edge(held[k] * future.ships[k], threat)
+    features |= _neighbours(board, future.owner[-1], x=x, y=y)
+    if analysis.influence:
+        features |= foresight.body_features(board, future, analysis.influence)
+    return features
 
 
 def _neighbours(board: Board, last_owner: jax.Array, x: jax.Array, y: jax.Array) -> Features:
@@ -198,15 +194,12 @@ def seat_features(config: Rules, board: Board, analysis: RouteAnalysis) -> Featu
         "flying": board.flying / (amounts["ships"] + 1),
     }
     for name, amount in amounts.items():
-        best_other = jnp.where(jnp.eye(SEATS, dtype=bool), 0, amount).max(axis=1)
-        features[name] = _size(amount) - 1
+        features[name] = size(amount) - 1
         features[f"{name}_share"] = 4 * share(amount) - 2
-        features[f"{name}_lead"] = 3 * _edge(amount, best_other)
+        features[f"{name}_lead"] = lead(amount)
+    if analysis.influence:
+        features |= foresight.seat_features(board, future, analysis.influence)
     return {name: jnp.broadcast_to(value, SEATS) for name, value in features.items()}
-
-
-def share(amount: jax.Array) -> jax.Array:
-    return amount / jnp.maximum(amount.sum(axis=-1, keepdims=True), 1)
 
 
 def pair_features(
@@ -233,7 +226,7 @@ def pair_features(
     keeps = (ours | captures) & (left + at.friends_later + 3 * production >= at.foes_later)
     useful = jnp.clip(take_flat(lives, target) - turns, 0, 40) / 40
     gain = (keeps & (last != seat)) * production * useful
-    return {
+    features = {
         "turns": turns / 8 - 1,
         "own_now": take_flat(boards.owner, target) == seat,
         "own_then": ours,
@@ -242,12 +235,15 @@ def pair_features(
         "hostile_at_last": (last != seat) & (last >= 0),
         "captures": captures,
         "falls_short": ~ours & ~captures,
-        "margin": _edge(ships, at.garrison),
+        "margin": edge(ships, at.garrison),
         "gain": gain / 2,
         "gain_rate": 4 * gain / (turns + 2 + (at.owner < 0) * defence / (production + 1)),
-        "beats_inbound": _edge(left + at.friends_later, at.foes_later),
-        "beats_rescue": _edge(ships + ours * at.garrison, defence + at.rescue),
-        "beats_counter": _edge(left + 5 * production, at.counter),
-        "with_support": _edge(ships + at.support, defence + at.foes_later + at.rescue),
+        "beats_inbound": edge(left + at.friends_later, at.foes_later),
+        "beats_rescue": edge(ships + ours * at.garrison, defence + at.rescue),
+        "beats_counter": edge(left + 5 * production, at.counter),
+        "with_support": edge(ships + at.support, defence + at.foes_later + at.rescue),
         "towards_front": own_front - take_flat(front, target),
     }
+    if influence := analysis.influence:
+        features |= foresight.pair_features(boards, analysis.future, influence, lanes, routes, at)
+    return features

@@ -3,6 +3,7 @@
 Row k of an array is k turns from now.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -13,6 +14,7 @@ from rtsjax.runtime import ops
 from . import aim, flight, rules
 from .constants import BODIES, SEATS
 from .flight import FLYING, WINDOW
+from .influence import Influence, influence
 from .rules import HORIZON, Board, Rules
 
 
@@ -77,12 +79,15 @@ class RouteAnalysis(NamedTuple):
     future: Forecast
     routes: aim.Routes
     reach: ShipCounts  # Garrisons that could be at each body by each turn.
+    influence: Influence | None = None  # Of each game, if it was asked for.
 
 
-GAME_AXES = RouteAnalysis(future=1, routes=0, reach=1)  # type: ignore[arg-type]
+GAME_AXES = RouteAnalysis(future=1, routes=0, reach=1, influence=0)  # type: ignore[arg-type]
 
 
-def analyse(config: Rules, boards: Board, targets: int) -> RouteAnalysis:
+def analyse(
+    config: Rules, boards: Board, targets: int, *, foresight: bool = False
+) -> RouteAnalysis:
     routes = aim.routes(config, boards, targets)
     games = len(boards.step)
     game = jnp.arange(games, dtype=jnp.int32)[:, None, None]
@@ -92,7 +97,10 @@ def analyse(config: Rules, boards: Board, targets: int) -> RouteAnalysis:
     ships = ops.barrier(routes.clear * boards.ships[:, None])
     sent = sent.at[cell].add(ships, mode="promise_in_bounds", wrap_negative_indices=False)
     reach = ops.cumsum(sent.reshape(1 + HORIZON, -1)).reshape(-1, games, SEATS, BODIES)
-    return RouteAnalysis(forecast(boards), routes, _counts(reach))
+    future = forecast(boards)
+    of_each_game = jax.vmap(partial(influence, config), (0, 1, 1))
+    maps = of_each_game(boards, future.owner, future.ships) if foresight else None
+    return RouteAnalysis(future, routes, _counts(reach), maps)
 
 
 def life(config: Rules, board: Board) -> jax.Array:

@@ -4,6 +4,7 @@ import copy
 import math
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from types import MappingProxyType
 from typing import Annotated, Any, NamedTuple, Self
 
 import jax
@@ -16,7 +17,7 @@ from rtsjax.base.fields import Fraction, Positive, Range
 from rtsjax.env import Env, Head, Observation, Occupancy, Outcome, Settings, Spec, Tree, unwrapped
 from rtsjax.runtime import ops
 
-from . import aim, extras, features, flight, lookahead, maps, rules
+from . import aim, extras, features, flight, lookahead, maps, rules, scales
 from .aim import Blocked, Launches
 from .bots import BOTS
 from .constants import BODIES, SEATS
@@ -97,6 +98,7 @@ class OrbitWarsSimulator(extras.Extras, Env):
     """All of `env.OrbitWars` but its tools. The fields are the keys of the `env` config."""
 
     state_version = 3
+    former_settings = MappingProxyType[str, Any]({"foresight": False})
     _botless = False
 
     # Length of a game: Kaggle's `episodeSteps`.
@@ -114,6 +116,8 @@ class OrbitWarsSimulator(extras.Extras, Env):
     shares: list[Annotated[float, Range(0.01, 1)]] = field(
         default_factory=lambda: [1.0, 0.75, 0.5, 0.25]
     )
+    # Also show the network the forecast's timeline, and a map of each player's influence.
+    foresight: bool = True
     # Unless 0, planets choose one of so many raw angles, in place of a target that is aimed at.
     angle_bins: Annotated[int, Range(0, 360)] = 0
     # The weight of each part of the reward.
@@ -126,7 +130,7 @@ class OrbitWarsSimulator(extras.Extras, Env):
 
     @cached_property
     def spec(self) -> Spec:  # type: ignore[override]
-        usual = [*features.names(), ("win", "production", "ships")]
+        usual = [*features.names(self.foresight), ("win", "production", "ships")]
         entity_features, seat_features, pair_features, rewards = extras.names(
             self, self.targets, usual
         )
@@ -245,7 +249,7 @@ class OrbitWarsSimulator(extras.Extras, Env):
 
     @jax.named_scope("features")
     def observe(self, boards: Board) -> Observation:
-        analysis = lookahead.analyse(self.rules, boards, self.targets)
+        analysis = lookahead.analyse(self.rules, boards, self.targets, foresight=self.foresight)
         observation = features.observe(self.rules, boards, analysis)
         observation = extras.with_features(self, observation, boards, analysis.routes)
         if self.angle_bins:
@@ -370,4 +374,4 @@ def bare(env: Env) -> OrbitWarsSimulator:
 def _shares(board: Board) -> jax.Array:
     """[2, SEATS]: each player's share of the players' production, and of their ships."""
     production = rules.by_seat(board.production, board.owner)
-    return features.share(jnp.stack([production, rules.scores(board)]))
+    return scales.share(jnp.stack([production, rules.scores(board)]))

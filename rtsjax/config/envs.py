@@ -66,6 +66,11 @@ def env_class(name: str) -> Any:
     return env_preset(name)[0]
 
 
+def former_settings(name: str) -> dict[str, Any]:
+    """What goes under the stored settings of that env: see `Env.former_settings`."""
+    return dict(getattr(env_class(name), "former_settings", {}))
+
+
 def name_of(env: "Env") -> str:
     """The name by which `make_env` makes it, given its `settings_of`."""
     game = _game(env)

@@ -13,6 +13,7 @@ Options come before slots in the arrays, so that a softmax runs across whole vec
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Any, Literal, NamedTuple, Self
 
 import jax
@@ -276,6 +277,8 @@ class Env(ABC):
 
     spec: Spec
     state_version = 1  # It rises when the state changes, in its fields or in their meaning.
+    # Settings that are newer than some stored runs, at the values that give those runs' game.
+    former_settings = MappingProxyType[str, Any]({})
     WITHOUT_TOOLS = "An env provides them with `tools()`: see `rtsjax.tools.Tools`."
 
     @abstractmethod

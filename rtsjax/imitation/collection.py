@@ -20,7 +20,7 @@ from rtsjax.arena.match import Arena, MatchSpec
 from rtsjax.base import remote
 from rtsjax.base.errors import UserError, check_choice
 from rtsjax.base.files import checksum, walk
-from rtsjax.config import make_env
+from rtsjax.config import former_settings, make_env
 from rtsjax.env import Env
 from rtsjax.policy import Policy
 from rtsjax.runtime import devices, setup
@@ -75,10 +75,10 @@ class DemoCollector:
 
     def collect(self, folder: Path) -> list[EpisodeIndex]:
         """Every game, once. Those that the cache in `folder` lacks are added to it."""
-        cache = DemoDataset(folder, self._env.spec, self._config.env)
+        cache = self._dataset(folder)
         games = []
         for earlier in self._caches:
-            found, problems = DemoDataset(earlier, self._env.spec, self._config.env).games()
+            found, problems = self._dataset(earlier).games()
             games += found
             for problem in problems:
                 self._skip(problem)
@@ -100,6 +100,10 @@ class DemoCollector:
     def _skip(self, problem: str) -> None:
         self.skipped.append(problem)
         _log.warning("Skipped: %s", problem)
+
+    def _dataset(self, folder: Path) -> DemoDataset:
+        settings = self._config.env
+        return DemoDataset(folder, self._env.spec, settings, former_settings(settings["name"]))
 
     def _decode_replays(self, cache: DemoDataset) -> list[str]:
         paths: dict[str, Path] = {}

@@ -131,12 +131,21 @@ def _meaning(spec: Spec) -> list[Any]:
 class DemoDataset:
     """The games in a folder that were made for one env, with its settings as they are."""
 
-    def __init__(self, folder: Path, spec: Spec, settings: Mapping[str, Any]) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        spec: Spec,
+        settings: Mapping[str, Any],
+        former: Mapping[str, Any] | None = None,
+    ) -> None:
+        """A stamp leaves out the settings that have their `former` values, as older ones did."""
         self.folder = folder
         self.spec = spec
         stamp = {f"env.{key}": value for key, value in of_the_game(settings).items()}
         stamp |= {"spec": digest(_meaning(spec)), "format_version": FORMAT_VERSION}
-        self.stamp = json.loads(json.dumps(stamp))
+        self._settings = json.loads(json.dumps(stamp))
+        self._former = {f"env.{key}": value for key, value in (former or {}).items()}
+        self.stamp = {k: v for k, v in self._settings.items() if (k, v) not in self._former.items()}
 
     def create(self) -> None:
         with writing(self.folder):
@@ -152,24 +161,22 @@ class DemoDataset:
 
     def find(self, key: str) -> EpisodeIndex | None:
         """None unless it is whole, and within the limits."""
-        index, shard = (self.folder / f"{key}{suffix}" for suffix in (INDEX, SHARD))
-        try:
-            game = EpisodeIndex(shard, **read_json(index, **JSON_LIMITS))
-            return game if shard.stat().st_size == game.size and game.in_bounds else None
-        except (UserError, TypeError, ValueError, OSError):
-            return None
+        return _whole_game(self.folder / f"{key}{INDEX}")
 
     def games(self) -> tuple[list[EpisodeIndex], list[str]]:
         """Those that can be used, and why each of the others cannot."""
         games, problems = [], []
         for index in sorted(self.folder.glob(f"*{INDEX}")):
-            if not (game := self.find(index.name.removesuffix(INDEX))):
+            if not (game := _whole_game(index)):
                 problems.append(f"{index} or its shard is damaged, or past the limit of {LIMITS}.")
-            elif keys := [key for key, value in game.stamp.items() if self.stamp.get(key) != value]:
+            elif keys := self._differences(self._former | game.stamp):
                 problems.append(f"{index} is stale: it was made with another {', '.join(keys)}.")
             else:
                 games.append(game)
         return games, problems
+
+    def _differences(self, stamp: dict[str, Any]) -> list[str]:
+        return [key for key, value in stamp.items() if self._settings.get(key) != value]
 
 
 def is_cache(folder: Path) -> bool:
@@ -177,6 +184,21 @@ def is_cache(folder: Path) -> bool:
         return False
     check_version(marker, read_json(marker, **JSON_LIMITS), FORMAT_VERSION, "a cache")
     return True
+
+
+def first_stamp(folder: Path) -> dict[str, Any] | None:
+    """What the first whole game of a cache was made with. None if there is none, or no cache."""
+    indices = sorted(folder.glob(f"*{INDEX}")) if is_cache(folder) else []
+    return next((game.stamp for game in map(_whole_game, indices) if game), None)
+
+
+def _whole_game(index: Path) -> EpisodeIndex | None:
+    shard = index.with_name(index.name.removesuffix(INDEX) + SHARD)
+    try:
+        game = EpisodeIndex(shard, **read_json(index, **JSON_LIMITS))
+        return game if shard.stat().st_size == game.size and game.in_bounds else None
+    except (UserError, TypeError, ValueError, OSError):
+        return None
 
 
 class Writer(AbstractContextManager["Writer"]):

@@ -8,7 +8,7 @@ from typing import Any
 
 from rtsjax.base.errors import UserError
 from rtsjax.base.passwords import is_password
-from rtsjax.config import flatten, merge, options, plain
+from rtsjax.config import flatten, former_settings, merge, options, plain
 from rtsjax.config.schema import defaults
 from rtsjax.config.tree import place_of, unflatten
 from rtsjax.runtime import devices
@@ -41,6 +41,7 @@ class StoredRun:
             )
         if env not in (None, config["env"]["name"]):
             return cls()
+        config["env"] = former_settings(config["env"]["name"]) | config["env"]
         given = config.get("given", [])
         named = (each.split("=", 1) for each in given if "=" in each)
         choices = {group: name for group, name in named if name in options(group)}

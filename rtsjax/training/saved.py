@@ -6,7 +6,7 @@ from typing import Any
 
 from rtsjax.base.errors import UserError
 from rtsjax.base.files import check_version
-from rtsjax.config import documents, flatten, merge, options, plain
+from rtsjax.config import documents, flatten, former_settings, merge, options, plain
 from rtsjax.config.groups import PRESET_GROUPS
 from rtsjax.config.scalars import as_text, refuse_url
 from rtsjax.config.tree import unflatten
@@ -32,7 +32,7 @@ class SavedConfig:
         file = Path(text).expanduser()
         file = file / CONFIG if file.is_dir() else file
         keys, _ = documents.read(file)
-        if "format_version" in keys:
+        if of_a_run := "format_version" in keys:
             check_version(file, plain(keys), FORMAT_VERSION, "the config of an rtsjax run")
         if "defaults" in keys:
             raise UserError(
@@ -43,6 +43,8 @@ class SavedConfig:
         keys = {key: value for key, value in keys.items() if key not in NOT_READ}
         settings = keys.get("env")
         name = settings.pop("name", None) if isinstance(settings, dict) else None
+        if of_a_run and name:
+            keys["env"] = former_settings(str(name)) | keys["env"]
         return cls(keys, presets, presets.pop("env", name and str(name)))
 
     def over(self, files: Files, choices: Keys) -> Keys:

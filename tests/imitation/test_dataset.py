@@ -35,6 +35,14 @@ def test_games_outlive_changes_that_leave_their_rows_the_same_meaning(tmp_path):
     assert problem.endswith("stale: it was made with another env.size, spec.")
 
 
+def test_a_new_setting_at_its_former_value_keeps_the_games_and_their_names(tmp_path):
+    before = stored(tmp_path)
+    same, other = (DemoDataset(tmp_path, SPEC, {"size": 3, "fog": f}, {"fog": 0}) for f in (0, 1))
+    assert len(same.games()[0]) == 1
+    assert same.key("a replay") == before.key("a replay") != other.key("a replay")
+    assert other.games()[1][0].endswith("stale: it was made with another env.fog.")
+
+
 @pytest.mark.parametrize(
     "changes",
     [

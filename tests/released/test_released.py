@@ -9,6 +9,7 @@ import pytest
 import rtsjax
 from rtsjax import imitate, replay, train
 from rtsjax.store.metrics import read_metrics
+from rtsjax.training.presets import train_config
 
 from .record import CLONE, RUN, first_outputs
 
@@ -37,6 +38,13 @@ def test_a_run_resumes(capsys):
     assert "games_lost" not in last
     # It had ended at three quarters of its schedule. The middle of one more update halves the rest.
     assert last["learning_rate"] == pytest.approx(before[-1]["learning_rate"] / 2)
+
+
+def test_a_run_keeps_its_features_when_it_is_resumed_or_repeated():
+    features = rtsjax.load("run").spec.entity_features
+    for arguments in (["run_dir=run"], ["config=run", "run_dir=again"]):
+        assert train_config(arguments, resume=True)[1].spec.entity_features == features
+    assert train_config(["env=orbitwars", "init=run"])[1].spec.entity_features > features
 
 
 def test_a_dataset_is_learned_from(capsys):

@@ -69,3 +69,40 @@ def test_a_pair_tells_whether_the_attack_captures(scene, owner, garrison, captur
     seen = observe(scene([(0, 10, 10, 1000), (owner, 30, 10, garrison)])[0])
     assert seen.candidates[0, 0] == 1
     assert seen.pairs[0, 0, ENV.spec.pair_features.index("captures")] == captures
+
+
+def by_name(names, values):
+    return dict(zip(names, values.tolist(), strict=True))
+
+
+def test_influence_is_the_ships_that_could_have_arrived(scene):
+    """1,000 ships fly 6 a turn, so a gap of 18 takes one mark and one of 27 takes one and a half.
+
+    Each garrison grows by 3 a mark. By mark 2, what left at mark 1 has covered the first gap.
+    """
+    boards = scene([(0, 10, 10, 1000), (1, 30, 10, 40), (1, 10, 39, 0)])[0]
+    entities = observe(boards).entities
+    near, far = (by_name(ENV.spec.entity_features, entities[body]) for body in (1, 2))
+    assert near["pressure_1"] == pytest.approx(np.log(1 + 1000) / 4, abs=1e-4)
+    assert near["pressure_2"] == pytest.approx(np.log(1 + 1003) / 4, abs=1e-4)
+    assert far["pressure_1"] == pytest.approx(np.log(1 + 500) / 4, abs=1e-4)
+    assert far["pressure_2"] == pytest.approx(np.log(1 + 500 + 501.5) / 4, abs=1e-4)
+    assert near["control_1"] == pytest.approx((43 - 1000) / (43 + 1000 + 4), abs=1e-4)
+    assert near["ships_7"] == pytest.approx(np.log(1 + 47) / 4)
+
+
+def test_pressure_is_that_of_the_strongest_rival(scene):
+    """Both rivals are one mark away."""
+    for seats in ([0, 1, 2], [3, 2, 0], [1, 0, 3], [2, 3, 1]):
+        places = [(30, 10, 5), (10, 10, 1000), (50, 10, 2000)]
+        boards = scene([(seat, *place) for seat, place in zip(seats, places, strict=True)])[0]
+        middle = by_name(ENV.spec.entity_features, observe(boards).entities[0])
+        assert middle["pressure_1"] == pytest.approx(np.log(1 + 2000) / 4, abs=1e-4)
+
+
+def test_a_pair_tells_how_long_a_capture_must_be_saved_for(scene):
+    """With 10 ships and one more a turn, 17 against a garrison of 16 takes 7 turns."""
+    seen = observe(scene([(0, 10, 10, 10), (-1, 20, 10, 16)])[0])
+    pair = by_name(ENV.spec.pair_features, seen.pairs[0, 0])
+    assert pair["capture_soon"] == pytest.approx(3 / (3 + 7))
+    assert pair["margin_later"] == pytest.approx((12 - 16) / (12 + 16 + 4))
