@@ -18,7 +18,7 @@ from .config.envs import WRAPPERS
 from .env import Env, Head, Observation, Spec, Tree
 from .nets import inputs
 from .nets.actor import Actor
-from .nets.config import Model
+from .nets.config import Model, Search
 from .nets.network import Network, PolicyOutput
 from .nets.weights import LORA, merge_lora
 from .store.catalog import as_named, find_checkpoint, read_meta
@@ -60,6 +60,16 @@ class Policy:
         if temperature is None:
             return self
         return replace(self, config=self.config | {"temperature": temperature})
+
+    @property
+    def search(self) -> Search:
+        """How its submission searches."""
+        return build(Search, {}, self.config.get("search", {}), "search.")
+
+    def searching(self, keys: Mapping[str, Any]) -> "Policy":
+        """The same weights, with these keys of `search` changed."""
+        search = build(Search, dict(keys), asdict(self.search), "search.")
+        return replace(self, config=self.config | {"search": asdict(search)})
 
     @cached_property
     def params(self) -> Tree:

@@ -91,7 +91,9 @@ class OrbitWarsKaggle(Bridged, OrbitWars):
         }
         place = jax.vmap(rules.places)(boards)
         place = jnp.where(frame["won"], 1, jnp.maximum(place, 1 + frame["over"][:, None]))
-        after, outcome = jax.vmap(self._score_game)(state, boards, frame["over"], place, stats)
+        stops = self._stops(state, keys, settings)
+        score = jax.vmap(self._score_game)
+        after, outcome = score(state, boards, frame["over"], place, stats, stops)
         after = after._replace(hidden=link, orders=orders, blocked=blocked)
         fresh = initial_state(boards, link, setup)
         after = jax.tree.map(partial(jax.vmap(jnp.where), state.done), fresh, after)

@@ -162,6 +162,17 @@ def step(
     return boards, Events(row, overflow, launches, captures, lost_to_sun=sun, lost_to_edge=edge)
 
 
+def imagine(rules: Rules, boards: Board, orders: FleetOrders, flights: Flight | None) -> Board:
+    """`step` for a search, with no new comets and no second look at a long flight."""
+    fly = (
+        partial(_look_up, flights)
+        if flights
+        else partial(_follow, rules, Airspace(windows(boards)))
+    )
+    boards, _, _ = _launch(boards, orders, fly, lanes=96)
+    return jax.vmap(_advance)(boards)[0]
+
+
 def windows(boards: Board, bodies: slice = flight.ALL) -> Window:
     return jax.vmap(partial(flight.window, bodies=bodies))(boards.sky, boards.step)
 

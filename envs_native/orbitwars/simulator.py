@@ -98,7 +98,7 @@ class OrbitWarsSimulator(extras.Extras, Env):
     """All of `env.OrbitWars` but its tools. The fields are the keys of the `env` config."""
 
     state_version = 3
-    former_settings = MappingProxyType[str, Any]({"foresight": False})
+    former_settings = MappingProxyType[str, Any]({"foresight": False, "truncate_after": None})
     _botless = False
 
     # Length of a game: Kaggle's `episodeSteps`.
@@ -123,6 +123,9 @@ class OrbitWarsSimulator(extras.Extras, Env):
     # The weight of each part of the reward.
     rewards: OrbitRewards = field(default_factory=OrbitRewards)
     cut: Cut = field(default_factory=Cut)  # Early termination of training games that are decided.
+    # After so many turns for each player left, a training game is truncated at random, on average
+    # as many turns later. A run then sees more maps. `cut.play_out` spares some, and None all.
+    truncate_after: Positive | None = 25
 
     def __post_init__(self) -> None:
         check("the length of env.shares", len(self.shares), 1, 100)
@@ -184,7 +187,7 @@ class OrbitWarsSimulator(extras.Extras, Env):
             self.rules, state.board, state.hidden, orders, flights=flights, all_land=all_land
         )
         stats = events.stats() | {"blocked_launches": count_blocked(state.board, blocked)}
-        after, outcome = self.score_turn(state, board, stats)
+        after, outcome = self.score_turn(state, board, stats, self._stops(state, keys, settings))
         launched = orders._replace(ships=(events.row >= 0) * orders.ships)
         launched = jax.tree.map(lambda rounds: rounds[:, :1], launched)
         after = after._replace(orders=launched, blocked=blocked)
@@ -201,6 +204,15 @@ class OrbitWarsSimulator(extras.Extras, Env):
         unchanged: Any = dict.fromkeys(Fleets._fields)
         fleets = Fleets(**unchanged)._replace(until=fresh.board.fleets.until)  # Rows are now free.
         return fresh._replace(board=fresh.board._replace(fleets=fleets))
+
+    def known(self, state: OrbitState) -> Board:
+        return state.board
+
+    def imagine(self, boards: Board, action: jax.Array) -> tuple[Board, Observation, Outcome]:
+        """No comet appears, and a fleet whose end is still unknown never lands."""
+        orders, _, flights = self.orders(boards, action)
+        after = rules.imagine(self.rules, boards, orders, flights)
+        return after, self.observe(after), self.score_whole_game(boards, after)
 
     def without_bots(self) -> Self:
         """Only a bot's fleet can miss, where planets choose targets."""
@@ -309,19 +321,27 @@ class OrbitWarsSimulator(extras.Extras, Env):
         boards = jax.vmap(rules.start, (0, 0, None))(chosen, setup.players, self.fleet_capacity)
         return initial_state(boards, chosen.comets, setup)
 
+    def _stops(self, state: OrbitState, keys: jax.Array, settings: Settings) -> jax.Array:
+        """bool [B]: the games that `truncate_after` stops in this turn."""
+        if self.truncate_after is None:
+            return jnp.zeros(len(keys), bool)
+        draws = jax.vmap(partial(jax.random.uniform, dtype=jnp.float32))(keys)
+        turns = self.truncate_after * jax.vmap(rules.alive)(state.board).sum(axis=1)
+        return (state.board.step >= turns) & (draws * turns < 1) & (settings.play_out < 0)
+
     def score_turn(
-        self, before: OrbitState, boards: Board, stats: dict
+        self, before: OrbitState, boards: Board, stats: dict, stops: jax.Array
     ) -> tuple[OrbitState, Outcome]:
         """The rewards and endings of the turn that led to `boards`."""
         over = jax.vmap(partial(rules.over, self.rules))(boards)
         place = jax.vmap(rules.places)(boards)
-        return jax.vmap(self._score_game)(before, boards, over, place, stats)
+        return jax.vmap(self._score_game)(before, boards, over, place, stats, stops)
 
     def score_whole_game(self, before: Board, after: Board) -> Outcome:
-        """`score_turn`, for a batch of one game that is played to its end."""
-        zero = jnp.zeros(1, jnp.int32)
+        """`score_turn`, for games that are played to their end."""
+        zero = jnp.zeros(len(before.step), jnp.int32)
         state = initial_state(before, None, ResetChoice(zero, zero, play_out=zero == 0))
-        return self.score_turn(state, after, stats={})[1]
+        return self.score_turn(state, after, stats={}, stops=zero > 0)[1]
 
     def _score_game(
         self,
@@ -330,14 +350,16 @@ class OrbitWarsSimulator(extras.Extras, Env):
         over: jax.Array,
         place: jax.Array,
         stats: dict[str, Any],
+        stop: jax.Array,
     ) -> tuple[OrbitState, Outcome]:
         """One game's turn, given whether the rules ended it and how they rank its players."""
         running = ~before.done
         valid = running & rules.alive(before.board)
         shares = _shares(board)
         lead = jnp.where((shares > self.cut.share).all(axis=0).any(), before.lead + 1, 0)
-        cut = (lead >= self.cut.turns) & ~before.play_out & ~over
-        ended = over | (cut & self.cut.surrender)
+        decided = lead >= self.cut.turns
+        cut = (decided | stop) & ~before.play_out & ~over
+        ended = over | (cut & decided & self.cut.surrender)
         terminated = valid & (ended | ~rules.alive(board))
         production, ships = shares - _shares(before.board)
         reward = [

@@ -8,6 +8,7 @@ import numpy as np
 from rtsjax.base.errors import UserError, check_choice
 from rtsjax.base.fields import Fraction, NonNegative, OneOf, Positive, Range, Seed, Temperature
 from rtsjax.goals.config import Goals
+from rtsjax.nets.config import Search
 
 MAIN, MAIN_EXPLOITER, LEAGUE_EXPLOITER = "main", "main_exploiter", "league_exploiter"
 LEARNERS = (MAIN, MAIN_EXPLOITER, LEAGUE_EXPLOITER)
@@ -86,6 +87,7 @@ class Evaluate:
     players: Positive | None = None
     seed: Seed = 0  # Fixes the maps and all sampling. On the CPU, that fixes the results.
     temperature: Temperature | None = None  # For sampling; 0 is greedy. None: each policy's own.
+    search: Search = field(default_factory=Search)  # For the first agent, which must be a policy.
     out: str | None = None  # A new JSON file for the results.
     replays: str | None = None  # A folder that gets a replay of each game, played on the CPU.
     turn_seconds: NonNegative = TURN_SECONDS  # An agent file's time for each turn.

@@ -14,6 +14,7 @@ from jax.sharding import Mesh
 from rtsjax.base.errors import EngineError
 from rtsjax.env import Env, Observation, Settings, Shown, Tree, action_shape, stack_levels, to_slots
 from rtsjax.nets.network import Network
+from rtsjax.nets.search import Searcher
 from rtsjax.runtime import devices, ops
 from rtsjax.runtime.devices import BATCH, REPLICATED
 
@@ -24,6 +25,7 @@ class PolicyAgent(NamedTuple):
     network: Network
     params: Tree
     temperature: float
+    searcher: Searcher | None = None
 
 
 Agent = PolicyAgent | str  # A string names one of the env's bots.
@@ -167,7 +169,8 @@ class Arena:
                 params = self._place(agent.params, REPLICATED)
                 seats = self._place(seating == index)
                 temperature = np.float32(agent.temperature)
-                policies.append(partial(self._act(agent.network), params, temperature, seats))
+                act = self._act(agent.network, agent.searcher)
+                policies.append(partial(act, params, temperature, seats))
                 memories.append(self._place(agent.network.blank_memory(games.observation)))
         running = ~np.asarray(games.over)
         counts: dict[str, np.ndarray] = {}
@@ -224,15 +227,20 @@ class Arena:
         games = MatchState(state, observation, keys, over, steps, places, lost, returns)
         return games, outcome, self.env.moves(state), translated
 
-    def _compile_act(self, network: Network) -> Callable[..., tuple]:
+    def _compile_act(self, network: Network, searcher: Searcher | None) -> Callable[..., tuple]:
         """Unlike an `Actor`, one sharded call both acts and merges, with no other output."""
 
         def act(
             params: Tree, temperature: Any, seats: Any, games: MatchState, others: Any, memory: Tree
         ) -> tuple[jax.Array, Tree]:
             view = games.observation
-            own = network.act(params, view, _fold_in(games.keys, 2), temperature, memory)
-            return jnp.where(to_slots(seats, view)[..., None], own.action, others), own.memory
+            keys = _fold_in(games.keys, 2)
+            own = network.act(params, view, keys, temperature, memory)
+            action = jnp.where(to_slots(seats, view)[..., None], own.action, others)
+            if searcher:
+                known = self.env.known(games.state)
+                action = searcher.overrule(params, known, view, memory, seats, keys, action)
+            return action, own.memory
 
         layout = (REPLICATED, REPLICATED, *[BATCH] * 4)
         return devices.jit_shard_map(act, self._mesh, layout, BATCH)

@@ -7,11 +7,13 @@ from typing import Any
 
 import jax
 
+from rtsjax.base.errors import UserError
 from rtsjax.config import make_env
 from rtsjax.env import Env, unwrapped
 from rtsjax.goals.strategies import read
 from rtsjax.goals.wrapper import with_goals
 from rtsjax.nets import inputs
+from rtsjax.nets.search import Searcher
 from rtsjax.policy import Policy
 from rtsjax.runtime import ops
 
@@ -53,6 +55,14 @@ def seated(agent: Policy | Path | str) -> Agent | Path:
     return PolicyAgent(agent.network, jax.device_put(agent.params), agent.temperature)
 
 
+def _searching(agent: Agent | Path, env: Env, config: Evaluate) -> PolicyAgent:
+    if not isinstance(agent, PolicyAgent):
+        problem = f"search.* is for the first agent, and {config.agents[0]} is no policy"
+        raise UserError(f"{problem}. Name a policy first.")
+    network = agent.network.clone(occupancy=env.occupancy())
+    return agent._replace(searcher=Searcher(env, network, config.search))
+
+
 def batch_size(env: Env, games: int) -> int:
     """How many to play at a time. An accelerator is no reason to start more of a game's engines."""
     if ops.accelerated() and not hasattr(unwrapped(env)[0], "engines"):
@@ -73,6 +83,8 @@ def play(
     external = [number for number, match in enumerate(matches) if files & set(match.seats)]
     batched = sorted(set(range(len(matches))) - set(external))
     wrapped = with_goals(env, [*read(config.goals, env.spec).values()], config.goals)
+    if config.search.depth:
+        agents[0] = _searching(agents[0], wrapped, config)
     if files:  # First, so that a bad file is refused before anything is compiled.
         results = env.tools().play_agent_files(
             env,

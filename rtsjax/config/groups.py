@@ -22,7 +22,7 @@ PRESET_GROUPS = ("env", "algo", "model", "scale", "curriculum", "league")
 # What a file may hold at its top: the keys of `train` and `imitate`, whose classes build on this.
 GROUP_KEYS = (
     *("env", "algo", "model", "lora", "scale", "curriculum", "league", "goals", "levels", "eval"),
-    *("held_out", "live", "checkpoint", "log", "distributed"),
+    *("held_out", "live", "checkpoint", "log", "distributed", "search"),
 )
 VALUE_KEYS = (
     *("run_dir", "seed", "devices", "total_steps", "max_minutes", "profile", "deterministic"),

@@ -354,6 +354,14 @@ class Env(ABC):
             "Set data to a policy or to replays."
         )
 
+    def known(self, state: Tree) -> Tree:
+        """The part of a state that every player knows, for `imagine`."""
+        return state
+
+    def imagine(self, known: Tree, action: jax.Array) -> tuple[Tree, Observation, Outcome]:
+        """`step` as a player could work it out, without chance, bots or resets. Search needs it."""
+        raise NotImplementedError
+
     def tools(self) -> Any:
         """Its replay format, viewer and so on, or None: see `rtsjax.tools.Tools`."""
         return None

@@ -3,6 +3,7 @@ tries out what it wrote, and returns the lines to print."""
 
 import tempfile
 from collections.abc import Mapping
+from dataclasses import asdict
 from functools import partial
 from importlib import metadata
 from pathlib import Path
@@ -60,6 +61,7 @@ def export_stablehlo(path: Path, policy: Policy, config: Export) -> list[str]:
 
 def export_kaggle(path: Path, policy: Policy, config: Export) -> list[str]:
     """A submission, which plays a trial game for each policy that it holds."""
+    policy = policy.searching(config.search)
     env = policy.make_env()
     if not isinstance(tools := env.tools(), SubmissionTools):
         raise UserError(f"format=kaggle is for a Kaggle competition, and {env.spec.game} has none.")
@@ -77,6 +79,8 @@ def export_kaggle(path: Path, policy: Policy, config: Export) -> list[str]:
         path, policy, adapters=adapters, fallback=fallback, quantize=config.quantize
     )
     lines = [f"Adapter for {players} players: {each}." for players, each in adapters.items()]
+    if (search := policy.search).depth:
+        lines.append(f"Search: {search.actions} actions, up to {search.depth} turns ahead.")
     if fallback:
         lines.append(f"Fallback: {fallback}.")
     lines += env_settings.describe(env_settings.changes(policy.config["env"]["name"], env))
@@ -171,7 +175,7 @@ def rounded(stored: Tree, quantize: str) -> Tree:
 def write_orbax(path: Path, policy: Policy, quantize: str = "fp32") -> None:
     """A checkpoint that holds the weights, the spec and their settings, and nothing of the run."""
     config = {"env": of_the_game(policy.config["env"]), "model": policy.config["model"]}
-    config["temperature"] = policy.temperature
+    config |= {"temperature": policy.temperature, "search": asdict(policy.search)}
     meta = describe(policy.spec, config) | origin(policy)
     meta |= {"quantize": quantize, "versions": versions()}
     with tempfile.TemporaryDirectory(dir=path.parent) as run:
@@ -189,7 +193,7 @@ def write_stablehlo(path: Path, policy: Policy, quantize: str = "fp32") -> None:
         mapped: Any = jax.vmap(partial(apply, temperature=temperature))
         output = mapped(Observation(**observation), noise=noise, memory=memory)._asdict()
         output["parts"] = output.pop("component_values")  # The format fixes its keys.
-        del output["embeddings"]
+        del output["embeddings"], output["ownership"]
         return output
 
     # The artifact has no room for metadata, but it keeps its function's name.

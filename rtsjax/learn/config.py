@@ -27,6 +27,25 @@ class Schedule:
 
 
 @dataclass
+class Shaping(Schedule):
+    """A weight on some of the env's rewards, so that shaping can fade to the result alone."""
+
+    rewards: list[str] = field(default_factory=list)  # Their names. The others keep a weight of 1.
+
+
+@dataclass
+class Ownership:
+    """What is learned from the predictions of `model.ownership`."""
+
+    weight: NonNegative = 1.0  # Weight of their cross-entropy.
+    gamma: Fraction = 0.96  # Discount per step of an entity's future owners.
+    td_lambda: Fraction = 0.9  # The lambda of their targets.
+    # Weight of a slot's local advantage, beside its player's. `clip_per=player` leaves it out.
+    credit: Schedule = field(default_factory=lambda: Schedule(1.0, 1.0))
+    worth: str | None = None  # The feature that weighs entities in it. None weighs all alike.
+
+
+@dataclass
 class LastBest:
     """The policy as it was when it last beat its predecessor."""
 
@@ -58,10 +77,15 @@ class Algo:
 
     # `shaped` sums the env's reward components. `win` is +1, 0 or -1 at the end of a game.
     reward: Literal["shaped", "win"] = "shaped"
+    shaping: Shaping = field(default_factory=Shaping)  # Scales some components of `shaped`.
     # Advantages come from the value head (`return`), or the win classifier, with `reward=win`.
     critic: Literal["return", "winner"] = "return"
     gamma: Fraction = 0.99  # Discount per step, or in StarCraft II per second.
+    # What a far-off result is discounted to. `par` is that of an even chance among the players
+    # left. With more than two of them `zero` is better than that, and so rewards stalling.
+    discount_to: Literal["zero", "par"] = "zero"
     gae_lambda: Fraction = 0.9  # The lambda of V-trace, which is GAE when `lag` is 0.
+    advantage_lambda: Fraction | None = None  # Another for the advantages alone. None is the same.
     rho_bar: AboveZero = 1.0  # V-trace's ceiling on the importance weight of a TD error.
     c_bar: NonNegative = 1.0  # V-trace's ceiling on the trace's weights: at most `rho_bar`.
     # The policy loss: PPO's `clipped`, or IMPALA's, `weighted` by a ratio of at most `rho_bar`.
@@ -74,6 +98,8 @@ class Algo:
     value_weight: NonNegative = 0.5  # Weight of the value loss, a mean squared error.
     win_weight: NonNegative = 0.1  # Weight of the win classifier's cross-entropy.
     entropy: Schedule = field(default_factory=lambda: Schedule(0.012, 0.001))  # Entropy bonus.
+    entropy_heads: dict[str, NonNegative] = field(default_factory=dict)  # Its multiplier, by head.
+    ownership: Ownership = field(default_factory=Ownership)  # For a model with `model.ownership`.
     # An update stops at the first minibatch whose approximate KL is larger. None never stops one.
     target_kl: NonNegative | None = None
 
@@ -101,6 +127,8 @@ class Algo:
         check("algo.sequence", self.sequence or 1, 1, self.rollout)
         check("algo.c_bar", self.c_bar, 0, self.rho_bar)
         self.entropy.validate("algo.entropy")
+        self.shaping.validate("algo.shaping")
+        self.ownership.credit.validate("algo.ownership.credit")
         self.learning_rate.validate("algo.learning_rate")
         self.teacher.kl.validate("algo.teacher.kl")
         self.teacher.value.validate("algo.teacher.value")

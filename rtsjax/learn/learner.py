@@ -111,7 +111,12 @@ class Learner:
         rates = replace(self.algo.learning_rate, start=clock.rate_start, end=clock.rate_end)
         algo = replace(self.algo, learning_rate=rates)
         outputs, bootstrap = targets.reevaluate(network, algo, actor.params, played)
-        batch = targets.compute_targets(algo, self.env.spec.rewards, steps, outputs, bootstrap)
+        spec, progress = self.env.spec, clock.progress
+        shaped = targets.with_shaping(algo, spec, steps, progress)
+        batch = targets.compute_targets(algo, spec.rewards, shaped, outputs, bootstrap)
+        if outputs.ownership is not None and bootstrap.ownership is not None:
+            owners = outputs.ownership, bootstrap.ownership
+            batch = targets.with_ownership(algo, spec, batch, steps.outcome.done, owners, progress)
         if algo.losses:
             batch = targets.with_consequences(batch, played)
         params, opt_state, metrics = sgd_epochs(
@@ -122,10 +127,10 @@ class Learner:
             batch,
             initial_memory=steps.memory,
             keys=played.shuffle_keys,
-            progress=clock.progress,
+            progress=progress,
             critic_only=actor.updates < algo.critic_warmup if algo.critic_warmup else None,
         )
-        metrics |= summarise(self.env.spec, steps, self._opposed)
+        metrics |= summarise(spec, steps, self._opposed)
         if (stage := self._stage) is not None:
             metrics["stage/scores"] = stage_scores(steps.outcome, steps.score, stage.rehearsing)
         if steps.match_results is not None:

@@ -18,6 +18,7 @@ from rtsjax.env import Head, Observation, split_action, to_players, to_slots
 from rtsjax.nets import categorical, picks, subsets
 from rtsjax.nets.network import PolicyOutput
 
+from . import ownership
 from .config import Algo
 from .metrics import Metrics
 from .optimizer import scheduled
@@ -74,9 +75,15 @@ def loss(
     else:
         total += algo.value_weight * terms["loss/value"]
 
+    if output.ownership is not None and batch.ownership_target is not None:
+        error = ownership.error(batch.observation, output.ownership, batch.ownership_target)
+        terms["loss/ownership"] = seat_mean(error)
+        total += algo.ownership.weight * terms["loss/ownership"]
+
     for name, log_probs in output.log_probs.items():
         terms[f"entropy/{name}"] = slot_mean(categorical.entropy(log_probs), output.used[name])
-        total -= scheduled(algo.entropy, progress) * terms[f"entropy/{name}"]
+        weight = scheduled(algo.entropy, progress) * algo.entropy_heads.get(name, 1.0)
+        total -= weight * terms[f"entropy/{name}"]
 
     if teacher := batch.teacher:
         for name, log_probs in output.log_probs.items():
@@ -100,7 +107,7 @@ def policy_gradient_loss(
     """The policy loss on a rollout, and its metrics, summed over the slots that are `acting`."""
     view = batch.observation
     slot_log_ratio = jnp.where(acting, output.log_prob - batch.log_prob, 0)
-    # All of a player's slots share its advantage. Unclipped, both forms have the same gradient.
+    # Where a player's slots share its advantage, both forms have the same gradient until clipped.
     per_slot = algo.clip_per == "entity"
     log_ratio = slot_log_ratio if per_slot else to_players(slot_log_ratio, view)
     slot_tested = log_ratio if per_slot else to_slots(log_ratio, view)  # For `clipped`.
@@ -111,13 +118,14 @@ def policy_gradient_loss(
         surrogate = partial(vtrace_pg_loss, rho_bar=algo.rho_bar)
         clipped = jnp.exp(slot_tested) > algo.rho_bar + 1e-4  # On-policy, rounding passes 1.
 
-    def policy_loss(advantage: jax.Array) -> jax.Array:
+    def policy_loss(advantage: jax.Array, by_slot: jax.Array | None = None) -> jax.Array:
         if per_slot:
-            return surrogate(log_ratio, to_slots(advantage, view), acting)
+            by_slot = to_slots(advantage, view) if by_slot is None else by_slot
+            return surrogate(log_ratio, by_slot, acting)
         return surrogate(log_ratio, advantage, batch.valid)
 
     sums = {
-        "loss/policy": policy_loss(batch.advantage),
+        "loss/policy": policy_loss(batch.advantage, batch.slot_advantage),
         "kl": jnp.sum(jnp.expm1(slot_log_ratio) - slot_log_ratio),  # ratio - 1 - log(ratio)
         "clipped": jnp.sum(acting & clipped),
     }

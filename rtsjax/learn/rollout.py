@@ -105,6 +105,10 @@ class Rollout(NamedTuple):
 
 LAYOUT = Rollout(TIME_BATCH, BATCH, BATCH, REPLICATED, REPLICATED)  # type: ignore[arg-type]
 
+UNTAUGHT: dict = dict.fromkeys(
+    ("memory", "component_values", "ownership")
+)  # Of a teacher's output.
+
 
 def reset(setup: RolloutSetup, key: jax.Array, levels: Tree, matchup: Matchup | None) -> ActorState:
     """New games for this device. Their keys fold in numbers that no game and no rollout has."""
@@ -204,7 +208,7 @@ def _step(
         observation=view,
         memory=games.memory,
         actor_out=actor_out._replace(log_probs={}, memory=None),  # Large, and not learned from.
-        teacher_out=teacher_out and teacher_out._replace(memory=None, component_values=None),
+        teacher_out=teacher_out and teacher_out._replace(**UNTAUGHT),
         outcome=outcome._replace(valid=outcome.valid & learns),
         score=score,
         length=episode_step * outcome.done,

@@ -1,17 +1,20 @@
 """From a rollout to what the loss needs: advantages and value targets."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 
 from rtsjax.base import scoring
-from rtsjax.env import Observation, Tree, to_players
+from rtsjax.env import Observation, Spec, Tree, to_players, to_slots
 from rtsjax.nets.network import Network, PolicyOutput
 
+from . import ownership
 from .config import Algo
 from .metrics import global_mean
+from .optimizer import scheduled
 from .returns import TdInputs, upgo_advantage, vtrace
 from .rollout import Rollout, Transition
 
@@ -29,6 +32,8 @@ class Batch(NamedTuple):
     teacher: PolicyOutput | None  # The teacher's output for the same action.
     component_targets: dict[str, jax.Array] | None = None  # [P]: `value_target` by reward
     upgo_advantage: jax.Array | None = None  # [P]: normalised over all devices
+    ownership_target: jax.Array | None = None  # [V, 1 + Q, N]
+    slot_advantage: jax.Array | None = None  # [V, S]: in place of `advantage`, with local credit
     reward: jax.Array | None = None  # [P, rewards]: only for `algo.losses`
     next_observation: Observation | None = None  # Only for `algo.losses`.
 
@@ -76,9 +81,20 @@ def compute_targets(
 
     def estimate(td: TdInputs) -> tuple[jax.Array, jax.Array]:
         masked = jnp.where(outcome.valid, ratio, 0)  # Nothing flows back from an invalid step.
-        return vtrace(td, masked, lambda_=algo.gae_lambda, rho_bar=algo.rho_bar, c_bar=algo.c_bar)
+        trace = partial(vtrace, td, masked, rho_bar=algo.rho_bar, c_bar=algo.c_bar)
+        advantage, target = trace(lambda_=algo.gae_lambda)
+        if algo.advantage_lambda is not None:
+            advantage, _ = trace(lambda_=algo.advantage_lambda)
+        return advantage, target
 
-    reward = outcome.reward.sum(axis=-1) if algo.reward == "shaped" else result
+    rewards = outcome.reward if algo.reward == "shaped" else result[..., None]
+    if algo.discount_to == "par":  # Paid as a part of the first reward.
+        players = steps.observation.seated.sum(axis=(-2, -1))[..., None]
+        par = scoring.signed(1 / jnp.maximum(players, 1))
+        rewards = rewards.at[..., 0].add(
+            (1 - jnp.float32(algo.gamma) ** elapsed) * par * ~outcome.terminated
+        )
+    reward = rewards.sum(axis=-1)
     return_td = td_inputs(learner_out.value, bootstrap_out.value, reward, algo.gamma)
     # tanh(logit / 2) is the expected result. It is discounted only if it gives the advantage.
     use_win_critic = algo.critic == "winner"
@@ -99,7 +115,7 @@ def compute_targets(
     if (values := learner_out.component_values) and (lasts := bootstrap_out.component_values):
         by_component = {  # V-trace is linear, so these add up to `value_target`.
             name: estimate(td_inputs(values[name], lasts[name], reward, algo.gamma))[1]
-            for name, reward in zip(reward_names, jnp.unstack(outcome.reward, axis=-1), strict=True)
+            for name, reward in zip(reward_names, jnp.unstack(rewards, axis=-1), strict=True)
         }
         batch = batch._replace(component_targets=by_component)
     if algo.upgo:  # It compares with the next step's action, so that step must be valid.
@@ -107,6 +123,35 @@ def compute_targets(
         td = td._replace(continues=td.continues & jnp.roll(outcome.valid, -1, axis=0))
         batch = batch._replace(upgo_advantage=normalise(upgo_advantage(td), outcome.valid))
     return batch
+
+
+def with_shaping(algo: Algo, spec: Spec, steps: Transition, progress: jax.Array) -> Transition:
+    """With the rewards that `algo.shaping` names at their present weight."""
+    shaped = jnp.array([name in algo.shaping.rewards for name in spec.rewards])
+    weights = jnp.where(shaped, scheduled(algo.shaping, progress), 1)
+    return steps._replace(outcome=steps.outcome._replace(reward=steps.outcome.reward * weights))
+
+
+def with_ownership(
+    algo: Algo,
+    spec: Spec,
+    batch: Batch,
+    done: jax.Array,
+    log_chances: tuple[jax.Array, jax.Array],
+    progress: jax.Array,
+) -> Batch:
+    """`log_chances` are the learner's `ownership`, at each step and after the last."""
+    config, view = algo.ownership, batch.observation
+    predicted, last = map(jnp.exp, log_chances)
+    target = ownership.targets(config, view, done, predicted, last)
+    worth = jnp.ones(view.present.shape, jnp.float32)
+    if config.worth is not None:
+        worth *= view.entities[..., spec.entity_features.index(config.worth)]
+    local = ownership.local_advantage(view, target - predicted, worth)
+    acting = to_slots(batch.valid, view)
+    credit = scheduled(config.credit, progress) * normalise(local, acting)
+    advantage = normalise(to_slots(batch.advantage, view) + credit, acting)
+    return batch._replace(ownership_target=target, slot_advantage=advantage)
 
 
 def with_consequences(batch: Batch, rollout: Rollout) -> Batch:

@@ -9,11 +9,12 @@ from rtsjax.runtime import ops
 
 from . import attention
 from .layers import Layer, affine
+from .messages import Messages
 from .packing import Layout, ownership
 
 
 class Pooled(Layer):
-    """Entities meet only through sums over each seat's holdings, so cost is linear in N."""
+    """Entities meet through sums over each seat's holdings, and messages. Cost is linear in N."""
 
     @nn.compact
     def __call__(self, view: Observation, layout: Layout) -> tuple[jax.Array, jax.Array]:
@@ -25,7 +26,10 @@ class Pooled(Layer):
         entities = self.dense(layout.features, width, "entities")
         seats = self.dense(view.seats, width, "seats") + self.optional_embedding(view.goal, "goal")
         for block in range(self.model.depth):
-            entities += self.mlp(entities + layout.from_owners(seats), f"entities_{block}")
+            inputs = entities + layout.from_owners(seats)
+            if block >= self.model.depth - self.model.messages:
+                inputs += Messages(self.model, self.dtype, name=f"messages_{block}")(inputs, layout)
+            entities += self.mlp(inputs, f"entities_{block}")
             own = jnp.concatenate([seats, share * layout.to_owners(entities)], axis=-1)
             context = jnp.concatenate([own, ops.blend(others, own)], axis=-1)
             seats += self.mlp(self.normed(context, f"norm_{block}"), f"seats_{block}")

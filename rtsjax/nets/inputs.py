@@ -26,7 +26,7 @@ NAMES = {  # The field of `Spec` that names them.
 READERS = {  # Our layers whose first rows are for these features.
     "entities": ["encoder/entities/kernel"],
     "seats": ["encoder/seats/kernel"],
-    "pairs": [f"{HEAD}*/pair/kernel", f"{HEAD}*/embedding/kernel"],
+    "pairs": [f"{HEAD}*/pair/kernel", f"{HEAD}*/embedding/kernel", "encoder/*/pair/kernel"],
     "grid": ["grid/stem/kernel"],
     "crop": ["crop/patches/kernel"],
     "secrets": ["critic_secrets/kernel"],

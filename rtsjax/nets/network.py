@@ -18,8 +18,11 @@ from .grids import Crop, ResNet
 from .heads import HEADS, OUTPUT_INIT_SCALE, Targets
 from .inputs import Columns, select
 from .layers import Layer, init_params, relu
-from .packing import Layout, Padded, decide_packed
+from .packing import Layout, Padded, decide_packed, ownership
 from .weights import CRITIC, HEAD, by_name, matches, merge_lora, nested
+
+OWNERSHIP_INIT_SCALE = 0.3
+ELIMINATED = -30  # The logit of a seat that has left the game, as an entity's future owner.
 
 
 class PolicyOutput(NamedTuple):
@@ -36,6 +39,7 @@ class PolicyOutput(NamedTuple):
     embeddings: tuple[jax.Array, jax.Array] | None = (
         None  # [V, N, width] and [V, Q, width], if asked
     )
+    ownership: jax.Array | None = None  # [V, 1 + Q, N]: log-chances of nobody and of each seat
 
 
 class Network(Layer):
@@ -100,6 +104,8 @@ class Network(Layer):
             value, win_logit, parts = self._critic(seats, secrets)
         action = join_action(self.heads, columns)
         output = PolicyOutput(action, log_prob, log_probs, used, value, win_logit, memory, parts)
+        if self.model.ownership:
+            output = output._replace(ownership=self._ownership(view, layout, entities, seats))
         return output._replace(embeddings=(layout.unpack(entities), seats)) if embed else output
 
     @nn.nowrap
@@ -215,6 +221,19 @@ class Network(Layer):
         return sum(parts.values()), win_logit, parts
 
     @nn.nowrap
+    def _ownership(
+        self, view: Observation, layout: Layout, entities: jax.Array, seats: jax.Array
+    ) -> jax.Array:
+        """Each entity attends to the seats. It has logits of its own for nobody and its owner."""
+        width = self.model.head_width
+        queries = self.dense(entities, width + 2, f"{CRITIC}_owned", scale=OWNERSHIP_INIT_SCALE)
+        keys = self.dense(seats, width, f"{CRITIC}_owner", scale=OWNERSHIP_INIT_SCALE)
+        queries, stays, nobody = jnp.split(layout.unpack(queries).mT, [width, width + 1], axis=-2)
+        logits = keys @ queries + ownership(view, self.dtype).mT * stays
+        logits = jnp.where(view.seated[..., None], logits, ELIMINATED)
+        return jax.nn.log_softmax(jnp.concatenate([nobody, logits], axis=-2, dtype="float32"), -2)
+
+    @nn.nowrap
     def blank_memory(self, view: Observation) -> jax.Array | None:
         """What a policy starts with, or None if it has no core. `view` may be just shapes."""
         return self.memory_for(view.seated.shape)
@@ -261,6 +280,18 @@ class Network(Layer):
         """Sample, with one key per game."""
         shape = action_shape(self.heads, view)[1:]
         noise = jax.vmap(lambda key: jax.random.uniform(key, shape, jnp.float32))(keys)
+        return self.decide(params, view, noise, temperature, memory)
+
+    @nn.nowrap
+    def decide(
+        self,
+        params: Tree,
+        view: Observation,
+        noise: jax.Array,
+        temperature: jax.Array | float,
+        memory: jax.Array | None,
+    ) -> PolicyOutput:
+        """Sample, from uniform numbers in the action's shape."""
         apply: Any = partial(self.apply, {"params": merge_lora(params)}, view)
         decide = partial(apply, noise=noise, temperature=temperature, memory=memory)
         return decide_packed(self.occupancy, view, decide) if self.occupancy else decide()

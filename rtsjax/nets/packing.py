@@ -47,6 +47,8 @@ class Padded:
         self.features = view.entities
         self.slots = view  # What the heads read.
         self.candidate_rows = view.present.shape[-1] * views[..., None] + view.candidates
+        present = view.present.ravel()[self.candidate_rows]
+        self.linked = present & view.acts[..., None, :]  # [..., K, S]: both ends of the pair exist
         self.placement = Placement(numbers(view.present.shape), numbers([view.present.size]))
         self._seat = _seat_rows(view.present, view.owner, views, view.seated.shape[-1])
         self._view = view
@@ -129,6 +131,7 @@ class Packed:
         )
         candidate_rows = take_flat(row, self._view * entities + self.slots.candidates)
         self.candidate_rows = jnp.maximum(candidate_rows, 0)
+        self.linked = (candidate_rows >= 0) & acting
 
     def from_owners(self, seats: jax.Array) -> jax.Array:
         return _rows_or_zeros(seats.reshape(-1, seats.shape[-1]), self._seat)

@@ -23,6 +23,7 @@ _LEFTOVERS = {_LOCK, f"{CONFIG}.tmp", ".DS_Store", "lost+found"}
 # A key that a run did not store is a later release's, but in these groups it is the user's.
 _MAPPINGS = (
     *("algo.cloning", "algo.teacher.heads", "algo.loss_weights", "algo.optimizer_options"),
+    "algo.entropy_heads",
     *("model.encoder_options", "model.core_options", "league.goals", "env.kwargs"),
 )
 

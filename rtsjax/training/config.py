@@ -8,7 +8,7 @@ from rtsjax.base.errors import UserError, check
 from rtsjax.base.fields import Count, Fraction, NonNegative, Positive, Range, Seed, Temperature
 from rtsjax.goals.config import Goals
 from rtsjax.learn.config import Algo, Teacher
-from rtsjax.nets.config import Lora, Model
+from rtsjax.nets.config import Lora, Model, Search
 from rtsjax.runtime.config import Distributed
 
 LAST_BEST = "last_best"  # As a teacher or an opponent.
@@ -146,6 +146,7 @@ class Train(PolicyRun):
     league: LeagueConfig = field(default_factory=LeagueConfig)  # Play a league, not only itself.
     levels: Levels = field(default_factory=Levels)  # The pool of maps that games start from.
     eval: Eval = field(default_factory=Eval)  # Evaluation games during the run.
+    search: Search = field(default_factory=Search)  # For its submission, and not for training.
     distributed: Distributed = field(default_factory=Distributed)  # Training on several machines.
 
     def __post_init__(self) -> None:
@@ -156,6 +157,8 @@ class Train(PolicyRun):
         unused = {
             "algo.teacher.* need teacher=POLICY": not self.teacher
             and self.algo.teacher != Teacher(),
+            "algo.ownership.* need model.ownership=true": not self.model.ownership
+            and any(key.startswith("algo.ownership.") for key in self.given),
             "algo.cloning.* need rtsjax.imitate": self.algo.cloning,
             "league.* need league=pfsp": not self.league.mains and self.league != LeagueConfig(),
             "goals.* need goals.file or goals.only": not has_goals and self.goals != Goals(),

@@ -37,7 +37,7 @@ Callback = Callable[[Row], object]  # After each update. A true result stops the
 PROFILED_UPDATES = 3
 ALWAYS_MUTABLE = (
     *("run_dir", "devices", "total_steps", "max_minutes", "checkpoint", "log"),
-    *("distributed", "profile", "deterministic", "given"),
+    *("distributed", "profile", "deterministic", "given", "search"),
     *(f"env.{key}" for key in LOCAL_KEYS),
 )
 

@@ -129,8 +129,9 @@ def _fine_tuning(schema: type, files: Keys) -> Keys:
     own = [key for key in flatten(files) if place_of(key)]
     usual = flatten(defaults(schema)) | flatten(files)
     ceilings = {"algo.learning_rate.start": FINE_TUNING_RATE}
-    if "algo.entropy.end" not in own:
-        ceilings["algo.entropy.start"] = usual["algo.entropy.end"]
+    for schedule in ("algo.entropy", "algo.shaping"):
+        if f"{schedule}.end" not in own:
+            ceilings[f"{schedule}.start"] = usual[f"{schedule}.end"]
     gentle = {key: min(usual[key], ceilings[key]) for key in ceilings if not overlaps(key, own)}
     if usual.get("curriculum.stages") and "curriculum.stages" not in own:
         gentle["curriculum.stages"] = [*map(_gentle_stage, usual["curriculum.stages"])]

@@ -88,8 +88,7 @@ class Trainer(Loop):
         self._why_lost = ""
         self._recent: Row = {}  # The last values of `STATUS`.
         self.initial = warm_start.initial_params(config, goal_env, network)
-        for name in algo.teacher.heads:
-            check_choice("each of algo.teacher.heads", name, [head.name for head in spec.heads])
+        self._check_names()
         self.frozen_networks, self.frozen = self.build_frozen_networks()
         self._enter_stage(self.curriculum.state)
         distributed.on_all_processes(self.env.check)  # It may now have agent files in its seats.
@@ -97,6 +96,20 @@ class Trainer(Loop):
         self.evaluator = Evaluator(
             env, network, mesh.local_mesh, config, roster=self.roster, programs=self._programs
         )
+
+    def _check_names(self) -> None:
+        """The env's file may name a head that its settings have taken away."""
+        algo, spec, given = self.config.algo, self.spec, self.config.given
+        heads = [head.name for head in spec.heads]
+        for name in algo.teacher.heads:
+            check_choice("each of algo.teacher.heads", name, heads)
+        for name in algo.entropy_heads:
+            if f"algo.entropy_heads.{name}" in given:
+                check_choice("each of algo.entropy_heads", name, heads)
+        for name in algo.shaping.rewards:
+            check_choice("each of algo.shaping.rewards", name, spec.rewards)
+        if algo.ownership.worth is not None:
+            check_choice("algo.ownership.worth", algo.ownership.worth, spec.entity_features)
 
     def build_frozen_networks(self) -> tuple[FrozenNetworks, FrozenParams]:
         """The networks that run beside the learner's, and the weights to compile them for."""

@@ -52,6 +52,8 @@ def initial_params(config: PolicyRun, env: Env, network: Network) -> Tree:
 
     A run that resumes needs neither.
     """
+    if config.model.messages and not env.spec.pair_features:
+        raise UserError(f"model.messages: {env.spec.game} has no features of pairs.")
     view = observation_shapes(env)
     params = network.initial_params(config.seed, view)
     params |= terms.initial_params(config.algo, network, params, view, config.seed)

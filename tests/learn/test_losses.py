@@ -28,14 +28,14 @@ def output(log_prob, probs=(0.5, 0.5), value=0.0):
     return PolicyOutput(None, log_prob[None], log_probs, used, jnp.full(3, value), jnp.zeros(3))
 
 
-def evaluate(algo, log_prob, teacher=None, progress=0.0):
+def evaluate(algo, log_prob, teacher=None, progress=0.0, **more):
     """One turn. Player 0 has two planets and player 1 has one; player 2's is not learned from."""
     view = Observation(*[None] * len(Observation._fields))._replace(
         owner=jnp.array([[0, 0, 1, 2]]), seated=jnp.ones((1, 3), bool), acts=jnp.ones((1, 4), bool)
     )
     valid, advantage = jnp.array([True, True, False]), jnp.array([3.0, -6.0, 99.0])
     targets = jnp.array([1.0, 3.0, 99.0]), jnp.ones(3)
-    batch = Batch(view, None, jnp.zeros((1, 4)), valid, advantage, *targets, teacher)
+    batch = Batch(view, None, jnp.zeros((1, 4)), valid, advantage, *targets, teacher, **more)
     return losses.loss(algo, output(log_prob), batch, losses.count(batch), progress)
 
 
@@ -64,3 +64,20 @@ def test_the_teachers_terms_decay():
     for progress, left in ((0.0, 1.0), (0.75, 0.25)):
         taught, alone = (evaluate(algo, jnp.zeros(4), t, progress)[0] for t in (teacher, None))
         assert taught - alone == pytest.approx(left * (2 * kl + 4 * 9), rel=1e-5)
+
+
+def test_a_head_may_have_its_own_share_of_the_entropy_bonus():
+    totals = (
+        evaluate(Algo(entropy=Schedule(0.5), entropy_heads=heads), jnp.zeros(4))[0]
+        for heads in ({"head": 0.2}, {})
+    )
+    assert np.subtract(*totals) == pytest.approx(0.8 * 0.5 * np.log(2), rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("clip_per", "pull"), [("entity", [-2, 1, 0, 0]), ("player", [-1, -1, 2, 0])]
+)
+def test_a_planets_own_advantage_replaces_its_players(clip_per, pull):
+    own = jnp.array([[6.0, -3.0, 0.0, 99.0]])
+    grad = jax.grad(lambda x: evaluate(Algo(clip_per=clip_per), x, slot_advantage=own)[0])
+    np.testing.assert_allclose(grad(jnp.zeros(4)), pull)

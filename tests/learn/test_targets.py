@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -6,7 +8,7 @@ import pytest
 from rtsjax.base import scoring
 from rtsjax.env import Observation, Outcome
 from rtsjax.learn import rollout, targets
-from rtsjax.learn.config import Algo
+from rtsjax.learn.config import Algo, Shaping
 from rtsjax.nets.network import PolicyOutput
 from rtsjax.runtime import devices
 
@@ -108,3 +110,28 @@ def test_upgo_looks_past_no_cut_off():
     gains = np.array([3.5 - 1, 5 - 2, 150 - 100])
     expected = (gains - gains.mean()) / gains.std()
     np.testing.assert_allclose(np.ravel(batch.upgo_advantage)[[0, 1, 3]], expected, rtol=1e-5)
+
+
+def test_advantages_may_look_less_far_ahead_than_the_targets():
+    batch = batch_of(Algo(gamma=0.5, gae_lambda=1, advantage_lambda=0), VALUE[:4], REWARD[:3])
+    errors = np.array([1 + 2 / 2 - 1, 1 + 8 / 2 - 2, 100 / 2 - 8])
+    np.testing.assert_allclose(np.ravel(batch.advantage), (errors - errors.mean()) / errors.std())
+    np.testing.assert_allclose(np.ravel(batch.value_target), [1 + 26 / 2, 1 + 50 / 2, 50])
+
+
+@pytest.mark.parametrize(("to", "values"), [("zero", [0.25, -0.25]), ("par", [-0.125, -0.625])])
+def test_among_four_a_late_result_is_discounted_to_par(to, values):
+    """Par is -1 / 2, and a quarter of the result's distance from it is left after two steps."""
+    algo = Algo(reward="win", gamma=0.5, gae_lambda=1.0, discount_to=to)
+    batch = batch_of(algo, jnp.zeros((4, 1, 4)), jnp.zeros((3, 1, 4)), end=2)
+    np.testing.assert_allclose(batch.value_target[0, 0, :2], values)
+
+
+def test_shaping_fades_only_the_rewards_that_it_names():
+    algo = Algo(shaping=Shaping(start=1, end=0, until=0.5, rewards=["ships"]))
+    outcome = Outcome(jnp.array([3.0, 8.0]), *[None] * 6)
+    steps = rollout.Transition(None, None, None, None, outcome, None, None, None)
+    spec = SimpleNamespace(rewards=("win", "ships"))
+    for progress, left in ((0.0, 8), (0.375, 2), (0.9, 0)):
+        faded = targets.with_shaping(algo, spec, steps, jnp.float32(progress))
+        assert faded.outcome.reward.tolist() == [3, left]

@@ -42,7 +42,8 @@ def eager_policy(tmp_path_factory) -> Path:
     """An orbax export for 60-step Orbit Wars: an LSTM, random weights, no liking for holding."""
     from rtsjax.training.presets import train_config
 
-    train, env = train_config(["env=orbitwars", "env.episode_steps=60", "model.core=lstm"])
+    keys = ["env.episode_steps=60", "model.core=lstm", "search.depth=0"]
+    train, env = train_config(["env=orbitwars", *keys])
     path = tmp_path_factory.mktemp("policies") / "eager"
     return write_random_policy(path, env, dataclasses.asdict(train), -env.spec.heads[0].prior[0])
 

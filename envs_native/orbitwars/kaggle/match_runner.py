@@ -14,11 +14,13 @@ import numpy as np
 from envs_native.orbitwars.agent_files.process import BotProcess, Failure, locate
 from envs_native.orbitwars.aim import Launches
 from envs_native.orbitwars.bots import BOTS
+from envs_native.orbitwars.constants import SEATS
 from envs_native.orbitwars.rules import Board, FleetOrders
 from envs_native.orbitwars.simulator import OrbitWarsSimulator, bare, none_blocked
 from rtsjax.arena.match import Agent, Fault, MatchSpec, PolicyAgent, Result
 from rtsjax.env import Observation
 from rtsjax.nets.actor import Actor
+from rtsjax.nets.search import Searcher
 from rtsjax.runtime.setup import cores
 
 from .episodes import kaggle_configuration, write_episode
@@ -120,7 +122,12 @@ class KaggleMatchRunner:
             if isinstance(agent, str):
                 launches = _bot_launches(self.env, agent, game.boards, keys)
             else:
-                action = actors[index].act(_observe(self.env, game.boards), keys).action
+                view, memory = _observe(self.env, game.boards), actors[index].memory
+                action = actors[index].act(view, keys).action
+                if searcher := agent.searcher:
+                    seats = np.isin(range(SEATS), np.flatnonzero(np.equal(match.seats, index)))
+                    position = game.boards, view, memory, seats[None]
+                    action = _overrule(searcher, agent.params, *position, keys, action)
                 launches = _policy_launches(self.env, game.boards, action)
             launches = jax.device_get(launches)
             [moves] = kaggle_moves(launches.orders, game.players, game.planet_count)
@@ -173,6 +180,9 @@ def play_agent_files(
         finally:
             runner.stop.set()
             pool.shutdown(cancel_futures=True)
+
+
+_overrule = jax.jit(Searcher.overrule, static_argnums=0)
 
 
 @jax.jit(static_argnums=0)

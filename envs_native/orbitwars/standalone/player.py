@@ -1,6 +1,7 @@
 """The agent inside a submission."""
 
 import json
+import time
 import zlib
 from collections.abc import Callable
 from pathlib import Path
@@ -10,7 +11,8 @@ import numpy as np
 
 from .observation import ParsedObservation, field, parse
 
-LOW_OVERAGE = 10.0  # Seconds. With less than this left, the fallback plays.
+LOW_OVERAGE = 10.0  # Seconds. With less than this left, the fallback plays, without search.
+TURN_SHARE = 0.6  # A search is planned to take at most so much of a turn's time.
 PLAYER_COUNTS = (2, 4)
 
 
@@ -37,17 +39,18 @@ class NumpyPolicy:
         self.memories: dict[int, np.ndarray] = {}
 
     def __call__(
-        self, parsed: ParsedObservation, temperature: float | None = None
+        self, parsed: ParsedObservation, temperature: float | None = None, depth: int = 0
     ) -> list[np.ndarray]:
         """The fields of `inference.TurnOutput`, by default at the policy's own temperature."""
         earlier = self._players.get(parsed.player, 0) if parsed.step else 0
         players = self._players[parsed.player] = max(earlier, int(parsed.players))
         temperature = self._temperatures[players] if temperature is None else temperature
-        *_, memory_shape, noise_shape, _ = (each.shape for each in self._program.inputs)
+        *_, memory_shape, noise_shape, _, _ = (each.shape for each in self._program.inputs)
         memory = self.memories.get(parsed.player, np.zeros(memory_shape))
         noise = noise_for(parsed, noise_shape)
         weights = self._weights[players]
-        output = self._program([*weights, *parsed, memory, noise, np.array(temperature)])
+        settings = np.array(temperature), np.array(depth)
+        output = self._program([*weights, *parsed, memory, noise, *settings])
         self.memories[parsed.player] = output[-1]
         return output
 
@@ -75,6 +78,22 @@ def merged_weights(runtime: Runtime, folder: Path, name: str) -> dict[int, list[
     return weights
 
 
+class SearchClock:
+    """Keeps a search as deep as the machine has time for, by what the last turns took."""
+
+    def __init__(self, deepest: int) -> None:
+        self._deepest = deepest
+        self._turn_cost = 0.0  # Seconds for each turn of depth.
+
+    def depth(self, turn_seconds: float) -> int:
+        affordable = TURN_SHARE * turn_seconds / max(self._turn_cost, 1e-9)
+        return int(min(self._deepest, affordable))
+
+    def record(self, depth: int, seconds: float) -> None:
+        """One slow turn is heeded at once, and forgotten slowly."""
+        self._turn_cost = max(0.95 * self._turn_cost, seconds / depth if depth else 0)
+
+
 class SubmissionPlayer:
     """After each turn, `targets` maps the id of each planet that launched to its target's."""
 
@@ -87,15 +106,19 @@ class SubmissionPlayer:
         self.brain = self.fallback = NumpyPolicy(runtime, folder, "policy")
         if "fallback" in manifest:
             self.fallback = NumpyPolicy(runtime, folder, "fallback")
+        self.clock = SearchClock(manifest["search"]["depth"])
         self.targets: dict[int, int] = {}
 
     def act(self, observation: Any, configuration: Any = None) -> list[list[Any]]:
+        began = time.monotonic()
         parsed = parse(observation, configuration)
         if parsed.step == 0:  # A network forgets in this turn, which the fallback may not play.
             self.fallback.memories.pop(parsed.player, None)
         hurried = field(observation, "remainingOverageTime", LOW_OVERAGE) < LOW_OVERAGE
         policy = self.fallback if hurried else self.brain
-        angle, ships, target, *_ = policy(parsed)
+        depth = 0 if hurried else self.clock.depth(field(configuration, "actTimeout", 1))
+        angle, ships, target, *_ = policy(parsed, depth=depth)
+        self.clock.record(depth, time.monotonic() - began)
         ids = parsed.ids.tolist()
         sources = np.flatnonzero((parsed.owner == parsed.player) & (ships > 0))
         self.targets = {ids[body]: ids[target[body]] for body in sources if target[body] >= 0}

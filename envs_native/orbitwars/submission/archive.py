@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from envs_native.orbitwars import constants, standalone
-from envs_native.orbitwars.constants import BODIES
 from envs_native.orbitwars.kaggle.game import Game
 from envs_native.orbitwars.kaggle.match_runner import KaggleMatchRunner
 from envs_native.orbitwars.simulator import bare
@@ -27,6 +27,7 @@ from rtsjax.arena.match import MatchSpec
 from rtsjax.base.errors import UserError
 from rtsjax.exporting.agreement import Agreement, Trial, compare
 from rtsjax.exporting.formats import check_adapter, named_weights, origin, versions
+from rtsjax.nets.config import Search
 from rtsjax.nets.network import Network
 from rtsjax.nets.weights import split_lora
 from rtsjax.policy import Policy
@@ -39,6 +40,7 @@ from . import inference
 
 LIMIT = 100 * 2**20  # Bytes that Kaggle accepts.
 POSITIONS = 100  # At most so many of the trial game's are used to measure agreement.
+ALONE = {"depth": 0}  # The keys of `search` for a policy that plays without it.
 RUNTIME = Runtime(Program.load, load_weights, adapted)
 
 MAIN = '''"""An Orbit Wars agent exported by rtsjax. It needs only NumPy."""
@@ -73,7 +75,7 @@ def write_submission(
     `adapters` are LoRA runs over `policy`, by the number of players that they are for.
     """
     adapters = adapters or {}
-    policies = {"policy": policy} | ({"fallback": fallback} if fallback else {})
+    policies = {"policy": policy} | ({"fallback": fallback.searching(ALONE)} if fallback else {})
     envs = {name: bare(each.make_env()) for name, each in policies.items()}
     with tempfile.TemporaryDirectory() as scratch, jax.enable_x64(True):
         package = Path(scratch, "agent")
@@ -86,11 +88,12 @@ def write_submission(
 
         example = parse(Game(0).observation(0))
         for name, each in policies.items():
-            decide = partial(inference.decide, envs[name], each.network)
+            decide = partial(inference.decide, envs[name], each.network, each.search)
             memory = inference.blank_memory(each.network)
-            noise = np.zeros((BODIES, len(each.spec.heads)), np.float32)
+            noise = np.zeros(inference.noise_shape(each.network, each.search), np.float32)
+            inputs = example, memory, noise, np.float32(0), np.int32(0)
             try:
-                program = trace(decide, each.params, example, memory, noise, np.float32(0))
+                program = trace(decide, each.params, *inputs)
             except NotImplementedError as error:
                 raise UserError(
                     f"A submission has only NumPy, and cannot run {each.name}. {error} Write that "
@@ -103,6 +106,7 @@ def write_submission(
             **specs,
             **_identity(policy),
             "plays": {name: _identity(each) for name, each in plays.items()},
+            "search": dataclasses.asdict(policy.search),
             "quantize": bits,
             "adapters": sorted(adapters),
             "versions": versions(),
@@ -193,20 +197,21 @@ def _trial(env: Any, archive: Path, players: int) -> tuple[str, list[ParsedObser
 
 @jax.jit(static_argnums=(0, 1))
 def _original(env: Any, network: Network, params: Any, **inputs: Any) -> tuple[Any, ...]:
-    output = inference.decide(env, network, params, **inputs)
+    output = inference.decide(env, network, Search(), params, **inputs, depth=jnp.int32(0))
     return (output.action, output.acts), output.memory
 
 
 def _agreement(
     env: Any, exported: NumpyPolicy, policy: Policy, positions: list[ParsedObservation]
 ) -> Agreement:
+    """Of the policies alone. A search would turn any rounding into another line of play."""
     params = jax.device_put(policy.params)
     temperature = np.float32(policy.temperature)
     original = partial(_original, env, policy.network, params, temperature=temperature)
     memory = inference.blank_memory(policy.network)
     outputs = []
     for parsed in positions:
-        noise = noise_for(parsed, (BODIES, len(policy.spec.heads)))
+        noise = noise_for(parsed, inference.noise_shape(policy.network, Search()))
         output, memory = original(parsed=parsed, memory=memory, noise=noise)
         outputs.append(output)
     actions, acts = zip(*outputs, strict=True)

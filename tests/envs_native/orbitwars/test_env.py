@@ -116,6 +116,40 @@ def test_a_surrender_ends_a_decided_game_unless_it_is_played_out(aimed, scene):
     assert outcome.stats["games_cut_short"].tolist() == [1, 0, 1, 0]
 
 
+def test_only_late_training_games_are_truncated_at_random(aimed, scene):
+    """With two players, each turn from the 50th on stops one game in 50."""
+    env, keys = aimed.env, jax.random.split(jax.random.key(0), 20_000)
+
+    def stopped(planets, step, play_out=-1):
+        state = aimed.start().state._replace(board=scene(planets, step=step)[0])
+        return env._stops(state, keys, aimed.settings._replace(play_out=play_out)).mean()
+
+    four = [*EVEN, (2, 10, 90, 9), (3, 90, 10, 9)]
+    assert stopped(EVEN, 50) == pytest.approx(1 / 50, abs=0.004)
+    assert stopped(four, 100) == pytest.approx(1 / 100, abs=0.003)
+    assert stopped(EVEN, 49) == stopped(four, 99) == stopped(EVEN, 50, play_out=0) == 0
+
+
+def test_a_game_that_is_stopped_undecided_has_no_result(aimed, scene):
+    state = aimed.start().place(scene(EVEN, step=60)[0]).state
+    stops = np.array([True, False, True, False])
+    _, outcome = jax.jit(aimed.env.score_turn)(state, state.board, {}, stops)
+    assert outcome.truncated.tolist() == outcome.done.tolist() == stops.tolist()
+    assert not outcome.terminated.any() and not outcome.reward.any()
+
+
+def test_an_imagined_turn_is_the_real_one_until_comets_come(aimed):
+    imagine = jax.jit(aimed.env.imagine)
+    aimed.start(players=4).step()
+    for turn in range(12):
+        boards, action = aimed.env.known(aimed.state), busy(aimed.seen, turn)
+        real = aimed.step(action)
+        after, seen, outcome = imagine(boards, action)
+        chex.assert_trees_all_close((after, seen), (aimed.state.board, aimed.seen), atol=1e-5)
+        chex.assert_trees_all_close(outcome.reward, real.reward)
+    assert after.flying.any()
+
+
 def test_a_lead_in_ships_alone_does_not_decide_a_game(aimed, scene):
     aimed.start().place(scene([(0, 10, 10, 500), (1, 90, 90, 1)])[0])
     assert not any(aimed.step().done.any() for _ in range(3))

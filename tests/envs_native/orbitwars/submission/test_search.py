@@ -1,0 +1,69 @@
+"""A policy that prefers to hold, in a position that one launch wins in three turns."""
+
+import dataclasses
+import json
+
+import jax
+import numpy as np
+import pytest
+
+import rtsjax
+from envs_native.orbitwars.agent_files.process import locate
+from envs_native.orbitwars.standalone import player
+from envs_native.orbitwars.standalone.player import SearchClock, SubmissionPlayer
+from envs_native.orbitwars.submission.archive import RUNTIME
+from rtsjax import evaluate, export
+from rtsjax.exporting.formats import write_orbax
+
+PLANETS = [[0, 0, 5, 5, 1, 1000, 1], [1, 1, 25, 5, 1, 10, 1]]
+SEEN = {"planets": PLANETS, "initial_planets": PLANETS, "angular_velocity": 0.03}
+SEEN |= {"step": 5, "player": 0}
+
+
+def test_the_clock_allows_what_fits_in_the_turn_and_recovers():
+    clock = SearchClock(deepest=8)
+    assert clock.depth(turn_seconds=1) == 8
+    clock.record(depth=8, seconds=2)
+    assert (clock.depth(turn_seconds=1), clock.depth(turn_seconds=2)) == (2, 4)
+    clock.record(depth=2, seconds=2)
+    depths = []
+    for _ in range(60):
+        depths.append(depth := clock.depth(turn_seconds=1))
+        clock.record(depth, seconds=0.05 * depth)
+    assert depths[:10] == [0] * 10 and depths == sorted(depths) and depths[-1] == 8
+
+
+@pytest.fixture(scope="module")
+def hesitant(idle_policy):
+    """Its weights are zero, so it has only its priors, and its critic no opinion."""
+    policy = rtsjax.load(idle_policy)
+    params = jax.tree.map(np.zeros_like, policy.params)
+    write_orbax(
+        path := idle_policy.with_name("hesitant"), dataclasses.replace(policy, stored=params)
+    )
+    return path
+
+
+@pytest.mark.slow
+def test_a_submission_finds_the_win_while_it_has_the_time(hesitant, tmp_path, monkeypatch):
+    keys = "format=kaggle", "temperature=0", "search.depth=3", "search.actions=8"
+    assert export.main([f"run={hesitant}", f"out={tmp_path / 'a.tar.gz'}", *keys]) == 0
+    [package] = locate(tmp_path / "a.tar.gz", tmp_path).parent.glob("rtsjax_agent_*")
+    agent = SubmissionPlayer(RUNTIME, package)
+    ticks = iter(range(100))  # Each turn seems to take a second.
+    monkeypatch.setattr(player.time, "monotonic", lambda: next(ticks, 100))
+    [[source, angle, ships]] = agent.act(SEEN)
+    assert (source, angle, ships) == (0, pytest.approx(0, abs=1e-6), 1000)
+    assert agent.act(SEEN, {"actTimeout": 10})
+    assert not agent.act(SEEN | {"remainingOverageTime": 9}, {"actTimeout": 10})
+    assert not agent.act(SEEN)  # It has time for one turn of depth.
+
+
+@pytest.mark.slow
+def test_evaluate_lets_only_the_first_agent_search(hesitant, tmp_path):
+    """Where its critic has no opinion and no game is near its end, a search changes nothing."""
+    keys = [f"agents=[{hesitant},{hesitant}]", "env.episode_steps=16", "games=4", "temperature=0"]
+    keys += ["search.depth=15", "search.prior=0.001", f"out={tmp_path / 'out.json'}"]
+    assert evaluate.main(["env=orbitwars", *keys]) == 0
+    first, second = json.loads((tmp_path / "out.json").read_text())["results"]
+    assert first["losses"] == second["wins"] == 0
