@@ -2,7 +2,7 @@
 env: {name: orbitwars, four_player_share: 0.5}
 model: messages
 run_dir: runs/long
-max_minutes: 45
+total_steps: 10_000_000
 algo:
   games: 256
   rollout: 32
@@ -10,7 +10,7 @@ algo:
   advantage_lambda: 0.85
   win_weight: 0.3
   shaping: {until: 0.1}
-  ownership: {credit: {end: 0, until: 0.6}}
+  ownership: {credit: {until: 0.6}}
   entropy: {start: 0.02, end: 0.006}
   learning_rate: {start: 0.006}
   weight_decay: 0.02

@@ -2,7 +2,7 @@
 env:
   _target_: envs_native.orbitwars.env.OrbitWars  # Its fields are the keys.
 scale:
-  total_steps: 3_000_000  # Under ten minutes on two cores.
+  total_steps: 2_500_000  # About six minutes on two cores.
 model:
   ownership: true
 algo:
@@ -11,7 +11,7 @@ algo:
   gamma: 0.995
   discount_to: par
   advantage_lambda: 0.8
-  shaping: {rewards: [production, ships], start: 1, end: 0, until: 0.2}
+  shaping: {rewards: [production, ships], start: 1, until: 0.2}
   ownership: {worth: production}
   entropy: {start: 0.015, end: 0.003}
   entropy_heads: {size: 0}  # A fleet of a random size is nearly always wasted.

@@ -41,7 +41,7 @@ class Ownership:
     gamma: Fraction = 0.96  # Discount per step of an entity's future owners.
     td_lambda: Fraction = 0.9  # The lambda of their targets.
     # Weight of a slot's local advantage, beside its player's. `clip_per=player` leaves it out.
-    credit: Schedule = field(default_factory=lambda: Schedule(1.0, 1.0))
+    credit: Schedule = field(default_factory=lambda: Schedule(1.0))
     worth: str | None = None  # The feature that weighs entities in it. None weighs all alike.
 
 

@@ -87,19 +87,17 @@ def compute_targets(
             advantage, _ = trace(lambda_=algo.advantage_lambda)
         return advantage, target
 
+    # Paying par's interest, as a part of the first reward, makes it what values are discounted to.
+    interest = (1 - jnp.float32(algo.gamma) ** elapsed) * ~outcome.terminated * _par(algo, steps)
     rewards = outcome.reward if algo.reward == "shaped" else result[..., None]
-    if algo.discount_to == "par":  # Paid as a part of the first reward.
-        players = steps.observation.seated.sum(axis=(-2, -1))[..., None]
-        par = scoring.signed(1 / jnp.maximum(players, 1))
-        rewards = rewards.at[..., 0].add(
-            (1 - jnp.float32(algo.gamma) ** elapsed) * par * ~outcome.terminated
-        )
+    rewards = rewards.at[..., 0].add(interest)
     reward = rewards.sum(axis=-1)
     return_td = td_inputs(learner_out.value, bootstrap_out.value, reward, algo.gamma)
     # tanh(logit / 2) is the expected result. It is discounted only if it gives the advantage.
     use_win_critic = algo.critic == "winner"
     expected, last = (jnp.tanh(out.win_logit / 2) for out in (learner_out, bootstrap_out))
-    win_td = td_inputs(expected, last, reward=result, gamma=algo.gamma if use_win_critic else 1.0)
+    win_reward, win_gamma = (reward, algo.gamma) if use_win_critic else (result, 1.0)
+    win_td = td_inputs(expected, last, reward=win_reward, gamma=win_gamma)
     advantage, value_target = estimate(return_td)
     win_advantage, win_target = estimate(win_td)
     batch = Batch(
@@ -123,6 +121,14 @@ def compute_targets(
         td = td._replace(continues=td.continues & jnp.roll(outcome.valid, -1, axis=0))
         batch = batch._replace(upgo_advantage=normalise(upgo_advantage(td), outcome.valid))
     return batch
+
+
+def _par(algo: Algo, steps: Transition) -> jax.Array | float:
+    """The expected result, from -1 to 1, of an even chance among the players left."""
+    if algo.discount_to == "zero":
+        return 0.0
+    players = steps.observation.seated.sum(axis=(-2, -1))[..., None]
+    return scoring.signed(1 / jnp.maximum(players, 1).astype(jnp.float32))
 
 
 def with_shaping(algo: Algo, spec: Spec, steps: Transition, progress: jax.Array) -> Transition:

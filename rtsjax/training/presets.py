@@ -129,7 +129,7 @@ def _fine_tuning(schema: type, files: Keys) -> Keys:
     own = [key for key in flatten(files) if place_of(key)]
     usual = flatten(defaults(schema)) | flatten(files)
     ceilings = {"algo.learning_rate.start": FINE_TUNING_RATE}
-    for schedule in ("algo.entropy", "algo.shaping"):
+    for schedule in ("algo.entropy", "algo.shaping", "algo.ownership.credit"):
         if f"{schedule}.end" not in own:
             ceilings[f"{schedule}.start"] = usual[f"{schedule}.end"]
     gentle = {key: min(usual[key], ceilings[key]) for key in ceilings if not overlaps(key, own)}

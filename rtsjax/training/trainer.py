@@ -98,7 +98,7 @@ class Trainer(Loop):
         )
 
     def _check_names(self) -> None:
-        """The env's file may name a head that its settings have taken away."""
+        """The env's file may name a head or a reward that a setting or a wrapper takes away."""
         algo, spec, given = self.config.algo, self.spec, self.config.given
         heads = [head.name for head in spec.heads]
         for name in algo.teacher.heads:
@@ -106,7 +106,7 @@ class Trainer(Loop):
         for name in algo.entropy_heads:
             if f"algo.entropy_heads.{name}" in given:
                 check_choice("each of algo.entropy_heads", name, heads)
-        for name in algo.shaping.rewards:
+        for name in algo.shaping.rewards if "algo.shaping.rewards" in given else ():
             check_choice("each of algo.shaping.rewards", name, spec.rewards)
         if algo.ownership.worth is not None:
             check_choice("algo.ownership.worth", algo.ownership.worth, spec.entity_features)

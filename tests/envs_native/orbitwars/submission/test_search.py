@@ -60,10 +60,17 @@ def test_a_submission_finds_the_win_while_it_has_the_time(hesitant, tmp_path, mo
 
 
 @pytest.mark.slow
-def test_evaluate_lets_only_the_first_agent_search(hesitant, tmp_path):
-    """Where its critic has no opinion and no game is near its end, a search changes nothing."""
-    keys = [f"agents=[{hesitant},{hesitant}]", "env.episode_steps=16", "games=4", "temperature=0"]
-    keys += ["search.depth=15", "search.prior=0.001", f"out={tmp_path / 'out.json'}"]
-    assert evaluate.main(["env=orbitwars", *keys]) == 0
+@pytest.mark.parametrize("rival", ["{policy}", "{file}"])
+def test_evaluate_lets_the_first_agent_search(eager_policy, tmp_path, rival):
+    """The policy's likeliest action is always to hold. Its critic's whims are for a search alone."""
+    policy = rtsjax.load(eager_policy)
+    params = jax.tree.map(np.array, policy.params)
+    params["head_target"] = jax.tree.map(np.zeros_like, params["head_target"])
+    params["head_target"]["nothing"]["bias"] += 2
+    write_orbax(path := tmp_path / "policy", dataclasses.replace(policy, stored=params))
+    (file := tmp_path / "idle.py").write_text("def agent(observation):\n    return []")
+    keys = [f"agents=[{path},{rival.format(policy=path, file=file)}]", "temperature=0", "games=2"]
+    keys += ["env.episode_steps=16", "search.depth=1", "search.actions=3", "search.prior=0"]
+    assert evaluate.main(["env=orbitwars", *keys, f"out={tmp_path / 'out.json'}"]) == 0
     first, second = json.loads((tmp_path / "out.json").read_text())["results"]
-    assert first["losses"] == second["wins"] == 0
+    assert first["stats"]["launches"] > second["stats"]["launches"] == 0
