@@ -62,7 +62,7 @@ def test_a_submission_finds_the_win_while_it_has_the_time(hesitant, tmp_path, mo
 @pytest.mark.slow
 @pytest.mark.parametrize("rival", ["{policy}", "{file}"])
 def test_evaluate_lets_the_first_agent_search(eager_policy, tmp_path, rival):
-    """The policy's likeliest action is always to hold. Its critic's whims are for a search alone."""
+    """Its likeliest action is always to hold. Only a search follows its critic's whims."""
     policy = rtsjax.load(eager_policy)
     params = jax.tree.map(np.array, policy.params)
     params["head_target"] = jax.tree.map(np.zeros_like, params["head_target"])
