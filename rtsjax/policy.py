@@ -98,6 +98,10 @@ class Policy:
 
         Pass each output's `memory` on to the next. It clears itself when a game begins.
         """
+        own, shown = len(self.spec.entity_features), observation.entities.shape[-1]
+        if own != shown and not self.columns:
+            problem = f"{self.name} reads {own} features of an entity, and is shown {shown}"
+            raise UserError(f"{problem}. Play `policy.make_env()`, or use `policy.for_env(env)`.")
         keys = jax.random.split(key, len(observation.acts))
         temperature = self.temperature if temperature is None else temperature
         return Actor(self.network, self.params, temperature, memory).act(observation, keys)

@@ -30,13 +30,18 @@ def env():
     return env
 
 
-@pytest.mark.parametrize("name", HOOKS)
+@pytest.mark.parametrize("name", [name for name in HOOKS if name not in ("known", "imagine")])
 def test_a_wrapper_forwards_every_hook(env, name):
     arguments = [*inspect.signature(getattr(Env, name)).parameters][1:]
     result = getattr(EnvWrapper(env), name)(*arguments)
     hook = getattr(env, name)
     hook.assert_called_once_with(*arguments)
     assert name in GIVE_AN_ENV or result is hook.return_value
+
+
+def test_a_search_cannot_go_round_a_wrapper(env):
+    with pytest.raises(NotImplementedError):
+        EnvWrapper(env).imagine("known", "action")
 
 
 def test_a_wrapper_has_the_attributes_of_its_env_and_closes_it(env):

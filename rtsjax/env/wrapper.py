@@ -14,7 +14,10 @@ def _forward(hook: Callable[..., Any]) -> Any:
 
 
 class EnvWrapper(Env):
-    """Passes every hook on to another env, `self._env`. A subclass overrides what it changes."""
+    """Passes every hook on to another env, `self._env`. A subclass overrides what it changes.
+
+    `known` and `imagine` are not passed on, since a search would then go round the wrapper.
+    """
 
     STATE_FIELD: str | None = None  # If it has a state of its own: the field with the env's state.
 
@@ -29,6 +32,7 @@ class EnvWrapper(Env):
         self._env = env
         self.spec = env.spec
         self.state_version = env.state_version
+        self.former_settings = env.former_settings
         self.WITHOUT_TOOLS = env.WITHOUT_TOOLS
 
     reset = _forward(Env.reset)

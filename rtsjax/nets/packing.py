@@ -47,11 +47,15 @@ class Padded:
         self.features = view.entities
         self.slots = view  # What the heads read.
         self.candidate_rows = view.present.shape[-1] * views[..., None] + view.candidates
-        present = view.present.ravel()[self.candidate_rows]
-        self.linked = present & view.acts[..., None, :]  # [..., K, S]: both ends of the pair exist
         self.placement = Placement(numbers(view.present.shape), numbers([view.present.size]))
         self._seat = _seat_rows(view.present, view.owner, views, view.seated.shape[-1])
         self._view = view
+
+    @property
+    def linked(self) -> jax.Array:
+        """bool [..., K, S]: the slot acts, and its candidate is present."""
+        present = jnp.ravel(self._view.present)[self.candidate_rows]
+        return present & self._view.acts[..., None, :]
 
     def from_owners(self, seats: jax.Array) -> jax.Array:
         """Give each entity its owner's row of `seats` [..., Q, width], or zeros."""

@@ -43,8 +43,8 @@ class Searcher:
     def __post_init__(self) -> None:
         if type(self.env).imagine is Env.imagine:
             raise UserError(
-                f"search needs an env that can play a position forward, which this "
-                f"{self.env.spec.game} cannot: see `Env.imagine`. Set search.depth=0."
+                f"search needs an env that can play a position forward, which "
+                f"{type(self.env).__name__} cannot: see docs/search.md. Set search.depth=0."
             )
 
     def overrule(

@@ -42,6 +42,7 @@ def test_an_export_holds_no_path_or_address_of_its_run(tmp_path, toy_configs):
         "env": {"name": "toy"},
         "model": {},
         "temperature": 1,
+        "search": {"depth": 0, "actions": 6, "prior": 0.003},
     }
     files = [file for file in (tmp_path / "out").rglob("*") if file.is_file()]
     assert not [file for file in files if str(tmp_path).encode() in file.read_bytes()]
@@ -81,7 +82,8 @@ def keys_of(*arguments):
 
 def test_an_algorithm_leaves_what_an_env_has_tuned():
     rate = "algo.learning_rate.start"
-    assert keys_of("env=orbitwars", "algo=impala")[rate] != keys_of("env=orbitwars")[rate]
+    untuned = "env=orbitwars_kaggle"
+    assert keys_of(untuned, "algo=impala")[rate] != keys_of(untuned)[rate]
     impala, ppo = keys_of("env=openra", "algo=impala"), keys_of("env=openra")
     assert impala[rate] == ppo[rate]
     assert impala["algo.surrogate"] != ppo["algo.surrogate"]

@@ -197,7 +197,8 @@ def exported(folder, scene, tmp_path, monkeypatch):
 def test_an_export_is_an_ordinary_policy_with_the_adapter_folded_in(exported, tuned, bits):
     copy = rtsjax.load(path := exported("copy", f"quantize={bits}"))
     np.testing.assert_equal(copy.stored, tuned.params)  # Its base is in nf4 already.
-    assert copy.config == {part: tuned.config[part] for part in ("env", "model", "temperature")}
+    parts = "env", "model", "temperature", "search"
+    assert copy.config == {part: tuned.config[part] for part in parts}
     settings, env = train_config([*TOY, f"init={path}", f"run_dir={path}_next"])
     np.testing.assert_equal(warm_start.initial_params(settings, env, copy.network), tuned.params)
 

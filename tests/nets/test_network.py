@@ -83,6 +83,21 @@ def test_swapping_two_seats_swaps_their_values_and_keeps_the_policy(played):
     assert abs(decision.value[:, 0] - decision.value[:, 1]).max() > 1e-3
 
 
+def test_messages_pass_both_ways_along_a_pair_and_not_from_padding():
+    """Slot 0 has the neutral entities 4 and 3 as candidates. Slot 1 gets the padding for its 4."""
+    network, view = Network(Model(width=8, depth=1, messages=1), "float32", HEADS), views(8)
+    view.candidates[:, :, 2, 1] = 5
+    params, hold = network.initial_params(0, view), np.zeros((8, 1, 3, 2), np.int32)
+    embed = jax.jit(lambda view: network.score(params, view, hold, embed=True).embeddings[0])
+
+    def moved_by(entity):
+        changed = view._replace(entities=view.entities + (np.arange(6) == entity)[:, None])
+        return np.flatnonzero(abs(embed(changed) - embed(view)).max(axis=(0, 1, 3)) > 1e-6).tolist()
+
+    assert moved_by(4) == [0, 1, 3, 4]  # Slot 0's attention shifts among all its candidates.
+    assert moved_by(5) == [5]
+
+
 def test_a_core_scores_a_sequence_as_it_played_it_and_forgets_when_a_game_begins():
     network = Network(Model(width=8, depth=1, core="lstm"), "float32", HEADS)
     steps = jax.tree.map(lambda leaf: leaf.reshape(4, 2, *leaf.shape[1:]), views(8))

@@ -1,5 +1,7 @@
 """A packed table must give what the padded views give, however full they are."""
 
+from dataclasses import replace
+
 import chex
 import jax
 import jax.numpy as jnp
@@ -48,6 +50,7 @@ def views(*lead):
 
 def networks(encoder, core="none"):
     model = Model(encoder, core=core, width=8, depth=1, attention_heads=2, activation="gelu")
+    model = replace(model, messages=int(encoder == "pooled"), ownership=True)
     return Network(model, "float32", HEADS), Network(model, "float32", HEADS, occupancy=TIGHT)
 
 
@@ -74,6 +77,8 @@ def test_no_decision_is_dropped_when_the_table_is_full(form, encoder):
     assert np.asarray(found.action).any(axis=-1).sum() > 0.9 * view.acts.sum()
     np.testing.assert_allclose(found.log_prob, expected.log_prob, atol=1e-5)
     np.testing.assert_allclose(found.value, expected.value, atol=1e-5)
+    owners = (np.where(view.present[..., None, :], each.ownership, 0) for each in (found, expected))
+    np.testing.assert_allclose(*owners, atol=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import pytest
 
 import rtsjax
 from rtsjax import imitate, replay, train
+from rtsjax.env import observation_shapes
 from rtsjax.store.metrics import read_metrics
 from rtsjax.training.presets import train_config
 
@@ -38,6 +39,12 @@ def test_a_run_resumes(capsys):
     assert "games_lost" not in last
     # It had ended at three quarters of its schedule. The middle of one more update halves the rest.
     assert last["learning_rate"] == pytest.approx(before[-1]["learning_rate"] / 2)
+
+
+def test_a_policy_says_which_env_it_needs():
+    view = observation_shapes(rtsjax.make("orbitwars"))
+    with pytest.raises(rtsjax.UserError, match=r"reads 35 features .* `policy.make_env\(\)`"):
+        rtsjax.load("run").act(view, None)
 
 
 def test_a_run_keeps_its_features_when_it_is_resumed_or_repeated():

@@ -149,13 +149,15 @@ def test_an_exploiter_that_is_reset_begins_its_schedules_again(tmp_path):
 @pytest.mark.parametrize(
     ("keys", "rate", "entropy"),
     [
-        ("", 3e-4, 0.001),
-        ("scale=gpu model=pooled", 3e-4, 0.001),
+        ("", 3e-4, 0.003),
+        ("scale=gpu model=pooled", 3e-4, 0.003),
         ("league=distar", 1e-5, 1e-4),
         ("algo.learning_rate.start=0.01 algo.entropy.start=0.02", 0.01, 0.02),
-        ("init_heads=false", 3e-3, 0.012),
+        ("init_heads=false", 0.01, 0.015),
     ],
 )
 def test_trained_weights_start_gently_unless_the_user_says_otherwise(keys, rate, entropy):
     config, _ = train_config(["env=orbitwars", "init=pretrained:orbitwars", *keys.split()])
     assert (config.algo.learning_rate.start, config.algo.entropy.start) == (rate, entropy)
+    fresh = keys == "init_heads=false"
+    assert config.algo.shaping.start == config.algo.ownership.credit.start == fresh

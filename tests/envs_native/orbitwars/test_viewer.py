@@ -11,6 +11,7 @@ from envs_native.orbitwars.kaggle.episodes import write_episode
 from envs_native.orbitwars.rules import Rules, start
 from envs_native.orbitwars.viewer import opinions, view_replays
 from rtsjax.base.errors import UserError
+from rtsjax.config import settings_of
 from rtsjax.policy import Policy
 from tests.viewer.pages import recorded, story_of, unpack
 
@@ -22,7 +23,7 @@ ACTIONS = [[[[0, -2.0, 5]], []]] + [[[], []]] * 33
 def blank_policy(**settings):
     """All weights are 0, so that biases alone decide. The odds of winning are 3 to 1."""
     env = OrbitWars(**settings)
-    config = {"env": {"name": "orbitwars", **settings}, "model": {"encoder": "pooled"}}
+    config = {"env": {"name": "orbitwars", **settings_of(env)}, "model": {"encoder": "pooled"}}
     policy = Policy("blank", None, env.spec, config)
 
     def shapes():
