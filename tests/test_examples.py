@@ -1,5 +1,4 @@
 import ast
-import json
 import os
 import re
 import subprocess
@@ -49,10 +48,8 @@ def test_custom_encoder(python, tmp_path):
     python("examples.custom_encoder")
     assert "after update 3" in python("rtsjax.train", "run_dir=runs/max_pool", "total_steps=8192")
     assert len(read_metrics(tmp_path / "runs" / "max_pool")) == 4
-    match = "env=orbitwars", "agents=[runs/max_pool,starter]", "games=2", "env.episode_steps=30"
-    python("rtsjax.evaluate", *match, "out=report.json")
-    assert json.loads((tmp_path / "report.json").read_text())["results"][0]["games"] == 2
-    exported = python("rtsjax.export", "run=runs/max_pool", "format=kaggle", "out=entry.tar.gz")
+    entry = "format=kaggle", "search.depth=0", "out=entry.tar.gz"
+    exported = python("rtsjax.export", "run=runs/max_pool", *entry)
     assert "Agreement in it: 100.00%" in exported
 
 

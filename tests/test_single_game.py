@@ -127,3 +127,12 @@ def test_a_run_without_winners_is_scored_by_its_return(tmp_path):
 def test_a_mistake_in_a_game_is_named(change, message):
     with pytest.raises(UserError, match=message):
         rtsjax.check_env(dataclass(type("Broken", (Walk,), change))())
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [({"algo.discount_to": "par"}, "all against all"), ({"model.messages": 1}, "of pairs")],
+)
+def test_a_key_that_the_game_has_no_use_for_is_refused(tmp_path, keys, message):
+    with pytest.raises(UserError, match=message):
+        rtsjax.fit(Guess(), keys | {"run_dir": tmp_path / "run"})

@@ -123,8 +123,8 @@ class OrbitWarsSimulator(extras.Extras, Env):
     # The weight of each part of the reward.
     rewards: OrbitRewards = field(default_factory=OrbitRewards)
     cut: Cut = field(default_factory=Cut)  # Early termination of training games that are decided.
-    # After so many turns for each player left, a training game is truncated at random, on average
-    # as many turns later. A run then sees more maps. `cut.play_out` spares some, and None all.
+    # After so many turns for each player left, self-play is truncated at random, on average as many
+    # turns later. A run then sees more maps. `cut.play_out` spares some games, and None all.
     truncate_after: Positive | None = 25
 
     def __post_init__(self) -> None:
@@ -327,7 +327,8 @@ class OrbitWarsSimulator(extras.Extras, Env):
             return jnp.zeros(len(keys), bool)
         draws = jax.vmap(partial(jax.random.uniform, dtype=jnp.float32))(keys)
         turns = self.truncate_after * jax.vmap(rules.alive)(state.board).sum(axis=1)
-        return (state.board.step >= turns) & (draws * turns < 1) & (settings.play_out < 0)
+        stops = (state.board.step >= turns) & (draws * turns < 1) & (settings.play_out < 0)
+        return stops if settings.scored is None else stops & ~settings.scored
 
     def score_turn(
         self, before: OrbitState, boards: Board, stats: dict, stops: jax.Array

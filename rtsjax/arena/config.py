@@ -98,6 +98,8 @@ class Evaluate:
     def __post_init__(self) -> None:
         if not self.agents:
             raise UserError(TWO_AGENTS)
+        if not self.search.depth and self.search != Search(depth=0):
+            raise UserError("The keys search.* need search.depth=TURNS.")
 
 
 @dataclass

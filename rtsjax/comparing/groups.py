@@ -10,7 +10,7 @@ from rtsjax.autoencoder.config import Pretrain
 from rtsjax.base import imports
 from rtsjax.base.errors import UserError
 from rtsjax.base.passwords import without_passwords
-from rtsjax.config import env_preset, flatten, merge, plain
+from rtsjax.config import env_preset, flatten, former_settings, merge, plain
 from rtsjax.config.arguments import spell
 from rtsjax.config.schema import defaults
 from rtsjax.env import LOCAL_KEYS
@@ -70,13 +70,16 @@ def _command(run: Run) -> type:
 
 
 def _env_defaults(run: Run) -> dict[str, Any]:
-    """Empty if the env is not installed here."""
+    """The values of keys that are newer than the run. Empty if the env is not installed here."""
     with suppress(UserError):
         name = str(run.config.get(ENV))
         if imports.is_path(name):
             imports.refuse_code_in(run.folder, name)
         schema, settings = env_preset(name)
-        return flatten(without_passwords(merge(defaults(schema), plain(settings))), "env.")
+        return flatten(
+            without_passwords(merge(defaults(schema), plain(settings), former_settings(name))),
+            "env.",
+        )
     return {}
 
 

@@ -213,6 +213,7 @@ class Settings(NamedTuple):
     goal: jax.Array | None = None  # int32 [B, P]: for `GoalWrapper`; a goal's number, or -1 for any
     idle: jax.Array | None = None  # bool [B]: nobody reads this game any more; an engine may stop
     moves: Tree = None  # From a game's own wrapper: further moves, in the game's own terms.
+    scored: jax.Array | None = None  # bool [B]: its result is counted, so it is not cut undecided
 
 
 class Shown(NamedTuple):

@@ -6,6 +6,11 @@ from typing import Annotated
 from rtsjax.base.errors import UserError
 from rtsjax.base.fields import Positive, Range
 from rtsjax.training.config import PolicyRun
+from rtsjax.training.resuming import overlaps
+
+# Keys of `algo` that mean nothing in cloning. An env's file may set the second kind for `train`.
+NEVER_SET = ("target_kl", "upgo", "critic_warmup", "lag")
+NEVER_GIVEN = ("shaping", "discount_to", "advantage_lambda", "ownership")
 
 
 @dataclass
@@ -45,6 +50,7 @@ class Imitate(PolicyRun):
         super().__post_init__()
         if not (self.data and all(isinstance(name, str) and name for name in self.data)):
             raise UserError("Name what to imitate with data=PATH or data=AGENT, or a list of them.")
-        for key in ("target_kl", "upgo", "critic_warmup", "lag"):
-            if getattr(self.algo, key):
-                raise UserError(f"algo.{key} is for rtsjax.train. Leave it out when cloning.")
+        refused = [key for key in NEVER_SET if getattr(self.algo, key)]
+        refused += [key for key in NEVER_GIVEN if overlaps(f"algo.{key}", self.given)]
+        if refused:
+            raise UserError(f"algo.{refused[0]} is for rtsjax.train. Leave it out when cloning.")

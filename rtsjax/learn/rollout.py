@@ -233,6 +233,8 @@ def _settings(
     """For some games, given a key for each and their places in the whole batch."""
     settings = training_settings(levels, len(keys))
     settings = matchup.apply(settings, setup.env.spec.rivals, setup.frozen.bots)
+    in_curriculum = setup.stage.own_levels > 0
+    settings = settings._replace(scored=(matchup.rival != SELF) | in_curriculum)
     if setup.stage.rehearsing:
         on_stage = numbers < setup.algo.games - setup.stage.rehearsing
         low = jnp.where(on_stage, 0, setup.stage.own_levels)

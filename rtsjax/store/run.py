@@ -29,10 +29,13 @@ _MAPPINGS = (
 
 
 @contextmanager
-def open_run(path: Path, config: dict, mutable: Collection[str]) -> Iterator[Path]:
+def open_run(
+    path: Path, config: dict, mutable: Collection[str], former: dict | None = None
+) -> Iterator[Path]:
     """Create or reopen a run folder, lock it and yield its absolute path.
 
     Once the run has made progress, only the dotted keys or groups in `mutable` may change.
+    `former` has, by group, the values that a run had if it is older than their keys.
     """
     run = path.expanduser().absolute()
     stamped = {"format_version": FORMAT_VERSION, **without_passwords(config)}
@@ -49,7 +52,7 @@ def open_run(path: Path, config: dict, mutable: Collection[str]) -> Iterator[Pat
                 raise UserError(f"{run} is in use by another trainer. {advice}") from None
             if has_progress(run):
                 _refuse_lost_checkpoints(run)
-                _refuse_changes(run, yaml.safe_load(text), mutable)
+                _refuse_changes(run, yaml.safe_load(text), mutable, former or {})
             write_atomically(run / CONFIG, text)
             (run / CHECKPOINTS).mkdir(exist_ok=True)
             (run / METRICS).touch()
@@ -104,8 +107,10 @@ def _refuse_lost_checkpoints(run: Path) -> None:
         raise UserError(f"{run} has been trained, but its checkpoints are missing. {advice}")
 
 
-def _refuse_changes(run: Path, config: dict, mutable: Collection[str]) -> None:
+def _refuse_changes(run: Path, config: dict, mutable: Collection[str], former: dict) -> None:
     stored = without_passwords(read_config(run))
+    for group in former.keys() & stored.keys():
+        stored[group] = former[group] | stored[group]
     if isinstance(stored.get("env"), dict):
         stored["env"].setdefault("wrappers", None)  # It is stored only if there are any.
     if changes := "".join(_changes(stored, config, mutable)):

@@ -21,8 +21,9 @@ from rtsjax.base.errors import UserError
 from rtsjax.base.outputs import new_files
 from rtsjax.base.passwords import without_passwords
 from rtsjax.base.signals import deferred_signals
-from rtsjax.config import flatten
+from rtsjax.config import flatten, former_settings
 from rtsjax.env import LOCAL_KEYS, Tree, of_the_game
+from rtsjax.nets.config import Model
 from rtsjax.runtime import devices, distributed
 from rtsjax.store.catalog import as_named, find_checkpoint
 from rtsjax.store.checkpoints import Checkpoints, Items
@@ -165,7 +166,10 @@ class Loop(ABC):
         local = {"distributed": None, "given": None, "env": of_the_game(config["env"])}
         distributed.check_same_keys(flatten(config | local))
         mutable = ALWAYS_MUTABLE + self.MUTABLE_ON_RESUME
-        opening = open_run(Path(self.config.run_dir), config, mutable)
+        former = {"env": former_settings(config["env"]["name"])}
+        if isinstance(self.config, PolicyRun):
+            former["model"] = dataclasses.asdict(Model())
+        opening = open_run(Path(self.config.run_dir), config, mutable, former)
         self.folder = Path(distributed.on_main_process(lambda: str(stack.enter_context(opening))))
         if not all(distributed.gather(self.folder.is_dir())):
             raise UserError(f"Not every machine sees {self.folder}. Put run_dir on a shared disk.")

@@ -14,6 +14,7 @@ from rtsjax.config import (
     compose,
     env_class,
     env_name,
+    former_settings,
     make_env,
     name_of,
     parse,
@@ -21,7 +22,7 @@ from rtsjax.config import (
     take_group,
 )
 from rtsjax.config.groups import PRESET_GROUPS
-from rtsjax.config.scalars import as_switch, refuse_url
+from rtsjax.config.scalars import as_switch, as_whole_number, refuse_url
 from rtsjax.config.schema import defaults
 from rtsjax.config.tree import flatten, merge, place_of, unflatten
 from rtsjax.env import Env
@@ -112,16 +113,20 @@ def _presets(schema: type, files: Files, choices: Keys, values: Keys, stored: Ke
     if not (init := said.get("init", base.get("init"))):
         return base
     if "model" not in choices:
-        base["model"] = stored.get("model") or _model_of(str(init))
+        base["model"] = stored.get("model") or _saved(str(init)).get("model", {})
+    rank = (flatten(base) | flatten(values)).get("lora.rank", 0)
+    if not stored and as_whole_number("lora.rank", rank):  # An adapter must fit its base.
+        theirs, former = _saved(str(init)).get("env", {}), former_settings(choices["env"])
+        base["env"] = {key: former[key] for key in former if key not in theirs} | base["env"]
     if as_switch("init_heads", said.get("init_heads", base.get("init_heads", True))):
         base = merge(base, _fine_tuning(schema, base))
     return base
 
 
-def _model_of(init: str) -> Keys:
+def _saved(init: str) -> Keys:
     """What holds no policy has no model, and is refused when its weights are loaded."""
     refuse_url("init", init)
-    return saved_config(init).get("model", {})
+    return saved_config(init)
 
 
 def _fine_tuning(schema: type, files: Keys) -> Keys:

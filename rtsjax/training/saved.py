@@ -15,6 +15,7 @@ from rtsjax.store.run import CONFIG, FORMAT_VERSION
 from .resuming import Files, Keys, overlaps
 
 NOT_READ = ("format_version", "given", "profile", "distributed")  # They were about one start.
+RECIPE = ("algo", "model", "search")
 
 
 @dataclass
@@ -22,6 +23,7 @@ class SavedConfig:
     keys: Keys = field(default_factory=dict)
     presets: dict[str, str] = field(default_factory=dict)  # Written as `model: transformer`.
     env: str | None = None
+    of_a_run: bool = False  # Then a key that it lacks is newer, and its run did without.
 
     @classmethod
     def read(cls, path: Any) -> "SavedConfig":
@@ -45,7 +47,7 @@ class SavedConfig:
         name = settings.pop("name", None) if isinstance(settings, dict) else None
         if of_a_run and name:
             keys["env"] = former_settings(str(name)) | keys["env"]
-        return cls(keys, presets, presets.pop("env", name and str(name)))
+        return cls(keys, presets, presets.pop("env", name and str(name)), of_a_run)
 
     def over(self, files: Files, choices: Keys) -> Keys:
         """What the `files` say, under these keys. A named preset decides its group's keys."""
@@ -55,6 +57,10 @@ class SavedConfig:
         groups = choices.keys() - {"env"}
         decided = [key for group in groups for key in _keys_of(group, files, choices["env"])]
         own = flatten(self.keys)
+        if self.of_a_run:
+            usual = flatten(chosen)
+            newer = [k for k in usual if overlaps(k, RECIPE) and not overlaps(k, decided)]
+            chosen = unflatten({key: usual[key] for key in usual if key not in newer})
         return merge(chosen, unflatten({k: own[k] for k in own if not overlaps(k, decided)}))
 
 

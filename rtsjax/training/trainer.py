@@ -18,7 +18,7 @@ from jax.sharding import Mesh
 from tqdm import tqdm
 
 from rtsjax import policy
-from rtsjax.base.errors import check_choice
+from rtsjax.base.errors import UserError, check_choice
 from rtsjax.base.outputs import writing
 from rtsjax.env import Env, Tree
 from rtsjax.goals import strategies
@@ -88,7 +88,7 @@ class Trainer(Loop):
         self._why_lost = ""
         self._recent: Row = {}  # The last values of `STATUS`.
         self.initial = warm_start.initial_params(config, goal_env, network)
-        self._check_names()
+        self._check_against_spec()
         self.frozen_networks, self.frozen = self.build_frozen_networks()
         self._enter_stage(self.curriculum.state)
         distributed.on_all_processes(self.env.check)  # It may now have agent files in its seats.
@@ -97,7 +97,7 @@ class Trainer(Loop):
             env, network, mesh.local_mesh, config, roster=self.roster, programs=self._programs
         )
 
-    def _check_names(self) -> None:
+    def _check_against_spec(self) -> None:
         """The env's file may name a head or a reward that a setting or a wrapper takes away."""
         algo, spec, given = self.config.algo, self.spec, self.config.given
         heads = [head.name for head in spec.heads]
@@ -108,6 +108,8 @@ class Trainer(Loop):
                 check_choice("each of algo.entropy_heads", name, heads)
         for name in algo.shaping.rewards if "algo.shaping.rewards" in given else ():
             check_choice("each of algo.shaping.rewards", name, spec.rewards)
+        if algo.discount_to == "par" and (spec.teams or spec.solo):
+            raise UserError("algo.discount_to=par is for games of all against all. Leave it out.")
         if algo.ownership.worth is not None:
             check_choice("algo.ownership.worth", algo.ownership.worth, spec.entity_features)
 

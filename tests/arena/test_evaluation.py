@@ -142,6 +142,7 @@ def test_each_policy_remembers_one_game(tmp_path, patient_policy, idle_policy):
         ("agents=[starter,nobody]", "'nobody' is neither"),
         ("agents=[starter,taken.json]", "Cannot unpack taken.json"),
         ("games=0", "games must be"),
+        ("search.actions=3", "need search.depth"),
         ("game=3", "Did you mean games?"),
         ("players=3", "players must be one of 2, 4"),
         ("temperature=-1", "temperature must be"),

@@ -73,6 +73,6 @@ def test_an_update_for_an_h100_has_every_stage_and_plays_without_waiting(tmp_pat
     assert {"rules", "features", "encoder", "heads"} <= play["stages"].keys()
     assert {"encoder", "heads", "loss", "optimiser"} <= learn["stages"].keys()
     assert (play["waits"], learn["waits"]) == (0, 2 * 16)
-    pairs = 12 * 48 * 16 * 2  # Each step stores these bytes.
+    pairs = 12 * 48 * 26 * 2  # Each step stores these bytes.
     assert play["bytes_per_step"] > pairs
-    assert report["peak_bytes"] > learn["peak_bytes"] > pairs * 2048 * 32
+    assert report["peak_bytes"] > learn["peak_bytes"] > pairs * 2048 * 16

@@ -245,6 +245,7 @@ def test_a_damaged_record_is_named(tmp_path, replays):
         ("env=toy data=idle", "cannot turn its bots' orders"),
         ("env=toy data=idle live.players=[3]", "live.players must be one of 2"),
         ("env=toy data=idle algo.target_kl=0.1", "algo.target_kl is for rtsjax.train"),
+        ("env=toy data=idle algo.shaping.end=0.5", "algo.shaping is for rtsjax.train"),
         ("env=toy data=idle league=pfsp", "Unknown key league"),
         ("env=toy data=idle cache=.", "is not empty"),
         ("env=toy data=x.json", "needs tools that toy does not have"),

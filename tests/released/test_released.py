@@ -52,6 +52,17 @@ def test_a_run_keeps_its_features_when_it_is_resumed_or_repeated():
     for arguments in (["run_dir=run"], ["config=run", "run_dir=again"]):
         assert train_config(arguments, resume=True)[1].spec.entity_features == features
     assert train_config(["env=orbitwars", "init=run"])[1].spec.entity_features > features
+    assert not train_config(["env=orbitwars", "init=run", "lora.rank=2"])[1].foresight
+    again, _ = train_config(["config=run", "run_dir=again"])
+    assert (again.algo.shaping.rewards, again.model.ownership, again.search.depth) == ([], False, 0)
+
+
+@pytest.mark.parametrize("key", ["env.foresight", "model.ownership"])
+def test_a_resume_with_a_newer_setting_is_refused_and_changes_nothing(key, capsys):
+    before = Path("run/config.yaml").read_bytes()
+    assert train.main(["run_dir=run", f"{key}=true"]) == 2
+    assert f"{key}: stored False, now True" in capsys.readouterr().err
+    assert Path("run/config.yaml").read_bytes() == before
 
 
 def test_a_dataset_is_learned_from(capsys):

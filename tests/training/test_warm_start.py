@@ -124,6 +124,8 @@ def test_goals_are_followed_and_secrets_reach_only_the_critic(tmp_path):
         ("teacher=nowhere", "nowhere does not exist"),
         ("init_heads=false", "Add init=POLICY"),
         ("model.secrets=true", "no features for the critic"),
+        ("algo.ownership.weight=2", "need model.ownership=true"),
+        ("algo.shaping.rewards=[gold]", "each of algo.shaping.rewards"),
         ("goals.only=[a]", "reports no builds"),
     ],
 )

@@ -81,17 +81,20 @@ def merged_weights(runtime: Runtime, folder: Path, name: str) -> dict[int, list[
 class SearchClock:
     """Keeps a search as deep as the machine has time for, by what the last turns took."""
 
-    def __init__(self, deepest: int) -> None:
+    def __init__(self, deepest: int, actions: int) -> None:
         self._deepest = deepest
-        self._turn_cost = 0.0  # Seconds for each turn of depth.
+        self._actions = actions
+        self._turn_cost = 0.0  # Seconds for each turn of depth, once a turn has been timed.
 
     def depth(self, turn_seconds: float) -> int:
-        affordable = TURN_SHARE * turn_seconds / max(self._turn_cost, 1e-9)
-        return int(min(self._deepest, affordable))
+        if not self._turn_cost:
+            return 0
+        return int(min(self._deepest, TURN_SHARE * turn_seconds / self._turn_cost))
 
     def record(self, depth: int, seconds: float) -> None:
         """One slow turn is heeded at once, and forgotten slowly."""
-        self._turn_cost = max(0.95 * self._turn_cost, seconds / depth if depth else 0)
+        cost = seconds / depth if depth else seconds * self._actions
+        self._turn_cost = max(0.95 * self._turn_cost, cost)
 
 
 class SubmissionPlayer:
@@ -106,7 +109,7 @@ class SubmissionPlayer:
         self.brain = self.fallback = NumpyPolicy(runtime, folder, "policy")
         if "fallback" in manifest:
             self.fallback = NumpyPolicy(runtime, folder, "fallback")
-        self.clock = SearchClock(manifest["search"]["depth"])
+        self.clock = SearchClock(manifest["search"]["depth"], manifest["search"]["actions"])
         self.targets: dict[int, int] = {}
 
     def act(self, observation: Any, configuration: Any = None) -> list[list[Any]]:

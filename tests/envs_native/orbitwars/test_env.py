@@ -120,14 +120,15 @@ def test_only_late_training_games_are_truncated_at_random(aimed, scene):
     """With two players, each turn from the 50th on stops one game in 50."""
     env, keys = aimed.env, jax.random.split(jax.random.key(0), 20_000)
 
-    def stopped(planets, step, play_out=-1):
+    def stopped(planets, step, play_out=-1, **more):
         state = aimed.start().state._replace(board=scene(planets, step=step)[0])
-        return env._stops(state, keys, aimed.settings._replace(play_out=play_out)).mean()
+        return env._stops(state, keys, aimed.settings._replace(play_out=play_out, **more)).mean()
 
     four = [*EVEN, (2, 10, 90, 9), (3, 90, 10, 9)]
     assert stopped(EVEN, 50) == pytest.approx(1 / 50, abs=0.004)
     assert stopped(four, 100) == pytest.approx(1 / 100, abs=0.003)
     assert stopped(EVEN, 49) == stopped(four, 99) == stopped(EVEN, 50, play_out=0) == 0
+    assert stopped(EVEN, 50, scored=np.True_) == 0
 
 
 def test_a_game_that_is_stopped_undecided_has_no_result(aimed, scene):

@@ -1,7 +1,9 @@
 """A policy that prefers to hold, in a position that one launch wins in three turns."""
 
 import dataclasses
+import itertools
 import json
+from types import SimpleNamespace
 
 import jax
 import numpy as np
@@ -21,7 +23,9 @@ SEEN |= {"step": 5, "player": 0}
 
 
 def test_the_clock_allows_what_fits_in_the_turn_and_recovers():
-    clock = SearchClock(deepest=8)
+    clock = SearchClock(deepest=8, actions=4)
+    assert clock.depth(turn_seconds=1) == 0
+    clock.record(depth=0, seconds=0.01)
     assert clock.depth(turn_seconds=1) == 8
     clock.record(depth=8, seconds=2)
     assert (clock.depth(turn_seconds=1), clock.depth(turn_seconds=2)) == (2, 4)
@@ -29,8 +33,15 @@ def test_the_clock_allows_what_fits_in_the_turn_and_recovers():
     depths = []
     for _ in range(60):
         depths.append(depth := clock.depth(turn_seconds=1))
-        clock.record(depth, seconds=0.05 * depth)
+        clock.record(depth, seconds=0.05 * depth or 0.01)
     assert depths[:10] == [0] * 10 and depths == sorted(depths) and depths[-1] == 8
+
+
+def test_a_network_that_is_too_slow_for_any_search_never_tries_one():
+    clock = SearchClock(deepest=8, actions=4)
+    for _ in range(100):
+        clock.record(depth=0, seconds=0.2)
+        assert clock.depth(turn_seconds=1) == 0
 
 
 @pytest.fixture(scope="module")
@@ -50,13 +61,14 @@ def test_a_submission_finds_the_win_while_it_has_the_time(hesitant, tmp_path, mo
     assert export.main([f"run={hesitant}", f"out={tmp_path / 'a.tar.gz'}", *keys]) == 0
     [package] = locate(tmp_path / "a.tar.gz", tmp_path).parent.glob("rtsjax_agent_*")
     agent = SubmissionPlayer(RUNTIME, package)
-    ticks = iter(range(100))  # Each turn seems to take a second.
-    monkeypatch.setattr(player.time, "monotonic", lambda: next(ticks, 100))
-    [[source, angle, ships]] = agent.act(SEEN)
+    monkeypatch.setattr(player, "time", SimpleNamespace(monotonic=itertools.count().__next__))
+    ample = {"actTimeout": 100}  # Each turn seems to take a second.
+    assert not agent.act(SEEN, ample)  # The first is timed without a search.
+    [[source, angle, ships]] = agent.act(SEEN, ample)
     assert (source, angle, ships) == (0, pytest.approx(0, abs=1e-6), 1000)
-    assert agent.act(SEEN, {"actTimeout": 10})
-    assert not agent.act(SEEN | {"remainingOverageTime": 9}, {"actTimeout": 10})
-    assert not agent.act(SEEN)  # It has time for one turn of depth.
+    assert not agent.act(SEEN | {"remainingOverageTime": 9}, ample)
+    assert not agent.act(SEEN, {"actTimeout": 30})  # It has time for two turns of depth.
+    assert agent.act(SEEN, ample)
 
 
 @pytest.mark.slow
