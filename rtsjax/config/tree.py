@@ -1,7 +1,7 @@
 """Settings as nested dicts, as they were written and before their keys' types are applied."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 from rtsjax.base.errors import UserError
@@ -98,6 +98,11 @@ def flatten(tree: Any, prefix: str = "") -> dict[str, Any]:
         else:
             flat[renamed(key, f"{prefix}{key}")] = value
     return flat
+
+
+def overlaps(key: str, others: Iterable[str]) -> bool:
+    """Whether a dotted key is one of the others, is inside one, or holds one."""
+    return any(f"{key}.".startswith(f"{each}.") or each.startswith(f"{key}.") for each in others)
 
 
 def unflatten(flat: Mapping[str, Any]) -> dict[str, Any]:

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from rtsjax.base.errors import UserError
 from rtsjax.base.fields import Positive, Range
+from rtsjax.config.tree import overlaps
 from rtsjax.training.config import PolicyRun
-from rtsjax.training.resuming import overlaps
 
 # Keys of `algo` that mean nothing in cloning. An env's file may set the second kind for `train`.
 NEVER_SET = ("target_kl", "upgo", "critic_warmup", "lag")

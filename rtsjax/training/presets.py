@@ -24,13 +24,13 @@ from rtsjax.config import (
 from rtsjax.config.groups import PRESET_GROUPS
 from rtsjax.config.scalars import as_switch, as_whole_number, refuse_url
 from rtsjax.config.schema import defaults
-from rtsjax.config.tree import flatten, merge, place_of, unflatten
+from rtsjax.config.tree import flatten, merge, overlaps, place_of, unflatten
 from rtsjax.env import Env
 from rtsjax.store.catalog import saved_config
 from rtsjax.store.run import has_checkpoint
 
 from .config import PolicyRun, Train
-from .resuming import Files, Keys, StoredRun, overlaps
+from .resuming import Files, Keys, StoredRun
 from .saved import SavedConfig
 
 Kind = TypeVar("Kind", bound=PolicyRun)

@@ -5,9 +5,9 @@ from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
 from rtsjax.config import flatten
+from rtsjax.config.tree import overlaps
 
 from .config import Train
-from .resuming import overlaps
 
 Made = TypeVar("Made")
 # No compiled program holds the value of any of these keys.

@@ -1,7 +1,7 @@
 """The config that a run goes on with: what it stored, and what the user says now."""
 
 import dataclasses
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ from rtsjax.base.errors import UserError
 from rtsjax.base.passwords import is_password
 from rtsjax.config import flatten, former_settings, merge, options, plain
 from rtsjax.config.schema import defaults
-from rtsjax.config.tree import place_of, unflatten
+from rtsjax.config.tree import overlaps, place_of, unflatten
 from rtsjax.runtime import devices
 from rtsjax.store.run import has_progress, read_config
 
@@ -83,8 +83,3 @@ class StoredRun:
         # What an argument has set, even in part, still wins over a file.
         changes = {key: value for key, value in said.items() if not overlaps(key, self.keys)}
         return merge(kept, unflatten(changes), {"run_dir": files["run_dir"]})
-
-
-def overlaps(key: str, others: Iterable[str]) -> bool:
-    """Whether a dotted key is one of the others, is inside one, or holds one."""
-    return any(f"{key}.".startswith(f"{each}.") or each.startswith(f"{key}.") for each in others)

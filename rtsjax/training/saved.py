@@ -9,10 +9,10 @@ from rtsjax.base.files import check_version
 from rtsjax.config import documents, flatten, former_settings, merge, options, plain
 from rtsjax.config.groups import PRESET_GROUPS
 from rtsjax.config.scalars import as_text, refuse_url
-from rtsjax.config.tree import unflatten
+from rtsjax.config.tree import overlaps, unflatten
 from rtsjax.store.run import CONFIG, FORMAT_VERSION
 
-from .resuming import Files, Keys, overlaps
+from .resuming import Files, Keys
 
 NOT_READ = ("format_version", "given", "profile", "distributed")  # They were about one start.
 RECIPE = ("algo", "model", "search")

@@ -17,7 +17,7 @@ STEPS = 10  # In an update.
 
 @dataclass
 class StubRun(Run):
-    env: dict = field(default_factory=dict)
+    env: dict = field(default_factory=lambda: {"name": "tests.toy.toy.Toy"})
     distributed: Distributed = field(default_factory=Distributed)
     evaluate_every: int = 0
     broken_evaluation: bool = False
