@@ -26,6 +26,6 @@ class CometWars(OrbitWars):
 
 if __name__ == "__main__":
     keys = {"init": "pretrained:orbitwars", "opponent": "pretrained:orbitwars", "eval.games": 0}
-    short = {"total_steps": 6_144, "run_dir": "runs/comets"}  # Raise it to gain anything.
+    short = {"total_steps": 10_240, "run_dir": "runs/comets"}  # Raise it to gain anything.
     run = rtsjax.fit(CometWars(), keys | short)
     rtsjax.api.evaluate("orbitwars", [run.policy, "pretrained:orbitwars"], {"games": 16})

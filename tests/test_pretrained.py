@@ -7,7 +7,8 @@ import chex
 import pytest
 
 import rtsjax
-from rtsjax import evaluate
+from rtsjax import evaluate, export
+from rtsjax.nets.config import Search
 from rtsjax.training.presets import train_config
 from rtsjax.training.trainer import Trainer
 
@@ -31,3 +32,9 @@ def test_it_beats_the_best_built_in_bot(tmp_path):
 def test_a_run_can_start_from_it(tmp_path):
     keys = ["env=orbitwars", f"init={NAME}", f"run_dir={tmp_path}", "levels.pool=2", "devices=1"]
     chex.assert_trees_all_equal(Trainer(*train_config(keys)).initial, rtsjax.load(NAME).params)
+
+
+def test_a_copy_keeps_its_search_but_for_the_keys_that_are_given(tmp_path):
+    copy = tmp_path / "copy"
+    assert export.main([f"run={NAME}", "format=orbax", f"out={copy}", "search.depth=2"]) == 0
+    assert (rtsjax.load(NAME).search, rtsjax.load(copy).search) == (Search(8, 4), Search(2, 4))

@@ -4,7 +4,7 @@ env:
 scale:
   auto: false
 search:
-  depth: 4
+  depth: 8
 temperature: 0.5  # Self-play's policies win more so than at 1.
 imitate:
   temperature: 1  # A clone's likeliest action is nearly always to hold.

@@ -16,7 +16,7 @@ class Export:
     quantize: str | None = None  # One of fp16, int8, fp8, nf5, fp4, nf4 or nf3. None: fp32 weights.
     fallback: str | None = None  # For kaggle: a smaller policy, for when overage time runs low.
     temperature: Temperature | None = None  # For sampling; 0 is greedy. None: the policy's own.
-    # For kaggle: search.KEY replaces that key of the policy's run. search.depth=0 does without.
+    # For kaggle and orbax: search.KEY replaces that key of the policy's. search.depth=0 is none.
     search: dict[str, Any] = field(default_factory=dict)
     # For kaggle: adapters.N=RUN names a LoRA run that started from `run`, for games of N players.
     adapters: Any = field(default_factory=dict)
@@ -30,6 +30,8 @@ class Export:
         if not all(run and isinstance(run, str | int) for run in runs):
             raise UserError("Name each adapter by its players, as adapters.2=RUN adapters.4=RUN.")
         self.adapters = {str(players): str(run) for players, run in self.adapters.items()}
-        for key in ("fallback", "adapters", "search"):
+        for key in ("fallback", "adapters"):
             if getattr(self, key) not in (None, {}) and self.format != "kaggle":
                 raise UserError(f"{key}= is only for format=kaggle. Leave it out.")
+        if self.search and self.format == "stablehlo":
+            raise UserError("format=stablehlo holds no search. Leave out search.*.")

@@ -37,7 +37,7 @@ def export(config: Export, policy: Policy | None = None) -> Path:
     check_choice("format", config.format, FORMATS)
     out = Path(config.out).expanduser()
     with setup.on_cpu(), atomic_output(out, "out") as draft:
-        policy = (policy or load(config.run)).at(config.temperature)
+        policy = (policy or load(config.run)).at(config.temperature).searching(config.search)
         check_weights(policy, config.quantize or "fp32")
         findings = FORMATS[config.format](draft, policy, config)
     size = sum(file.stat().st_size for file in (out, *out.rglob("*")) if file.is_file())
@@ -61,7 +61,6 @@ def export_stablehlo(path: Path, policy: Policy, config: Export) -> list[str]:
 
 def export_kaggle(path: Path, policy: Policy, config: Export) -> list[str]:
     """A submission, which plays a trial game for each policy that it holds."""
-    policy = policy.searching(config.search)
     env = policy.make_env()
     if not isinstance(tools := env.tools(), SubmissionTools):
         raise UserError(f"format=kaggle is for a Kaggle competition, and {env.spec.game} has none.")

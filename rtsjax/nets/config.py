@@ -59,7 +59,7 @@ class Search:
     """The `search` config: how a policy looks ahead when it plays."""
 
     depth: Annotated[int, Range(0, 16)] = 0  # Turns that each action is played forward. 0 is none.
-    actions: Annotated[int, Range(2, 64)] = 6  # The sampled actions that are compared.
+    actions: Annotated[int, Range(2, 64)] = 4  # The sampled actions that are compared.
     # Weight of an action's log-probability, beside a value that runs from -1 to 1.
     prior: NonNegative = 0.003
 

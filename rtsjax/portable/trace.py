@@ -15,7 +15,7 @@ from .primitives import PRIMITIVES
 from .program import Block, Input, Program
 
 _CALLS = {"closed_call", "custom_jvp_call", "custom_vjp_call", "eval_jaxpr", "jit", "remat2"}
-_PLACEMENTS = {"copy", "device_put", "reshard", "sharding_constraint"}
+_PLACEMENTS = {"copy", "device_put", "layout_constraint", "reshard", "sharding_constraint"}
 _IDENTITIES = _PLACEMENTS | {"name", "optimization_barrier", "stage", "stop_gradient"}
 _DTYPES = {np.dtype(code).name for code in "?bBhHiIqQefd"}  # NumPy's own, less the complex ones.
 

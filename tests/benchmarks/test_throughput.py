@@ -17,6 +17,7 @@ from envs_native.orbitwars.env import OrbitWars
 def test_the_report_has_the_promised_figures(tmp_path):
     small = ["games=4", "seconds=0.01", "warm_updates=1", "levels.pool=2"]
     tiny = ["algo.games=2", "algo.rollout=2", "algo.minibatches=1", "model.depth=1"]
+    tiny += ["env.foresight=false", "model.ownership=false", "algo.optimizer=adam"]
     out = tmp_path / "speed.json"
     assert throughput.main(["env=orbitwars", f"out={out}", "cached=true", *small, *tiny]) == 0
     figures = json.loads(out.read_text())

@@ -82,7 +82,8 @@ def test_after_training_on_a_modified_game(tmp_path, monkeypatch, capsys):
     (tmp_path / "brief.py").write_text(MODIFIED)
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setenv("RTSJAX_CONFIGS", str(tmp_path))
-    config, env = train_config(["env=brief", "model.width=8", "model.depth=1"])
+    small = "model.width=8", "model.depth=1", "env.foresight=false"
+    config, env = train_config(["env=brief", *small])
     blank = Policy("", None, env.spec, dataclasses.asdict(config))
     params = blank.network.initial_params(0, observation_shapes(env))
     warm_start.save_policy(tmp_path, "run", dataclasses.replace(blank, stored=params))

@@ -83,7 +83,7 @@ def test_impala_trains_on_it_and_resumes_and_its_evaluation_is_saved(tmp_path):
     small = ["algo.games=4", "algo.rollout=16", "algo.minibatches=2", "eval.games=0"]
     arguments = ["env=orbitwars_kaggle", "algo=impala", "env.episode_steps=60", *small]
     arguments += ["model.width=8", "model.depth=1", "devices=1", "levels.pool=4"]
-    arguments += ["env.engines.workers=0"]
+    arguments += ["env.engines.workers=0", "env.foresight=false"]
     arguments += ["total_steps=384", f"run_dir={run}"]
     assert train.main([*arguments, "max_minutes=0.000001"]) == 0
     assert train.main(arguments) == 0  # The games that were under way are gone.

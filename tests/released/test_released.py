@@ -65,6 +65,7 @@ def test_a_resume_with_a_newer_setting_is_refused_and_changes_nothing(key, capsy
     assert Path("run/config.yaml").read_bytes() == before
 
 
+@pytest.mark.slow
 def test_a_dataset_is_learned_from(capsys):
     assert imitate.main([*CLONE, "data=dataset", "run_dir=clone"]) == 0
     assert "Skipped" not in capsys.readouterr().err

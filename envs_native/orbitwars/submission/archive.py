@@ -35,6 +35,7 @@ from rtsjax.portable.lora import adapted
 from rtsjax.portable.program import Program
 from rtsjax.portable.quantize import load_weights, save_weights
 from rtsjax.portable.trace import trace
+from rtsjax.runtime import ops
 
 from . import inference
 
@@ -93,7 +94,8 @@ def write_submission(
             noise = np.zeros(inference.noise_shape(each.network, each.search), np.float32)
             inputs = example, memory, noise, np.float32(0), np.int32(0)
             try:
-                program = trace(decide, each.params, *inputs)
+                with ops.for_numpy(True):
+                    program = trace(decide, each.params, *inputs)
             except NotImplementedError as error:
                 raise UserError(
                     f"A submission has only NumPy, and cannot run {each.name}. {error} Write that "

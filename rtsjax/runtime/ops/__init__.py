@@ -18,7 +18,7 @@ from .arrays import (
     take_flat,
     tree_where,
 )
-from .backend import accelerated, apart, barrier, compiler_options, in_rows
+from .backend import accelerated, apart, barrier, compiler_options, for_numpy, in_rows
 from .blocks import count_blocks, scan_blocks
 from .grids import convolve, frame, mix, overlay, settle, sum_by
 from .lanes import (

@@ -12,10 +12,14 @@ from jax.experimental.xla_metadata import set_xla_metadata
 Arrays = TypeVar("Arrays")
 # Left alone, a GPU adds in the order that its threads arrive, and picks kernels by timing them.
 REPEATABLE = {"xla_gpu_exclude_nondeterministic_ops": True, "xla_gpu_autotune_level": 0}
+# `with for_numpy(True):` traces for NumPy, which pays for each operation as an accelerator does.
+for_numpy = jax.make_user_context(False)
 
 
 def accelerated() -> bool:
-    """Whether programs are being traced for a GPU or TPU."""
+    """Whether programs are being traced for a GPU or TPU, or are to take the same forms."""
+    if for_numpy.value:
+        return True
     device: Any = jax.config.jax_default_device or jax.default_backend()  # type: ignore[attr-defined]
     return getattr(device, "platform", device) != "cpu"
 

@@ -156,6 +156,7 @@ def test_a_lead_in_ships_alone_does_not_decide_a_game(aimed, scene):
     assert not any(aimed.step().done.any() for _ in range(3))
 
 
+@pytest.mark.slow
 def test_a_cut_without_surrender_is_a_truncation_with_no_result(raw, scene):
     raw.start().place(scene(DECIDED)[0]).step()
     outcome = raw.step()

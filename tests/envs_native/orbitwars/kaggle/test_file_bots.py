@@ -82,6 +82,7 @@ def comparable(observation):
 def test_a_league_trains_and_is_evaluated_against_a_file(tmp_path):
     file = scribe(tmp_path)
     keys = {"algo.games": 4, "algo.rollout": 16, "algo.minibatches": 1, "env.episode_steps": 12}
+    keys |= {"env.foresight": False, "model.ownership": False, "algo.optimizer": "adam"}  # Quicker.
     keys |= {"league": "pfsp", "league.bots": [], "league.seeds": [file], "league.self_play": 0}
     keys |= {"league.loaded": 2, "league.main_exploiters": 0, "league.league_exploiters": 0}
     keys |= {"eval.bots": [file], "eval.games": 4, "eval.players": 4, "eval.replays": 0}

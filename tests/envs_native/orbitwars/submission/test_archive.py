@@ -143,6 +143,7 @@ def test_a_lora_run_ships_its_base_packed_and_plays_as_folded(package, adapters)
         ("adapters.2=", "as adapters.2=RUN"),
         ("adapters=2:duel", "as adapters.2=RUN"),
         ("adapters={{2:duel}} format=orbax", "adapters= is only for format=kaggle"),
+        ("search.depth=2 format=stablehlo", "format=stablehlo holds no search"),
     ],
 )
 def test_an_adapter_that_does_not_fit_is_refused(
