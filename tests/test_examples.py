@@ -66,7 +66,8 @@ def test_auxiliary_loss(python, tmp_path):
 def test_new_feature(python, tmp_path, replay_dir):
     assert re.search(r"\npretrained:orbitwars +16 ", python("examples.new_feature"))
     assert read_metrics(tmp_path / "runs" / "comets")[-1]["reward_size/comets"] > 0
-    exported = python("rtsjax.export", "run=runs/comets", "format=kaggle", "out=entry.tar.gz")
+    entry = "format=kaggle", "search.depth=1", "out=entry.tar.gz"
+    exported = python("rtsjax.export", "run=runs/comets", *entry)
     assert "it won against starter" in exported and "Agreement in it: 100.00%" in exported
     ladder = replay_dir / "78265622.json.gz"
     python("rtsjax.replay", "view", ladder, "env=orbitwars", "agent=runs/comets", "out=game.html")
