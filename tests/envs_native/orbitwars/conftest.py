@@ -11,8 +11,11 @@ import pytest
 from benchmarks.orbitwars.parity import Reference
 from envs_native.orbitwars import maps, rules
 from envs_native.orbitwars.constants import CENTRE, COMET_PATH, PLANETS
+from envs_native.orbitwars.env import OrbitWars
 from envs_native.orbitwars.kaggle.episodes import read_episode
 from envs_native.orbitwars.kaggle.game import Game
+from envs_native.orbitwars.simulator import Cut
+from tests.envs_native.orbitwars.driver import Driver
 
 
 class LadderPosition(NamedTuple):
@@ -71,6 +74,11 @@ def ladder(replays):
         LadderPosition(boards, jax.tree.map(narrow, boards), state, bodies(state[0]["observation"]))
         for boards, state in found
     ]
+
+
+@pytest.fixture(scope="session")
+def aimed():
+    return Driver(OrbitWars(fleet_capacity=24, shares=[1.0, 0.25], cut=Cut(share=0.7, turns=2)))
 
 
 @pytest.fixture(scope="session")
