@@ -116,7 +116,7 @@ class Learner:
         batch = targets.compute_targets(algo, spec.rewards, shaped, outputs, bootstrap)
         if outputs.ownership is not None and bootstrap.ownership is not None:
             owners = outputs.ownership, bootstrap.ownership
-            batch = targets.with_ownership(algo, spec, batch, steps.outcome.done, owners, progress)
+            batch = targets.with_ownership(algo, spec, batch, played, owners, progress)
         if algo.losses:
             batch = targets.with_consequences(batch, played)
         params, opt_state, metrics = sgd_epochs(

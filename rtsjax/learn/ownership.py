@@ -17,6 +17,12 @@ from .config import Ownership
 RIVALS = 0.5  # What another player's gain costs, in units of one's own.
 
 
+def chances(view: Observation, log_chances: jax.Array) -> jax.Array:
+    """[1 + Q, N]. Nobody holds an absent entity, whose prediction is never trained."""
+    nobody = jnp.arange(log_chances.shape[-2])[:, None] == 0
+    return jnp.where(view.present[..., None, :], jnp.exp(log_chances), nobody)
+
+
 def targets(
     config: Ownership, view: Observation, done: jax.Array, predicted: jax.Array, last: jax.Array
 ) -> jax.Array:
@@ -28,13 +34,14 @@ def targets(
     following = jnp.concatenate([predicted[1:], last[None]])
 
     def back(later: jax.Array, step: tuple[jax.Array, ...]) -> tuple[jax.Array, jax.Array]:
-        owner, following, done = step
+        owner, present, following, done = step
         trace = config.td_lambda * ~done[:, None, None, None]
         future = following + trace * (later - following)
         target = (1 - config.gamma) * (owner[..., None, :] == holders) + config.gamma * future
+        target = jnp.where(present[..., None, :], target, holders < 0)
         return target, target
 
-    return jax.lax.scan(back, last, (view.owner, following, done), reverse=True)[1]
+    return jax.lax.scan(back, last, (view.owner, view.present, following, done), reverse=True)[1]
 
 
 def local_advantage(view: Observation, surprise: jax.Array, worth: jax.Array) -> jax.Array:

@@ -142,14 +142,14 @@ def with_ownership(
     algo: Algo,
     spec: Spec,
     batch: Batch,
-    done: jax.Array,
+    rollout: Rollout,
     log_chances: tuple[jax.Array, jax.Array],
     progress: jax.Array,
 ) -> Batch:
     """`log_chances` are the learner's `ownership`, at each step and after the last."""
     config, view = algo.ownership, batch.observation
-    predicted, last = map(jnp.exp, log_chances)
-    target = ownership.targets(config, view, done, predicted, last)
+    predicted, last = map(ownership.chances, (view, rollout.games.observation), log_chances)
+    target = ownership.targets(config, view, rollout.transitions.outcome.done, predicted, last)
     worth = jnp.ones(view.present.shape, jnp.float32)
     if config.worth is not None:
         worth *= view.entities[..., spec.entity_features.index(config.worth)]

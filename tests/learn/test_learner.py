@@ -10,9 +10,10 @@ from jax.flatten_util import ravel_pytree
 from toy import Recall, Toy
 
 from rtsjax.env import observation_shapes, stack_levels
-from rtsjax.learn import targets
+from rtsjax.learn import rollout, targets
 from rtsjax.learn.config import Algo, LastBest, Schedule
 from rtsjax.learn.learner import Clock, Learner
+from rtsjax.learn.opponents import SELF, Matchup
 from rtsjax.learn.rollout import FrozenNetworks, FrozenParams
 from rtsjax.nets.config import Model
 from rtsjax.nets.network import Network
@@ -279,3 +280,12 @@ def test_the_orbit_wars_update_lowers_for_accelerators(platform, scale, monkeypa
     assert "all_reduce" in text
     assert "xbf16>" in text
     assert not any(word in text for word in ("callback", "stablehlo.send", "stablehlo.infeed"))
+
+
+@pytest.mark.parametrize(("own_levels", "scored"), [(0, [False, True]), (1, [True, True])])
+def test_games_against_an_opponent_or_in_a_curriculum_are_scored(own_levels, scored):
+    stage = rollout.StageSpec(own_levels=own_levels)
+    setup = rollout.RolloutSetup(Toy(), None, Algo(), stage, FrozenNetworks())
+    matchup = Matchup(np.int32([SELF, 0]), np.int32([0, 0]), *np.full((2, 2), -1))
+    keys = jax.random.split(jax.random.key(0))
+    assert rollout._settings(setup, matchup, LEVELS, keys, np.arange(2)).scored.tolist() == scored
