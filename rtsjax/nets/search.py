@@ -64,7 +64,7 @@ class Searcher:
 
         def next_seat(rank: jax.Array, action: jax.Array) -> jax.Array:
             player = seats & (seats.cumsum(axis=1) == rank + 1)
-            best = self.best(params, known, view, memory, player, noise, self.config.depth)
+            best, _ = self.best(params, known, view, memory, player, noise, self.config.depth)
             return jnp.where(to_slots(player, view)[..., None], best, action)
 
         return jax.lax.fori_loop(0, seats.sum(axis=1).max(), next_seat, action)
@@ -78,9 +78,10 @@ class Searcher:
         player: jax.Array,
         noise: jax.Array,
         depth: jax.Array | int,
-    ) -> jax.Array:
+    ) -> tuple[jax.Array, jax.Array]:
         """Everyone's likeliest action, but the best that it finds for `player`, one-hot [B, P].
 
+        It also gives the turns that it played forward: none if no game was worth a search.
         `noise` is uniform, [draws, *action]. `depth` may be traced.
         """
         apply: Any = partial(self.network.apply, {"params": params}, view, memory=memory)
@@ -99,7 +100,7 @@ class Searcher:
         turns = jnp.where(worthwhile.any(), depth, 0)
         values = self._values(params, known, greedy, actions, player, turns)
         best = (values + self.config.prior * log_prob).argmax(axis=0)
-        return actions[jnp.where(worthwhile, best, 0), games]
+        return actions[jnp.where(worthwhile, best, 0), games], turns
 
     def _values(
         self,

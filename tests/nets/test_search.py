@@ -68,7 +68,7 @@ def search(depth, odds=0, prior=0.003):
     known = np.zeros(GAMES, np.int32), np.zeros((GAMES, 2), np.int32)
     noise = np.broadcast_to(np.linspace(0, 1, 12, False, dtype="f"), (1, 1, 2, GAMES, 12)).T
     first = np.tile([True, False], (GAMES, 1))
-    action = best(params, known, ENV.view(np.full((GAMES, 2), odds)), None, first, noise, depth)
+    action, _ = best(params, known, ENV.view(np.full((GAMES, 2), odds)), None, first, noise, depth)
     assert not action[:, 1].any()
     return {DOOR.options[door] for door in action[:, 0].ravel()}
 

@@ -120,8 +120,9 @@ class SubmissionPlayer:
         hurried = field(observation, "remainingOverageTime", LOW_OVERAGE) < LOW_OVERAGE
         policy = self.fallback if hurried else self.brain
         depth = 0 if hurried else self.clock.depth(field(configuration, "actTimeout", 1))
-        angle, ships, target, *_ = policy(parsed, depth=depth)
-        self.clock.record(depth, time.monotonic() - began)
+        angle, ships, target, _, _, searched, _ = policy(parsed, depth=depth)
+        if searched == depth:  # A search that was skipped says nothing of what one costs.
+            self.clock.record(depth, time.monotonic() - began)
         ids = parsed.ids.tolist()
         sources = np.flatnonzero((parsed.owner == parsed.player) & (ships > 0))
         self.targets = {ids[body]: ids[target[body]] for body in sources if target[body] >= 0}

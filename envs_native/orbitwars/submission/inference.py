@@ -27,6 +27,7 @@ class TurnOutput(NamedTuple):
     target: jax.Array  # A body, or -1 for a policy that picks raw angles.
     action: jax.Array  # [BODIES, heads]
     acts: jax.Array  # bool: there was something to decide
+    searched: jax.Array  # The turns that a search played forward.
     memory: jax.Array  # [1, 1, SEATS, ...]: for the next turn; empty if the policy has no core
 
 
@@ -62,12 +63,12 @@ def decide(
     noise = noise[:, None, None]
     remembered = memory if network.recurrent else None
     output = network.decide(params, view, noise[0], temperature, remembered)
-    action = output.action
+    action, searched = alone = output.action, jnp.zeros_like(depth)
     if search.depth:
         player = (parsed.player == jnp.arange(SEATS))[None]
         best = partial(Searcher(env, network, search).best, params, boards, view)
-        action = jax.lax.cond(
-            depth > 0, lambda: best(remembered, player, noise, depth), lambda: output.action
+        action, searched = jax.lax.cond(
+            depth > 0, lambda: best(remembered, player, noise, depth), lambda: alone
         )
     own = (parsed.owner == parsed.player)[:, None]
     orders = env.orders(boards, own * action).orders
@@ -75,4 +76,4 @@ def decide(
     target = action[:, 0] - 1 if network.heads[0].kind == "pointer" else action[:, 0] * 0 - 1
     angle, ships = orders.angle[0, 0], orders.ships[0, 0]
     memory = memory if output.memory is None else output.memory
-    return TurnOutput(angle, ships, target, action, acts=view.acts[0, 0], memory=memory)
+    return TurnOutput(angle, ships, target, action, view.acts[0, 0], searched, memory)

@@ -70,6 +70,11 @@ def test_a_submission_finds_the_win_while_it_has_the_time(hesitant, tmp_path, mo
     assert not agent.act(SEEN, {"actTimeout": 30})  # It has time for two turns of depth.
     assert agent.act(SEEN, ample)
 
+    allowed = agent.clock.depth(turn_seconds=3)
+    for _ in range(30):  # It has no ships, so there is nothing to search.
+        agent.act(SEEN | {"planets": [[0, 0, 5, 5, 1, 0, 1], PLANETS[1]]}, ample)
+    assert agent.clock.depth(turn_seconds=3) == allowed < 3
+
 
 @pytest.mark.slow
 @pytest.mark.parametrize("rival", ["{policy}", "{file}"])
