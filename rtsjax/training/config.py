@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from rtsjax.arena.config import LeagueConfig
 from rtsjax.base.errors import UserError, check
 from rtsjax.base.fields import Count, Fraction, NonNegative, Positive, Range, Seed, Temperature
+from rtsjax.config.tree import overlaps
 from rtsjax.goals.config import Goals
 from rtsjax.learn.config import Algo, Teacher
 from rtsjax.nets.config import Lora, Model, Search
@@ -158,7 +159,9 @@ class Train(PolicyRun):
             "algo.teacher.* need teacher=POLICY": not self.teacher
             and self.algo.teacher != Teacher(),
             "algo.ownership.* need model.ownership=true": not self.model.ownership
-            and any(key.startswith("algo.ownership.") for key in self.given),
+            and overlaps("algo.ownership", self.given),
+            "algo.shaping.* need algo.shaping.rewards": not self.algo.shaping.rewards
+            and overlaps("algo.shaping", set(self.given) - {"algo.shaping.rewards"}),
             "algo.cloning.* need rtsjax.imitate": self.algo.cloning,
             "league.* need league=pfsp": not self.league.mains and self.league != LeagueConfig(),
             "goals.* need goals.file or goals.only": not has_goals and self.goals != Goals(),

@@ -22,7 +22,7 @@ from rtsjax.config import (
     take_group,
 )
 from rtsjax.config.groups import PRESET_GROUPS
-from rtsjax.config.scalars import as_switch, as_whole_number, refuse_url
+from rtsjax.config.scalars import as_number, as_switch, as_whole_number, refuse_url
 from rtsjax.config.schema import defaults
 from rtsjax.config.tree import flatten, merge, overlaps, place_of, unflatten
 from rtsjax.env import Env
@@ -52,7 +52,7 @@ def train_config(
             identify(bot, env, "each of eval.bots")
         if config.opponent is not None:
             identify(config.opponent, env, "opponent")
-    own_stages = any(key.startswith("curriculum.stages") for key in config.given)
+    own_stages = overlaps("curriculum.stages", config.given)
     for stage in config.curriculum.stages:  # The command line wins.
         stage.env = {k: v for k, v in flatten(stage.env).items() if f"env.{k}" not in config.given}
         if "algo.learning_rate.start" in config.given and not own_stages:
@@ -119,7 +119,7 @@ def _presets(schema: type, files: Files, choices: Keys, values: Keys, stored: Ke
         theirs, former = _saved(str(init)).get("env", {}), former_settings(choices["env"])
         base["env"] = {key: former[key] for key in former if key not in theirs} | base["env"]
     if as_switch("init_heads", said.get("init_heads", base.get("init_heads", True))):
-        base = merge(base, _fine_tuning(schema, base))
+        base = merge(base, _fine_tuning(schema, base, flatten(values)))
     return base
 
 
@@ -129,14 +129,14 @@ def _saved(init: str) -> Keys:
     return saved_config(init)
 
 
-def _fine_tuning(schema: type, files: Keys) -> Keys:
+def _fine_tuning(schema: type, files: Keys, given: Keys) -> Keys:
     """Our presets are for random weights. Their first steps would undo what `init` has learned."""
     own = [key for key in flatten(files) if place_of(key)]
     usual = flatten(defaults(schema)) | flatten(files)
     ceilings = {"algo.learning_rate.start": FINE_TUNING_RATE}
     for schedule in ("algo.entropy", "algo.shaping", "algo.ownership.credit"):
-        if f"{schedule}.end" not in own:
-            ceilings[f"{schedule}.start"] = usual[f"{schedule}.end"]
+        if (end := f"{schedule}.end") not in own:
+            ceilings[f"{schedule}.start"] = as_number(end, given.get(end, usual[end]))
     gentle = {key: min(usual[key], ceilings[key]) for key in ceilings if not overlaps(key, own)}
     if usual.get("curriculum.stages") and "curriculum.stages" not in own:
         gentle["curriculum.stages"] = [*map(_gentle_stage, usual["curriculum.stages"])]

@@ -20,6 +20,7 @@ from tqdm import tqdm
 from rtsjax import policy
 from rtsjax.base.errors import UserError, check_choice
 from rtsjax.base.outputs import writing
+from rtsjax.config import compose
 from rtsjax.env import Env, Tree
 from rtsjax.goals import strategies
 from rtsjax.goals.wrapper import with_goals
@@ -99,15 +100,17 @@ class Trainer(Loop):
 
     def _check_against_spec(self) -> None:
         """The env's file may name a head or a reward that a setting or a wrapper takes away."""
-        algo, spec, given = self.config.algo, self.spec, self.config.given
+        algo, spec = self.config.algo, self.spec
+        usual = compose({"env": self.config.env["name"]}).get("algo", {})
         heads = [head.name for head in spec.heads]
         for name in algo.teacher.heads:
             check_choice("each of algo.teacher.heads", name, heads)
         for name in algo.entropy_heads:
-            if f"algo.entropy_heads.{name}" in given:
+            if name not in usual.get("entropy_heads", ()):
                 check_choice("each of algo.entropy_heads", name, heads)
-        for name in algo.shaping.rewards if "algo.shaping.rewards" in given else ():
-            check_choice("each of algo.shaping.rewards", name, spec.rewards)
+        for name in algo.shaping.rewards:
+            if name not in usual.get("shaping", {}).get("rewards", ()):
+                check_choice("each of algo.shaping.rewards", name, spec.rewards)
         if algo.discount_to == "par" and (spec.teams or spec.solo):
             raise UserError("algo.discount_to=par is for games of all against all. Leave it out.")
         if algo.ownership.worth is not None:

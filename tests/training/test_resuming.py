@@ -161,3 +161,8 @@ def test_trained_weights_start_gently_unless_the_user_says_otherwise(keys, rate,
     assert (config.algo.learning_rate.start, config.algo.entropy.start) == (rate, entropy)
     fresh = keys == "init_heads=false"
     assert config.algo.shaping.start == config.algo.ownership.credit.start == fresh
+
+
+def test_a_schedule_of_trained_weights_starts_at_the_end_that_is_given():
+    config, _ = train_config(["env=orbitwars", "init=pretrained:orbitwars", "algo.shaping.end=0.5"])
+    assert config.algo.shaping.start == 0.5

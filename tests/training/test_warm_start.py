@@ -126,6 +126,7 @@ def test_goals_are_followed_and_secrets_reach_only_the_critic(tmp_path):
         ("model.secrets=true", "no features for the critic"),
         ("algo.ownership.weight=2", "need model.ownership=true"),
         ("algo.shaping.rewards=[gold]", "each of algo.shaping.rewards"),
+        ("algo.shaping.start=1", "need algo.shaping.rewards"),
         ("goals.only=[a]", "reports no builds"),
     ],
 )
