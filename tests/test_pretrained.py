@@ -34,6 +34,11 @@ def test_a_run_can_start_from_it(tmp_path):
     chex.assert_trees_all_equal(Trainer(*train_config(keys)).initial, rtsjax.load(NAME).params)
 
 
+def test_the_long_recipe_has_its_network():
+    recipe = Path(__file__).parents[1] / "examples" / "orbitwars_long.yaml"
+    assert train_config([f"config={recipe}"])[0].model == rtsjax.load(NAME).network.model
+
+
 def test_a_copy_keeps_its_search_but_for_the_keys_that_are_given(tmp_path):
     copy = tmp_path / "copy"
     assert export.main([f"run={NAME}", "format=orbax", f"out={copy}", "search.depth=2"]) == 0

@@ -1,10 +1,12 @@
 import dataclasses
+from pathlib import Path
 
 import pytest
 import yaml
 from toy_runs import STEPS, figures, run
 
 from rtsjax import UserError, train
+from rtsjax.learn.config import Algo
 from rtsjax.training.presets import train_config
 
 pytestmark = pytest.mark.usefixtures("toy_configs", "traced_once")
@@ -53,6 +55,14 @@ def test_arguments_and_named_presets_win_over_the_file(tmp_path):
     assert keys(f"config={file}", "algo=ppo") == keys("env=toy", "seed=5")
 
 
+def test_the_plain_example_takes_orbit_wars_tuning_back():
+    plain = keys(f"config={Path(__file__).parents[2] / 'examples' / 'orbitwars_plain.yaml'}")
+    general = dataclasses.asdict(Algo(entropy_heads={"size": 1}))
+    unused = {"shaping": None, "ownership": None}
+    assert plain["algo"] | unused == general | unused
+    assert not (plain["algo"]["shaping"]["rewards"] or plain["model"]["ownership"])
+
+
 def test_a_file_may_hold_some_keys_and_name_presets(tmp_path):
     (file := tmp_path / "mine.yaml").write_text("env: toy\nalgo: impala\nmodel.width: 8")
     assert keys(f"config={file}") == keys("env=toy", "algo=impala", "model.width=8")
@@ -74,3 +84,10 @@ def test_a_bad_file_is_named(tmp_path, text, message):
         file.write_text(text)
     with pytest.raises(UserError, match=message):
         keys(f"config={file}")
+
+
+@pytest.mark.parametrize("text", ["shaping: {rewards: [prodution]}", "entropy_heads: {sise: 1}"])
+def test_a_file_may_not_name_a_reward_or_a_head_that_the_game_lacks(tmp_path, capsys, text):
+    (file := tmp_path / "mine.yaml").write_text(f"env: toy\nalgo: {{{text}}}")
+    assert train.main([f"config={file}", f"run_dir={tmp_path / 'run'}"]) == 2
+    assert "must be one of" in capsys.readouterr().err
