@@ -22,6 +22,7 @@ from rtsjax import cli
 from rtsjax.base.errors import UserError, check
 from rtsjax.base.fields import Range
 from rtsjax.env import Env
+from rtsjax.runtime.ops import accelerated
 from rtsjax.training.config import Train
 from rtsjax.training.presets import train_config
 from rtsjax.training.trainer import Trainer
@@ -107,7 +108,7 @@ def measure(options: ThroughputOptions, config: Train, env: Env) -> dict[str, An
         report[name] = {
             "steps_per_second": job.steps / job.wall,
             "steps_per_cpu_second": job.steps / job.cpu,
-            "times_baseline": baseline and job.steps / job.cpu / (baseline.steps / baseline.cpu),
+            "times_baseline": baseline and speed(job) / speed(baseline),
             "compile_seconds": job.compile_seconds,
         }
     report["train"]["level_share"] = train.level_seconds / train.wall
@@ -120,6 +121,11 @@ def measure(options: ThroughputOptions, config: Train, env: Env) -> dict[str, An
         "machine": f"{os.cpu_count()} cores of {platform.machine()}, "
         f"{jax.devices()[0].device_kind}, jax {jax.__version__}",
     }
+
+
+def speed(job: Job) -> float:
+    """Steps per CPU-second, or per second with an accelerator, whose work takes no CPU time."""
+    return job.steps / (job.wall if accelerated() else job.cpu)
 
 
 def _peak_megabytes() -> int:

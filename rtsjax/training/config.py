@@ -88,7 +88,7 @@ class Run:
     # Alone, the run's length. With `total_steps`, when each start pauses. None is no limit.
     max_minutes: Annotated[float, Range(1e-6)] | None = None
     profile: str | None = None  # A folder for a JAX trace of three updates. None makes no trace.
-    deterministic: bool = False  # Ask XLA for repeatable GPU kernels. Never run on a GPU.
+    deterministic: bool = False  # Ask XLA for repeatable GPU kernels.
     checkpoint: Checkpoint = field(default_factory=Checkpoint)  # When the run is saved.
     log: Log = field(default_factory=Log)  # Where metrics go, besides metrics.jsonl.
     # A record of the presets and keys that its commands have named. No argument sets it.

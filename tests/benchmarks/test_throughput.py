@@ -29,6 +29,12 @@ def test_the_report_has_the_promised_figures(tmp_path):
     assert figures["traffic"]["fleet capacity"] == 512
 
 
+@pytest.mark.parametrize(("backend", "speed"), [("cpu", 100), ("gpu", 25)])
+def test_an_accelerator_is_timed_by_the_wall_clock(monkeypatch, backend, speed):
+    monkeypatch.setattr(jax, "default_backend", lambda: backend)
+    assert throughput.speed(SimpleNamespace(steps=100, cpu=1, wall=4)) == speed
+
+
 @pytest.mark.slow
 def test_the_baseline_ends_in_the_same_planets_as_the_rules(monkeypatch):
     traffic = OrbitWarsTraffic(OrbitWars(), 4)
