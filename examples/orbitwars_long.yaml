@@ -1,4 +1,4 @@
-# The recipe of pretrained:orbitwars: rtsjax train config=examples/orbitwars_long.yaml
+# An hour on two cores: rtsjax train config=examples/orbitwars_long.yaml
 env: {name: orbitwars, four_player_share: 0.5}
 model: messages
 run_dir: runs/long

@@ -15,9 +15,9 @@ from rtsjax.training.trainer import Trainer
 NAME = "pretrained:orbitwars"
 
 
-def test_it_is_under_two_megabytes():
+def test_it_is_under_five_megabytes():
     files = (Path(rtsjax.__file__).parent / "pretrained" / "orbitwars").rglob("*")
-    assert 0 < sum(file.stat().st_size for file in files if file.is_file()) < 2_000_000
+    assert 0 < sum(file.stat().st_size for file in files if file.is_file()) < 5_000_000
 
 
 @pytest.mark.usefixtures("optimised")
@@ -34,9 +34,12 @@ def test_a_run_can_start_from_it(tmp_path):
     chex.assert_trees_all_equal(Trainer(*train_config(keys)).initial, rtsjax.load(NAME).params)
 
 
-def test_the_long_recipe_has_its_network():
-    recipe = Path(__file__).parents[1] / "examples" / "orbitwars_long.yaml"
-    assert train_config([f"config={recipe}"])[0].model == rtsjax.load(NAME).network.model
+def test_the_gpu_recipe_has_its_network_and_the_long_one_a_smaller():
+    examples = Path(__file__).parents[1] / "examples"
+    gpu, _ = train_config([f"config={examples / 'orbitwars_gpu.yaml'}"])
+    long, _ = train_config([f"config={examples / 'orbitwars_long.yaml'}"])
+    assert gpu.model == rtsjax.load(NAME).network.model
+    assert 0 < long.model.messages < gpu.model.messages
 
 
 def test_a_copy_keeps_its_search_but_for_the_keys_that_are_given(tmp_path):

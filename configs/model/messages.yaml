@@ -1,4 +1,4 @@
-# The network of pretrained:orbitwars. It pays in runs of an hour or more on a CPU.
+# About 0.2M parameters on Orbit Wars. It pays in runs of an hour or more on a CPU.
 encoder: pooled
 width: 64
 depth: 3
