@@ -127,7 +127,8 @@ def _report(arguments: list[str]) -> None:
             write_atomically(folder / f"{axis}.svg", plot(axis, reports))
             lines += ["", f"![By {axis}]({axis}.svg)"]
     heading = ["# Speed", "", *(f"On {machine}." for machine in sorted(machines))]
-    heading += ["A cell has steps a second, and their ratio to the baseline's."]
+    heading += ["A cell has steps a second, and times the baseline's steps per CPU-second."]
+    heading += ["With an accelerator, that ratio is by the wall clock."]
     write_atomically(folder / "report.md", "\n".join([*heading, *lines, ""]))
     print(f"Wrote {folder / 'report.md'}.")
 

@@ -276,6 +276,3 @@ def test_only_our_own_maps_promise_a_number_of_bodies():
             return super().level(seed)
 
     assert (OrbitWars().occupancy().most, Crowded().occupancy().most) == (44, None)
-
-
-# A CPU's forms and an accelerator's play the same games, whether bots may join or not.

@@ -13,6 +13,8 @@ from envs_native.orbitwars.flight import FLYING, Airspace, Trajectory
 from envs_native.orbitwars.simulator import no_orders
 from tests.envs_native.orbitwars.driver import GAMES, busy
 
+# A CPU's forms and an accelerator's play the same games, whether bots may join or not.
+
 
 @pytest.fixture(scope="module")
 def history(aimed):
