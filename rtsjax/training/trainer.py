@@ -20,7 +20,7 @@ from tqdm import tqdm
 from rtsjax import policy
 from rtsjax.base.errors import UserError, check_choice
 from rtsjax.base.outputs import writing
-from rtsjax.config import compose
+from rtsjax.config import compose, flatten
 from rtsjax.env import Env, Tree
 from rtsjax.goals import strategies
 from rtsjax.goals.wrapper import with_goals
@@ -83,13 +83,13 @@ class Trainer(Loop):
         super().__init__(config, mesh, algo.games * algo.rollout, config.scale.total_steps)
         distributed.connect(mesh)
         distributed.on_all_processes(env.check)
+        self._check_against_spec()
         self.curriculum = CurriculumScheduler(config, env, self.roster)
         self.eval_state = EvalState()
         self._games_lost = 0  # Games that a resume dropped, until a line of metrics counts them.
         self._why_lost = ""
         self._recent: Row = {}  # The last values of `STATUS`.
         self.initial = warm_start.initial_params(config, goal_env, network)
-        self._check_against_spec()
         self.frozen_networks, self.frozen = self.build_frozen_networks()
         self._enter_stage(self.curriculum.state)
         distributed.on_all_processes(self.env.check)  # It may now have agent files in its seats.
@@ -101,15 +101,16 @@ class Trainer(Loop):
     def _check_against_spec(self) -> None:
         """The env's file may name a head or a reward that a setting or a wrapper takes away."""
         algo, spec = self.config.algo, self.spec
-        usual = compose({"env": self.config.env["name"]}).get("algo", {})
+        files = flatten(compose({"env": self.config.env["name"]}))
+        usual = {key: files[key] for key in files if key not in self.config.given}
         heads = [head.name for head in spec.heads]
         for name in algo.teacher.heads:
             check_choice("each of algo.teacher.heads", name, heads)
         for name in algo.entropy_heads:
-            if name not in usual.get("entropy_heads", ()):
+            if f"algo.entropy_heads.{name}" not in usual:
                 check_choice("each of algo.entropy_heads", name, heads)
         for name in algo.shaping.rewards:
-            if name not in usual.get("shaping", {}).get("rewards", ()):
+            if name not in usual.get("algo.shaping.rewards", ()):
                 check_choice("each of algo.shaping.rewards", name, spec.rewards)
         if algo.discount_to == "par" and (spec.teams or spec.solo):
             raise UserError("algo.discount_to=par is for games of all against all. Leave it out.")

@@ -91,3 +91,9 @@ def test_a_file_may_not_name_a_reward_or_a_head_that_the_game_lacks(tmp_path, ca
     (file := tmp_path / "mine.yaml").write_text(f"env: toy\nalgo: {{{text}}}")
     assert train.main([f"config={file}", f"run_dir={tmp_path / 'run'}"]) == 2
     assert "must be one of" in capsys.readouterr().err
+
+
+def test_an_argument_may_not_name_a_head_that_a_setting_has_taken_away(tmp_path, capsys):
+    keys = "env=orbitwars", "env.shares=[1]", "algo.entropy_heads.size=1"
+    assert train.main([*keys, f"run_dir={tmp_path}"]) == 2
+    assert "each of algo.entropy_heads must be one of target" in capsys.readouterr().err
