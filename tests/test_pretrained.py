@@ -39,10 +39,12 @@ def test_the_gpu_recipe_has_its_network_and_the_long_one_a_smaller():
     gpu, _ = train_config([f"config={examples / 'orbitwars_gpu.yaml'}"])
     long, _ = train_config([f"config={examples / 'orbitwars_long.yaml'}"])
     assert gpu.model == rtsjax.load(NAME).network.model
+    assert gpu.search == rtsjax.load(NAME).search
     assert 0 < long.model.messages < gpu.model.messages
 
 
 def test_a_copy_keeps_its_search_but_for_the_keys_that_are_given(tmp_path):
     copy = tmp_path / "copy"
     assert export.main([f"run={NAME}", "format=orbax", f"out={copy}", "search.depth=2"]) == 0
-    assert (rtsjax.load(NAME).search, rtsjax.load(copy).search) == (Search(8, 4), Search(2, 4))
+    assert rtsjax.load(NAME).search == Search(depth=8, players=2)
+    assert rtsjax.load(copy).search == Search(depth=2, players=2)

@@ -59,9 +59,8 @@ def evaluate(
             folder, suffix = Path(config.replays).expanduser(), tools_of(env, "replays=").SUFFIX
             replays = stack.enter_context(_replay_paths(folder, config.games, suffix))
         lines = dict.fromkeys(f"{policy.name} plays as {policy}." for policy in policies)
-        if (search := config.search).depth:
-            plan = f"{search.actions} actions, {search.depth} turns ahead"
-            lines[f"The first agent searches {plan}."] = None
+        if config.search.depth:
+            lines[f"The first agent searches {config.search}."] = None
         size = f"{config.games:,} games of {config.players} player{'s' * (config.players > 1)}."
         print(*lines, *env_settings.describe(changes), size, sep="\n", flush=True)
 

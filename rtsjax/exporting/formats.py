@@ -79,8 +79,7 @@ def export_kaggle(path: Path, policy: Policy, config: Export) -> list[str]:
     )
     lines = [f"Adapter for {players} players: {each}." for players, each in adapters.items()]
     if (search := policy.search).depth:
-        plan = f"{search.actions} actions, up to {search.depth} turns ahead"
-        lines.append(f"It searches {plan}. The temperature counts only when it has no time to.")
+        lines.append(f"It searches {search}. The temperature counts only when it has no time to.")
     if fallback:
         lines.append(f"Fallback: {fallback}.")
     lines += env_settings.describe(env_settings.changes(policy.config["env"]["name"], env))

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
 from rtsjax.base.errors import UserError
-from rtsjax.base.fields import NonNegative, OneOf, OneOfOrPath, Range
+from rtsjax.base.fields import NonNegative, OneOf, OneOfOrPath, Positive, Range
 from rtsjax.base.imports import is_path
 from rtsjax.portable.quantize import FORMATS
 
@@ -62,6 +62,12 @@ class Search:
     actions: Annotated[int, Range(2, 64)] = 4  # The sampled actions that are compared.
     # Weight of an action's log-probability, beside a value that runs from -1 to 1.
     prior: NonNegative = 0.003
+    # It searches only while at most so many players are left. With null, however many there are.
+    players: Positive | None = None
+
+    def __str__(self) -> str:
+        left = f", while at most {self.players} players are left" if self.players else ""
+        return f"{self.actions} actions, up to {self.depth} turns ahead{left}"
 
     @property
     def draws(self) -> int:

@@ -96,6 +96,8 @@ class Searcher:
         actions, log_prob = actions[chosen, games], log_prob[chosen, games]
         odds = jnp.sum(greedy.win_logit, axis=-1, where=player)
         worthwhile = distinct[1] & (abs(odds) < DECIDED)
+        if self.config.players:
+            worthwhile &= view.seated.sum(axis=(1, 2)) <= self.config.players
 
         turns = jnp.where(worthwhile.any(), depth, 0)
         values = self._values(params, known, greedy, actions, player, turns)

@@ -42,7 +42,7 @@ def test_an_export_holds_no_path_or_address_of_its_run(tmp_path, toy_configs):
         "env": {"name": "toy"},
         "model": {},
         "temperature": 1,
-        "search": {"depth": 0, "actions": 4, "prior": 0.003},
+        "search": {"depth": 0, "actions": 4, "prior": 0.003, "players": None},
     }
     files = [file for file in (tmp_path / "out").rglob("*") if file.is_file()]
     assert not [file for file in files if str(tmp_path).encode() in file.read_bytes()]

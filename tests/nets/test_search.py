@@ -56,15 +56,15 @@ NETWORK = Trusting(Model(width=4, depth=1, head_width=4), "float32", ENV.spec.he
 
 
 @cache
-def compiled(prior):
-    best = Searcher(ENV, NETWORK, Search(depth=1, actions=3, prior=prior)).best
+def compiled(prior, players=None):
+    best = Searcher(ENV, NETWORK, Search(depth=1, actions=3, prior=prior, players=players)).best
     params = jax.tree.map(np.zeros_like, NETWORK.initial_params(0, ENV.view(np.zeros((1, 2)))))
     return jax.jit(best), params
 
 
-def search(depth, odds=0, prior=0.003):
+def search(depth, odds=0, prior=0.003, players=None):
     """The first seat's doors. Its draws step evenly through each option's share."""
-    best, params = compiled(prior)
+    best, params = compiled(prior, players)
     known = np.zeros(GAMES, np.int32), np.zeros((GAMES, 2), np.int32)
     noise = np.broadcast_to(np.linspace(0, 1, 12, False, dtype="f"), (1, 1, 2, GAMES, 12)).T
     first = np.tile([True, False], (GAMES, 1))
@@ -86,6 +86,10 @@ def test_the_prior_outweighs_a_small_gain():
 
 def test_a_decided_game_is_not_searched():
     assert search(3, odds=6) == search(3, odds=-6) == {"plain"}
+
+
+def test_a_game_with_too_many_players_left_is_not_searched():
+    assert (search(3, players=1), search(3, players=2)) == ({"plain"}, {"gold"})
 
 
 def test_each_seat_of_an_agent_searches_for_itself():
