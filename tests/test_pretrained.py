@@ -40,6 +40,7 @@ def test_the_gpu_recipe_has_its_network_and_the_long_one_a_smaller():
     long, _ = train_config([f"config={examples / 'orbitwars_long.yaml'}"])
     assert gpu.model == rtsjax.load(NAME).network.model
     assert gpu.search == rtsjax.load(NAME).search
+    assert rtsjax.load(NAME).config["algo"].items() <= vars(gpu.algo).items()
     assert 0 < long.model.messages < gpu.model.messages
 
 

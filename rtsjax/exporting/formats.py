@@ -18,6 +18,7 @@ from rtsjax.base.errors import UserError, check_choice
 from rtsjax.base.outputs import atomic_output
 from rtsjax.config import env_settings
 from rtsjax.env import Observation, action_shape, named_leaves, observation_shapes, of_the_game
+from rtsjax.learn.config import MINIBATCH_KEYS
 from rtsjax.nets import weights
 from rtsjax.nets.actor import Forward
 from rtsjax.policy import Policy, describe, load
@@ -175,6 +176,8 @@ def write_orbax(path: Path, policy: Policy, quantize: str = "fp32") -> None:
     """A checkpoint that holds the weights, the spec and their settings, and nothing of the run."""
     config = {"env": of_the_game(policy.config["env"]), "model": policy.config["model"]}
     config |= {"temperature": policy.temperature, "search": asdict(policy.search)}
+    if algo := policy.config.get("algo"):  # They set the rate at which `init=` goes on from it.
+        config["algo"] = {key: algo[key] for key in MINIBATCH_KEYS}
     meta = describe(policy.spec, config) | origin(policy)
     meta |= {"quantize": quantize, "versions": versions()}
     with tempfile.TemporaryDirectory(dir=path.parent) as run:

@@ -10,6 +10,7 @@ from rtsjax.base.imports import is_path
 
 Size = Annotated[int, Range(1, 1_000_000)]
 AboveZero = Annotated[float, Range(1e-6)]
+MINIBATCH_KEYS = ("games", "rollout", "minibatches")  # Those that give the size of a minibatch.
 
 
 @dataclass

@@ -1,6 +1,7 @@
 """How the files and arguments of `train` and `imitate` combine, with what a run has stored."""
 
 import dataclasses
+import math
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -26,6 +27,7 @@ from rtsjax.config.scalars import as_number, as_switch, as_whole_number, refuse_
 from rtsjax.config.schema import defaults
 from rtsjax.config.tree import flatten, merge, overlaps, place_of, unflatten
 from rtsjax.env import Env
+from rtsjax.learn.config import MINIBATCH_KEYS
 from rtsjax.store.catalog import saved_config
 from rtsjax.store.run import has_checkpoint
 
@@ -112,14 +114,15 @@ def _presets(schema: type, files: Files, choices: Keys, values: Keys, stored: Ke
         base.get("algo", {}).pop("teacher", None)
     if not (init := said.get("init", base.get("init"))):
         return base
+    source = {} if stored else _saved(str(init))
     if "model" not in choices:
-        base["model"] = stored.get("model") or _saved(str(init)).get("model", {})
+        base["model"] = (stored or source).get("model", {})
     rank = (flatten(base) | flatten(values)).get("lora.rank", 0)
     if not stored and as_whole_number("lora.rank", rank):  # An adapter must fit its base.
-        theirs, former = _saved(str(init)).get("env", {}), former_settings(choices["env"])
+        theirs, former = source.get("env", {}), former_settings(choices["env"])
         base["env"] = {key: former[key] for key in former if key not in theirs} | base["env"]
     if as_switch("init_heads", said.get("init_heads", base.get("init_heads", True))):
-        base = merge(base, _fine_tuning(schema, base, flatten(values)))
+        base = merge(base, _fine_tuning(schema, base, flatten(values), flatten(source)))
     return base
 
 
@@ -129,23 +132,39 @@ def _saved(init: str) -> Keys:
     return saved_config(init)
 
 
-def _fine_tuning(schema: type, files: Keys, given: Keys) -> Keys:
+def _fine_tuning(schema: type, files: Keys, given: Keys, source: Keys) -> Keys:
     """Our presets are for random weights. Their first steps would undo what `init` has learned."""
     own = [key for key in flatten(files) if place_of(key)]
     usual = flatten(defaults(schema)) | flatten(files)
-    ceilings = {"algo.learning_rate.start": FINE_TUNING_RATE}
+    rate = _fine_tuning_rate(usual | given, source)
+    ceilings = {"algo.learning_rate.start": rate}
     for schedule in ("algo.entropy", "algo.shaping", "algo.ownership.credit"):
         if (end := f"{schedule}.end") not in own:
             ceilings[f"{schedule}.start"] = as_number(end, given.get(end, usual[end]))
     gentle = {key: min(usual[key], ceilings[key]) for key in ceilings if not overlaps(key, own)}
     if usual.get("curriculum.stages") and "curriculum.stages" not in own:
-        gentle["curriculum.stages"] = [*map(_gentle_stage, usual["curriculum.stages"])]
+        gentle["curriculum.stages"] = [_gentle_stage(s, rate) for s in usual["curriculum.stages"]]
     return unflatten(gentle)
 
 
-def _gentle_stage(stage: Keys) -> Keys:
+def _fine_tuning_rate(run: Keys, source: Keys) -> float:
+    """A smaller minibatch than the source learned from is noisier, by the root of their ratio."""
+    if "algo.minibatches" not in source:
+        return FINE_TUNING_RATE
+    return FINE_TUNING_RATE * min(1, math.sqrt(_minibatch_steps(run) / _minibatch_steps(source)))
+
+
+def _minibatch_steps(keys: Keys) -> float:
+    """A value below 1 is refused later, with its key's range."""
+    games, rollout, minibatches = (
+        max(1, as_whole_number(f"algo.{key}", keys[f"algo.{key}"])) for key in MINIBATCH_KEYS
+    )
+    return games * rollout / minibatches
+
+
+def _gentle_stage(stage: Keys, ceiling: float) -> Keys:
     rate = stage.get("learning_rate")
-    return stage | {"learning_rate": rate and min(rate, FINE_TUNING_RATE)}
+    return stage | {"learning_rate": rate and min(rate, ceiling)}
 
 
 def scaled_files(choices: Keys) -> Keys:

@@ -198,7 +198,8 @@ def test_an_export_is_an_ordinary_policy_with_the_adapter_folded_in(exported, tu
     copy = rtsjax.load(path := exported("copy", f"quantize={bits}"))
     np.testing.assert_equal(copy.stored, tuned.params)  # Its base is in nf4 already.
     parts = "env", "model", "temperature", "search"
-    assert copy.config == {part: tuned.config[part] for part in parts}
+    batch = {key: tuned.config["algo"][key] for key in ("games", "rollout", "minibatches")}
+    assert copy.config == {part: tuned.config[part] for part in parts} | {"algo": batch}
     settings, env = train_config([*TOY, f"init={path}", f"run_dir={path}_next"])
     np.testing.assert_equal(warm_start.initial_params(settings, env, copy.network), tuned.params)
 

@@ -121,7 +121,8 @@ def test_another_commands_run_is_named_and_a_benchmark_reads_no_run(begin, tmp_p
 
 
 def test_our_stages_fine_tune_gently_too():
-    config, _ = train_config(["env=openfront_engine", "init=pretrained:orbitwars"])
+    keys = "env=openfront_engine", "init=pretrained:orbitwars", "algo.games=4096"
+    config, _ = train_config(keys)
     assert [stage.learning_rate for stage in config.curriculum.stages] == [3e-4] * 9 + [2e-4] * 2
 
 
@@ -149,7 +150,9 @@ def test_an_exploiter_that_is_reset_begins_its_schedules_again(tmp_path):
 @pytest.mark.parametrize(
     ("keys", "rate", "entropy"),
     [
-        ("", 3e-4, 0.003),
+        ("", 3e-4 / 4, 0.003),  # Its minibatches have 128 steps, and the source's had 2,048.
+        ("algo.minibatches=4", 3e-4 / 2, 0.003),
+        ("algo.games=8192", 3e-4, 0.003),
         ("scale=gpu model=pooled", 3e-4, 0.003),
         ("league=distar", 1e-5, 1e-4),
         ("algo.learning_rate.start=0.01 algo.entropy.start=0.02", 0.01, 0.02),
@@ -161,6 +164,13 @@ def test_trained_weights_start_gently_unless_the_user_says_otherwise(keys, rate,
     assert (config.algo.learning_rate.start, config.algo.entropy.start) == (rate, entropy)
     fresh = keys == "init_heads=false"
     assert config.algo.shaping.start == config.algo.ownership.credit.start == fresh
+
+
+@pytest.mark.parametrize("key", ["algo.games", "algo.rollout", "algo.minibatches"])
+@pytest.mark.parametrize("value", ["0", "-4", "many", "null"])
+def test_a_fine_tuning_batch_that_is_no_size_is_refused_by_name(key, value):
+    with pytest.raises(UserError, match=key):
+        train_config(["env=orbitwars", "init=pretrained:orbitwars", f"{key}={value}"])
 
 
 def test_a_schedule_of_trained_weights_starts_at_the_end_that_is_given():
