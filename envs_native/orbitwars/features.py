@@ -31,12 +31,10 @@ VERSION = 1  # Of the spec.
 HINTS = {"falls_short": -3.0, "own_at_last": -1.0, "gain_rate": 1.5, "turns": -1.0}
 
 
-def observe(
-    config: Rules, boards: Board, analysis: RouteAnalysis, *, coordinates: bool
-) -> Observation:
+def observe(config: Rules, boards: Board, analysis: RouteAnalysis) -> Observation:
     """The observation without masks, and without the axis of views."""
     present = jax.vmap(flight.present)(boards.sky, boards.step)
-    bodies, seats = _of_each_game(config, boards, analysis, coordinates)
+    bodies, seats = _of_each_game(config, boards, analysis)
 
     def pairs(lanes: Lanes) -> jax.Array:
         routes = aim.Routes(lanes.read(analysis.routes.code, axis=2))
@@ -59,7 +57,7 @@ def observe(
 
 
 @cache
-def names(with_foresight: bool, coordinates: bool) -> tuple[tuple[str, ...], ...]:
+def names(with_foresight: bool) -> tuple[tuple[str, ...], ...]:
     """The names of the body, seat and pair features."""
     found: list[Features] = []
 
@@ -71,7 +69,7 @@ def names(with_foresight: bool, coordinates: bool) -> tuple[tuple[str, ...], ...
         nobody = jnp.zeros((1, MARKS, SEATS, BODIES))
         influence = Influence(nobody, nobody) if with_foresight else None
         analysis = RouteAnalysis(lookahead.Forecast(blank.total, blank), routes, blank, influence)
-        bodies, seats = _of_each_game(Rules(), boards, analysis, coordinates)
+        bodies, seats = _of_each_game(Rules(), boards, analysis)
         lanes = ops.Every(boards.ships > 0)
         pairs = pair_features(Rules(), boards, analysis, bodies=bodies, lanes=lanes, routes=routes)
         found.extend([bodies, seats, pairs])
@@ -81,13 +79,11 @@ def names(with_foresight: bool, coordinates: bool) -> tuple[tuple[str, ...], ...
 
 
 def _of_each_game(
-    config: Rules, boards: Board, analysis: RouteAnalysis, coordinates: bool
+    config: Rules, boards: Board, analysis: RouteAnalysis
 ) -> tuple[Features, Features]:
     def one(board: Board, analysis: RouteAnalysis) -> tuple[Features, Features]:
         # JAX would sort the keys of a plain dict.
         bodies = OrderedDict(body_features(config, board, analysis))
-        if not coordinates:
-            del bodies["x"], bodies["y"]
         return bodies, OrderedDict(seat_features(config, board, analysis))
 
     return jax.vmap(one, (0, GAME_AXES))(boards, analysis)

@@ -118,8 +118,6 @@ class OrbitWarsSimulator(extras.Extras, Env):
     )
     # Also show the network the forecast's timeline, and a map of each player's influence.
     foresight: bool = True
-    # Show each body's x and y. Without them, a board looks the same after a quarter turn.
-    coordinates: bool = True
     # Unless 0, planets choose one of so many raw angles, in place of a target that is aimed at.
     angle_bins: Annotated[int, Range(0, 360)] = 0
     # The weight of each part of the reward.
@@ -135,7 +133,7 @@ class OrbitWarsSimulator(extras.Extras, Env):
 
     @cached_property
     def spec(self) -> Spec:  # type: ignore[override]
-        usual = [*features.names(self.foresight, self.coordinates), ("win", "production", "ships")]
+        usual = [*features.names(self.foresight), ("win", "production", "ships")]
         entity_features, seat_features, pair_features, rewards = extras.names(
             self, self.targets, usual
         )
@@ -264,7 +262,7 @@ class OrbitWarsSimulator(extras.Extras, Env):
     @jax.named_scope("features")
     def observe(self, boards: Board) -> Observation:
         analysis = lookahead.analyse(self.rules, boards, self.targets, foresight=self.foresight)
-        observation = features.observe(self.rules, boards, analysis, coordinates=self.coordinates)
+        observation = features.observe(self.rules, boards, analysis)
         observation = extras.with_features(self, observation, boards, analysis.routes)
         if self.angle_bins:
             observation = observation._replace(acts=aim.sources(boards))

@@ -42,18 +42,6 @@ def test_features_do_not_depend_on_seat_numbers(ladder):
         )
 
 
-def test_without_coordinates_a_board_looks_the_same_after_a_quarter_turn(scene):
-    planets = [(0, 21, 33, 40), (1, 83, 24, 25), (-1, 37, 12, 9), (2, 64, 71, 18), (-1, 9, 78, 3)]
-    turned = [(owner, 100 - y, x, ships) for owner, x, y, ships in planets]
-    boards = [scene(each, step=7, orbiting=[0, 3], spin=0.03)[0] for each in (planets, turned)]
-    invariant = jax.jit(OrbitWars(coordinates=False).observe)
-    first, second = map(invariant, boards)
-    for part in ("entities", "seats", "pairs"):
-        np.testing.assert_allclose(getattr(first, part), getattr(second, part), atol=1e-4)
-    assert first.pairs.any()
-    assert not np.allclose(observe(boards[0]).entities, observe(boards[1]).entities, atol=1e-4)
-
-
 def test_the_observation_shows_kaggles_planets(ladder):
     comet = ENV.spec.entity_features.index("comet")
     for position in ladder:
