@@ -269,6 +269,10 @@ class Simulation(contextlib.ExitStack):
         """The kind, the owner's row, x and y of every unit."""
         return self._ask("units")
 
+    def census(self) -> list[Json]:
+        """Every player's holdings, and how many of each of UNITS it has ever built."""
+        return self._ask("census")
+
     def watch(self) -> None:
         """Keep a chronicle from now on, which `survey` and `chronicle` need."""
         self._ask("watch")

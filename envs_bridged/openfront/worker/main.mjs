@@ -3,6 +3,7 @@
 
 import { readSync, writeSync } from "node:fs";
 import { setImmediate } from "node:timers/promises";
+import { census } from "./census.mjs";
 import { Chronicle } from "./chronicle.mjs";
 import { Refusal, UNITS } from "./contract.mjs";
 import { engine, load, parse } from "./engine.mjs";
@@ -74,6 +75,7 @@ const COMMANDS = {
       const [kind, row] = [UNITS.indexOf(unit.type()), rowOf[unit.owner().smallID()]];
       return kind < 0 ? [] : [[kind, row, game.x(unit.tile()), game.y(unit.tile())]];
     }),
+  census: (_, { session }) => census(session),
   watch: (_, game) => void (game.chronicle = new Chronicle(game.session)),
   survey: (_, { chronicle }) => chronicle.survey(),
   chronicle: (_, { chronicle: { deeds, victory } }) => ({ deeds, victory }),
