@@ -214,7 +214,7 @@ class Learner:
 
     def compile(self, state: TrainState, levels: Tree, frozen: FrozenParams) -> Callable[[], None]:
         """Start compiling both programs for an abstract state. Call the result to wait for them."""
-        if isinstance(self.learn, Compiled):  # For an earlier run of a sweep.
+        if isinstance(self.learn, Compiled):  # For an earlier run or visit to its stage.
             return lambda: None
         background = ThreadPoolExecutor(1)  # Each takes every core, and together twice the memory.
         unroll, learn = (background.submit(p.compile) for p in self.lower(state, levels, frozen))

@@ -38,14 +38,21 @@ class Stage:
 
 @dataclass
 class Curriculum:
-    stages: list[Stage] = field(default_factory=list)  # In order. The last lasts to the run's end.
+    stages: list[Stage] = field(default_factory=list)  # In order, numbered from 0.
     threshold: Fraction = 0.5  # A win rate of the first seat above this clears a stage.
+    # A win rate below this sends the run back one stage. It must be below `threshold`. None: never.
+    demotion: Fraction | None = None
     window: Annotated[int, Range(1, 100_000)] = 40  # The latest games that make up the win rate.
     rehearsal: Fraction = 0.25  # Fraction of games that replay earlier stages' levels, uncounted.
     start: Count = 0  # The number of the stage that the run begins in.
 
     def __post_init__(self) -> None:
         check("curriculum.start", self.start, 0, max(len(self.stages) - 1, 0))
+        if self.demotion is not None and self.demotion >= self.threshold:
+            raise UserError(
+                f"curriculum.demotion must be below curriculum.threshold, which is "
+                f"{self.threshold:g}, not {self.demotion:g}."
+            )
 
 
 @dataclass

@@ -27,6 +27,9 @@ class CurriculumState:
     games: int = 0  # The games that have ended in this stage, without rehearsals.
     window: list[float] = field(default_factory=list)  # The scores of the latest games.
     cleared: bool = False
+    demoted: bool = False
+    # The places in the batch where a game has ended since they all began together.
+    reported: list[int] = field(default_factory=list)
 
     @property
     def win_rate(self) -> float:
@@ -42,6 +45,7 @@ class CurriculumScheduler:
         self.state = CurriculumState(config.curriculum.start)
         self._envs: list[Env] = []
         self._levels: list[Any] = []  # One of each stage.
+        self._pools: dict[int, LevelPool] = {}  # By stage.
         if config.opponent and base.spec.solo:
             seats = "Raise the env's number of seats, or leave the key out."
             raise UserError(
@@ -113,6 +117,15 @@ class CurriculumScheduler:
         return spec if self.stages else None
 
     def pool(self, mesh: Mesh) -> LevelPool:
+        """A run that may come back to a stage keeps its levels."""
+        stage = self.state.stage
+        if self._config.curriculum.demotion is None:
+            self._pools.clear()
+        if stage not in self._pools:
+            self._pools[stage] = self._new_pool(mesh)
+        return self._pools[stage]
+
+    def _new_pool(self, mesh: Mesh) -> LevelPool:
         config = self._config
         earlier = self._envs[: self.state.stage]
         each = config.levels.pool * self._rehearsing // (config.algo.games * max(len(earlier), 1))
@@ -125,18 +138,29 @@ class CurriculumScheduler:
         ended = scores[scores >= 0].tolist()
         state.games += len(ended)
         state.window = (state.window + ended)[-config.window :]
+        places = np.flatnonzero((scores >= 0).any(axis=0)).tolist()
+        state.reported = sorted({*state.reported, *places})
         row: dict[str, Any] = {"stage": state.stage, "stage_games": state.games}
         if state.window:
             row["stage_win_rate"] = state.win_rate
-        full = len(state.window) == config.window
-        if full and state.win_rate > config.threshold and not state.cleared:
+        if len(state.window) < config.window:
+            return row
+        # Games that begin together end shortest first, and those may be all losses or all wins.
+        if config.demotion is not None and len(state.reported) < scores.shape[1]:
+            return row
+        if state.win_rate > config.threshold and not state.cleared:
             state.cleared = True
             row["stage_cleared"] = 1
+        if config.demotion is not None and state.win_rate < config.demotion and state.stage > 0:
+            state.demoted = True
+            row["stage_demoted"] = 1
         return row
 
     @property
     def next(self) -> CurriculumState | None:
         """The start of the stage that is due, if one is."""
+        if self.state.demoted:  # The last stage may have been cleared before.
+            return CurriculumState(self.state.stage - 1)
         stage = self.state.stage + 1
         return CurriculumState(stage) if self.state.cleared and stage < len(self.stages) else None
 

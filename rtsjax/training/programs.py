@@ -18,7 +18,10 @@ NOT_COMPILED = (
 
 
 class Programs:
-    """Objects that hold compiled code, for runs of one `signature`. A lone run keeps none."""
+    """Objects that hold compiled code, for runs of one `signature`.
+
+    A lone run keeps none, unless it may go back to a stage.
+    """
 
     def __init__(self, keep: bool = False) -> None:
         self._made: dict[Hashable, Any] | None = {} if keep else None

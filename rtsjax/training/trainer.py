@@ -68,7 +68,7 @@ class Trainer(Loop):
         self, config: Train, env: Env, mesh: Mesh | None = None, programs: Programs | None = None
     ) -> None:
         """By default, `mesh` is made of the devices that the config asks for."""
-        self._programs = programs or Programs()
+        self._programs = programs or Programs(keep=config.curriculum.demotion is not None)
         self.roster = Roster(config)
         algo, goals = config.algo, config.goals
         if goals.file and warm_start.resumes(config):  # Games under way know their goals by number.
@@ -194,6 +194,8 @@ class Trainer(Loop):
         if self._games_lost:
             values["games_lost"] = values.get("games_lost", 0) + self._games_lost
             self._games_lost = 0
+        if values.get("games_lost", 0) >= self.config.algo.games:  # They begin together again.
+            self.curriculum.state.reported = []
         if "stage/scores" in values:
             values |= self.curriculum.record(values.pop("stage/scores"))
         return state, {"level_seconds": self.pool.seconds - level_seconds, **values}
@@ -216,7 +218,7 @@ class Trainer(Loop):
         return self.learner.pure and jax.process_count() == 1 and not interrupted
 
     def after_update(self, state: TrainState, row: Row) -> None:
-        if "stage_cleared" in row:
+        if "stage_cleared" in row or "stage_demoted" in row:
             self._announce_stage()
         distributed.on_all_processes(self.env.check)
 
@@ -329,14 +331,15 @@ class Trainer(Loop):
         return env, Learner(played, self.network, curriculum.algo, self.mesh, stage, frozen)
 
     def _announce_stage(self) -> None:
-        """It is saved as cleared. The next one begins with the next update, in any start."""
+        """Its result is saved. The one that is due begins with the next update, in any start."""
         self.save_now = True
-        cleared, following = self.curriculum.state, self.curriculum.next
+        ended, following = self.curriculum.state, self.curriculum.next
         if distributed.is_main_process():
+            result = "failed" if ended.demoted else "cleared"
             then = f"Starting stage {following.stage}." if following else "It is the last one."
             tqdm.write(
-                f"Stage {cleared.stage} cleared in update {self.progress.update}, winning "
-                f"{cleared.win_rate:.0%} of {len(cleared.window)} games. {then}"
+                f"Stage {ended.stage} {result} in update {self.progress.update}, winning "
+                f"{ended.win_rate:.0%} of {len(ended.window)} games. {then}"
             )
             sys.stdout.flush()
 

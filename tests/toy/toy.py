@@ -126,12 +126,16 @@ class Ladder(Toy):
 
     size: int = 1
     cue: bool = False  # Other heads.
+    hopeless: bool = False  # The first seat loses on stage too.
 
     def __post_init__(self):
         self.spec = Recall.spec if self.cue else Toy.spec
 
     def level(self, seed):
         return np.ones(self.size, np.int32) if self.size else {}
+
+    def moves(self, state):
+        return super().moves(state[0])
 
     def reset(self, keys, settings):
         state, observation = super().reset(keys, settings)
@@ -141,7 +145,8 @@ class Ladder(Toy):
         after, observation, outcome = super().step(state[0], action, keys, settings)
         level = jnp.where(outcome.valid[:, :1], state[1], self._draw(settings))
         own = level.sum(axis=1) == self.size
-        place = jnp.where(own[:, None], jnp.int32([1, 2]), jnp.int32([2, 1]))
+        won = own & (not self.hopeless)
+        place = jnp.where(won[:, None], jnp.int32([1, 2]), jnp.int32([2, 1]))
         bots = jnp.zeros_like(place) if settings.bots is None else settings.bots + 1
         counts = {"rehearsed": ~own, "first_bots": bots[:, 0], "other_bots": bots[:, 1]}
         stats = {name: outcome.done * count.astype(jnp.int32) for name, count in counts.items()}

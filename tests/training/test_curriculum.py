@@ -1,3 +1,5 @@
+import os
+import shutil
 from unittest import mock
 
 import jax
@@ -9,6 +11,7 @@ from toy_runs import SMALL, STEPS, figures, run, saved
 
 import rtsjax
 from rtsjax.base.errors import EngineError
+from rtsjax.learn.learner import Learner
 from rtsjax.learn.rollout import FrozenParams
 from rtsjax.runtime import devices
 from rtsjax.store.checkpoints import read_item
@@ -81,6 +84,37 @@ def test_a_failure_in_the_update_that_clears_a_stage_does_not_hold_the_run_there
     assert [row["stage"] for row in figures(tmp_path)] == [0, 0, 1, 1, 1]
 
 
+@pytest.mark.slow
+def test_a_run_goes_back_and_forth_compiles_each_stage_once_and_resumes_bit_for_bit(
+    tmp_path, arguments, capsys
+):
+    keys = (
+        "curriculum.demotion=0.25",
+        "curriculum.window=8",
+        "curriculum.stages.1.env.hopeless=true",
+    )
+    with mock.patch.object(Learner, "lower", autospec=True, side_effect=Learner.lower) as lower:
+        assert run(tmp_path, *arguments, *keys) == 0
+    assert lower.call_count == 2
+    shown, rows = capsys.readouterr().out, figures(tmp_path)
+    assert "Stage 1 failed in update 2, winning 0% of 8 games. Starting stage 0." in shown
+    expected = {
+        "stage": [0, 1, 0, 1, 0],
+        "stage_games": [32, 36, 32, 36, 32],
+        "stage_cleared": [1, None, 1, None, 1],
+        "stage_demoted": [None, 1, None, 1, None],
+        "rehearsed": [0, 12, 0, 12, 0],
+        "other_bots": [0, 48, 0, 48, 0],
+        "learning_rate": pytest.approx([0.003, 0.5, 0.003, 0.5, 0.003]),
+    }
+    assert {key: [row.get(key) for row in rows] for key in expected} == expected
+
+    shutil.rmtree(tmp_path / "checkpoints" / "5")
+    assert run(tmp_path, *arguments) == 0
+    assert "after update 4." in capsys.readouterr().out
+    assert figures(tmp_path) == rows
+
+
 def test_the_bots_seat_is_outside_the_loss():
     trainer = Trainer(*train_config([*SMALL, "env=ladder", "curriculum.start=1"]))
     levels, learner = trainer.levels(0), trainer.learner
@@ -100,6 +134,61 @@ def test_a_stage_needs_a_full_window_above_the_threshold():
     row = subject.record(np.float32([[-1, 1]]))
     assert row == {"stage": 0, "stage_games": 7, "stage_win_rate": 1, "stage_cleared": 1}
     assert subject.next == CurriculumState(stage=1)
+
+
+def test_a_file_sets_the_win_rate_below_which_even_a_cleared_last_stage_is_left(
+    tmp_path, monkeypatch
+):
+    (tmp_path / "curriculum").mkdir()
+    text = "{threshold: 0.7, window: 4, demotion: 0.5, start: 1, stages: [{}, {}]}"
+    (tmp_path / "curriculum" / "strict.yaml").write_text(text)
+    monkeypatch.setenv("RTSJAX_CONFIGS", str(tmp_path), prepend=os.pathsep)
+    subject = scheduler("curriculum=strict")
+    assert "stage_cleared" in subject.record(np.float32([[1, 1], [1, 0]]))
+    assert subject.record(np.float32([[0, -1]]))["stage_win_rate"] == 0.5
+    assert subject.next is None
+    row = subject.record(np.float32([[-1, 0]]))
+    assert row == {"stage": 1, "stage_games": 6, "stage_win_rate": 0.25, "stage_demoted": 1}
+    assert subject.next == CurriculumState(stage=0)
+
+
+@pytest.mark.parametrize("keys", [["curriculum.start=1"], ["curriculum.demotion=0.25"]])
+def test_losses_change_nothing_without_demotion_or_in_the_first_stage(keys):
+    subject = scheduler("curriculum.window=2", *keys)
+    assert "stage_demoted" not in subject.record(np.float32([[0, 0]]))
+    assert subject.next is None
+
+
+@pytest.mark.parametrize(("score", "start", "following"), [(0, 1, 0), (1, 0, 1)])
+def test_with_demotion_short_games_alone_decide_nothing(score, start, following):
+    keys = "curriculum.window=2", "curriculum.demotion=0.25", f"curriculum.start={start}"
+    subject = scheduler(*keys)
+    subject.record(np.float32([[score, -1]] * 3))
+    assert subject.next is None
+    subject.record(np.float32([[-1, score]]))
+    assert subject.next == CurriculumState(following)
+
+
+def test_the_wait_for_long_games_begins_again_when_a_resume_drops_every_game():
+    keys = "env=ladder", "curriculum.start=1", "curriculum.window=1", "curriculum.demotion=0.25"
+    trainer = Trainer(*train_config([*SMALL, *keys]))
+    trainer.curriculum.state.reported = [0, 1]
+    trainer.learner = mock.Mock(pure=False)
+    for lost, demoted in [(15, True), (16, False)]:  # Of 16 games.
+        values = {"games_lost": lost, "stage/scores": np.float32([[0, -1]])}
+        trainer.learner.update.return_value = None, values
+        assert ("stage_demoted" in trainer.update(None)[1]) == demoted
+
+
+def test_a_stage_keeps_its_levels_only_if_the_run_may_come_back():
+    mesh = devices.mesh(2, 2)
+    for demotion, kept in [("0.25", True), ("null", False)]:
+        subject = scheduler(f"curriculum.demotion={demotion}")
+        pools = []
+        for stage in (0, 1, 0):
+            subject.state = CurriculumState(stage)
+            pools.append(subject.pool(mesh))
+        assert [pool is pools[0] for pool in pools] == [True, False, kept]
 
 
 def test_the_pool_holds_every_earlier_stage_padded_to_the_largest():
@@ -134,6 +223,7 @@ def test_an_env_brings_its_curriculum_and_the_command_line_wins():
         ("curriculum.stages.2.learning_rate=1", "curriculum.stages.2"),
         ("curriculum.stages=[{rate:1}]", "curriculum.stages"),
         ("curriculum.start=2", "curriculum.start must be from 0 to 1"),
+        ("curriculum.demotion=0.5", "demotion must be below curriculum.threshold, which is 0.5"),
         ("curriculum.window=0", "curriculum.window"),
         ("curriculum.rehearsal=0.99", "none of algo.games"),
     ],
