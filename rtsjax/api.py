@@ -87,7 +87,9 @@ def evaluate(
     config = build(Evaluate, values | {"env": name, Key("agents"): names})
 
     from .arena.evaluation import evaluate  # After the config, whose mistakes should not wait.
+    from .training.presets import stage_settings
 
+    overrides = stage_settings(config) | overrides
     if made and overrides:
         made = make_env(name, overrides, settings_of(made))
     pairs = zip(agents, config.agents, strict=True)

@@ -2,9 +2,9 @@
 
     rtsjax evaluate env=orbitwars 'agents=[runs/orbitwars,scripted]' games=100
 
-The env's settings are those of the first policy, unless env.KEY=VALUE says otherwise. Games are
-played on the device found, or with replays= or an agent file, on the CPU. Ctrl-C reports the
-games that have ended. See docs/evaluation.md.
+The env's settings are those of the first policy, changed by a curriculum's stage=N and then by
+env.KEY=VALUE. Games are played on the device found, or with replays= or an agent file, on the CPU.
+Ctrl-C reports the games that have ended. See docs/evaluation.md.
 """
 
 from . import api, cli

@@ -6,7 +6,16 @@ from typing import Annotated, Any, Literal
 import numpy as np
 
 from rtsjax.base.errors import UserError, check_choice
-from rtsjax.base.fields import Fraction, NonNegative, OneOf, Positive, Range, Seed, Temperature
+from rtsjax.base.fields import (
+    Count,
+    Fraction,
+    NonNegative,
+    OneOf,
+    Positive,
+    Range,
+    Seed,
+    Temperature,
+)
 from rtsjax.goals.config import Goals
 from rtsjax.nets.config import Search
 
@@ -85,6 +94,9 @@ class Evaluate:
     games: Annotated[int, Range(1, 1_000_000)] = 100  # The total number of games.
     # Players per game. With two agents, the second fills all seats but one. None: the fewest.
     players: Positive | None = None
+    # Play with the env settings of this stage of a curriculum, from 0. Any env.KEY wins over them.
+    stage: Count | None = None
+    curriculum: str | None = None  # The curriculum that `stage` is of. None: the env's default.
     seed: Seed = 0  # Fixes the maps and all sampling. On the CPU, that fixes the results.
     temperature: Temperature | None = None  # For sampling; 0 is greedy. None: each policy's own.
     search: Search = field(default_factory=Search)  # For the first agent, which must be a policy.
@@ -98,8 +110,15 @@ class Evaluate:
     def __post_init__(self) -> None:
         if not self.agents:
             raise UserError(TWO_AGENTS)
+        if self.curriculum is not None and self.stage is None:
+            raise UserError(f"curriculum={self.curriculum} needs one of its stages. Add stage=N.")
         if not self.search.depth and self.search != Search(depth=0):
             raise UserError("The keys search.* need search.depth=TURNS.")
+
+    @property
+    def curriculum_name(self) -> str:
+        """For a message."""
+        return f"curriculum={self.curriculum}" if self.curriculum else "the default curriculum"
 
 
 @dataclass

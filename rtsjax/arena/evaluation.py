@@ -36,7 +36,7 @@ def evaluate(
     given_env: Env | None = None,
     given_agents: Sequence[str | Policy] = (),
 ) -> dict[str, Any]:
-    """Returns the report. `overrides` are the keys of the env.
+    """Returns the report. `overrides` are the keys of the env, with those of `config.stage`.
 
     What is given stands in for the names in `config.env` and `config.agents`.
     """
@@ -61,6 +61,8 @@ def evaluate(
         lines = dict.fromkeys(f"{policy.name} plays as {policy}." for policy in policies)
         if config.search.depth:
             lines[f"The first agent searches {config.search}."] = None
+        if config.stage is not None:
+            lines[f"The env is set to stage {config.stage} of {config.curriculum_name}."] = None
         size = f"{config.games:,} games of {config.players} player{'s' * (config.players > 1)}."
         print(*lines, *env_settings.describe(changes), size, sep="\n", flush=True)
 

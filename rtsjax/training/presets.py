@@ -10,6 +10,8 @@ from typing import TypeVar
 import jax
 
 from rtsjax.arena.agents import identify
+from rtsjax.arena.config import Evaluate
+from rtsjax.base.errors import UserError, check
 from rtsjax.config import (
     build,
     compose,
@@ -31,7 +33,7 @@ from rtsjax.learn.config import MINIBATCH_KEYS
 from rtsjax.store.catalog import saved_config
 from rtsjax.store.run import has_checkpoint
 
-from .config import PolicyRun, Train
+from .config import Curriculum, PolicyRun, Train
 from .resuming import Files, Keys, StoredRun
 from .saved import SavedConfig
 
@@ -60,6 +62,20 @@ def train_config(
         if "algo.learning_rate.start" in config.given and not own_stages:
             stage.learning_rate = None
     return config, env
+
+
+def stage_settings(config: Evaluate) -> Keys:
+    """The env's keys in the stage that an evaluation names, if it names one."""
+    if config.stage is None:
+        return {}
+    named = {} if config.curriculum is None else {"curriculum": config.curriculum}
+    keys = compose({"env": config.env} | named).get("curriculum")
+    stages = build(Curriculum, {}, keys, "curriculum.", env=env_class(config.env)).stages
+    if not stages:
+        source = config.curriculum_name if named else f"env={config.env}"
+        raise UserError(f"{source} has no stages. For stage=, choose some with curriculum=NAME.")
+    check(f"In {config.curriculum_name}, stage", config.stage, 0, len(stages) - 1)
+    return stages[config.stage].env
 
 
 def _train_files(choices: Keys) -> Keys:

@@ -1,6 +1,7 @@
 import dataclasses
 import itertools
 import json
+import os
 from collections import Counter
 from pathlib import Path
 
@@ -82,6 +83,49 @@ def test_saved_games_end_the_same_way_in_kaggles_engine(tmp_path, eager_policy, 
     assert_counts_are_those_of_the_replays(report)
     for file, game in zip(files[:2], played, strict=False):
         assert_kaggle_agrees(file, game["places"])
+
+
+def test_a_stage_wins_over_the_policys_settings_and_a_key_over_the_stage(
+    tmp_path, toy_configs, toy_policy, capsys
+):
+    """The policy brings 100 turns, and stage 1 has 3 turns and a size of 2."""
+    keys = "games=2", "stage=1", "env.size=4"
+    report = run(tmp_path / "out.json", [toy_policy, "idle"], *keys, env="ladder")
+    assert (report["curriculum"], report["stage"]) == (None, 1)
+    assert (report["env_settings"]["turns"], report["env_settings"]["size"]) == (3, 4)
+    assert [game["steps"] for game in report["played"]] == [3, 3]
+    assert "The env is set to stage 1 of the default curriculum." in capsys.readouterr().out
+
+
+def test_a_stage_of_a_named_curriculum_changes_an_env_that_is_already_made(
+    tmp_path, toy_configs, monkeypatch, capsys
+):
+    (tmp_path / "curriculum").mkdir()
+    (tmp_path / "curriculum" / "short.yaml").write_text("stages: [{env: {turns: 2}}, {}]")
+    monkeypatch.setenv("RTSJAX_CONFIGS", str(tmp_path), prepend=os.pathsep)
+    keys = {"games": 2, "curriculum": "short", "stage": 0}
+    report = rtsjax.api.evaluate(rtsjax.make("toy", turns=9), ["idle", "idle"], keys)
+    assert (report["curriculum"], report["stage"]) == ("short", 0)
+    assert [game["steps"] for game in report["played"]] == [2, 2]
+    assert "stage 0 of curriculum=short." in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("keys", "named"),
+    [
+        ("env=ladder stage=2", "In the default curriculum, stage must be from 0 to 1, not 2."),
+        ("env=ladder stage=-1", "stage must be at least 0"),
+        ("env=toy stage=0", "env=toy has no stages."),
+        ("env=ladder curriculum=none stage=0", "curriculum=none has no stages."),
+        ("env=ladder curriculum=ladder", "Add stage=N."),
+        ("env=ladder curriculum=steep stage=0", "ladder, none"),
+        ("env=toy curriculum=ladder stage=0", "curriculum.stages.0: Unknown key env.size"),
+    ],
+)
+def test_a_stage_that_cannot_be_played_gets_one_line(toy_configs, capsys, keys, named):
+    assert evaluate.main(["agents=[idle,idle]", *keys.split()]) == 2
+    [line] = capsys.readouterr().err.splitlines()
+    assert named in line
 
 
 def test_seed_and_temperature_decide_the_result(tmp_path, toy_configs, toy_policy):
