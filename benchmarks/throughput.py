@@ -29,7 +29,7 @@ from rtsjax.training.trainer import Trainer
 
 from . import bridged
 from .openfront.engine_traffic import OpenFrontEngineTraffic
-from .openfront.traffic import LandRulesTraffic
+from .openfront.traffic import NativeTraffic
 from .openra.traffic import OpenRATraffic
 from .options import json_report, split
 from .orbitwars.traffic import OrbitWarsTraffic
@@ -39,7 +39,7 @@ PARTS = ("rules", "env", "train")
 # What records an env's games, and plays them again in each layer.
 TRAFFIC: dict[str, Any] = {
     "orbitwars": OrbitWarsTraffic,
-    "openfront": LandRulesTraffic,
+    "openfront": NativeTraffic,
     "openfront_engine": OpenFrontEngineTraffic,
     "openra": OpenRATraffic,
 }

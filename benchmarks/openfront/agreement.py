@@ -9,18 +9,22 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from envs_bridged.openfront import node
 from envs_bridged.openfront.simulation import LobbySettings, Simulation, seat_clients, start_info
 from envs_native.openfront import land, maps, rules
+from envs_native.openfront.board import Lobby, WarBoard, spawn, start
 from envs_native.openfront.scene import CELL, ORDER, SeatOrders
+from envs_native.openfront.terrain import Terrain, coarsen
 from rtsjax.base.outputs import atomic_output
 
 from .scripts import SCENARIOS, script
 
 MAPS = ("onion", "pangaea", "caucasus")
 TICKS = 20  # In a step.
+CLOCK = rules.Clock(TICKS)
 GOLD = 400_000  # At the start, so that short games have structures.
 EVERY = 5  # Steps from one comparison to the next.
 BOTS, BOT_GAMES, HALF_MINUTES = 20, 16, 8
@@ -58,24 +62,24 @@ def on_engine(name: str, orders: SeatOrders, attack_seed: int | None = None) -> 
 
 
 @jax.jit
-def _play_script(terrain: maps.Terrain, orders: SeatOrders) -> Any:
+def _play_script(terrain: Terrain, orders: SeatOrders) -> Any:
     key = jax.random.key(0)
     first = jax.tree.map(lambda column: column[0], orders)
-    board = rules.start(key, terrain, first.order == ORDER["spawn"], bots=0, capacity=4)
+    board = start(key, terrain, first.order == ORDER["spawn"], Lobby())
     board = board._replace(armies=board.armies._replace(gold=board.armies.gold + GOLD))
-    step = partial(rules.step, terrain=terrain, key=key, ticks=TICKS)
+    step = partial(rules.step, terrain=terrain, key=key, clock=CLOCK)
 
-    def turn(board: rules.WarBoard, row: SeatOrders) -> Any:
-        board = step(board, orders=row)
+    def turn(board: WarBoard, row: SeatOrders) -> Any:
+        board = step(board, given=row)
         return board, (board.armies.tiles, board.armies.troops + board.armies.attacks.sum(axis=1))
 
     later = jax.tree.map(lambda column: column[1:], orders)
-    board, totals = jax.lax.scan(turn, rules.spawn(board, terrain, first), later)
+    board, totals = jax.lax.scan(turn, spawn(board, terrain, first), later)
     return totals, land.holder(board.land, terrain)
 
 
 def on_rules(tiles: np.ndarray, orders: SeatOrders, shape: tuple | None = None) -> GameTrace:
-    totals, cells = jax.device_get(_play_script(maps.coarsen(tiles, shape), orders))
+    totals, cells = jax.device_get(_play_script(coarsen(tiles, shape), orders))
     owners = cells.repeat(CELL, axis=0).repeat(CELL, axis=1)[: len(tiles), : tiles.shape[1]]
     held, troops = (each[EVERY - 1 :: EVERY, 1:] for each in totals)
     return GameTrace(held, troops, owners * maps.passable(tiles))
@@ -105,16 +109,18 @@ def bots_on_engine(seed: int) -> np.ndarray:
 
 
 def bots_on_rules(tiles: np.ndarray) -> np.ndarray:
-    """The tiles [games, half minutes, bots] of games among bots alone."""
-    terrain = jax.device_put(maps.coarsen(tiles))
+    """The tiles [games, half minutes, bots] of games among bots that have no boats."""
+    terrain = coarsen(tiles)
+    no_berths = terrain.sea._replace(used=np.zeros_like(terrain.sea.used))
+    terrain = jax.device_put(terrain._replace(sea=no_berths))
 
     def play(keys: jax.Array) -> jax.Array:
-        def turn(board: rules.WarBoard, key: jax.Array) -> tuple[rules.WarBoard, jax.Array]:
-            board = rules.step(board, terrain, WAIT, key, TICKS)
+        def turn(board: WarBoard, key: jax.Array) -> tuple[WarBoard, jax.Array]:
+            board = rules.step(board, terrain, WAIT, key, CLOCK)
             return board, board.armies.tiles[2:]
 
-        board = rules.start(keys[0], terrain, np.zeros(1, bool), BOTS, capacity=1)  # type: ignore[arg-type]
-        return jax.lax.scan(turn, rules.spawn(board, terrain, WAIT), keys[1:])[1]
+        board = start(keys[0], terrain, jnp.zeros(1, bool), Lobby(BOTS))
+        return jax.lax.scan(turn, spawn(board, terrain, WAIT), keys[1:])[1]
 
     every = 300 // TICKS
     keys = jax.random.split(jax.random.key(0), (BOT_GAMES, 1 + every * HALF_MINUTES))
@@ -129,7 +135,7 @@ def bot_totals(tiles: np.ndarray) -> np.ndarray:
 def _draw(options: ScenarioOptions, number: int, name: str, kind: str, tiles: np.ndarray) -> tuple:
     """A script, the engine's game, three under other attack seeds, and the scripts passed over."""
     rng = np.random.default_rng([options.seed, number])
-    terrain = maps.coarsen(tiles)
+    terrain = coarsen(tiles)
     for attempt in itertools.count(1):
         orders = script(kind, terrain, rng, options.stretch)
         real, *again = (on_engine(name, orders, seed) for seed in (None, 1, 2, 3))

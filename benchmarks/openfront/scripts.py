@@ -4,16 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from envs_native.openfront import maps
 from envs_native.openfront.land import by_block
 from envs_native.openfront.scene import BLOCK, ORDER, SeatOrders
-from envs_native.openfront.tribes import DISC
+from envs_native.openfront.terrain import DISC, Terrain
 
 SCENARIOS = ("expansion", "invasion", "counter", "retreat", "fortress", "conquest", "crowd")
 SEATS, STEPS = 6, 35
 
 
-def script(kind: str, terrain: maps.Terrain, rng: np.random.Generator, stretch: int) -> SeatOrders:
+def script(kind: str, terrain: Terrain, rng: np.random.Generator, stretch: int) -> SeatOrders:
     """The orders [1 + steps, SEATS] of a game. First comes the spawn."""
     orders = SeatOrders.waiting(1 + STEPS * stretch, SEATS)
 
@@ -50,7 +49,7 @@ def script(kind: str, terrain: maps.Terrain, rng: np.random.Generator, stretch: 
     return orders
 
 
-def _homes(count: int, terrain: maps.Terrain, rng: np.random.Generator) -> list[np.ndarray]:
+def _homes(count: int, terrain: Terrain, rng: np.random.Generator) -> list[np.ndarray]:
     """Tiles on a large landmass. Each odd seat starts close to the one before it."""
     roomy = (np.asarray(by_block(terrain.disc)) == DISC) & (terrain.mass[::2, ::2] > 50)
     sites = BLOCK * np.argwhere(roomy) + BLOCK // 2

@@ -4,18 +4,23 @@ defaults:
 
 env:
   _target_: envs_native.openfront.env.OpenFront  # Its fields are the keys.
+model:
+  width: 64
 algo:
-  games: 32
+  games: 64
   rollout: 32
-  minibatches: 8
-  gamma: 0.98
-  learning_rate: {start: 2e-3}
+  minibatches: 4
+  gamma: 0.995
+  gae_lambda: 0.95
+  optimizer: muon
+  learning_rate: {start: 0.004}
   entropy: {start: 0.005, end: 0.001}
 levels:
-  pool: 32
+  pool: 64
+  every_updates: 8
 eval:
   games: 0  # The curriculum's win rate measures the run.
-accelerator:  # With scale=gpu or tpu. The default game fits a card of 24 GB.
+accelerator:  # With scale=gpu or tpu.
   model: {grid_width: 32, grid_depth: 2}
   algo:
     games: 1024

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +16,6 @@ from envs_bridged.engine import Field
 from envs_native.openfront.base_env import MapLevel, OpenFrontBase, OpenFrontState
 from envs_native.openfront.scene import CELL, TICKS_A_MINUTE, Scene
 from rtsjax.base.errors import UserError
-from rtsjax.base.fields import Range
 from rtsjax.env import Observation, Outcome, Settings
 from rtsjax.tiles import Footage, moments
 
@@ -31,9 +30,6 @@ DEFAULT_MAP = "caucasus"  # The smallest on which 80% of the land can be reached
 @dataclass(eq=False)
 class OpenFrontEngine(Bridged, OpenFrontBase):
     """The fields are the keys of the `env` config."""
-
-    nations: Annotated[int, Range(0, 400)] = 0  # The game's stronger AIs, which build and sail.
-    difficulty: Literal["Easy", "Medium", "Hard", "Impossible"] = "Easy"  # The nations' level.
 
     PRETRAINING: ClassVar[Mapping[str, Any]] = {
         "maps": ["onion", "pangaea", "caucasus"],

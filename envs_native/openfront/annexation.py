@@ -8,21 +8,23 @@ from jax import lax
 
 from rtsjax.runtime.ops import barrier, settle
 
+from .armies import Armies
 from .land import Land, around, edges, hand_over, look_up, tally
-from .maps import Terrain
+from .terrain import Terrain
 
 WORD = 32
 STRIDES = (1, 2, 4, 8)  # A flood spreads by each in turn, along the rows and then the columns.
-USUAL_SPREADS = 12  # Nearly every flood has ended after so many.
+SPREADS = 12  # Nearly every flood has ended after so many. If not, nothing is annexed yet.
 
 
 def annex(
-    land: Land, terrain: Terrain, tiles: jax.Array, borders: jax.Array, attacks: jax.Array
+    land: Land, terrain: Terrain, armies: Armies, borders: jax.Array, allied: jax.Array
 ) -> tuple[Land, jax.Array]:
     """Take the regions that reach no shore and no free land. Also returns who took each row's.
 
-    Where they are most of a player's land, they fall only to a sole neighbour.
+    Where they are most of a player's land, they fall only to a sole neighbour. No ally takes any.
     """
+    tiles, attacks = armies.tiles, armies.attacks
     count, owner = len(tiles), land.owner
     sides = edges(terrain)
     others = [jnp.where(edge > 0, o, owner) for o, edge in zip(around(owner), sides, strict=True)]
@@ -33,7 +35,7 @@ def annex(
         foreign = jnp.where(other != owner, other, foreign)
     shut = ~flood(outlet, *((sides[k] > 0) & (others[k] == owner) for k in range(2)))
     (cells,) = tally(count, owner, foreign, shut, terrain.land - land.taken)
-    contact = cells * ~jnp.eye(count, dtype=bool)
+    contact = cells * ~(jnp.eye(count, dtype=bool) | allied)
     falls = (2 * cells.sum(axis=1) < tiles) | ((borders > 0).sum(axis=1) == 1)
     heir = jnp.where(contact > 0, attacks.T + contact * 1e-6, 0).argmax(axis=1).astype(jnp.int32)
     heir = jnp.where(falls & (heir > 0), heir, jnp.arange(count, dtype=jnp.int32))
@@ -48,7 +50,10 @@ def annex(
 
 
 def flood(seeds: jax.Array, east: jax.Array, south: jax.Array) -> jax.Array:
-    """The cells that `seeds` reach, where a cell is joined to the next `east` and `south`."""
+    """The cells that `seeds` reach, where a cell is joined to the next `east` and `south`.
+
+    If the flood has not ended after SPREADS, that is all of them.
+    """
     # For each stride and axis, the cells that are joined all the way to the one so far ahead.
     leaps = []
     for shift, joined in ((_from_east, _pack(east)), (_from_south, _pack(south))):
@@ -61,7 +66,8 @@ def flood(seeds: jax.Array, east: jax.Array, south: jax.Array) -> jax.Array:
             wet = barrier(wet | shift(wet, stride) & joined | shift(wet & joined, -stride))
         return wet
 
-    return _unpack(settle(spread, _pack(seeds), USUAL_SPREADS))[: len(seeds)]
+    wet, settled = settle(spread, _pack(seeds), SPREADS)
+    return _unpack(jnp.where(settled, wet, ~jnp.uint32(0)))[: len(seeds)]
 
 
 def _pack(cells: jax.Array) -> jax.Array:

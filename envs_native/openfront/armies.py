@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from rtsjax.runtime.ops import barrier
 
 from . import formulas
+from .formulas import Traits
 from .land import CLIMB, Fronts
 
 DOOMED = 100  # A player who is left with fewer tiles is eliminated.
@@ -50,25 +51,32 @@ def init_armies(tiles: jax.Array, troops: jax.Array) -> Armies:
     )
 
 
-def grow(armies: Armies, cap: jax.Array, bot: jax.Array, when: jax.Array | bool) -> Armies:
-    gain = formulas.growth(armies.troops, cap, bot)
-    when = when & armies.alive
-    gain = jnp.where(gain < 0, jnp.ceil(gain), jnp.floor(gain)).astype(jnp.int32)
+class Sides(NamedTuple):
+    """What changes the cost of a tile, bool [N]."""
+
+    bot: jax.Array
+    traitor: jax.Array
+
+
+def grow(armies: Armies, cap: jax.Array, traits: Traits, ticks: jax.Array | int) -> Armies:
+    gain = formulas.growth(armies.troops, cap, traits)
+    ticks = ticks * armies.alive
+    gain = jnp.where(gain < 0, jnp.ceil(gain) * (ticks > 0), jnp.floor(gain) * ticks)
     return armies._replace(
-        troops=armies.troops + when * gain, gold=armies.gold + when * formulas.income(bot)
+        troops=armies.troops + gain.astype(jnp.int32), gold=armies.gold + ticks * traits.income
     )
 
 
-def launch(armies: Armies, sent: jax.Array) -> Armies:
-    """Send troops [N, N], to one target a row. Opposing attacks cancel, and others merge."""
+def launch(armies: Armies, sent: jax.Array, landed: jax.Array) -> Armies:
+    """Attack with troops [N, N] from home and from boats. Opposing attacks cancel, others merge."""
     sent = jnp.minimum(sent, armies.troops[:, None]).astype(jnp.float32)
-    attacks = armies.attacks + sent
+    attacks = armies.attacks + sent + landed
     attacks -= jnp.minimum(attacks, attacks.T)
     owed = jnp.where(attacks.T > 0, 0, armies.owed - (attacks > 0) * armies.owed.T)
     return armies._replace(
-        troops=armies.troops - sent.sum(axis=1).astype(jnp.int32),
+        troops=jnp.maximum(armies.troops - sent.sum(axis=1).astype(jnp.int32), 0),
         attacks=attacks,
-        returns=armies.returns * ((sent == 0) & (attacks > 0)),
+        returns=armies.returns * ((sent + landed == 0) & (attacks > 0)),
         owed=owed,
     )
 
@@ -90,38 +98,45 @@ def end_attacks(armies: Armies, frontier: jax.Array, tick: jax.Array) -> Armies:
     )
 
 
-def _combat_rates(armies: Armies, toll: Any, drag: Any, bot: jax.Array) -> tuple[jax.Array, ...]:
+def _combat_rates(armies: Armies, toll: Any, drag: Any, sides: Sides) -> tuple[jax.Array, ...]:
     """What a tile costs each attack and its target, and its speed for each tile of frontier."""
+    bot = sides.bot
     free = jnp.arange(len(bot)) == 0
     tiles = jnp.maximum(armies.tiles, 1)
     attack, defence = jnp.maximum(armies.attacks, 1), armies.troops.astype(jnp.float32)
     loss, defender_loss, cost = formulas.held_tile(
-        attack, defence, toll, drag, tiles=(tiles[:, None], tiles), bots=(bot[:, None], bot)
+        attack,
+        defence,
+        toll,
+        drag,
+        tiles=(tiles[:, None], tiles),
+        bots=(bot[:, None], bot),
+        traitor=sides.traitor,
     )
     free_loss, free_cost = formulas.free_tile(attack, toll, drag, bot=bot[:, None])
     loss, cost = jnp.where(free, free_loss, loss), jnp.where(free, free_cost, cost)
     return loss, defender_loss, formulas.budget(attack, defence, 1, free) / cost
 
 
-def waits(armies: Armies, bot: jax.Array) -> jax.Array:
+def waits(armies: Armies, sides: Sides) -> jax.Array:
     """How many ticks a tile would wait in each attack's queue, were it a class above mountain.
 
     That is above 0 for every attack with work to do, and 0 for the others.
     """
     active = ((armies.attacks > 0) & (armies.returns == 0)) | (armies.owed > 0.5)
-    speed = _combat_rates(armies, *formulas.resistance(armies.height, False), bot)[2]
+    speed = _combat_rates(armies, *formulas.resistance(armies.height, False), sides)[2]
     return active * (1 / speed + CLIMB * (3 - armies.height))
 
 
-def fight(armies: Armies, fronts: Fronts, bot: jax.Array, moving: jax.Array | bool) -> Armies:
-    """One tick of all attacks. The tiles that they win are owed to them."""
-    free = jnp.arange(len(bot)) == 0
+def fight(armies: Armies, fronts: Fronts, sides: Sides, ticks: jax.Array) -> Armies:
+    """A few `ticks` [N, N] of all attacks. The tiles that they win are owed to them."""
+    free = jnp.arange(len(armies.tiles)) == 0
     alive, tiles = armies.alive, armies.tiles
-    moving &= (armies.attacks >= 1) & (armies.returns == 0) & (fronts.frontier > 0)
+    moving = (ticks > 0) & (armies.attacks >= 1) & (armies.returns == 0) & (fronts.frontier > 0)
     moving &= alive[:, None] & (alive | free)
-    loss, defender_loss, speed = _combat_rates(armies, fronts.toll, fronts.drag, bot)
+    loss, defender_loss, speed = _combat_rates(armies, fronts.toll, fronts.drag, sides)
     # The engine adds 0 to 4 to the frontier, and takes tiles until the budget is overdrawn.
-    most = jnp.maximum(speed * (fronts.frontier + 2) + 0.5, 1)
+    most = ticks * jnp.maximum(speed * (fronts.frontier + 2) + 0.5, 1)
     room = jnp.where(free, jnp.inf, jnp.maximum(tiles - DOOMED + 1, 1))
     won = jnp.where(moving, jnp.minimum(jnp.minimum(most, room), armies.attacks / loss + 0.5), 0)
     won, loss = barrier((won, loss))

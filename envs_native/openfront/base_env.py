@@ -5,6 +5,7 @@ from abc import abstractmethod
 from dataclasses import dataclass, field
 from functools import cache, cached_property, partial
 from pathlib import Path
+from types import MappingProxyType
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import jax
@@ -14,12 +15,14 @@ import numpy as np
 from rtsjax.base.errors import UserError, check
 from rtsjax.base.fields import Range
 from rtsjax.env import Env, Observation, Outcome, Settings, Spec
-from rtsjax.runtime.ops import tree_where
+from rtsjax.runtime.ops import replace_where, tree_where
 
-from . import actions, bots, features, maps, rules
-from .maps import NAME_BYTES, Terrain
+from . import board, bots, features, maps
+from .actions import ActionSpace
+from .maps import NAME_BYTES
 from .rewards import OpenFrontRewards, seated, step_outcome
-from .scene import BUILDS, ORDERS, STRUCTURES, TICKS_A_MINUTE, Scene, SeatOrders
+from .scene import BUILDS, CELL, ORDERS, STRUCTURES, TICKS_A_MINUTE, Scene, SeatOrders
+from .terrain import Terrain, coarsen
 from .to_scene import to_scene
 
 BOTS = ("random", "scripted", "bot")  # A seat that is given to `bot` stands for the game's own AIs.
@@ -55,16 +58,25 @@ class OpenFrontBase(Env):
     # Policies in a training game, each with its own pass of the network. A match sets it itself.
     seats: Annotated[int, Range(1, 64)] = 1
     bots: Annotated[int, Range(0, 400)] = 20  # The game's own bots, as far as the map has room.
+    nations: Annotated[int, Range(0, 400)] = 0  # The game's stronger AIs, which build and trade.
+    difficulty: Literal["Easy", "Medium", "Hard", "Impossible"] = "Easy"  # The nations' level.
     minutes: Annotated[int, Range(1, 120)] = 8  # Time limit for taking over 80% of the land.
     timer: bool = False  # At the time limit the largest player wins. Otherwise the game's AIs do.
     ticks: Literal[10, 20, 30, 40] = 20  # Ticks of 0.1 seconds in a step (the frame skip).
     # Folder names of official maps. With none, maps are generated, and the engine plays caucasus.
     maps: list[str] = field(default_factory=list)
     compact: bool = True  # Play official maps at the game's Compact size, half as wide and high.
-    rivals: Annotated[int, Range(1, 512)] = 15  # Other players in a seat's observation.
-    units: Annotated[int, Range(1, 512)] = 16  # Units in a seat's observation.
-    tiles: bool = False  # Also observe every tile, for the encoder that `rtsjax.pretrain` makes.
+    rivals: Annotated[int, Range(1, 512)] = 11  # Other players in a seat's observation.
+    units: Annotated[int, Range(1, 512)] = 4  # Units in a seat's observation.
+    # Observe the map in blocks of 8 tiles, and aim orders at them. A step then costs as much as
+    # the map is large. Otherwise orders name players, and the env picks their sites.
+    grid: bool = False
+    tiles: bool = False  # The grid, and every tile for the encoder that `rtsjax.pretrain` makes.
     rewards: OpenFrontRewards = field(default_factory=OpenFrontRewards)  # The reward's weights.
+
+    state_version = 2
+    head_settings = ("grid",)
+    former_settings = MappingProxyType[str, Any]({"grid": True, "nations": 0, "difficulty": "Easy"})
 
     def __post_init__(self) -> None:
         for name in self.maps:
@@ -79,20 +91,25 @@ class OpenFrontBase(Env):
         """
 
     @cached_property
+    def actions(self) -> ActionSpace:
+        return ActionSpace(self.rivals, grid=self.grid or self.tiles)
+
+    @cached_property
     def spec(self) -> Spec:  # type: ignore[override]
+        names = _feature_names(self.actions.grid)
         return Spec(
             game="openfront",
             version=1,
             players=self.seats,
             views=self.seats,
-            heads=actions.HEADS,
+            heads=self.actions.heads,
             rewards=tuple(vars(self.rewards)),
             bots=BOTS,
             player_counts=(self.seats,),
             builds=BUILDS,
             tile_structures=STRUCTURES if self.tiles else (),
-            secret_features=tuple(f"opponent_{name}" for name in _feature_names()["seat_features"]),
-            **_feature_names(),
+            secret_features=tuple(f"opponent_{name}" for name in names["seat_features"]),
+            **names,
         )
 
     def seating(self, players: int) -> Self:
@@ -114,7 +131,7 @@ class OpenFrontBase(Env):
     ) -> tuple[OpenFrontState, Observation, Outcome]:
         keys, bot_keys = jax.vmap(jax.random.split, out_axes=1)(keys)
         orders = self._orders(state, action[:, :, 0], keys=bot_keys, drivers=settings.bots)
-        start = tree_where(state.done, self._draw_start(keys, settings), state.start)
+        start = self._restarts(state, keys, settings)
         after = self.advance(state._replace(start=start, orders=orders), keys, settings)
         late = (after.scene.tick >= self.minutes * TICKS_A_MINUTE) & (not self.timer)
         outcome = jax.vmap(partial(step_outcome, self.rewards))(
@@ -126,7 +143,9 @@ class OpenFrontBase(Env):
 
     def translate(self, before: OpenFrontState, after: OpenFrontState) -> jax.Array:
         orders = after.orders
-        action, legal = jax.vmap(partial(actions.encode, count=self.rivals))(before.scene, orders)
+        action, legal = jax.vmap(self.actions.encode)(
+            before.scene, before.start.level.terrain, orders
+        )
         return jnp.where((legal | (orders.order == 0))[..., None], action, -1)[:, :, None]
 
     @jax.named_scope("features")
@@ -139,7 +158,9 @@ class OpenFrontBase(Env):
         """Every seat's view of one game."""
         limit = self.minutes * TICKS_A_MINUTE
         seats = jnp.arange(len(scene.may), dtype=jnp.int32)
-        seen = jax.vmap(lambda s: features.observe(scene, terrain, s, self.rivals, limit)[0])(seats)
+        seen = jax.vmap(lambda s: features.observe(scene, terrain, s, self.actions, limit)[0])(
+            seats
+        )
         if tile_map is not None:
             seen = seen._replace(tiles=jax.vmap(features.tiles, (None, 0))(tile_map, seats))
         # A critic may read what the other seats know of themselves, as a mean.
@@ -147,13 +168,31 @@ class OpenFrontBase(Env):
         others /= jnp.maximum(others.sum(axis=1, keepdims=True), 1)
         return seen._replace(secrets=(others @ seen.seats[:, 0])[:, None])
 
+    def cell(self, side: int) -> int:
+        """Tiles along a cell, on a map whose longer side has so many."""
+        return CELL
+
+    def padded(self, shapes: list[tuple[int, ...]]) -> tuple[int, int]:
+        """The rows and columns of cells that hold maps of all these shapes."""
+        cells = [np.ceil(np.divide(shape, self.cell(max(shape)))) for shape in shapes]
+        rows, columns = (maps.bucket(CELL * int(side)) // CELL for side in np.max(cells, axis=0))
+        return rows, columns
+
     def official_level(self, folder: Path, names: list[str], seed: int) -> MapLevel:
         """One of these maps, padded to the bucket of the largest."""
-        tiles = {name: _load(folder, name, self.compact) for name in names}
-        shape = tuple(maps.bucket(max(each.shape[k] for each in tiles.values())) for k in range(2))
+        shapes = {name: _load(folder, name, self.compact).shape for name in names}
         name = names[np.random.default_rng(seed).integers(len(names))]
-        terrain = _terrain(folder, name, self.compact, shape)
+        shape, cell = self.padded([*shapes.values()]), self.cell(max(shapes[name]))
+        terrain = _terrain(folder, name, self.compact, shape, cell)
         return MapLevel(terrain, maps.pack_name(name), np.bool_(self.compact))
+
+    def _restarts(self, state: OpenFrontState, keys: jax.Array, settings: Settings) -> GameStart:
+        """With a new start for each game that is done."""
+
+        def draw(keys: jax.Array, level: jax.Array, bots: jax.Array | None) -> GameStart:
+            return self._draw_start(keys, settings._replace(level=level, bots=bots))
+
+        return replace_where(state.done, state.start, draw, keys, settings.level, settings.bots)
 
     def _draw_start(self, keys: jax.Array, settings: Settings) -> GameStart:
         pool = len(settings.levels.name)
@@ -168,13 +207,13 @@ class OpenFrontBase(Env):
         self, state: OpenFrontState, action: jax.Array, keys: jax.Array, drivers: jax.Array | None
     ) -> SeatOrders:
         """`drivers` names the built-in agent in each seat, if any: see `Settings.bots`."""
-        decode = jax.vmap(partial(actions.decode, count=self.rivals))
+        decode = partial(jax.vmap(self.actions.decode), state.scene, state.start.level.terrain)
         if drivers is None:
-            return decode(state.scene, action)
-        uniform = jax.vmap(actions.random_action)(self.observe(state), keys)
+            return decode(action)
+        uniform = jax.vmap(self.actions.random)(self.observe(state), keys)
         action = jnp.where(drivers[..., None] == BOTS.index("random"), uniform, action)
-        orders = decode(state.scene, action * state.start.humans[..., None])
-        theirs = jax.vmap(bots.scripted)(state.scene, state.start.level.terrain, keys)
+        orders = decode(action * state.start.humans[..., None])
+        theirs = jax.vmap(bots.scripted)(state.scene, state.start.level.terrain)
         return tree_where(drivers == BOTS.index("scripted"), theirs, orders)
 
 
@@ -197,19 +236,21 @@ _load = cache(maps.load)
 
 
 @cache
-def _terrain(folder: Path, name: str, compact: bool, shape: tuple[int, int]) -> Terrain:
-    return maps.coarsen(_load(folder, name, compact), shape)
+def _terrain(folder: Path, name: str, compact: bool, shape: tuple[int, int], cell: int) -> Terrain:
+    homes = maps.nation_homes(folder, name, compact)
+    return coarsen(_load(folder, name, compact), shape, cell, homes)
 
 
 @cache
-def _feature_names() -> dict[str, Any]:
-    """No setting changes them."""
+def _feature_names(grid: bool) -> dict[str, Any]:
+    """No other setting changes them."""
     names = {}
 
     def trace(terrain: Terrain) -> None:
-        board = rules.start(jax.random.key(0), terrain, jnp.ones(1, bool), bots=0, capacity=1)
-        scene = to_scene(board, terrain, seats=1, units=1)
-        names.update(features.observe(scene, terrain, jnp.int32(0), rivals=1, limit=1)[1])
+        empty = board.start(jax.random.key(0), terrain, jnp.ones(1, bool), board.Lobby())
+        scene = to_scene(empty, terrain, seats=1, units=1, crop=grid)
+        space = ActionSpace(rivals=1, grid=grid)
+        names.update(features.observe(scene, terrain, jnp.int32(0), space, limit=1)[1])
 
-    jax.eval_shape(trace, maps.coarsen(np.full((8, 8), maps.LAND, np.uint8)))
+    jax.eval_shape(trace, coarsen(np.full((8, 8), maps.LAND, np.uint8)))
     return names

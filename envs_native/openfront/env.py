@@ -1,12 +1,12 @@
-"""The land war, all in JAX."""
+"""The game in JAX: land, nations, boats, trade and alliances."""
 
-import logging
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cache, partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from itertools import pairwise
 from pathlib import Path
+from types import MappingProxyType
 from typing import Annotated, Any, ClassVar
 
 import jax
@@ -21,12 +21,14 @@ from rtsjax.tiles import Footage, moments
 
 from . import bots, maps, rules
 from .base_env import MapLevel, OpenFrontBase, OpenFrontState
-from .maps import Terrain
-from .rules import WarBoard
-from .scene import TICKS_A_MINUTE
+from .board import Lobby, WarBoard, spawn, start
+from .generator import generate
+from .rules import Clock
+from .scene import CELL, DIFFICULTIES, TICKS_A_MINUTE
+from .terrain import Terrain, cell_size, coarsen
 from .to_scene import to_scene, to_tile_map
 
-CACHED_CELLS = 2**17  # Of all the games that a CPU plays at a time.
+CACHED_CELLS = 2**15  # Of all the games that a CPU plays at a time.
 
 
 @dataclass(eq=False)
@@ -34,24 +36,56 @@ class OpenFront(OpenFrontBase):
     """The fields are the keys of the `env` config. With no `maps`, each level is generated."""
 
     side: Annotated[int, Range(64, 2048)] = 512  # Tiles along a side of a generated map.
+    # If set, each generated map has a side of its own, from so many tiles up to `side`.
+    min_side: Annotated[int, Range(64, 2048)] | None = None
+    # Seas and straits part a generated map. Otherwise nine tenths of its land are in one piece.
+    islands: bool = True
+    # The rules work on at most so many cells along a map's longer side, of 4 tiles or more.
+    # With `grid`, a cell has 4 tiles on every map.
+    cells: Annotated[int, Range(32, 2048)] = 64
     # Holds NAME/manifest.json and map.bin or map4x.bin (also as .xz or .gz) for each of `maps`,
     # of at most 6,144 tiles a side. None takes the maps of the checkout in OPENFRONT_DIR.
     map_dir: str | None = None
-    # The most structures that stand at once, or `units` if that is more. Then building is masked.
-    structures: Annotated[int, Range(1, 1024)] = 32
+    # The most structures that stand at once, or `units` if that is more. A quarter of them, and
+    # four more, can be ports. Then building is masked, and nations upgrade.
+    structures: Annotated[int, Range(1, 1024)] = 128
 
+    former_settings = MappingProxyType[str, Any](OpenFrontBase.former_settings | {"islands": False})
     WITHOUT_TOOLS = (
         "Replays and live play need env=openfront_engine, and exports format=orbax or stablehlo."
     )
     PRETRAINING: ClassVar[Mapping[str, Any]] = {"seats": 4, "bots": 40}  # Bots build nothing.
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (self.min_side or 0) > self.side:
+            raise UserError(f"env.min_side must be at most env.side, which is {self.side}.")
+
+    @cached_property
+    def lobby(self) -> Lobby:
+        difficulty = DIFFICULTIES.index(self.difficulty)
+        return Lobby(self.bots, self.nations, difficulty, max(self.structures, self.units))
+
+    @cached_property
+    def clock(self) -> Clock:
+        sides = [max(maps.load(self._folder(), name, self.compact).shape) for name in self.maps]
+        cell = self.cell(min(sides, default=self.min_side or self.side))
+        limit = self.minutes * TICKS_A_MINUTE if self.timer else rules.LONGEST
+        return Clock.for_cells(cell, self.ticks, limit)
+
+    def cell(self, side: int) -> int:
+        return CELL if self.actions.grid else cell_size(side, self.cells)
+
     def level(self, seed: int) -> MapLevel:
         if self.maps:
-            level = self.official_level(self._folder(), self.maps, seed)
-            if not self.timer and level.terrain.mass.max() <= 255 * rules.WINNING_SHARE:
-                _warn_of_islands(maps.unpack_name(level.name))
-            return level
-        terrain = maps.coarsen(maps.generate(seed, self.side), (maps.bucket(self.side),) * 2)
+            return self.official_level(self._folder(), self.maps, seed)
+        growth = (self.side / (least := self.min_side or self.side)) ** np.random.default_rng(
+            seed
+        ).random()
+        side = round(least * growth)
+        longest = min(self.side, CELL * self.cells) if self.min_side else self.side
+        shape = self.padded([(self.side,) * 2, (longest,) * 2])
+        terrain = coarsen(generate(seed, side, self.islands), shape, self.cell(side))
         return MapLevel(terrain, maps.pack_name(""), np.False_)
 
     def block(self) -> int:
@@ -59,24 +93,20 @@ class OpenFront(OpenFrontBase):
         return 1 << games.bit_length() - 1  # A power of 2, which divides the usual batches.
 
     def advance(self, state: OpenFrontState, keys: jax.Array, settings: Settings) -> OpenFrontState:
-        start, hidden, orders = state.start, state.hidden, state.orders
-        terrain = start.level.terrain
-        capacity = max(self.structures, self.units)
+        first, hidden, orders = state.start, state.hidden, state.orders
+        terrain = first.level.terrain
 
         @jax.vmap
         def begin(seed: jax.Array, terrain: Terrain, humans: jax.Array) -> WarBoard:
-            return rules.start(jax.random.key(seed), terrain, humans, self.bots, capacity)
+            return start(jax.random.key(seed), terrain, humans, self.lobby)
 
         if hidden is None:
-            board = begin(start.seed, terrain, start.humans)
+            board = begin(first.seed, terrain, first.humans)
         else:
-            limit = self.minutes * TICKS_A_MINUTE if self.timer else rules.LONGEST
-            step = jax.vmap(partial(rules.step, ticks=self.ticks, limit=limit))
-            board = step(hidden, terrain, orders, keys)
-            spawn = jax.vmap(rules.spawn)
-            board = replace_where(hidden.spawning, board, spawn, hidden, terrain, orders)
-            board = replace_where(state.done, board, begin, start.seed, terrain, start.humans)
-        show = partial(to_scene, seats=self.seats, units=self.units)
+            board = jax.vmap(partial(rules.step, clock=self.clock))(hidden, terrain, orders, keys)
+            board = replace_where(hidden.spawning, board, jax.vmap(spawn), hidden, terrain, orders)
+            board = replace_where(state.done, board, begin, first.seed, terrain, first.humans)
+        show = partial(to_scene, seats=self.seats, units=self.units, crop=self.actions.grid)
         with jax.named_scope("features"):
             tile_map = jax.vmap(to_tile_map)(board, terrain) if self.tiles else None
             scene = jax.vmap(show)(board, terrain)
@@ -84,12 +114,13 @@ class OpenFront(OpenFrontBase):
 
     def generate_footage(self, seed: int, count: int) -> Footage:
         """The scripted bot plays every seat. There are fewer snapshots if somebody wins."""
-        terrain, name, _ = self.level(seed)
+        env = replace(self, grid=True, timer=False)
+        terrain, name, _ = env.level(seed)
         keys = jax.random.split(jax.random.key(seed))
-        board = _spawned(terrain, keys[0], self.seats, tribes=self.bots, capacity=self.structures)
+        board = _spawned(terrain, keys[0], self.seats, self.lobby)
         snapshots = []
         for steps in pairwise([0, *moments(self.minutes * TICKS_A_MINUTE // self.ticks, count)]):
-            board, tiles = _run(board, terrain, keys[1], steps, seats=self.seats, ticks=self.ticks)
+            board, tiles = _run(board, terrain, keys[1], steps, seats=self.seats, clock=env.clock)
             snapshots.append(np.asarray(tiles))
             if board.winner:
                 break
@@ -103,28 +134,19 @@ class OpenFront(OpenFrontBase):
         raise UserError("env.maps needs env.map_dir=FOLDER, or OPENFRONT_DIR in the environment.")
 
 
-@partial(jax.jit, static_argnames=("seats", "tribes", "capacity"))
-def _spawned(terrain: Terrain, key: jax.Array, seats: int, tribes: int, capacity: int) -> WarBoard:
-    keys = jax.random.split(key)
-    board = rules.start(keys[0], terrain, jnp.ones(seats, bool), tribes, capacity)
-    return rules.spawn(board, terrain, bots.on_board(board, terrain, keys[1], seats))
+@partial(jax.jit, static_argnames=("seats", "lobby"))
+def _spawned(terrain: Terrain, key: jax.Array, seats: int, lobby: Lobby) -> WarBoard:
+    board = start(key, terrain, jnp.ones(seats, bool), lobby)
+    return spawn(board, terrain, bots.on_board(board, terrain, seats))
 
 
-@partial(jax.jit, static_argnames=("seats", "ticks"))
+@partial(jax.jit, static_argnames=("seats", "clock"))
 def _run(
-    board: WarBoard, terrain: Terrain, key: jax.Array, steps: tuple, seats: int, ticks: int
+    board: WarBoard, terrain: Terrain, key: jax.Array, steps: tuple, seats: int, clock: Clock
 ) -> tuple[WarBoard, jax.Array]:
     def step(number: jax.Array, board: WarBoard) -> WarBoard:
-        keys = jax.random.split(jax.random.fold_in(key, number))
-        orders = bots.on_board(board, terrain, keys[0], seats)
-        return rules.step(board, terrain, orders, keys[1], ticks)
+        orders = bots.on_board(board, terrain, seats)
+        return rules.step(board, terrain, orders, jax.random.fold_in(key, number), clock)
 
     board = jax.lax.fori_loop(steps[0], steps[1], step, board)
     return board, to_tile_map(board, terrain)
-
-
-@cache
-def _warn_of_islands(name: str) -> None:
-    logging.getLogger("rtsjax").warning(
-        "Nobody can take 80%% of %s on foot. Add env.timer=true, so that the largest wins.", name
-    )

@@ -10,18 +10,48 @@ from rtsjax.env import Observation
 from rtsjax.runtime.ops import barrier, take_flat
 
 from . import actions
+from .actions import ActionSpace, Outlook, nearness
+from .charts import NO_ROUTE
+from .diplomacy import ALLIANCE_TICKS
 from .land import by_block
-from .maps import Terrain
-from .scene import ALLIED, BLOCK, BOT, CELL, FOREIGN, FREE, OWN, TIES, UNITS, Scene
+from .scene import (
+    ALLIED,
+    BLOCK,
+    BOT,
+    BUILDS,
+    CELL,
+    FOREIGN,
+    FREE,
+    NATION,
+    ORDER,
+    OWN,
+    TIES,
+    UNITS,
+    Scene,
+)
+from .terrain import Terrain
 
 Named = dict[str, Any]
+CITY, PORT = BUILDS.index("City"), BUILDS.index("Port")
 
 
-def observe(scene: Scene, terrain: Terrain, seat: jax.Array, rivals: int, limit: int) -> tuple:
+def observe(
+    scene: Scene, terrain: Terrain, seat: jax.Array, space: ActionSpace, limit: int
+) -> tuple:
     """One seat's view of a game that ends at tick `limit`, and the names of its features."""
-    rows = actions.rivals(scene, seat, rivals)
-    everyone = jnp.append(seat + 1, rows)
-    players, units = _players(scene, seat, everyone), _units(scene, seat)
+    outlook = space.outlook(scene, terrain, seat)
+    everyone = jnp.append(seat + 1, outlook.rows)
+    players, own = _players(scene, seat, everyone), _seat(scene, seat, limit)
+    paired = ["troop_ratio", "touches"]
+    images = {}
+    if space.grid:
+        units = _units(scene, seat, reach=128)
+        images = {"grid": _grid(scene, terrain, seat), "crop": _crop(scene.crop[seat])}
+    else:
+        units = _units(scene, seat, reach=terrain.side / 4)
+        players |= _prospects(scene, terrain, outlook, everyone)
+        own |= _overseas(scene, terrain, outlook)
+        paired += ["by_sea", "conquest"]
     # Players come first among the entities, and each kind has zeros for the other's features.
     count, capacity = len(everyone), scene.unit_kind.shape[1]
     groups = (players, count, (0, capacity)), (units, capacity, (count, 0))
@@ -30,15 +60,8 @@ def observe(scene: Scene, terrain: Terrain, seat: jax.Array, rivals: int, limit:
         for group, size, padding in groups
         for name, value in group.items()
     }
-    named = {
-        "entity_features": entities,
-        "seat_features": _seat(scene, seat, limit),
-        "pair_features": {name: entities[name] for name in ("troop_ratio", "touches")},
-        "grid_features": _grid(scene, terrain, seat),
-        "crop_features": _crop(scene.crop[seat]),
-    }
-    *vectors, grid, crop = ([*each.values()] for each in named.values())
-    entity, own, pair = (jnp.stack(columns, -1) for columns in vectors)
+    named = {"entity": entities, "seat": own, "pair": {name: entities[name] for name in paired}}
+    entity, scalars, pair = (jnp.stack([*each.values()], -1) for each in named.values())
     present = jnp.concatenate([everyone > 0, scene.unit_kind[seat] > 0])
     playing = (scene.spawning | (scene.tiles[seat + 1] > 0))[None]
     view = Observation(
@@ -46,17 +69,15 @@ def observe(scene: Scene, terrain: Terrain, seat: jax.Array, rivals: int, limit:
         entities=entity * present[:, None],
         present=present,
         owner=jnp.zeros(len(present), jnp.int32),  # All of them are pooled into the seat.
-        seats=own[None].astype(jnp.float32),
+        seats=scalars[None].astype(jnp.float32),
         seated=playing,
         acts=playing,
         candidates=jnp.arange(len(present), dtype=jnp.int32)[:, None],
         pairs=(pair * present[:, None])[:, None],
-        masks=actions.masks(scene, seat, rows),
-        # Without the barrier, XLA merges the factors, and some halves round the other way.
-        grid=_image([(255 * share.astype(jnp.float32)).round() for share in barrier(grid)]),
-        crop=_image([255 * mask.astype(jnp.uint8) for mask in crop]),
+        masks=space.masks(scene, outlook),
+        **{name: _image([*planes.values()]) for name, planes in images.items()},
     )
-    return view, {key: tuple(each) for key, each in named.items()}
+    return view, {f"{kind}_features": tuple(each) for kind, each in (named | images).items()}
 
 
 def tiles(tile_map: jax.Array, seat: jax.Array) -> jax.Array:
@@ -65,8 +86,10 @@ def tiles(tile_map: jax.Array, seat: jax.Array) -> jax.Array:
     return jnp.where(tile_map % slots.SLOTS == slot, tile_map - slot + slots.OWN, tile_map)
 
 
-def _image(planes: list[jax.Array]) -> jax.Array:
+def _image(shares: list[jax.Array]) -> jax.Array:
     """uint8 [rows, columns, channels]"""
+    # Without the barrier, XLA merges the factors, and some halves round the other way.
+    planes = [(255 * share.astype(jnp.float32)).round() for share in barrier(shares)]
     stacked = barrier(jnp.stack(barrier([plane.astype(jnp.uint8) for plane in planes])))
     return barrier(jnp.moveaxis(stacked, 0, -1))
 
@@ -108,9 +131,69 @@ def _players(scene: Scene, seat: jax.Array, rows: jax.Array) -> Named:
     }
 
 
-def _units(scene: Scene, seat: jax.Array) -> Named:
+def _prospects(scene: Scene, terrain: Terrain, outlook: Outlook, rows: jax.Array) -> Named:
+    """What a seat without a grid also knows of each player."""
+    seat = outlook.seat
+    own = scene.troops[seat + 1]
+    troops, tiles = scene.troops[rows], scene.tiles[rows]
+    # About what all its land would cost, at good odds on highland: see `formulas.held_tile`.
+    price = (29 * tiles + troops / 2) * jnp.where(scene.kind[rows] == BOT, 0.7, 1)
+    return {
+        "nation": scene.kind[rows] == NATION,
+        "cap_ratio": _ratio(scene.cap[rows], scene.cap[seat + 1], 1000),
+        "conquest": _ratio(price, own, 1000),
+        "loot": _log_size(scene.gold[rows], scene.prices[seat, CITY] + 1),
+        "ports": _log_size(scene.ports[rows], 1),
+        "reachable": outlook.ways.ticks[rows] < NO_ROUTE,
+        "by_sea": nearness(outlook.ways.ticks[rows], terrain),
+        "sailing": _log_size(scene.sailing[seat, rows], 0.2 * troops + 200),
+        "landing": _log_size(scene.landing[seat, rows], 0.2 * own + 200),
+        "alliance_left": scene.expiry[seat, rows] / ALLIANCE_TICKS,
+        "may_ally": scene.may[seat, rows] >> ORDER["ally"] & 1,
+    }
+
+
+def _overseas(scene: Scene, terrain: Terrain, outlook: Outlook) -> Named:
+    """What a seat without a grid also knows of its game."""
+    seat, me = outlook.seat, outlook.seat + 1
+    rows = jnp.arange(len(scene.tiles))
+    allied, embargoed, embargoes, asks = actions.unpack_bits(
+        scene.ties[seat], [TIES.index(tie) for tie in ("allied", "embargoed", "embargoes", "asks")]
+    )
+    others = (scene.tiles > 0) & (rows > 0) & (rows != me)
+    rivals = others & (scene.kind != BOT)
+    foes = others & ~allied
+    near = foes & (scene.border[seat] > 0)
+    afloat = foes & ~near & (outlook.ways.ticks < NO_ROUTE)
+    troops, land = scene.troops[me], jnp.maximum(scene.land, 1)
+    return {
+        "map_size": jnp.log(land / 300_000),
+        "free_by_sea": nearness(outlook.ways.ticks[0], terrain),
+        "free_tiles": _log_size(jnp.maximum(land - scene.tiles[1:].sum(), 0), troops / 20 + 100),
+        "settlers": _log_size(scene.sailing[seat, 0], 2000),
+        "sailing": _log_size(scene.sailing[seat, 1:].sum(), 0.1 * scene.cap[me] + 1),
+        "landing": _log_size(scene.landing[seat].sum(), 0.2 * troops + 200),
+        "boat_ready": scene.may[seat, 0] >> ORDER["boat"] & 1,
+        "foes_by_land": _log_size(near.sum(), 1),
+        "bots_by_land": _log_size((near & ~rivals).sum(), 1),
+        "weakest_by_sea": _ratio(jnp.where(afloat, scene.troops, 20 * troops).min(), troops, 1000),
+        "bots_land": 2 * jnp.sqrt((scene.tiles * (others & ~rivals)).sum() / land),
+        "allies_land": 2 * jnp.sqrt((scene.tiles * allied).sum() / land),
+        "rivals": _log_size(rivals.sum(), 1),
+        "rivals_cap": _ratio((scene.cap * rivals).max(), scene.cap[me], 1000),
+        "requests": asks.any(),
+        "traitor": scene.traitor[me],
+        "ports": _log_size(scene.ports[me], 1),
+        "partners": _log_size((scene.ports * (others & ~embargoed & ~embargoes)).sum(), 1),
+        "port_fund": jnp.minimum(scene.gold[me] / jnp.maximum(scene.prices[seat, PORT], 1), 2),
+        "city_price": _log_size(scene.prices[seat, CITY], 125_000),
+    }
+
+
+def _units(scene: Scene, seat: jax.Array, reach: Any) -> Named:
+    """Places are in units of `reach` tiles from the middle of the seat's land."""
     kind, place = scene.unit_kind[seat], scene.unit_place[seat]
-    offsets = jnp.tanh((place - jnp.tile(scene.centre[seat], 2)) / 128).T
+    offsets = jnp.tanh((place - jnp.tile(scene.centre[seat], 2)) / reach).T
     return {
         **{name.lower().replace(" ", "_"): kind == k for k, name in enumerate(UNITS) if name},
         "own_unit": scene.unit_owner[seat] == seat + 1,
@@ -151,7 +234,7 @@ def _seat(scene: Scene, seat: jax.Array, limit: int) -> Named:
             (scene.troops * (near & (scene.kind != BOT))).max(), troops + 1000
         ),
         "gold": _log_size(scene.gold[me], 100_000),
-        "city_fund": jnp.minimum(scene.gold[me] / jnp.maximum(scene.prices[seat, 0], 1), 2),
+        "city_fund": jnp.minimum(scene.gold[me] / jnp.maximum(scene.prices[seat, CITY], 1), 2),
         "levels": _log_size(scene.levels[me], 1),
     }
 

@@ -1,41 +1,87 @@
-"""The game's formulas for humans and bots, on arrays of any shape."""
+"""The game's formulas, on arrays of any shape."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
 from rtsjax.runtime.ops import barrier
 
-CITY, POST = 1, 2  # Places in `scene.UNITS`.
-BUILD_TICKS = {CITY: 20, POST: 50}
+from .scene import BOT, NATION
+
+# Places in `scene.UNITS`.
+CITY, POST, FACTORY, SILO, SAM, PORT = range(1, 7)
+KINDS = 1 + PORT
+BUILD_TICKS = (0, 20, 50, 20, 100, 300, 50)  # By kind.
 POST_RANGE = 30  # Tiles that a defence post reaches.
 SPACING = 15  # The least tiles between two structures.
+SHORT_VOYAGE = 300  # Tiles. Trade over fewer brings little.
 
 
-def start_troops(bot: Any) -> jax.Array:
-    return jnp.where(bot, 10_000, 25_000).astype(jnp.int32)
+class Traits(NamedTuple):
+    """What a player's kind decides."""
+
+    bot: jax.Array  # bool
+    troops: jax.Array  # int32: at the start
+    income: jax.Array  # int32: gold a tick
+    cap: jax.Array  # Its cap on troops, as a share of a human's.
+    growth: jax.Array  # Its growth, as a share of a human's.
 
 
-def income(bot: Any) -> jax.Array:
-    return jnp.where(bot, 50, 100).astype(jnp.int32)
+def traits(kind: Any, difficulty: Any) -> Traits:
+    """`difficulty` is a place in `scene.DIFFICULTIES`."""
+
+    def by_kind(human: float, bot: float, nation: Any, dtype: type) -> jax.Array:
+        return jnp.where(kind == NATION, nation, jnp.where(kind == BOT, bot, human)).astype(dtype)
+
+    return Traits(
+        bot=kind == BOT,
+        troops=by_kind(25_000, 10_000, 12_500 + 6250 * difficulty, jnp.int32),
+        income=by_kind(100, 50, 100, jnp.int32),
+        cap=by_kind(1, 1 / 3, 0.5 + 0.25 * difficulty, jnp.float32),
+        growth=by_kind(1, 0.5, 0.9 + 0.05 * difficulty, jnp.float32),
+    )
 
 
-def cap(tiles: Any, city_levels: Any, bot: Any) -> jax.Array:
+def cap(tiles: Any, city_levels: Any, traits: Traits) -> jax.Array:
     full = 2000 * jnp.maximum(jnp.float32(tiles), 0) ** 0.6 + 100_000 + 250_000 * city_levels
-    return jnp.where(bot, full / 3, full)
+    return full * traits.cap
 
 
-def growth(troops: Any, cap: Any, bot: Any) -> jax.Array:
+def growth(troops: Any, cap: Any, traits: Traits) -> jax.Array:
     """Troops a tick, before rounding. Whatever is over the cap goes at once."""
     troops = jnp.float32(troops)
     gain = (10 + troops**0.73 / 4) * (1 - troops / cap)
-    return jnp.minimum(jnp.where(bot, gain / 2, gain), cap - troops)
+    return jnp.minimum(gain * traits.growth, cap - troops)
 
 
-def prices(cities: Any, posts: Any) -> tuple[jax.Array, jax.Array]:
-    """Of the next city or city level, and of the next defence post."""
-    return 125_000 << jnp.minimum(cities, 3), 50_000 * jnp.minimum(posts + 1, 5)
+def prices(levels: Any) -> jax.Array:
+    """[..., KINDS]: of each kind's next level, for one who has bought and still has `levels`."""
+
+    def doubling(count: Any) -> jax.Array:
+        return 125_000 << jnp.minimum(count, 3)
+
+    none, cities, posts, factories, silos, sams, ports = jnp.unstack(levels, axis=-1)
+    commerce = doubling(factories + ports)
+    by_kind = {
+        CITY: doubling(cities),
+        POST: 50_000 * jnp.minimum(posts + 1, 5),
+        FACTORY: commerce,
+        SILO: jnp.full_like(silos, 1_000_000),
+        SAM: 1_500_000 * jnp.minimum(sams + 1, 2),
+        PORT: commerce,
+    }
+    return jnp.stack([0 * none, *by_kind.values()], axis=-1)
+
+
+def trade_gold(tiles: Any) -> jax.Array:
+    """What a trade ship that has sailed so far brings to each of its two ports."""
+    return 75_000 * jax.nn.sigmoid(0.03 * (jnp.float32(tiles) - SHORT_VOYAGE)) + 50 * tiles
+
+
+def trade_odds(failures: Any) -> Any:
+    """Each second, each level of a port sends a ship one time in so many, if few are at sea."""
+    return 100 // (failures + 1)
 
 
 def resistance(height: Any, guarded: Any) -> tuple[jax.Array, jax.Array]:
@@ -56,11 +102,17 @@ def free_tile(attack: Any, toll: Any, drag: Any, bot: Any) -> tuple[jax.Array, j
 
 
 def held_tile(
-    attack: Any, defence: Any, toll: Any, drag: Any, tiles: tuple[Any, Any], bots: tuple[Any, Any]
+    attack: Any,
+    defence: Any,
+    toll: Any,
+    drag: Any,
+    tiles: tuple[Any, Any],
+    bots: tuple[Any, Any],
+    traitor: Any,
 ) -> tuple[jax.Array, jax.Array, jax.Array]:
     """What a player's tile costs the attacker, the defender and the budget.
 
-    `tiles` and `bots` are pairs: the attacker's and the defender's.
+    `tiles` and `bots` are pairs: the attacker's and the defender's. `traitor` is the defender.
     """
     toll = jnp.where(bots[1] & ~bots[0], 0.7 * toll, toll)
     sprawl = 0.7 + 0.3 / (1 + jnp.exp2((tiles[1] - 150_000) / 50_000))
@@ -70,4 +122,5 @@ def held_tile(
     sprawl, density, cheaper, quicker = barrier(factors)
     odds = defence / attack
     loss = toll * (0.48 * jnp.clip(odds, 0.6, 2) * sprawl * cheaper + 0.0052 * density)
-    return loss, density, jnp.clip(odds / 5, 0.2, 1.5) * drag * sprawl * quicker
+    cost = jnp.clip(odds / 5, 0.2, 1.5) * drag * sprawl * quicker
+    return loss * jnp.where(traitor, 0.5, 1), density, cost * jnp.where(traitor, 0.8, 1)

@@ -15,8 +15,7 @@ import numpy as np
 from rtsjax.runtime.ops import barrier, frame, sum_by, take_flat, tree_where
 
 from . import formulas
-from .maps import Terrain
-from .scene import BLOCK, CELL
+from .terrain import Terrain
 
 # The engine queues a front's tiles, and a front is as fast as their wait is short. These are
 # fitted to its games, with `python -m benchmarks.scenarios`.
@@ -60,8 +59,7 @@ def widen(land: Land) -> Land:
 
 def by_block(cells: jax.Array) -> jax.Array:
     """Sums over the cells of each block."""
-    side = BLOCK // CELL
-    return sum(cells[i::side, j::side].astype(jnp.int32) for i in range(side) for j in range(side))  # type: ignore[return-value]
+    return sum(cells[i::2, j::2].astype(jnp.int32) for i in range(2) for j in range(2))  # type: ignore[return-value]
 
 
 def around(values: jax.Array) -> list[jax.Array]:
@@ -228,3 +226,25 @@ def borders(land: Land, terrain: Terrain, count: int) -> jax.Array:
 def holder(land: Land, terrain: Terrain) -> jax.Array:
     """Who has the greater part of each cell."""
     return jnp.where(2 * land.taken > terrain.land, land.rival, land.owner)
+
+
+def square_of(plane: jax.Array, side: jax.Array, x: jax.Array, y: jax.Array) -> jax.Array:
+    """The flat index of each tile's square, in a plane whose squares have `side` tiles."""
+    # A CPU divides floats a vector at a time, and integers one by one.
+    column, row = (((jnp.float32(place) + 0.5) / side).astype(jnp.int32) for place in (x, y))
+    return (row * plane.shape[1] + column).clip(0, plane.size - 1)
+
+
+def at(plane: jax.Array, side: jax.Array, x: jax.Array, y: jax.Array) -> jax.Array:
+    return take_flat(plane, square_of(plane, side, x, y))
+
+
+def by_middle(cells: jax.Array) -> jax.Array:
+    """The cell that holds the middle of each block."""
+    return cells[1::2, 1::2]
+
+
+def middles(terrain: Terrain) -> tuple[jax.Array, jax.Array]:
+    """The x and the y of the middle of each block."""
+    y, x = terrain.block * jnp.indices(by_middle(terrain.land).shape, jnp.int32) + terrain.cell
+    return x, y

@@ -1,19 +1,17 @@
-"""Maps as the game stores them, one byte a tile, and as the cells that the land rules use."""
+"""Maps as the game stores them, one byte a tile."""
 
 import gzip
 import lzma
-import math
 import zlib
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from scipy import ndimage
 
 from rtsjax.base.errors import UserError
 from rtsjax.base.files import read_json
 
-from .scene import BLOCK, CELL
+from .scene import BLOCK
 
 LAND, MAGNITUDE, IMPASSABLE = 0x80, 0x1F, 31
 LONGEST = 6144  # Tiles along a side.
@@ -21,19 +19,6 @@ BUCKETS = sorted(step << shift for step in (64, 96) for shift in range(7))
 MANIFEST_BYTES = 2**20
 NAME_BYTES = 32
 OPENERS: dict[str, Any] = {"": open, ".xz": lzma.open, ".gz": gzip.open}
-
-
-class Terrain(NamedTuple):
-    """uint8 [rows, columns] of cells."""
-
-    inside: Any  # 0 in the padding
-    land: Any  # tiles that can be owned
-    height: Any  # the sum over land tiles of 0 for plains, 1 for highland and 2 for mountain
-    east: Any  # pairs of land tiles across the edge to the next cell in the row
-    south: Any  # pairs of land tiles across the edge to the next cell in the column
-    shore: Any  # 1 if a land tile touches water or the edge of the map
-    disc: Any  # land tiles that a spawn in the middle of the cell's block would take
-    mass: Any  # the share of all land that can be reached on foot, where 255 is all
 
 
 def pack_name(name: str) -> np.ndarray:
@@ -77,26 +62,16 @@ def load(folder: Path, name: str, compact: bool) -> np.ndarray:
     return tiles
 
 
-def generate(seed: int, side: int) -> np.ndarray:
-    """A continent with lakes, rivers and hills. Islands have at most a tenth of the land."""
-    rng = np.random.default_rng([seed, side])
-
-    def noise(scale: int) -> np.ndarray:
-        waves = np.fft.fftfreq(side)[:, None] ** 2 + np.fft.rfftfreq(side) ** 2
-        spectrum = np.fft.rfft2(rng.standard_normal((side, side))) / (waves + scale**-2) ** 1.5
-        field = np.fft.irfft2(spectrum, (side, side))
-        return (field - field.mean()) / field.std()
-
-    ground = noise(128)
-    land = ground > np.quantile(ground, rng.uniform(0.05, 0.35))
-    banks = noise(256) > rng.uniform(-0.5, 0.5)
-    land &= (banks == ndimage.minimum_filter(banks, 3)) | (noise(256) > 0)
-    masses = ndimage.label(land)[0]
-    sizes = np.bincount(masses.ravel(), land.ravel())
-    order = sizes.argsort()
-    land &= np.isin(masses, [order[-1], *order[sizes[order].cumsum() < sizes.max() / 9]])
-    magnitude = np.clip(rng.uniform(0, 28) + 8 * noise(64), 0, 30).astype(np.uint8)
-    return land * (LAND | magnitude)
+def nation_homes(folder: Path, name: str, compact: bool) -> np.ndarray:
+    """int [nations, 2]: the x and y near which the manifest lets each of its nations spawn."""
+    path = folder / name / "manifest.json"
+    try:
+        nations = read_json(path, MANIFEST_BYTES, MANIFEST_BYTES).get("nations", [])
+        places = [nation["coordinates"] for nation in nations if "coordinates" in nation]
+        homes = np.array(places, np.int32).reshape(len(places), 2)
+    except (ValueError, TypeError, OverflowError):
+        raise UserError(f"{path} must give each nation's coordinates as [x, y].") from None
+    return homes // (2 if compact else 1)
 
 
 def passable(tiles: np.ndarray) -> np.ndarray:
@@ -111,45 +86,3 @@ def heights(tiles: np.ndarray) -> np.ndarray:
 def bucket(side: int) -> int:
     """The padded length of a side. There are few, because each is compiled for."""
     return next(length for length in BUCKETS if length >= side)
-
-
-def coarsen(tiles: np.ndarray, shape: tuple[int, int] | None = None) -> Terrain:
-    """The cells of a map that is padded to `shape` tiles, or else to whole blocks."""
-    padded = shape or [math.ceil(side / BLOCK) * BLOCK for side in tiles.shape]
-
-    def cells(values: np.ndarray) -> np.ndarray:
-        """[rows, columns, CELL, CELL]"""
-        values = np.pad(values, [(0, gap) for gap in np.subtract(padded, values.shape)])
-        return values.reshape(padded[0] // CELL, CELL, -1, CELL).swapaxes(1, 2)
-
-    def total(values: np.ndarray) -> np.ndarray:
-        return cells(values * ground).sum(axis=(2, 3))
-
-    ground = passable(tiles)
-    main = _largest_pieces(cells(ground))
-    east = (main[:, :-1, :, -1] & main[:, 1:, :, 0]).sum(axis=-1)
-    south = (main[:-1, :, -1, :] & main[1:, :, 0, :]).sum(axis=-1)
-    y, x = (np.arange(side) % BLOCK - (BLOCK - 1) / 2 for side in tiles.shape)
-    masses = ndimage.label(ground)[0]
-    mass = cells((np.bincount(masses.ravel()) / ground.sum())[masses] * ground).max(axis=(2, 3))
-    terrain = Terrain(
-        inside=cells(np.ones_like(ground)).any(axis=(2, 3)),
-        land=total(np.ones_like(tiles)),
-        height=total(heights(tiles)),
-        east=np.pad(east, ((0, 0), (0, 1))),
-        south=np.pad(south, ((0, 1), (0, 0))),
-        shore=total(~ndimage.binary_erosion(ground)) > 0,
-        disc=total(y[:, None] ** 2 + x**2 <= 16),
-        mass=np.round(255 * mass),
-    )
-    return Terrain(*(plane.astype(np.uint8) for plane in terrain))
-
-
-def _largest_pieces(land: np.ndarray) -> np.ndarray:
-    """Only a cell's largest piece of land joins it to others, so that a river still divides."""
-    within = np.zeros((3, 3, 3), bool)
-    within[1] = ndimage.generate_binary_structure(2, 1)
-    pieces = ndimage.label(land.reshape(-1, CELL, CELL), within)[0].reshape(-1, CELL * CELL)
-    sizes = np.bincount(pieces.ravel())[pieces] * (pieces > 0)
-    largest = np.take_along_axis(pieces, sizes.argmax(axis=1, keepdims=True), axis=1)
-    return land & (pieces == largest).reshape(land.shape)

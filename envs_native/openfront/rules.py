@@ -1,6 +1,5 @@
-"""One game of the land war: spawning, orders, and the ticks of one step."""
+"""One step of one game: orders and the AIs' turns, then the ticks, then what has come of them."""
 
-from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -8,233 +7,173 @@ import jax.numpy as jnp
 from jax import lax
 
 from rtsjax.runtime.ops import barrier
+from rtsjax.runtime.ops.backend import Arrays
 
-from . import armies, formulas, land, structures, tribes
+from . import ai, armies, boats, coasts, diplomacy, formulas, land, orders, structures, trade
 from .annexation import annex
-from .armies import Armies
-from .formulas import CITY, POST
-from .land import Land
-from .maps import Terrain
-from .scene import BLOCK, BOT, CELL, HUMAN, ORDER, TICKS_A_MINUTE, SeatOrders
-from .structures import Structures
-from .tribes import BotParams
+from .armies import Armies, Sides
+from .board import WarBoard
+from .dice import Dice
+from .formulas import KINDS
+from .scene import BOT, HUMAN, TICKS_A_MINUTE, SeatOrders
+from .structures import Works
+from .terrain import Terrain
 
-PASS = 5  # Ticks for each pass over the grid. A front can cross two cells in one.
-IMMUNITY = 50  # Ticks in which humans cannot attack each other.
+ROUNDS = 5  # Of growth and fighting, for each pass over the grid.
+TICKS_A_TILE = 2  # A pass is short enough if a front of this speed crosses one cell in it.
 WINNING_SHARE = 0.8
 LONGEST = 170 * TICKS_A_MINUTE  # Ticks of a game without a timer.
 
 
-class WarBoard(NamedTuple):
-    """The state of one game. See `scene` for the axes."""
+class Clock(NamedTuple):
+    ticks: int = 20  # In a step.
+    span: int = ROUNDS  # Ticks for each pass over the grid.
+    limit: int = LONGEST  # The tick at which the largest player wins.
 
-    tick: jax.Array
-    spawning: jax.Array
-    winner: jax.Array  # A row, or 0
-    kind: jax.Array  # [N]: NOBODY, HUMAN or BOT
-    land: Land
-    armies: Armies
-    borders: jax.Array  # [N, N]: tile edges between two rows
-    built: Structures
-    bought: jax.Array  # int32 [N, 2]: levels of cities and of posts, ever
-    fought: jax.Array  # bool [N]: it has attacked, so its gold can be won
-    habits: BotParams  # The bots' parameters
-
-
-def start(
-    key: jax.Array, terrain: Terrain, humans: jax.Array, bots: int, capacity: int
-) -> WarBoard:
-    """The bots have spawned, and the seats that are `humans` [S] are about to."""
-    count = 1 + len(humans) + bots
-    keys = jax.random.split(key)
-    kind = jnp.concatenate([jnp.zeros(1), HUMAN * humans, jnp.full(bots, BOT)]).astype(jnp.int32)
-    nobody = jnp.zeros(terrain.land.shape, jnp.int32)
-    homes = tribes.spawns(keys[0], terrain, bots)
-    empty = Land(nobody, nobody, nobody.astype(jnp.float32))
-    held = _claim_discs(empty, terrain, jnp.where(homes > 0, homes + len(humans), 0))
-    troops = formulas.start_troops(kind == BOT) * (kind > 0)
-    tiles = land.holdings(held, terrain, count)
-    return WarBoard(
-        tick=jnp.int32(0),
-        spawning=jnp.bool_(True),
-        winner=jnp.int32(0),
-        kind=kind,
-        land=held,
-        armies=armies.init_armies(tiles, troops),
-        borders=jnp.zeros((count, count), jnp.float32),
-        built=Structures(*jnp.zeros((len(Structures._fields), capacity), jnp.int32)),
-        bought=jnp.zeros((count, 2), jnp.int32),
-        fought=jnp.zeros(count, bool),
-        habits=tribes.draw_params(keys[1], count),
-    )
-
-
-def spawn_sites(board: WarBoard, terrain: Terrain) -> jax.Array:
-    """The blocks where most of a spawn disc is free land."""
-    return 2 * land.by_block(terrain.disc * (board.land.owner == 0)) > tribes.DISC
-
-
-def spawn(board: WarBoard, terrain: Terrain, orders: SeatOrders) -> WarBoard:
-    """End the spawn phase. Each seat in turn gets the free site nearest to the one it names."""
-    count = len(board.kind)
-    sites = spawn_sites(board, terrain)
-    y, x = jnp.indices(sites.shape, jnp.int32)
-
-    def place(homes: jax.Array, seat: tuple) -> tuple[jax.Array, None]:
-        row, order = seat
-        free = sites & (homes == 0) & (board.kind[row] == HUMAN)
-        gap = jnp.where(free, (y - order.y // BLOCK) ** 2 + (x - order.x // BLOCK) ** 2, 2**30)
-        return jnp.where(free & (y * x.shape[1] + x == gap.argmin()), row, homes), None
-
-    rows = jnp.arange(1, 1 + len(orders.order), dtype=jnp.int32)
-    held = _claim_discs(board.land, terrain, lax.scan(place, 0 * y, (rows, orders))[0])
-    return board._replace(
-        spawning=jnp.bool_(False),
-        land=held,
-        armies=board.armies._replace(tiles=land.holdings(held, terrain, count)),
-        borders=land.borders(held, terrain, count),
-    )
-
-
-def _claim_discs(held: Land, terrain: Terrain, homes: jax.Array) -> Land:
-    """Give each block's spawn disc, where it is free, to the row that `homes` names."""
-    homes = homes.repeat(BLOCK // CELL, axis=0).repeat(BLOCK // CELL, axis=1)
-    new = (homes > 0) & (held.owner == 0) & (held.rival == 0) & (terrain.disc > 0)
-    rest = (terrain.land - terrain.disc).astype(jnp.float32)
-    return Land(
-        jnp.where(new, homes, held.owner),
-        jnp.where(new & (rest == 0), homes, held.rival),
-        jnp.where(new, rest, held.taken),
-    )
+    @classmethod
+    def for_cells(cls, cell: int, ticks: int, limit: int = LONGEST) -> "Clock":
+        """With the fewest passes that cells of this size allow."""
+        spans = range(ROUNDS, 1 + min(ticks, TICKS_A_TILE * cell), ROUNDS)
+        return cls(ticks, max(span for span in spans if ticks % span == 0), limit)
 
 
 def step(
-    board: WarBoard,
-    terrain: Terrain,
-    orders: SeatOrders,
-    key: jax.Array,
-    ticks: int,
-    limit: int = LONGEST,
+    board: WarBoard, terrain: Terrain, given: SeatOrders, key: jax.Array, clock: Clock
 ) -> WarBoard:
-    """Play `ticks` ticks of a game that ends at tick `limit`. Illegal orders are dropped."""
-    board, sent = _apply_orders(_apply_builds(board, terrain, orders), orders)
+    """Illegal orders are dropped."""
+    board, sent, landed = _take_turns(board, terrain, given, Dice(key), clock.ticks)
     board = board._replace(land=land.narrow(board.land, len(board.kind)))
-    board = _simulate_ticks(board, terrain, sent=barrier(sent), key=key, ticks=ticks)
+    board = _simulate_ticks(board, terrain, *barrier((sent, landed)), clock=clock)
     board = _resolve_eliminations(board, terrain)
+    board = _pay_trade(board, terrain, clock.ticks)
     tiles = board.armies.tiles
-    won = (tiles.max() > WINNING_SHARE * terrain.land.sum(dtype=jnp.int32)) | (board.tick >= limit)
-    widened = land.widen(board.land)
-    return board._replace(land=widened, winner=won * tiles.argmax().astype(jnp.int32))
+    won = tiles.max() > WINNING_SHARE * terrain.land.sum(dtype=jnp.int32)
+    return board._replace(
+        land=land.widen(board.land),
+        ties=diplomacy.forget(board.ties, board.armies.alive, clock.ticks),
+        winner=(won | (board.tick >= clock.limit)) * tiles.argmax().astype(jnp.int32),
+    )
+
+
+def _take_turns(
+    board: WarBoard, terrain: Terrain, given: SeatOrders, dice: Dice, ticks: int
+) -> tuple[WarBoard, jax.Array, jax.Array]:
+    """Everything but the attacks. Their troops [N, N] are returned: from home, and from boats."""
+    seats, count = len(given.order), len(board.kind)
+    parties = len(board.ties.ends)
+    holder = barrier(land.holder(board.land, terrain))
+    shores = coasts.coasts(holder, terrain)
+    prices = barrier(structures.prices(board.built, board.bought))
+    seen = ai.survey(board, terrain, shores, ticks)
+    ours = orders.read(board, terrain, shores, given)
+    board, theirs = ai.decide(
+        board, terrain, seen, dice, seats=seats, holder=holder, shores=shores, prices=prices
+    )
+
+    def by_row(values: jax.Array, rows: int = count) -> jax.Array:
+        """Values that begin with the seats', as a table that begins with row 0."""
+        return jnp.pad(values, [(1, rows - 1 - len(values))] + [(0, 0)] * (values.ndim - 1))
+
+    def both(of_seats: Arrays, of_ais: Arrays | None) -> Arrays:
+        if of_ais is None:
+            return of_seats
+        return jax.tree.map(lambda *parts: jnp.concatenate(parts), of_seats, of_ais)
+
+    gestures = jax.tree.map(lambda t: by_row(t, parties), both(ours.gestures, theirs.gestures))
+    ties = diplomacy.negotiate(board.ties, gestures, seen.due & (board.kind == BOT), board.tick)
+    betrayals = by_row(ours.gestures.betrays, parties)
+    board = board._replace(ties=diplomacy.resent_betrayals(ties, betrayals, seen.near[:parties]))
+    board = _build(board, terrain, both(ours.works, theirs.works), holder=holder, prices=prices)
+
+    hostile = barrier(orders.hostile(board))
+    fleet = boats.recall(board.boats, by_row(ours.recalls), board.tick)
+    sailings = both(ours.sailings, theirs.sailings)
+    fleet, aboard = boats.embark(fleet, sailings, shores, terrain.sea, board.tick)
+    landings = boats.disembark(
+        fleet,
+        board.land,
+        terrain,
+        dice,
+        hostile=hostile,
+        tick=board.tick + ticks // 2,
+        most=ai.boats_a_step(count),
+    )
+
+    army = board.armies
+    sent = (theirs.sent + by_row(ours.sent)) * hostile
+    launched = sent + landings.attacks > 0
+    retreats = by_row(ours.retreats) & (army.returns == 0)
+    army = army._replace(
+        troops=army.troops - aboard + landings.home,
+        returns=jnp.where(retreats, board.tick + armies.RETREAT_TICKS, army.returns),
+    )
+    board = board._replace(
+        land=landings.land,
+        armies=army,
+        fought=board.fought | launched.any(axis=1),
+        boats=landings.boats,
+        launched=board.launched + (aboard > 0),
+        ties=diplomacy.resent_attacks(board.ties, launched, board.difficulty, board.tick),
+    )
+    return board, sent, landings.attacks
+
+
+def _build(
+    board: WarBoard, terrain: Terrain, works: Works, holder: jax.Array, prices: jax.Array
+) -> WarBoard:
+    price = prices[works.row, works.kind]
+    works = works._replace(kind=works.kind * (board.armies.gold[works.row] >= price))
+    built, done = structures.carry_out(board.built, works, holder, terrain, board.tick)
+    levels = done[:, None] & (works.kind[:, None] == jnp.arange(KINDS))
+    return board._replace(
+        built=built,
+        bought=board.bought.at[works.row].add(levels.astype(jnp.int32)),
+        armies=board.armies._replace(gold=board.armies.gold.at[works.row].add(-price * done)),
+    )
 
 
 def _simulate_ticks(
-    board: WarBoard, terrain: Terrain, sent: jax.Array, key: jax.Array, ticks: int
+    board: WarBoard, terrain: Terrain, sent: jax.Array, landed: jax.Array, clock: Clock
 ) -> WarBoard:
-    """Growth, the bots' turns and all attacks. The seats' troops are `sent` in the first tick."""
-    count = len(board.kind)
-    bot = board.kind == BOT
-    near = board.borders > 0
-    guards = structures.guards(board.built, board.land[:2], board.tick + ticks // 2)
-    noise = jax.random.uniform(key, (count, count), jnp.float32)  # No bot has two turns in a step.
-    levels = partial(structures.levels, board.built, count, CITY)
-    cities = jax.vmap(levels)(board.tick + jnp.arange(ticks))
+    """Growth and all attacks. New ones leave at the end of the first tick."""
+    traits, peace = barrier((board.traits, board.allied))
+    sides = Sides(traits.bot, board.traitor)
+    stride = clock.span // ROUNDS  # Ticks in a round.
+    middle = board.tick + clock.ticks // 2
+    guards = structures.guards(board.built, board.land[:2], terrain.cell, middle)
+    starts = board.tick + jnp.arange(0, clock.ticks, stride, dtype=jnp.int32)
+    cities = barrier(structures.city_levels(board.built, len(board.kind), starts))
 
-    def cap(army: Armies, tick: jax.Array) -> jax.Array:
-        return formulas.cap(army.tiles, cities[tick - board.tick], bot)
+    def grow(army: Armies, number: jax.Array | int, ticks: jax.Array | int) -> Armies:
+        cap = formulas.cap(army.tiles, cities[number], traits)
+        return barrier(armies.grow(army, cap, traits, ticks))
 
     def one_pass(number: jax.Array, carry: tuple) -> tuple:
-        held, army, params = carry
-        tick = board.tick + PASS * number
-        room = barrier(cap(army, tick))
-        army = barrier(armies.grow(army, room, bot, when=True))
-        due = bot & army.alive & ((params.phase - tick) % params.period < PASS)
-        params, theirs = tribes.decide(
-            params, army, due=due, bot=bot, cap=room, near=near, noise=noise
-        )
-        older = army.attacks > 0  # The others take their first tiles a tick later.
-        army = barrier(armies.launch(army, barrier(theirs + (number == 0) * sent)))
-        held, fronts = land.find_fronts(held, terrain, barrier(armies.waits(army, bot)), guards)
-        army = armies.end_attacks(army, fronts.frontier, tick + 1)
+        held, army = carry
+        tick = board.tick + clock.span * number
+        held, fronts = land.find_fronts(held, terrain, barrier(armies.waits(army, sides)), guards)
+        fronts = fronts._replace(frontier=fronts.frontier * ~peace)
+        army = armies.end_attacks(army, fronts.frontier, tick + clock.span // 2)
 
-        def one_tick(later: jax.Array, army: Armies) -> Armies:
-            army = barrier(armies.grow(army, cap(army, tick + later), bot, when=later > 0))
-            return armies.fight(army, fronts, bot, moving=older | (later > 0))
+        def one_round(later: jax.Array, army: Armies) -> Armies:
+            first = (number == 0) & (later == 0)
+            army = grow(army, ROUNDS * number + later, stride - first)
+            return armies.fight(army, fronts, sides, ticks=stride - (first & new))
 
-        army = lax.fori_loop(jnp.int32(0), jnp.int32(PASS), one_tick, army)
+        army = lax.fori_loop(jnp.int32(0), jnp.int32(ROUNDS), one_round, army)
         held, given = land.advance(held, terrain, fronts, jnp.maximum(army.owed, 0), salt=tick)
-        return held, army._replace(owed=army.owed - given), params
+        return held, army._replace(owed=army.owed - given)
 
-    held = land.expose(board.land, terrain, board.armies.attacks + sent > 0)
-    carry = held, board.armies, board.habits
-    held, army, params = lax.fori_loop(jnp.int32(0), jnp.int32(ticks // PASS), one_pass, carry)
-    return board._replace(tick=board.tick + ticks, land=held, armies=army, habits=params)
-
-
-def _by_row(board: WarBoard, values: jax.Array) -> jax.Array:
-    """Values by seat [S, ...], as [N, ...]."""
-    rest = len(board.kind) - 1 - len(values)
-    return jnp.pad(values, [(1, rest)] + [(0, 0)] * (values.ndim - 1))
-
-
-def may_attack(board: WarBoard) -> jax.Array:
-    """bool [N, N]"""
-    human = board.kind == HUMAN
-    return (board.borders > 0) & ~(human[:, None] & human & (board.tick < IMMUNITY))
-
-
-def _apply_orders(board: WarBoard, orders: SeatOrders) -> tuple[WarBoard, jax.Array]:
-    """Begin the seats' retreats, and return the troops that they send, [N, N]."""
-    order, player, share = (_by_row(board, x) for x in (orders.order, orders.player, orders.share))
-    army = board.armies
-    expands = order == ORDER["expand"]
-    aimed = jnp.where(expands, 0, player)[:, None] == jnp.arange(len(order))
-    attacks = (expands | (order == ORDER["attack"]))[:, None] & aimed & may_attack(board)
-    retreats = (order == ORDER["retreat"])[:, None] & aimed & (army.attacks > 0)
-    ends = board.tick + armies.RETREAT_TICKS
-    army = army._replace(returns=jnp.where(retreats & (army.returns == 0), ends, army.returns))
-    board = board._replace(armies=army, fought=board.fought | attacks.any(axis=1))
-    return board, attacks * jnp.floor(share * army.troops)[:, None]
-
-
-def shown_units(board: WarBoard, seats: int, units: int) -> jax.Array:
-    """[S, units]: the places of the structures that each seat is shown, its own first."""
-    own = board.built.owner == jnp.arange(1, 1 + seats)[:, None]
-    rank = ((board.built.kind > 0) * (1 + own)).astype(jnp.float32)
-    return lax.top_k(rank, units)[1]
-
-
-def _apply_builds(board: WarBoard, terrain: Terrain, orders: SeatOrders) -> WarBoard:
-    built = board.built
-    rows = jnp.arange(1, 1 + len(orders.order), dtype=jnp.int32)
-    upgrades = orders.order == ORDER["upgrade"]
-    kind = jnp.where(upgrades, CITY, orders.build + 1)
-    wanted = kind[:, None] == jnp.array([CITY, POST])
-    price = (structures.prices(built, board.bought)[rows] * wanted).sum(axis=1, dtype=jnp.int32)
-    affords = wanted.any(axis=1) & (board.armies.gold[rows] >= price)
-
-    unit = shown_units(board, len(rows), len(built.kind))[rows - 1, orders.unit]
-    upgrades &= affords & (built.owner[unit] == rows) & (built.kind[unit] == CITY)
-    upgrades &= built.ready[unit] <= board.tick
-    built = built._replace(level=built.level.at[unit].add(upgrades.astype(jnp.int32)))
-
-    site = jax.tree.map(lambda a: a[orders.y // CELL, orders.x // CELL], (board.land, terrain))
-    builds = (orders.order == ORDER["build"]) & affords & (land.holder(*site) == rows)
-    builds &= ~structures.crowded(built, orders.x, orders.y)
-    ones = jnp.ones_like(rows)
-    ready, gone = board.tick * ones, structures.NEVER * ones
-    new = Structures(kind, owner=rows, x=orders.x, y=orders.y, level=ones, ready=ready, gone=gone)
-    built, builds = structures.add(built, new, builds)
-    pays = upgrades | builds
-    return board._replace(
-        built=built,
-        bought=board.bought + _by_row(board, pays[:, None] & wanted),
-        armies=board.armies._replace(gold=board.armies.gold - _by_row(board, pays * price)),
-    )
+    new = board.armies.attacks == 0
+    army = barrier(armies.launch(grow(board.armies, 0, ticks=1), sent, landed))
+    carry = land.expose(board.land, terrain, army.attacks > 0), army
+    held, army = lax.fori_loop(jnp.int32(0), jnp.int32(clock.ticks // clock.span), one_pass, carry)
+    return board._replace(tick=board.tick + clock.ticks, land=held, armies=army)
 
 
 def _resolve_eliminations(board: WarBoard, terrain: Terrain) -> WarBoard:
     """Eliminations, annexations and captures, and a fresh count of tiles and borders."""
-    army = board.armies
+    army, built = board.armies, board.built
     count = len(board.kind)
     rows = jnp.arange(count, dtype=jnp.int32)
     heir = jnp.where(army.conqueror > 0, army.conqueror, rows)
@@ -242,12 +181,11 @@ def _resolve_eliminations(board: WarBoard, terrain: Terrain) -> WarBoard:
         heir = heir[heir]
     heirs = heir.astype(board.land.owner.dtype)
     held = land.hand_over(board.land, *(land.look_up(heirs, part) for part in board.land[:2]))
-    held, annexer = annex(held, terrain, army.tiles, board.borders, army.attacks)
+    held, annexer = annex(held, terrain, army, board.borders, board.allied)
     tiles = land.holdings(held, terrain, count)
 
     gone = (tiles < 0.5) & (rows > 0)
-    bot = board.kind == BOT
-    spoils = gone * jnp.where(bot, army.gold, board.fought * army.gold // 2)
+    spoils = gone * board.fought * jnp.where(board.kind == HUMAN, army.gold // 2, army.gold)
     gold = army.gold.at[jnp.where(heir != rows, heir, annexer)].add(spoils)
     owed = army.owed * (~gone[:, None] & ~gone & ((army.attacks > 0) | (army.owed > 0.5)))
     tiles = (tiles + owed.sum(axis=1) - owed.sum(axis=0)).clip(1) * ~gone * (rows > 0)
@@ -259,9 +197,21 @@ def _resolve_eliminations(board: WarBoard, terrain: Terrain) -> WarBoard:
         attacks=army.attacks * ~gone[:, None],
         owed=owed,
     )
+    owners = land.at(land.holder(held, terrain), terrain.cell, built.x, built.y).astype(jnp.int32)
     return board._replace(
         land=held,
         armies=army,
         borders=land.borders(held, terrain, count),
-        built=structures.capture(board.built, land.holder(held, terrain), bot, board.tick),
+        built=structures.capture(built, owners, board.kind == BOT, board.tick),
+        boats=board.boats._replace(troops=board.boats.troops * ~gone[:, None]),
     )
+
+
+def _pay_trade(board: WarBoard, terrain: Terrain, ticks: int) -> WarBoard:
+    own = jnp.eye(len(board.kind), dtype=bool)
+    partners = ~(diplomacy.either_way(board.ties.embargo > board.tick) | own)
+    gold = trade.income(
+        board.built, terrain.sea, partners=partners, allied=board.allied, tick=board.tick
+    )
+    army = board.armies
+    return board._replace(armies=army._replace(gold=army.gold + (ticks * gold).astype(jnp.int32)))

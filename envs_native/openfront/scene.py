@@ -9,12 +9,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-CELL = 4  # Tiles along a cell, the unit of the land rules and of a scene's grids.
-BLOCK = 8  # Tiles along a block, the unit of the grid that a policy sees and points at.
+# Tiles along a cell, the unit of the land rules and of a scene's grids. On a large map, the
+# native rules use larger ones: see `Terrain.cell`.
+CELL = 4
+BLOCK = 8  # Tiles along a block of 2 x 2 cells, the unit of the sites at which orders are aimed.
 CROP = 64  # Tiles along the close-up of a seat's land.
 TICKS_A_MINUTE = 600
 
 NOBODY, HUMAN, BOT, NATION = range(4)  # Kinds of player.
+DIFFICULTIES = ("Easy", "Medium", "Hard", "Impossible")  # Of the nations.
 WATER, FREE, OWN, FOREIGN, ALLIED = range(5)  # Tiles of a crop. Off the map is water.
 
 # The engine's names. A unit's kind is its place in UNITS, and 0 is no unit.
@@ -74,8 +77,8 @@ class SeatOrders(NamedTuple):
 
     order: Any  # int32: a place in ORDERS
     player: Any  # int32: a row
-    x: Any  # int32: the tile at the middle of a block, BLOCK * column + BLOCK // 2
-    y: Any  # int32: BLOCK * row + BLOCK // 2
+    x: Any  # int32: the column of a tile. The game finds a fitting one in its block.
+    y: Any  # int32: its row
     unit: Any  # int32: a place among the seat's units in the last scene
     build: Any  # int32: a place in BUILDS
     share: Any  # float32: of the troops at home, or of the gold. The amount is rounded down.
@@ -102,15 +105,20 @@ class Scene(NamedTuple):
     cap: Any  # float32 [N]: the most troops at home
     gold: Any  # float32 [N]
     levels: Any  # int32 [N]: of all finished structures but defence posts
+    ports: Any  # int32 [N]: levels of finished ports
     attacking: Any  # float32 [N]: troops in the player's attacks and boats
     attacked: Any  # float32 [N]: troops in attacks on it
     traitor: Any  # bool [N]
+    home: Any  # int32 [N, 2]: x and y of its spawn
 
     centre: Any  # int32 [S, 2]: x and y of the middle of the seat's land, or of the map
     crop: Any  # uint8 [S, CROP, CROP]: the tiles from centre - CROP // 2 on
     border: Any  # int32 [S, N]: tile edges shared with that row. Row 0 is free land.
     sent: Any  # float32 [S, N]: troops in the seat's attacks on that row
     received: Any  # float32 [S, N]: troops in that row's attacks on the seat
+    sailing: Any  # float32 [S, N]: troops in the seat's boats that are bound for that row's land
+    landing: Any  # float32 [S, N]: troops in that row's boats that are bound for the seat's
+    expiry: Any  # int32 [S, N]: ticks that are left of an alliance
     ties: Any  # int32 [S, N]: bits of TIES. `asks` and `embargoes` are what the other does.
     # int32 [S, N]: a bit for each of ORDERS that the seat may aim at that row. Row 0 also has the
     # bits of the orders that name no player; those still need a site, a unit or a build.

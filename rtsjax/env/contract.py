@@ -280,6 +280,7 @@ class Env(ABC):
     state_version = 1  # It rises when the state changes, in its fields or in their meaning.
     # Settings that are newer than some stored runs, at the values that give those runs' game.
     former_settings = MappingProxyType[str, Any]({})
+    head_settings: tuple[str, ...] = ()  # Those that decide its heads. `init` brings its own.
     WITHOUT_TOOLS = "An env provides them with `tools()`: see `rtsjax.tools.Tools`."
 
     @abstractmethod

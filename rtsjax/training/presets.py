@@ -133,6 +133,10 @@ def _presets(schema: type, files: Files, choices: Keys, values: Keys, stored: Ke
     source = {} if stored else _saved(str(init))
     if "model" not in choices:
         base["model"] = (stored or source).get("model", {})
+    if not stored and source:
+        theirs = former_settings(choices["env"]) | source.get("env", {})
+        shaping = getattr(env_class(choices["env"]), "head_settings", ())
+        base["env"] = {key: theirs[key] for key in shaping if key in theirs} | base["env"]
     rank = (flatten(base) | flatten(values)).get("lora.rank", 0)
     if not stored and as_whole_number("lora.rank", rank):  # An adapter must fit its base.
         theirs, former = source.get("env", {}), former_settings(choices["env"])

@@ -16,6 +16,7 @@ from envs_native.openfront import maps
 from envs_native.openfront.base_env import OpenFrontBase, view_of_game
 from envs_native.openfront.rewards import step_outcome
 from envs_native.openfront.scene import BUILDS, CELL, TICKS_A_MINUTE, Scene
+from envs_native.openfront.terrain import coarsen
 from rtsjax.base.errors import UserError
 from rtsjax.env import Outcome, Shown
 
@@ -43,12 +44,12 @@ class _RecordDecoder:
         self.config = game.info["config"]
         self.timed = self.config["gameType"] != "Singleplayer"  # The spawn phase has a clock.
         self.minutes = self.config.get("maxTimerValue") or env.minutes
-        least = env.level(0).terrain.land.shape
-        height, width = np.maximum([*map(maps.bucket, game.shape)], CELL * np.array(least)).tolist()
-        self.terrain = jax.device_put(maps.coarsen(game.terrain(), (height, width)))
+        own = [maps.bucket(tiles) // CELL for tiles in game.shape]
+        cells = tuple(np.maximum(own, env.level(0).terrain.land.shape).tolist())
+        self.terrain = jax.device_put(coarsen(game.terrain(), cells))
         assert game.sizes.rows
         rows = ROWS << ((game.sizes.rows - 1) // ROWS).bit_length()
-        game.pad_to(SceneSizes(rows, env.units, cells=(height // CELL, width // CELL)))
+        game.pad_to(SceneSizes(rows, env.units, cells=cells))
         self.playing = np.ones(seats, bool)
         self.away = np.zeros(seats, bool)
         self.rows: dict[str, int] = {}
@@ -68,12 +69,12 @@ class _RecordDecoder:
                 # Only a seat's last spawn stands.
                 spawns = [[move for move in own if move["type"] == "spawn"][-1:] for own in moves]
                 chosen = [[] if self.config["randomSpawn"] else own for own in spawns]
-                action, covered = reader.encode(chosen, self.env.rivals)
+                action, covered = reader.encode(chosen, self.env.actions, self.terrain)
                 built = np.zeros(len(moves), np.int32)
                 self.rows = {player.id: player.row for player in game.players()}
             else:
                 moves = self._moves(start, start + self.env.ticks)
-                action, covered = reader.encode(moves, self.env.rivals)
+                action, covered = reader.encode(moves, self.env.actions, self.terrain)
                 built = self._play(scene, start + self.env.ticks)
                 after = game.scene()
             counts = np.array([len(own) for own in moves], np.int32)

@@ -13,7 +13,7 @@ import numpy as np
 from envs_bridged.openfront.simulation import Json, Turns
 from envs_native.openfront.scene import BLOCK, ORDERS, Scene
 
-from .inspector import AT_PLAYER, AT_SITE, Inspection, PolicyInspector
+from .inspector import Inspection, PolicyInspector
 from .intents import NAMING, ORDER_NAMES, UNIT_NAMES, kind_of
 from .records import RecordPlayback
 from .territories import Territories, encode_runs
@@ -137,8 +137,8 @@ def _opinions(inspector: PolicyInspector, scene: Scene) -> list[Json | None]:
     playing = scene.spawning | (scene.tiles[1 : 1 + len(scene.may)] > 0)
     if not playing.any():
         return [None] * len(playing)
-    aimed = inspector.peek(scene, AT_PLAYER)
-    placed = inspector.peek(scene, AT_SITE)
+    aimed = inspector.peek(scene, inspector.at_player)
+    placed = inspector.peek(scene, inspector.at_site)
     chosen = inspector.act(scene)
 
     def opinion(seat: int) -> Json:

@@ -8,9 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from envs_bridged.openfront.simulation import Simulation
-from envs_native.openfront import actions, maps
+from envs_native.openfront.actions import ActionSpace
 from envs_native.openfront.base_env import view_of_game
-from envs_native.openfront.scene import ORDERS, Scene, SeatOrders
+from envs_native.openfront.scene import BLOCK, ORDERS, Scene, SeatOrders
+from envs_native.openfront.terrain import Terrain, coarsen
 from rtsjax.env import Observation
 from rtsjax.nets import categorical
 
@@ -18,9 +19,6 @@ from .intents import ORDER_NAMES
 
 if TYPE_CHECKING:
     from rtsjax.policy import Policy
-
-AT_PLAYER = np.array([order.player for order in ORDERS.values()])
-AT_SITE = np.array([order.site is not None for order in ORDERS.values()])
 
 
 class Inspection(NamedTuple):
@@ -31,7 +29,7 @@ class Inspection(NamedTuple):
     win: Any
     order_probs: Any  # [len(ORDERS)]
     player_probs: Any  # [N], where row 0 is free land
-    block_probs: Any  # [rows, columns]
+    block_probs: Any  # [rows, columns]. Without a grid, it is 1 at the site that the env picks.
 
     def likeliest(self, seat: int, count: int) -> list[tuple[str, float]]:
         probs = zip(ORDER_NAMES.values(), self.order_probs[seat].tolist(), strict=True)
@@ -44,10 +42,12 @@ class PolicyInspector:
 
     def __init__(self, policy: "Policy", env: Any, seed: int | None = None) -> None:
         self.policy, self.env, self._seed = policy, env, seed
+        self.at_player = np.isin(list(ORDERS), env.actions.needs["player"])
+        self.at_site = np.array([order.site is not None for order in ORDERS.values()])
 
     def begin(self, game: Simulation) -> None:
         self._game = game
-        self._terrain = jax.device_put(maps.coarsen(game.terrain()))
+        self._terrain = jax.device_put(coarsen(game.terrain()))
         self._minutes = game.info["config"].get("maxTimerValue") or self.env.minutes
         self._steps = 0
         self._actor = self.policy.actor()
@@ -71,28 +71,36 @@ class PolicyInspector:
         view.masks["order"] = view.masks["order"] & kinds[:, None]
         key_data = jnp.array([[self._seed or 0, self._steps + 1]], jnp.uint32)
         output = decide(view, jax.random.wrap_key_data(key_data, impl="threefry2x32"))
-        temperature, rivals = self.policy.temperature, self.env.rivals
-        return jax.device_get(_read(scene, view, output, temperature=temperature, rivals=rivals))
+        read = partial(_read, temperature=self.policy.temperature, space=self.env.actions)
+        return jax.device_get(read(scene, self._terrain, view, output))
 
 
-@partial(jax.jit, static_argnames=("temperature", "rivals"))
+@partial(jax.jit, static_argnames=("temperature", "space"))
 def _read(
-    scene: Scene, view: Observation, output: Any, temperature: float, rivals: int
+    scene: Scene,
+    terrain: Terrain,
+    view: Observation,
+    output: Any,
+    *,
+    temperature: float,
+    space: ActionSpace,
 ) -> Inspection:
     """The policy's output for a batch of one game, in the terms of its scene."""
     probs = {
         name: categorical.chances(log_probs, temperature)[0, ..., 0]
         for name, log_probs in output.log_probs.items()
     }
-    seats = jnp.arange(len(scene.may))
-    rows = jax.vmap(actions.rivals, (None, 0, None))(scene, seats, rivals)
+    seats = jnp.arange(len(scene.may), dtype=jnp.int32)
+    rows = jax.vmap(space.outlook, (None, None, 0))(scene, terrain, seats).rows
     rows = jnp.pad(rows, ((0, 0), (2, 0)))  # The pointer begins with nobody and the seat.
     by_row = jnp.zeros(scene.may.shape, jnp.float32).at[seats[:, None], rows]
+    orders = space.decode(scene, terrain, output.action[0, :, 0])
+    picked = jnp.zeros(scene.sites.shape).at[seats, orders.y // BLOCK, orders.x // BLOCK].set(1)
     return Inspection(
-        orders=actions.decode(scene, output.action[0, :, 0], rivals),
+        orders=orders,
         value=output.value[0],
         win=jax.nn.sigmoid(output.win_logit[0]),
         order_probs=probs["order"] * view.masks["order"][0, ..., 0],
         player_probs=by_row.add(probs["player"][:, : rows.shape[1]]),
-        block_probs=probs["cell"].reshape(scene.sites.shape),
+        block_probs=probs.get("cell", picked).reshape(scene.sites.shape),
     )

@@ -6,8 +6,9 @@ import jax
 import numpy as np
 
 from envs_bridged.openfront.simulation import Json, Simulation
-from envs_native.openfront import actions
+from envs_native.openfront.actions import ActionSpace
 from envs_native.openfront.scene import BUILDS, ORDER, ORDERS, UNITS, Scene, SeatOrders
+from envs_native.openfront.terrain import Terrain
 
 PLAYED = {order.intent for order in ORDERS.values()}  # The others are chat or administration.
 NAMING = ("targetID", "recipient", "requestor", "target")
@@ -25,7 +26,7 @@ UNIT_NAMES = {unit: unit.lower() for unit in UNITS} | {
 }
 DEFAULT_SHARES = {"attack": 1 / 5, "donate_troops": 1 / 3}  # The engine's, for a null amount.
 WAIT = SeatOrders(order=0, player=0, x=0, y=0, unit=0, build=0, share=0.0)
-_encode = jax.jit(actions.encode, static_argnums=2)
+_encode = jax.jit(ActionSpace.encode, static_argnums=0)
 
 
 def moves(turns: Iterable[Sequence[Json]], client: str) -> list[Json]:
@@ -63,9 +64,11 @@ class IntentReader:
     def __init__(self, game: Simulation, scene: Scene, rows: dict[str, int]) -> None:
         self._game, self._scene, self._rows = game, scene, rows
 
-    def encode(self, moves: Sequence[Sequence[Json]], rivals: int) -> tuple[np.ndarray, np.ndarray]:
+    def encode(
+        self, moves: Sequence[Sequence[Json]], space: ActionSpace, terrain: Terrain
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Each seat's first move with a legal action [S, heads], and the moves it covers [S]."""
-        action = np.zeros((len(moves), len(actions.HEADS)), np.int32)
+        action = np.zeros((len(moves), len(space.heads)), np.int32)
         covered = np.zeros(len(moves), np.int32)
         for place in range(max(map(len, moves))):
             orders = [
@@ -75,7 +78,7 @@ class IntentReader:
             if not any(orders):
                 continue
             stacked = stack_orders([each or WAIT for each in orders])
-            found, legal = jax.device_get(_encode(self._scene, stacked, rivals))
+            found, legal = jax.device_get(_encode(space, self._scene, terrain, stacked))
             for seat, each in enumerate(orders):
                 if each and legal[seat]:
                     action[seat], covered[seat] = found[seat], 1

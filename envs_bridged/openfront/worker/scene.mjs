@@ -95,6 +95,8 @@ export class Scene {
       out.cap[row] = game.config().maxTroops(player);
       out.gold[row] = Number(player.gold());
       out.traitor[row] = player.isTraitor();
+      const home = player.spawnTile();
+      if (home !== undefined) out.home.set([game.x(home), game.y(home)], 2 * row);
       if (!player.isAlive()) return;
       for (const attack of player.outgoingAttacks()) {
         const [target, troops] = [rowOf[attack.target().smallID()], Math.max(0, attack.troops())];
@@ -108,9 +110,21 @@ export class Scene {
     });
     for (const unit of units) {
       const row = rowOf[unit.owner().smallID()];
-      if (unit.type() === "Transport") out.attacking[row] += unit.troops();
-      const counts = isStructure(unit) && unit.type() !== "Defense Post";
-      if (counts && !unit.isUnderConstruction()) out.levels[row] += unit.level();
+      if (unit.type() === "Transport") this.#boat(unit, row);
+      if (!isStructure(unit) || unit.isUnderConstruction()) continue;
+      if (unit.type() !== "Defense Post") out.levels[row] += unit.level();
+      if (unit.type() === "Port") out.ports[row] += unit.level();
+    }
+  }
+
+  #boat(boat, row) {
+    const { out, rows } = this;
+    const { state, rowOf, seats } = this.session;
+    const target = rowOf[state[boat.targetTile()] & OWNER];
+    out.attacking[row] += boat.troops();
+    if (row <= seats.length) out.sailing[(row - 1) * rows + target] += boat.troops();
+    if (target && target !== row && target <= seats.length) {
+      out.landing[(target - 1) * rows + row] += boat.troops();
     }
   }
 
@@ -195,13 +209,16 @@ export class Scene {
 
   #relations(player, seat) {
     const { game, players, rowOf } = this.session;
-    const { ties, may, border } = this.out;
+    const { ties, may, border, expiry } = this.out;
     const { hostile, invadable } = this.sites[seat];
     const first = seat * this.rows;
     const at = (other) => first + rowOf[other.smallID()];
     for (const ask of player.incomingAllianceRequests()) ties[at(ask.requestor())] |= TIE.asks;
     for (const ask of player.outgoingAllianceRequests()) ties[at(ask.recipient())] |= TIE.asked;
     for (const target of player.targets()) ties[at(target)] |= TIE.targeted;
+    for (const alliance of player.alliances()) {
+      expiry[at(alliance.other(player))] = Math.max(0, alliance.expiresAt() - game.ticks());
+    }
     may[first] = mayAlone(game, player, border[first] > 0);
     invadable[0] = 1;
     players.forEach((other, row) => {

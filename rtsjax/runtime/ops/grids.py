@@ -110,20 +110,23 @@ def frame(values: jax.Array) -> jax.Array:
     return values
 
 
-def settle(change: Callable[[jax.Array], jax.Array], start: jax.Array, usual: int) -> jax.Array:
-    """Apply `change` until it changes nothing.
+def settle(
+    change: Callable[[jax.Array], jax.Array], start: jax.Array, most: int
+) -> tuple[jax.Array, jax.Array]:
+    """Apply `change` until it changes nothing, at `most` so many times. Also returns if it did.
 
-    An accelerator waits for the host at each check, so it checks only after `usual` changes.
+    An accelerator would wait for the host at each check, so it does not stop early.
     """
 
-    def attempt(values: jax.Array) -> tuple[jax.Array, jax.Array]:
-        if accelerated():
-            values = lax.fori_loop(0, usual - 1, lambda _, values: change(values), values)
+    def attempt(carry: tuple) -> tuple:
+        count, values, _ = carry
         changed = change(values)
-        return changed, (changed != values).any()
+        return count + 1, changed, (changed == values).all()
 
-    first = attempt(start) if accelerated() else (start, jnp.bool_(True))
-    return lax.while_loop(lambda carry: carry[1], lambda carry: attempt(carry[0]), first)[0]
+    first = jnp.int32(0), start, jnp.bool_(False)
+    if accelerated():
+        return lax.fori_loop(0, most, lambda _, carry: attempt(carry), first)[1:]
+    return lax.while_loop(lambda carry: (carry[0] < most) & ~carry[2], attempt, first)[1:]
 
 
 def overlay(layer: Callable[[jax.Array], jax.Array], wanted: jax.Array) -> jax.Array:
