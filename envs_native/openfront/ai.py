@@ -21,6 +21,7 @@ from .structures import Works
 from .terrain import Terrain
 
 ROAMING = 150  # Tiles along each axis, from one of its shores, within which a nation sails blindly.
+SIGHTING = 180  # It tries tiles at random there, and so finds an island of so many 2 times in 3.
 ROWS_A_BOAT = 16  # For so many players, one more boat can leave or land in a step.
 
 
@@ -110,6 +111,7 @@ def _set_sail(
     """Find berths for some of the boats that are wanted. Any others stay home."""
     sea = terrain.sea
     holder = jnp.maximum(shores.holder, 0)
+    sighted = barrier(dice.roll(*holder.shape) > jnp.exp(-sea.hinterland / SIGHTING))
 
     def steer(row: jax.Array, noise: jax.Array) -> tuple[jax.Array, jax.Array]:
         ticks = coasts.voyages(shores, sea, row)
@@ -122,7 +124,7 @@ def _set_sail(
         appeal = (free | stranger) * (1 + (free | (seen.kind == BOT)))
         wish = jnp.where(target == ANYWHERE, appeal, jnp.arange(len(free)) == target)
         wish = take_flat(wish.astype(jnp.float32), holder) * (ticks < NO_ROUTE)
-        score = jnp.where(target == ANYWHERE, nearby * wish * (2 + noise), wish / (ticks + noise))
+        score = jnp.where(target == ANYWHERE, (nearby & sighted) * wish * (2 + noise), wish / (ticks + noise))
         berth = barrier(score).argmax().astype(jnp.int32)
         return berth, jnp.where(score.ravel()[berth] > 0, ticks.ravel()[berth], NO_ROUTE)
 

@@ -29,6 +29,7 @@ class Sea(NamedTuple):
     across: Any  # int32 [2, BERTHS, HARBOURS]: a tile on the far bank of a ford, or else `site`
     used: Any  # bool [BERTHS, HARBOURS]: there is a berth
     offset: Any  # int16 [BERTHS, HARBOURS]: tiles by sea to the middle of its harbour
+    hinterland: Any  # int32 [BERTHS, HARBOURS]: the tiles of its landmass
     body: Any  # int32 [HARBOURS]: its body of water, from 0 for the largest
     wide: Any  # bool [HARBOURS]: that body is open water
     remoteness: Any  # float32 [HARBOURS]: the sum of its distances. Far partners pay the most.
@@ -44,15 +45,18 @@ class _Shores(NamedTuple):
     body: np.ndarray  # [count]
 
 
-def chart(tiles: np.ndarray, cell: int, landmass: np.ndarray, fords: list[np.ndarray]) -> Sea:
-    """`landmass` labels the cells. `fords` mark those with narrow water to the east, and south."""
-    bodies, sizes = _bodies(tiles < LAND)
+def chart(
+    tiles: np.ndarray, cell: int, landmass: np.ndarray, sizes: np.ndarray, fords: list[np.ndarray]
+) -> Sea:
+    """By cell: the label and the tiles of its landmass, and fords to its east and to its south."""
+    bodies, waters = _bodies(tiles < LAND)
     shores = _shores(passable(tiles), bodies, cell, fords)
     sea = Sea(
         site=np.zeros((2, BERTHS, HARBOURS), np.int32),
         across=np.zeros((2, BERTHS, HARBOURS), np.int32),
         used=np.zeros((BERTHS, HARBOURS), bool),
         offset=np.zeros((BERTHS, HARBOURS), np.int16),
+        hinterland=np.zeros((BERTHS, HARBOURS), np.int32),
         body=np.zeros(HARBOURS, np.int32),
         wide=np.zeros(HARBOURS, bool),
         remoteness=np.zeros(HARBOURS, np.float32),
@@ -63,11 +67,12 @@ def chart(tiles: np.ndarray, cell: int, landmass: np.ndarray, fords: list[np.nda
     middles, distances = _harbours(bodies < BODIES, shores)
     count = len(middles)
     sea.body[:count] = shores.body[middles]
-    sea.wide[:count] = sizes[shores.body[middles]] >= OPEN_WATER
+    sea.wide[:count] = waters[shores.body[middles]] >= OPEN_WATER
     sea.distance[:count, :count] = distances[:, middles].clip(0, NO_ROUTE)
     sea.remoteness[:] = sea.distance.sum(axis=1, where=sea.distance < NO_ROUTE)
     nearest = distances.argmin(axis=0)
-    masses = landmass[tuple(shores.site.T // cell)]
+    cells = tuple(shores.site.T // cell)
+    masses, hinterland = landmass[cells], sizes[cells]
     for harbour in range(count):
         members = np.flatnonzero((nearest == harbour) & np.isfinite(distances[harbour]))
         members = members[np.argsort(distances[harbour, members], kind="stable")]
@@ -75,6 +80,7 @@ def chart(tiles: np.ndarray, cell: int, landmass: np.ndarray, fords: list[np.nda
         own = np.s_[..., : len(berths), harbour]
         sea.site[own], sea.across[own] = shores.site[berths].T[::-1], shores.across[berths].T[::-1]
         sea.used[own] = True
+        sea.hinterland[own] = hinterland[berths]
         sea.offset[own] = distances[harbour, berths].clip(0, NO_ROUTE)
     return sea
 
@@ -109,7 +115,7 @@ def _shores(ground: np.ndarray, bodies: np.ndarray, cell: int, fords: list[np.nd
         # A river may lie wholly within the cell on its other bank.
         source = np.where(crossing & (source < 0), np.roll(index, (-dy, -dx), (0, 1)), source)
     cells = np.argwhere(source >= 0)
-    own, source, step = (each[tuple(cells.T)] for each in (index, source, step))
+    own, source, step = index[*cells.T], source[*cells.T], step[*cells.T]
     middle = np.minimum(cell * (cells - 1) + cell // 2, np.subtract(ground.shape, 1))
     site = np.where(own[:, None] >= 0, sites[source], middle)
     water = sites[source] + np.array(STEPS)[sides.argmin(axis=0)[source]]

@@ -15,6 +15,7 @@ from .armies import Armies, Sides
 from .board import WarBoard
 from .dice import Dice
 from .formulas import KINDS
+from .land import Land
 from .scene import BOT, HUMAN, TICKS_A_MINUTE, SeatOrders
 from .structures import Works
 from .terrain import Terrain
@@ -179,15 +180,15 @@ def _resolve_eliminations(board: WarBoard, terrain: Terrain) -> WarBoard:
     heir = jnp.where(army.conqueror > 0, army.conqueror, rows)
     for _ in range(count.bit_length()):  # A conqueror may have fallen too.
         heir = heir[heir]
-    heirs = heir.astype(board.land.owner.dtype)
-    held = land.hand_over(board.land, *(land.look_up(heirs, part) for part in board.land[:2]))
+    held = _inherit(board.land, terrain, heir)
     held, annexer = annex(held, terrain, army, board.borders, board.allied)
     tiles = land.holdings(held, terrain, count)
 
     gone = (tiles < 0.5) & (rows > 0)
-    spoils = gone * board.fought * jnp.where(board.kind == HUMAN, army.gold // 2, army.gold)
-    gold = army.gold.at[jnp.where(heir != rows, heir, annexer)].add(spoils)
-    owed = army.owed * (~gone[:, None] & ~gone & ((army.attacks > 0) | (army.owed > 0.5)))
+    beaten = gone | (heir != rows)
+    spoils = beaten * board.fought * jnp.where(board.kind == HUMAN, army.gold // 2, army.gold)
+    gold = (army.gold * ~beaten).at[jnp.where(heir != rows, heir, annexer)].add(spoils)
+    owed = army.owed * (~beaten[:, None] & ~beaten & ((army.attacks > 0) | (army.owed > 0.5)))
     tiles = (tiles + owed.sum(axis=1) - owed.sum(axis=0)).clip(1) * ~gone * (rows > 0)
     army = army._replace(
         tiles=tiles,
@@ -205,6 +206,14 @@ def _resolve_eliminations(board: WarBoard, terrain: Terrain) -> WarBoard:
         built=structures.capture(built, owners, board.kind == BOT, board.tick),
         boats=board.boats._replace(troops=board.boats.troops * ~gone[:, None]),
     )
+
+
+def _inherit(held: Land, terrain: Terrain, heir: jax.Array) -> Land:
+    """Each row's land goes to its `heir`, but for islets on which nobody else has set foot."""
+    heirs = heir.astype(held.owner.dtype)
+    owner, rival = (land.look_up(heirs, part) for part in held[:2])
+    apart = (terrain.mass == 0) & (held.taken == 0) & (land.neighbours(held.owner, terrain)[1] == 0)
+    return land.hand_over(held, jnp.where(apart, held.owner, owner), jnp.where(apart, held.owner, rival))
 
 
 def _pay_trade(board: WarBoard, terrain: Terrain, ticks: int) -> WarBoard:

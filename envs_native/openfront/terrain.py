@@ -11,6 +11,7 @@ from .charts import FORD, Sea
 from .scene import BLOCK, CELL
 
 DISC = 52  # Tiles of a spawn disc.
+ISLET_SHIFT = 4  # The most cells by which an islet is moved.
 HOMES = 128  # The most nations of a manifest that keep their place.
 SPAWNS = 32  # Sites that are proposed to a seat.
 
@@ -63,22 +64,25 @@ def coarsen(
     def total(values: Any) -> np.ndarray:
         return cells(values * ground).sum(axis=(2, 3), dtype=np.int32)
 
+    tiles = tiles if cell == CELL else _with_islets_apart(tiles, cell)
     ground = maps.passable(tiles)
     land = padded(total(True))
     height = padded(total(maps.heights(tiles)), np.int32)
     main = _largest_pieces(cells(ground))
     edges = _edges(main)
-    bridged = _edges(_largest_pieces(cells(_with_fords(ground))))
+    dry = main.any(axis=(2, 3), keepdims=True)
+    bridged = _edges(_largest_pieces(cells(_with_fords(ground))) & dry)
     inland = ndimage.minimum_filter(ground, footprint=charts.CROSS, mode="constant")
     masses = ndimage.label(ground)[0]
     landmass = (cells(masses) * main).max(axis=(2, 3))
-    mass = padded(np.round(255 * np.bincount(masses.ravel()) / ground.sum())[landmass]) * (land > 0)
+    sizes = np.bincount(masses.ravel())[landmass] * (landmass > 0)
+    mass = padded(np.round(255 * sizes / ground.sum()))
     if cell == CELL:
         y, x = (np.arange(side) % BLOCK - (BLOCK - 1) / 2 for side in tiles.shape)
         disc = padded(total(y[:, None] ** 2 + x**2 <= 16))
     else:
         disc = _disc_in_one_cell(land)
-    fords = [(wet > 0) & (dry == 0) for wet, dry in zip(bridged, edges, strict=True)]
+    fords = [(wet > 0) & (edge == 0) for wet, edge in zip(bridged, edges, strict=True)]
     spawns, room = _spawns(land * (1 - height / (4 * land.clip(1))) * (mass / 255) ** 0.5, disc)
     homes = np.reshape(homes, (-1, 2))[:HOMES]
     return Terrain(
@@ -92,11 +96,36 @@ def coarsen(
         mass=mass.astype(np.uint8),
         cell=np.int32(cell),
         side=np.int32(max(tiles.shape)),
-        sea=charts.chart(tiles, cell, landmass=landmass, fords=fords),
+        sea=charts.chart(tiles, cell, landmass=landmass, sizes=sizes, fords=fords),
         homes=np.pad(homes, ((0, HOMES - len(homes)), (0, 0))).astype(np.int32),
         spawns=(cell * (2 * spawns + 1)).astype(np.int32),
         room=room,
     )
+
+
+def _with_islets_apart(tiles: np.ndarray, cell: int) -> np.ndarray:
+    """Move each islet into a cell of open water nearby, so that it does not fall with a coast."""
+    tiles = tiles.copy()
+    rows, columns = (side // cell for side in tiles.shape)
+    water = tiles[: rows * cell, : columns * cell] < maps.LAND
+    empty = water.reshape(rows, cell, columns, cell).all(axis=(1, 3))
+    masses = ndimage.label(maps.passable(tiles))[0]
+    for number, box in enumerate(ndimage.find_objects(masses), 1):
+        if max(side.stop - side.start for side in box) > 2 * cell or not empty.any():
+            continue
+        own = masses[box] == number
+        width = math.ceil(math.sqrt(own.sum()))
+        places = np.argwhere(empty)
+        gaps = abs(places - [(side.start + side.stop) / (2 * cell) - 0.5 for side in box]).sum(1)
+        if width > cell - 2 or gaps.min() > ISLET_SHIFT:
+            continue
+        place = places[gaps.argmin()]
+        top, left = cell * place + (cell - width) // 2
+        y, x = np.divmod(np.arange(own.sum()), width)
+        tiles[top + y, left + x] = tiles[box][own]
+        tiles[box][own] = 0
+        empty[tuple(place)] = False
+    return tiles
 
 
 def _largest_pieces(land: np.ndarray) -> np.ndarray:
