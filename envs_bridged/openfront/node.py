@@ -1,6 +1,6 @@
 """The user's checkout of the engine, and the Node process that runs its games."""
 
-import hashlib
+import atexit
 import json
 import os
 import re
@@ -8,6 +8,7 @@ import shutil
 import struct
 import subprocess
 import threading
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +16,8 @@ from envs_native.openfront import scene
 from rtsjax.base.errors import EngineError
 from rtsjax.base.processes import Child
 
-COMMIT = "22c873cf556918da1f8b46698166356b902d5246"
-FINGERPRINT = "257a25771c804d86e5422ade8b34b72c827d0e77f28e9313d931afd89dc0ca36"
+from . import source
+
 OLDEST_NODE = 20
 PACKAGES = ("esbuild", "zod")
 WORKER = Path(__file__).with_name("worker") / "main.mjs"
@@ -25,17 +26,12 @@ _LENGTHS = struct.Struct("<II")  # Of a frame's JSON, and of the raw bytes after
 
 
 def checkout() -> Path:
-    """The folder at $OPENFRONT_DIR, once it is known that it can be run."""
+    """The folder at $OPENFRONT_DIR, once Node can be started on it. The worker checks the rest."""
     folder = _folder()
     if not folder.is_dir():
         raise EngineError(f"The OpenFront checkout {folder} is not a folder. Set OPENFRONT_DIR.")
     if not (folder / "src" / "core").is_dir():
         raise EngineError(f"{folder} is not a checkout of OpenFront: it has no src/core.")
-    if fingerprint(folder) != FINGERPRINT:
-        raise EngineError(
-            f"{folder} holds another commit of OpenFront, or its src/core has been edited. "
-            f"Run `git checkout {COMMIT}` there."
-        )
     if not all((folder / "node_modules" / name).is_dir() for name in PACKAGES):
         advice = f"Run `npm ci --ignore-scripts` in {folder}"
         raise EngineError(f"OpenFront's packages are not installed. {advice}.")
@@ -43,24 +39,11 @@ def checkout() -> Path:
     return folder
 
 
-def fingerprint(folder: Path) -> str:
-    """Of the rules' source, whatever its line ends. Unlike a commit, it needs no `.git`."""
-    core, digest = folder / "src" / "core", hashlib.sha256()
-    for name in sorted(file.relative_to(core).as_posix() for file in core.rglob("[!.]*.ts")):
-        try:
-            text = (core / name).read_bytes()
-        except OSError as error:
-            raise EngineError(f"Cannot read {core / name}: {error.strerror}.") from None
-        text = text.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n")
-        digest.update(os.fsencode(name) + b"\0" + text + b"\0")
-    return digest.hexdigest()
-
-
 def _folder() -> Path:
     if not (given := os.environ.get("OPENFRONT_DIR")):
         raise EngineError(
             "No OpenFront checkout was given. Set OPENFRONT_DIR to a checkout of "
-            f"openfrontio/OpenFrontIO at commit {COMMIT}."
+            f"openfrontio/OpenFrontIO, such as commit {source.PINNED}."
         )
     return Path(given).expanduser().resolve()
 
@@ -80,25 +63,31 @@ def _executable() -> str:
     return program
 
 
-def _launch() -> Child:
+def _launch(code: source.Source) -> Child:
     contract = {name: value for name, value in vars(scene).items() if name.isupper()}
     contract["ORDERS"] = [{"name": name, **order._asdict()} for name, order in scene.ORDERS.items()]
-    command = [_executable(), WORKER, checkout(), json.dumps(contract)]
-    return Child(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    command = [_executable(), WORKER, code.folder, json.dumps(contract), code.checkout]
+    scratch = [code.folder] if isinstance(code, source.Export) else []
+    return Child(command, scratch=scratch, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
 
 
 class Node:
     """A worker process. Get one from `connect`, and `release` it once for each time."""
 
-    def __init__(self) -> None:
+    def __init__(self, commit: str | None) -> None:
         self.users = 0
-        self.child = _launch()
         self._lock = threading.Lock()
-        try:
-            self.ask("load")
-        except EngineError:
-            self.child.close()
-            raise
+        with ExitStack() as stack:
+            self.source = stack.enter_context(closing(source.find(checkout(), commit)))
+            self.child = stack.enter_context(_launch(self.source))
+            if flaws := self.ask("load"):
+                raise EngineError(f"{self.source.name} cannot be used. {flaws}")
+            self._stack = stack.pop_all()
+
+    def provide_map(self, name: object) -> None:
+        """Before a game on that map is opened."""
+        if isinstance(self.source, source.Export):
+            self.source.add_map(self.ask("folder", map=name))
 
     def ask(self, command: str, body: bytes = b"", **request: Any) -> Any:
         """The worker's answer, which is a bytearray if it is binary."""
@@ -125,7 +114,7 @@ class Node:
         with _registry:
             self.users -= 1
             if not self.users:
-                self.child.close()
+                self._stack.close()
 
     def _read(self, size: int) -> bytearray:
         if self.child.process.stdout.readinto(data := bytearray(size)) < size:
@@ -134,14 +123,26 @@ class Node:
 
 
 _registry = threading.Lock()
-_running: dict[tuple[int, Path], Node] = {}
+_running: dict[tuple[int, Path, str | None], Node] = {}
+_kept = ExitStack()
+atexit.register(_kept.close)
 
 
-def connect() -> Node:
-    """This process's worker for the checkout, which is checked and launched if need be."""
-    key = os.getpid(), _folder()  # A forked child must not talk on its parent's pipes.
+def connect(commit: str | None = None) -> Node:
+    """This process's worker for a commit, or else for the checkout as it is.
+
+    It is checked and launched if need be.
+    """
+    key = os.getpid(), _folder(), commit  # A forked child must not talk on its parent's pipes.
     with _registry:
         if key not in _running or _running[key].child.status() is not None:
-            _running[key] = Node()
+            _running[key] = Node(commit)
         _running[key].users += 1
         return _running[key]
+
+
+def keep_running(commit: str | None) -> None:
+    """Hold that worker until the next call, or until this process ends."""
+    worker = connect(commit)
+    with _kept.pop_all():
+        _kept.callback(worker.release)

@@ -173,6 +173,7 @@ class Simulation(contextlib.ExitStack):
 
     `attack_seed` replaces the fixed seed of every attack, which shows the engine's own spread.
     Such a game cannot be replayed from its record. Close it, or use it in a `with`.
+    `commit` names another version of the engine than the checkout's, from its history.
     """
 
     def __init__(
@@ -181,12 +182,14 @@ class Simulation(contextlib.ExitStack):
         clients: Sequence[str | None],
         sizes: SceneSizes | None = None,
         attack_seed: int | None = None,
+        commit: str | None = None,
     ) -> None:
         super().__init__()
-        self._node = node.connect()
+        self._node = node.connect(commit)
         self._seats = len(clients)
         with contextlib.ExitStack() as stack:
             stack.callback(self._node.release)
+            self._node.provide_map(info["config"].get("gameMap"))
             opened = self._node.ask("open", info=info, clients=clients, attack_seed=attack_seed)
             self._game: int | None = opened["game"]
             stack.callback(self._forget)
@@ -288,7 +291,7 @@ class Simulation(contextlib.ExitStack):
 
     def record(self) -> Json:
         """The game so far, as a GameRecord that the engine's schema has passed."""
-        return json.loads(self._ask("record", commit=node.COMMIT))
+        return json.loads(self._ask("record", commit=self._node.source.commit))
 
     def _pack(self, orders: SeatOrders) -> bytes:
         numbers = np.array(orders, np.float64)

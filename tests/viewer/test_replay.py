@@ -3,8 +3,6 @@ import re
 
 import pytest
 
-from envs_bridged.openfront import node
-from envs_bridged.openfront.replays import records
 from envs_native.orbitwars.kaggle.episodes import write_episode
 from envs_native.orbitwars.rules import Rules
 from rtsjax import replay
@@ -51,10 +49,10 @@ def test_each_file_hears_only_from_its_own_game(tmp_path, capsys, monkeypatch):
     monkeypatch.delenv("OPENFRONT_DIR", raising=False)
     info = {"gameID": "abcdefgh", "config": {}, "num_turns": 1}
     turns = [{"turnNumber": 0, "intents": [], "hash": 1}]
-    record = {"version": records.VERSION, "gitCommit": node.COMMIT, "info": info, "turns": turns}
+    record = {"version": "v0.0.2", "gitCommit": "f" * 40, "info": info, "turns": turns}
     files = {
         "a.json": ({"name": "orbit_wars"}, "a.json is malformed: it has no list of steps"),
-        "b.json": (record | {"gitCommit": "DEV"}, "b.json was recorded on an unnamed commit"),
+        "b.json": (record | {"gitCommit": "main"}, "b.json is malformed: gitCommit must be"),
         "c.json": (record, "Cannot replay c.json. No OpenFront checkout was given."),
         "e.json": ({"rtsjax_game": "nim", "steps": []}, "e.json is a replay of a game of your own"),
         "d.json": ([], "d.json is not a replay of any known game"),

@@ -14,14 +14,16 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from envs_bridged.openfront.simulation import Json, username
-from rtsjax.base.errors import UserError, require
+from rtsjax.base.errors import EngineError, UserError, require
+
+from .wire import Wire
 
 ANSWER_SECONDS = 15.0
 PING_SECONDS = 5.0
 MAX_BYTES = 64 * 2**20  # Of a message. The start of a game holds every turn so far.
 # So many intents in so many seconds: the server's limits, with a margin for uneven delays.
 LIMITS = ((10, 1.2), (150, 61.0))
-GAME_ID = re.compile(r"[A-Za-z0-9]{8}")
+GAME_ID = re.compile(r"[A-Za-z0-9]+")
 
 
 class GameServer:
@@ -52,7 +54,7 @@ class GameServer:
     def settings(self, game: str) -> Json:
         """A lobby's GameConfig."""
         if not GAME_ID.fullmatch(game):
-            raise UserError(f"game must be 8 letters or digits, not {game!r}.")
+            raise UserError(f"game must be letters and digits, not {game!r}.")
         with self.parsing():
             return dict(self._request("GET", f"/api/game/{game}")["gameConfig"])
 
@@ -60,6 +62,7 @@ class GameServer:
     def join(self, game: str, name: str) -> Iterator["GameConnection"]:
         failure = require("websockets.exceptions", "openfront").WebSocketException
         with contextlib.ExitStack() as stack:
+            wire = stack.enter_context(contextlib.closing(Wire()))
             try:
                 plain = stack.enter_context(socket.create_connection(self._address, ANSWER_SECONDS))
                 plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
@@ -67,7 +70,7 @@ class GameServer:
                 sizes = {"max_size": MAX_BYTES, "max_queue": None}
                 waits = {"open_timeout": ANSWER_SECONDS, "close_timeout": 2}
                 opening = self._client.connect(self.url, sock=plain, **sizes, **waits)
-                link = GameConnection(self, stack.enter_context(opening))
+                link = GameConnection(self, stack.enter_context(opening), wire)
             except (OSError, ValueError, failure) as error:
                 raise UserError(f"Cannot open a websocket to {self.url}: {error}.") from None
             who = {"token": self._token, "username": username(name), "clanTag": None}
@@ -85,7 +88,7 @@ class GameServer:
         except (AttributeError, LookupError, RecursionError, TypeError, ValueError):
             raise UserError(
                 f"{self.url} sent something that is not in OpenFront's protocol. "
-                "Name a game worker (the first has port 3001) of the engine's own commit."
+                "Name a game worker (the first has port 3001) of the same commit as OPENFRONT_DIR."
             ) from None
 
     def _request(self, method: str, path: str, body: Json | None = None) -> Json:
@@ -114,14 +117,15 @@ class GameServer:
 class GameConnection:
     """A place in a lobby, and then in its game. What ends either raises a `UserError`."""
 
-    def __init__(self, server: GameServer, websocket: Any) -> None:
+    def __init__(self, server: GameServer, websocket: Any, wire: Wire) -> None:
         self.server, self._socket = server, websocket
+        self._wire = wire
         self._sent: deque[float] = deque(maxlen=max(count for count, _ in LIMITS))  # Send times.
         self._closed = require("websockets.exceptions", "openfront").ConnectionClosed
 
     def send(self, kind: str, **fields: Any) -> None:
         with contextlib.suppress(self._closed):  # `receive` tells why, after what came before.
-            self._socket.send(json.dumps({"type": kind, **fields}))
+            self._socket.send(self._wire.encode({"type": kind, **fields}))
 
     def send_intent(self, intent: Json) -> bool:
         """False if it was dropped, to keep within the rate limits. Later it would be stale."""
@@ -133,19 +137,20 @@ class GameConnection:
         return True
 
     def ping_until(self, stop: threading.Event) -> None:
-        while not stop.wait(PING_SECONDS):
-            self.send("ping")
+        with contextlib.suppress(EngineError):  # Node has ended, which `receive` reports.
+            while not stop.wait(PING_SECONDS):
+                self.send("ping")
 
     def receive(self, seconds: float | None) -> Json | None:
         try:
-            text = self._socket.recv(seconds)
+            frame = self._socket.recv(seconds)
         except TimeoutError:
             return None
         except self._closed as error:
             reason = f": {error.rcvd.reason!r}" if error.rcvd and error.rcvd.reason else ""
             raise UserError(f"The connection to {self.server.url} has ended{reason}.") from None
         with self.server.parsing():
-            message = json.loads(text)
+            message = self._wire.decode(frame)
             if message["type"] == "error":
                 said = " ".join(str(message[key]) for key in ("error", "message") if key in message)
                 raise UserError(f"{self.server.url} reports an error: {said!r:.300}.")

@@ -1,8 +1,7 @@
 """A GameRecord as the steps that an env would have shown its humans, with what they did."""
 
-import atexit
 from collections.abc import Iterator
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +29,7 @@ def demonstrate(env: OpenFrontBase, path: Path) -> Iterator[Shown]:
     with records.RecordPlayback(path).on_engine(SEATS) as replay:
         if not replay.clients:
             raise UserError(f"{path} has no human player to imitate.")
-        _keep_node_running()
+        node.keep_running(replay.commit)  # Spares the next record a launch, and its map's tables.
         yield from _RecordDecoder(env, replay).steps()
 
 
@@ -159,9 +158,3 @@ class _RecordDecoder:
 def _outcome(env: OpenFrontBase, before: Scene, scene: Scene, late: Any) -> Outcome:
     humans = jnp.ones(len(scene.may), bool)
     return step_outcome(env.rewards, before, scene, humans, running=jnp.bool_(True), late=late)
-
-
-@cache
-def _keep_node_running() -> None:
-    """Between records, which spares each a launch and lets them share their map's tables."""
-    atexit.register(node.connect().release)

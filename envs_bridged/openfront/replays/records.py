@@ -8,16 +8,18 @@ from pathlib import Path
 from typing import Any, Self
 
 from envs_bridged.openfront import node
+from envs_bridged.openfront.history import COMMIT_ID
 from envs_bridged.openfront.simulation import Json, SceneSizes, Simulation
+from envs_bridged.openfront.source import UNNAMED
 from rtsjax.base.errors import EngineError, UserError
 from rtsjax.base.files import mentions, read_json
 from rtsjax.base.outputs import atomic_output
 
-VERSION = "v0.0.2"
 MAX_BYTES = 64 * 2**20  # After unpacking.
 MAX_VALUES = 10_000_000
 MAX_TURNS = 200_000  # The engine names a winner after 102,000 at the latest.
 STRIDE = 100  # Turns played between comparisons.
+UNNAMED_ADVICE = " It names no commit, so OPENFRONT_DIR must hold the code that made it."
 
 
 def save_replay(env: Any, path: Path, seed: int, names: Sequence[str], moves: Any) -> None:
@@ -32,21 +34,12 @@ def write(path: Path, record: Json, key: str = "out") -> None:
 
 
 def read(path: Path) -> Json:
-    """A record from our commit of the engine, whose turns are well formed. It needs no Node."""
+    """A record whose commit and turns are well formed. It needs no Node."""
     data = read_json(Path(path), MAX_BYTES, MAX_VALUES)
     if not (isinstance(data, dict) and isinstance(info := data.get("info"), dict)):
         raise UserError(f"{path} is not an OpenFront GameRecord: it has no info.")
     if "gameID" not in info or not isinstance(info.get("config"), dict):
         raise UserError(f"{path} is not an OpenFront GameRecord: its info has no gameID or config.")
-    commit = data.get("gitCommit")
-    if str(commit).lower() != node.COMMIT:
-        named = f"commit {commit!r:.50}" if commit not in (None, "DEV") else "an unnamed commit"
-        raise UserError(
-            f"{path} was recorded on {named} of OpenFront. "
-            f"A record only replays on its own commit, and ours is {node.COMMIT}."
-        )
-    if data.get("version") != VERSION:
-        raise UserError(f"{path} has version {data.get('version')!r:.40}, not {VERSION}.")
     if flaw := _flaw(data):
         raise UserError(f"{path} is malformed: {flaw}.")
     return data
@@ -79,6 +72,8 @@ class RecordPlayback:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.record = read(path)
+        named = self.record["gitCommit"]
+        self.commit = None if named == UNNAMED else named.lower()  # None is the checkout as it is.
         self.intents = turns(self.record)
         hashed = [turn for turn in self.record["turns"] if turn.get("hash") is not None]
         self.hashes = {turn["turnNumber"]: turn["hash"] for turn in hashed}
@@ -90,10 +85,11 @@ class RecordPlayback:
         path, record = self.path, self.record
         try:
             with ExitStack() as stack:
-                stack.callback((worker := node.connect()).release)
+                stack.callback((worker := node.connect(self.commit)).release)
                 worker.ask("check", record=record)
                 self.clients = seating(record, seats)
-                self.game = stack.enter_context(Simulation(record["info"], self.clients, sizes))
+                game = Simulation(record["info"], self.clients, sizes, commit=self.commit)
+                self.game = stack.enter_context(game)
                 yield self
         except EngineError as error:
             raise EngineError(f"Cannot replay {path}. {error}") from None
@@ -109,9 +105,10 @@ class RecordPlayback:
                 theirs = self.hashes.get(self.turn)
                 # JavaScript writes large floats as integers with their last digits rounded.
                 if theirs is not None and ours != float(str(theirs)):
+                    advice = "" if self.commit else UNNAMED_ADVICE
                     raise UserError(
                         f"{self.path} differs at turn {self.turn}: its hash is {theirs!r:.40}, "
-                        f"but the engine gives {'none' if ours is None else f'{ours:.0f}'}."
+                        f"but the engine gives {'none' if ours is None else f'{ours:.0f}'}.{advice}"
                     )
                 self.turn += 1
 
@@ -146,6 +143,9 @@ def _flaw(record: Json) -> str | None:
     def counts(number: Any, least: int) -> bool:
         return type(number) is int and least <= number <= MAX_TURNS
 
+    commit = record.get("gitCommit")
+    if commit != UNNAMED and not (isinstance(commit, str) and COMMIT_ID.fullmatch(commit.lower())):
+        return f"gitCommit must be 40 hexadecimal digits or {UNNAMED}, not {commit!r:.50}"
     if not counts(record["info"].get("num_turns"), 0):
         return f"info.num_turns must be a whole number, and the limit is {MAX_TURNS:,}"
     if not isinstance(record.get("turns"), list):

@@ -1,6 +1,7 @@
 // The names and numbers of envs_native/openfront/scene.py, which Python passes as an argument.
 
-export const CHECKOUT = process.argv[2];
+export const CHECKOUT = process.argv[2]; // The user's, or a copy of one of its commits.
+export const INSTALLED = process.argv[4]; // The user's, which has the packages.
 const given = JSON.parse(process.argv[3]);
 export const { CELL, BLOCK, CROP, HUMAN, BOT, NATION, FREE, OWN, FOREIGN, ALLIED } = given;
 export const { STRUCTURES, BOMBS, BUILDS, UNITS, ORDERS } = given;

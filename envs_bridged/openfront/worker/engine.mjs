@@ -1,40 +1,35 @@
-// Bundles the engine in memory with the checkout's own esbuild. Nothing there is written to.
+// Bundles the engine in memory with the checkout's own esbuild. The checkout is not written to.
 
-import { readFileSync } from "node:fs";
+import { readFileSync, symlinkSync } from "node:fs";
 import { createRequire } from "node:module";
 import { join } from "node:path";
 import { compileFunction } from "node:vm";
-import { CHECKOUT, Refusal } from "./contract.mjs";
-
-const NEEDED = {
-  GameRunner: "createGameRunner",
-  PseudoRandom: "PseudoRandom",
-  Schemas: "GameRecordSchema, GameStartInfoSchema, WinnerSchema",
-  "execution/AttackExecution": "AttackExecution",
-  "execution/TradeShipExecution": "TradeShipExecution",
-  "execution/TransportShipExecution": "TransportShipExecution",
-  "execution/nation/NationMIRVBehavior": "NationMIRVBehavior",
-  "game/Game": "GameMapType",
-  "game/GameUpdates": "GameUpdateType",
-  "game/TerrainMapLoader": "loadedMaps",
-};
+import { CHECKOUT, INSTALLED, Refusal } from "./contract.mjs";
 
 // The loader's cache is private, and would hand one game's owners to the next.
 const exposeMapCache = {
   name: "expose-map-cache",
   setup: (build) =>
     build.onLoad({ filter: /[\\/]TerrainMapLoader\.ts$/ }, ({ path }) => ({
-      contents: `${readFileSync(path, "utf8")}\nexport { loadedMaps };`,
+      contents: `${readFileSync(path, "utf8")}
+        const cacheIfAny = typeof loadedMaps === "undefined" ? undefined : loadedMaps;
+        export { cacheIfAny as loadedMaps };`,
       loader: "ts",
     })),
 };
 
+/** The names that needs.mjs takes from the bundle. */
 export const engine = {};
 
-export async function load() {
-  const require = createRequire(join(CHECKOUT, "package.json"));
+/** The exports of these files of src/core, by file. */
+export async function bundle(files) {
+  const packages = "node_modules";
+  if (CHECKOUT !== INSTALLED) {
+    symlinkSync(join(INSTALLED, packages), join(CHECKOUT, packages), "junction");
+  }
+  const require = createRequire(join(INSTALLED, "package.json"));
   const esbuild = require("esbuild");
-  const lines = Object.entries(NEEDED).map(([file, names]) => `export {${names}} from "./${file}"`);
+  const lines = files.map((file) => `export * as "${file}" from "./${file}"`);
   const { outputFiles } = await esbuild.build({
     stdin: { contents: lines.join("\n"), resolveDir: join(CHECKOUT, "src", "core"), loader: "ts" },
     absWorkingDir: CHECKOUT,
@@ -50,7 +45,7 @@ export async function load() {
   const module = {};
   const run = compileFunction(outputFiles[0].text, ["module", "require"], { filename: "engine" });
   run(module, require);
-  Object.assign(engine, module.exports);
+  return module.exports;
 }
 
 /** The value as one of the engine's schemas reads it. */

@@ -6,10 +6,13 @@ import { setImmediate } from "node:timers/promises";
 import { census } from "./census.mjs";
 import { Chronicle } from "./chronicle.mjs";
 import { Refusal, UNITS } from "./contract.mjs";
-import { engine, load, parse } from "./engine.mjs";
+import { engine, parse } from "./engine.mjs";
+import { findMap } from "./maps.mjs";
+import { load } from "./needs.mjs";
 import { intents, place, spawn, unpack } from "./orders.mjs";
 import { Scene } from "./scene.mjs";
 import { OWNER, Session, kindOf } from "./session.mjs";
+import { decode, encode } from "./wire.mjs";
 
 // The engine logs freely, and standard output is our pipe.
 for (const name of Object.keys(console)) {
@@ -29,6 +32,9 @@ function show(game) {
 const COMMANDS = {
   load,
   check: ({ record }) => void parse(engine.GameRecordSchema, record, "the record"),
+  folder: ({ map }) => findMap(map)[0],
+  encode: ({ message, players }) => encode(message, players),
+  decode: ({ players }, _, body) => decode(body, players),
   async open({ info, clients, attack_seed }) {
     await setImmediate(); // Reads block the event loop, which has tidying of its own to do.
     const session = new Session();

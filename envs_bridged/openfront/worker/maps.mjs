@@ -76,7 +76,8 @@ export function tabulate(game) {
   const [width, height] = [map.width(), map.height()];
   const open = new Uint8Array(width * height); // Land that can be owned: 1, or else SHORE.
   for (let tile = 0; tile < open.length; tile++) {
-    if (map.isLand(tile) && !map.isImpassable(tile)) open[tile] = map.isShore(tile) ? SHORE : 1;
+    const impassable = map.isImpassable?.(tile); // Older commits have no such land.
+    if (map.isLand(tile) && !impassable) open[tile] = map.isShore(tile) ? SHORE : 1;
   }
 
   const [cellRows, cellColumns] = [Math.ceil(height / CELL), Math.ceil(width / CELL)];

@@ -32,7 +32,9 @@ export class Session {
   async open(given, clients, attackSeed) {
     const [folder, gameMap] = findMap(given.config?.gameMap);
     const named = { ...given, config: { ...given.config, gameMap } };
-    this.info = parse(engine.GameStartInfoSchema, named, "this game's settings");
+    const info = parse(engine.GameStartInfoSchema, named, "this game's settings");
+    // An archived record has clans and friends that its server hid, and teams depend on them.
+    this.info = engine.toWireGameStartInfo?.(info) ?? info;
     const files = mapFiles(folder);
     engine.loadedMaps.clear();
     const loader = { getMapData: () => files };
@@ -132,7 +134,7 @@ export class Session {
       winner = winner.map((text) => text.normalize("NFKD").replace(/[^\w .'-]/g, ""));
     }
     const record = {
-      version: "v0.0.2",
+      version: engine.GameRecordSchema.shape.version.value,
       gitCommit,
       domain: "localhost",
       subdomain: "",

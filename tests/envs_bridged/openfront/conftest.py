@@ -1,11 +1,13 @@
 import json
 import os
+import shutil
+import subprocess
 from unittest import mock
 
 import numpy as np
 import pytest
 
-from envs_bridged.openfront import node
+from envs_bridged.openfront import node, source
 from envs_bridged.openfront.engine import OpenFrontBackend
 from envs_bridged.openfront.replays import records
 from envs_bridged.openfront.simulation import (
@@ -64,6 +66,48 @@ def island_checkout(checkout, tmp_path_factory):
         worker = node.connect()
     yield folder
     worker.release()
+
+
+@pytest.fixture
+def copied(island_checkout, checkout, tmp_path, monkeypatch):
+    """A checkout of our islands whose code may be edited. It has no .git."""
+    folder = tmp_path / "a copy"
+    for name in ("src", "resources"):
+        shutil.copytree(island_checkout / name, folder / name)
+    for file in (checkout / "tsconfig.json", *checkout.glob("resources/*.json")):
+        shutil.copy(file, folder / file.relative_to(checkout))
+    (folder / "node_modules").symlink_to(checkout / "node_modules")
+    (folder / ".gitignore").write_text("node_modules")
+    monkeypatch.setenv("OPENFRONT_DIR", str(folder))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def git():
+    """Runs git in a folder, and gives what it prints."""
+    if not shutil.which("git"):
+        pytest.skip("git is not installed.")
+
+    def run(folder, *arguments):
+        who = ["-c", "user.name=Ann", "-c", "user.email=ann@example.org"]
+        bare = {"PATH": os.environ["PATH"], "GIT_CONFIG_NOSYSTEM": "1"}
+        command = ["git", *who, *map(str, arguments)]
+        return subprocess.check_output(command, cwd=folder, env=bare, text=True).strip()
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def commit(git):
+    """Commits all of a folder, and gives the id."""
+
+    def make(folder):
+        git(folder, "init", "-q")
+        git(folder, "add", "-A")
+        git(folder, "commit", "-qm", "More")
+        return git(folder, "rev-parse", "HEAD")
+
+    return make
 
 
 @pytest.fixture
@@ -149,7 +193,7 @@ class Strip:
     wins_at = dies_at = 10**9
     deeds = ()
 
-    def __init__(self, info, clients, sizes=None):
+    def __init__(self, info, clients, sizes=None, commit=None):
         self.info, self.seats = info, len(clients)
         self.sizes = sizes and sizes._replace(rows=sizes.rows or 3)
         self.turn, self.spawned = 0, False
@@ -250,7 +294,7 @@ def write_record(strip, tmp_path, monkeypatch):
             for n in range(0, count, 10)
         ]
         info = start_info(LobbySettings(), 0, humans, ["Ann"]) | {"num_turns": count}
-        record = {"version": records.VERSION, "gitCommit": node.COMMIT, "info": info}
+        record = {"version": "v0.0.2", "gitCommit": source.PINNED, "info": info}
         records.write(tmp_path / name, record | {"turns": turns})
         return tmp_path / name
 

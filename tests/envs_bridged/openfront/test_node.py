@@ -1,3 +1,4 @@
+import contextlib
 import gzip
 import io
 import json
@@ -12,7 +13,7 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from envs_bridged.openfront import node
+from envs_bridged.openfront import node, source
 from envs_bridged.openfront.engine import OpenFrontBackend
 from envs_bridged.openfront.simulation import (
     LobbySettings,
@@ -40,10 +41,8 @@ def fake(tmp_path, monkeypatch):
     """A folder that passes for the checkout, and a script on the PATH that passes for Node."""
     for folder in ("src/core", "node_modules/esbuild", "node_modules/zod"):
         (tmp_path / folder).mkdir(parents=True)
-    (tmp_path / "src/core/Game.ts").write_bytes(b"one\ntwo\n")
     (tmp_path / "node").write_text("#!/bin/sh\necho v20.1.0\n")
     (tmp_path / "node").chmod(0o755)
-    monkeypatch.setattr(node, "FINGERPRINT", node.fingerprint(tmp_path))
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setenv("OPENFRONT_DIR", str(tmp_path))
     return tmp_path
@@ -61,22 +60,13 @@ def unused(islands, tmp_path, monkeypatch):
 def test_the_checkout_is_named_by_the_environment(fake, monkeypatch):
     assert node.checkout() == fake
     for folder, message in [
-        ("", f"Set OPENFRONT_DIR .* {node.COMMIT}"),
+        ("", f"Set OPENFRONT_DIR .* {source.PINNED}"),
         (fake / "nowhere", "nowhere is not a folder"),
         (fake / "src", "not a checkout of OpenFront"),
     ]:
         monkeypatch.setenv("OPENFRONT_DIR", str(folder))
         with pytest.raises(EngineError, match=message):
             node.checkout()
-
-
-def test_another_commit_is_refused_but_other_line_ends_are_not(fake):
-    (fake / "src/core/Game.ts").write_bytes(b"\xef\xbb\xbfone\r\ntwo\r\n")
-    (fake / "src/core/.DS_Store").touch()
-    assert node.checkout() == fake
-    (fake / "src/core/Game.ts").write_bytes(b"one\nthree\n")
-    with pytest.raises(EngineError, match=f"another commit .* {node.COMMIT}"):
-        node.checkout()
 
 
 def test_missing_packages_are_named(fake):
@@ -129,6 +119,8 @@ def short_game(start, orders):
 
 
 def test_the_trace_is_what_the_worker_says(unused, monkeypatch, start, orders):
+    if source.commit_of(unused) != source.PINNED:
+        pytest.skip("The trace is of the pinned commit's rules.")
     trace, launch = {"sent": b"", "received": b""}, node._launch
 
     def tap(pipe, method, key):
@@ -139,8 +131,8 @@ def test_the_trace_is_what_the_worker_says(unused, monkeypatch, start, orders):
 
         return mock.Mock(wraps=pipe, **{method: call})
 
-    def tapped():
-        process = (child := launch()).process
+    def tapped(code):
+        process = (child := launch(code)).process
         process.stdin = tap(process.stdin, "write", "sent")
         process.stdout = tap(process.stdout, "readinto", "received")
         return child
@@ -152,13 +144,12 @@ def test_the_trace_is_what_the_worker_says(unused, monkeypatch, start, orders):
     assert json.loads(gzip.decompress(TRACE.read_bytes())) == text
 
 
-def test_a_recorded_trace_plays_without_node(tmp_path, monkeypatch, start, orders):
+def test_a_recorded_trace_plays_without_node(fake, monkeypatch, start, orders):
     trace = json.loads(gzip.decompress(TRACE.read_bytes()))
     sent, received = (trace[key].encode("latin-1") for key in ("sent", "received"))
     process = mock.Mock(stdout=io.BytesIO(received))
     child = mock.Mock(process=process, status=lambda: 0 if child.close.called else None)
-    monkeypatch.setattr(node, "_launch", lambda: child)
-    monkeypatch.setenv("OPENFRONT_DIR", str(tmp_path))
+    monkeypatch.setattr(node, "_launch", lambda _: contextlib.closing(child))
     frames = short_game(start, orders)
     assert b"".join(call.args[0] for call in process.stdin.write.call_args_list) == sent
     child.close.assert_called_once()

@@ -88,8 +88,19 @@ class Mock(BaseHTTPRequestHandler):
         pass
 
 
+class JsonWire:
+    """Stands in for a `Wire`, which needs the engine."""
+
+    encode = staticmethod(json.dumps)
+    decode = staticmethod(json.loads)
+
+    def close(self):
+        pass
+
+
 @pytest.fixture
-def remote(strip):
+def remote(strip, monkeypatch):
+    monkeypatch.setattr(server, "Wire", JsonWire)
     with HTTPServer(("127.0.0.1", 0), Mock) as remote:
         remote.heard, remote.paths, remote.script = [], [], []
         remote.answer = 200, LOBBY | {"workerIndex": 0}
@@ -176,7 +187,7 @@ def test_intents_beyond_the_limit_are_dropped_and_shown(run, remote, strip):
 def test_the_limiter_allows_10_a_second_and_150_a_minute(monkeypatch):
     times = np.arange(0, 130, 0.01)
     monkeypatch.setattr(server, "time", mock.Mock(monotonic=iter(times).__next__))
-    link = server.GameConnection(None, websocket := mock.Mock())
+    link = server.GameConnection(None, websocket := mock.Mock(), JsonWire())
     sent = times[[link.send_intent(SPAWN) for _ in times]]
     assert websocket.send.call_count == len(sent)
     assert (sent[10:] - sent[:-10]).min() > 1 and (sent[150:] - sent[:-150]).min() > 60
@@ -209,7 +220,7 @@ def test_a_game_that_breaks_off_is_reported_and_saved(run, tmp_path, script, mes
         ([START | {"myClientID": "latecome"}], {}, "began without us"),
         ([{"type": "start"}], {}, "not in OpenFront's protocol"),
         ([ALONE], {"wait_seconds": 0}, "not started within wait_seconds=0"),
-        ([], {"game": "../../x"}, "8 letters or digits"),
+        ([], {"game": "../../x"}, "letters and digits"),
         ([], {"server": "127.0.0.1:3001"}, "server must look like"),
         ([], {"server": "ws://127.0.0.1:99999"}, "server must look like"),
         ([], {"out": __file__}, "already exists"),

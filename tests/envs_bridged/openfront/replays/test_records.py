@@ -4,7 +4,7 @@ import resource
 
 import pytest
 
-from envs_bridged.openfront import node
+from envs_bridged.openfront import source
 from envs_bridged.openfront.replays import records
 from envs_bridged.openfront.simulation import LobbySettings, Simulation, start_info
 from rtsjax.base.errors import UserError
@@ -12,7 +12,7 @@ from rtsjax.base.errors import UserError
 SPAWN = {"type": "spawn", "tile": 9, "clientID": "seat0000"}
 SMALL = {
     "version": "v0.0.2",
-    "gitCommit": node.COMMIT,
+    "gitCommit": source.PINNED,
     "info": {"gameID": "abcd1234", "config": {}, "num_turns": 4},
     "turns": [{"turnNumber": 0, "intents": [], "hash": 1}, {"turnNumber": 2, "intents": [SPAWN]}],
 }
@@ -44,9 +44,10 @@ def test_omitted_turns_are_padded_back():
     [
         ([], "not an OpenFront GameRecord"),
         ({"name": "orbit_wars", "info": {"seed": 1}, "steps": []}, "not an OpenFront GameRecord"),
-        (SMALL | {"gitCommit": "f" * 40}, f"recorded on commit 'f{{40}}'.* ours is {node.COMMIT}"),
-        (SMALL | {"gitCommit": "DEV"}, "an unnamed commit"),
-        (SMALL | {"version": "v1"}, "version 'v1'"),
+        (SMALL | {"gitCommit": "--output=" + "f" * 31}, "gitCommit must be 40 hexadecimal digits"),
+        (SMALL | {"gitCommit": "f" * 40 + "\n"}, "gitCommit must be"),
+        (SMALL | {"gitCommit": int("1" * 40)}, "gitCommit must be"),
+        (SMALL | {"gitCommit": None}, "or DEV, not None"),
         (SMALL | {"info": SMALL["info"] | {"num_turns": 10**12}}, "limit is 200,000"),
         (SMALL | {"turns": None}, "no list of turns"),
         (SMALL | {"turns": [3]}, r"turns\[0\] has no list of intents"),
@@ -126,6 +127,8 @@ def test_a_tampered_record_fails(islands, played, save):
     with pytest.raises(UserError, match="differs at its end: it says that 'Nobody' won"):
         winner = {"winner": ["nation", "Nobody"]}
         records.verify_replay(save(record | {"info": record["info"] | winner}))
+    with pytest.raises(UserError, match="refuses the record: version"):
+        records.verify_replay(save(record | {"version": "v1"}))
     turn = next(t for t in record["turns"] if t["intents"] and "troops" in t["intents"][0])
     turn["intents"][0]["troops"] += 1000
     with pytest.raises(UserError, match=f"differs at turn {turn['turnNumber'] // 10 * 10 + 10}:"):
