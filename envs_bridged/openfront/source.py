@@ -66,9 +66,8 @@ class Export(Source):
 def find(checkout: Path, commit: str | None = None) -> Source:
     """The source of a commit, or else of the checkout as it is. Close it after use."""
     own = commit_of(checkout)
-    if commit in (None, own):
+    if commit is None or commit == own:
         return Source(checkout, own)
-    assert commit
     try:
         if History(checkout).has(commit):
             return Export(checkout, commit)

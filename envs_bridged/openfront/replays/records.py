@@ -77,6 +77,8 @@ class RecordPlayback:
         self.intents = turns(self.record)
         hashed = [turn for turn in self.record["turns"] if turn.get("hash") is not None]
         self.hashes = {turn["turnNumber"]: turn["hash"] for turn in hashed}
+        if not (self.commit or self.hashes):
+            raise UserError(f"{path} has no commit and no hashes, so its rules cannot be told.")
         self.turn = 0
 
     @contextmanager

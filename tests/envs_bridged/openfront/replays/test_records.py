@@ -55,6 +55,7 @@ def test_omitted_turns_are_padded_back():
         (SMALL | {"turns": [{"turnNumber": 10**12, "intents": []}]}, "to 200,000"),
         (SMALL | {"turns": [{"turnNumber": 0, "intents": [], "hash": "1"}]}, "not a number"),
         (SMALL | {"turns": SMALL["turns"][1:]}, "no hashes"),
+        (SMALL | {"turns": [], "gitCommit": "DEV"}, "no commit and no hashes"),
     ],
 )
 def test_bad_records_are_refused_before_the_engine_is_needed(save, monkeypatch, record, message):
