@@ -14,7 +14,7 @@ from .charts import NO_ROUTE
 from .coasts import Coasts
 from .dice import Dice
 from .diplomacy import Gestures
-from .nations import alliances, attacks, building, tempers
+from .nations import alliances, attacks, building, tempers, weapons
 from .scene import BOT
 from .situation import ANYWHERE, NO_BOAT, Moves, Situation
 from .structures import Works
@@ -44,6 +44,7 @@ def survey(board: WarBoard, terrain: Terrain, shores: Coasts, ticks: int) -> Sit
     afloat = coasts.share_water(shores, terrain.sea, count) | (fords := coasts.fords(shores, count))
     seen = Situation(
         tick=board.tick,
+        ticks=jnp.int32(ticks),
         difficulty=board.difficulty,
         due=army.alive & situation.due(board.habits, board.tick, ticks),
         kind=board.kind,
@@ -73,7 +74,7 @@ def decide(
     shores: Coasts,
     prices: jax.Array,
 ) -> tuple[WarBoard, AiMoves]:
-    """The board changes only in what the AIs have resolved: to look no more, or on an embargo."""
+    """The board is changed by embargoes and weapons. The other moves are left to the caller."""
     count, parties = len(board.kind), len(board.ties.ends)
     nations, bots = slice(1 + seats, parties), slice(parties, count)
     idle = jnp.zeros(1 + seats, jnp.float32)
@@ -98,11 +99,32 @@ def decide(
             gold=board.armies.gold,
         )
         board = board._replace(ties=alliances.embargoes(seen, board.ties, temper, nations))
+        board = _use_weapons(board, terrain, seen, dice, rows=nations, holder=holder)
     of_bots, looks = tribes.decide(seen, board.habits, dice, bots)
     habits = board.habits._replace(looks=board.habits.looks.at[bots].set(looks))
     everyone = barrier(jax.tree.map(lambda *parts: jnp.concatenate(parts), *moves, of_bots))
     sailings = _set_sail(everyone, seen, terrain, shores, dice)
     return board._replace(habits=habits), AiMoves(everyone.sent, sailings, works, gestures)
+
+
+def _use_weapons(
+    board: WarBoard, terrain: Terrain, seen: Situation, dice: Dice, rows: slice, holder: jax.Array
+) -> WarBoard:
+    army, fleet = board.armies, board.boats
+    fresh = (fleet.troops > 0) & (fleet.departs >= board.tick - seen.ticks)
+    raided = coasts.marks(jnp.where(fresh, fleet.target, len(board.kind)), len(board.kind))
+    strike = weapons.decide(
+        seen, board.built, terrain, tempers.temper(board.difficulty), dice,
+        rows=rows, holder=holder, relation=board.ties.relation[rows], gold=army.gold[rows],
+        armed=board.armed, raided=raided[rows],
+    )
+    army = army._replace(
+        troops=army.troops - (army.troops * (1 - strike.survivors)).astype(jnp.int32),
+        attacks=army.attacks * strike.survivors[:, None],
+        gold=army.gold.at[rows].add(-strike.cost),
+    )
+    built = board.built._replace(kind=board.built.kind * ~strike.destroyed)
+    return board._replace(armies=army, built=built, armed=board.armed + strike.bought)
 
 
 def _set_sail(

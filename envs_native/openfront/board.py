@@ -45,6 +45,7 @@ class WarBoard(NamedTuple):
     borders: jax.Array  # [N, N]: tile edges between two rows
     built: Structures
     bought: jax.Array  # int32 [N, KINDS]: levels of structures, ever
+    armed: jax.Array  # int32 [nations, 3]: what each has bought of `weapons`, ever
     fought: jax.Array  # bool [N]: it has attacked, so its gold can be won
     boats: Boats
     launched: jax.Array  # int32 [N]: boats, ever
@@ -88,6 +89,7 @@ def start(key: jax.Array, terrain: Terrain, humans: jax.Array, lobby: Lobby) -> 
         borders=jnp.zeros((count, count), jnp.float32),
         built=structures.init_structures(lobby.structures),
         bought=jnp.zeros((count, KINDS), jnp.int32),
+        armed=jnp.zeros((lobby.nations, 3), jnp.int32),
         fought=kind > HUMAN,
         boats=boats.init_boats(count),
         launched=jnp.zeros(count, jnp.int32),

@@ -89,6 +89,8 @@ def _take_turns(
     hostile = barrier(orders.hostile(board))
     fleet = boats.recall(board.boats, by_row(ours.recalls), board.tick)
     sailings = both(ours.sailings, theirs.sailings)
+    left = board.armies.troops[sailings.row]  # A bomb may have fallen since it was ordered.
+    sailings = sailings._replace(troops=jnp.minimum(sailings.troops, left))
     fleet, aboard = boats.embark(fleet, sailings, shores, terrain.sea, board.tick)
     landings = boats.disembark(
         fleet,

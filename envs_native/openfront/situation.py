@@ -30,6 +30,7 @@ class Situation(NamedTuple):
     """The first fields are by row, [N], and the last five are [N, N]."""
 
     tick: jax.Array
+    ticks: jax.Array  # In a step.
     difficulty: jax.Array
     due: jax.Array  # bool: it is alive, and its turn falls in this step
     kind: jax.Array

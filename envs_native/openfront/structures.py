@@ -1,4 +1,4 @@
-"""The structures of one game. Factories, silos and SAM launchers cost gold, and do nothing."""
+"""The structures of one game. Factories and SAM launchers cost gold, and do nothing."""
 
 from typing import NamedTuple
 

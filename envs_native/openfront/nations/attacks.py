@@ -83,11 +83,11 @@ def _best_target(
     touches, troops = seen.touches[rows], seen.troops[rows, None]
     reaches = touches | seen.sails[rows]
     unharmed = ~seen.attacks[:, rows].any(axis=0)[:, None]
-    least = jnp.maximum(unharmed * temper.least_odds * seen.troops, 1)
+    fewest = jnp.maximum(unharmed * temper.least_odds * seen.troops, 1)
 
     army = jnp.where(touches, spare, BOAT_SHARE * troops)
     army = jnp.minimum(jnp.where(seen.kind == BOT, _against_bot(seen, spare), army), limit)
-    able = reaches & (army >= least)
+    able = reaches & (army >= fewest)
     dares = (seen.kind != HUMAN) | seen.traitor | (dice.roll(*touches.shape) < temper.nerve)
     candidates = _candidates(seen, relation, dice, rows)
     rank = jnp.zeros(touches.shape, jnp.int32)
@@ -99,7 +99,7 @@ def _best_target(
     chosen = (jnp.arange(rank.shape[1]) == rank.argmax(axis=1, keepdims=True)) & (best > 0)
 
     raids = _raids(seen, temper, dice, rows=rows, spare=spare)
-    raids = jnp.minimum(raids, limit) * reaches * (jnp.minimum(raids, limit) >= least)
+    raids = jnp.minimum(raids, limit) * reaches * (jnp.minimum(raids, limit) >= fewest)
     raiding = raids.any(axis=1, keepdims=True) & (preference("bots", seen.difficulty) > best)
     return jnp.where(raiding, raids, chosen * army), chosen & ~raiding & seen.allied[rows]
 
@@ -119,7 +119,7 @@ def _raids(
     targets = jnp.floor(temper.bot_targets + dice.roll(len(left), 1))
     raids = jnp.zeros(left.shape, jnp.float32)
     for number in range(MOST_BOT_TARGETS):
-        next_bot = _least(left, density)
+        next_bot = least(left, density)
         sent = next_bot * (number < targets) * _against_bot(seen, spare)
         raids, left = barrier((raids + sent, left & ~next_bot))
         spare -= sent.sum(axis=1, keepdims=True)
@@ -138,14 +138,14 @@ def _candidates(
     alone = ~enemies.any(axis=1, keepdims=True)
     away = abs(seen.home[rows, None] - seen.home).sum(axis=-1) * (1 + dice.roll(*foes.shape) / 2)
     return {
-        "retaliate": _least(foes & (threat > 0), -threat),
-        "betray": _least(_disposable(seen, rows), theirs),
-        "hated": _least(foes & (relation < HOSTILE) & (theirs <= 3 * own), relation),
-        "traitor": _least(beatable & seen.traitor, theirs),
-        "feeble": _least(beatable & (theirs < 0.15 * seen.cap), theirs),
-        "victim": _least(beatable & (seen.attacks.sum(axis=0) > theirs / 2), theirs),
-        "weakest": _least(enemies & (theirs < own), theirs),
-        "island": _least(alone & foes & seen.sails[rows] & (theirs < own), away),
+        "retaliate": least(foes & (threat > 0), -threat),
+        "betray": least(_disposable(seen, rows), theirs),
+        "hated": least(foes & (relation < HOSTILE) & (theirs <= 3 * own), relation),
+        "traitor": least(beatable & seen.traitor, theirs),
+        "feeble": least(beatable & (theirs < 0.15 * seen.cap), theirs),
+        "victim": least(beatable & (seen.attacks.sum(axis=0) > theirs / 2), theirs),
+        "weakest": least(enemies & (theirs < own), theirs),
+        "island": least(alone & foes & seen.sails[rows] & (theirs < own), away),
     }
 
 
@@ -161,7 +161,7 @@ def _disposable(seen: Situation, rows: slice) -> jax.Array:
     return neighbours & seen.allied[rows] & (weak | cunning)
 
 
-def _least(allowed: jax.Array, values: jax.Array) -> jax.Array:
+def least(allowed: jax.Array, values: jax.Array) -> jax.Array:
     """In each row, only the allowed entry with the lowest value."""
     lowest = jnp.where(allowed, values, jnp.inf).argmin(axis=1, keepdims=True)
     return allowed & (jnp.arange(allowed.shape[1]) == lowest)

@@ -26,6 +26,8 @@ class Temper(NamedTuple):
     peer_tiles: Any = 0.7, 0.8, 0.85, 0.9  # or of its tiles.
     forgives: Any = 0, 0, 50, NEVER  # The relation at which it lifts an embargo.
     sams: Any = 0.15, 0.2, 0.25, 0.3  # SAM launchers for each city.
+    envy: Any = 0.4, 0.3, 0.2, 0.1  # It bombs a leader who has this share of the land more.
+    coast_guard: Any = 0, 0.15, 0.5, 0.8  # The chance that it meets a boat with a warship.
     posts: Any = 0, 1, NEVER, NEVER  # The most defence posts on a front.
 
 
