@@ -7,7 +7,7 @@ from rtsjax.runtime.ops import barrier
 
 from .terrain import Terrain
 
-POST_DEPTH = 24  # Tiles behind a border at which a defence post does the most good.
+POST_DEPTH = 34  # Tiles behind a border at which a defence post does the most good.
 
 
 def best(allowed: jax.Array, score: jax.Array, terrain: Terrain) -> tuple[jax.Array, jax.Array]:
@@ -26,5 +26,6 @@ def facing(enemy: jax.Array, terrain: Terrain) -> jax.Array:
         above, below = wide[:rows, reach:-reach], wide[-rows:, reach:-reach]
         return above | below | wide[reach:-reach, :columns] | wide[reach:-reach, -columns:]
 
-    next_to, behind = within(1), within(3)
-    return 2.0 * jnp.where(2 * terrain.block > POST_DEPTH, next_to, behind & ~next_to)
+    first, second, fourth = within(1), within(2), within(4)
+    blocks = POST_DEPTH / terrain.block + 0.5
+    return 2.0 * jnp.where(blocks < 1.5, first, jnp.where(blocks < 3, second, fourth & ~second) & ~first)

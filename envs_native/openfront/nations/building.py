@@ -19,7 +19,7 @@ TILES_A_STRUCTURE = 1500  # With fewer, it upgrades instead.
 TILES_A_NATION = 7500  # On a map with fewer, it begins with a port.
 SIEGE = 0.35  # With attackers at this share of its troops, it builds only defence posts.
 SIEGE_A_POST = 0.4
-FRESH_POST = 450  # Ticks for which a post is taken to be near the front. Fitted to the engine.
+FRESH_POST = 600  # Ticks for which a post is taken to be near the front. Fitted to the engine.
 NATIONS_A_BUILDER = 12  # One of so many may build in a step. The others wait.
 
 
