@@ -1,5 +1,9 @@
-# Small maps first, since a step costs as much as its map is large. The last is the default game.
+# From a small map with one Easy nation to Medium nations on maps of every size. Only an outright
+# win counts. Coarser cells make the first stage cheap.
+threshold: 0.7
+demotion: 0.1
+window: 80
 stages:
-  - env: {side: 192, bots: 15, minutes: 2}
-  - env: {side: 256, bots: 20, minutes: 2}
-  - env: {side: 512, bots: 20, minutes: 8}
+  - env: {side: 320, cells: 32, bots: 10, nations: 1, difficulty: Easy, minutes: 8}
+  - env: {side: 1600, min_side: 600, bots: 48, nations: 5, difficulty: Easy, minutes: 25}
+  - env: {side: 1600, min_side: 600, bots: 30, nations: 9, difficulty: Medium, minutes: 20}

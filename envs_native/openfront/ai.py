@@ -114,9 +114,17 @@ def _use_weapons(
     fresh = (fleet.troops > 0) & (fleet.departs >= board.tick - seen.ticks)
     raided = coasts.marks(jnp.where(fresh, fleet.target, len(board.kind)), len(board.kind))
     strike = weapons.decide(
-        seen, board.built, terrain, tempers.temper(board.difficulty), dice,
-        rows=rows, holder=holder, relation=board.ties.relation[rows], gold=army.gold[rows],
-        armed=board.armed, raided=raided[rows],
+        seen,
+        board.built,
+        terrain,
+        tempers.temper(board.difficulty),
+        dice,
+        rows=rows,
+        holder=holder,
+        relation=board.ties.relation[rows],
+        gold=army.gold[rows],
+        armed=board.armed,
+        raided=raided[rows],
     )
     army = army._replace(
         troops=army.troops - (army.troops * (1 - strike.survivors)).astype(jnp.int32),
@@ -146,7 +154,9 @@ def _set_sail(
         appeal = (free | stranger) * (1 + (free | (seen.kind == BOT)))
         wish = jnp.where(target == ANYWHERE, appeal, jnp.arange(len(free)) == target)
         wish = take_flat(wish.astype(jnp.float32), holder) * (ticks < NO_ROUTE)
-        score = jnp.where(target == ANYWHERE, (nearby & sighted) * wish * (2 + noise), wish / (ticks + noise))
+        score = jnp.where(
+            target == ANYWHERE, (nearby & sighted) * wish * (2 + noise), wish / (ticks + noise)
+        )
         berth = barrier(score).argmax().astype(jnp.int32)
         return berth, jnp.where(score.ravel()[berth] > 0, ticks.ravel()[berth], NO_ROUTE)
 

@@ -215,7 +215,9 @@ def _inherit(held: Land, terrain: Terrain, heir: jax.Array) -> Land:
     heirs = heir.astype(held.owner.dtype)
     owner, rival = (land.look_up(heirs, part) for part in held[:2])
     apart = (terrain.mass == 0) & (held.taken == 0) & (land.neighbours(held.owner, terrain)[1] == 0)
-    return land.hand_over(held, jnp.where(apart, held.owner, owner), jnp.where(apart, held.owner, rival))
+    return land.hand_over(
+        held, jnp.where(apart, held.owner, owner), jnp.where(apart, held.owner, rival)
+    )
 
 
 def _pay_trade(board: WarBoard, terrain: Terrain, ticks: int) -> WarBoard:

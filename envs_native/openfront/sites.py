@@ -28,4 +28,6 @@ def facing(enemy: jax.Array, terrain: Terrain) -> jax.Array:
 
     first, second, fourth = within(1), within(2), within(4)
     blocks = POST_DEPTH / terrain.block + 0.5
-    return 2.0 * jnp.where(blocks < 1.5, first, jnp.where(blocks < 3, second, fourth & ~second) & ~first)
+    return 2.0 * jnp.where(
+        blocks < 1.5, first, jnp.where(blocks < 3, second, fourth & ~second) & ~first
+    )

@@ -122,7 +122,9 @@ def _aim(
     around = x + radius * RING[:, 0], y + radius * RING[:, 1]
     owner, shore = (land.at(plane, terrain.cell, *around) for plane in (holder, terrain.shore))
     # From Hard on, it does not mind water or free land.
-    fits = jnp.where(seen.difficulty >= HARD, (owner == target) | (owner == 0), (owner == target) & (shore == 0))
+    fits = jnp.where(
+        seen.difficulty >= HARD, (owner == target) | (owner == 0), (owner == target) & (shore == 0)
+    )
     clear = fits.all(axis=1) & (owner[:, 0] == target)
     hit = (built.kind > 0) & ((x - built.x) ** 2 + (y - built.y) ** 2 < radius**2)
     best = (clear * (1 + (hit * built.level).sum(axis=1))).argmax()
