@@ -68,12 +68,7 @@ def on_rules(options: CensusOptions, name: str, map_dir: Path) -> np.ndarray:
         difficulty=options.difficulty,
     )
     seeds = np.arange(options.games, dtype=np.uint32) + options.seed
-    # Every map is padded alike, so that those of one clock share a program.
-    terrain = env.level(0).terrain
-    square = [(0, env.cells - side) for side in terrain.land.shape]
-    planes = Terrain._fields[: Terrain._fields.index("cell")]
-    terrain = terrain._replace(**{key: np.pad(getattr(terrain, key), square) for key in planes})
-    return np.asarray(_play(terrain, seeds, env.lobby, env.clock))
+    return np.asarray(_play(env.level(0).terrain, seeds, env.lobby, env.clock))
 
 
 @partial(jax.jit, static_argnames=("lobby", "clock"))

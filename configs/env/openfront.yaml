@@ -4,6 +4,8 @@ defaults:
 
 env:
   _target_: envs_native.openfront.env.OpenFront  # Its fields are the keys.
+scale:
+  total_steps: 2_000_000
 model:
   width: 64
 algo:

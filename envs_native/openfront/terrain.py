@@ -108,7 +108,7 @@ def _with_islets_apart(tiles: np.ndarray, cell: int) -> np.ndarray:
     tiles = tiles.copy()
     rows, columns = (side // cell for side in tiles.shape)
     water = tiles[: rows * cell, : columns * cell] < maps.LAND
-    empty = water.reshape(rows, cell, columns, cell).all(axis=(1, 3))
+    empty = water.reshape(rows, cell, columns, cell).min(axis=(1, 3))
     masses = ndimage.label(maps.passable(tiles))[0]
     for number, box in enumerate(ndimage.find_objects(masses), 1):
         if max(side.stop - side.start for side in box) > 2 * cell or not empty.any():

@@ -25,14 +25,16 @@ from .building import SAVINGS
 from .tempers import HARD, Temper
 
 ATOM, HYDROGEN, WARSHIP = range(3)
-PRICES = np.int32([750_000, 5_000_000])  # Of the two bombs.
-MARKUPS = np.float32([1.5, 1.25])  # Each bomb makes the next seem so much dearer.
-RADII = np.int32([30, 100])
-BURNT = np.float32([1640, 25_760])  # Tiles: all of an inner disc, and half of the rest.
+PRICES = np.array([750_000, 5_000_000], np.int32)  # Of the two bombs.
+MARKUPS = np.array([1.5, 1.25], np.float32)  # Each bomb makes the next seem so much dearer.
+RADII = np.array([30, 100], np.int32)
+BURNT = np.array([1640, 25_760], np.float32)  # Tiles: all of an inner disc, and half of the rest.
 PATROLS = 50  # With a port and no warship, it buys one on one turn in so many.
 AIMS = 8  # It tries so many of its target's structures, and as many other places.
 # The aim and around it, in radii: the places that must all be the target's.
-RING = np.float32([(x, y) for x in (0, -1, 1) for y in (0, -1, 1)] + [(0.5, 0.5), (-0.5, -0.5)])
+RING = np.array(
+    [(x, y) for x in (0, -1, 1) for y in (0, -1, 1)] + [(0.5, 0.5), (-0.5, -0.5)], np.float32
+)
 
 
 class Strike(NamedTuple):
