@@ -26,7 +26,7 @@ class Diplomacy(NamedTuple):
     pending: jax.Array  # bool: that request awaits an answer
     extending: jax.Array  # bool: it has agreed to extend the alliance
     relation: jax.Array  # float32: what it thinks of the other
-    embargo: jax.Array  # int32: the tick at which its embargo on the other ends
+    embargo: jax.Array  # int32: the tick at which its embargo on the other ends, or ended
     pardon: jax.Array  # int32 [N]: the tick until which a row is a traitor
 
 
@@ -77,6 +77,10 @@ def may_extend(ties: Diplomacy, tick: jax.Array) -> jax.Array:
     return (ties.ends > tick) & (ties.ends - tick <= EXTENSION_TICKS) & ~ties.extending
 
 
+def lift(embargo: jax.Array, where: jax.Array, tick: jax.Array) -> jax.Array:
+    return jnp.where(where, jnp.minimum(embargo, tick), embargo)
+
+
 def negotiate(ties: Diplomacy, done: Gestures, agreeing: jax.Array, tick: jax.Array) -> Diplomacy:
     """The bots that are `agreeing` [N] accept all that they have been asked."""
     allied = ties.ends > tick
@@ -100,7 +104,7 @@ def negotiate(ties: Diplomacy, done: Gestures, agreeing: jax.Array, tick: jax.Ar
         pending=pending & ~formed & ~theirs(done.rejects) & (tick - asked <= REQUEST_TICKS),
         extending=extending & ~extended & (ends > tick),
         relation=ties.relation + 100 * mutual,
-        embargo=ties.embargo * ~(mutual & (ties.embargo <= tick + EMBARGO_TICKS)),
+        embargo=lift(ties.embargo, mutual & (ties.embargo <= tick + EMBARGO_TICKS), tick),
         pardon=jnp.where(treason, tick + TRAITOR_TICKS, ties.pardon),
     )
 

@@ -221,10 +221,8 @@ def _inherit(held: Land, terrain: Terrain, heir: jax.Array) -> Land:
 
 
 def _pay_trade(board: WarBoard, terrain: Terrain, ticks: int) -> WarBoard:
-    own = jnp.eye(len(board.kind), dtype=bool)
-    partners = ~(diplomacy.either_way(board.ties.embargo > board.tick) | own)
     gold = trade.income(
-        board.built, terrain.sea, partners=partners, allied=board.allied, tick=board.tick
+        board.built, terrain.sea, embargo=board.ties.embargo, allied=board.allied, tick=board.tick
     )
     army = board.armies
     return board._replace(armies=army._replace(gold=army.gold + (ticks * gold).astype(jnp.int32)))

@@ -30,10 +30,10 @@ def ships_a_tick() -> np.ndarray:
 
 
 def income(
-    built: Structures, sea: Sea, *, partners: jax.Array, allied: jax.Array, tick: jax.Array
+    built: Structures, sea: Sea, *, embargo: jax.Array, allied: jax.Array, tick: jax.Array
 ) -> jax.Array:
-    """float32 [N]: each row's gold a tick. `partners` [N, N] have no embargo between them."""
-    count = len(partners)
+    """float32 [N]: each row's gold a tick. `embargo` is that of `Diplomacy`, [P, N]."""
+    count = len(allied)
     ranks = jnp.arange(structures.most_ports(built), dtype=jnp.int32)
     places = nth_true(to_bits((built.kind == PORT)[None]), 0 * ranks, ranks)
     ports = barrier(jax.tree.map(lambda column: column.at[places].get(fill_value=0), built))
@@ -42,7 +42,10 @@ def income(
     owners = barrier(ports.owner[:, None] * count + ports.owner)
     distance = take_flat(sea.distance, ports.harbour[:, None] * HARBOURS + ports.harbour)
     straight = abs(ports.x[:, None] - ports.x) + abs(ports.y[:, None] - ports.y)
-    weight = level * (take_flat(partners, owners) & (distance < NO_ROUTE))
+    ended = take_flat(embargo, jnp.minimum(owners, embargo.size - 1)) * (owners < embargo.size)
+    ended = jnp.maximum(ended, ended.T)
+    partners = (ports.owner[:, None] != ports.owner) & (ended <= tick) & (distance < NO_ROUTE)
+    weight = level * partners
     distance = jnp.maximum(distance, straight).astype(jnp.float32)
     # The nearest third of a port's partners are at about two thirds of their mean distance.
     others = (weight > 0).sum(axis=1, keepdims=True)
@@ -52,6 +55,7 @@ def income(
     sent = jnp.asarray(ships_a_tick())[jnp.minimum(level, LEVELS)]
     ships = weight * (sent / jnp.maximum(weight.sum(axis=1), 1))[:, None]
     ships *= (1 + ((ships * distance).sum() / FULL_SEA) ** 4) ** -0.25
-    arrived = tick - jnp.maximum(ports.ready[:, None], ports.ready) >= distance
+    opened = jnp.maximum(ended, jnp.maximum(ports.ready[:, None], ports.ready))
+    arrived = tick - opened >= distance  # Its first ship has.
     gold = barrier(ships * arrived * formulas.trade_gold(distance))
     return jnp.zeros(count, jnp.float32).at[ports.owner].add(gold.sum(axis=0) + gold.sum(axis=1))

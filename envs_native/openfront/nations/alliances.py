@@ -37,7 +37,8 @@ def embargoes(seen: Situation, ties: Diplomacy, temper: Temper, rows: slice) -> 
     """On its turn, it stops trading with those it hates, and resumes with those it has forgiven."""
     relation, embargo = ties.relation[rows], ties.embargo[rows]
     revised = jnp.where((relation < HOSTILE) & (embargo <= seen.tick), NEVER, embargo)
-    revised = jnp.where(seen.due[rows, None], revised * (relation < temper.forgives), embargo)
+    revised = diplomacy.lift(revised, relation >= temper.forgives, seen.tick)
+    revised = jnp.where(seen.due[rows, None], revised, embargo)
     return ties._replace(embargo=ties.embargo.at[rows].set(revised))
 
 
