@@ -196,6 +196,21 @@ def test_openfront_goes_on_with_its_own_copy_of_the_goals(copy):
     finish("openfront")
 
 
+def test_openfront_keeps_its_grid_and_its_maps_in_one_piece():
+    env = rtsjax.load("openfront").make_env()
+    assert (env.grid, env.islands, env.nations) == (True, False, 0)
+
+
+@pytest.mark.parametrize("name", ["openfront", "openfront_engine"])
+def test_a_run_that_starts_from_a_policy_with_a_grid_has_one(name):
+    def heads(*keys):
+        return [head.name for head in train_config([f"env={name}", *keys])[1].spec.heads]
+
+    assert "cell" in heads("init=openfront")
+    assert "cell" not in heads()
+    assert "cell" not in heads("init=openfront", "env.grid=false")
+
+
 def test_goals_mean_what_they_did():
     spec = rtsjax.load("openfront").make_env().spec
     goal = strategies.read(Goals("goals.json"), spec)["cities"]

@@ -46,11 +46,13 @@ def test_a_frame_of_zeros(form, columns):
     np.testing.assert_array_equal(grids.frame(values), np.pad(values, 1), strict=True)
 
 
-def test_settling_goes_on_past_the_usual_number_of_changes(form):
+def test_settling_stops_at_its_limit_and_says_if_it_had_ended(form):
     def count_down(start):
         return grids.settle(lambda left: jnp.maximum(left - 1, 2), start, 4)
 
-    assert jax.jit(jax.vmap(count_down))(jnp.array([2, 5, 6, 7, 50])).tolist() == [2] * 5
+    left, settled = jax.jit(jax.vmap(count_down))(jnp.array([2, 5, 6, 7, 50]))
+    assert left.tolist() == [2, 2, 2, 3, 46]
+    assert settled.tolist() == [True, True, False, False, False]
 
 
 def test_an_overlay_has_only_the_wanted_layers(form):

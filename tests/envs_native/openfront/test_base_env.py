@@ -4,9 +4,13 @@ import jax
 import numpy as np
 
 from envs_bridged.openfront.simulation import scene_fields
-from envs_native.openfront import actions, base_env, maps
+from envs_native.openfront import base_env, maps
+from envs_native.openfront.actions import ActionSpace
 from envs_native.openfront.env import OpenFront
 from envs_native.openfront.scene import BUILDS, ORDER, Scene, SeatOrders
+from envs_native.openfront.terrain import coarsen
+
+TERRAIN = coarsen(np.full((8, 8), maps.LAND, np.uint8))
 
 
 def blank(seats):
@@ -38,15 +42,15 @@ def test_a_build_is_reported_if_it_is_ordered_and_affordable():
 
 def test_secrets_are_the_mean_of_the_other_living_seats():
     env, scene = OpenFront(seats=4, rivals=1), blank(4)
-    terrain, look = maps.coarsen(np.full((8, 8), maps.LAND, np.uint8)), jax.jit(env.view)
+    look = jax.jit(env.view)
     land = env.spec.secret_features.index("opponent_land")
     scene.land[...], scene.tiles[1:] = 100, (4, 9, 25, 0)  # As features: 0.4, 0.6, 1 and 0.
     scene.gold[4] = 1e6
-    secrets = np.asarray(look(scene, terrain).secrets)
+    secrets = np.asarray(look(scene, TERRAIN).secrets)
     np.testing.assert_allclose(secrets[:3, 0, land], [0.8, 0.7, 0.5], rtol=1e-6)
     assert not secrets[..., env.spec.secret_features.index("opponent_gold")].any()
     scene.tiles[2:] = 0
-    assert not look(scene, terrain).secrets[0].any()
+    assert not look(scene, TERRAIN).secrets[0].any()
 
 
 def test_a_bots_orders_become_actions_unless_the_masks_forbid_them():
@@ -55,7 +59,9 @@ def test_a_bots_orders_become_actions_unless_the_masks_forbid_them():
     kinds = np.int32([ORDER["expand"], ORDER["wait"], ORDER["expand"]])
     orders = SeatOrders(kinds, *[zeros] * 5, np.full(3, 0.3, np.float32))
     state = base_env.OpenFrontState(*[None] * len(base_env.OpenFrontState._fields))._replace(
-        scene=scene, orders=orders
+        start=base_env.GameStart(base_env.MapLevel(TERRAIN, None, None), None, None),
+        scene=scene,
+        orders=orders,
     )
     state = jax.tree.map(lambda leaf: leaf[None], state)
     action = jax.jit(OpenFront(seats=3, rivals=1).translate)(state, state)[0, :, 0]
@@ -67,6 +73,7 @@ def test_a_pointer_names_a_neighbour_before_a_larger_stranger():
     fields = scene_fields(seats=1, rows=4, units=2, cells=(6, 10))
     scene = Scene(*(np.zeros(each.shape, each.dtype) for each in fields.values()))
     scene.land[...], scene.tiles[1:], scene.border[0, 2] = 1000, (100, 20, 500), 4
-    assert jax.jit(actions.rivals, static_argnums=2)(scene, 0, 3).tolist() == [2, 3, 0]
-    orders = jax.jit(actions.decode, static_argnums=2)(scene, np.array([[3, 3, 7, 6, 1, 4]]), 3)
+    space = ActionSpace(rivals=3, grid=True)
+    assert jax.jit(space.outlook)(scene, TERRAIN, 0).rows.tolist() == [2, 3, 0]
+    orders = jax.jit(space.decode)(scene, TERRAIN, np.array([[3, 3, 7, 6, 1, 4]]))
     assert [column.item() for column in orders] == [3, 3, 20, 12, 1, 1, 0.5]

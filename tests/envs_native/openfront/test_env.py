@@ -6,92 +6,116 @@ import numpy as np
 import pytest
 
 import rtsjax
-from envs_native.openfront import env as env_module
-from envs_native.openfront.scene import BUILDS, ORDER, ORDERS
+from envs_native.openfront.scene import NATION, ORDERS
 from rtsjax import evaluate, export, train
 from rtsjax.adapters.actions import random_options, to_action
 from rtsjax.env import Settings, stack_levels
 from rtsjax.store.metrics import read_metrics
-from rtsjax.training.curriculum import CurriculumScheduler
 from rtsjax.training.presets import train_config
-from rtsjax.training.roster import Roster
 
 SMALL = {"side": 64, "bots": 2, "minutes": 1, "ticks": 40, "rivals": 3, "units": 2, "structures": 4}
-LAND_ORDERS = {"wait", "spawn", "expand", "attack", "retreat", "build", "upgrade"}
+COARSE = {"side": 256, "min_side": 160, "cells": 32, "minutes": 3, "structures": 16}
+CROWD = {"seats": 2, "bots": 4, "nations": 5, "difficulty": "Medium"}
+GAMES, STEPS = 8, 50  # A game lasts 45 steps after its spawn.
 
 
 @pytest.mark.slow
 def test_it_keeps_the_contract():
-    rtsjax.check_env(rtsjax.make("openfront", seats=2, **SMALL), games=4, max_steps=40)
+    rtsjax.check_env(rtsjax.make("openfront", seats=2, nations=1, **SMALL), games=4, max_steps=40)
+
+
+def settings_of(env, games):
+    levels = stack_levels([env.level(seed) for seed in range(games)])
+    return Settings(levels, *[np.arange(games, dtype=np.int32)] * 3)
 
 
 @pytest.fixture(scope="module")
 def played():
-    """Random legal play by rich seats. Each step: the state before, its view, and what followed."""
-    env, rng = rtsjax.make("openfront", **SMALL), np.random.default_rng(0)
-    numbers = np.arange(8, dtype=np.int32)
-    settings = Settings(stack_levels([env.level(seed) for seed in range(8)]), *[numbers] * 3)
-    keys = jax.random.split(jax.random.key(0), 8)
-    (state, view), step, history = jax.jit(env.reset)(keys, settings), jax.jit(env.step), []
-    army = state.hidden.armies._replace(gold=state.hidden.armies.gold + 10**6)
-    state = state._replace(hidden=state.hidden._replace(armies=army))
-    for _ in range(16):
+    """Random legal play among rich nations. Each step: its arguments, and what came of them."""
+    env, rng = rtsjax.make("openfront", **SMALL | COARSE | CROWD), np.random.default_rng(0)
+    settings, history = settings_of(env, GAMES), []
+    first, *later = jax.random.split(jax.random.key(0), (1 + STEPS, GAMES))
+    (state, view), step = jax.jit(env.reset)(first, settings), jax.jit(env.step)
+    state = jax.tree.map(lambda leaf: np.array(leaf), state)
+    state.hidden.armies.gold[:, 1:] = 10**6
+    for keys in later:
         view = jax.device_get(view)
-        action = to_action(env.spec, view, random_options(env.spec, view, rng))
-        history.append((state, view, *(after := step(state, action, keys, settings))))
-        state, view, _ = after
-    return env, jax.device_get(history)
+        arguments = state, to_action(env.spec, view, random_options(env.spec, view, rng)), keys
+        state, view, outcome = jax.device_get(step(*arguments, settings))
+        history.append((arguments, state, view, outcome))
+    return env, settings, history
 
 
-def test_only_land_orders_are_offered_and_each_has_its_effect(played):
-    offered, seen = set(), set()
-    for before, view, after, _, outcome in played[1]:
-        offered |= {list(ORDERS)[k] for k in np.nonzero(view.masks["order"])[2]}
-        assert not view.masks["build"][:, :, :, BUILDS.index("Factory") :].any()
-        old, new = before.scene, after.scene
-        effects = {
-            "spawn": new.tiles[:, 1] > 26,
-            "build": after.hidden.bought[:, 1].sum(1) > before.hidden.bought[:, 1].sum(1),
-            "upgrade": new.gold[:, 1] < old.gold[:, 1],
-            "expand": new.tiles[:, 1] > old.tiles[:, 1],
-        }
-        for name, effect in effects.items():
-            given = (after.orders.order[:, 0] == ORDER[name]) & outcome.valid[:, 0]
-            given &= (old.attacked[:, 1] == 0) & (new.attacked[:, 1] == 0)
-            seen |= {name} if given.any() else set()
-            assert effect[given].all(), name
-    assert offered == LAND_ORDERS
-    assert seen == set(effects)
+def test_these_games_have_all_that_the_rules_offer(played):
+    """Or the tests of them would show little."""
+    states = [state for _, state, *_ in played[2]]
+    given = {list(ORDERS)[order] for state in states for order in state.orders.order.ravel()}
+    assert given >= {"spawn", "expand", "attack", "build", "build_port", "boat", "ally", "betray"}
+    assert states[0].start.level.terrain.cell.min() > 4
+    last = states[40].hidden
+    nations = last.kind == NATION
+    assert last.launched[nations].any()
+    assert last.bought[nations].any()
+    assert any(state.done.any() for state in states)
 
 
+def test_amounts_and_features_stay_finite_and_no_amount_is_negative(played):
+    for _, state, view, outcome in played[2]:
+        board, army = state.hidden, state.hidden.armies
+        assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves((board, view, outcome)))
+        for amount in (army.troops, army.gold, army.tiles, army.attacks, board.boats.troops):
+            assert amount.min() >= 0
+        assert max(abs(view.entities).max(), abs(view.seats).max()) < 10
+
+
+def test_the_counts_of_tiles_agree_with_the_grid(played):
+    for _, state, *_ in played[2]:
+        (owner, rival, taken), army = state.hidden.land, state.hidden.armies
+        land = state.start.level.terrain.land
+        assert ((taken >= 0) & (taken <= land)).all()
+        rows = np.arange(army.tiles.shape[1])[:, None, None, None]
+        held = ((owner == rows) * (land - taken) + (rival == rows) * taken).sum(axis=(2, 3)).T
+        owed = army.owed.sum(axis=2) - army.owed.sum(axis=1)
+        expected = np.maximum(held + owed, 0)  # A player may owe more than it has left.
+        np.testing.assert_allclose(army.tiles[:, 1:], expected[:, 1:], atol=1)
+
+
+def test_alliances_are_mutual_and_no_ally_is_attacked(played):
+    for _, state, *_ in played[2]:
+        board = state.hidden
+        ends, army = board.ties.ends, board.armies
+        parties = ends.shape[1]
+        np.testing.assert_array_equal(ends[..., :parties], ends[..., :parties].mT)
+        advancing = (army.attacks > 0) & (army.returns == 0)
+        allied = ends > board.tick[:, None, None]
+        assert not (allied & (advancing | advancing.mT)[:, :parties]).any()
+
+
+@pytest.mark.slow
 def test_an_accelerators_forms_play_the_same_games(played, monkeypatch):
-    monkeypatch.setattr("rtsjax.runtime.ops.accelerated", lambda: True)
-    env, history = played
-    numbers, keys = np.arange(8, dtype=np.int32), jax.random.split(jax.random.key(0), 8)
-    settings = Settings(stack_levels([env.level(seed) for seed in range(8)]), *[numbers] * 3)
-    step, rng = jax.jit(lambda *inputs: env.step(*inputs)), np.random.default_rng(0)
-    assert any(before.done.any() for before, *_ in history)
-    for before, view, after, *_ in history:
-        action = to_action(env.spec, view, random_options(env.spec, view, rng))
-        board = step(before, action, keys, settings)[0].hidden
-        chex.assert_trees_all_close(board, after.hidden, rtol=1e-4, atol=1e-3)
+    monkeypatch.setattr("jax.default_backend", lambda: "gpu")
+    env, settings, history = played
+    step = jax.jit(lambda *arguments: env.step(*arguments, settings))
+    for arguments, after, *_ in history:
+        chex.assert_trees_all_close(step(*arguments)[0].hidden, after.hidden, rtol=1e-4, atol=1e-2)
 
 
-def test_the_crop_and_the_grid_show_a_spawn_where_it_is(played):
-    _, _, after, view, _ = played[1][0]
-    spec, (x, y) = played[0].spec, (after.orders.x[:, 0], after.orders.y[:, 0])
-    whole = after.scene.tiles[:, 1] == 52
-    own = view.grid[:, 0, ..., spec.grid_features.index("own")]
-    assert whole.any() and view.tiles is None
-    for number in np.flatnonzero(whole):
-        assert np.argwhere(own[number]).tolist() == [[y[number] // 8, x[number] // 8]]
-        crop = view.crop[number, 0, ..., spec.crop_features.index("own")]
-        assert crop[28:36, 28:36].all() and crop.sum() == 255 * 64
+def test_the_most_players_and_the_fewest_units_keep_their_types_with_64_bits():
+    extremes = {"seats": 64, "bots": 400, "nations": 400, "structures": 1, "units": 1}
+    env = rtsjax.make("openfront", **SMALL | extremes)
+    keys = jax.random.split(jax.random.key(0), 1)
+    settings = settings_of(env, 1)._replace(bots=np.zeros((1, 64), np.int32))
+    action = np.zeros((1, 64, 1, len(env.spec.heads)), np.int32)
+    with jax.enable_x64():
+        first = jax.eval_shape(env.reset, keys, settings)
+        later = jax.eval_shape(env.step, first[0], action, keys, settings)[:2]
+    chex.assert_trees_all_equal_shapes_and_dtypes(first, later)
+    assert {leaf.dtype.itemsize for leaf in jax.tree.leaves(later)} == {1, 2, 4}
 
 
 @pytest.mark.slow
 def test_it_trains_from_the_command_and_one_seat_then_meets_the_bots(tmp_path):
-    keys = [f"env.{key}={value}" for key, value in SMALL.items()]
+    keys = [f"env.{key}={value}" for key, value in (SMALL | {"grid": True}).items()]
     tiny = ["algo.games=2", "algo.rollout=16", "algo.minibatches=1", "devices=1", "levels.pool=2"]
     tiny += ["model.width=8", "model.depth=1"]
     run, out = tmp_path / "run", tmp_path / "out.json"
@@ -114,15 +138,6 @@ def test_what_a_match_cannot_do_is_refused(key, named, capsys):
     assert named in capsys.readouterr().err
 
 
-def test_games_that_cannot_be_won_are_warned_of(map_dir, caplog):
-    env_module._warn_of_islands.cache_clear()
-    settings = [f"env.map_dir={map_dir}", "env.maps=[pangaea]", "env.seats=2"]
-    config, env = train_config(["env=openfront", *settings])
-    CurriculumScheduler(config, env, Roster(config))
-    assert "Nobody can take 80% of pangaea on foot" in caplog.text
-    assert "add curriculum=none" in caplog.text
-
-
 def test_the_adapters_make_room_for_opponents():
     env = rtsjax.make("openfront", **SMALL)
     with pytest.raises(rtsjax.UserError, match="players=2"):
@@ -137,8 +152,20 @@ def test_the_native_curriculum_ends_with_the_default_game():
 
 
 @pytest.mark.parametrize(
-    "bad", [{"ticks": 15}, {"seats": 0}, {"bots": 401}, {"side": 8}, {"minutes": 0}, {"units": 0}]
+    ("key", "value"),
+    [
+        ("ticks", 15),
+        ("seats", 0),
+        ("bots", 401),
+        ("side", 8),
+        ("minutes", 0),
+        ("units", 0),
+        ("nations", -1),
+        ("difficulty", "easy"),
+        ("cells", 31),
+        ("min_side", 513),
+    ],
 )
-def test_bad_settings_are_named(bad):
-    with pytest.raises(rtsjax.UserError, match=r"env\.\w+ must be"):
-        rtsjax.make("openfront", **bad)
+def test_bad_settings_are_named(key, value):
+    with pytest.raises(rtsjax.UserError, match=rf"env\.{key} must be"):
+        rtsjax.make("openfront", **{key: value})

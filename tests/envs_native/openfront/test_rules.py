@@ -1,77 +1,58 @@
 """Three seats on a plain of 96 by 96 tiles, against hand arithmetic."""
 
-from functools import partial
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy import ndimage
 
-from envs_native.openfront import annexation, armies, land, maps, rules, structures, tribes
-from envs_native.openfront.scene import BOT, BUILDS, ORDER, SeatOrders
+from envs_native.openfront import annexation, armies, land, rules, structures
+from envs_native.openfront.board import Lobby, start
+from envs_native.openfront.scene import BOT, BUILDS, NATION
 
-PLAIN = jax.device_put(maps.coarsen(np.full((96, 96), 128, np.uint8)))
-KEY, LIMIT = jax.random.key(0), 6000
-STEP = jax.jit(partial(rules.step, ticks=20, limit=LIMIT))
-START = jax.jit(partial(rules.start, bots=0, capacity=4))
-SPAWN = jax.jit(rules.spawn)
+from .positions import (
+    BOT_ROW,
+    KEY,
+    LIMIT,
+    NATION_ROW,
+    PLAIN,
+    ROWS,
+    SPAWN,
+    WAIT,
+    grown,
+    halves,
+    orders,
+    parted,
+    play,
+    position,
+    unspawned,
+)
 
-
-def orders(*seats):
-    fields = [{"order": ORDER[kind]} | details for kind, details in seats]
-    fields += [{}] * (3 - len(fields))
-    *whole, share = ([each.get(name, 0) for each in fields] for name in SeatOrders._fields)
-    return SeatOrders(*np.int32(whole), np.float32(share))
-
-
-def play(board, *seats, steps=1):
-    for given in (seats, *[()] * (steps - 1)):
-        board = STEP(board, PLAIN, orders(*given), KEY)
-    return jax.device_get(board)
-
-
-def spawned(*homes):
-    board = START(KEY, PLAIN, np.arange(3) < len(homes))
-    return SPAWN(board, PLAIN, orders(*(("spawn", {"x": x, "y": y}) for x, y in homes)))
+HALVES = halves(1, 2)
+START = jax.jit(start, static_argnames="lobby")
 
 
-def position(owner, troops=(0, 0, 0), gold=(0, 0, 0), tick=100):
-    """Cells [24, 24], whole."""
-    board, owner = spawned((4, 4), (20, 20), (44, 44)), jnp.asarray(owner, jnp.int32)
-    held = land.Land(owner, owner, jnp.zeros(owner.shape, jnp.float32))
-    army = board.armies._replace(
-        tiles=16 * np.bincount(np.ravel(owner), minlength=4).astype("f") * np.float32([0, 1, 1, 1]),
-        troops=np.int32([0, *troops]),
-        gold=np.int32([0, *gold]),
-    )
-    return board._replace(tick=np.int32(tick), land=held, armies=army, borders=BORDERS(held))
-
-
-BORDERS = jax.jit(lambda held: land.borders(held, PLAIN, 4))
-HALVES = np.tile(np.repeat([1, 2], 12), (24, 1))
-WAIT = ("wait", {})
-
-
-def grown(troops, tiles, ticks, cities=0):
-    cap = 2 * (1000 * tiles**0.6 + 50_000) + 250_000 * cities
-    for _ in range(ticks):
-        troops += int(min((10 + troops**0.73 / 4) * (1 - troops / cap), cap - troops))
-    return troops
+def spawned(*homes, on=PLAIN):
+    given = orders(*(("spawn", {"x": x, "y": y}) for x, y in homes))
+    return jax.device_get(SPAWN(unspawned(len(homes)), on, given))
 
 
 def test_a_spawn_has_52_tiles_and_grows():
     board = spawned((20, 20), (60, 60), (60, 60))
-    assert board.armies.tiles.tolist() == [0, 52, 52, 52]
+    assert board.armies.tiles[1:4].tolist() == [52, 52, 52]
     assert np.argwhere(board.land.owner == 3).min(axis=0).tolist() == [12, 14]  # The next block.
     board = play(board)
     assert grown(25_000, 52, 1) == 25_330
     assert board.armies.troops[1] == pytest.approx(grown(25_000, 52, 20), abs=2)
-    assert board.armies.gold.tolist() == [0, 2000, 2000, 2000]
+    assert board.armies.gold[1:4].tolist() == [2000, 2000, 2000]
 
 
-def test_free_plains_cost_16_troops_a_tile():
-    board = play(spawned((44, 44)), ("expand", {"share": 0.32}), steps=12)
+@pytest.mark.parametrize("scale", [1, 2, 8], ids=lambda scale: f"cells of {4 * scale}")
+def test_free_plains_cost_16_troops_a_tile(scale):
+    plain = parted(0, 0, scale)
+    board = spawned((44, 44), on=plain)
+    assert board.armies.tiles[1] == 52
+    board = play(board, ("expand", {"share": 0.32}), steps=12, on=plain)
     assert board.armies.attacks.sum() == 0
     assert board.armies.tiles[1] == pytest.approx(52 + 8000 / 16, abs=1)
 
@@ -81,23 +62,21 @@ def test_opposing_attacks_cancel_and_ones_own_merge():
     sent = ("attack", {"player": 2, "share": 0.5}), ("attack", {"player": 1, "share": 0.5})
     after = play(board, *sent)
     assert after.armies.attacks.sum() == 0
-    assert after.armies.tiles.tolist() == [0, 4608, 4608, 0]
+    assert after.armies.tiles[1:4].tolist() == [4608, 4608, 0]
     home = grown(grown(100_000, 4608, 1) - 50_000, 4608, 19)
     assert after.armies.troops[1:3] == pytest.approx([home, home], abs=2)
 
-    attacks, sent = np.zeros((2, 4, 4), "f")
+    attacks, sent = np.zeros((2, ROWS, ROWS), "f")
     attacks[1, 2], attacks[3, 1], sent[1, 2], sent[2, 1] = 30_000, 500, 20_000, 8000
-    army = armies.launch(board.armies._replace(attacks=attacks), sent)
+    army = jax.jit(armies.launch)(board.armies._replace(attacks=attacks), sent, 0 * sent)
     assert army.attacks[[1, 2, 3], [2, 1, 1]].tolist() == [42_000, 0, 500]
-    assert army.troops.tolist() == [0, 80_000, 92_000, 0]
+    assert army.troops[1:4].tolist() == [80_000, 92_000, 0]
 
 
 @pytest.mark.parametrize(("target", "kept"), [(2, 0.75), (0, 1.0)])
 def test_a_retreat_freezes_an_attack_and_then_brings_it_home(target, kept):
     board = position(np.where(HALVES == 2, target, 1), (0, 50_000, 0))
-    attacks = np.zeros((4, 4), "f")
-    attacks[1, target] = 40_000
-    board = board._replace(armies=board.armies._replace(attacks=attacks))
+    board.armies.attacks[1, target] = 40_000
     frozen = play(board, ("retreat", {"player": target}))
     assert (frozen.armies.attacks[1, target], frozen.armies.tiles[1]) == (40_000, 4608)
     back = play(frozen)
@@ -106,22 +85,24 @@ def test_a_retreat_freezes_an_attack_and_then_brings_it_home(target, kept):
     assert back.armies.troops[1] == pytest.approx(home, abs=2)
 
 
-def test_humans_are_safe_from_each_other_for_50_ticks():
-    attack = ("attack", {"player": 2, "share": 0.5})
-    early, late = (play(position(HALVES, (90_000, 9000, 0), tick=t), attack) for t in (40, 60))
-    assert early.armies.tiles[1] == 4608 < late.armies.tiles[1]
+@pytest.mark.parametrize(("target", "safe"), [(2, True), (NATION_ROW, True), (BOT_ROW, False)])
+def test_for_50_ticks_a_human_can_attack_only_bots(target, safe):
+    attack = ("attack", {"player": target, "share": 0.5})
+    boards = (position(halves(1, target), (90_000, *[9000] * 4), tick=t) for t in (40, 60))
+    early, late = (play(board, attack).armies.tiles[1] > 4608 for board in boards)
+    assert (early, late) == (not safe, True)
 
 
 @pytest.mark.parametrize(
-    ("kind", "fought", "spoils"), [(1, 0, 0), (1, 1, 500_000), (BOT, 0, 10**6)]
+    ("kind", "fought", "spoils"), [(1, 0, 0), (1, 1, 500_000), (BOT, 1, 10**6), (NATION, 1, 10**6)]
 )
 def test_under_100_tiles_a_player_falls_whole_with_its_gold(kind, fought, spoils):
     owner = np.zeros((24, 24))
     owner[:, :12], owner[10:13, 12:14] = 1, 2
     board = position(owner, (50_000, 10, 0), gold=(0, 10**6, 0))
-    board = board._replace(kind=np.int32([0, 1, kind, 1]), fought=np.arange(4) * fought > 0)
+    board.kind[2], board.fought[2] = kind, fought
     after = play(board, ("attack", {"player": 2, "share": 0.5}))
-    assert after.armies.tiles.tolist() == [0, 4608 + 96, 0, 0]
+    assert after.armies.tiles[1:4].tolist() == [4608 + 96, 0, 0]
     assert after.armies.gold[1] == pytest.approx(2000 + spoils, abs=200)
 
 
@@ -129,42 +110,59 @@ def test_shut_in_land_is_annexed_but_not_a_main_region_with_two_neighbours():
     owner = HALVES.copy()
     owner[3:7, 3:7] = 2  # A pocket,
     owner[14:20, 9:15] = 3  # and a player between the two.
-    assert play(position(owner)).armies.tiles.tolist() == [0, 4608 - 288, 4608 - 288, 576]
+    assert play(position(owner)).armies.tiles[1:4].tolist() == [4608 - 288, 4608 - 288, 576]
     owner = HALVES.copy()
     owner[14:20, 3:9] = 3
-    assert play(position(owner)).armies.tiles.tolist() == [0, 4608, 4608, 0]
+    assert play(position(owner)).armies.tiles[1:4].tolist() == [4608, 4608, 0]
     owner[13, 4] = 0  # A way out.
     assert play(position(owner)).armies.tiles[3] == 576
 
 
-def test_the_flood_reaches_what_labelling_joins(form):
-    rng = np.random.default_rng(0)
-    ground, seeds = rng.random((6, 70, 40)) < 0.65, rng.random((6, 70, 40)) < 0.005
-    # The last is one path that winds through every other row, from a seed at its far end.
-    ground[-1], seeds[-1] = np.arange(70)[:, None] % 2 == 0, False
-    ground[-1, 1::4, -1] = ground[-1, 3::4, 0] = seeds[-1, 68, -1] = True
+def flooded(ground, seeds):
     wide = np.pad(ground, ((0, 0), (0, 1), (0, 1)))
     joined = ground & wide[:, :-1, 1:], ground & wide[:, 1:, :-1]
-    flooded = jax.jit(jax.vmap(annexation.flood))(seeds & ground, *joined)
-    for wet, own, sources in zip(flooded, ground, seeds & ground, strict=True):
+    return jax.jit(jax.vmap(annexation.flood))(seeds & ground, *joined)
+
+
+def winding_path():
+    """It goes through every other row, and has a seed at its far end."""
+    ground, seeds = np.zeros((2, 70, 40), bool)
+    ground[::2] = ground[1::4, -1] = ground[3::4, 0] = seeds[68, -1] = True
+    return ground, seeds
+
+
+def test_the_flood_reaches_what_labelling_joins(form, monkeypatch):
+    monkeypatch.setattr(annexation, "SPREADS", 200)
+    rng = np.random.default_rng(0)
+    ground, seeds = rng.random((6, 70, 40)) < 0.65, rng.random((6, 70, 40)) < 0.005
+    ground[-1], seeds[-1] = winding_path()
+    for wet, own, sources in zip(flooded(ground, seeds), ground, seeds & ground, strict=True):
         labels = ndimage.label(own)[0]
         np.testing.assert_array_equal(wet, np.isin(labels, labels[sources]))
+
+
+def test_a_flood_that_has_not_ended_shuts_nothing_in():
+    ground, seeds = winding_path()
+    assert np.all(flooded(ground[None], seeds[None]))
 
 
 def test_the_later_post_guards_a_cell_that_two_owners_share(form):
     # Posts of 2 and 1 in a corner, one of 2 that is not finished, and a city of 2.
     columns = [2, 2, 2, 1], [2, 1, 2, 2], [0, 0, 80, 80], [0] * 4, [1] * 4, [0, 0, 11, 0], [99] * 4
-    built = structures.Structures(*jnp.array(columns))
+    built = structures.Structures(*jnp.array(columns), harbour=jnp.zeros(4, int))
     owner, rival = jnp.array([[1, 2, 2, 3] * 6]), jnp.array([[2, 2, 3, 3] * 6])
-    guards = jax.jit(lambda built: structures.guards(built, (owner, rival), 10))(built)
+    guards = jax.jit(lambda built: structures.guards(built, (owner, rival), cell=4, tick=10))(built)
     assert guards[0].tolist() == [1, 2, 2, 0] * 2 + [0] * 16  # 30 tiles reach into the eighth cell.
 
 
 def test_rows_above_255_keep_their_land():
-    board = jax.jit(partial(rules.start, bots=300, capacity=4))(KEY, PLAIN, np.ones(3, bool))
-    owner = jnp.asarray(HALVES) * 150
-    board = board._replace(land=land.Land(owner, owner, jnp.zeros(owner.shape, jnp.float32)))
-    assert play(board).armies.tiles[[150, 300]].tolist() == [4608, 4608]
+    @jax.jit
+    def holdings(held):
+        return land.holdings(land.widen(land.narrow(held, 301)), PLAIN, 301)
+
+    owner = np.int32(halves(150, 300))
+    tiles = np.asarray(holdings(land.Land(owner, owner, np.zeros(owner.shape, np.float32))))
+    assert tiles[[150, 300]].tolist() == [4608, 4608]
 
 
 def test_cities_cost_more_each_time_and_raise_the_cap_once_built():
@@ -197,14 +195,13 @@ def test_a_post_makes_its_surroundings_five_times_as_costly():
 
 
 def test_a_city_is_captured_a_post_destroyed_and_a_bot_scraps_its_city():
-    built = structures.Structures(
-        *np.int32([[1, 2], [1, 1], [4, 40], [4, 4], [2, 1], [0, 0], [9999] * 2])
-    )
-    holder, bot = np.full((24, 24), 2, np.int32), np.array([False, False, True])
-    taken = structures.capture(built, holder, bot & False, 100)
+    columns = [1, 2], [1, 1], [4, 40], [4, 4], [2, 1], [0, 0], [9999] * 2, [0, 0]
+    built, capture = structures.Structures(*np.int32(columns)), jax.jit(structures.capture)
+    holder, bot = np.int32([2, 2]), np.array([False, False, True])
+    taken = capture(built, holder, bot & False, 100)
     assert (taken.kind.tolist(), taken.owner[0], taken.level[0]) == ([1, 0], 2, 2)
-    taken = structures.capture(built, holder, bot, 100)
-    assert [structures.capture(taken, holder, bot, t).kind[0] for t in (400, 440)] == [1, 0]
+    taken = capture(built, holder, bot, 100)
+    assert [capture(taken, holder, bot, t).kind[0] for t in (400, 440)] == [1, 0]
 
 
 @pytest.mark.parametrize(
@@ -225,9 +222,8 @@ def test_under_any_orders_the_count_of_tiles_agrees_with_the_grid(seed):
         )
         (owner, rival, taken), army = board.land, board.armies
         assert ((taken >= 0) & (taken <= 16) & ((taken == 0) | (owner != rival))).all()
-        held = np.bincount(owner.ravel(), 16 - taken.ravel(), 4) + np.bincount(
-            rival.ravel(), taken.ravel(), 4
-        )
+        held = np.bincount(owner.ravel(), 16 - taken.ravel(), ROWS)
+        held += np.bincount(rival.ravel(), taken.ravel(), ROWS)
         owed = army.owed.sum(axis=1) - army.owed.sum(axis=0)
         np.testing.assert_allclose(army.tiles[1:], (held + owed)[1:], atol=1)
         assert min(army.troops.min(), army.attacks.min(), army.tiles.min()) >= 0
@@ -235,34 +231,35 @@ def test_under_any_orders_the_count_of_tiles_agrees_with_the_grid(seed):
     assert army.tiles.sum() > 5000
 
 
-def test_bots_spawn_apart_and_as_many_as_fit():
-    homes = np.asarray(tribes.spawns(KEY, PLAIN, 40))
-    places = 8 * np.argwhere(homes)
-    assert sorted(homes[homes > 0]) == list(range(1, len(places) + 1))
-    assert 8 <= len(places) < 40
-    assert np.sort(abs(places[:, None] - places).sum(axis=-1))[:, 1].min() >= 30
+def test_nations_spawn_near_their_homes_and_bots_apart_as_many_as_fit():
+    homes = np.zeros_like(PLAIN.homes)
+    homes[0] = 90, 10
+    lobby = Lobby(bots=40, nations=2, difficulty=3)
+    for seed in range(8):
+        key = jax.random.fold_in(KEY, seed)
+        board = jax.device_get(START(key, PLAIN._replace(homes=homes), np.ones(1, bool), lobby))
+        assert board.kind[1:5].tolist() == [1, NATION, NATION, BOT]
+        assert board.armies.troops[1:5].tolist() == [25_000, 31_250, 31_250, 10_000]
+        assert abs(board.home[2] - homes[0]).max() <= 25 + 4  # And half a block.
+        placed = np.flatnonzero(board.armies.tiles)
+        assert placed.tolist() == list(range(2, 2 + len(placed)))
+        assert 8 <= len(placed) < 40
+        assert set(board.armies.tiles[placed]) == {52}
+        places = board.home[placed]
+        assert board.land.owner[tuple(places.T[::-1] // 4)].tolist() == placed.tolist()
+        assert np.sort(abs(places[:, None] - places).sum(axis=-1))[:, 1].min() >= 30
+        assert 30 <= board.habits.period[2:4].min() <= board.habits.period[2:4].max() < 50
+        assert 40 <= board.habits.period[4:].min() < board.habits.period[4:].max() < 80
 
 
-def test_what_a_bot_sends_and_where():
-    params = tribes.BotParams(
-        *np.ones((2, 5), int), *np.outer([0.5, 0.3, 0.1], np.ones(5)), np.ones(5, bool)
-    )
-    near, attacks = np.zeros((5, 5), bool), np.zeros((5, 5))
-    near[1, [0, 2]] = near[2, [1, 3, 4]] = near[3, 2] = near[4, 2] = True
-    attacks[[3, 4], 2] = 10, 20
-    troops, rows = np.array([0, 200, 600, 499, 500]), np.arange(5)
-    cap, noise = np.full(5, 1000), np.full((5, 5), 0.25)
-    army = armies.init_armies(np.ones(5), troops)._replace(attacks=attacks)
-    params, sent = tribes.decide(
-        params, army, due=rows > 0, bot=rows > 0, cap=cap, near=near, noise=noise
-    )
-    expected = np.zeros((5, 5))
-    expected[1, 0], expected[2, 4], expected[4, 2] = 100, 300, 200
-    np.testing.assert_allclose(sent, expected, atol=1e-3)
-    assert params.looks[1:].tolist() == [True, False, False, False]
+@pytest.mark.parametrize(
+    ("cell", "ticks", "span"), [(4, 20, 5), (5, 20, 10), (8, 20, 10), (8, 30, 15), (32, 40, 40)]
+)
+def test_a_pass_is_as_long_as_a_front_needs_for_a_cell_and_divides_the_step(cell, ticks, span):
+    assert rules.Clock.for_cells(cell, ticks).span == span
 
 
 def test_a_chain_of_conquests_ends_with_the_last_conqueror():
     board = position(np.tile(np.repeat([1, 2, 3], 8), (24, 1)))
-    board = board._replace(armies=board.armies._replace(conqueror=np.int32([0, 2, 3, 0])))
-    assert play(board).armies.tiles.tolist() == [0, 0, 0, 96 * 96]
+    board.armies.conqueror[1:3] = 2, 3
+    assert play(board).armies.tiles[1:4].tolist() == [0, 0, 96 * 96]

@@ -35,7 +35,7 @@ def games(map_dir):
                 kind._make(RECORDED[f"{name}/{field}"][number] for field in kind._fields)
                 for kind in (GameTrace, SeatOrders)
             )
-            ours = agreement.on_rules(tiles, orders, shape=(504, 624))  # One size, compiled once.
+            ours = agreement.on_rules(tiles, orders, shape=(126, 156))  # One size, compiled once.
             own = RECORDED[f"{name}/own_spread"][number]  # [3 other seeds, (tiles, troops, IoU)]
             game = SimpleNamespace(scenario=scenario, own_error=own[:, :2].max(), own_iou=own[0, 2])
             game.error = max(agreement.errors(real, ours))

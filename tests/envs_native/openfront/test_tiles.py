@@ -21,7 +21,9 @@ def test_tiles_are_shown_on_request():
 
 
 def test_a_generated_game_grows_from_cells_of_four_by_four_tiles():
-    env = rtsjax.make("openfront", side=64, seats=2, bots=1, minutes=1, ticks=10, tiles=True)
+    env = rtsjax.make(
+        "openfront", side=64, seats=2, bots=1, islands=False, minutes=1, ticks=10, tiles=True
+    )
     slots = env.generate_footage(0, 8).tiles % SLOTS
     assert set(np.unique(slots[0])) == {0, 1, 2, 3, 4}
     assert (slots == slots[:, ::4, ::4].repeat(4, axis=1).repeat(4, axis=2)).all()
