@@ -36,7 +36,8 @@ def income(
     count = len(partners)
     ranks = jnp.arange(structures.most_ports(built), dtype=jnp.int32)
     places = nth_true(to_bits((built.kind == PORT)[None]), 0 * ranks, ranks)
-    ports = barrier(jax.tree.map(lambda column: column.at[places].get(fill_value=0), built))
+    ports = jax.tree.map(lambda column: column.at[places].get(mode="fill", fill_value=0), built)
+    ports = barrier(ports)
     level = ports.level * (ports.ready <= tick)
 
     owners = barrier(ports.owner[:, None] * count + ports.owner)
