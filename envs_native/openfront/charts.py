@@ -47,7 +47,7 @@ class _Shores(NamedTuple):
 def chart(tiles: np.ndarray, cell: int, landmass: np.ndarray, fords: list[np.ndarray]) -> Sea:
     """`landmass` labels the cells. `fords` mark those with narrow water to the east, and south."""
     bodies, sizes = _bodies(tiles < LAND)
-    shores = _shores(passable(tiles), bodies, cell, fords)
+    shores = _shores(passable(tiles), bodies, cell, fords, dry=landmass > 0)
     sea = Sea(
         site=np.zeros((2, BERTHS, HARBOURS), np.int32),
         across=np.zeros((2, BERTHS, HARBOURS), np.int32),
@@ -90,8 +90,13 @@ def _bodies(water: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return ranks[labels], sizes[largest]
 
 
-def _shores(ground: np.ndarray, bodies: np.ndarray, cell: int, fords: list[np.ndarray]) -> _Shores:
-    """A cell's berth is on the largest body that it touches, as near to its middle as can be."""
+def _shores(
+    ground: np.ndarray, bodies: np.ndarray, cell: int, fords: list[np.ndarray], dry: np.ndarray
+) -> _Shores:
+    """A cell's berth is on the largest body that it touches, as near to its middle as can be.
+
+    Only the `dry` cells, which have some land, get one.
+    """
     wide = np.pad(bodies, 1, constant_values=BODIES)
     beside = np.stack([np.roll(wide, (-dy, -dx), (0, 1))[1:-1, 1:-1] for dy, dx in STEPS])
     sites = np.argwhere(ground & (beside.min(axis=0) < BODIES))
@@ -100,15 +105,18 @@ def _shores(ground: np.ndarray, bodies: np.ndarray, cell: int, fords: list[np.nd
     index = np.full(np.add(fords[0].shape, 2), -1)  # Of each cell's tile in `sites`, with a frame.
     index[tuple(sites[order].T // cell + 1)] = order  # The last one stays.
 
-    east, south = (np.pad(ford, 1) for ford in fords)
+    east, south, dry = (np.pad(cells, 1) for cells in (*fords, dry))
     crossings = east, south, np.roll(east, 1, axis=1), np.roll(south, 1, axis=0)
     step = np.zeros((*index.shape, 2), int)
     source = index.copy()
     for (dy, dx), crossing in zip(STEPS, crossings, strict=True):
         step[crossing] = dy, dx
+        # A river may fill the next cell, and then its other bank is in the one after.
+        next_dry, after_dry = (np.roll(dry, (-k * dy, -k * dx), (0, 1)) for k in (1, 2))
+        step[crossing & ~next_dry & after_dry] *= 2
         # A river may lie wholly within the cell on its other bank.
         source = np.where(crossing & (source < 0), np.roll(index, (-dy, -dx), (0, 1)), source)
-    cells = np.argwhere(source >= 0)
+    cells = np.argwhere((source >= 0) & dry)
     own, source, step = (each[tuple(cells.T)] for each in (index, source, step))
     middle = np.minimum(cell * (cells - 1) + cell // 2, np.subtract(ground.shape, 1))
     site = np.where(own[:, None] >= 0, sites[source], middle)
