@@ -9,7 +9,8 @@ from rtsjax.runtime.ops import barrier
 
 from . import coasts, dice, land, sites
 from .charts import NO_ROUTE
-from .scene import BOT, BUILDS, ORDER, ORDERS, SITES, Scene, SeatOrders
+from .orders import IMMUNITY
+from .scene import BOT, BUILDS, HUMAN, NATION, ORDER, ORDERS, SITES, TIES, Scene, SeatOrders
 from .terrain import SPAWNS, Terrain
 
 BERTH_BITS = 10
@@ -33,8 +34,11 @@ def passages(scene: Scene, terrain: Terrain, seat: jax.Array) -> Passages:
     ways = barrier(ticks << BERTH_BITS | jnp.arange(ticks.size, dtype=jnp.int32))
     shortest = jnp.full(len(scene.tiles), NO_ROUTE << BERTH_BITS, jnp.int32)
     shortest = shortest.at[barrier(jnp.maximum(shores.holder, 0).ravel())].min(ways)
+    # A block is a landing if any berth in it is, which says nothing of its other berths.
+    allied = scene.ties[seat] >> TIES.index("allied") & 1 > 0
+    immune = ((scene.kind == HUMAN) | (scene.kind == NATION)) & (scene.tick < IMMUNITY)
     return Passages(
-        ticks=shortest >> BERTH_BITS,
+        ticks=jnp.where(allied | immune, NO_ROUTE, shortest >> BERTH_BITS),
         berth=shortest & (1 << BERTH_BITS) - 1,
         quays=(shores.holder == seat + 1) & _has(bits, "coast"),
     )
