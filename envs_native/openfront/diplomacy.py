@@ -84,8 +84,9 @@ def negotiate(ties: Diplomacy, done: Gestures, agreeing: jax.Array, tick: jax.Ar
     pending = ties.pending | asks
     mutual = pending & theirs(pending)
     accepted = ties.pending & (theirs(done.accepts) | agreeing)
+    rejected = ties.pending & theirs(done.rejects)
     formed = mutual | accepted | theirs(accepted)
-    extending = ties.extending | (done.extends & allied)
+    extending = (ties.extending | done.extends) & allied
     extended = extending & (theirs(extending) | agreeing)
     betrays = done.betrays & allied
     ends = jnp.where(formed | extended, tick + ALLIANCE_TICKS, ties.ends)
@@ -97,7 +98,7 @@ def negotiate(ties: Diplomacy, done: Gestures, agreeing: jax.Array, tick: jax.Ar
     return Diplomacy(
         ends=ends,
         asked=asked,
-        pending=pending & ~formed & ~theirs(done.rejects) & (tick - asked <= REQUEST_TICKS),
+        pending=pending & ~formed & ~rejected & (tick - asked <= REQUEST_TICKS),
         extending=extending & ~extended & (ends > tick),
         relation=ties.relation + 100 * mutual,
         embargo=ties.embargo * ~(mutual & (ties.embargo <= tick + EMBARGO_TICKS)),
