@@ -79,7 +79,7 @@ def coarsen(
     else:
         disc = _disc_in_one_cell(land)
     fords = [(wet > 0) & (dry == 0) for wet, dry in zip(bridged, edges, strict=True)]
-    spawns, room = _spawns(land * (1 - height / (4 * land.clip(1))) * (mass / 255) ** 0.5, disc)
+    spawns, room = _spawns(land * (1 - height / (4.0 * land.clip(1))) * (mass / 255) ** 0.5, disc)
     homes = np.reshape(homes, (-1, 2))[:HOMES]
     return Terrain(
         inside=padded(np.ones(needed), np.uint8),

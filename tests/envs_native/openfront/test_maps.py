@@ -8,13 +8,16 @@ from scipy import ndimage
 
 import rtsjax
 from envs_native.openfront import maps
+from envs_native.openfront.generator import generate
+from envs_native.openfront.terrain import cell_size, coarsen
 
 PLAINS, MOUNTAIN = 128, 128 + 25
 
 
-def write(folder, data, suffix="", encoding="utf-8", width=16, height=8):
+def write(folder, data, suffix="", encoding="utf-8", width=16, height=8, **more):
     (folder / "isle").mkdir(exist_ok=True)
-    manifest = json.dumps({"name": "Île", "map4x": {"width": width, "height": height}}, indent=1)
+    size = {"width": width, "height": height}
+    manifest = json.dumps({"name": "Île", "map4x": size, **more}, indent=1)
     (folder / "isle/manifest.json").write_bytes(manifest.replace("\n", "\r\n").encode(encoding))
     (folder / f"isle/map4x.bin{suffix}").write_bytes(data)
 
@@ -23,7 +26,8 @@ def test_official_maps_have_the_land_that_their_manifests_state(map_dir):
     manifests = list(map_dir.glob("*/manifest.json"))
     assert len(manifests) == 7
     for file in manifests:
-        terrain = maps.coarsen(maps.load(map_dir, file.parent.name, compact=True))
+        tiles = maps.load(map_dir, file.parent.name, compact=True)
+        terrain = coarsen(tiles, cell=cell_size(max(tiles.shape), 64))
         assert terrain.land.sum() == json.loads(file.read_text())["map4x"]["num_land_tiles"]
 
 
@@ -47,12 +51,32 @@ def test_files_as_people_save_them(tmp_path, encoding, suffix, pack):
         ({"data": bytes(128)}, "no land"),
         ({"data": bytes(128), "width": 10**9}, "from 8 to 6144"),
         ({"data": bytes(128), "width": "16"}, "no valid size"),
+        *(
+            ({"data": bytes([PLAINS] * 128), "nations": nations}, "each nation's coordinates")
+            for nations in (
+                None,
+                [7],
+                [{"coordinates": [1]}],
+                [{"coordinates": [1, 2]}, {"coordinates": [1, 2, 3]}],
+                [{"coordinates": ["east", 2]}],
+                [{"coordinates": [10**12, 2]}],
+                [{"coordinates": None}],
+            )
+        ),
     ],
 )
 def test_a_bad_map_is_named(tmp_path, arguments, named):
     write(tmp_path, **arguments)
     with pytest.raises(rtsjax.UserError, match=named):
         rtsjax.make("openfront", maps=["isle"], map_dir=str(tmp_path)).level(0)
+
+
+def test_the_homes_of_nations_are_halved_on_a_compact_map(tmp_path):
+    nations = [{"coordinates": [20, 9]}, {"name": "Nomads"}, {"coordinates": [4, 14]}]
+    write(tmp_path, bytes([PLAINS] * 128), nations=nations)
+    terrain = rtsjax.make("openfront", maps=["isle"], map_dir=str(tmp_path)).level(0).terrain
+    assert terrain.homes[:3].tolist() == [[10, 4], [2, 7], [0, 0]]
+    assert maps.nation_homes(tmp_path, "isle", compact=False).tolist() == [[20, 9], [4, 14]]
 
 
 def test_a_missing_map_or_folder_is_named(map_dir, monkeypatch):
@@ -68,14 +92,17 @@ def test_a_missing_map_or_folder_is_named(map_dir, monkeypatch):
 
 
 def test_levels_are_padded_to_the_bucket_of_the_largest_map(map_dir):
-    def shapes(*names):
-        env = rtsjax.make("openfront", maps=list(names), map_dir=str(map_dir))
+    def cells(*names, **settings):
+        env = rtsjax.make("openfront", maps=list(names), map_dir=str(map_dir), **settings)
         levels = [env.level(seed) for seed in range(8)]
-        assert {bytes(level.name).rstrip(b"\0").decode() for level in levels} == set(names)
-        return {level.terrain.land.shape for level in levels}
+        assert {maps.unpack_name(level.name) for level in levels} == set(names)
+        return {(level.terrain.land.shape, level.terrain.cell) for level in levels}
 
-    assert shapes("onion") == {(64, 64)}
-    assert shapes("onion", "caucasus") == {(512 // 4, 768 // 4)}  # Caucasus is 500 by 624.
+    both = "onion", "caucasus"  # They are 256 by 256, and 500 by 624.
+    assert cells("onion", grid=True) == {((64, 64), 4)}
+    assert cells(*both, grid=True) == {((512 // 4, 768 // 4), 4)}
+    assert cells(*both) == {((64, 64), 4), ((64, 64), 10)}
+    assert cells(*both, cells=32) == {((32, 32), 8), ((32, 32), 20)}
 
 
 def test_cells_by_hand():
@@ -83,7 +110,7 @@ def test_cells_by_hand():
     tiles[:, 2] = 0  # A river, which leaves the larger part of its cells on the far bank.
     tiles[4:, 4:] = MOUNTAIN
     tiles[7, 7] = 128 + 31  # Impassable.
-    terrain = maps.coarsen(tiles)
+    terrain = coarsen(tiles)
     assert terrain.land.tolist() == [[12, 16], [12, 15]]
     assert terrain.height.tolist() == [[0, 0], [0, 30]]
     assert terrain.east.tolist() == [[0, 0], [0, 0]]
@@ -92,10 +119,46 @@ def test_cells_by_hand():
     assert terrain.mass[0, 1] == round(255 * 39 / 55)
 
 
-@pytest.mark.parametrize("seed", range(10))
-def test_a_generated_map_can_be_won_on_foot(seed):
-    tiles = maps.generate(seed, 128)
+def test_the_largest_cells_hold_their_land_and_a_spawn():
+    terrain = coarsen(np.full((256, 256), MOUNTAIN, np.uint8), cell=128)
+    assert terrain.land.tolist() == [[128**2] * 2] * 2
+    assert terrain.height.tolist() == [[2 * 128**2] * 2] * 2
+    assert (terrain.east[0, 0], terrain.disc.sum()) == (128, 52)
+    assert terrain.room[0] == 1
+
+
+def mainland(tiles):
+    """The share of the land that is in its largest piece."""
     sizes = np.bincount(ndimage.label(maps.passable(tiles))[0].ravel())[1:]
-    assert sizes.max() >= 0.9 * sizes.sum() > 0.25 * tiles.size
-    assert (tiles == maps.generate(seed, 128)).all()
-    assert (tiles != maps.generate(seed + 1, 128)).any()
+    return sizes.max() / sizes.sum()
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_map_without_islands_can_be_won_on_foot(seed):
+    tiles = generate(seed, 128, islands=False)
+    assert mainland(tiles) >= 0.9
+    assert 0.9 * maps.passable(tiles).mean() > 0.25
+    assert (tiles == generate(seed, 128, islands=False)).all()
+    assert (tiles != generate(seed + 1, 128, islands=False)).any()
+
+
+def test_most_maps_with_islands_need_boats_and_all_have_land_and_sea():
+    drawn = [generate(seed, 128, islands=True) for seed in range(30)]
+    assert np.median([mainland(tiles) for tiles in drawn]) < 0.8
+    assert all(0.1 < maps.passable(tiles).mean() < 0.9 for tiles in drawn)
+    assert (drawn[0] == generate(0, 128, islands=True)).all()
+
+
+@pytest.mark.parametrize("islands", [False, True])
+def test_a_level_is_the_generated_map(islands):
+    terrain = rtsjax.make("openfront", side=64, islands=islands).level(3).terrain
+    assert terrain.land.sum() == maps.passable(generate(3, 64, islands)).sum()
+
+
+def test_generated_maps_of_many_sides_have_one_shape():
+    env = rtsjax.make("openfront", min_side=64, side=640, cells=32)
+    terrains = [env.level(seed).terrain for seed in range(12)]
+    assert {terrain.land.shape for terrain in terrains} == {(32, 32)}
+    sides = [terrain.side for terrain in terrains]
+    assert 64 <= min(sides) < 200 < max(sides) <= 640  # Half are below 202.
+    assert [terrain.cell for terrain in terrains] == [max(4, -(-side // 32)) for side in sides]
