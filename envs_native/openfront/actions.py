@@ -26,6 +26,9 @@ PRIOR = dict.fromkeys(("spawn", "expand", "attack", "build", "build_port", "exte
 PRIOR |= dict.fromkeys(("upgrade", "boat", "ally"), -1.0)
 PRIOR |= dict.fromkeys(("retreat", "recall_boat", "reject", "betray"), -3.0)
 PRIOR |= {"wait": 1.0, "City": 0.0, "Defense Post": -1.0, "Port": 0.0}
+# The weights of stored runs were learned on top of these, and those runs all have a grid.
+GRID_PRIOR = dict.fromkeys(("spawn", "expand", "attack", "build", "upgrade"), 0.0)
+GRID_PRIOR |= {"wait": 1.0, "retreat": -2.0}
 RARE = -6.0
 REACH = 64  # Tiles from an order's site to the block that may stand for it.
 
@@ -67,15 +70,16 @@ class ActionSpace:
             return tuple(names.index(name) if name in names else -1 for name in ORDERS)
 
         def prior(options: tuple[str, ...]) -> tuple[float, ...]:
-            return tuple(PRIOR.get(name, RARE) for name in options)
+            return tuple((GRID_PRIOR if self.grid else PRIOR).get(name, RARE) for name in options)
 
+        build_prior = () if self.grid else prior(BUILDS)
         sized = tuple(0 if order.share else -1 for order in ORDERS.values())
         return (
             Head("order", "choice", tuple(ORDERS), prior=prior(tuple(ORDERS))),
             Head("player", "pointer", follows="order", rows=rows("player")),
             *[Head("cell", "cell", follows="order", rows=_SITE_ROWS)] * self.grid,
             Head("unit", "pointer", follows="order", rows=rows("unit")),
-            Head("build", "choice", BUILDS, prior(BUILDS), follows="order", rows=rows("build")),
+            Head("build", "choice", BUILDS, build_prior, follows="order", rows=rows("build")),
             Head("share", "choice", tuple(f"{s:g}" for s in SHARES), follows="order", rows=sized),
         )
 

@@ -136,7 +136,9 @@ def test_a_policy_decides_as_it_did(name):
     assert found == pytest.approx(then["decisions"][name], rel=1e-4, abs=1e-4)
 
 
-@pytest.mark.parametrize("name", ["transformer", "openfront_engine", "openra", "starcraft2"])
+@pytest.mark.parametrize(
+    "name", ["transformer", "openfront", "openfront_engine", "openra", "starcraft2"]
+)
 def test_an_export_fits_the_env_of_its_settings(name):
     policy = rtsjax.load(name)
     with kinds.recorded_openra():
