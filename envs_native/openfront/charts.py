@@ -128,7 +128,7 @@ def _harbours(water: np.ndarray, shores: _Shores) -> tuple[list[int], np.ndarray
     """Shores that are as far apart as can be, and the tiles from each of them to every shore."""
     pitch = max(2, math.ceil(max(water.shape) / NODES))
     water = np.pad(water, [(0, -side % pitch) for side in water.shape])
-    water = water.reshape(len(water) // pitch, pitch, -1, pitch).any(axis=(1, 3))
+    water = water.reshape(len(water) // pitch, pitch, -1, pitch).max(axis=(1, 3))
     nodes = np.cumsum(water).reshape(water.shape) - 1
     joined = water[:, :-1] & water[:, 1:], water[:-1] & water[1:]
     starts = np.concatenate([nodes[:, :-1][joined[0]], nodes[:-1][joined[1]]])
