@@ -117,7 +117,7 @@ def test_the_most_players_and_the_fewest_units_keep_their_types_with_64_bits():
 def test_it_trains_from_the_command_and_one_seat_then_meets_the_bots(tmp_path):
     keys = [f"env.{key}={value}" for key, value in (SMALL | {"grid": True}).items()]
     tiny = ["algo.games=2", "algo.rollout=16", "algo.minibatches=1", "devices=1", "levels.pool=2"]
-    tiny += ["model.width=8", "model.depth=1"]
+    tiny += ["model.width=8", "model.depth=1", "curriculum.stages=[{env:{bots:1}},{env:{bots:2}}]"]
     run, out = tmp_path / "run", tmp_path / "out.json"
     assert train.main(["env=openfront", f"run_dir={run}", "total_steps=64", *keys, *tiny]) == 0
     last = read_metrics(run)[-1]
