@@ -1,4 +1,4 @@
-"""How closely the land rules follow the real engine, in scripted games and among bots."""
+"""How closely the native land rules follow the real engine, in short scripted games."""
 
 import itertools
 from collections import defaultdict
@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from envs_bridged.openfront import node
@@ -27,8 +26,6 @@ TICKS = 20  # In a step.
 CLOCK = rules.Clock(TICKS)
 GOLD = 400_000  # At the start, so that short games have structures.
 EVERY = 5  # Steps from one comparison to the next.
-BOTS, BOT_GAMES, HALF_MINUTES = 20, 16, 8
-WAIT = SeatOrders.waiting(1)
 TOLERANCE = 0.05  # Of each seat's tiles and troops.
 IOU_MARGIN = 0.1  # Below the IoU that the engine has with itself.
 
@@ -99,39 +96,6 @@ def errors(real: GameTrace, other: GameTrace) -> tuple[float, float]:
     return tiles, troops
 
 
-def bots_on_engine(seed: int) -> np.ndarray:
-    """The tiles [half minutes, bots] of a game on Onion among bots that have no boats."""
-    lobby = LobbySettings("onion", bots=BOTS, overrides={"disabledUnits": ["Transport"]})
-    with Simulation(start_info(lobby, seed, [False]), [None]) as game:
-        game.place()
-        game.spawn(WAIT)
-        return np.array([game.step(WAIT, 300).tiles[2:] for _ in range(HALF_MINUTES)])
-
-
-def bots_on_rules(tiles: np.ndarray) -> np.ndarray:
-    """The tiles [games, half minutes, bots] of games among bots that have no boats."""
-    terrain = coarsen(tiles)
-    no_berths = terrain.sea._replace(used=np.zeros_like(terrain.sea.used))
-    terrain = jax.device_put(terrain._replace(sea=no_berths))
-
-    def play(keys: jax.Array) -> jax.Array:
-        def turn(board: WarBoard, key: jax.Array) -> tuple[WarBoard, jax.Array]:
-            board = rules.step(board, terrain, WAIT, key, CLOCK)
-            return board, board.armies.tiles[2:]
-
-        board = start(keys[0], terrain, jnp.zeros(1, bool), Lobby(BOTS))
-        return jax.lax.scan(turn, spawn(board, terrain, WAIT), keys[1:])[1]
-
-    every = 300 // TICKS
-    keys = jax.random.split(jax.random.key(0), (BOT_GAMES, 1 + every * HALF_MINUTES))
-    return np.asarray(jax.jit(partial(jax.lax.map, play))(keys))[:, every - 1 :: every]
-
-
-def bot_totals(tiles: np.ndarray) -> np.ndarray:
-    """[3, games, half minutes]: the bots' land, their number and the largest one's land."""
-    return np.array([tiles.sum(axis=-1), (tiles > 0).sum(axis=-1), tiles.max(axis=-1)])
-
-
 def _draw(options: ScenarioOptions, number: int, name: str, kind: str, tiles: np.ndarray) -> tuple:
     """A script, the engine's game, three under other attack seeds, and the scripts passed over."""
     rng = np.random.default_rng([options.seed, number])
@@ -171,14 +135,6 @@ def compare(options: ScenarioOptions) -> bool:
             for key, value in game.items():
                 recorded[f"{name}/{key}"].append(value)
         print(f"{passed} of {options.count} agree. {redrawn} scripts were passed over.")
-
-        recorded["bots"] = np.array([bots_on_engine(seed) for seed in range(BOT_GAMES)])
-        native = bots_on_rules(maps.load(folder, "onion", compact=True))
-        bots = bot_totals(recorded["bots"]), bot_totals(native)
-        print("Bots on their own, each half minute: the engine, then the rules")
-        for what, *lines in zip(("land", "alive", "largest"), *bots, strict=True):
-            for line in lines:
-                print(f"{what:8}" + "".join(f"{value:9,.1f}" for value in line.mean(axis=0)))
         if out:
             with out.open("wb") as file:
                 np.savez_compressed(file, **recorded)

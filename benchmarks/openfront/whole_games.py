@@ -13,13 +13,12 @@ from scipy import stats
 
 from envs_bridged.openfront import node
 from envs_bridged.openfront.simulation import LobbySettings, Simulation, start_info
-from envs_native.openfront import rules
+from envs_native.openfront import maps, rules
 from envs_native.openfront.board import Lobby, WarBoard, spawn, start
 from envs_native.openfront.env import OpenFront
-from envs_native.openfront.maps import passable
 from envs_native.openfront.rules import Clock
 from envs_native.openfront.scene import NATION, TICKS_A_MINUTE, UNITS, SeatOrders
-from envs_native.openfront.terrain import Terrain
+from envs_native.openfront.terrain import Terrain, coarsen
 from rtsjax.base.fields import Range
 from rtsjax.base.outputs import atomic_output
 
@@ -45,7 +44,7 @@ def on_engine(options: CensusOptions, name: str, seed: int) -> np.ndarray:
     lobby = LobbySettings(name, True, options.bots, options.nations, options.difficulty)
     rows = []
     with Simulation(start_info(lobby, seed, [False]), [None]) as game:
-        land = passable(game.terrain()).sum()
+        land = maps.passable(game.terrain()).sum()
         game.place()
         game.spawn(WAIT)
         for minutes in np.diff(MINUTES, prepend=0):
@@ -68,7 +67,10 @@ def on_rules(options: CensusOptions, name: str, map_dir: Path) -> np.ndarray:
         difficulty=options.difficulty,
     )
     seeds = np.arange(options.games, dtype=np.uint32) + options.seed
-    return np.asarray(_play(env.level(0).terrain, seeds, env.lobby, env.clock))
+    tiles, homes = (read(map_dir, name, compact=True) for read in (maps.load, maps.nation_homes))
+    square = env.cells, env.cells  # So that maps share a program.
+    terrain = coarsen(tiles, square, env.cell(max(tiles.shape)), homes)
+    return np.asarray(_play(terrain, seeds, env.lobby, env.clock))
 
 
 @partial(jax.jit, static_argnames=("lobby", "clock"))

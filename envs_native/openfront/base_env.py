@@ -172,18 +172,14 @@ class OpenFrontBase(Env):
         """Tiles along a cell, on a map whose longer side has so many."""
         return CELL
 
-    def padded(self, shapes: list[tuple[int, ...]]) -> tuple[int, int]:
-        """The rows and columns of cells that hold maps of all these shapes."""
-        cells = [np.ceil(np.divide(shape, self.cell(max(shape)))) for shape in shapes]
-        rows, columns = (maps.bucket(CELL * int(side)) // CELL for side in np.max(cells, axis=0))
-        return rows, columns
-
     def official_level(self, folder: Path, names: list[str], seed: int) -> MapLevel:
-        """One of these maps, padded to the bucket of the largest."""
+        """One of these maps, padded to the bucket of the one with the most cells."""
         shapes = {name: _load(folder, name, self.compact).shape for name in names}
+        cells = {name: self.cell(max(shape)) for name, shape in shapes.items()}
+        most = np.max([np.ceil(np.divide(shapes[name], cells[name])) for name in names], axis=0)
+        shape = tuple(maps.bucket(CELL * int(side)) // CELL for side in most)
         name = names[np.random.default_rng(seed).integers(len(names))]
-        shape, cell = self.padded([*shapes.values()]), self.cell(max(shapes[name]))
-        terrain = _terrain(folder, name, self.compact, shape, cell)
+        terrain = _terrain(folder, name, self.compact, shape, cells[name])
         return MapLevel(terrain, maps.pack_name(name), np.bool_(self.compact))
 
     def _restarts(self, state: OpenFrontState, keys: jax.Array, settings: Settings) -> GameStart:

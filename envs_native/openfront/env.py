@@ -36,7 +36,7 @@ class OpenFront(OpenFrontBase):
     """The fields are the keys of the `env` config. With no `maps`, each level is generated."""
 
     side: Annotated[int, Range(64, 2048)] = 512  # Tiles along a side of a generated map.
-    # If set, each generated map has a side of its own, from so many tiles up to `side`.
+    # If this is below `side`, each generated map has a side of its own, between the two.
     min_side: Annotated[int, Range(64, 2048)] | None = None
     # Seas and straits part a generated map. Otherwise nine tenths of its land are in one piece.
     islands: bool = True
@@ -56,10 +56,10 @@ class OpenFront(OpenFrontBase):
     )
     PRETRAINING: ClassVar[Mapping[str, Any]] = {"seats": 4, "bots": 40}  # Bots build nothing.
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if (self.min_side or 0) > self.side:
-            raise UserError(f"env.min_side must be at most env.side, which is {self.side}.")
+    @property
+    def smallest(self) -> int:
+        """The shortest side of a generated map."""
+        return min(self.min_side or self.side, self.side)
 
     @cached_property
     def lobby(self) -> Lobby:
@@ -69,7 +69,7 @@ class OpenFront(OpenFrontBase):
     @cached_property
     def clock(self) -> Clock:
         sides = [max(maps.load(self._folder(), name, self.compact).shape) for name in self.maps]
-        cell = self.cell(min(sides, default=self.min_side or self.side))
+        cell = self.cell(min(sides, default=self.smallest))
         limit = self.minutes * TICKS_A_MINUTE if self.timer else rules.LONGEST
         return Clock.for_cells(cell, self.ticks, limit)
 
@@ -79,12 +79,10 @@ class OpenFront(OpenFrontBase):
     def level(self, seed: int) -> MapLevel:
         if self.maps:
             return self.official_level(self._folder(), self.maps, seed)
-        growth = (self.side / (least := self.min_side or self.side)) ** np.random.default_rng(
-            seed
-        ).random()
-        side = round(least * growth)
-        longest = min(self.side, CELL * self.cells) if self.min_side else self.side
-        shape = self.padded([(self.side,) * 2, (longest,) * 2])
+        growth = (self.side / self.smallest) ** np.random.default_rng(seed).random()
+        side = round(self.smallest * growth)
+        longest = self.side if self.actions.grid else min(self.side, CELL * self.cells)
+        shape = maps.bucket(longest) // CELL, maps.bucket(longest) // CELL
         terrain = coarsen(generate(seed, side, self.islands), shape, self.cell(side))
         return MapLevel(terrain, maps.pack_name(""), np.False_)
 

@@ -22,6 +22,7 @@ from .terrain import Terrain
 
 ROUNDS = 5  # Of growth and fighting, for each pass over the grid.
 TICKS_A_TILE = 2  # A pass is short enough if a front of this speed crosses one cell in it.
+MOST_GOLD = 2**29  # So that int32 holds it, with spoils.
 WINNING_SHARE = 0.8
 LONGEST = 170 * TICKS_A_MINUTE  # Ticks of a game without a timer.
 
@@ -225,4 +226,5 @@ def _pay_trade(board: WarBoard, terrain: Terrain, ticks: int) -> WarBoard:
         board.built, terrain.sea, embargo=board.ties.embargo, allied=board.allied, tick=board.tick
     )
     army = board.armies
-    return board._replace(armies=army._replace(gold=army.gold + (ticks * gold).astype(jnp.int32)))
+    gold = jnp.minimum(army.gold + (ticks * gold).astype(jnp.int32), MOST_GOLD)
+    return board._replace(armies=army._replace(gold=gold))

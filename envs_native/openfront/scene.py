@@ -1,4 +1,4 @@
-"""What the land rules and the real engine both show, and the orders that both take.
+"""What the native rules and the real engine both show, and the orders that both take.
 
 Axes: S seats, N rows of players, U units. Row 0 is nobody, rows 1 to S are the seats, and the
 game's own nations and bots follow. Grids are padded with zeros, below and to the right.
@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-# Tiles along a cell, the unit of the land rules and of a scene's grids. On a large map, the
-# native rules use larger ones: see `Terrain.cell`.
+# Tiles along a cell, the unit of a scene's grids. On a large map, the native
+# rules use larger ones: see `Terrain.cell`.
 CELL = 4
 BLOCK = 8  # Tiles along a block of 2 x 2 cells, the unit of the sites at which orders are aimed.
 CROP = 64  # Tiles along the close-up of a seat's land.

@@ -148,11 +148,13 @@ def guards(
     posts = (built.kind == POST) & (built.ready <= tick)
     y, x = (cell * jnp.arange(side, dtype=jnp.int32) + cell // 2 for side in holders[0].shape)
 
+    reach = jnp.maximum(formulas.POST_RANGE, 0.71 * cell)  # It covers at least its own cell.
+
     def cover(post: jax.Array) -> jax.Array:
         owner = built.owner[post]
         gap = (y[:, None] - built.y[post]) ** 2 + (x - built.x[post]) ** 2
         own = (holders[0] == owner) | (holders[1] == owner)
         # Where both holders have a post, the later one counts.
-        return jnp.where(own & (gap <= formulas.POST_RANGE**2), post << ROW_BITS | owner, 0)
+        return jnp.where(own & (gap <= reach**2), post << ROW_BITS | owner, 0)
 
     return (overlay(cover, posts) & (1 << ROW_BITS) - 1).astype(holders[0].dtype)

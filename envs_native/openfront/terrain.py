@@ -70,8 +70,7 @@ def coarsen(
     height = padded(total(maps.heights(tiles)), np.int32)
     main = _largest_pieces(cells(ground))
     edges = _edges(main)
-    dry = main.any(axis=(2, 3), keepdims=True)
-    bridged = _edges(_largest_pieces(cells(_with_fords(ground))) & dry)
+    bridged = _edges(_largest_pieces(cells(_with_fords(ground))))
     inland = ndimage.minimum_filter(ground, footprint=charts.CROSS, mode="constant")
     masses = ndimage.label(ground)[0]
     landmass = (cells(masses) * main).max(axis=(2, 3))
@@ -83,7 +82,7 @@ def coarsen(
     else:
         disc = _disc_in_one_cell(land)
     fords = [(wet > 0) & (edge == 0) for wet, edge in zip(bridged, edges, strict=True)]
-    spawns, room = _spawns(land * (1 - height / (4 * land.clip(1))) * (mass / 255) ** 0.5, disc)
+    spawns, room = _spawns(land * (1 - height / (4.0 * land.clip(1))) * (mass / 255) ** 0.5, disc)
     homes = np.reshape(homes, (-1, 2))[:HOMES]
     return Terrain(
         inside=padded(np.ones(needed), np.uint8),

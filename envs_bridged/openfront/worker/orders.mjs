@@ -78,7 +78,7 @@ function seatIntents(scene, seat, order, shown) {
   }
   if (kind.share) {
     const stock = kind.name === "give_gold" ? Number(player.gold()) : player.troops();
-    // In float32, as the land rules multiply.
+    // In float32, as the native rules multiply.
     args.amount = Math.min(Math.floor(Math.fround(order.share * stock)), stock);
     if (!(args.amount >= 1)) return [];
   }
