@@ -12,11 +12,12 @@ algo:
   games: 64
   rollout: 32
   minibatches: 4
+  epochs: 2  # The rules cost far more than the network.
   gamma: 0.995
   gae_lambda: 0.95
   optimizer: muon
-  learning_rate: {start: 0.004}
-  entropy: {start: 0.005, end: 0.001}
+  learning_rate: {start: 0.003}
+  entropy: {start: 0.01, end: 0.002}
 levels:
   pool: 64
   every_updates: 8
@@ -26,8 +27,8 @@ accelerator:  # With scale=gpu or tpu.
   model: {grid_width: 32, grid_depth: 2}
   algo:
     games: 1024
-    minibatches: 32
-    learning_rate: {start: 1e-3, shape: cosine}
+    minibatches: 16
+    learning_rate: {start: 0.002, shape: cosine}
   curriculum:
     window: 1280  # More than the batch, or the games that end first would clear a stage alone.
   levels:

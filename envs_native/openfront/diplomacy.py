@@ -48,7 +48,7 @@ def init_diplomacy(parties: int, count: int) -> Diplomacy:
         pending=zeros > 0,
         extending=zeros > 0,
         relation=zeros.astype(jnp.float32),
-        embargo=zeros,
+        embargo=zeros - EMBARGO_TICKS,
         pardon=zeros[0],
     )
 

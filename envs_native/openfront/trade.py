@@ -43,7 +43,7 @@ def income(
     owners = barrier(ports.owner[:, None] * count + ports.owner)
     distance = take_flat(sea.distance, ports.harbour[:, None] * HARBOURS + ports.harbour)
     straight = abs(ports.x[:, None] - ports.x) + abs(ports.y[:, None] - ports.y)
-    ended = take_flat(embargo, jnp.minimum(owners, embargo.size - 1)) * (owners < embargo.size)
+    ended = take_flat(embargo, jnp.where(owners < embargo.size, owners, 0))  # A bot has none.
     ended = jnp.maximum(ended, ended.T)
     partners = (ports.owner[:, None] != ports.owner) & (ended <= tick) & (distance < NO_ROUTE)
     weight = level * partners

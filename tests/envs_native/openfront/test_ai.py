@@ -41,6 +41,7 @@ def world(*others, difficulty=EASY, troops=100_000, free=False, tick=5000):
     fights[-1] += c["besieged"]
     seen = Situation(
         tick=np.int32(tick),
+        ticks=np.int32(20),
         difficulty=np.int32(difficulty),
         due=np.ones(ROWS, bool),
         kind=c["kind"],

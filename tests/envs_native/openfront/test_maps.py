@@ -162,3 +162,12 @@ def test_generated_maps_of_many_sides_have_one_shape():
     sides = [terrain.side for terrain in terrains]
     assert 64 <= min(sides) < 200 < max(sides) <= 640  # Half are below 202.
     assert [terrain.cell for terrain in terrains] == [max(4, -(-side // 32)) for side in sides]
+
+
+def test_on_large_cells_an_islet_gets_one_of_its_own():
+    tiles = np.zeros((64, 64), np.uint8)
+    tiles[:, :20] = PLAINS
+    tiles[20:24, 24:29] = MOUNTAIN  # In a cell with the coast.
+    terrain = coarsen(tiles, cell=16)
+    assert terrain.land[1].tolist() == [256, 64, 20, 0]
+    assert (terrain.height[1, 2], terrain.east[1, 1]) == (40, 0)

@@ -9,6 +9,7 @@ from scipy import ndimage
 from envs_native.openfront import annexation, armies, land, rules, structures
 from envs_native.openfront.board import Lobby, start
 from envs_native.openfront.scene import BOT, BUILDS, NATION
+from envs_native.openfront.terrain import coarsen
 
 from .positions import (
     BOT_ROW,
@@ -263,3 +264,17 @@ def test_a_chain_of_conquests_ends_with_the_last_conqueror():
     board = position(np.tile(np.repeat([1, 2, 3], 8), (24, 1)))
     board.armies.conqueror[1:3] = 2, 3
     assert play(board).armies.tiles[1:4].tolist() == [0, 0, 96 * 96]
+
+
+def test_a_beaten_player_keeps_an_islet_and_loses_its_gold():
+    tiles = np.full((96, 96), 128, np.uint8)
+    tiles[:, 80:] = 0
+    tiles[40:43, 88:92] = 128
+    on = coarsen(tiles)
+    owner = np.ones((24, 24))
+    owner[10:12, 18:] = 2  # 64 tiles on the coast, and the islet.
+    board = position(owner, (50_000, 10), gold=(0, 10**6), on=on)
+    board.fought[2] = True
+    after = play(board, ("attack", {"player": 2, "share": 0.5}), on=on)
+    assert after.armies.tiles[1:3].tolist() == [96 * 80, 12]
+    assert after.armies.gold[1:3] == pytest.approx([502_000, 0], abs=200)

@@ -98,11 +98,11 @@ def test_nobody_trades_with_itself_or_over_land():
 
 
 @pytest.mark.parametrize("pair", [(1, 2), (2, 1)])
-def test_an_embargo_by_either_side_stops_trade_until_it_ends(pair):
-    board = with_ports((1, WEST, 1), (2, EAST, 1))
-    board.ties.embargo[pair] = 130
-    assert not earned(board)[:2].any()
-    assert earned(play(board, on=OCEAN))[:2].all()
+def test_an_embargo_by_either_side_stops_trade_until_a_ship_has_sailed_after_it(pair):
+    board = with_ports((1, WEST, 1), (2, EAST, 1))._replace(tick=np.int32(1000))
+    for ended, trades in ((1030, False), (530, False), (490, True)):  # The voyage takes 513.
+        board.ties.embargo[pair] = ended
+        assert earned(board)[:2].astype(bool).tolist() == [trades] * 2
 
 
 @pytest.mark.parametrize(
