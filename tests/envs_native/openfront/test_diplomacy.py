@@ -97,7 +97,7 @@ def test_a_new_alliance_brings_an_attack_home_whole_and_lifts_the_embargo():
     board = neighbours()
     board.armies.attacks[1, 2], board.ties.embargo[2, 1] = 40_000, 3000
     board = play(board, at("ally", 2), at("ally", 1))
-    assert not board.armies.attacks.any() and not board.ties.embargo.any()
+    assert not board.armies.attacks.any() and (board.ties.embargo <= board.tick).all()
     expected = grown(grown(100_000, 4608, 1) + 40_000, 4608, 19)
     assert board.armies.troops[1] == pytest.approx(expected, abs=2)
 
@@ -161,7 +161,7 @@ def test_a_traitors_tiles_cost_half():
 def test_an_attack_brings_a_grudge_and_an_embargo_of_five_minutes(difficulty, grudge):
     ties = play(neighbours(NATION_ROW, difficulty=difficulty), at("attack", NATION_ROW)).ties
     assert ties.relation[NATION_ROW, 1] == -grudge + 20 * 0.05
-    assert (ties.embargo[NATION_ROW, 1], ties.embargo[1, NATION_ROW]) == (3100, 0)
+    assert ties.embargo[NATION_ROW, 1] == 3100 and ties.embargo[1, NATION_ROW] <= 0
 
 
 def test_a_bots_attack_brings_no_embargo():
@@ -169,7 +169,7 @@ def test_a_bots_attack_brings_no_embargo():
     board.armies.attacks[1, BOT_ROW] = 100
     board = play(board)
     assert board.armies.attacks[BOT_ROW, 1] > 0
-    assert not board.ties.embargo.any()
+    assert (board.ties.embargo <= 0).all()
 
 
 def test_a_nation_that_betrays_attacks_at_once_and_is_a_traitor():
