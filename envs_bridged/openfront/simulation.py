@@ -18,12 +18,12 @@ from envs_bridged.engine import Field
 from envs_bridged.workers.memory import record_type
 from envs_native.openfront.maps import passable
 from envs_native.openfront.scene import BLOCK, BUILDS, CELL, CROP, STRUCTURES, Scene, SeatOrders
+from envs_native.openfront.viewer.chronicle import Chronicle, Deed, Json, Victory
 from rtsjax.base.errors import EngineError
 from rtsjax.tiles import FREE, PLAYERS, SLOTS
 
 from . import node
 
-Json = dict[str, Any]
 Turns = Sequence[Sequence[Json]]  # The stamped intents of each turn.
 SEAT_CLIENT = r"seat\d{4}"  # What `seat_clients` gives. A server's clientIDs are random.
 
@@ -55,32 +55,6 @@ class ScenePlayer(NamedTuple):
     kind: int
     id: str
     client: str | None = None  # A human's clientID.
-
-
-class Deed(NamedTuple):
-    """Something that a player did. `by` and `on` are rows less one, or None for nobody."""
-
-    turn: int
-    # attack, boat, landing, alliance, betrayal, expiry, bomb, build or elimination
-    kind: str
-    by: int | None
-    on: int | None
-    at: tuple[int, int] | None = None  # A tile's x and y.
-    troops: int = 0
-    unit: str = ""  # The engine's name for what was built or launched.
-
-
-class Victory(NamedTuple):
-    turn: int
-    winners: list[int]  # Rows less one.
-    team: str | None
-    share: float  # Of the land.
-    timed: bool  # Time had run out.
-
-
-class Chronicle(NamedTuple):
-    deeds: list[Deed]  # Those by or on a human, and every elimination, in order.
-    victory: Victory | None
 
 
 def seat_clients(humans: Sequence[bool]) -> list[str | None]:

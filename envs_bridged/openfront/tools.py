@@ -4,8 +4,7 @@
 from .live.player import play_live
 from .replays.demonstrations import demonstrate
 from .replays.records import recognises, save_replay, verify_replay
-from .replays.stories import view_replays
-from .replays.video import write_video
+from .replays.stories import view_replays, write_video
 
 EVALUATION: dict[str, object] = {}
 SUFFIX = ".json"

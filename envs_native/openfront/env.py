@@ -19,10 +19,11 @@ from rtsjax.env import Settings
 from rtsjax.runtime.ops import replace_where
 from rtsjax.tiles import Footage, moments
 
-from . import bots, maps, rules
+from . import bots, maps, rules, tools
 from .base_env import MapLevel, OpenFrontBase, OpenFrontState
 from .board import Lobby, WarBoard, spawn, start
 from .generator import generate
+from .replays.moments import Moves, moment_of
 from .rules import Clock
 from .scene import CELL, DIFFICULTIES, TICKS_A_MINUTE
 from .terrain import Terrain, cell_size, coarsen
@@ -51,9 +52,7 @@ class OpenFront(OpenFrontBase):
     structures: Annotated[int, Range(1, 1024)] = 128
 
     former_settings = MappingProxyType[str, Any](OpenFrontBase.former_settings | {"islands": False})
-    WITHOUT_TOOLS = (
-        "Replays and live play need env=openfront_engine, and exports format=orbax or stablehlo."
-    )
+    WITHOUT_TOOLS = "To learn from replays, use env=openfront_engine and its records."
     PRETRAINING: ClassVar[Mapping[str, Any]] = {"seats": 4, "bots": 40}  # Bots build nothing.
 
     def __post_init__(self) -> None:
@@ -79,14 +78,18 @@ class OpenFront(OpenFrontBase):
     def level(self, seed: int) -> MapLevel:
         if self.maps:
             return self.official_level(self._folder(), self.maps, seed)
-        growth = (self.side / (least := self.min_side or self.side)) ** np.random.default_rng(
-            seed
-        ).random()
-        side = round(least * growth)
         longest = min(self.side, CELL * self.cells) if self.min_side else self.side
         shape = self.padded([(self.side,) * 2, (longest,) * 2])
-        terrain = coarsen(generate(seed, side, self.islands), shape, self.cell(side))
-        return MapLevel(terrain, maps.pack_name(""), np.False_)
+        tiles = self.map_tiles(seed)
+        return MapLevel(coarsen(tiles, shape, self.cell(len(tiles))), maps.pack_name(""), np.False_)
+
+    def map_tiles(self, seed: int) -> np.ndarray:
+        """The map of a level, before it is made into cells."""
+        if self.maps:
+            return maps.load(self._folder(), maps.unpack_name(self.level(seed).name), self.compact)
+        least = self.min_side or self.side
+        growth = (self.side / least) ** np.random.default_rng(seed).random()
+        return generate(seed, round(least * growth), self.islands)
 
     def block(self) -> int:
         games = max(CACHED_CELLS // self.level(0).terrain.land.size, 1)
@@ -103,6 +106,8 @@ class OpenFront(OpenFrontBase):
         if hidden is None:
             board = begin(first.seed, terrain, first.humans)
         else:
+            # As on the engine, the seed and the orders decide a game. So a replay needs no more.
+            keys = jax.vmap(jax.random.fold_in)(jax.vmap(jax.random.key)(first.seed), hidden.tick)
             board = jax.vmap(partial(rules.step, clock=self.clock))(hidden, terrain, orders, keys)
             board = replace_where(hidden.spawning, board, jax.vmap(spawn), hidden, terrain, orders)
             board = replace_where(state.done, board, begin, first.seed, terrain, first.humans)
@@ -111,6 +116,13 @@ class OpenFront(OpenFrontBase):
             tile_map = jax.vmap(to_tile_map)(board, terrain) if self.tiles else None
             scene = jax.vmap(show)(board, terrain)
         return state._replace(hidden=board, scene=scene, chart=tile_map)
+
+    def moves(self, state: OpenFrontState) -> Moves:
+        moment = jax.vmap(moment_of)(state.scene, state.hidden, state.start.level.terrain)
+        return Moves(state.start.seed, state.scene.kind, state.orders, moment)
+
+    def tools(self) -> Any:
+        return tools
 
     def generate_footage(self, seed: int, count: int) -> Footage:
         """The scripted bot plays every seat. There are fewer snapshots if somebody wins."""

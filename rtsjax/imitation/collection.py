@@ -66,7 +66,8 @@ class DemoCollector:
         files = [a for a in (self._agents | self._opponents).values() if isinstance(a, Path)]
         tools = tools_of(env, "Cloning from files") if self._replays or files else None
         if tools and not isinstance(tools, ImitationTools):
-            raise UserError(f"{env.spec.game} cannot decode replays. Set data to an agent.")
+            problem = f"{env.spec.game} cannot decode replays. Set data to an agent."
+            raise UserError(f"{problem} {env.WITHOUT_TOOLS}")
         if self._agents:
             for players in config.live.players or ():
                 counts = env.seating(players).spec.player_counts

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 from envs_bridged.openfront import node
 from envs_bridged.openfront.replays import records
-from envs_bridged.openfront.replays.frames import describe
-from envs_bridged.openfront.replays.inspector import Inspection, PolicyInspector
+from envs_bridged.openfront.replays.frames import begin_inspecting, describe
 from envs_bridged.openfront.simulation import Json, SceneSizes, Simulation, start_info
 from envs_native.openfront.scene import Scene
+from envs_native.openfront.viewer.inspector import Inspection, PolicyInspector
 from rtsjax.base.errors import UserError
 from rtsjax.base.outputs import new_files
 from rtsjax.base.signals import deferred_signals
@@ -58,7 +58,7 @@ def play_live(env: Any, agent: "Policy | str", config: "Play") -> None:
         if out:
             stack.callback(_save, game, out)
         print(f"Game {game_id} has started on {game.info['config']['gameMap']}.", flush=True)
-        inspector.begin(game)
+        begin_inspecting(inspector, game)
         with deferred_signals() as signals:  # Node has to finish its answer to give the record.
             print(_play(Lockstep(link, game, missed), inspector, end=config.ticks, signals=signals))
         if signals:
@@ -68,7 +68,7 @@ def play_live(env: Any, agent: "Policy | str", config: "Play") -> None:
 def _warm_up(inspector: PolicyInspector, info: Json, sizes: SceneSizes) -> Json:
     """Compile the policy while no clock runs. Returns the settings as the engine names them."""
     with Simulation(info, [info["players"][0]["clientID"]], sizes) as game:
-        inspector.begin(game)
+        begin_inspecting(inspector, game)
         inspector.act(game.scene())
         return game.info["config"]
 

@@ -4,31 +4,28 @@ A frame is one of a policy's decisions. Players are named by their index, which 
 one, and places by a tile's x and y.
 """
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
+from envs_bridged.openfront.simulation import Json, Simulation
+from envs_native.openfront.scene import ORDERS
+from envs_native.openfront.terrain import coarsen
+from envs_native.openfront.viewer.chronicle import Snapshot
+from envs_native.openfront.viewer.inspector import PolicyInspector
+from envs_native.openfront.viewer.opinions import opinions
+from envs_native.openfront.viewer.territories import Territories
+from envs_native.openfront.viewer.thinning import kept_decisions
+from envs_native.openfront.viewer.words import ORDER_NAMES, UNIT_NAMES, order_words
 
-from envs_bridged.openfront.simulation import Json, Turns
-from envs_native.openfront.scene import BLOCK, ORDERS, Scene
-
-from .inspector import Inspection, PolicyInspector
-from .intents import NAMING, ORDER_NAMES, UNIT_NAMES, kind_of
+from .intents import NAMING, kind_of
 from .records import RecordPlayback
-from .territories import Territories, encode_runs
 
-FRAMES = 300  # A longer game keeps one of every two decisions, or three, and so on.
 TICKS = 20  # Between decisions, unless a policy has its own pace.
-TARGETS = 3  # Players whose probabilities are shown.
-LIKELY = 0.05  # An order with a smaller chance gets no targets and no heat.
-HEAT = 15  # The level of the likeliest block.
 
 
-class Snapshot(NamedTuple):
-    turn: int
-    standings: dict[int, list[float]]  # Each living player's share of the land, troops and gold.
-    frame: Json
+def begin_inspecting(inspector: PolicyInspector, game: Simulation) -> None:
+    minutes = game.info["config"].get("maxTimerValue")
+    inspector.begin(coarsen(game.terrain()), minutes, game.tile_map)
 
 
 def take_snapshots(
@@ -39,8 +36,9 @@ def take_snapshots(
     ticks = inspector.env.ticks if inspector else TICKS
     for kept in _decisions(replay, ticks):
         if kept:
-            frame = territories.advance() | replay.game.survey()
-            frame["opinions"] = _opinions(inspector, replay.game.scene()) if inspector else []
+            owner = replay.game.tiles()[:: territories.step, :: territories.step]
+            frame = territories.advance(owner) | replay.game.survey()
+            frame["opinions"] = opinions(inspector, replay.game.scene()) if inspector else []
             standings = {player: figures for player, *figures in frame.pop("standings")}
             snapshots.append(Snapshot(replay.turn, standings, frame))
         elif inspector and inspector.policy.network.recurrent:  # Its memory needs every step.
@@ -74,16 +72,6 @@ def describe(intent: Json, names: Mapping[str, str], width: int) -> str:
     return order_words(read_order(intent, names, width))
 
 
-def order_words(order: Json) -> str:
-    """Of an order whose `player` is a name."""
-    words = [order["name"], order.get("unit"), order.get("player")]
-    if "at" in order:
-        words.append("at {}, {}".format(*order["at"]))
-    if "amount" in order:
-        words.append(f"({order['amount']})")
-    return " ".join(filter(None, words))
-
-
 def _decisions(replay: RecordPlayback, ticks: int) -> Iterator[bool]:
     """Play to each turn at which a policy would decide, and to the end. Yields which are kept."""
     game, end = replay.game, len(replay.intents)
@@ -96,21 +84,14 @@ def _decisions(replay: RecordPlayback, ticks: int) -> Iterator[bool]:
         while replay.turn < end and game.scene().spawning:
             replay.play_to(replay.turn + 1)
     turns = range(replay.turn, end, ticks)
-    every = max(1, math.ceil(len(turns) / (FRAMES - 2)))
-    for start in range(0, len(turns), every):
-        span = turns[start : start + every]
-        kept = max(span, key=lambda turn: _interest(replay.intents[turn : turn + ticks]))
-        for turn in span:
-            replay.play_to(turn)
-            yield turn == kept
+    spans = (replay.intents[turn : turn + ticks] for turn in turns)
+    orders = [[kind for turn in span for i in turn if (kind := kind_of(i))] for span in spans]
+    kept = set(kept_decisions(orders))
+    for number, turn in enumerate(turns):
+        replay.play_to(turn)
+        yield number in kept
     replay.play_to(end)
     yield True
-
-
-def _interest(turns: Turns) -> tuple[int, int]:
-    """Any other order says more than `expand`, which says more than waiting."""
-    kinds = [kind for turn in turns for intent in turn if (kind := kind_of(intent))]
-    return len(kinds) - kinds.count("expand"), len(kinds)
 
 
 def _add_orders(replay: RecordPlayback, snapshots: Sequence[Snapshot], ticks: int) -> None:
@@ -130,56 +111,3 @@ def _add_orders(replay: RecordPlayback, snapshots: Sequence[Snapshot], ticks: in
                 if turn >= start + ticks and intent["type"] != "spawn":  # Its phase is one step.
                     order["later"] = turn
                 frame["orders"].append(order)
-
-
-def _opinions(inspector: PolicyInspector, scene: Scene) -> list[Json | None]:
-    """One for each seat, which is None if it is out of the game."""
-    playing = scene.spawning | (scene.tiles[1 : 1 + len(scene.may)] > 0)
-    if not playing.any():
-        return [None] * len(playing)
-    aimed = inspector.peek(scene, inspector.at_player)
-    placed = inspector.peek(scene, inspector.at_site)
-    chosen = inspector.act(scene)
-
-    def opinion(seat: int) -> Json:
-        return {
-            "value": round(float(chosen.value[seat]), 3),
-            "win": round(float(chosen.win[seat]), 3),
-            "orders": chosen.likeliest(seat, len(ORDERS)),
-            "aim": _aim(chosen, aimed, seat),
-            "site": _site(chosen, placed, seat),
-        }
-
-    return [opinion(seat) if plays else None for seat, plays in enumerate(playing)]
-
-
-def _likely_order(chosen: Inspection, held: Inspection, seat: int) -> Json | None:
-    """What the seat picks when it is `held` to some orders, if it is likely when it is not."""
-    order = int(held.orders.order[seat])
-    chance = float(chosen.order_probs[seat, order])
-    if not held.order_probs[seat].any() or chance < LIKELY:
-        return None
-    return {"order": list(ORDER_NAMES.values())[order], "chance": round(chance, 3)}
-
-
-def _aim(chosen: Inspection, aimed: Inspection, seat: int) -> Json | None:
-    """The likeliest order that names a player, with its targets. None stands for free land."""
-    if not (order := _likely_order(chosen, aimed, seat)):
-        return None
-    probs = aimed.player_probs[seat].astype(float).round(3)
-    rows = np.argsort(-probs, kind="stable")[:TARGETS].tolist()
-    targets = [(row - 1 if row else None, float(probs[row])) for row in rows if probs[row]]
-    return order | {"targets": targets}
-
-
-def _site(chosen: Inspection, placed: Inspection, seat: int) -> Json | None:
-    """The likeliest order that names a place, with the heat of its blocks."""
-    if not (order := _likely_order(chosen, placed, seat)):
-        return None
-    blocks = placed.block_probs[seat]
-    row, column = divmod(int(blocks.argmax()), blocks.shape[1])
-    return order | {
-        "heat": encode_runs(np.round(HEAT * blocks / blocks.max()).astype(int)),
-        "best": [BLOCK * column + BLOCK // 2, BLOCK * row + BLOCK // 2],
-        "peak": round(float(blocks.max()), 5),  # The chance of that block.
-    }

@@ -7,23 +7,12 @@ import numpy as np
 
 from envs_bridged.openfront.simulation import Json, Simulation
 from envs_native.openfront.actions import ActionSpace
-from envs_native.openfront.scene import BUILDS, ORDER, ORDERS, UNITS, Scene, SeatOrders
+from envs_native.openfront.scene import BUILDS, ORDER, ORDERS, Scene, SeatOrders
 from envs_native.openfront.terrain import Terrain
 
 PLAYED = {order.intent for order in ORDERS.values()}  # The others are chat or administration.
 NAMING = ("targetID", "recipient", "requestor", "target")
 STOPS = {"embargo": "lift_embargo", "embargo_all": "lift_all"}
-# What people are shown for each of ORDERS, and of UNITS.
-ORDER_NAMES = {kind: kind.replace("_", " ") for kind in ORDERS} | {
-    "reject": "reject alliance",
-    "extend": "extend alliance",
-    "lift_all": "lift all embargoes",
-}
-UNIT_NAMES = {unit: unit.lower() for unit in UNITS} | {
-    "SAM Launcher": "SAM launcher",
-    "MIRV": "MIRV",
-    "Transport": "boat",
-}
 DEFAULT_SHARES = {"attack": 1 / 5, "donate_troops": 1 / 3}  # The engine's, for a null amount.
 WAIT = SeatOrders(order=0, player=0, x=0, y=0, unit=0, build=0, share=0.0)
 _encode = jax.jit(ActionSpace.encode, static_argnums=0)

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import ndimage
 
-from envs_bridged.openfront.simulation import Json, Simulation
 from envs_native.openfront import maps
 from rtsjax.viewer.story import COLOURS, FOLLOWED
+
+from .chronicle import Json
 
 SIDE = 512  # A larger map keeps every second tile, or third, and so on.
 # Water, then land by height. All are darker and greyer than any player.
@@ -33,23 +34,27 @@ def to_rgb(colour: str) -> tuple[int, ...]:
     return tuple(bytes.fromhex(COLOURS[colour][1:]))
 
 
+def ground_of(tiles: np.ndarray) -> tuple[np.ndarray, int]:
+    """A map as pixels, which are places in GROUND, and the tiles along a pixel."""
+    step = math.ceil(max(tiles.shape) / SIDE)
+    tiles = tiles[::step, ::step]
+    return (tiles >= maps.LAND) * (1 + maps.heights(tiles)), step
+
+
 class Territories:
     """Follows a game's map, in pixels of `step` tiles along a side."""
 
-    def __init__(self, game: Simulation) -> None:
-        self._game = game
-        self.step = math.ceil(max(game.shape) / SIDE)
-        terrain = game.terrain()[:: self.step, :: self.step]
-        self.ground = (terrain >= maps.LAND) * (1 + maps.heights(terrain))  # Places in GROUND.
-        self._owner = np.zeros(terrain.shape, np.uint16)
+    def __init__(self, ground: np.ndarray, step: int, rows: int) -> None:
+        self.ground, self.step = ground, step
+        self._owner = np.zeros(ground.shape, np.uint16)
         self._spots: dict[int, int] = {}  # By row, the pixel that had its name.
-        rows = game.sizes.rows
-        assert rows
         self._touching = np.zeros((rows, rows), bool)
 
-    def advance(self) -> Json:
-        """A frame's `changes`, which are 1 + each pixel's new row or else 0, and its `names`."""
-        owner = self._game.tiles()[:: self.step, :: self.step]
+    def advance(self, owner: np.ndarray) -> Json:
+        """A frame's `changes`, which are 1 + each pixel's new row or else 0, and its `names`.
+
+        `owner` holds each pixel's row, which is 1 + a player's index, or 0.
+        """
         changes = np.where(owner != self._owner, owner + 1, 0)
         self._owner = owner
         for gap in (1, RIVER):

@@ -1,4 +1,4 @@
-// OpenFront in the replay page. replays/frames.py makes the frames, and the board is in tiles.
+// OpenFront in the replay page. story.py tells the game, and the board is in tiles.
 const DARK = "#0a0d14";
 const OPTIONS = 5; // Orders whose chances are listed.
 const LIKELY = 0.05; // A target with a smaller chance is not marked on the map.

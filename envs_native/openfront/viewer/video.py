@@ -1,20 +1,19 @@
-"""GameRecords as one WebM video, which follows the first seat."""
+"""Stories as one WebM video, which follows the first seat."""
 
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from envs_bridged.openfront.simulation import Json
 from rtsjax.base.errors import require
 from rtsjax.viewer import Story
 from rtsjax.viewer.story import FOLLOWED
 
-from .frames import order_words
-from .stories import CREDIT, stories
+from .chronicle import Json
 from .territories import decode_runs, to_rgb
+from .words import CREDIT, order_words
 
 if TYPE_CHECKING:
     from rtsjax.policy import Policy
@@ -31,7 +30,7 @@ ROOM = 12  # Pixels from a name to the edge of its land, below which it is left 
 Colour = tuple[int, ...]
 
 
-def write_video(paths: Sequence[Path], policy: "Policy | None", out: Path, comment: str) -> None:
+def film(stories: Iterable[Story], policy: "Policy | None", out: Path, comment: str) -> None:
     av = require("av", "openfront")
     require("PIL", "openfront")
     with out.open("wb") as file, av.open(file, "w", format="webm") as video:
@@ -39,7 +38,7 @@ def write_video(paths: Sequence[Path], policy: "Policy | None", out: Path, comme
         options = {"crf": "30", "b": "0", "deadline": "realtime", "cpu-used": "8"}
         stream = video.add_stream("libvpx-vp9", RATE, options)
         stream.width, stream.height, stream.pix_fmt = WIDTH, HEIGHT, "yuv420p"
-        for story in stories(paths, policy):
+        for story in stories:
             for picture in _pictures(story, policy.name if policy else ""):
                 video.mux(stream.encode(av.VideoFrame.from_image(picture)))
         video.mux(stream.encode())
@@ -89,7 +88,8 @@ def _pictures(story: Story, agent: str) -> Iterator[Any]:
         ]
         for place, line in enumerate(lines):
             _write(pen, 8 + place * LINE, **line)
-        _write(pen, HEIGHT - LINE - 4, CREDIT, ink=FAINT)
+        if CREDIT in story.about:
+            _write(pen, HEIGHT - LINE - 4, CREDIT, ink=FAINT)
         yield picture
 
 

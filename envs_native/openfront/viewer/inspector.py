@@ -1,5 +1,6 @@
 """A policy's actions, values and probabilities in one game, outside any batch."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -7,15 +8,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from envs_bridged.openfront.simulation import Simulation
 from envs_native.openfront.actions import ActionSpace
 from envs_native.openfront.base_env import view_of_game
-from envs_native.openfront.scene import BLOCK, ORDERS, Scene, SeatOrders
-from envs_native.openfront.terrain import Terrain, coarsen
-from rtsjax.env import Observation
+from envs_native.openfront.scene import ORDERS, Scene, SeatOrders
+from envs_native.openfront.terrain import Terrain
+from rtsjax.base.errors import UserError
+from rtsjax.env import EnvWrapper, Observation
 from rtsjax.nets import categorical
 
-from .intents import ORDER_NAMES
+from .words import ORDER_NAMES
 
 if TYPE_CHECKING:
     from rtsjax.policy import Policy
@@ -41,14 +42,18 @@ class PolicyInspector:
     """Probabilities are at the policy's temperature. With no `seed`, it picks the likeliest."""
 
     def __init__(self, policy: "Policy", env: Any, seed: int | None = None) -> None:
+        if isinstance(env, EnvWrapper):
+            raise UserError(f"{policy.name} needs env.wrappers, which only a batch of games has.")
         self.policy, self.env, self._seed = policy, env, seed
         self.at_player = np.isin(list(ORDERS), env.actions.needs["player"])
         self.at_site = np.array([order.site is not None for order in ORDERS.values()])
 
-    def begin(self, game: Simulation) -> None:
-        self._game = game
-        self._terrain = jax.device_put(coarsen(game.terrain()))
-        self._minutes = game.info["config"].get("maxTimerValue") or self.env.minutes
+    def begin(self, terrain: Terrain, minutes: int | None, tile_map: Callable[[], Any]) -> None:
+        """`minutes` is the game's own time limit, and `tile_map` gives its tiles as they are now."""
+        self.block = int(terrain.block)  # Tiles along a block.
+        self._terrain = jax.device_put(terrain)
+        self._minutes = minutes or self.env.minutes
+        self._tile_map = tile_map
         self._steps = 0
         self._actor = self.policy.actor()
         if self._seed is None:
@@ -65,7 +70,7 @@ class PolicyInspector:
         return self._inspect(self._actor.peek, scene, kinds)
 
     def _inspect(self, decide: Any, scene: Scene, kinds: np.ndarray) -> Inspection:
-        tile_map = self._game.tile_map() if self.env.tiles else None
+        tile_map = self._tile_map() if self.env.tiles else None
         view = view_of_game(self.env, self._minutes, scene, self._terrain, tile_map)
         view = jax.tree.map(lambda leaf: leaf[None], jax.device_get(view))
         view.masks["order"] = view.masks["order"] & kinds[:, None]
@@ -95,7 +100,8 @@ def _read(
     rows = jnp.pad(rows, ((0, 0), (2, 0)))  # The pointer begins with nobody and the seat.
     by_row = jnp.zeros(scene.may.shape, jnp.float32).at[seats[:, None], rows]
     orders = space.decode(scene, terrain, output.action[0, :, 0])
-    picked = jnp.zeros(scene.sites.shape).at[seats, orders.y // BLOCK, orders.x // BLOCK].set(1)
+    site = seats, orders.y // terrain.block, orders.x // terrain.block
+    picked = jnp.zeros(scene.sites.shape).at[site].set(1)
     return Inspection(
         orders=orders,
         value=output.value[0],

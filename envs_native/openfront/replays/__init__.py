@@ -1,0 +1,1 @@
+"""The native env's replays: recorded, stored, viewed and played again."""
