@@ -33,7 +33,7 @@ CanvasRenderingContext2D.prototype.fillText = function (text, x, y) {
 """
 DRAWINGS = {
     "orbitwars": "envs_native.orbitwars.viewer",
-    "openfront": "envs_bridged.openfront",
+    "openfront": "envs_native.openfront.viewer",
     "openra": "envs_bridged.openra",
 }
 # The policy of each game's recordings. It lost the first of them.

@@ -9,7 +9,7 @@ played, and the stories hold the opinions of, a policy that trained for two minu
 import numpy as np
 import pytest
 
-from envs_bridged.openfront.replays.territories import decode_runs, encode_runs
+from envs_native.openfront.viewer.territories import decode_runs, encode_runs
 from tests.viewer import pages
 from tests.viewer.browser import SIZES
 

@@ -24,7 +24,7 @@ const NEEDED = {
   "execution/TradeShipExecution": { TradeShipExecution: "_staggerCounter" },
   "execution/TransportShipExecution": { TransportShipExecution: "_staggerCounter" },
   "execution/nation/NationMIRVBehavior": { NationMIRVBehavior: "recentMirvTargets" },
-  "game/AllianceImpl": { AllianceImpl: "agreedToExtend" },
+  "game/AllianceImpl": { AllianceImpl: "agreedToExtend expiresAt other" },
   "game/AllianceRequestImpl": { AllianceRequestImpl: "recipient requestor" },
   "game/AttackImpl": {
     AttackImpl: "attacker clusteredPositions id retreating sourceTile target troops",
@@ -49,8 +49,8 @@ const NEEDED = {
       canDeleteUnit canDonateGold canDonateTroops canEmbargoAll canSendAllianceRequest canTarget
       canUpgradeUnit clientID gold hasEmbargoAgainst id incomingAllianceRequests isAlive
       isAlliedWith isFriendly isOnSameTeam isPlayer isTraitor name numTilesOwned
-      outgoingAllianceRequests outgoingAttacks smallID targets team tiles troops type unitCount
-      units unitsConstructed`,
+      outgoingAllianceRequests outgoingAttacks smallID spawnTile targets team tiles troops type
+      unitCount units unitsConstructed`,
   },
   "game/StatsImpl": { StatsImpl: "attack bombLand stats" },
   "game/TerrainMapLoader": { loadedMaps: "clear" },

@@ -1,4 +1,4 @@
-"""Arrays as JSON: a `dtype`, a `shape`, and as `data` their little-endian bytes, in zlib and base64.
+"""Arrays as JSON: a `dtype`, a `shape`, and little-endian bytes as `data`, in zlib and base64.
 
 With `"changes": true`, an entry holds its difference from the one before it on the last axis.
 """

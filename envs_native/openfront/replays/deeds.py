@@ -67,7 +67,7 @@ class _Step:
             yield Deed(turn, "boat", row, target, (order.x, order.y), troops)
 
     def _suffered(self, seat: int) -> Iterator[Deed]:
-        """From the game's own AIs, whose orders are not kept. Troops are net of that step's losses."""
+        """From the game's own AIs, whose orders are not kept. Troops are net of a step's losses."""
         row = seat + 1
         attacking = self.after.received[seat] - self.before.received[seat]
         sailing = self.after.landing[seat] - self.before.landing[seat]
@@ -112,7 +112,7 @@ class _Step:
                 yield Deed(self.turn, "build", seat + 1, None, (x, y), unit=UNITS[kind])
 
     def _eliminations(self) -> Iterator[Deed]:
-        """By whoever took most of its cells. A seat too small for one falls to its worst attacker."""
+        """By whoever took most of its cells. A seat without one falls to its worst attacker."""
         for row in np.flatnonzero((self.before.tiles > 0) & (self.after.tiles == 0)).tolist():
             heirs = self.after.owner[self.before.owner == row]
             claims = np.bincount(heirs[(heirs > 0) & (heirs != row)], minlength=1)

@@ -40,4 +40,5 @@ def front(replay: Replay, state: int, by: int, on: int) -> tuple[int, int] | Non
 
 def troops_sent(replay: Replay, state: int, seat: int) -> int:
     """What the share in a seat's order comes to. It is worked out in float32, as by the rules."""
-    return int(replay.orders.share[state, seat] * np.float32(replay.moments.troops[state, seat + 1]))
+    troops = np.float32(replay.moments.troops[state, seat + 1])
+    return int(replay.orders.share[state, seat] * troops)

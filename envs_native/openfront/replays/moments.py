@@ -9,7 +9,7 @@ from envs_native.openfront.board import WarBoard
 from envs_native.openfront.scene import UNITS, Scene, SeatOrders
 from envs_native.openfront.terrain import Terrain
 
-UNIT_COLUMNS = ("kind", "owner", "x", "y", "goal_x", "goal_y", "level", "troops")
+UNIT_COLUMNS = ("kind", "row", "x", "y", "goal_x", "goal_y", "level", "troops")
 
 
 class Moment(NamedTuple):

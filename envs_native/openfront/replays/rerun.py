@@ -21,11 +21,15 @@ from rtsjax.env import named_leaves
 
 from . import files
 from .files import Replay
-from .moments import Moment
+from .moments import UNIT_COLUMNS, Moment
 
 ENV = "openfront"
-CAUSES = "The rules have changed since, or floats round otherwise here, or the file was edited."
+CAUSES = "The rules have changed since, or rounding has added up, or the file was edited."
 STILL_OPENS = "It can still be viewed."
+# Floats round otherwise in each compiled program, even on one machine. So amounts may be off by
+# this share and by so many, and this share of the cells may have another owner.
+SLACK, SLACK_COUNT, SLACK_CELLS = 0.01, 10, 0.002
+AMOUNTS = ("tiles", "troops", "gold", "sent", "received", "sailing", "landing")
 
 
 class Origin(NamedTuple):
@@ -33,6 +37,7 @@ class Origin(NamedTuple):
 
     game: GameStart
     clock: Clock
+    x64: bool  # JAX's setting, which is on for `evaluate` on a CPU and changes some rounding.
 
 
 class Differs(UserError):
@@ -54,18 +59,20 @@ def verify_replay(path: Path) -> str:
 
 
 def states(replay: Replay) -> Iterator[OpenFrontState]:
-    """The env's state at each of the replay's moments, for as long as they are the same."""
-    start, clock = _origin(replay)
+    """The env's state at each of the replay's moments, for as long as they agree."""
+    start, clock, x64 = _origin(replay)
     env = _env(replay, clock)
     if len(start.humans) != env.seats:
         raise Differs(replay, 0, "its settings have another number of seats")
-    state, moment = begin(env, start)
     for number, turn in enumerate(replay.moments.turn.tolist()):
-        if number:
-            orders = jax.tree.map(itemgetter(number - 1), replay.orders)
-            state, moment = _advance(env, state._replace(orders=orders, done=np.False_))
+        with jax.enable_x64(x64):
+            if number == 0:
+                state, moment = begin(env, start)
+            else:
+                orders = jax.tree.map(itemgetter(number - 1), replay.orders)
+                state, moment = _advance(env, state._replace(orders=orders, done=np.False_))
         for name, ours in jax.device_get(moment)._asdict().items():
-            if not np.array_equal(ours, getattr(replay.moments, name)[number]):
+            if not _agree(name, ours, getattr(replay.moments, name)[number]):
                 raise Differs(replay, turn, f"the rules do not give its {name}")
         yield state
 
@@ -79,7 +86,7 @@ def begin(env: Any, start: GameStart) -> tuple[OpenFrontState, Moment]:
 
 def as_stored(leaf: Any) -> np.ndarray:
     """With 32 bits for a Python number."""
-    return np.asarray(leaf, np.int32 if isinstance(leaf, int) else None)
+    return np.asarray(leaf, np.int32 if type(leaf) is int else None)
 
 
 @partial(jax.jit, static_argnums=0)
@@ -89,20 +96,33 @@ def _advance(env: Any, state: OpenFrontState) -> tuple[OpenFrontState, Moment]:
     return jax.tree.map(itemgetter(0), (after, env.moves(after).moment))
 
 
+def _agree(name: str, ours: np.ndarray, theirs: np.ndarray) -> bool:
+    """Two values of a `Moment`'s field, or of a column of its units."""
+    if ours.shape != theirs.shape:
+        return False
+    if name == "units":
+        return all(map(_agree, UNIT_COLUMNS, ours.T, theirs.T))
+    if name in AMOUNTS:
+        return np.allclose(ours, theirs, rtol=SLACK, atol=SLACK_COUNT)
+    if name == "owner":
+        return bool(np.mean(ours != theirs) <= SLACK_CELLS)
+    return np.array_equal(ours, theirs)
+
+
 def _origin(replay: Replay) -> Origin:
     """Its `start`, if that is what today's rules begin from."""
     terrain = coarsen(np.full((8, 8), maps.LAND, np.uint8), replay.moments.owner.shape[1:])
     level = MapLevel(terrain, maps.pack_name(""), np.False_)
     humans = np.ones(replay.orders.order.shape[1], bool)
-    blank = Origin(GameStart(level, np.uint32(0), humans), Clock())
+    blank = Origin(GameStart(level, np.uint32(0), humans), Clock(), x64=False)
     leaves = []
     for name, leaf in named_leaves(blank).items():
         like, stored = as_stored(leaf), replay.start.get(name)
         if stored is None or (stored.dtype, stored.shape) != (like.dtype, like.shape):
             raise Differs(replay, 0, f"the rules need a {name} of {like.dtype}{list(like.shape)}")
         leaves.append(stored)
-    start, clock = jax.tree.unflatten(jax.tree.structure(blank), leaves)
-    return Origin(jax.device_put(start), jax.tree.map(int, clock))
+    start, clock, x64 = jax.tree.unflatten(jax.tree.structure(blank), leaves)
+    return Origin(jax.device_put(start), jax.tree.map(int, clock), bool(x64))
 
 
 def _env(replay: Replay, clock: Clock) -> Any:

@@ -27,7 +27,8 @@ def save_replay(env: Env, path: Path, seed: int, names: Sequence[str], moves: Mo
     start = GameStart(level, moves.seed[0], humans=np.equal(kinds[: game.seats], HUMAN))
     _, first = rerun.begin(game, start)
     ground, pixel = ground_of(game.map_tiles(seed))
-    began = named_leaves(rerun.Origin(start, game.clock))
+    x64 = jax.config.jax_enable_x64  # type: ignore[attr-defined]
+    began = named_leaves(rerun.Origin(start, game.clock, x64))
     replay = files.Replay(
         path=path,
         settings=_settings(game),

@@ -49,7 +49,7 @@ class PolicyInspector:
         self.at_site = np.array([order.site is not None for order in ORDERS.values()])
 
     def begin(self, terrain: Terrain, minutes: int | None, tile_map: Callable[[], Any]) -> None:
-        """`minutes` is the game's own time limit, and `tile_map` gives its tiles as they are now."""
+        """`minutes` is the game's own time limit, and `tile_map` gives its current tiles."""
         self.block = int(terrain.block)  # Tiles along a block.
         self._terrain = jax.device_put(terrain)
         self._minutes = minutes or self.env.minutes

@@ -11,15 +11,14 @@ from envs_bridged.openfront import node, source
 from envs_bridged.openfront.engine import OpenFrontBackend
 from envs_bridged.openfront.replays import records
 from envs_bridged.openfront.simulation import (
-    Chronicle,
     LobbySettings,
     ScenePlayer,
     SceneSizes,
-    Victory,
     scene_fields,
     start_info,
 )
 from envs_native.openfront.scene import BOT, BUILDS, HUMAN, ORDER, Scene, SeatOrders
+from envs_native.openfront.viewer.chronicle import Chronicle, Victory
 
 
 def pytest_itemcollected(item):
@@ -157,7 +156,7 @@ def backend(islands):
 
 @pytest.fixture(scope="session")
 def untrained(tmp_path_factory):
-    """An orbax export with an LSTM and no weights, so that priors alone decide.
+    """An orbax export with a grid, an LSTM and no weights, so that priors alone decide.
 
     Its value is 0.25, and its odds of winning are 3 to 1.
     """
@@ -170,7 +169,7 @@ def untrained(tmp_path_factory):
     from rtsjax.exporting.formats import write_orbax
     from rtsjax.training.presets import train_config
 
-    train, env = train_config(["env=openfront", "model.core=lstm"])
+    train, env = train_config(["env=openfront", "env.grid=true", "model.core=lstm"])
     blank = policy.Policy("untrained", None, env.spec, dataclasses.asdict(train))
     view = observation_shapes(env)
     noise = np.zeros((*view.acts.shape, len(env.spec.heads)), np.float32)
@@ -218,6 +217,9 @@ class Strip:
             owner[:, : 4 + max(self.turn - 302, 0) // 20] = 1
         owner[:, 48:56] = 2
         return owner
+
+    def tile_map(self):
+        raise AssertionError("No policy here reads the tiles.")
 
     def players(self):
         return [

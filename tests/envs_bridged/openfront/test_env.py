@@ -38,7 +38,7 @@ def play(env):
 
 
 def test_the_trace_is_what_the_engine_says(checkout, tmp_path):
-    states = [state for state, *_ in play(OpenFrontEngine(**SETTINGS))]
+    states = [state for state, *_ in play(OpenFrontEngine(grid=True, **SETTINGS))]
     rows = [state.scene._asdict() | state.orders._asdict() for state in states]
     fresh = {name: np.array([row[name] for row in rows]) for name in rows[0]}
     np.savez_compressed(tmp_path / TRACE.name, **fresh)  # For when the engine's commit changes.
@@ -67,8 +67,8 @@ def test_a_recorded_game_becomes_views_and_rewards(map_dir):
         def level(self, seed):
             return self.official_level(map_dir, self.maps, seed)
 
-    env = Recorded(engines=Engines(workers=0), **SETTINGS)
-    assert env.spec == rtsjax.make("openfront").spec
+    env = Recorded(engines=Engines(workers=0), grid=True, **SETTINGS)
+    assert env.spec == rtsjax.make("openfront", grid=True).spec
     states, views, outcomes = zip(*play(env)[1:], strict=True)
     assert not any(outcome.stats["games_lost"] for outcome in outcomes)
     assert [*states[0].orders[2:4], states[0].scene.tiles[1]] == [8 * 26 + 4, 8 * 8 + 4, 52]
@@ -93,8 +93,9 @@ def test_without_a_checkout_the_cause_is_named(command, monkeypatch, capsys, tmp
     assert not [*tmp_path.iterdir()]
 
 
-def test_the_engine_keeps_the_contract(checkout):
-    rtsjax.check_env(OpenFrontEngine(seats=2, **SETTINGS), games=4, max_steps=40)
+@pytest.mark.parametrize("grid", [False, True])
+def test_the_engine_keeps_the_contract(checkout, grid):
+    rtsjax.check_env(OpenFrontEngine(seats=2, grid=grid, **SETTINGS), games=4, max_steps=40)
 
 
 def test_a_curriculum_crosses_to_a_larger_map_and_the_policy_plays_itself(checkout, tmp_path):

@@ -10,9 +10,10 @@ import rtsjax
 from envs_bridged.engine import Engines
 from envs_bridged.openfront.env import OpenFrontEngine
 from envs_bridged.openfront.replays import records
-from envs_bridged.openfront.replays.inspector import PolicyInspector
+from envs_bridged.openfront.replays.frames import begin_inspecting
 from envs_bridged.openfront.simulation import LobbySettings, Simulation, start_info
 from envs_native.openfront.scene import ORDER
+from envs_native.openfront.viewer.inspector import PolicyInspector
 from rtsjax import pretrain
 from rtsjax.autoencoder import dataset
 from rtsjax.env import stack_levels, training_settings
@@ -61,7 +62,7 @@ def test_a_seat_sees_its_spawn_in_its_own_slot(checkout):
 def test_an_inspector_shows_its_policy_the_tiles(checkout, untrained):
     inspector = PolicyInspector(rtsjax.load(untrained), OpenFrontEngine(**SETTINGS))
     with played(0, 5) as game:
-        inspector.begin(game)
+        begin_inspecting(inspector, game)
         with mock.patch.object(inspector._actor, "act", wraps=inspector._actor.act) as act:
             inspector.act(game.scene())
         assert ((act.call_args.args[0].tiles[0, 0] > 0) == (game.tile_map() > 0)).all()

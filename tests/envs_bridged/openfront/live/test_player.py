@@ -18,8 +18,8 @@ from websockets.server import ServerProtocol
 
 from envs_bridged.openfront.env import OpenFrontEngine
 from envs_bridged.openfront.live import player, server
-from envs_bridged.openfront.replays.inspector import Inspection
 from envs_native.openfront.scene import ORDERS
+from envs_native.openfront.viewer.inspector import Inspection
 from rtsjax import __main__, play
 
 RECORDED = json.loads(Path(__file__).with_name("messages.json").read_text())

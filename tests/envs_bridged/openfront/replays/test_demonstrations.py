@@ -18,16 +18,20 @@ from envs_bridged.openfront.simulation import (
     seat_clients,
     start_info,
 )
-from envs_native.openfront import actions, maps
+from envs_native.openfront import maps
+from envs_native.openfront.actions import ActionSpace
 from envs_native.openfront.base_env import BOTS
 from envs_native.openfront.scene import BUILDS, ORDER, ORDERS, SITES, Scene, SeatOrders
+from envs_native.openfront.terrain import coarsen
 from rtsjax.base.errors import UserError
 from rtsjax.env import Settings, stack_levels
 from rtsjax.tools import ImitationTools
 
 ROWS = {"selfself": 1, "bigbigbi": 2, "smallsma": 3, "tinytiny": 4}
 WIDTH = 160
-DECODE = jax.jit(actions.decode, static_argnums=2)
+GRID = ActionSpace(rivals=2, grid=True)
+PLAIN = coarsen(np.full((16, WIDTH), maps.LAND, np.uint8))
+DECODE = jax.jit(ActionSpace.decode, static_argnums=0)
 
 
 def tile(x, y):
@@ -67,7 +71,7 @@ def encode(scene, *sent):
     """The action, the number of moves and the number that it covers."""
     reader = intents.IntentReader(SimpleNamespace(shape=(16, WIDTH), intents=worker), scene, ROWS)
     moves = intents.moves([[each | {"clientID": "me"}] for each in sent], "me")
-    action, covered = reader.encode([moves], 2)
+    action, covered = reader.encode([moves], GRID, PLAIN)
     return action[0].tolist(), len(moves), covered[0]
 
 
@@ -157,8 +161,8 @@ def test_the_first_move_that_can_be_expressed_stands_for_the_interval(scene):
 
 def test_decoding_undoes_encoding(scene):
     given = SeatOrders(*np.int32([[ORDER["boat"]], [0], [28], [12], [0], [0]]), np.float32([0.75]))
-    action, legal = intents._encode(scene, given, 2)
-    again = DECODE(scene, action, 2)
+    action, legal = intents._encode(GRID, scene, PLAIN, given)
+    again = DECODE(GRID, scene, PLAIN, action)
     assert legal[0] and np.array_equal(again, given)
 
 
@@ -208,7 +212,7 @@ def test_a_game_of_our_own_is_shown_as_it_was_played(env, tmp_path):
     moves = jax.tree.map(lambda *steps: np.stack(steps), *(each[-1] for each in history))
     tools.save_replay(env, path := tmp_path / "game.json", 0, ["Ann", "Bob"], moves)
 
-    kinds = set()
+    kinds, terrain = set(), env.level(0).terrain
     for shown, (scene, view, outcome, moved) in zip(
         tools.demonstrate(env, path), history, strict=True
     ):
@@ -219,7 +223,7 @@ def test_a_game_of_our_own_is_shown_as_it_was_played(env, tmp_path):
         for name in ("valid", "terminated", "place", "truncated", "done", "built"):
             np.testing.assert_array_equal(getattr(shown.outcome, name), getattr(outcome, name))
         assert not shown.inexpressible.any()
-        ours = DECODE(scene, shown.action[:, 0], env.rivals)._asdict()
+        ours = DECODE(env.actions, scene, terrain, shown.action[:, 0])._asdict()
         for seat in np.flatnonzero(view.acts[:, 0]):
             kinds.add(name := list(ORDERS)[moved["orders"]["order"][seat]])
             kind = ORDERS[name]
@@ -230,9 +234,13 @@ def test_a_game_of_our_own_is_shown_as_it_was_played(env, tmp_path):
 
 
 def lobby(path, turns, humans=2, count=400, **overrides):
-    """A record of hand-written turns, in which each intent begins with its seat."""
     info = start_info(LobbySettings(bots=3, nations=1, overrides=overrides), 0, [True] * humans)
-    clients = seat_clients([True] * humans)
+    return record_of(info, turns, count, path)
+
+
+def record_of(info, turns, count, path):
+    """A record of hand-written turns, in which each intent begins with its seat."""
+    clients = [player["clientID"] for player in info["players"]]
     with Simulation(info, []) as game:
         game.play(
             [[i | {"clientID": clients[s]} for s, i in turns.get(n, [])] for n in range(count)]
@@ -275,7 +283,7 @@ def test_humans_respawn_build_at_any_tick_and_disconnect(env, tmp_path):
 
 def test_a_lone_human_spawns_at_leisure_on_a_map_of_its_own(checkout, tmp_path):
     path = lobby(tmp_path / "game.json", {400: [(0, spawn(212, 68))]}, 1, 422)
-    env = OpenFrontEngine()  # Its default map is padded to 64 x 96 blocks.
+    env = OpenFrontEngine(grid=True)  # Its default map is padded to 64 x 96 blocks.
     first, second = tools.demonstrate(env, path)
     assert first.action[0, 0].tolist() == act("spawn", cell=96 * 8 + 26)
     assert second.observation.grid.shape[:3] == (1, 64, 96) and second.observation.acts.all()
@@ -316,7 +324,7 @@ def test_records_that_teach_nothing_or_do_not_replay_are_named(env, tmp_path):
 def draw(view, random):
     """An action in which each head picks evenly among what it allows."""
     columns = {}
-    for head in actions.HEADS:
+    for head in GRID.heads:
         used, mask = head.allows(view, columns)
         columns[head.name] = used * (mask * random.random((2, *mask.shape[-2:]))).argmax(axis=-2)
     return np.concatenate(list(columns.values()), axis=-1).astype(np.int32)
@@ -331,15 +339,36 @@ def test_ids_of_units_and_attacks_are_found_on_the_engine(islands, orders):
         game.place()
         scene = game.spawn(orders(("spawn", {"x": 100, "y": 44}), ("spawn", {"x": 140, "y": 44})))
         rows = {player.id: player.row for player in game.players()}
-        look, terrain = jax.jit(OpenFrontEngine(rivals=2).view), maps.coarsen(game.terrain())
+        look, terrain = jax.jit(OpenFrontEngine(rivals=2, grid=True).view), coarsen(game.terrain())
         for _ in range(250):
-            given = DECODE(scene, draw(jax.device_get(look(scene, terrain)), random), 2)
+            given = DECODE(GRID, scene, terrain, draw(jax.device_get(look(scene, terrain)), random))
             given = given._replace(share=np.float32([0.1, 0.1]))
             moves = [intents.moves([sent := game.intents(given)], client) for client in clients]
             reader = intents.IntentReader(game, scene, rows)
-            action, covered = reader.encode(moves, 2)
+            action, covered = reader.encode(moves, GRID, terrain)
             assert covered.tolist() == list(map(len, moves))
-            assert game.intents(DECODE(scene, action, 2)) == sent
+            assert game.intents(DECODE(GRID, scene, terrain, action)) == sent
             kinds |= {intents.kind_of(move) for move in sent}
             scene = game.step(given, 10)
     assert kinds >= {"retreat", "upgrade", "delete", "recall_boat", "move_warship", "launch"}
+
+
+def test_without_a_grid_a_boat_is_cloned_as_one_at_the_player_of_its_shore(islands, tmp_path):
+    """Seat 0 is on the west island. Seat 1 holds a piece of the east one's coast."""
+
+    def at(x, y):
+        return 192 * y + x
+
+    turns = {
+        1: [(0, intent("spawn", tile=at(104, 48))), (1, intent("spawn", tile=at(134, 48)))],
+        362: [(0, intent("boat", troops=6000, dst=at(132, 48)))],
+        382: [(0, intent("boat", troops=6000, dst=at(132, 16)))],
+    }
+    info = start_info(LobbySettings(bots=0), 0, [True] * 2)
+    path = record_of(info, turns, 402, tmp_path / "game.json")
+    env = OpenFrontEngine(maps=["onion"], rivals=2)
+    *_, at_player, at_free_land = tools.demonstrate(env, path)
+    # The heads are the order and the player. Pointer 2 is the seat's first rival, and 0 nobody.
+    assert at_player.action[0, 0, :2].tolist() == [ORDER["boat"], 2]
+    assert at_free_land.action[0, 0, :2].tolist() == [ORDER["boat"], 0]
+    assert not at_player.inexpressible.any() and not at_free_land.inexpressible.any()

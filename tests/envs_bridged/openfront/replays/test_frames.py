@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 
 import rtsjax
-from envs_bridged.openfront.replays import frames, territories
+from envs_bridged.openfront.replays import frames
 from envs_bridged.openfront.replays.stories import stories
+from envs_native.openfront.viewer import opinions, territories, thinning
 
 EXPAND = {"type": "attack", "targetID": None, "troops": 5000}
 ATTACK = {"name": "attack", "player": 1, "by": 0}
@@ -33,7 +34,7 @@ def test_each_decision_has_its_order_and_the_policys_opinion(write_record, untra
 
 
 def test_an_unlikely_order_has_no_targets(write_record, untrained, monkeypatch):
-    monkeypatch.setattr(frames, "LIKELY", 0.27)
+    monkeypatch.setattr(opinions, "LIKELY", 0.27)
     (story,) = stories([write_record()], rtsjax.load(untrained))
     opinion = story.frames[1]["opinions"][0]
     assert opinion["orders"][1] == ("attack", 0.269) and opinion["aim"] is None
@@ -48,7 +49,7 @@ def test_a_policys_memory_takes_every_step_once_whichever_are_shown(
     monkeypatch.setattr(type(policy), "actor", mock.Mock(side_effect=actors))
     record, counts = write_record(), []
     for most in (300, 3):
-        monkeypatch.setattr(frames, "FRAMES", most)
+        monkeypatch.setattr(thinning, "FRAMES", most)
         counts.append(len(next(stories([record], policy)).frames))
     assert counts == [5, 3] and actors[0].memory.any()
     np.testing.assert_array_equal(actors[0].memory, actors[1].memory)
@@ -56,7 +57,7 @@ def test_a_policys_memory_takes_every_step_once_whichever_are_shown(
 
 def test_a_thinned_game_keeps_the_decisions_that_gave_orders(write_record, monkeypatch):
     """The spans are 302, 322 and 342; 362, 382 and 402; and 422, 442 and 462."""
-    monkeypatch.setattr(frames, "FRAMES", 5)
+    monkeypatch.setattr(thinning, "FRAMES", 5)
     record = write_record(count=482, more={350: EXPAND, 410: EXPAND})
     (story,) = stories([record], None)
     assert story.times == [290, 322, 402, 422, 482]
@@ -78,3 +79,10 @@ def test_a_thinned_game_keeps_the_decisions_that_gave_orders(write_record, monke
 )
 def test_an_intent_is_named_as_the_policys_order(intent, words):
     assert frames.describe(intent, {"b": "Bo"}, width=10) == words
+
+
+def test_a_large_map_is_sampled(write_record, monkeypatch):
+    monkeypatch.setattr(territories, "SIDE", 32)
+    (story,) = stories([write_record()], None)
+    assert (story.board["shape"], story.board["step"], story.size) == ([16, 32], 2, (64, 32))
+    assert 48 <= story.frames[0]["names"][0][1] < 56  # The bot's columns.

@@ -7,12 +7,12 @@ import rtsjax
 from envs_bridged.openfront.replays import records
 from envs_bridged.openfront.replays.stories import stories
 from envs_bridged.openfront.simulation import (
-    Deed,
     LobbySettings,
     Simulation,
     seat_clients,
     start_info,
 )
+from envs_native.openfront.viewer.chronicle import Deed
 from rtsjax import replay
 from rtsjax.base.errors import UserError
 from rtsjax.viewer import Event

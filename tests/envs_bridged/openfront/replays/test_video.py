@@ -3,7 +3,7 @@ import sys
 import av
 import numpy as np
 
-from envs_bridged.openfront.replays import territories, video
+from envs_native.openfront.viewer import territories, video
 from rtsjax import replay
 from tests.viewer import pages
 

@@ -1,5 +1,6 @@
 """Every order, given only where the scene allows it, and its effect in the real engine."""
 
+import jax
 import numpy as np
 import pytest
 
@@ -10,6 +11,7 @@ from envs_bridged.openfront.simulation import (
     seat_clients,
     start_info,
 )
+from envs_native.openfront.actions import ActionSpace
 from envs_native.openfront.scene import (
     ALLIED,
     BLOCK,
@@ -28,14 +30,25 @@ from envs_native.openfront.scene import (
     UNITS,
     SeatOrders,
 )
+from envs_native.openfront.terrain import coarsen
 
 WAIT = ("wait", {})
 HOMES = [{"x": 84, "y": 44}, {"x": 20, "y": 44}, {"x": 164, "y": 44}]  # The third is overseas.
 BEACH = {"x": 132, "y": 44}
+NO_GRID = ActionSpace(rivals=2, grid=False)
 
 
 def has(bits, name, names=tuple(ORDERS)):
     return (bits >> names.index(name) & 1).astype(bool)
+
+
+@jax.jit
+def offer(scene, terrain):
+    outlook = NO_GRID.outlook(scene, terrain, np.int32(0))
+    return outlook.rows, NO_GRID.masks(scene, outlook)
+
+
+decode = jax.jit(NO_GRID.decode)
 
 
 class Table:
@@ -70,6 +83,19 @@ class Table:
         self.scene = self.game.step(orders, ticks)
         return details
 
+    def choose(self, kind, player=0, build="City"):
+        """Seat 0 takes an action that its masks allow, without a grid. `player` is a row."""
+        terrain = coarsen(self.game.terrain())
+        rows, masks = offer(self.scene, terrain)
+        pointer = 2 + rows.tolist().index(player) if player else 0
+        assert masks["order"][ORDER[kind], 0]
+        if kind in NO_GRID.needs["player"]:
+            assert masks["player"][NO_GRID.needs["player"].index(kind), pointer, 0]
+        chosen = {"order": ORDER[kind], "player": pointer, "build": BUILDS.index(build), "share": 4}
+        action = np.zeros((3, len(NO_GRID.heads)), np.int32)
+        action[0] = [chosen.get(head.name, 0) for head in NO_GRID.heads]
+        self.scene = self.game.step(decode(self.scene, terrain, action), 4)
+
     def may(self, kind, row=0, seat=0):
         return has(self.scene.may[seat, row], kind)
 
@@ -103,6 +129,7 @@ def test_spawn_claims_a_disc_and_is_never_allowed_again(fresh, orders):
     assert (scene.tick, scene.spawning) == (0, False)
     assert scene.tiles.tolist() == [0, 52, 52, 52] and scene.troops[1] == 25_000
     assert scene.centre.tolist() == [[home["x"], home["y"]] for home in HOMES]
+    assert scene.home.tolist() == [[0, 0], *([home["x"], home["y"]] for home in HOMES)]
     assert not fresh.may("spawn") and not has(scene.sites, "spawn", SITES).any()
     assert fresh.game.intents(orders(("spawn", {"x": 52, "y": 20}), WAIT, WAIT)) == []
 
@@ -148,6 +175,7 @@ def test_structures_are_built_at_their_price(table, build):
     table.wait(305)
     assert table.scene.unit_level[0, table.unit(build)] == 1
     assert table.scene.levels[1] == (build != "Defense Post")
+    assert not scene.ports.any() and table.scene.ports.tolist() == [0, build == "Port", 0, 0]
 
 
 def test_upgrade_raises_the_cap_and_delete_frees_the_ground(table):
@@ -167,6 +195,44 @@ def test_a_boat_lands_overseas(table):
     assert table.scene.unit_troops[0, table.unit("Transport")] == table.scene.attacking[1] > 0
     table.wait(60)
     assert (table.game.tiles()[:, 132:] == 1).any()
+
+
+def test_troops_at_sea_are_counted_by_their_target_until_they_land(table):
+    aboard = table.scene.troops[1] // 2
+    table.give("boat", near=BEACH)
+    assert table.scene.sailing.tolist() == [[0, 0, 0, aboard], [0] * 4, [0] * 4]
+    assert table.scene.landing.tolist() == [[0] * 4, [0] * 4, [0, aboard, 0, 0]]
+    table.wait(60)
+    assert not table.scene.sailing.any() and not table.scene.landing.any()
+
+
+def test_without_a_grid_a_boat_sails_to_the_player_that_it_names(table):
+    aboard = table.scene.troops[1] // 2
+    table.choose("boat", player=3)
+    assert table.scene.sailing[0].tolist() == [0, 0, 0, aboard]
+    table.wait(60)
+    assert (table.game.tiles()[:, 132:] == 1).any()
+
+
+def test_without_a_grid_a_boat_that_names_nobody_sails_to_free_land(fresh):
+    while not has(fresh.scene.sites[0], "coast", SITES).any():
+        fresh.give("expand", ticks=20)
+    fresh.give("retreat", ticks=25)
+    aboard = fresh.scene.troops[1] // 2
+    fresh.choose("boat")
+    assert fresh.scene.sailing[0].tolist() == [aboard, 0, 0, 0] and not fresh.scene.landing.any()
+    x, y = fresh.scene.unit_place[0, fresh.unit("Transport"), 2:]
+    assert fresh.game.tiles()[y, x] == 0
+    fresh.wait(60)
+    assert fresh.game.tiles()[y, x] == 1
+
+
+def test_without_a_grid_a_port_is_built_and_its_levels_count(table):
+    table.choose("build_port", build="Port")
+    table.wait(60)
+    assert table.scene.ports.tolist() == [0, 1, 0, 0]
+    table.give("upgrade", unit=table.unit("Port"))
+    assert table.scene.ports.tolist() == [0, 2, 0, 0]
 
 
 def test_a_recalled_boat_comes_home(table):
@@ -220,6 +286,18 @@ def test_an_alliance_is_extended_only_near_its_end(fresh):
     assert fresh.tie("wants_extension", 1, seat=1) and not fresh.may("extend", 2)
     fresh.give("extend", seat=1, player=1, ticks=400)
     assert fresh.tie("allied", 2)
+
+
+def test_an_alliance_counts_down_from_five_minutes_for_both(fresh):
+    fresh.give("ally", player=2)
+    assert not fresh.scene.expiry.any()
+    fresh.give("ally", seat=1, player=1, ticks=100)
+    left = 3000 - 100
+    assert fresh.scene.expiry.tolist() == [[0, 0, left, 0], [0, left, 0, 0], [0] * 4]
+    fresh.wait(left - 1)
+    assert fresh.scene.expiry[0, 2] == 1 and fresh.tie("allied", 2)
+    fresh.wait(2)
+    assert not fresh.scene.expiry.any() and not fresh.tie("allied", 2)
 
 
 def test_target_marks_a_player(fresh):

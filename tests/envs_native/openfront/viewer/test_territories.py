@@ -1,20 +1,14 @@
 import itertools
-from unittest import mock
 
 import numpy as np
 
-from envs_bridged.openfront.replays import territories
-from envs_bridged.openfront.replays.stories import stories
-from envs_bridged.openfront.simulation import SceneSizes
+from envs_native.openfront.viewer import territories
 
 
 def follow(*owners):
     """The `Territories` of a game with these grids of rows, and its frames."""
-    game = mock.Mock(shape=owners[0].shape, sizes=SceneSizes(rows=5))
-    game.terrain.return_value = np.full(game.shape, 128, np.uint8)
-    game.tiles.side_effect = owners
-    followed = territories.Territories(game)
-    return followed, [followed.advance() for _ in owners]
+    followed = territories.Territories(np.ones(owners[0].shape, int), step=1, rows=5)
+    return followed, [*map(followed.advance, owners)]
 
 
 def test_a_name_is_in_the_thick_of_its_land_even_if_that_has_another_at_its_middle():
@@ -47,10 +41,3 @@ def test_neighbours_in_a_crowd_get_colours_that_are_far_apart():
     assert "blue" not in names and len(set(names[::11])) == 10
     rgb = np.array([territories.to_rgb(name) for name in names])
     assert np.linalg.norm(rgb[:, None] - rgb, axis=-1)[neighbours].min() > 80
-
-
-def test_a_large_map_is_sampled(write_record, monkeypatch):
-    monkeypatch.setattr(territories, "SIDE", 32)
-    (story,) = stories([write_record()], None)
-    assert (story.board["shape"], story.board["step"], story.size) == ([16, 32], 2, (64, 32))
-    assert 48 <= story.frames[0]["names"][0][1] < 56  # The bot's columns.
