@@ -64,6 +64,9 @@ class _Step:
             yield Deed(turn, "attack", row, order.player, at, troops)
         if troops and order.order == ORDER["boat"]:
             target = lookup.owner_at(self.replay, self.number, order.x, order.y)
+            sailing = self.after.sailing[seat] - self.before.sailing[seat]
+            if sailing.max() > 0:  # It may have made for another's berth nearby.
+                target = int(sailing.argmax())
             yield Deed(turn, "boat", row, target, (order.x, order.y), troops)
 
     def _suffered(self, seat: int) -> Iterator[Deed]:

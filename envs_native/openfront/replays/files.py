@@ -181,6 +181,7 @@ def _flawed_shapes(replay: Replay) -> Iterator[str]:
     shapes |= dict.fromkeys(SeatOrders._fields, (states - 1, seats))
     shapes |= dict.fromkeys(("turn", "winner", "land"), (states,))
     shapes |= dict.fromkeys(("tiles", "troops", "gold"), (states, rows))
+    shapes |= {"home": (states, rows, 2)}
     by_seat = ("sent", "received", "sailing", "landing", "expiry")
     shapes |= dict.fromkeys(by_seat, (states, seats, rows))
     shapes |= {"owner": (states, side, side), "units": (states, units, len(UNIT_COLUMNS))}
@@ -206,10 +207,11 @@ def _flawed_values(replay: Replay) -> Iterator[str]:
     listed = [0, *(row for row, kind in enumerate(replay.kinds, 1) if kind != NOBODY)]
     by_seat = moments.sent, moments.received, moments.sailing, moments.landing, moments.expiry
     active = [np.flatnonzero(table.any(axis=(0, 1))) for table in (moments.tiles[None], *by_seat)]
-    owners = moments.units[..., 1][moments.units[..., 0] != 0]
-    named = [moments.winner, moments.owner, owners, *active]
-    if not (all(np.isin(rows, listed).all() for rows in named) and owners.all()):
+    named = [moments.winner, moments.owner, moments.units[..., 1], *active]
+    if not all(np.isin(rows, listed).all() for rows in named):
         yield "it names a player that it does not list"
+    if not moments.tiles[:, 1:].any():
+        yield "nobody ever has land in it"
 
 
 def _in_todays_words(replay: Replay, words: Json) -> Replay:

@@ -1,5 +1,6 @@
 """A replay's states as the frames that viewer.js draws. They need no rules."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -28,7 +29,10 @@ def take_snapshots(replay: Replay, kept: Sequence[int], territories: Territories
     y, x = np.indices(replay.ground.shape) * replay.pixel // replay.cell
     snapshots = []
     for state, end in zip(kept, [*kept[1:], kept[-1]], strict=True):
-        frame = territories.advance(rows[moments.owner[state]][y, x] * (replay.ground > 0))
+        owner = rows[moments.owner[state]][y, x]
+        for row, square in _homesteads(replay, state):
+            owner[square] = np.where(owner[square] > 0, owner[square], rows[row])
+        frame = territories.advance(owner * (replay.ground > 0))
         frame["units"] = [*_units(moments.units[state], index)]
         frame["attacks"] = [*_attacks(replay, state, index)]
         frame["alliances"] = [
@@ -43,6 +47,16 @@ def take_snapshots(replay: Replay, kept: Sequence[int], territories: Territories
         standings = {index[row]: [each[row] for each in figures] for row in index if share[row]}
         snapshots.append(Snapshot(int(moments.turn[state]), standings, frame))
     return snapshots
+
+
+def _homesteads(replay: Replay, state: int) -> Iterator[tuple[int, tuple[slice, slice]]]:
+    """Each row that is too small to hold a cell, with as many pixels around its spawn as it has."""
+    moments = replay.moments
+    tiles = moments.tiles[state]
+    for row in np.setdiff1d(np.flatnonzero(tiles > 0), moments.owner[state]).tolist():
+        side = math.ceil(math.sqrt(tiles[row]) / replay.pixel)
+        left, top = np.maximum(moments.home[state, row] // replay.pixel - side // 2, 0).tolist()
+        yield row, np.s_[top : top + side, left : left + side]
 
 
 def _units(table: np.ndarray, index: dict[int, int]) -> Iterator[Json]:

@@ -22,6 +22,7 @@ class Moment(NamedTuple):
     tiles: Any
     troops: Any
     gold: Any
+    home: Any
     sent: Any
     received: Any
     sailing: Any

@@ -70,7 +70,7 @@ def states(replay: Replay) -> Iterator[OpenFrontState]:
                 state, moment = begin(env, start)
             else:
                 orders = jax.tree.map(itemgetter(number - 1), replay.orders)
-                state, moment = _advance(env, state._replace(orders=orders, done=np.False_))
+                state, moment = step(env, state, orders)
         for name, ours in jax.device_get(moment)._asdict().items():
             if not _agree(name, ours, getattr(replay.moments, name)[number]):
                 raise Differs(replay, turn, f"the rules do not give its {name}")
@@ -82,6 +82,10 @@ def begin(env: Any, start: GameStart) -> tuple[OpenFrontState, Moment]:
     empty: Any = None
     orders = SeatOrders.waiting(env.seats)
     return _advance(env, OpenFrontState(start, empty, empty, empty, done=np.True_, orders=orders))
+
+
+def step(env: Any, state: OpenFrontState, orders: SeatOrders) -> tuple[OpenFrontState, Moment]:
+    return _advance(env, state._replace(orders=orders, done=np.False_))
 
 
 def as_stored(leaf: Any) -> np.ndarray:
@@ -127,14 +131,14 @@ def _origin(replay: Replay) -> Origin:
 
 def _env(replay: Replay, clock: Clock) -> Any:
     try:
-        return _cached_env(json.dumps(replay.settings, sort_keys=True), clock)
+        return shared_env(json.dumps(replay.settings, sort_keys=True), clock)
     except UserError as error:
         raise Differs(replay, 0, f"the env refuses its settings ({error})") from None
 
 
 @cache
-def _cached_env(settings: str, clock: Clock) -> Any:
-    """Replays that share one share its compiled step."""
+def shared_env(settings: str, clock: Clock) -> Any:
+    """`settings` is JSON. Replays that have the same get one env, and so one compiled step."""
     env = build(env_class(ENV), {}, former_settings(ENV) | json.loads(settings), "env.")
     cells = range(CELL, env.ticks + 1)
     if clock not in [Clock.for_cells(cell, env.ticks, clock.limit) for cell in cells]:

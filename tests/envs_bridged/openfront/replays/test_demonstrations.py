@@ -21,7 +21,7 @@ from envs_bridged.openfront.simulation import (
 from envs_native.openfront import maps
 from envs_native.openfront.actions import ActionSpace
 from envs_native.openfront.base_env import BOTS
-from envs_native.openfront.scene import BUILDS, ORDER, ORDERS, SITES, Scene, SeatOrders
+from envs_native.openfront.scene import BLOCK, BUILDS, ORDER, ORDERS, SITES, Scene, SeatOrders
 from envs_native.openfront.terrain import coarsen
 from rtsjax.base.errors import UserError
 from rtsjax.env import Settings, stack_levels
@@ -229,7 +229,10 @@ def test_a_game_of_our_own_is_shown_as_it_was_played(env, tmp_path):
             kind = ORDERS[name]
             used = True, kind.player, kind.site, kind.site, kind.unit, kind.builds, kind.share
             for field, needed in zip(SeatOrders._fields, used, strict=True):
-                assert not needed or ours[field][seat] == moved["orders"][field][seat]
+                pair = np.array([ours[field][seat], moved["orders"][field][seat]])
+                if field in ("x", "y"):  # Any tile stands for its block.
+                    pair //= BLOCK
+                assert not needed or pair[0] == pair[1]
     assert len(kinds) >= 8 and shown.outcome.terminated.any()
 
 
