@@ -110,7 +110,8 @@ class _Step:
     def _built(self, seat: int) -> Iterator[Deed]:
         """A structure that it captured stood there before."""
         stood = self.before.units[:, [0, 2, 3]]
-        for kind, _, x, y, *_ in self.after.units[self.after.units[:, 1] == seat + 1].tolist():
+        changed = self.after.units[(self.after.units != self.before.units).any(axis=1)]
+        for kind, _, x, y, *_ in changed[changed[:, 1] == seat + 1].tolist():
             if UNITS[kind] in STRUCTURES and not (stood == (kind, x, y)).all(axis=1).any():
                 yield Deed(self.turn, "build", seat + 1, None, (x, y), unit=UNITS[kind])
 

@@ -47,7 +47,10 @@ def game(played, tmp_path):
 def policy():
     """It has no weights, so that priors alone decide."""
     env = OpenFront(side=64, bots=0, rivals=3)
-    config = {"env": {"name": "openfront", "rivals": 3, "grid": False}, "model": {"width": 8, "depth": 1}}
+    config = {
+        "env": {"name": "openfront", "rivals": 3, "grid": False},
+        "model": {"width": 8, "depth": 1},
+    }
     blank = Policy("blank", None, env.spec, config)
     shapes = jax.eval_shape(lambda: blank.network.initial_params(0, observation_shapes(env)))
     zeros = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
