@@ -101,8 +101,8 @@ def read(path: Path) -> Replay:
 
 
 def _check_header(data: Json) -> None:
-    for key, kind in {"seed": int, "timed": bool, "pixel": int, "cell": int}.items():
-        if type(data.get(key)) is not kind:
+    for key, wanted in {"seed": int, "timed": bool, "pixel": int, "cell": int}.items():
+        if type(data.get(key)) is not wanted:
             raise ValueError(f"it has no valid {key}")
     for key in ("settings", "words", "orders", "states", "start"):
         if not isinstance(data.get(key), dict):
@@ -221,7 +221,8 @@ def _in_todays_words(replay: Replay, words: Json) -> Replay:
             raise ValueError(f"words.{key} lacks some that it uses")
         if unknown := [stored[n] for n in np.unique(numbers) if stored[n] not in today]:
             raise ValueError(f"words.{key} has {unknown[0]!r:.40}, which this rtsjax does not know")
-        return np.int32([today.index(word) if word in today else 0 for word in stored])[numbers]
+        places = [today.index(word) if word in today else 0 for word in stored]
+        return np.array(places, np.int32)[numbers]
 
     orders, units = replay.orders, replay.moments.units.copy()
     units[..., 0] = renumbered(units[..., 0], "units")

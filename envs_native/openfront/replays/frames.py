@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from envs_native.openfront.scene import BUILDS, ORDERS, UNITS
+from envs_native.openfront.scene import BUILDS, ORDERS, UNITS, SeatOrders
 from envs_native.openfront.viewer.chronicle import Json, Snapshot
 from envs_native.openfront.viewer.territories import Territories
 from envs_native.openfront.viewer.thinning import kept_decisions
@@ -68,7 +68,7 @@ def _units(table: np.ndarray, index: dict[int, int]) -> Iterator[Json]:
 
 def _attacks(replay: Replay, state: int, index: dict[int, int]) -> Iterator[Json]:
     """Those by or on a seat."""
-    troops = {}
+    troops: dict[tuple[int, int], int] = {}
     for seat in lookup.human_seats(replay):
         sent, received = replay.moments.sent[state, seat], replay.moments.received[state, seat]
         troops |= {(seat + 1, on): sent[on] for on in np.flatnonzero(sent).tolist()}
@@ -90,7 +90,7 @@ def _orders(replay: Replay, states: range, index: dict[int, int]) -> Iterator[Js
 
 
 def _order(replay: Replay, state: int, seat: int, index: dict[int, int]) -> Json:
-    given = replay.orders._make(column[state, seat].item() for column in replay.orders)
+    given = SeatOrders(*(column[state, seat].item() for column in replay.orders))
     name, kind = list(ORDERS.items())[given.order]
     order: Json = {"name": ORDER_NAMES[name]}
     if len(kind.builds) > 1:

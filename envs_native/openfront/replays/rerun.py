@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from envs_native.openfront import maps
@@ -81,11 +82,13 @@ def begin(env: Any, start: GameStart) -> tuple[OpenFrontState, Moment]:
     """One game before its seats spawn."""
     empty: Any = None
     orders = SeatOrders.waiting(env.seats)
-    return _advance(env, OpenFrontState(start, empty, empty, empty, done=np.True_, orders=orders))
+    return _advance(
+        env, OpenFrontState(start, empty, empty, empty, done=jnp.bool_(True), orders=orders)
+    )
 
 
 def step(env: Any, state: OpenFrontState, orders: SeatOrders) -> tuple[OpenFrontState, Moment]:
-    return _advance(env, state._replace(orders=orders, done=np.False_))
+    return _advance(env, state._replace(orders=orders, done=jnp.bool_(False)))
 
 
 def as_stored(leaf: Any) -> np.ndarray:
@@ -117,8 +120,8 @@ def _origin(replay: Replay) -> Origin:
     """Its `start`, if that is what today's rules begin from."""
     terrain = coarsen(np.full((8, 8), maps.LAND, np.uint8), replay.moments.owner.shape[1:])
     level = MapLevel(terrain, maps.pack_name(""), np.False_)
-    humans = np.ones(replay.orders.order.shape[1], bool)
-    blank = Origin(GameStart(level, np.uint32(0), humans), Clock(), x64=False)
+    humans = jnp.ones(replay.orders.order.shape[1], bool)
+    blank = Origin(GameStart(level, jnp.uint32(0), humans), Clock(), x64=False)
     leaves = []
     for name, leaf in named_leaves(blank).items():
         like, stored = as_stored(leaf), replay.start.get(name)
