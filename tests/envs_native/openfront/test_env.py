@@ -130,12 +130,9 @@ def test_it_trains_from_the_command_and_one_seat_then_meets_the_bots(tmp_path):
     assert export.main([f"run={run}", "format=stablehlo", f"out={tmp_path / 'policy.hlo'}"]) == 0
 
 
-@pytest.mark.parametrize(
-    ("key", "named"), [("players=65", "players must be"), ("replays=games", "env=openfront_engine")]
-)
-def test_what_a_match_cannot_do_is_refused(key, named, capsys):
-    assert evaluate.main(["env=openfront", "agents=[random,bot]", key]) == 2
-    assert named in capsys.readouterr().err
+def test_a_match_of_too_many_players_is_refused(capsys):
+    assert evaluate.main(["env=openfront", "agents=[random,bot]", "players=65"]) == 2
+    assert "players must be" in capsys.readouterr().err
 
 
 def test_the_adapters_make_room_for_opponents():

@@ -16,7 +16,9 @@ TILES = 768 * 384
 def feud(gold, silo=True):
     """The nation hates the seat, and has few troops. The seat has two cities, 200 tiles apart."""
     owner = halves(NATION_ROW, 1)
-    board = position(owner, [10**6, 0, 0, 100], [0, 0, 0, gold], on=WIDE, awake=[NATION_ROW], difficulty=HARD)
+    board = position(
+        owner, [10**6, 0, 0, 100], [0, 0, 0, gold], on=WIDE, awake=[NATION_ROW], difficulty=HARD
+    )
     add_structure(board, CITY, 1, 576, 300, level=3)
     add_structure(board, CITY, 1, 576, 500)
     add_structure(board, CITY, NATION_ROW, 100, 100, level=9)  # It can afford no more.

@@ -1,6 +1,6 @@
-"""The native rules against whole games of the engine's own AIs, on seeds that nothing was fitted to.
+"""The native rules against whole games of the engine's AIs, on seeds that nothing was fitted to.
 
-python -m benchmarks.census out=census.npz
+python -m benchmarks.census 'maps=[caucasus,world]' out=census.npz
 """
 
 from pathlib import Path
