@@ -1,4 +1,4 @@
-"""The policy that comes with rtsjax."""
+"""The policies that come with rtsjax."""
 
 import json
 from pathlib import Path
@@ -7,7 +7,7 @@ import chex
 import pytest
 
 import rtsjax
-from rtsjax import evaluate, export
+from rtsjax import evaluate, export, replay
 from rtsjax.nets.config import Search
 from rtsjax.training.presets import train_config
 from rtsjax.training.trainer import Trainer
@@ -15,8 +15,9 @@ from rtsjax.training.trainer import Trainer
 NAME = "pretrained:orbitwars"
 
 
-def test_it_is_under_five_megabytes():
-    files = (Path(rtsjax.__file__).parent / "pretrained" / "orbitwars").rglob("*")
+@pytest.mark.parametrize("game", ["orbitwars", "openfront"])
+def test_each_is_under_five_megabytes(game):
+    files = (Path(rtsjax.__file__).parent / "pretrained" / game).rglob("*")
     assert 0 < sum(file.stat().st_size for file in files if file.is_file()) < 5_000_000
 
 
@@ -27,6 +28,17 @@ def test_it_beats_the_best_built_in_bot(tmp_path):
     out, agents = tmp_path / "out.json", f"agents=[{NAME},scripted]"
     assert evaluate.main(["env=orbitwars", agents, "games=8", f"out={out}"]) == 0
     assert json.loads(out.read_text())["results"][0]["wins"] >= 7
+
+
+@pytest.mark.slow
+def test_openfronts_beats_medium_nations_and_its_games_can_be_viewed(tmp_path):
+    out, games = tmp_path / "out.json", tmp_path / "games"
+    lobby = ["env.side=320", "env.cells=32", "env.bots=8", "env.nations=3", "env.difficulty=Medium"]
+    keys = ["agents=[pretrained:openfront,bot]", "games=6", f"out={out}", f"replays={games}"]
+    assert evaluate.main(["env=openfront", "env.minutes=15", *lobby, *keys]) == 0
+    assert json.loads(out.read_text())["results"][0]["wins"] >= 5
+    assert replay.main(["view", str(games), f"out={tmp_path / 'games.html'}"]) == 0
+    assert "Nation 3" in (tmp_path / "games.html").read_text()
 
 
 def test_a_run_can_start_from_it(tmp_path):
