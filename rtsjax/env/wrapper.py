@@ -33,6 +33,7 @@ class EnvWrapper(Env):
         self.spec = env.spec
         self.state_version = env.state_version
         self.former_settings = env.former_settings
+        self.head_settings = env.head_settings
         self.WITHOUT_TOOLS = env.WITHOUT_TOOLS
 
     reset = _forward(Env.reset)

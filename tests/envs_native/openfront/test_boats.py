@@ -45,7 +45,7 @@ def test_a_boat_takes_its_troops_across_and_they_spread_from_where_it_lands():
 
 def test_a_landing_is_an_attack_on_the_owner_of_the_shore():
     before = sail(shores(east=2, defence=5000), BOAT, steps=3)
-    assert not before.ties.embargo.any()
+    assert (before.ties.embargo <= 0).all()
     after = sail(before)
     assert 0 < after.armies.attacks[1, 2] < 10_000
     assert after.armies.tiles[2] < SHORE < after.armies.tiles[1]
