@@ -99,7 +99,7 @@ def decide(
             gold=board.armies.gold,
         )
         board = board._replace(ties=alliances.embargoes(seen, board.ties, temper, nations))
-        board = _use_weapons(board, terrain, seen, dice, rows=nations, holder=holder)
+        board = _use_weapons(board, terrain, seen, temper, dice, rows=nations, holder=holder)
     of_bots, looks = tribes.decide(seen, board.habits, dice, bots)
     habits = board.habits._replace(looks=board.habits.looks.at[bots].set(looks))
     everyone = barrier(jax.tree.map(lambda *parts: jnp.concatenate(parts), *moves, of_bots))
@@ -108,7 +108,14 @@ def decide(
 
 
 def _use_weapons(
-    board: WarBoard, terrain: Terrain, seen: Situation, dice: Dice, rows: slice, holder: jax.Array
+    board: WarBoard,
+    terrain: Terrain,
+    seen: Situation,
+    temper: tempers.Temper,
+    dice: Dice,
+    *,
+    rows: slice,
+    holder: jax.Array,
 ) -> WarBoard:
     army, fleet = board.armies, board.boats
     fresh = (fleet.troops > 0) & (fleet.departs >= board.tick - seen.ticks)
@@ -117,7 +124,7 @@ def _use_weapons(
         seen,
         board.built,
         terrain,
-        tempers.temper(board.difficulty),
+        temper,
         dice,
         rows=rows,
         holder=holder,

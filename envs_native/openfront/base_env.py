@@ -174,7 +174,7 @@ class OpenFrontBase(Env):
 
     def official_level(self, folder: Path, names: list[str], seed: int) -> MapLevel:
         """One of these maps, padded to the bucket of the one with the most cells."""
-        shapes = {name: _load(folder, name, self.compact).shape for name in names}
+        shapes = {name: load_map(folder, name, self.compact).shape for name in names}
         cells = {name: self.cell(max(shape)) for name, shape in shapes.items()}
         most = np.max([np.ceil(np.divide(shapes[name], cells[name])) for name in names], axis=0)
         shape = tuple(maps.bucket(CELL * int(side)) // CELL for side in most)
@@ -228,13 +228,13 @@ def built(scene: Scene, orders: SeatOrders) -> jax.Array:
     return jnp.where(builds & affords, orders.build + 1, 0).astype(jnp.int32)
 
 
-_load = cache(maps.load)
+load_map = cache(maps.load)
 
 
 @cache
 def _terrain(folder: Path, name: str, compact: bool, shape: tuple[int, int], cell: int) -> Terrain:
     homes = maps.nation_homes(folder, name, compact)
-    return coarsen(_load(folder, name, compact), shape, cell, homes)
+    return coarsen(load_map(folder, name, compact), shape, cell, homes)
 
 
 @cache

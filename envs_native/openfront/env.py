@@ -20,7 +20,7 @@ from rtsjax.runtime.ops import replace_where
 from rtsjax.tiles import Footage, moments
 
 from . import bots, maps, rules, tools
-from .base_env import MapLevel, OpenFrontBase, OpenFrontState
+from .base_env import MapLevel, OpenFrontBase, OpenFrontState, load_map
 from .board import Lobby, WarBoard, spawn, start
 from .generator import generate
 from .replays.moments import Moves, moment_of
@@ -67,7 +67,7 @@ class OpenFront(OpenFrontBase):
 
     @cached_property
     def clock(self) -> Clock:
-        sides = [max(maps.load(self._folder(), name, self.compact).shape) for name in self.maps]
+        sides = [max(load_map(self._folder(), name, self.compact).shape) for name in self.maps]
         cell = self.cell(min(sides, default=self.smallest))
         limit = self.minutes * TICKS_A_MINUTE if self.timer else rules.LONGEST
         return Clock.for_cells(cell, self.ticks, limit)
@@ -86,7 +86,7 @@ class OpenFront(OpenFrontBase):
     def map_tiles(self, seed: int) -> np.ndarray:
         """The map of a level, before it is made into cells."""
         if self.maps:
-            return maps.load(self._folder(), maps.unpack_name(self.level(seed).name), self.compact)
+            return load_map(self._folder(), maps.unpack_name(self.level(seed).name), self.compact)
         growth = (self.side / self.smallest) ** np.random.default_rng(seed).random()
         return generate(seed, round(self.smallest * growth), self.islands)
 
