@@ -14,7 +14,7 @@ from .charts import NO_ROUTE
 from .coasts import Coasts
 from .dice import Dice
 from .diplomacy import Gestures
-from .nations import alliances, attacks, building, tempers, weapons
+from .nations import alliances, attacks, bombs, building, tempers, warships
 from .scene import BOT
 from .situation import ANYWHERE, NO_BOAT, Moves, Situation
 from .structures import Works
@@ -117,10 +117,19 @@ def _use_weapons(
     rows: slice,
     holder: jax.Array,
 ) -> WarBoard:
-    army, fleet = board.armies, board.boats
-    fresh = (fleet.troops > 0) & (fleet.departs >= board.tick - seen.ticks)
-    raided = coasts.marks(jnp.where(fresh, fleet.target, len(board.kind)), len(board.kind))
-    strike = weapons.decide(
+    army = board.armies
+    navy, cost = warships.decide(
+        seen,
+        board.built,
+        terrain,
+        temper,
+        dice,
+        rows=rows,
+        navy=board.navy,
+        fleet=board.boats,
+        gold=army.gold[rows],
+    )
+    strike = bombs.decide(
         seen,
         board.built,
         terrain,
@@ -129,17 +138,21 @@ def _use_weapons(
         rows=rows,
         holder=holder,
         relation=board.ties.relation[rows],
-        gold=army.gold[rows],
-        armed=board.armed,
-        raided=raided[rows],
+        gold=army.gold[rows] - cost,
+        dropped=board.dropped,
     )
     army = army._replace(
         troops=army.troops - (army.troops * (1 - strike.survivors)).astype(jnp.int32),
         attacks=army.attacks * strike.survivors[:, None],
-        gold=army.gold.at[rows].add(-strike.cost),
+        gold=army.gold.at[rows].add(-cost - strike.cost),
     )
-    built = board.built._replace(kind=board.built.kind * ~strike.destroyed)
-    return board._replace(armies=army, built=built, armed=board.armed + strike.bought)
+    return board._replace(
+        armies=army,
+        built=board.built._replace(kind=board.built.kind * ~strike.destroyed),
+        dropped=board.dropped + strike.bought,
+        navy=navy,
+        boats=warships.sink(board.boats, board.navy, seen, terrain, rows),
+    )
 
 
 def _set_sail(

@@ -13,6 +13,7 @@ from .dice import Dice
 from .diplomacy import Diplomacy
 from .formulas import KINDS, Traits
 from .land import Land
+from .nations.warships import Navy, init_navy
 from .scene import BOT, HUMAN, NATION, SeatOrders
 from .situation import Habits
 from .structures import Structures
@@ -45,7 +46,8 @@ class WarBoard(NamedTuple):
     borders: jax.Array  # [N, N]: tile edges between two rows
     built: Structures
     bought: jax.Array  # int32 [N, KINDS]: levels of structures, ever
-    armed: jax.Array  # int32 [nations, 3]: what each has bought of `weapons`, ever
+    dropped: jax.Array  # int32 [nations, 2]: atom bombs and hydrogen bombs, ever
+    navy: Navy
     fought: jax.Array  # bool [N]: it has attacked, so its gold can be won
     boats: Boats
     launched: jax.Array  # int32 [N]: boats, ever
@@ -89,7 +91,8 @@ def start(key: jax.Array, terrain: Terrain, humans: jax.Array, lobby: Lobby) -> 
         borders=jnp.zeros((count, count), jnp.float32),
         built=structures.init_structures(lobby.structures),
         bought=jnp.zeros((count, KINDS), jnp.int32),
-        armed=jnp.zeros((lobby.nations, 3), jnp.int32),
+        dropped=jnp.zeros((lobby.nations, 2), jnp.int32),
+        navy=init_navy(lobby.nations),
         fought=kind > HUMAN,
         boats=boats.init_boats(count),
         launched=jnp.zeros(count, jnp.int32),

@@ -16,6 +16,7 @@ REQUEST_TICKS = 200  # Until a request lapses.
 REQUEST_PAUSE = 300  # Ticks between two requests to the same player.
 TRAITOR_TICKS = 300
 EMBARGO_TICKS = 3000  # Of the embargo on an attacker.
+EMBARGO_GRUDGE = 20
 FORGETTING = 0.05  # How far a relation moves towards 0 in a tick.
 HOSTILE, FRIENDLY = -50, 50  # Relations run from -100 to 100.
 
@@ -118,18 +119,30 @@ def resent_betrayals(ties: Diplomacy, betrays: jax.Array, near: jax.Array) -> Di
 
 
 def resent_attacks(
-    ties: Diplomacy, launched: jax.Array, difficulty: jax.Array, tick: jax.Array
+    ties: Diplomacy, launched: jax.Array, attacks: jax.Array, difficulty: jax.Array, tick: jax.Array
 ) -> Diplomacy:
-    """`launched` is bool [N, N]. A target other than a bot stops trading with a like attacker."""
+    """`launched` and `attacks` are the troops [N, N] of new attacks, and of those under way.
+
+    A target other than a bot stops trading with a like attacker. It bears no grudge for an attack
+    that its own cancels.
+    """
     parties = len(ties.ends)
-    attacked = launched[:, :parties].T
+    troops = launched[:, :parties].T
+    attacked = troops > 0
+    harmed = attacked & (troops >= attacks[:parties])
     grudge = jnp.array([60, 70, 80, 100], jnp.float32)[difficulty]
     until = jnp.maximum(ties.embargo, tick + EMBARGO_TICKS)
     return ties._replace(
-        relation=ties.relation - grudge * attacked,
+        relation=ties.relation - grudge * harmed,
         embargo=jnp.where(attacked & (jnp.arange(len(launched)) < parties), until, ties.embargo),
         pending=ties.pending & ~attacked,
     )
+
+
+def resent_embargoes(ties: Diplomacy, before: jax.Array, tick: jax.Array) -> Diplomacy:
+    """A row minds an embargo on it for as long as that lasts. `before` [P, N] were in force."""
+    change = jnp.float32(ties.embargo > tick) - before
+    return ties._replace(relation=ties.relation - EMBARGO_GRUDGE * theirs(change))
 
 
 def forget(ties: Diplomacy, alive: jax.Array, ticks: int) -> Diplomacy:

@@ -126,7 +126,7 @@ def find_fronts(
     sides = [(e > 0) & (o == attacker) for o, e in zip(around(owner), edges(terrain), strict=True)]
     weight = barrier(_weight(terrain, wait, sides))
     guarded = (guards == owner) & (owner > 0)
-    values = jnp.sqrt(terrain.land), weight, weight * _height(terrain), weight * guarded
+    values = jnp.sqrt(terrain.land), weight, weight * mean_height(terrain), weight * guarded
     frontier, weights, *sums = tally(len(waits), attacker, owner, attacker != owner, *values)
     height, guarded = (total / jnp.maximum(weights, 1e-6) for total in sums)
     plain, fortified = (formulas.resistance(height, post) for post in (False, True))
@@ -134,14 +134,14 @@ def find_fronts(
     return land, Fronts(attacker, wait, weight, weights, RAGGED * frontier, height, toll, drag)
 
 
-def _height(terrain: Terrain) -> jax.Array:
+def mean_height(terrain: Terrain) -> jax.Array:
     return terrain.height / jnp.maximum(terrain.land, 1)
 
 
 def _weight(terrain: Terrain, wait: jax.Array, sides: list[jax.Array]) -> jax.Array:
     """The tiles that a cell would lose in a tick, with the attacker on these `sides`."""
     corner = (sides[0] | sides[2]) & (sides[1] | sides[3])
-    wait -= CLIMB * (3 - _height(terrain))
+    wait -= CLIMB * (3 - mean_height(terrain))
     wait -= CORNER * corner * jnp.minimum(wait, KINK)
     return jnp.sqrt(terrain.land) / jnp.maximum(wait, SHORTEST)
 
@@ -229,10 +229,14 @@ def holder(land: Land, terrain: Terrain) -> jax.Array:
 
 
 def square_of(plane: jax.Array, side: jax.Array, x: jax.Array, y: jax.Array) -> jax.Array:
-    """The flat index of each tile's square, in a plane whose squares have `side` tiles."""
+    """The flat index of each tile's square, in a plane whose squares have `side` tiles.
+
+    A tile beyond the plane gets the nearest square.
+    """
     # A CPU divides floats a vector at a time, and integers one by one.
     column, row = (((jnp.float32(place) + 0.5) / side).astype(jnp.int32) for place in (x, y))
-    return (row * plane.shape[1] + column).clip(0, plane.size - 1)
+    rows, columns = plane.shape
+    return row.clip(0, rows - 1) * columns + column.clip(0, columns - 1)
 
 
 def at(plane: jax.Array, side: jax.Array, x: jax.Array, y: jax.Array) -> jax.Array:

@@ -43,16 +43,18 @@ def step(
     board: WarBoard, terrain: Terrain, given: SeatOrders, key: jax.Array, clock: Clock
 ) -> WarBoard:
     """Illegal orders are dropped."""
+    embargoes = board.ties.embargo > board.tick
     board, sent, landed = _take_turns(board, terrain, given, Dice(key), clock.ticks)
     board = board._replace(land=land.narrow(board.land, len(board.kind)))
     board = _simulate_ticks(board, terrain, *barrier((sent, landed)), clock=clock)
     board = _resolve_eliminations(board, terrain)
     board = _pay_trade(board, terrain, clock.ticks)
+    ties = diplomacy.resent_embargoes(board.ties, embargoes, board.tick)
     tiles = board.armies.tiles
     won = tiles.max() > WINNING_SHARE * terrain.land.sum(dtype=jnp.int32)
     return board._replace(
         land=land.widen(board.land),
-        ties=diplomacy.forget(board.ties, board.armies.alive, clock.ticks),
+        ties=diplomacy.forget(ties, board.armies.alive, clock.ticks),
         winner=(won | (board.tick >= clock.limit)) * tiles.argmax().astype(jnp.int32),
     )
 
@@ -105,7 +107,10 @@ def _take_turns(
 
     army = board.armies
     sent = (theirs.sent + by_row(ours.sent)) * hostile
-    launched = sent + landings.attacks > 0
+    launched = sent + landings.attacks
+    ties = diplomacy.resent_attacks(
+        board.ties, launched, army.attacks, difficulty=board.difficulty, tick=board.tick
+    )
     retreats = by_row(ours.retreats) & (army.returns == 0)
     army = army._replace(
         troops=army.troops - aboard + landings.home,
@@ -117,7 +122,7 @@ def _take_turns(
         fought=board.fought | launched.any(axis=1),
         boats=landings.boats,
         launched=board.launched + (aboard > 0),
-        ties=diplomacy.resent_attacks(board.ties, launched, board.difficulty, board.tick),
+        ties=ties,
     )
     return board, sent, landings.attacks
 

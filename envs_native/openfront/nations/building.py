@@ -2,6 +2,7 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from envs_native.openfront import coasts, land, sites, structures
 from envs_native.openfront.coasts import Coasts
@@ -11,6 +12,7 @@ from envs_native.openfront.scene import NATION
 from envs_native.openfront.situation import Situation
 from envs_native.openfront.structures import Structures, Works
 from envs_native.openfront.terrain import Terrain
+from rtsjax.runtime.ops import barrier
 
 from .tempers import Temper
 
@@ -19,7 +21,9 @@ TILES_A_STRUCTURE = 1500  # With fewer, it upgrades instead.
 TILES_A_NATION = 7500  # On a map with fewer, it begins with a port.
 SIEGE = 0.35  # With attackers at this share of its troops, it builds only defence posts.
 SIEGE_A_POST = 0.4
-FRESH_POST = 600  # Ticks for which a post is taken to be near the front. Fitted to the engine.
+FRONT = 45  # A post with an attacker's land within so many tiles is at the front.
+COMPASS = np.exp(2j * np.pi * np.arange(8, dtype=np.float32) / 8)[:, None]
+WHIM = 0.4  # The weight of chance in its choice of a site, where shelter and height have 1 each.
 NATIONS_A_BUILDER = 12  # One of so many may build in a step. The others wait.
 
 
@@ -52,17 +56,19 @@ def decide(
 
     siege = seen.attacks[:, rows].sum(axis=0) / jnp.maximum(seen.troops[rows], 1)
     besieged = (siege >= SIEGE) & (temper.posts > 0) & owned.any(axis=1)
-    fresh = structures.totals(built, count, built.ready > seen.tick - FRESH_POST)[rows, POST]
-    fortifies = affords[:, POST] & (fresh < jnp.minimum(temper.posts, siege / SIEGE_A_POST))
+    posts = structures.totals(built, count, _at_front(seen, built, terrain, holder))[rows, POST]
+    fortifies = affords[:, POST] & (posts < jnp.minimum(temper.posts, siege / SIEGE_A_POST))
     kind = jnp.where(besieged, POST * fortifies, kind) * seen.alive[rows]
     dense = TILES_A_STRUCTURE * standing.sum(axis=1) > seen.tiles[rows]
+    heights = land.by_middle(land.mean_height(terrain)) / 2
 
     def plan(row: jax.Array, kind: jax.Array, dense: jax.Array, noise: tuple) -> Works:
         own = (built.owner == row) & (built.kind == kind)
         upgrades = own.any() & (kind != POST) & (dense | ~structures.has_room(built)[kind])
         blocks = land.by_middle(holder)
         enemy = (kind == POST) & (blocks == seen.attacks[:, row].argmax())
-        score = noise[0] + sites.facing(enemy, terrain)
+        merit = jnp.where(kind == POST, sites.facing(enemy, terrain), heights)
+        score = merit + _sheltered(blocks == row) + WHIM * noise[0]
         inland = sites.best(blocks == row, score, terrain)
         berth = ((quays == row) * (1 + noise[1])).argmax().astype(jnp.int32)
         x, y = jnp.where(
@@ -75,6 +81,18 @@ def decide(
     shapes = land.by_middle(holder).shape, quays.shape, built.kind.shape
     noise = tuple(dice.roll(len(builders), *shape) for shape in shapes)
     return jax.vmap(plan)(numbers[builders], kind[builders] * found, dense[builders], noise)
+
+
+def _sheltered(own: jax.Array) -> jax.Array:
+    """A score from 0 to 1 for the blocks that have its `own` land all around them."""
+    return jnp.stack(land.around(own.astype(jnp.float32))).mean(axis=0)
+
+
+def _at_front(seen: Situation, built: Structures, terrain: Terrain, holder: jax.Array) -> jax.Array:
+    """bool [U]: one who attacks the structure's owner has land near it."""
+    x, y = built.x + FRONT * COMPASS.real, built.y + FRONT * COMPASS.imag
+    around = barrier(land.at(holder, terrain.cell, x, y))
+    return (land.look_up(seen.attacks, around, built.owner) > 0).any(axis=0)
 
 
 def _by_shortfall(

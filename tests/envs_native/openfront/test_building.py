@@ -76,3 +76,13 @@ def test_attacked_by_35_percent_of_its_troops_it_builds_a_post_behind_the_front(
     bought, after = next_purchase(board, "inland")
     assert bought == kind
     assert kind == CITY or 48 < after.built.x[1] <= 48 + 30
+
+
+@pytest.mark.parametrize(("depth", "posts"), [(40, 1), (120, 2)])
+def test_a_medium_nation_keeps_one_post_within_45_tiles_of_its_attacker(depth, posts):
+    wide = parted(0, 0, scale=8)  # The border is at x = 384.
+    troops, gold = [50_000] * 4, [0, 0, 0, 200_000]
+    board = position(halves(1, NATION_ROW), troops, gold, on=wide, difficulty=MEDIUM)
+    add_structure(board, POST, NATION_ROW, x=384 + depth, y=10)
+    board.armies.attacks[1, NATION_ROW] = 18_000
+    assert play(board, on=wide).bought[NATION_ROW, POST] == posts

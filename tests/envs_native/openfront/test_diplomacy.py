@@ -164,6 +164,21 @@ def test_an_attack_brings_a_grudge_and_an_embargo_of_five_minutes(difficulty, gr
     assert ties.embargo[NATION_ROW, 1] == 3100 and ties.embargo[1, NATION_ROW] <= 0
 
 
+def test_an_attack_that_its_targets_own_cancels_brings_an_embargo_but_no_grudge():
+    board = neighbours(NATION_ROW)
+    board.armies.attacks[NATION_ROW, 1] = 50_001
+    ties = play(board, at("attack", NATION_ROW)).ties
+    assert ties.relation[NATION_ROW, 1] == 0 and ties.embargo[NATION_ROW, 1] == 3100
+
+
+def test_an_embargo_lowers_its_victims_relation_by_20_until_it_ends():
+    board = play(neighbours(NATION_ROW), at("attack", NATION_ROW))
+    assert board.ties.relation[1, NATION_ROW] == -20 + 20 * 0.05
+    board = neighbours(NATION_ROW)
+    board.ties.embargo[1, NATION_ROW], board.ties.relation[NATION_ROW, 1] = 110, -30
+    assert play(board).ties.relation[NATION_ROW, 1] == -10 + 20 * 0.05
+
+
 def test_a_bots_attack_brings_no_embargo():
     board = neighbours(BOT_ROW, awake=[BOT_ROW])
     board.armies.attacks[1, BOT_ROW] = 100

@@ -1,11 +1,11 @@
-"""A nation's bombs and warships, on a plain of 768 tiles whose eastern half is a seat's."""
+"""A nation's bombs, on a plain of 768 tiles whose eastern half is a seat's."""
 
 import numpy as np
 import pytest
 
 from envs_native.openfront.formulas import CITY, PORT, SILO
+from envs_native.openfront.nations.bombs import ATOM, HYDROGEN
 from envs_native.openfront.nations.tempers import HARD
-from envs_native.openfront.nations.weapons import ATOM, HYDROGEN
 
 from .positions import NATION_ROW, add_alliance, add_structure, halves, parted, play, position
 
@@ -35,11 +35,11 @@ def feud(gold, silo=True):
 def test_a_bomb_destroys_the_largest_city_and_kills_troops(gold, bomb, price, burnt):
     """The engine burns all of an inner disc and half of the ring, and each tile kills 5 shares."""
     board = feud(gold)
-    board.armed[0, 2] = 1  # It has its warship.
+    board.navy.bought[0] = 1  # It has its warship.
     board.armies.attacks[1, 0] = 10**6  # These have nothing to take, and go home.
     board.armies.troops[1] = 0
     after = play(board, on=WIDE)
-    assert after.armed[0, :2].tolist() == [bomb == ATOM, bomb == HYDROGEN]
+    assert after.dropped[0].tolist() == [bomb == ATOM, bomb == HYDROGEN]
     assert after.built.kind[:2].tolist() == [0, CITY]
     assert after.armies.gold[NATION_ROW] == gold - price + 2000
     growth = 20 * (10 + 10**4.38 / 4)  # At most.
@@ -55,9 +55,9 @@ def test_what_keeps_a_nation_from_bombing(obstacle):
     if obstacle == "no grudge":
         board.ties.relation[NATION_ROW, 1] = 0
     if obstacle == "third bomb":  # It seems to cost 1,687,500, while a third player is alive.
-        board.armed[0, ATOM] = 2
+        board.dropped[0, ATOM] = 2
         board.land.owner[0, 0] = board.land.rival[0, 0] = 2
         board.armies.tiles[2] = 1024
     after = play(board, on=WIDE)
-    np.testing.assert_array_equal(after.armed[0, :2], board.armed[0, :2])
+    np.testing.assert_array_equal(after.dropped, board.dropped)
     assert after.built.kind[:2].tolist() == [CITY, CITY]

@@ -1,7 +1,6 @@
-"""What a nation spends on bombs and warships.
+"""Whom a nation bombs.
 
 A bomb falls at once. It kills troops and destroys structures, but leaves the land as it was.
-A warship only costs gold.
 """
 
 from typing import NamedTuple
@@ -13,7 +12,7 @@ import numpy as np
 from envs_native.openfront import land, structures
 from envs_native.openfront.dice import Dice
 from envs_native.openfront.diplomacy import HOSTILE
-from envs_native.openfront.formulas import PORT, SILO
+from envs_native.openfront.formulas import SILO
 from envs_native.openfront.scene import BOT, HUMAN
 from envs_native.openfront.situation import Situation
 from envs_native.openfront.structures import Structures
@@ -24,12 +23,12 @@ from .attacks import least
 from .building import SAVINGS
 from .tempers import HARD, Temper
 
-ATOM, HYDROGEN, WARSHIP = range(3)
+ATOM, HYDROGEN = range(2)
 PRICES = np.array([750_000, 5_000_000], np.int32)  # Of the two bombs.
 MARKUPS = np.array([1.5, 1.25], np.float32)  # Each bomb makes the next seem so much dearer.
 RADII = np.array([30, 100], np.int32)
 BURNT = np.array([1640, 25_760], np.float32)  # Tiles: all of an inner disc, and half of the rest.
-PATROLS = 50  # With a port and no warship, it buys one on one turn in so many.
+DRY = 0.9  # A cell with a smaller share of land counts as water.
 AIMS = 8  # It tries so many of its target's structures, and as many other places.
 # The aim and around it, in radii: the places that must all be the target's.
 RING = np.array(
@@ -38,11 +37,11 @@ RING = np.array(
 
 
 class Strike(NamedTuple):
-    """A step's one bomb, if any, and all that the nations have bought."""
+    """A step's one bomb, if any."""
 
     survivors: jax.Array  # float32 [N]: the share of each row's troops that is left
     destroyed: jax.Array  # bool [U]
-    bought: jax.Array  # int32 [R, 3]: atom bombs, hydrogen bombs and warships
+    bought: jax.Array  # int32 [R, 2]: atom bombs and hydrogen bombs
     cost: jax.Array  # int32 [R]
 
 
@@ -57,38 +56,32 @@ def decide(
     holder: jax.Array,
     relation: jax.Array,
     gold: jax.Array,
-    armed: jax.Array,
-    raided: jax.Array,
+    dropped: jax.Array,
 ) -> Strike:
-    """`armed` [R, 3] is what each has bought so far. A boat has just left for the `raided` [R]."""
+    """`dropped` [R, 2] are the bombs that each has used so far."""
     count, nations = len(seen.kind), len(gold)
     owned = structures.totals(built, count, built.ready <= seen.tick)[rows]
-    due = seen.due[rows]
-    patrols = due & (armed[:, WARSHIP] == 0) & dice.one_in(PATROLS, nations)
-    price = 250_000 * jnp.minimum(armed[:, WARSHIP] + 1, 4)
-    sails = patrols | (raided & (dice.roll(nations) < temper.coast_guard))
-    sails &= (owned[:, PORT] > 0) & (gold >= price)
-
     desperate = seen.attacks[:, rows].sum(axis=0) >= seen.troops[rows]
     frank = (seen.alive.sum() == 2) | (gold > SAVINGS) | (desperate & (seen.difficulty >= HARD))
-    seeming = PRICES * jnp.where(frank[:, None], 1, MARKUPS ** armed[:, :WARSHIP])
-    affords = (gold - sails * price)[:, None] >= seeming
+    seeming = PRICES * jnp.where(frank[:, None], 1, MARKUPS**dropped)
+    affords = gold[:, None] >= seeming
     saves = (jnp.arange(nations) % 3 == 2) & ~desperate  # A third wait for a hydrogen bomb.
     aimed = _target(seen, relation, temper, rows)
     aimed &= (seen.kind != HUMAN) | seen.traitor | (dice.roll(nations, 1) < temper.nerve)
-    ready = due & (owned[:, SILO] > 0) & (affords[:, HYDROGEN] | (affords[:, ATOM] & ~saves))
+    ready = seen.due[rows] & (owned[:, SILO] > 0)
+    ready &= affords[:, HYDROGEN] | (affords[:, ATOM] & ~saves)
     (bomber,), (found,) = dice.pick(ready & (aimed & (seen.kind != BOT)).any(axis=1), 1)
     bomb, target = affords[bomber, HYDROGEN].astype(jnp.int32), aimed[bomber].argmax()
 
     clear, destroyed = _aim(seen, built, terrain, dice, holder=holder, target=target, bomb=bomb)
     falls = found & clear
     burnt = jnp.minimum(jnp.asarray(BURNT)[bomb] / jnp.maximum(seen.tiles[target], 1), 1)
-    bombs = falls & (jnp.arange(nations) == bomber)[:, None] & (jnp.arange(WARSHIP) == bomb)
+    bombs = falls & (jnp.arange(nations) == bomber)[:, None] & (jnp.arange(2) == bomb)
     return Strike(
         survivors=jnp.where(falls & (jnp.arange(count) == target), (1 - burnt) ** 5, 1),
         destroyed=falls & destroyed,
-        bought=jnp.column_stack([bombs, sails]).astype(jnp.int32),
-        cost=(bombs * PRICES).sum(axis=1, dtype=jnp.int32) + sails * price,
+        bought=bombs.astype(jnp.int32),
+        cost=(bombs * PRICES).sum(axis=1, dtype=jnp.int32),
     )
 
 
@@ -122,12 +115,12 @@ def _aim(
         for own, middles in zip((built.x, built.y), land.middles(terrain), strict=True)
     )
     around = x + radius * RING[:, 0], y + radius * RING[:, 1]
-    owner, shore = (land.at(plane, terrain.cell, *around) for plane in (holder, terrain.shore))
+    owner, tiles = (land.at(plane, terrain.cell, *around) for plane in (holder, terrain.land))
+    dry = tiles >= DRY * terrain.cell**2
     # From Hard on, it does not mind water or free land.
-    fits = jnp.where(
-        seen.difficulty >= HARD, (owner == target) | (owner == 0), (owner == target) & (shore == 0)
-    )
-    clear = fits.all(axis=1) & (owner[:, 0] == target)
+    theirs = owner == target
+    fits = jnp.where(seen.difficulty >= HARD, theirs | (owner == 0), theirs & dry)
+    clear = fits.all(axis=1) & theirs[:, 0]
     hit = (built.kind > 0) & ((x - built.x) ** 2 + (y - built.y) ** 2 < radius**2)
     best = (clear * (1 + (hit * built.level).sum(axis=1))).argmax()
     return clear[best], hit[best]
