@@ -61,6 +61,7 @@ def decide(
     kind = jnp.where(besieged, POST * fortifies, kind) * seen.alive[rows]
     dense = TILES_A_STRUCTURE * standing.sum(axis=1) > seen.tiles[rows]
     heights = land.by_middle(land.mean_height(terrain)) / 2
+    roomy = ~barrier(structures.crowded_blocks(built, terrain))
 
     def plan(row: jax.Array, kind: jax.Array, dense: jax.Array, noise: tuple) -> Works:
         own = (built.owner == row) & (built.kind == kind)
@@ -69,7 +70,7 @@ def decide(
         enemy = (kind == POST) & (blocks == seen.attacks[:, row].argmax())
         merit = jnp.where(kind == POST, sites.facing(enemy, terrain), heights)
         score = merit + _sheltered(blocks == row) + WHIM * noise[0]
-        inland = sites.best(blocks == row, score, terrain)
+        inland = sites.best((blocks == row) & roomy, score, terrain)
         berth = ((quays == row) * (1 + noise[1])).argmax().astype(jnp.int32)
         x, y = jnp.where(
             kind == PORT, jnp.stack(coasts.site(terrain.sea, berth)), jnp.stack(inland)
