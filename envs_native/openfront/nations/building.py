@@ -60,17 +60,15 @@ def decide(
     fortifies = affords[:, POST] & (posts < jnp.minimum(temper.posts, siege / SIEGE_A_POST))
     kind = jnp.where(besieged, POST * fortifies, kind) * seen.alive[rows]
     dense = TILES_A_STRUCTURE * standing.sum(axis=1) > seen.tiles[rows]
-    heights = land.by_middle(land.mean_height(terrain)) / 2
+    blocks = land.by_middle(holder)
     roomy = ~barrier(structures.crowded_blocks(built, terrain))
 
     def plan(row: jax.Array, kind: jax.Array, dense: jax.Array, noise: tuple) -> Works:
         own = (built.owner == row) & (built.kind == kind)
         upgrades = own.any() & (kind != POST) & (dense | ~structures.has_room(built)[kind])
-        blocks = land.by_middle(holder)
-        enemy = (kind == POST) & (blocks == seen.attacks[:, row].argmax())
-        merit = jnp.where(kind == POST, sites.facing(enemy, terrain), heights)
-        score = merit + _sheltered(blocks == row) + WHIM * noise[0]
-        inland = sites.best((blocks == row) & roomy, score, terrain)
+        attacker = seen.attacks[:, row].argmax()
+        fits, merit = _merit(kind, terrain, own=blocks == row, enemy=blocks == attacker)
+        inland = sites.best(fits & roomy, merit + WHIM * noise[0], terrain)
         berth = ((quays == row) * (1 + noise[1])).argmax().astype(jnp.int32)
         x, y = jnp.where(
             kind == PORT, jnp.stack(coasts.site(terrain.sea, berth)), jnp.stack(inland)
@@ -79,14 +77,23 @@ def decide(
         return Works(row, kind, upgrades=place, x=x, y=y, harbour=coasts.harbour_of(berth))
 
     builders, found = dice.pick(kind > 0, 1 + len(numbers) // NATIONS_A_BUILDER)
-    shapes = land.by_middle(holder).shape, quays.shape, built.kind.shape
+    shapes = blocks.shape, quays.shape, built.kind.shape
     noise = tuple(dice.roll(len(builders), *shape) for shape in shapes)
     return jax.vmap(plan)(numbers[builders], kind[builders] * found, dense[builders], noise)
 
 
-def _sheltered(own: jax.Array) -> jax.Array:
-    """A score from 0 to 1 for the blocks that have its `own` land all around them."""
-    return jnp.stack(land.around(own.astype(jnp.float32))).mean(axis=0)
+def _merit(
+    kind: jax.Array, terrain: Terrain, *, own: jax.Array, enemy: jax.Array
+) -> tuple[jax.Array, jax.Array]:
+    """By block: whether a structure may stand there, and how good a site it is.
+
+    A post stands behind the front, and all else on high ground. Its `own` land around is shelter.
+    """
+    facing = sites.facing(enemy, terrain)
+    front = (facing > 0) | jnp.stack(land.around(enemy)).any(axis=0)
+    height = land.by_middle(land.mean_height(terrain)) / 2
+    shelter = jnp.stack(land.around(own.astype(jnp.float32))).mean(axis=0)
+    return own & (front | (kind != POST)), shelter + jnp.where(kind == POST, facing, height)
 
 
 def _at_front(seen: Situation, built: Structures, terrain: Terrain, holder: jax.Array) -> jax.Array:

@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 from envs_native.openfront.formulas import CITY, FACTORY, PORT, POST, SAM, SILO
+from envs_native.openfront.maps import LAND
 from envs_native.openfront.nations.tempers import EASY, HARD, MEDIUM
+from envs_native.openfront.terrain import coarsen
 
 from .positions import NATION_ROW, PLAIN, STRAIT, add_structure, halves, parted, play, position
 
@@ -86,3 +88,13 @@ def test_a_medium_nation_keeps_one_post_within_45_tiles_of_its_attacker(depth, p
     add_structure(board, POST, NATION_ROW, x=384 + depth, y=10)
     board.armies.attacks[1, NATION_ROW] = 18_000
     assert play(board, on=wide).bought[NATION_ROW, POST] == posts
+
+
+def test_it_builds_elsewhere_once_its_best_site_is_taken():
+    tiles = np.full((768, 768), LAND, np.uint8)
+    tiles[320:384, 576:640] += 25  # One block of mountain.
+    hill = coarsen(tiles, cell=32)
+    board = position(halves(1, NATION_ROW), [50_000] * 4, [0, 0, 0, 700_000], on=hill)
+    built = play(board, steps=2, on=hill).built
+    assert built.kind[:2].tolist() == [CITY, CITY]
+    assert (built.x[0], built.y[0]) == (608, 352) != (built.x[1], built.y[1])
