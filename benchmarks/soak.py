@@ -30,7 +30,6 @@ from rtsjax.store.metrics import read_metrics
 from .options import split
 
 PARTS = 6
-GROWTH = 1.1  # The most by which the trainer's memory may multiply after the first third.
 
 
 @dataclass
@@ -118,7 +117,7 @@ def _soak(arguments: list[str]) -> int:
     restarts = sum(row.get("engine_restarts", 0) for row in rows)
     print(f"{len(rows)} updates, {restarts} engine restarts, after the signals {dict(signals)}.")
     print(f"Left behind: {len(left)} of {len(seen)} processes, {len(named)} memory segments.")
-    grew = samples and sizes_by_part[-1] > GROWTH * sizes_by_part[len(sizes_by_part) // 3]
+    grew = samples and sizes_by_part[-1] > 1.1 * sizes_by_part[len(sizes_by_part) // 3]
     return int(bool(early or grew or left or named or not restarts))
 
 

@@ -116,9 +116,9 @@ def test_evaluation_during_a_run_leaves_its_games_alone(tmp_path, arguments):
 
 
 @pytest.mark.slow
-def test_the_soak_reports_its_signals(arguments, capfd, monkeypatch):
-    monkeypatch.setattr(soak, "GROWTH", 2)  # So short a run may end with its first save.
-    assert soak.main([*arguments, "minutes=0.1", "every_seconds=2"]) == 0
+def test_the_soak_reports_its_signals(arguments, capfd):
+    unsaved = "checkpoint.every_updates=1000000"  # In so short a run, the first looks like a leak.
+    assert soak.main([*arguments, unsaved, "minutes=0.1", "every_seconds=2"]) == 0
     shown = capfd.readouterr().out
     assert "after the signals {'SIG" in shown
     assert "Left behind: 0 of" in shown
