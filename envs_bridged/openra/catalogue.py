@@ -14,7 +14,7 @@ import numpy as np
 
 from rtsjax.base.errors import UserError, require
 
-from . import install, runtime
+from . import build, install, runtime
 
 TRAITS = ("building", "mobile", "flies", "armed", "harvests", "refines", "produces")
 
@@ -77,10 +77,10 @@ def load(mod: str) -> Catalogue:
 
 @cache
 def _load(found: install.Install) -> Catalogue:
-    if found.version not in install.TESTED:
+    if found.version not in (*install.TESTED, install.FROM_SOURCE):
         note = "OPENRA_DIR holds OpenRA %s, an untested release. The bridge is tested with %s."
         logging.getLogger("rtsjax").warning(note, found.version, ", ".join(install.TESTED))
-    path = install.prepare(found) / "catalogue.json"
+    path = build.prepare(found) / "catalogue.json"
     if not path.is_file():
         draft = Path(f"{path}.{os.getpid()}")
         draft.write_text(runtime.apart(describe, found.mod))

@@ -11,7 +11,7 @@ from typing import Any
 from rtsjax.base import remote
 from rtsjax.base.errors import EngineError, require
 
-from . import install
+from . import build, install
 
 
 @cache
@@ -21,17 +21,17 @@ def bridge(mod: str) -> Any:
         raise EngineError(f"This process already runs another mod of OpenRA than {mod}.")
     found = install.find(mod)
     pythonnet = require("pythonnet", "openra")
-    folder = install.prepare(found)
-    os.environ.update(install.QUIET)
+    folder = build.prepare(found)
+    os.environ.update(build.QUIET)
     config = str(folder / "runtimeconfig.json")
     pythonnet.load("coreclr", runtime_config=config, dotnet_root=str(found.dotnet))
     clr, system = map(importlib.import_module, ("clr", "System"))
-    system.AppDomain.CurrentDomain.SetData("APP_CONTEXT_BASE_DIRECTORY", f"{found.binaries}/")
-    for name in install.REFERENCES:  # .NET then finds their libraries beside them.
+    system.AppDomain.CurrentDomain.SetData("APP_CONTEXT_BASE_DIRECTORY", f"{folder}/")
+    for name in build.REFERENCES:  # .NET then finds their libraries beside them.
         system.Reflection.Assembly.LoadFrom(str(found.binaries / name))
-    clr.AddReference(str(folder / install.ASSEMBLY))
+    clr.AddReference(str(folder / build.ASSEMBLY))
     namespace = importlib.import_module("RtsJax")
-    namespace.Host.Start(str(found.root), str(folder), mod)
+    namespace.Host.Start(str(found.root), str(found.binaries), str(folder), mod)
     return namespace
 
 

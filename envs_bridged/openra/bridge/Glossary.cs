@@ -42,8 +42,8 @@ sealed class Glossary(Match match)
     object Describe(ActorInfo actor) => new
     {
         name = actor.Name,
-        title = actor.TraitInfos<TooltipInfo>().FirstOrDefault(tip => tip.EnabledByDefault)?.Name
-            ?? actor.Name,
+        title = actor.TraitInfos<TooltipInfo>().FirstOrDefault(tip => tip.EnabledByDefault) is { } tooltip
+            ? Versions.Words(tooltip.Name) : actor.Name,
         role = Role(actor),
         cost = Catalogue.CostOf(actor),
         footprint = Footprint(actor.TraitInfoOrDefault<BuildingInfo>()),

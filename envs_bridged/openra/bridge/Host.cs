@@ -1,6 +1,5 @@
 using System.Reflection;
 using OpenRA.FileSystem;
-using OpenRA.Graphics;
 
 namespace RtsJax;
 
@@ -16,7 +15,7 @@ public static class Host
     internal static IReadOnlyPackage MapFolder { get; private set; }
 
     /// <summary>`support` holds the edited manifest, this assembly and a link to the art.</summary>
-    public static void Start(string root, string support, string mod)
+    public static void Start(string root, string binaries, string support, string mod)
     {
         Platform.OverrideEngineDir(root);
         Platform.OverrideSupportDir(support);
@@ -31,22 +30,23 @@ public static class Host
         settings.Server.EnableGeoIP = settings.Server.DiscoverNatDevices = false;
 
         var platform = Headless.Make<IPlatform>();
-        Game.Renderer = new Renderer(platform, settings.Graphics);
+        Game.Renderer = Versions.Make<Renderer>(platform, settings.Graphics, Versions.BufferSize);
         Game.Sound = new Sound(platform, settings.Sound);
         var mods = new InstalledMods(new[] { Path.Combine(root, "mods") }, Array.Empty<string>());
         Set(typeof(Game), nameof(Game.Mods), mods);
         Set(typeof(Game), nameof(Game.ExternalMods), new ExternalMods());
-        ShareAssemblies();
+        ShareAssemblies(binaries);
 
         var data = Game.ModData = new ModData(new Manifest(mod, new Folder(support)), mods);
+        data.ModFiles.Mount(new Folder(Path.Combine(support, "rules")), "rtsjax");
         StandIns.Mount(data);
         Game.LocalPlayerProfile = new LocalPlayerProfile(
-            Path.Combine(support, "no-profile"), data.Manifest.Get<PlayerDatabase>());
+            Path.Combine(support, "no-profile"), Versions.Module<PlayerDatabase>());
         data.InitializeLoaders(data.DefaultFileSystem);
         Game.Renderer.InitializeFonts(data);
-        Game.Renderer.InitializeDepthBuffer(data.Manifest.Get<MapGrid>());
-        Game.Cursor = new CursorManager(data.CursorProvider);
-        MapFolder = data.ModFiles.OpenPackage(data.Manifest.MapFolders.Keys.First());
+        Versions.PrepareToDraw(data);
+        Versions.PrepareForMaps(data);
+        MapFolder = data.ModFiles.OpenPackage(data.Manifest.MapFolders.First(each => each.Value == "System").Key);
     }
 
     /// <summary>Makes one of the mod's maps known to the engine. Loading all takes seconds.</summary>
@@ -55,10 +55,9 @@ public static class Host
         if (Maps.TryGetValue(file, out var known))
             return known;
 
-        var (cache, grid) = (Game.ModData.MapCache, Game.ModData.Manifest.Get<MapGrid>());
-        cache.LoadMap(file, MapFolder, MapClassification.System, grid, null);
+        Versions.LoadMap(file, MapFolder);
         using var package = MapFolder.OpenPackage(file, Game.ModData.ModFiles);
-        return Maps[file] = cache[Map.ComputeUID(package)];
+        return Maps[file] = Game.ModData.MapCache[Map.ComputeUID(package)];
     }
 
     /// <summary>Ends the connection before, and drops what its game had put off until later.</summary>
@@ -82,10 +81,10 @@ public static class Host
     }
 
     /// <summary>The engine would load private copies, whose types would differ from ours.</summary>
-    static void ShareAssemblies()
+    static void ShareAssemblies(string binaries)
     {
         var known = Get<Dictionary<string, Assembly>>(typeof(ObjectCreator), "ResolvedAssemblies");
-        var theirs = Directory.GetFiles(Platform.BinDir, "OpenRA.Mods.*.dll").Select(Assembly.LoadFrom);
+        var theirs = Directory.GetFiles(binaries, "OpenRA.Mods.*.dll").Select(Assembly.LoadFrom);
         foreach (var assembly in theirs.Append(typeof(Host).Assembly))
             known[CryptoUtil.SHA1Hash(File.ReadAllBytes(assembly.Location))] = assembly;
     }

@@ -15,7 +15,7 @@ public sealed class HostedServer(string mapFile, int seed, string[] options, str
 {
     Server server;
 
-    public static string[] Speeds => Game.ModData.Manifest.Get<GameSpeeds>().Speeds.Keys.ToArray();
+    public static string[] Speeds => Versions.Module<GameSpeeds>().Speeds.Keys.ToArray();
 
     internal ConnectionTarget Endpoint => server.GetEndpointForLocalConnection();
 
@@ -24,10 +24,12 @@ public sealed class HostedServer(string mapFile, int seed, string[] options, str
     {
         // MasterServerPinger, which is left out, has a LAN beacon that no setting turns off.
         var manifest = Game.ModData.Manifest;
-        Host.Set(manifest, nameof(manifest.ServerTraits), new[] { nameof(LobbyCommands) });
+        var traits = manifest.ServerTraits;  // Its type differs between versions.
+        traits = [nameof(LobbyCommands)];
+        Host.Set(manifest, nameof(manifest.ServerTraits), traits);
 
         // A guest's forum account would be looked up. This fails at once, and it joins without one.
-        Host.Set(manifest.Get<PlayerDatabase>(), nameof(PlayerDatabase.Profile), "none://localhost/");
+        Host.Set(Versions.Module<PlayerDatabase>(), nameof(PlayerDatabase.Profile), "none://localhost/");
         Console.SetOut(TextWriter.Null);
 
         var settings = Game.Settings.Server.Clone();  // `Host` has switched off all the rest.

@@ -4,7 +4,6 @@ namespace RtsJax;
 sealed class Sites(Seat seat)
 {
     readonly World world = seat.Player.World;
-    readonly IResourceLayer ore = seat.Player.World.WorldActor.TraitOrDefault<IResourceLayer>();
     readonly Dictionary<int, CPos> corners = new();
     readonly CellLayer<bool> near = new(seat.Player.World.Map);
     readonly SortedSet<int> blocks = new();
@@ -54,8 +53,7 @@ sealed class Sites(Seat seat)
             return false;
 
         var hidden = world.ActorMap.GetActorsAt(cell).FirstOrDefault(a => !a.CanBeViewedByPlayer(seat.Player));
-        return (building.AllowPlacementOnResources || ore?.GetResource(cell).Type == null)
-            && world.IsCellBuildable(cell, actor, building, hidden);
+        return world.IsCellBuildable(cell, actor, building, hidden);
     }
 
     /// <summary>

@@ -12,7 +12,7 @@ sealed class StandIns : IReadOnlyPackage
     const int Guess = 16, ShroudFrames = 48;
     const int Unlisted = 256;  // For tiles and cursors, which only need enough.
 
-    static readonly string[] Suffixes = ".shp .tmp .tem .sno .des .int .win .jun .pal".Split();
+    static readonly string[] Suffixes = ".shp .tmp .tem .sno .des .int .win .jun .pal .lut".Split();
 
     readonly Dictionary<string, int> frames = new();
 
@@ -70,8 +70,8 @@ sealed class StandIns : IReadOnlyPackage
     public Stream GetStream(string file) =>
         Contains(file) ? new Blank(frames.GetValueOrDefault(file, Unlisted)) : null;
 
-    /// <summary>Read as bytes, it is a black palette.</summary>
-    internal sealed class Blank(int frames) : MemoryStream(new byte[768])
+    /// <summary>Read as bytes, it is a black palette, or an effect's table of zeros.</summary>
+    internal sealed class Blank(int frames) : MemoryStream(new byte[12288])
     {
         public int Frames => frames;
     }
