@@ -17,6 +17,7 @@ from .engine import NOBODY, PYTHON_BOTS, OpenRABackend
 from .game import TICKS_A_MINUTE
 from .lobby import Lobby
 from .rewards import OpenRARewards
+from .squads.engine import SquadsBackend
 
 ALONE = "none"
 
@@ -59,6 +60,9 @@ class OpenRAConfig(EngineEnv):
     minutes: Annotated[float, Range(0.01, 600)] = 20.0
     wealth: Annotated[int, Range(0, 10**9)] = 0  # If not 0, assets of so many credits win at once.
     macro: bool = False  # Orders go to the whole army, and deploying and placing are automatic.
+    # The policy fills the production queues and sends out squads, which find their own way. It
+    # learns from far fewer games, and is how `pretrained:openra` plays.
+    squads: bool = False
     # The only items that may be produced, as in `[powr,proc,tent,barr,e1]`. None allows all. The
     # engine's own bots ignore it.
     items: list[str] | None = None
@@ -69,11 +73,15 @@ class OpenRAConfig(EngineEnv):
     rewards: OpenRARewards = field(default_factory=OpenRARewards)  # The weight of each reward.
     lobby: Lobby = field(default_factory=Lobby)  # Play through a server, in place of `opponents`.
 
+    head_settings = ("macro", "squads", "items")
+
     def __post_init__(self) -> None:
         check("The number of env.maps", len(self.maps), 1)
         if len(self.factions) != 2:
             raise UserError("env.factions must name two, as in env.factions=[russia,Random].")
         check_opponents(self.opponents)
+        if self.macro and self.squads:
+            raise UserError("env.macro and env.squads are two ways to give orders. Choose one.")
         if not self.engines.own_process or self.engines.workers == 0:
             advice = "Leave out env.engines.own_process and env.engines.workers=0."
             raise UserError(f"A process holds one world of OpenRA. {advice}")
@@ -105,7 +113,7 @@ class OpenRAConfig(EngineEnv):
         items = None if self.items is None else [rules.kind(n, "env.items") for n in self.items]
         options = {"startingcash": str(self.cash), "startingunits": self.units}
         options |= {"fog": str(self.fog), "explored": str(not self.fog)}
-        return OpenRABackend(
+        return (SquadsBackend if self.squads else OpenRABackend)(
             controls=Controls(rules, cell=self.cell, macro=self.macro, items=items),
             bots=bots,
             seats=1 + (POLICY in self.opponents and not self.lobby.used),

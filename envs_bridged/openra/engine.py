@@ -17,6 +17,7 @@ from .rewards import OpenRARewards
 from .scripted import ScriptedBot
 
 PYTHON_BOTS = ("random", "passive", "scripted")  # Any other bot is the engine's own.
+AFTER_A_STEP = ("meant", "elapsed")  # What a game's first frame lacks.
 NOBODY = -2  # In a start's `opponent`, as -1 is for a seat of the env.
 # Each seat's running totals, by their names in `Outcome.stats`.
 ORDER_COUNTS = {"orders": Scalar.given, "orders_obeyed": Scalar.obeyed}
@@ -103,8 +104,7 @@ class OpenRABackend(Engine):
             elif driver == "random":
                 chosen[seat] = controls.narrow(random_action(self.offered[seat], self._rng))
             elif driver == "scripted":
-                bot = ScriptedBot(controls.catalogue, controls.cell, self.offered[seat])
-                chosen[seat] = controls.narrow(bot.decide())
+                chosen[seat] = controls.narrow(self._scripted(seat))
         for seat, action in chosen.items():
             controls.play(game, seat, action)
         game.advance(self.ticks)
@@ -112,6 +112,10 @@ class OpenRABackend(Engine):
             meant[seat] = chosen[seat] if seat in chosen else controls.narrow(game.meant(seat))
         self._observe()
         return self._frame() | {"meant": np.stack(meant)[:, None]}
+
+    def _scripted(self, seat: int) -> np.ndarray:
+        controls = self.controls
+        return ScriptedBot(controls.catalogue, controls.cell, self.offered[seat]).decide()
 
     def _drivers(self, start: Record) -> list[str | None]:
         """For each player a bot's name, or None for the action."""
@@ -132,6 +136,9 @@ class OpenRABackend(Engine):
             return [Result.won if each else Result.lost for each in rich]
         return [int(own[Scalar.result]) for own in scalars]
 
+    def _cut_off(self) -> bool:
+        return self.offered[0].scalars[Scalar.tick] >= self._limit or self.game.deserted
+
     def _running_totals(self) -> dict[str, np.ndarray]:
         scalars = np.stack([raw.scalars for raw in self.offered[: self.seats]])
         scores = [*map(self.rewards.score, scalars, self._results())]
@@ -151,6 +158,6 @@ class OpenRABackend(Engine):
             "terminated": results != Result.open,
             # Two seats are level until one has lost. One seat is behind until it has won.
             "place": 1 + (results == Result.lost if self.seats == 2 else results != Result.won),
-            "truncated": observations.scalars[0, Scalar.tick] >= self._limit or self.game.deserted,
+            "truncated": self._cut_off(),
             "built": observations.scalars[:, Scalar.built],
         }

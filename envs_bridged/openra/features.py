@@ -153,22 +153,26 @@ class Features:
     def secrets(self) -> Named:
         return {name: log_credits(x) for name, x in self.scalar.items() if name in SECRETS}
 
+    def blocks(self) -> Any:
+        """float32 [rows, columns, 2]: the middle of each."""
+        rows, columns = self.raw.grid.shape[:2]
+        corners = np.stack(np.meshgrid(range(columns), range(rows)), axis=-1)
+        return ((corners + 0.5) * self.cell).astype("f")
+
     def landmarks(self) -> Named:
         """Planes that lead to each mark, from near and from afar."""
-        rows, columns = self.raw.grid.shape[:2]
-        blocks = (np.stack(np.meshgrid(range(columns), range(rows)), axis=-1) + 0.5) * self.cell
-        ranges = {name: distance(blocks.astype("f"), at) for name, at in self.marks.items()}
+        ranges = {name: distance(self.blocks(), at) for name, at in self.marks.items()}
         close = {f"at_{name}": near(cells, 4) for name, cells in ranges.items()}
         wide = {f"near_{name}": near(ranges[name], 32) for name in ("home", "rival", "front")}
         return close | wide
 
 
-def _stack(named: Named) -> jax.Array:
+def stack(named: Named) -> jax.Array:
     parts = [x[1] if isinstance(x, tuple) else jnp.asarray(x)[..., None] for x in named.values()]
     return jnp.concatenate([part.astype(jnp.float32) for part in parts], axis=-1)
 
 
-def _names(named: Named) -> tuple[str, ...]:
+def names_of(named: Named) -> tuple[str, ...]:
     names = []
     for name, x in named.items():
         names += [f"{name}/{each}" for each in x[0]] if isinstance(x, tuple) else [name]
@@ -182,20 +186,20 @@ def observe(
     side = raw.entities[:, Entity.side]
     playing = raw.scalars[Scalar.result] == 0
     inside = raw.grid[..., :1] > 0
-    marks = (255 * _stack(features.landmarks()) * inside).round().astype(jnp.uint8)
+    marks = (255 * stack(features.landmarks()) * inside).round().astype(jnp.uint8)
     return Observation(
         first=first,
-        entities=_stack(features.entities()) * (side != Side.absent)[:, None],
+        entities=stack(features.entities()) * (side != Side.absent)[:, None],
         present=side != Side.absent,
         owner=jnp.where(features.own | (side == Side.player), 0, -1).astype(jnp.int32),
-        seats=_stack(features.seat())[None],
+        seats=stack(features.seat())[None],
         seated=playing[None],
         acts=(playing & raw.order[1:].any())[None],  # Waiting alone is no choice.
         candidates=jnp.arange(len(side), dtype=jnp.int32)[:, None],
-        pairs=(_stack(features.pairs()) * (side != Side.absent)[:, None])[:, None],
+        pairs=(stack(features.pairs()) * (side != Side.absent)[:, None])[:, None],
         masks={head.name: getattr(raw, head.name)[..., None] for head in heads},
         grid=jnp.concatenate([raw.grid, marks], axis=-1),
-        secrets=_stack(features.secrets())[None],
+        secrets=stack(features.secrets())[None],
     )
 
 
@@ -205,8 +209,8 @@ def feature_names(catalogue: Catalogue, sizes: layout.BufferSizes) -> dict[str, 
 
     def trace(raw: RawObservation) -> None:
         features = Features(catalogue, sizes.cell, raw)
-        for part in ("entities", "seat", "pairs", "landmarks", "secrets"):
-            names[part] = _names(getattr(features, part)())
+        for part in ("entities", "seat", "pairs", "landmarks"):
+            names[part] = names_of(getattr(features, part)())
 
     jax.eval_shape(trace, layout.empty_observation(sizes))
     return names

@@ -47,8 +47,8 @@ class ScriptedBot(TacticalSummary):
         yield from self._command()
         yield self._produce(VEHICLES)
         yield self._train(backlog=2)
-        yield self._harvest()
-        yield self.raw.action(Verb.repair, units=self.takers(Verb.repair))
+        yield self.harvest()
+        yield self.repair()
 
     def _kinds(self, names: tuple[str, ...]) -> list[int]:
         return [self.catalogue.kind(name, "The scripted agent") for name in names]
@@ -78,13 +78,6 @@ class ScriptedBot(TacticalSummary):
         enough = self._count(RIFLES) >= ratio * (1 + self._count(ROCKETS))
         return self._produce(ROCKETS if enough else RIFLES, backlog)
 
-    def _harvest(self) -> np.ndarray | None:
-        idle = self.takers(Verb.harvest) & (self.raw.entities[:, Entity.doing] == Doing.idle)
-        if not idle.any():
-            return None
-        field = self.best_block(Verb.harvest, distance(self.blocks, self.home))
-        return self.raw.action(Verb.harvest, units=idle, cell=field)
-
     def _command(self) -> Iterator[np.ndarray | None]:
         """Soldiers guard the base until they make a wave. Those in the field press on."""
         army = self.army & self.takers(Verb.attack_move)
@@ -103,7 +96,7 @@ class ScriptedBot(TacticalSummary):
         if not (field := army & ~guards).any():
             yield self._scout(army)
         elif not enemies.any():
-            yield self._advance(field, self._unknown())
+            yield self._advance(field, self.unknown(self.front))
         else:
             threats = armed & (distance(places, self.front) < VANGUARD)
             target = self.nearest(threats if threats.any() else enemies, self.front)
@@ -132,11 +125,3 @@ class ScriptedBot(TacticalSummary):
         if seen or army.sum() > 1 or not idle.all():
             return None
         return self.raw.action(Verb.move, units=army, cell=self.block(self.rival))
-
-    def _unknown(self) -> np.ndarray:
-        """The rival's start, or else the land that has been out of sight longest, near the army."""
-        stale = self.plane(Plane.stale)
-        if stale[self.block(self.rival)] > 100:
-            return self.rival
-        cost = distance(self.blocks, self.front) + distance(self.blocks, self.rival) - stale
-        return self.blocks[np.where(self.plane(Plane.reachable) > 200, cost, np.inf).argmin()]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .catalogue import Catalogue
-from .layout import Entity, Plane, RawObservation, Scalar, Side, Verb
+from .layout import Doing, Entity, Plane, RawObservation, Scalar, Side, Verb
 
 PLACE, GOAL = slice(Entity.x, Entity.y + 1), slice(Entity.goal_x, Entity.goal_y + 1)
 BASE_RADIUS, VANGUARD = 16, 10  # In cells.
@@ -58,6 +58,11 @@ class TacticalSummary:
     def plane(self, plane: int) -> np.ndarray:
         return self.raw.grid[..., plane].ravel()
 
+    @cached_property
+    def reachable(self) -> np.ndarray:
+        """bool [blocks]: those that are mostly open to a vehicle from home."""
+        return self.plane(Plane.reachable) > 200
+
     def block(self, place: Any) -> int:
         rows, columns = self.raw.grid.shape[:2]
         column, row = (int(max(axis, 0) // self.cell) for axis in place)
@@ -68,6 +73,26 @@ class TacticalSummary:
 
     def best_block(self, verb: int, cost: np.ndarray) -> int:
         return int(np.where(self.raw.allowed("cell", verb), cost, np.inf).argmin())
+
+    def unknown(self, seeker: np.ndarray) -> np.ndarray:
+        """The rival's start, or else the land that has been out of sight longest, near `seeker`."""
+        stale = self.plane(Plane.stale)
+        if stale[self.block(self.rival)] > 100:
+            return self.rival
+        cost = distance(self.blocks, seeker) + distance(self.blocks, self.rival) - stale
+        return self.blocks[np.where(self.reachable, cost, np.inf).argmin()]
+
+    def harvest(self) -> np.ndarray | None:
+        """Idle harvesters go to the ore nearest home."""
+        idle = self.takers(Verb.harvest) & (self.raw.entities[:, Entity.doing] == Doing.idle)
+        if not idle.any():
+            return None
+        field = self.best_block(Verb.harvest, distance(self.blocks, self.home))
+        return self.raw.action(Verb.harvest, units=idle, cell=field)
+
+    def repair(self) -> np.ndarray | None:
+        damaged = self.takers(Verb.repair)
+        return self.raw.action(Verb.repair, units=damaged) if damaged.any() else None
 
     def deployment(self) -> np.ndarray | None:
         """Unfold whatever moves and can."""

@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from importlib import resources
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -51,7 +52,8 @@ def _watch(
     opinions: Opinions = {}
     if policy and env:
         titles = {kind["name"]: kind["title"] for kind in game.board["kinds"]}
-        steps = process.stream(playback.steps, env.engine(), recording, env.grid_shape())
+        engine = replace(env.engine(), rounds=1) if env.squads else env.engine()
+        steps = process.stream(playback.steps, engine, recording, env.grid_shape())
         shown = {
             (_step_shown(game, frame["tick"], own), seat)
             for frame, orders in zip(game.frames, _orders_by_frame(game), strict=True)

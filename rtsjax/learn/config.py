@@ -121,6 +121,9 @@ class Algo:
     freeze: list[str] = field(default_factory=list)
     # In imitation, the weight of a head's log-likelihood, by head name. Other heads have 1.
     cloning: dict[str, NonNegative] = field(default_factory=dict)
+    # In imitation, the share of each target that is spread evenly over the head's legal options, so
+    # that training from the clone still tries what was never shown. A subset head is left as it is.
+    label_smoothing: Fraction = 0.0
     last_best: LastBest = field(default_factory=LastBest)  # The past self that the learner meets.
     teacher: Teacher = field(default_factory=Teacher)  # Loss weights for the `teacher` policy.
 

@@ -171,9 +171,14 @@ def bc_loss(
         shown, likeliest = _compare(head, batch.observation, actions[name], log_probs)
         right = (shown == likeliest).all(axis=-2)
         cases = {name: acting & output.used[name]}
+        weight = algo.cloning.get(name, 1)
+        log_likelihood = jnp.sum(log_probs, where=shown & cases[name][..., None, :])
         if name in algo.cloning:
-            log_likelihood = jnp.sum(log_probs, where=shown & cases[name][..., None, :])
-            total -= (algo.cloning[name] - 1) * log_likelihood  # `total` has it once already.
+            total -= (weight - 1) * log_likelihood  # `total` has it once already.
+        if algo.label_smoothing and head.kind != "subset":
+            legal = head.allows(batch.observation, actions)[1] & cases[name][..., None, :]
+            even = legal / jnp.maximum(legal.sum(axis=-2, keepdims=True), 1)
+            total += weight * algo.label_smoothing * (log_likelihood - jnp.sum(even * log_probs))
         if head is heads[0]:
             columns = batch.action[..., : head.width(batch.observation)]
             cases["moves"] = acting & (columns > 0).any(axis=-1)

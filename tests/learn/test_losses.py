@@ -3,10 +3,11 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from rtsjax.env import Observation
+from rtsjax.env import Head, Observation
 from rtsjax.learn import losses
 from rtsjax.learn.config import Algo, Schedule, Teacher
 from rtsjax.learn.targets import Batch
+from rtsjax.nets import categorical
 from rtsjax.nets.network import PolicyOutput
 
 
@@ -81,3 +82,22 @@ def test_a_planets_own_advantage_replaces_its_players(clip_per, pull):
     own = jnp.array([[6.0, -3.0, 0.0, 99.0]])
     grad = jax.grad(lambda x: evaluate(Algo(clip_per=clip_per), x, slot_advantage=own)[0])
     np.testing.assert_allclose(grad(jnp.zeros(4)), pull)
+
+
+def test_label_smoothing_spreads_its_share_over_the_legal_options():
+    """The loss is least where the odds are 0.7 + 0.1 for what was shown, and 0.1 for two others."""
+    legal = jnp.array([True, True, True, False])[None, :, None]
+    view = Observation(*[None] * len(Observation._fields))
+    view = view._replace(acts=jnp.ones((1, 1), bool), masks={"head": legal})
+    batch = Batch(view, jnp.ones((1, 1, 1), jnp.int32), *[None] * 6)
+    heads = [Head("head", "choice", tuple("abcd"))]
+
+    def loss(logits):
+        log_probs = categorical.normalise(logits[None, :, None], legal)
+        used = {"head": view.acts}
+        scored = PolicyOutput(None, log_probs[:, 1], {"head": log_probs}, used, None, None)
+        return losses.bc_loss(Algo(label_smoothing=0.3), heads, scored, batch, view.acts)[0]
+
+    value, grad = jax.value_and_grad(loss)(jnp.log(jnp.array([0.1, 0.8, 0.1, 5])))
+    assert value == pytest.approx(-0.8 * np.log(0.8) - 0.2 * np.log(0.1))
+    np.testing.assert_allclose(grad, 0, atol=1e-6)

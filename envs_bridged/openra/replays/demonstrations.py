@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from envs_bridged.openra import runtime
-from envs_bridged.openra.layout import RawObservation
+from envs_bridged.openra.engine import AFTER_A_STEP
 from rtsjax.base.errors import UserError
 
 from . import playback
@@ -38,7 +38,9 @@ def demonstrate(env: "OpenRAConfig", path: Path) -> Iterator["Shown"]:
     with runtime.process() as process:
         frames = [*process.stream(playback.steps, env.engine(), recording, grid_shape)]
     for step, (before, after) in enumerate(pairwise(frames)):
-        batch = {name: before[name][None] for name in RawObservation._fields}
+        batch = {
+            name: np.asarray(x)[None] for name, x in before.items() if name not in AFTER_A_STEP
+        }
         view = jax.tree.map(lambda x: np.asarray(x)[0], observe(batch, np.array([step == 0])))
         valid = ~before["terminated"]
         last = after is frames[-1]
@@ -51,5 +53,6 @@ def demonstrate(env: "OpenRAConfig", path: Path) -> Iterator["Shown"]:
             done=np.bool_(last),  # type: ignore[arg-type]
             stats={},
             built=after["built"],
+            elapsed=after.get("elapsed"),
         )
         yield Shown.of_action(view, after["meant"], outcome)

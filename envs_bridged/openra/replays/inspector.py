@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from envs_bridged.engine import Record
+from envs_bridged.openra.engine import AFTER_A_STEP
 from envs_bridged.openra.layout import (
     CELL,
     ITEM,
@@ -21,6 +22,7 @@ from envs_bridged.openra.layout import (
     Verb,
 )
 from envs_bridged.openra.orarep import Recording
+from envs_bridged.openra.squads.orders import Order, menus
 from envs_bridged.openra.tactics import PLACE, TacticalSummary
 from rtsjax.base.errors import UserError
 from rtsjax.env import Observation, unwrapped
@@ -97,7 +99,7 @@ class PolicyInspector:
         actor = replace(self.policy.actor(), temperature=0.0)
         found = {}
         for number, frame in enumerate(steps):
-            batch = {name: frame[name][None] for name in RawObservation._fields}
+            batch = {k: np.asarray(x)[None] for k, x in frame.items() if k not in AFTER_A_STEP}
             view = observe(batch, np.array([number == 0]))
             before = replace(actor)  # With the memory that this step begins with.
             output = actor.act(view, self._keys)
@@ -106,11 +108,27 @@ class PolicyInspector:
                 if scalars[Scalar.result] != Result.open:
                     continue
                 key = int(scalars[Scalar.tick]), seat
-                raw = RawObservation(*(frame[name][seat] for name in RawObservation._fields))
-                own = {verb: float(odds["order"][seat, verb]) for verb in Verb if raw.order[verb]}
-                choices = self._choices(before, view, seat, raw, own) if key in detailed else ()
-                found[key] = Opinion(float(value[seat]), float(win[seat]), own, [*choices])
+                if self.env.squads:  # The drill gives the game's orders, so they have no odds.
+                    own, choices = {}, self._squad_choices(odds, seat)
+                else:
+                    raw = RawObservation(*(frame[name][seat] for name in RawObservation._fields))
+                    own = {v: float(odds["order"][seat, v]) for v in Verb if raw.order[v]}
+                    choices = self._choices(before, view, seat, raw, own)
+                listed = [*choices] if key in detailed else []
+                found[key] = Opinion(float(value[seat]), float(win[seat]), own, listed)
         return found
+
+    def _squad_choices(self, odds: Mapping[str, np.ndarray], seat: int) -> Iterator[Choice]:
+        """The likely orders, and then each queue's likely items."""
+        orders = odds["order"][seat]
+        for order in sorted(Order, key=lambda order: -orders[order]):
+            if orders[order] >= LIKELY:
+                yield Choice(order.name.title(), float(orders[order]))
+        for head, menu in menus(self.env.catalogue).items():
+            for kind, chance in zip(menu[1:], odds[head][seat, 1:], strict=True):
+                if chance >= RIVAL_PICK:
+                    text = words.order(Verb.produce, (), self.titles[kind], None)
+                    yield Choice(text, float(chance))
 
     def _choices(
         self, actor: Actor, view: Observation, seat: int, raw: RawObservation, odds: Odds
@@ -164,8 +182,9 @@ class PolicyInspector:
 def _read(output: Any, temperature: float) -> tuple[dict[str, jax.Array], jax.Array, jax.Array]:
     """Of a batch of one game, by seat: each head's odds, the value and the win estimate."""
     odds = {
-        head: categorical.chances(output.log_probs[head], temperature)[0, ..., 0]
-        for head in ("order", *COLUMNS)
+        head: categorical.chances(log_probs, temperature)[0, ..., 0]
+        for head, log_probs in output.log_probs.items()
+        if head != "units"
     }
     return odds, output.value[0], jax.nn.sigmoid(output.win_logit[0])
 

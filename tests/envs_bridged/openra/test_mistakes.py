@@ -62,6 +62,43 @@ def test_a_part_is_missing(lacking, said, folder, refusal):
     assert said in refusal()
 
 
+@pytest.mark.parametrize(
+    ("given", "root", "binaries"),
+    [
+        ("squashfs-root", "squashfs-root/usr/lib/openra", "squashfs-root/usr/lib/openra"),
+        (".", "squashfs-root/usr/lib/openra", "squashfs-root/usr/lib/openra"),
+        ("RA.app", "RA.app/Contents/Resources", "RA.app/Contents/MacOS/arm64"),
+        ("RA.app/Contents", "RA.app/Contents/Resources", "RA.app/Contents/MacOS/arm64"),
+        ("RA.app/Contents/Resources", "RA.app/Contents/Resources", "RA.app/Contents/MacOS/arm64"),
+        ("Program Files/OpenRA", "Program Files/OpenRA", "Program Files/OpenRA"),
+        ("source", "source", "source/bin"),
+    ],
+)
+def test_the_official_layouts_are_found(given, root, binaries, folder, monkeypatch):
+    others = [f"RA.app/Contents/MacOS/{kind}" for kind in ("mono", "x86_64")]
+    for place in (root, binaries, *others):
+        (folder / place).mkdir(parents=True, exist_ok=True)
+    for place in (binaries, *others):
+        (folder / place / "OpenRA.Game.dll").touch()
+    (folder / "open ra/mods").rename(folder / root / "mods")
+    monkeypatch.setattr("platform.machine", lambda: "arm64")
+    monkeypatch.setenv("OPENRA_DIR", str(folder / given))
+    assert install.find("ra")[:2] == (folder / root, folder / binaries)
+
+
+def test_an_appimage_that_is_not_extracted(folder, refusal, monkeypatch):
+    (file := folder / "OpenRA-Red-Alert-x86_64.AppImage").touch()
+    monkeypatch.setenv("OPENRA_DIR", str(file))
+    assert "--appimage-extract" in refusal()
+
+
+@pytest.mark.parametrize("version", ["release-20231010", "release-20250330", "{DEV_VERSION}"])
+def test_a_tested_release_or_a_build_from_source_gets_no_warning(version, folder, refusal, caplog):
+    (folder / "open ra/mods/ra/mod.yaml").write_text(f"Metadata:\n\tVersion: {version}\n")
+    said = refusal() + caplog.text
+    assert "does not compile" in said and "untested" not in said
+
+
 def test_an_old_dotnet(folder, refusal):
     (folder / "dotnet/sdk/8.0.100").rename(folder / "dotnet/sdk/6.0.400")
     assert "needs the .NET 8 SDK" in refusal()

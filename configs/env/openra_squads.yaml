@@ -1,0 +1,40 @@
+# @package _global_
+# OpenRA for a policy that leads squads, as pretrained:openra does.
+env:
+  _target_: envs_bridged.openra.env.OpenRA  # Its fields are the keys.
+  squads: true
+  entities: 192  # A soldier past this number would get no orders.
+  opponents: [rush, normal, turtle, scripted]
+  items: [
+    powr, proc, tent, barr, weap, fix, dome, pbox, gun, ftur, tsla,
+    e1, e2, e3, e4, harv, jeep, apc, ftrk, 1tnk, 2tnk, 3tnk, arty, v2rl,
+  ]
+algo:
+  games: 8  # Each is a process.
+  rollout: 32
+  minibatches: 4
+  epochs: 4  # The engine's steps are dear, and gradients cheap.
+  gamma: 0.97  # For 16 rounds, which are 15 seconds.
+  gae_lambda: 0.85
+  entropy: {start: 0.003, end: 0.001}
+  learning_rate: {start: 5e-4, end: 1e-4}
+  teacher: {kl: {start: 0.05, end: 0, until: 0.8}}
+model: {width: 64, head_width: 32, secrets: true}
+imitate:
+  total_steps: 100000
+  algo:
+    games: 32
+    rollout: 8
+    minibatches: 1
+    epochs: 1
+    label_smoothing: 0.1  # `scripted` never raids or retreats, and builds few of the items.
+    entropy: {start: 0, end: 0}
+    learning_rate: {start: 2e-3, end: 0}
+  held_out: {every_updates: 20}
+  live: {games: 48, opponents: [rush, normal, turtle, scripted]}
+scale:
+  auto: false
+levels:
+  pool: 4096
+eval:
+  games: 0

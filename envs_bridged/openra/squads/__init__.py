@@ -1,0 +1,1 @@
+"""`env.squads=true`: the policy fills the queues and sends out squads, which find their own way."""
