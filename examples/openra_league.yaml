@@ -1,0 +1,24 @@
+# The recipe of pretrained:openra, from a clone of `scripted`. See docs/openra.md.
+env:
+  name: openra_squads
+  opponents: [policy]
+  maps: [singles, singles, singles, keep-off-the-grass-2, ore-lord, desert-rats, warwind]
+  minutes: 12  # A longer game is seldom won, and costs as much as three short ones.
+init: runs/openra_squads_clone
+teacher: runs/openra_squads_clone
+league:
+  mains: 1
+  main_exploiters: 0
+  league_exploiters: 0
+  bots: [rush, normal, turtle, scripted]
+  self_play: 0.05
+  phase_updates: 60
+goals:
+  file: examples/openra_goals.json
+  blank: 0.75
+  order: 0
+  built: 0.5
+algo:
+  critic_warmup: 2
+  learning_rate: {start: 5e-4, end: 1e-4}
+  entropy: {start: 0.003, end: 0.001}
