@@ -93,7 +93,7 @@ class Client:
         self._stack.close()
 
     def _launch(self, port: int, version: Version | None) -> Child:
-        program, root = install.program(version), install.root()
+        program, root = install.program(version)
         folder = tempfile.TemporaryDirectory(prefix="rtsjax-sc2-", ignore_cleanup_errors=True)
         scratch = self._stack.enter_context(folder)
         command = [program, "-listen", LOOPBACK, "-port", str(port)]

@@ -119,7 +119,7 @@ class StarCraft2Config(EngineEnv):
     @property
     def _map_data(self) -> tuple[tuple[Any, Any], ...]:
         servers = tuple(self.lobby.servers)
-        program = None if servers else install.program()
+        program = None if servers else install.program().path
         maps = tuple(map(install.find_map, self.maps))
         return _fetch_map_data(program, servers, maps, timeout=self.engines.timeout)
 

@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rtsjax.base.errors import UserError
+
 from .builds import COSMETIC
 
 Tables = Mapping[str, Sequence[str]]
@@ -42,6 +44,11 @@ class Ability(NamedTuple):
 
 def derive(data: Any) -> dict[str, list[str]]:
     """From a `ResponseData`. The first name of each table stands for none, or for any other."""
+    if not any(unit.race for unit in data.units):
+        raise UserError(
+            "The game in SC2PATH is too old to tell its units' races, as 3.16.1 is. Set SC2PATH to "
+            "a later one. The old one can still decode its replays, as SC2PATH3_16_1."
+        )
     real = (u for u in data.units if u.available and u.race and u.sight_range and u.attributes)
     tables = {
         "units": [u.name for u in real if not SCENERY.search(u.name)],
@@ -112,7 +119,7 @@ class GameData:
 def _lookup(table: Sequence[str], names: Mapping[int, str]) -> np.ndarray:
     """Its last entry is 0, so that `take(mode="clip")` copes with any id."""
     places = {name: k for k, name in enumerate(table)}
-    lookup = np.zeros(max(names) + 2, np.int32)
+    lookup = np.zeros(max(names, default=0) + 2, np.int32)
     lookup[[*names]] = [places.get(name, 0) for name in names.values()]
     return lookup
 

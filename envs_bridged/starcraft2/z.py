@@ -16,7 +16,6 @@ from typing import Any
 
 from rtsjax import cli
 from rtsjax.base.errors import UserError, require
-from rtsjax.base.files import walk
 
 from . import builds
 from .replays import duels, files
@@ -58,9 +57,7 @@ def _z(arguments: list[str]) -> None:
     named, keys = cli.paths_and_keys(arguments)
     options = build(GoalExtraction, parse(keys))
     entries = {}
-    paths: list[Path] = []
-    for path in named:
-        paths += filter(files.recognises, walk(path)) if path.is_dir() else [path]
+    paths = files.among(named)
     if not (paths and options.out):
         raise UserError("Name some replays or a folder of them, and out=FILE.json. See --help.")
     require("sc2reader", "starcraft2")

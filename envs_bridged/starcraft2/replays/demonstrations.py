@@ -75,7 +75,9 @@ def _tracks(env: StarCraft2Config, path: Path) -> list[tuple[int, Iterator[Any]]
 def _watch(env: StarCraft2Config, playback: Playback, entry: Any) -> tuple[int, Iterator[Any]]:
     """How many steps a player has, and the steps. Its observations wait in memory, packed."""
     player = entry.player_info.player_id
-    commands, end = playback.commands(player)
+    game = playback.start(player)
+    playback.check_fog(game)
+    commands, end = playback.commands(game)
     game = playback.start(player)
     seen = []
     game_data = GameData(env.settle({})["tables"], playback.client.ask("data", **session.TABLES))

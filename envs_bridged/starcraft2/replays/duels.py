@@ -62,8 +62,9 @@ def _decode(replay: ReplayFile) -> tuple[str, list[int], list[Any]]:
     decoder = require("sc2reader.decoders", "starcraft2").BitPackedDecoder
     read_events = require("sc2reader.readers", "starcraft2").TrackerEventsReader()
     member = replay.archive.read_file
+    patch = replay.version.patch
     if replay.release < FIRST_TRACKED:
-        raise UserError(f"it is from patch {replay.patch}, and tracker events came with 2.0.8")
+        raise UserError(f"it is from patch {patch}, and tracker events came with 2.0.8")
     try:
         details = decoder(member("replay.details") or member("replay.details.backup")).read_struct()
         name = files.map_name(details[TITLE].decode(), details[MAP_FILE].decode())
@@ -72,7 +73,7 @@ def _decode(replay: ReplayFile) -> tuple[str, list[int], list[Any]]:
         events = read_events(tracked, SimpleNamespace(build=replay.release[-1]))
     except Exception as error:  # The decoders have no exception of their own.
         raise UserError(
-            f"it is damaged, or its patch, {replay.patch}, is too new for sc2reader "
+            f"it is damaged, or its patch, {patch}, is too new for sc2reader "
             f"({type(error).__name__}: {one_line(error)})"
         ) from None
     if not events:

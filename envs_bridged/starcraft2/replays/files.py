@@ -5,17 +5,18 @@ import io
 import re
 import struct
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
 from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
 
 from envs_bridged.starcraft2.install import SUFFIX, Version
 from rtsjax.base.errors import UserError, require
-from rtsjax.base.files import looks_like, read_whole
+from rtsjax.base.files import looks_like, read_whole, walk
 
 MAX_BYTES = 64 * 2**20  # Of the file, and of what it unpacks to.
 MAX_MEMBERS = 4096  # Of its archive. A replay has a few dozen at most.
+FIRST_PLAYABLE = 55958  # The build of patch 3.16.1, which brought the API.
 OPENING = re.compile(rb"(?s)MPQ\x1b.{1,32}StarCraft II replay")
 # How a packed sector begins: the archive's code for the method, and then the stream's own header.
 BZIP2, ZLIB = re.compile(rb"\x10BZh"), re.compile(rb"\x02[\x08\x18\x28\x38\x48\x58\x68\x78]")
@@ -28,13 +29,17 @@ class ReplayFile(NamedTuple):
     version: Version
     loops: int
 
-    @property
-    def patch(self) -> str:
-        return ".".join(map(str, self.release[:3]))
-
 
 def recognises(path: Path) -> bool:
     return looks_like(path, SUFFIX, OPENING)
+
+
+def among(named: Sequence[Path]) -> list[Path]:
+    """The files that are named, and the replays in the folders that are."""
+    paths: list[Path] = []
+    for path in named:
+        paths += filter(recognises, walk(path)) if path.is_dir() else [path]
+    return paths
 
 
 def read(path: Path) -> ReplayFile:
@@ -56,6 +61,15 @@ def read(path: Path) -> ReplayFile:
         f"{path} is too large to read: the limit is {MAX_BYTES >> 20} MiB unpacked "
         f"and {MAX_MEMBERS:,} members."
     )
+
+
+def playable(path: Path) -> ReplayFile:
+    """`read`, for a replay that the game is to open."""
+    replay = read(path)
+    if replay.version.build < FIRST_PLAYABLE:
+        problem = f"It is from patch {replay.version.patch}. The game's API came with 3.16.1"
+        raise UserError(f"Cannot play {path}. {problem}.")
+    return replay
 
 
 def _sizes(mpyq: Any, archive: Any, data: bytes) -> Iterator[int]:
@@ -83,7 +97,8 @@ def _described(data: bytes, archive: Any, header: dict[int, Any]) -> ReplayFile:
     """The header is the one part that every patch writes. Its fields have numbers for names."""
     _, *release, base_build = header[1].values()
     data_hash = header.get(5, {}).get(1)
-    version = Version(base_build, data_hash.hex() if data_hash else None)
+    patch = ".".join(map(str, release[:3]))
+    version = Version(base_build, data_hash.hex() if data_hash else None, patch)
     return ReplayFile(data, archive, tuple(release), version=version, loops=header[3])
 
 

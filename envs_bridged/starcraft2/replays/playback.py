@@ -14,9 +14,8 @@ from envs_bridged.starcraft2.session import LOOPS_A_SECOND, MAX_LOOPS, OPTIONS, 
 from rtsjax.base.errors import UserError
 from rtsjax.base.outputs import atomic_output
 
-from .files import ReplayFile, read
+from .files import ReplayFile, playable
 
-FIRST_PLAYABLE = 55958  # The build of patch 3.16.1, which brought the API.
 OBSERVER = 3  # The protocol's type of player.
 STRIDE = 50  # Loops between two looks at a replay whose commands are being gathered.
 
@@ -35,29 +34,39 @@ class Playback:
         self.client.ask("start_replay", observed_player_id=player, options=OPTIONS, **self._source)
         return Session([self.client], [player])
 
-    def commands(self, player: int) -> tuple[list[tuple[int, Any]], int]:
-        """A player's unit commands, each after the loop that ran it, and the last loop."""
-        game = self.start(player)
+    def commands(self, game: Session, stride: int = STRIDE) -> tuple[list[tuple[int, Any]], int]:
+        """From a `start`: the player's unit commands, each after its loop, and the last loop.
+
+        Early builds do not tell a command's loop. They begin again, and are watched in every loop.
+        """
         found = []
         end = min(self.info.game_duration_loops, MAX_LOOPS)
         while not game.over and game.loop < end:
-            for action in game.advance(min(game.loop + STRIDE, end))[0].actions:
+            for action in game.advance(min(game.loop + stride, end))[0].actions:
                 if action.action_raw.HasField("unit_command"):
-                    if not action.HasField("game_loop"):
-                        raise UserError("Its build does not tell when a command was given.")
+                    timed = action.HasField("game_loop")
+                    if not timed and stride > 1:
+                        return self.commands(self.start(game.ids[0]), stride=1)
                     command = type(action.action_raw.unit_command)()  # Lets go of the response.
                     command.CopyFrom(action.action_raw.unit_command)
-                    found.append((action.game_loop, command))
+                    found.append((action.game_loop if timed else game.loop, command))
         return found, game.loop
+
+    def check_fog(self, game: Session) -> None:
+        """From a `start`, at which no player sees another's units."""
+        others = {each.player_info.player_id for each in self.players} - {game.ids[0]}
+        if any(unit.owner in others for unit in game.seen[0].raw_data.units):
+            raise UserError(
+                "The game shows it without fog of war, so a clone would learn with the enemy in "
+                "sight. Builds before 4.10 do that on Windows: decode it on Linux."
+            )
 
 
 @contextmanager
 def playing(path: Path, servers: list[str], timeout: float) -> Iterator[Playback]:
     """In the build that recorded it. Any error names the file."""
-    replay = read(path)
+    replay = playable(path)
     try:
-        if replay.version.build < FIRST_PLAYABLE:
-            raise UserError(f"It is from patch {replay.patch}. The game's API came with 3.16.1.")
         with closing(Client(servers, timeout, replay.version)) as client:
             yield Playback(client, replay)
     except UserError as error:
@@ -77,7 +86,7 @@ def verify_replay(path: Path) -> str:
     with playing(path, [], TIMEOUT) as playback:
         info = playback.info
         player = playback.players[0].player_info.player_id
-        commands, end = playback.commands(player)
+        commands, end = playback.commands(playback.start(player))
         if end < info.game_duration_loops - 5 * LOOPS_A_SECOND:
             raise UserError(f"It ends at loop {end:,} of {info.game_duration_loops:,}.")
     return f"{path}: {info.map_name}, {end:,} loops, {len(commands):,} commands of player {player}."

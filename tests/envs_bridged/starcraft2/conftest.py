@@ -15,12 +15,12 @@ MAPS = ("KairosJunctionLE", "KingsCoveLE", "NewRepugnancyLE", "AncientCisternAIE
 class Install:
     """A folder like the game's, whose programs are the stand-in."""
 
-    def __init__(self, root, capture_dir):
+    def __init__(self, root, capture_dir, builds=(9999, 86383, 90000)):
         self.root = root
         server = [sys.executable, Path(__file__).with_name("server.py"), "-captures", capture_dir]
         checkout = shlex.quote(str(Path(captures.__file__).parents[2]))
         script = f'#!/bin/sh\nPYTHONPATH={checkout} exec {shlex.join(map(str, server))} "$@"'
-        for build in (9999, 86383, 90000):
+        for build in builds:
             (program := root / "Versions" / f"Base{build}" / install.PROGRAM).parent.mkdir(
                 parents=True
             )
@@ -51,7 +51,9 @@ def installed(tmp_path_factory, capture_dir):
 @pytest.fixture
 def game(installed, monkeypatch):
     monkeypatch.setenv("SC2PATH", str(installed.root))
-    for file in (installed.root / "log").iterdir():
+    for variable in install.roots().keys() - {"SC2PATH"}:
+        monkeypatch.delenv(variable)
+    for file in (*installed.root.glob("log/*"), *filter(Path.is_file, installed.root.iterdir())):
         file.unlink()
     return installed
 

@@ -4,6 +4,10 @@ It serves captures under the protocol's rules. A map's file holds the name of it
 lasts `LOOPS`, and whoever gave more commands wins. Requests are logged in the install's `log/`.
 A file there named `drop`, `hang` or `die` does that to the next step, and `crash` to a start.
 A number in `drop` lets a process take so many steps first.
+
+Other files there make it another build. With `workers`, a side starts with that number of them and
+can train one more. With `no_fog`, a replay shows the opponent's start. With `early`, it leaves out
+what the protocol gained after 3.16.1.
 """
 
 import argparse
@@ -24,6 +28,8 @@ from websockets.sync.server import serve
 from benchmarks.starcraft2 import captures
 
 LOOPS, BARRACKS = 400, 100  # Each side has a barracks from that loop on.
+SCV, TRAIN_SCV, SCV_LOOPS = 45, 524, 272
+REPLAY = "zvz_5.0.8_berlingrad.SC2Replay"  # What it saves begins as this one does.
 PLAYING = ("in_game", "in_replay", "ended")
 # From the table in sc2api.proto, and what pysc2 relies on besides. The rest are always valid.
 STATES = {
@@ -45,7 +51,8 @@ class Refusal(Exception):
 
 def replay_commands(units, player):
     """By loop: an SCV, a depot and a move at once, a long wait, a rally, and a lost target."""
-    (hall,), workers = ([u.tag for u in units if u.unit_type == kind] for kind in (18, 45))
+    own = [unit for unit in units if unit.owner == player]
+    (hall,), workers = ([u.tag for u in own if u.unit_type == kind] for kind in (18, SCV))
     commands = [
         (10, {"ability_id": 524, "unit_tags": [hall]}),
         (
@@ -71,6 +78,15 @@ def replay_commands(units, player):
 
 def point(x, y):
     return {"x": x, "y": y}
+
+
+def as_in_3_16_1(data):
+    """By the history of data.proto."""
+    data.ClearField("effects")
+    later = "race", "sight_range", "ability_id", "food_required", "has_minerals", "has_vespene"
+    for unit, field in itertools.product(data.units, later):
+        unit.ClearField(field)
+    return data
 
 
 class Game:
@@ -156,7 +172,8 @@ class Game:
     def data(self, request):
         if len(request.ListFields()) != 5:
             raise Refusal("Ask for every table")
-        return captures.load(self.folder, self.area, "data")
+        data = captures.load(self.folder, self.area, "data")
+        return as_in_3_16_1(data) if (self.root / "early").exists() else data
 
     def action(self, request):
         self.abilities = self.abilities or captures.load(self.folder, self.area, "data").abilities
@@ -168,6 +185,8 @@ class Game:
             if not (sound and (aim != "target_unit_tag" or command.target_unit_tag in units)):
                 raise Refusal(f"A malformed command: {command}")
             self.given += 1
+            if command.ability_id == TRAIN_SCV:
+                self.trained = min(self.trained, self.loop + SCV_LOOPS)
             results.append("NotEnoughMinerals" if ability.is_building else "Success")
             self.errors += [{"result": "Error"}] * (
                 command.ability_id == 3794
@@ -190,6 +209,7 @@ class Game:
         self.errors = []
         while self.script and self.script[0][0] <= self.loop:
             loop, command = self.script.pop(0)
+            loop = None if (self.root / "early").exists() else loop
             response.actions.add(game_loop=loop, action_raw={"camera_move": {}})
             response.actions.add(game_loop=loop, action_raw={"unit_command": command})
         if self.loop >= LOOPS and self.status == "in_game":  # The result comes one look late.
@@ -203,14 +223,18 @@ class Game:
         return response
 
     def save_replay(self, _):
-        return {"data": f"player {self.player} gave {self.given} by loop {self.loop}".encode()}
+        summary = f"player {self.player} gave {self.given} by loop {self.loop}"
+        return {"data": (self.folder / REPLAY).read_bytes() + summary.encode()}
 
     def replay_info(self, request):
         if not request.replay_data.startswith(b"MPQ"):
             return {"error": "InvalidReplayData"}
         players = [
-            {"player_info": {"player_id": k, "type": "Participant"}, "player_result": {"result": k}}
-            for k in (1, 2)
+            {
+                "player_info": {"player_id": k, "type": "Participant", "race_actual": race},
+                "player_result": {"result": k},
+            }
+            for k, race in ((1, "Terran"), (2, "Zerg"))
         ]
         local = {
             "map_name": "Kairos Junction LE",
@@ -229,12 +253,18 @@ class Game:
     def _begin(self, status, player):
         self.status, self.player, self.loop, self.given, self.theirs = status, player, 0, 0, 0
         self.script, self.errors, self.abilities = [], [], None
+        self.trained = 2 * LOOPS  # The loop from which there is one more worker.
 
     def _state(self):
         state = captures.load(self.folder, self.area, "observation").observation
         state.game_loop, state.player_common.player_id = self.loop, self.player
         state.player_common.minerals += 1000 * (self.player - 1)
+        if (self.root / "workers").exists():
+            self._set_workers(state.raw_data.units, int((self.root / "workers").read_text()))
         own = [unit for unit in state.raw_data.units if unit.owner == 1]
+        if (self.root / "no_fog").exists():
+            enemy = {"owner": 3 - self.player, "alliance": "Enemy", "pos": point(120.5, 27.5)}
+            state.raw_data.units.add(tag=2**40 + 2, unit_type=18, **enemy)
         if self.loop >= BARRACKS:
             hall = next(unit for unit in own if unit.unit_type == 18)
             place = point(hall.pos.x + 6, hall.pos.y - 4)
@@ -244,6 +274,11 @@ class Game:
         for unit in own:
             unit.owner = self.player
         return state
+
+    def _set_workers(self, units, count):
+        workers = [unit for unit in units if unit.unit_type == SCV]
+        for unit in workers[count + (self.loop >= self.trained) :]:
+            units.remove(unit)
 
     def _meet(self, address, hosting):
         """Blocks until the other side has asked to join too."""

@@ -233,7 +233,7 @@ def test_running_games_are_shared_out_and_left_running(game):
     with ExitStack() as stack:
         for port in ports:
             flags = ["-listen", "127.0.0.1", "-port", str(port), "-dataDir", game.root]
-            process = stack.enter_context(subprocess.Popen([install.program(), *flags]))
+            process = stack.enter_context(subprocess.Popen([install.program().path, *flags]))
             stack.callback(process.kill)
         for _ in range(2):  # The second finds the first one's game under way.
             engine = make("starcraft2", entities=32, lobby={"servers": servers}).engine()

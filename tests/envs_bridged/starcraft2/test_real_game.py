@@ -21,7 +21,7 @@ def test_a_command_has_its_effect_and_comes_back_from_the_replay():
     engine.start()
     try:
         frame = begin(engine)
-        assert frame["entities"][0, :, scv].sum() == 12
+        workers = frame["entities"][0, :, scv].sum()  # Patches differ in that.
         action, hall = (
             order(engine, 128, name),
             env.spec.entity_features.index("kind/CommandCenter"),
@@ -31,7 +31,7 @@ def test_a_command_has_its_effect_and_comes_back_from_the_replay():
         assert not frame["stats/orders_failed"]
         while not frame["truncated"]:
             frame = step(engine, order(engine, 128))
-        assert frame["entities"][0, :, scv].sum() == 13
+        assert frame["entities"][0, :, scv].sum() == workers + 1
     finally:
         engine.close()
     (replay,) = env.spool.iterdir()

@@ -103,7 +103,7 @@ def test_it_is_evaluated_with_replays_and_plays_a_human(game, cloned, tmp_path, 
     arguments = ["env=starcraft2", f"agents=[{cloned},very_hard]", "games=2"]
     assert evaluate.main([*arguments, f"replays={tmp_path}", f"out={tmp_path / 'a.json'}"]) == 0
     assert json.loads((tmp_path / "a.json").read_text())["results"][0]["wins"] == 2
-    assert (tmp_path / "game_0001.SC2Replay").read_text().endswith("by loop 400")
+    assert (tmp_path / "game_0001.SC2Replay").read_bytes().endswith(b"by loop 400")
 
     out, arguments = tmp_path / "live.SC2Replay", ["env=starcraft2", f"agent={cloned}"]
     steps = len(game.requests("step"))

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import mpyq
 import pytest
 
-from envs_bridged.starcraft2 import builds, tools, z
+from envs_bridged.starcraft2 import builds, install, tools, z
 from envs_bridged.starcraft2.replays import duels, files
 from rtsjax import make
 from rtsjax.base.errors import UserError
@@ -115,7 +115,9 @@ def goal_of(monkeypatch, tmp_path):
             b"\x03\x00" + pack(loop - before[0]) + pack(kind) + pack(fields)
             for before, (loop, kind, fields) in zip([(0,), *events], events, strict=False)
         )
-        replay = files.ReplayFile(b"", SimpleNamespace(read_file=members.get), release, None, 448)
+        version = install.Version(release[3], patch=".".join(map(str, release[:3])))
+        archive = SimpleNamespace(read_file=members.get)
+        replay = files.ReplayFile(b"", archive, release, version, 448)
         monkeypatch.setattr(files, "read", lambda path: replay)
         return z.extract(tmp_path / "a.SC2Replay")[1]
 
