@@ -3,7 +3,7 @@
 It serves captures under the protocol's rules. A map's file holds the name of its capture. A game
 lasts `LOOPS`, and whoever gave more commands wins. Requests are logged in the install's `log/`.
 A file there named `drop`, `hang` or `die` does that to the next step, and `crash` to a start.
-A number in `drop` lets a process take so many steps first.
+A number in `drop` lets a process take so many steps first. With `last_words`, a start prints those.
 
 Other files there make it another build. With `workers`, a side starts with that number of them and
 can train one more. With `no_fog`, a replay shows the opponent's start. With `early`, it leaves out
@@ -90,8 +90,8 @@ def as_in_3_16_1(data):
 
 
 class Game:
-    def __init__(self, root, folder):
-        self.root, self.folder = root, folder
+    def __init__(self, root, folder, build):
+        self.root, self.folder, self.build = root, folder, build
         self.status, self.peer, self.maps = "launched", None, {}
 
     def answer(self, request):
@@ -116,7 +116,7 @@ class Game:
         return response
 
     def ping(self, _):
-        return {}
+        return {"base_build": self.build, "data_version": "STAND-IN"}
 
     def save_map(self, request):
         self.maps[request.map_path] = request.map_data
@@ -301,7 +301,7 @@ def main():
         parser.add_argument(f"-{flag}", required=flag in ("listen", "port"))
     given = parser.parse_args()
     root, busy, knocks = Path(given.dataDir), threading.Lock(), iter([404])
-    game = Game(root, Path(given.captures))
+    game = Game(root, Path(given.captures), int(given.build))
     log = (root / "log" / f"{os.getpid()}.jsonl").open("w", buffering=1)
     print(json.dumps({"launch": vars(given)}), file=log)
 
@@ -332,6 +332,8 @@ def main():
                 time.sleep(60 if stepping and struck("hang") else 0)
                 connection.send(game.answer(request).SerializeToString())
 
+    if (root / "last_words").exists():
+        sys.exit((root / "last_words").read_text())
     if struck("crash"):
         sys.exit("No graphics here.")
     with serve(talk, given.listen, int(given.port), process_request=admit, max_size=None) as server:

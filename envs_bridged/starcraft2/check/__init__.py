@@ -1,0 +1,1 @@
+"""The check of a user's install, and its report."""
