@@ -1,15 +1,18 @@
 # @package _global_
 # DI-star's reinforcement learning, from a supervised model as both `init` and `teacher`.
+# As in its config for one PC, one learner plays three games, which are six processes.
 defaults:
   - pfsp
   - _self_
 
 league:
+  main_exploiters: 0
+  league_exploiters: 0
   bots: []
   min_games: 100
-  phase_updates: 6_250_000  # 400 million steps.
+  phase_updates: 8_333_333  # 400 million steps.
 algo:
-  games: 4
+  games: 3
   rollout: 16
   sequence: 16
   minibatches: 1
