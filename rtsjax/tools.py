@@ -2,7 +2,8 @@
 
 Beside the protocols here, a game with servers adds `play_live`, for `rtsjax.play`. One with a
 competition adds `play_agent_files`, for `rtsjax.arena.tournament`, `with_agent_files`, for
-`rtsjax.training.roster`, and `SubmissionTools`.
+`rtsjax.training.roster`, and `SubmissionTools`. One whose goals also come in another program's
+format adds `read_goals(path, data, spec)`, which gives them by name, or None for other JSON.
 """
 
 from collections.abc import Iterator, Mapping, Sequence

@@ -26,6 +26,7 @@ imitate:  # DI-star's supervised settings, with a larger batch.
     weight_decay: 1e-5
     max_grad_norm: 1.4
     cloning: {type: 30, delay: 9, queued: 1, units: 4, target: 4, location: 8}
+  goal_share: 0.8
   held_out: {every_updates: 1000}
   checkpoint: {every_updates: 1000}
 scale:

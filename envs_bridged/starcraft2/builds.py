@@ -1,5 +1,6 @@
 """What counts towards a goal, and where and when it applies. Games and replays share this."""
 
+import math
 import re
 from collections import Counter
 from typing import Any
@@ -22,6 +23,11 @@ RoboticsFacility RoboticsBay TemplarArchive DarkShrine FleetBeacon Zealot Stalke
 HighTemplar DarkTemplar Archon Observer WarpPrism Immortal Colossus Disruptor Phoenix Oracle VoidRay
 Tempest Carrier Mothership
 """.split()  # noqa: SIM905
+# They answer the opponent, so a goal's set leaves a player free to build them.
+RESPONSIVE = (
+    *("Bunker", "MissileTurret", "SpineCrawler", "SporeCrawler", "Overseer"),
+    *("PhotonCannon", "ShieldBattery"),
+)
 HALLS = ("CommandCenter", "Hatchery", "Nexus")  # In the order of the races.
 LETTERS = "?TZP"  # By the protocol's number of a race. The first is for one that is not known.
 ZERGLINGS = 8  # No more are counted, or they would fill a build order.
@@ -36,7 +42,8 @@ class BuildTracker:
         """Places are taken from `home` and towards `opponent`, so a goal fits either start."""
         self.builds: list[tuple[str, np.ndarray, int]] = []  # Name, place and loop.
         self._home = np.floor(home)
-        self._way = np.where(np.greater_equal(opponent, home), 1, -1)
+        self._opponent = np.floor(opponent)
+        self._way = way(home, opponent)
         self._known: set[tuple[Any, str]] = set()
         self._counts = Counter[str]()
 
@@ -46,9 +53,20 @@ class BuildTracker:
             return
         self._known.add((tag, name))
         self._counts[name] += 1
-        if loop and not (name == "Zergling" and self._counts[name] > ZERGLINGS):
+        spare = name == "Zergling" and self._counts[name] > ZERGLINGS
+        defensive = name == "SpineCrawler" and self._at_home(place)
+        if loop and not (spare or defensive):
             offset = np.zeros(2) if place is None else (np.floor(place) - self._home) * self._way
             self.builds.append((name, offset + 0.0, loop))  # Never -0.0.
+
+    def _at_home(self, place: Any) -> bool:
+        cell = np.floor(place)
+        return math.dist(cell, self._home) < math.dist(cell, self._opponent)
+
+
+def way(home: Any, opponent: Any) -> np.ndarray:
+    """The signs of x and y that point towards the opponent."""
+    return np.where(np.greater_equal(opponent, home), 1, -1)
 
 
 def situation(area: str, race: int, opponent: int) -> str:

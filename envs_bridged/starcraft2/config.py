@@ -57,12 +57,14 @@ class StarCraft2Config(EngineEnv):
     # `[policy]` seats two agents. Otherwise each game draws one: `random`, or a level of the
     # built-in AI, which does not play itself.
     opponents: Opponents = field(default_factory=lambda: [POLICY])
-    races: Races = field(default_factory=lambda: [*RACES])  # Each agent draws one of these races.
+    # Each agent draws one of these races, and only a replay's players of these races are imitated.
+    races: Races = field(default_factory=lambda: [*RACES])
     ai_races: Races = field(default_factory=lambda: [*RACES])  # The built-in AI draws one of these.
     # Minutes of game time, after which the game is truncated, as a draw.
     minutes: Annotated[float, Range(0.01, MAX_LOOPS // LOOPS_A_SECOND // 60)] = 75.0
     entities: Annotated[int, Range(2, 512)] = 512  # The most units in an observation.
     cell: Annotated[int, Range(1, 16)] = 1  # The side of the grid's blocks, in the map's cells.
+    unit_orders: bool = True  # Show, for each command, whether any own unit is carrying it out.
     replays: str | None = None  # A folder for the replay of every game. None keeps none.
     # Games that are already running, and a human opponent.
     lobby: StarCraft2Lobby = field(default_factory=StarCraft2Lobby)
@@ -88,7 +90,10 @@ class StarCraft2Config(EngineEnv):
         shapes = [planes.shape(info.start_raw, self.cell) for info, _ in self._map_data]
         for _, data in self._map_data:  # For its warnings, which nobody would see in a worker.
             GameData(self.settle({})["tables"], data)
-        return FeatureSizes(self.entities, self.cell, tuple(np.max(shapes, axis=0).tolist()))
+        return self.sizes_for(tuple(np.max(shapes, axis=0).tolist()))
+
+    def sizes_for(self, grid: tuple[int, int]) -> FeatureSizes:
+        return FeatureSizes(self.entities, self.cell, grid, self.unit_orders)
 
     @cached_property
     def spool(self) -> Path:

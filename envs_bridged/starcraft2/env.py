@@ -3,6 +3,7 @@
 from functools import cached_property
 from itertools import product
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any
 
 import jax
@@ -24,6 +25,8 @@ COUNTS = ("orders", "orders_failed", "entities_dropped", "units_unknown")
 
 
 class StarCraft2(StarCraft2Config):
+    former_settings = MappingProxyType[str, Any]({"unit_orders": False})
+
     def bot_names(self) -> tuple[str, ...]:
         return BOTS
 
@@ -54,7 +57,7 @@ class StarCraft2(StarCraft2Config):
             players=seats,
             views=seats,
             entity_features=units.names(names),
-            seat_features=features.seat_names(names),
+            seat_features=features.seat_names(names, self.unit_orders),
             pair_features=(),
             heads=heads,
             rewards=("win",),
@@ -63,6 +66,7 @@ class StarCraft2(StarCraft2Config):
             grid_features=planes.names(names),
             secret_features=features.secret_names(names),
             builds=(*builds.UNITS, *names["upgrades"][1:]),
+            responsive=builds.RESPONSIVE,
             situations=tuple(builds.situation(*each) for each in situations),
         )
 

@@ -26,6 +26,7 @@ class FeatureSizes(NamedTuple):
     entities: int
     cell: int
     grid: tuple[int, int]
+    unit_orders: bool = True
 
 
 class LastAction(NamedTuple):
@@ -39,8 +40,9 @@ class LastAction(NamedTuple):
     failed: bool = False
 
 
-def seat_names(tables: Tables) -> tuple[str, ...]:
+def seat_names(tables: Tables, unit_orders: bool = True) -> tuple[str, ...]:
     groups = {"rival": RACES, "seen": tables["units"], "last": tables["commands"]}
+    groups["unit_order"] = tables["commands"] if unit_orders else ()
     return (*_own_names(tables), *MOMENT, *(f"{g}/{n}" for g, each in groups.items() for n in each))
 
 
@@ -108,13 +110,16 @@ class Observer:
         commands[0] = True
 
         own = self._own(observation, every.kinds[real], upgrades)
+        seat = [own, *self._moment(observation)]
+        if self.sizes.unit_orders:
+            seat.append(np.bincount(every.orders[real], minlength=len(commands)) > 0)
         sectors = (every.places[real] / self._extent * SECTORS).astype(int).clip(0, SECTORS - 1)
         spread = np.bincount(sectors @ [1, SECTORS], minlength=SECTORS**2)
         return {
             "entities": entities,
             "present": np.arange(1 + limit) <= count,
             "owner": np.concatenate([[0], takers - 1], dtype=np.int32),
-            "seats": np.concatenate([own, *self._moment(observation)], dtype=np.float32)[None],
+            "seats": np.concatenate(seat, dtype=np.float32)[None],
             "secrets": np.concatenate([own, np.log1p(spread) / 2], dtype=np.float32)[None],
             "grid": self.planes.draw(raw, every.places, every.sides),
             MASK + "type": commands[:, None],

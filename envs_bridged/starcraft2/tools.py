@@ -1,6 +1,7 @@
 """What the framework's commands may ask of StarCraft II: see `rtsjax.tools.Tools`."""
 
 # ruff: noqa: F401
+from .distar_z import read_goals
 from .install import SUFFIX
 from .live.player import play_live
 from .replays.demonstrations import demonstrate

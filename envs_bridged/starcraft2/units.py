@@ -41,6 +41,11 @@ class Units(NamedTuple):
     numbers: np.ndarray  # [units, UNSCALED + SCALES]
     doing: np.ndarray  # [units, 5]: the number of orders, the first one's progress, and CODED
 
+    @property
+    def orders(self) -> np.ndarray:
+        """Each one's present order, as a place among the commands. It is 0 for an idle one."""
+        return self.doing[:, 2].astype(int)
+
     def field(self, name: str) -> np.ndarray:
         return self.numbers[:, (*UNSCALED, *SCALES).index(name)]
 

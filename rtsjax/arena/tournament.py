@@ -82,7 +82,8 @@ def play(
     files = {index for index, agent in enumerate(agents) if isinstance(agent, Path)}
     external = [number for number, match in enumerate(matches) if files & set(match.seats)]
     batched = sorted(set(range(len(matches))) - set(external))
-    wrapped = with_goals(env, [*read(config.goals, env.spec).values()], config.goals)
+    goals = read(config.goals, env.spec, env.tools())
+    wrapped = with_goals(env, [*goals.values()], config.goals)
     if config.search.depth:
         agents[0] = _searching(agents[0], wrapped, config)
     if files:  # First, so that a bad file is refused before anything is compiled.

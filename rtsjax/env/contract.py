@@ -125,6 +125,9 @@ class Spec:
     # Teammates end together, and share a place. So one that is out stays seated, and does not act.
     teams: tuple[int, ...] = ()
     winners: bool = True  # False for a game of one side that has only rewards, and no way to win.
+    # Builds that answer the opponent, such as defences. A goal's set neither asks for them nor
+    # counts them against a player, unless it is written to name them.
+    responsive: tuple[str, ...] = ()
 
     @property
     def team_of(self) -> np.ndarray:

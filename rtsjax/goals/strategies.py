@@ -4,7 +4,7 @@ import difflib
 import json
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -30,13 +30,20 @@ class Goal(NamedTuple):
     built: Any  # bool [len(spec.builds)]: the set of things to build
     steps: Any  # int32: the length of the game that it comes from, as `Outcome.elapsed` counts
     fits: Any  # bool [len(spec.situations), or 1]: where it may be drawn
+    ordered: Any  # bool: whether the order is rewarded
+    counted: Any  # bool [len(spec.builds)]: the builds in which the set's reward sees a difference
 
 
 def entry(
-    names: Sequence[str], steps: float, places: Any = None, situation: str | None = None
+    names: Sequence[str],
+    steps: float,
+    places: Any = None,
+    situation: str | None = None,
+    responsive: Collection[str] = (),
 ) -> dict[str, Any]:
     """What a file holds of one player's game, given all that it built, and where."""
-    content = {"order": [*names[:LENGTH]], "built": sorted(set(names)), "steps": math.ceil(steps)}
+    built = sorted(set(names).difference(responsive))
+    content = {"order": [*names[:LENGTH]], "built": built, "steps": math.ceil(steps)}
     if places is not None:
         content["places"] = np.asarray(places)[:LENGTH].tolist()
     return content if situation is None else content | {"situation": situation}
@@ -47,8 +54,8 @@ def write(path: Path, game: str, entries: Mapping[str, Any]) -> None:
     write_atomically(path, json.dumps(content, indent=1))
 
 
-def read(config: Goals, spec: Spec) -> dict[str, Goal]:
-    """The goals that a config asks for, by name."""
+def read(config: Goals, spec: Spec, tools: Any = None) -> dict[str, Goal]:
+    """The goals that a config asks for, by name. The game's `tools` may know another format."""
     if (config.file or config.only) and not spec.builds:
         raise UserError(f"{spec.game} reports no builds, so it has no goals. Leave out goals.*.")
     for name in config.only:
@@ -57,14 +64,23 @@ def read(config: Goals, spec: Spec) -> dict[str, Goal]:
     if not config.file:
         return goals
     path = Path(config.file).expanduser()
-    listed = _read_file(path, spec)
+    listed = _read_file(path, spec, tools)
     if both := [name for name in listed if name in goals]:
         raise UserError(f"{path} has a goal named {both[0]!r}, as goals.only does. Rename it.")
     return goals | listed
 
 
-def _read_file(path: Path, spec: Spec) -> dict[str, Goal]:
+def _read_file(path: Path, spec: Spec, tools: Any) -> dict[str, Goal]:
     data = read_json(path, MAX_BYTES, MAX_VALUES)
+    foreign = tools.read_goals(path, data, spec) if hasattr(tools, "read_goals") else None
+    goals = foreign or _own_goals(path, data, spec)
+    if not any(goal.fits.any() for goal in goals.values()):
+        problem = f"No goal in {path} is for a situation of this env, such as {spec.situations[0]}"
+        raise UserError(f"{problem}. A goal's situation may hold the wildcard *.")
+    return goals
+
+
+def _own_goals(path: Path, data: Any, spec: Spec) -> dict[str, Goal]:
     check_version(path, data, FORMAT_VERSION, "a file of goals")
     if data.get("game") != spec.game:
         raise UserError(f"{path} holds goals for {data.get('game')!r:.40}, not for {spec.game}.")
@@ -77,9 +93,6 @@ def _read_file(path: Path, spec: Spec) -> dict[str, Goal]:
             goals[name] = parse(spec, _checked(entry))
         except UserError as error:
             raise UserError(f"The goal {name!r:.60} in {path} is malformed. {error}") from None
-    if not any(goal.fits.any() for goal in goals.values()):
-        problem = f"No goal in {path} is for a situation of this env, such as {spec.situations[0]}"
-        raise UserError(f"{problem}. A goal's situation may hold the wildcard *.")
     return goals
 
 
@@ -132,7 +145,15 @@ def parse(spec: Spec, entry: Mapping[str, Any]) -> Goal:
     pattern = entry.get("situation", "*").strip().lower()
     fits = [fnmatchcase(name.lower(), pattern) for name in spec.situations] or [True]
     wanted = np.array([name in built for name in spec.builds])
-    return Goal(kinds, places, wanted, np.int32(math.ceil(steps)), np.array(fits))
+    return Goal(
+        order=kinds,
+        places=places,
+        built=wanted,
+        steps=np.int32(math.ceil(steps)),
+        fits=np.array(fits),
+        ordered=np.True_,
+        counted=wanted | [name not in spec.responsive for name in spec.builds],
+    )
 
 
 def _check_build(name: Any, spec: Spec) -> None:

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rtsjax.env import Env, EnvWrapper, Observation, Outcome, Settings, Tree
+from rtsjax.env import Env, EnvWrapper, Observation, Outcome, Settings, Spec, Tree
 from rtsjax.runtime.ops import tree_where
 
 from .config import Goals
@@ -51,7 +51,8 @@ def build(progress: GoalProgress, goal: Goal, kind: jax.Array, place: jax.Array)
 def distances(progress: GoalProgress, goal: Goal) -> jax.Array:
     """The edit distance from the order and the Hamming distance from the set, over their sizes."""
     sizes = jnp.stack([(goal.order > 0).sum(), goal.built.sum()])
-    gaps = jnp.stack([progress.row[sizes[0]], (progress.built != goal.built).sum()])
+    differences = goal.counted & (progress.built != goal.built)
+    gaps = jnp.stack([goal.ordered * progress.row[sizes[0]], differences.sum()])
     return (gaps / jnp.maximum(sizes, 1)).astype(jnp.float32)
 
 
@@ -62,6 +63,15 @@ def features(progress: GoalProgress, goal: Goal) -> jax.Array:
     place = jnp.nan_to_num(goal.places.at[progress.placed].get(mode="fill")) / 100
     shown = order, place, goal.built, progress.built, jnp.array([1, progress.placed / LENGTH])
     return (goal.steps > 0) * jnp.concatenate(shown, dtype=jnp.float32)
+
+
+def feature_count(spec: Spec) -> int:
+    progress = jax.eval_shape(lambda: begin(jnp.int32(0), len(spec.builds)))
+    return jax.eval_shape(features, progress, blank_goal(spec)).shape[0]
+
+
+def blank_goal(spec: Spec) -> Goal:
+    return parse(spec, {"order": []})._replace(steps=np.int32(0))
 
 
 class GoalState(NamedTuple):
@@ -78,8 +88,7 @@ class GoalWrapper(EnvWrapper):
         self.spec = replace(env.spec, rewards=env.spec.rewards + REWARDS)
         self._config = config
         self._listed = goals
-        blank = parse(env.spec, {"order": []})._replace(steps=np.int32(0))
-        self._goals = jax.tree.map(lambda *leaves: np.stack(leaves), *goals, blank)
+        self._goals = jax.tree.map(lambda *leaves: np.stack(leaves), *goals, blank_goal(env.spec))
 
     def reset(self, keys: jax.Array, settings: Settings) -> tuple[GoalState, Observation]:
         keys, goal_keys = jax.vmap(jax.random.split, out_axes=1)(keys)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Annotated
 
 from rtsjax.base.errors import UserError
-from rtsjax.base.fields import Positive, Range
+from rtsjax.base.fields import Count, Fraction, Positive, Range
 from rtsjax.config.tree import overlaps
 from rtsjax.training.config import PolicyRun
 
@@ -42,6 +42,9 @@ class Imitate(PolicyRun):
     # Imitate only the players who won, which in a draw is nobody. In a game with a view for each
     # player, the critic then sees only winners too.
     winners_only: bool = False
+    min_moves: Count = 0  # Imitate only the players who made so many moves in their game.
+    # The share of windows in which a player is shown, as its goal, what it went on to build.
+    goal_share: Fraction = 0.0
     # The validation set. The lowest loss on it marks the best checkpoint.
     held_out: HeldOutGames = field(default_factory=HeldOutGames)
     live: LiveGames = field(default_factory=LiveGames)  # The games of each agent in `data`.

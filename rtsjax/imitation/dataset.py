@@ -24,7 +24,7 @@ from rtsjax.base.errors import UserError, one_line, this_platform
 from rtsjax.base.files import check_version, read_json
 from rtsjax.base.outputs import write_atomically, writing
 from rtsjax.env import Shown, Spec, of_the_game
-from rtsjax.goals import strategies
+from rtsjax.goals import hindsight, strategies
 
 FORMAT_VERSION = 1
 MARKER = "rtsjax-cache.json"
@@ -74,6 +74,7 @@ class EpisodeIndex:
     inexpressible: list[int]  # The moves that no action expresses.
     goals: list[Any]  # None for a player that lost, or built nothing.
     teams: list[int] = field(default_factory=list)  # As in `Spec`.
+    builds: list[Any] | None = None  # Each one's `milestones`. None in a cache older than those.
 
     @property
     def key(self) -> str:
@@ -258,6 +259,7 @@ class Writer(AbstractContextManager["Writer"]):
         ends = steps - valid[::-1].argmax(axis=0)
         won = valid.any(axis=0) & (self._stacked("place")[ends - 1, players] == 1)
         played = [np.flatnonzero(column).tolist() for column in by_view.sum(axis=-1).T]
+        builds = self._builds(valid)
         index = {
             "source": self.source,
             "stamp": self._cache.stamp,
@@ -269,8 +271,10 @@ class Writer(AbstractContextManager["Writer"]):
             "won": won.tolist(),
             "moves": self._moves.tolist(),
             "inexpressible": self._inexpressible.tolist(),
-            "goals": [self._goal(p, valid, elapsed) if won[p] else None for p in players],
+            "goals": [self._goal(p, builds[p], elapsed) if won[p] else None for p in players],
         }
+        if self._cache.spec.builds:
+            index["builds"] = [*map(hindsight.milestones, builds)]
         if teams := self._cache.spec.teams:
             index["teams"] = teams
         self._draft.replace(self._cache.folder / f"{self._key}{SHARD}")
@@ -279,19 +283,29 @@ class Writer(AbstractContextManager["Writer"]):
     def _stacked(self, field: str) -> np.ndarray:
         return np.stack([getattr(outcome, field) for outcome in self._outcomes])
 
-    def _goal(self, player: int, valid: np.ndarray, elapsed: np.ndarray) -> Any:
+    def _builds(self, valid: np.ndarray) -> list[list[hindsight.Build]]:
+        """By player."""
+        found: list[list[hindsight.Build]] = [[] for _ in valid.T]
+        for step, outcome in enumerate(self._outcomes):
+            if outcome.built is None:
+                break
+            for player in np.flatnonzero(outcome.built * valid[step]):
+                name = self._cache.spec.builds[outcome.built[player] - 1]
+                place = None if outcome.built_at is None else outcome.built_at[player].tolist()
+                found[player].append((step, name, place))
+        return found
+
+    def _goal(self, player: int, builds: list[hindsight.Build], elapsed: np.ndarray) -> Any:
         """The player's builds as an entry of a goals file, or None if it has none."""
-        if self._outcomes[0].built is None:
+        if not builds:
             return None
-        built = (self._stacked("built") * valid)[:, player]
-        if not built.any():
-            return None
-        placed = self._outcomes[0].built_at is not None
+        _, names, places = zip(*builds, strict=True)
         return strategies.entry(
-            [self._cache.spec.builds[kind - 1] for kind in built[built > 0]],
+            names,
             elapsed[:, player].sum(),
-            self._stacked("built_at")[built > 0, player] if placed else None,
-            self._situations[player] if self._situations else None,
+            places=None if places[0] is None else places,
+            situation=self._situations[player] if self._situations else None,
+            responsive=self._cache.spec.responsive,
         )
 
     def _write(self, record: bytes | None) -> None:

@@ -9,6 +9,8 @@ import numpy as np
 
 from rtsjax.base import scoring
 from rtsjax.env import Observation, Spec, join_action, split_action
+from rtsjax.goals import hindsight
+from rtsjax.goals.wrapper import feature_count
 from rtsjax.learn.config import Algo
 from rtsjax.learn.targets import Batch
 
@@ -43,9 +45,19 @@ class SequenceLoader:
     """Only the windows of the batches in hand are in memory."""
 
     def __init__(
-        self, games: list[EpisodeIndex], shapes: Shapes, spec: Spec, algo: Algo, winners_only: bool
+        self,
+        games: list[EpisodeIndex],
+        shapes: Shapes,
+        spec: Spec,
+        algo: Algo,
+        winners_only: bool,
+        goal_share: float = 0.0,
     ) -> None:
+        if goal_share:
+            (seats,), _ = shapes["seated"]
+            shapes = shapes | {"goal": ((seats, feature_count(spec)), np.dtype(np.float32))}
         self._shapes = shapes
+        self._goal_share = goal_share
         self._spec = spec
         self._algo = algo
         self._winners_only = winners_only
@@ -114,6 +126,9 @@ class SequenceLoader:
         owner = rows["owner"][:, : rows["acts"].shape[-1]]
         rows["acts"] = rows["acts"] & imitated(game, self._winners_only)[view][owner]
         self._widen(rows)
+        if game.builds and np.random.default_rng(number).random() < self._goal_share:
+            seats = rows["seated"].shape[-1]
+            rows["goal"] = self._goals(game.builds[view * seats :][:seats], start)[: len(records)]
         points = game.points.reshape(len(game.spans), -1)[view]
         elapsed = rewards[: end - start, :, -1].T
         rewards = rewards[: end - start, :, :-1]
@@ -123,6 +138,15 @@ class SequenceLoader:
         clock = elapsed.cumsum(axis=-1) - elapsed
         discounts = np.triu(algo.gamma ** abs(clock[:, None] - clock[:, : len(records), None]))
         return rows, np.einsum("qst,tqr->sqr", discounts, rewards), points
+
+    def _goals(self, builds: list[Any], start: int) -> np.ndarray:
+        """[algo.rollout, Q, features], given each seat's builds. With none, its goal is blank."""
+        steps = start + np.arange(self._algo.rollout)
+        shown = np.zeros((len(steps), *self._shapes["goal"][0]), np.float32)
+        for seat, own in enumerate(builds):
+            if own:
+                shown[:, seat] = hindsight.features(self._spec, own, steps)
+        return shown
 
     def _widen(self, rows: dict[str, np.ndarray]) -> None:
         """Padding moves the columns that come after a subset, and renumbers the grid's cells."""

@@ -15,6 +15,8 @@ from rtsjax.base.errors import UserError, check_choice
 from rtsjax.base.outputs import write_atomically
 from rtsjax.env import Env, Tree
 from rtsjax.goals import strategies
+from rtsjax.goals.config import Goals
+from rtsjax.goals.wrapper import blank_goal, with_goals
 from rtsjax.learn import losses, sgd
 from rtsjax.learn.metrics import Metrics
 from rtsjax.learn.targets import Batch
@@ -46,6 +48,8 @@ class BCTrainer(Loop):
         self.spec = spec = env.spec
         for name in algo.cloning:
             check_choice("each of algo.cloning", name, [head.name for head in spec.heads])
+        if config.goal_share and not spec.builds:
+            raise UserError(f"{spec.game} reports no builds, so it has no goals. Set goal_share=0.")
         occupancy = env.occupancy()
         self.network = Network(config.model, algo.precision, spec.heads, spec.rewards, occupancy)
         layout = algo.split(self.network.recurrent)
@@ -53,7 +57,8 @@ class BCTrainer(Loop):
         algo.check_devices(layout, mesh.size)
         super().__init__(config, mesh, algo.games * algo.rollout, usual_steps=USUAL_STEPS)
         self.collector = DemoCollector(config, env)
-        params = initial_params(config, env, self.network)
+        goals = [blank_goal(spec)] if config.goal_share else []  # For the layer that reads them.
+        params = initial_params(config, with_goals(env, goals, Goals()), self.network)
         state = {"params": params, "optimizer": sgd.init_opt_state(algo, params)}
         self.initial = jax.device_put(state, devices.shardings(mesh, REPLICATED))
         if (opt_state := initial_opt_state(config, self.initial["optimizer"])) is not None:
@@ -70,8 +75,14 @@ class BCTrainer(Loop):
         data = f"data={','.join(config.data)}"
         if not (found := self.collector.collect(folder)):
             raise UserError(f"{data} does not hold a game that can be read.")
+        found = [_without_brief_players(game, config.min_moves) for game in found]
+        if not any(any(game.imitated) for game in found):
+            raise UserError(f"No player in {data} made {config.min_moves} moves. Lower min_moves.")
         if not (games := [game for game in found if imitated(game, config.winners_only).any()]):
             raise UserError(f"{data} does not hold a winner to imitate. Leave out winners_only.")
+        if config.goal_share and (older := sum(game.builds is None for game in games)):
+            note = "%d games were cached without their builds, and are shown no goal."
+            logging.getLogger("rtsjax").warning(note, older)
         self._hold_out(games)
 
     def _hold_out(self, games: list[EpisodeIndex]) -> None:
@@ -83,7 +94,14 @@ class BCTrainer(Loop):
         self._held_out_games = count
         shapes = largest(self.games, self.spec)
         self.held_out, self.training = (
-            SequenceLoader(part, shapes, self.spec, config.algo, winners_only=config.winners_only)
+            SequenceLoader(
+                part,
+                shapes,
+                self.spec,
+                algo=config.algo,
+                winners_only=config.winners_only,
+                goal_share=config.goal_share,
+            )
             for part in (self.games[:count], self.games[count:])
         )
 
@@ -204,6 +222,11 @@ class BCTrainer(Loop):
         size = max(batch.valid.shape[1] // (algo.minibatches * algo.accumulation), 1)
         by_window = jax.lax.map(window, windows, batch_size=size)
         return jax.lax.psum(jax.tree.map(jnp.sum, by_window), AXIS)
+
+
+def _without_brief_players(game: EpisodeIndex, min_moves: int) -> EpisodeIndex:
+    chosen = np.array(game.imitated) & (np.array(game.moves) >= min_moves)
+    return dataclasses.replace(game, imitated=chosen.tolist())
 
 
 def _with_accuracy(row: Row, group: str) -> Row:

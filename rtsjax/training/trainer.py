@@ -73,7 +73,7 @@ class Trainer(Loop):
         algo, goals = config.algo, config.goals
         if goals.file and warm_start.resumes(config):  # Games under way know their goals by number.
             goals = dataclasses.replace(goals, file=str(Path(config.run_dir, GOALS)))
-        self.goals = strategies.read(goals, env.spec)
+        self.goals = strategies.read(goals, env.spec, env.tools())
         goal_env = with_goals(env, [*self.goals.values()], config.goals)
         self.spec = spec = goal_env.spec
         network = Network(config.model, algo.precision, spec.heads, spec.rewards, env.occupancy())

@@ -11,7 +11,7 @@ from recipes import Builder
 import rtsjax
 from rtsjax.base.errors import UserError
 from rtsjax.env import stack_levels, training_settings
-from rtsjax.goals import strategies, wrapper
+from rtsjax.goals import hindsight, strategies, wrapper
 from rtsjax.goals.config import Goals
 
 SPEC = replace(Builder.spec, builds=tuple("abcd"))
@@ -203,3 +203,16 @@ def test_a_file_that_fits_nowhere_is_refused_beside_other_goals(tmp_path):
     )
     with pytest.raises(UserError, match=r"No goal in .* is for a situation"):
         strategies.read(Goals(str(path), only=["a"]), Sided.spec)
+
+
+def test_a_goal_in_hindsight_is_shown_as_the_wrapper_would_show_it():
+    names = "ab" * 11 + "ac"
+    builds = [(2 * k, name, [k, -k]) for k, name in enumerate(names)]
+    kept = hindsight.milestones(builds)
+    assert kept == [*builds[:20], builds[-1]]
+    shown = hindsight.features(SPEC, kept, np.arange(2 * len(names)))
+    goal = strategies.parse(SPEC, strategies.entry(names, 9, [place for *_, place in builds]))
+    progress, features = wrapper.begin(jnp.int32(0), 4), jax.jit(wrapper.features)
+    for step, name in enumerate(".".join(names) + "."):
+        np.testing.assert_array_equal(shown[step], features(progress, goal))
+        progress = build(progress, goal, np.int32(".abcd".index(name)), np.zeros(2, "f"))

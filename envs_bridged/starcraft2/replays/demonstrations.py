@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,8 +13,8 @@ from envs_bridged.env import with_prefix
 from envs_bridged.starcraft2 import actions, planes, session
 from envs_bridged.starcraft2.client import Lost, protocol
 from envs_bridged.starcraft2.config import StarCraft2Config
-from envs_bridged.starcraft2.features import AgentSeat, FeatureSizes, Observer
-from envs_bridged.starcraft2.session import LOOPS_A_SECOND, win_reward
+from envs_bridged.starcraft2.features import AgentSeat, Observer
+from envs_bridged.starcraft2.session import LOOPS_A_SECOND, RACES, win_reward
 from envs_bridged.starcraft2.tables import GameData
 from rtsjax.base.errors import UserError
 from rtsjax.env import Observation, Outcome, Shown
@@ -68,7 +68,11 @@ def _tracks(env: StarCraft2Config, path: Path) -> list[tuple[int, Iterator[Any]]
     with playing(path, env.lobby.servers, env.engines.timeout) as playback:
         if len(playback.players) != 2:
             raise UserError(f"It has {len(playback.players)} players. Only two can be imitated.")
-        wanted = [each for each in playback.players if each.player_info.type == PARTICIPANT]
+        others = [number for number, race in enumerate(RACES, 1) if race not in env.races]
+        people = [each for each in playback.players if each.player_info.type == PARTICIPANT]
+        wanted = [each for each in people if each.player_info.race_actual not in others]
+        if people and not wanted:
+            raise UserError(f"Nobody in it plays {' or '.join(env.races)}, as env.races asks.")
         return [_watch(env, playback, each) for each in wanted]
 
 
@@ -81,7 +85,7 @@ def _watch(env: StarCraft2Config, playback: Playback, entry: Any) -> tuple[int, 
     game = playback.start(player)
     seen = []
     game_data = GameData(env.settle({})["tables"], playback.client.ask("data", **session.TABLES))
-    sizes = FeatureSizes(env.entities, env.cell, planes.shape(game.infos[0].start_raw, env.cell))
+    sizes = env.sizes_for(planes.shape(game.infos[0].start_raw, env.cell))
     observer = Observer(game_data, sizes, game.infos[0], player=player, first=game.seen[0])
     turns = schedule(commands, game.loop, end)
     sites: Sites = {}
@@ -110,7 +114,14 @@ def _watch(env: StarCraft2Config, playback: Playback, entry: Any) -> tuple[int, 
             step |= {"final": after is turns[-1], "score": np.float32(score)}
             yield step | {"elapsed": np.float32(delay / LOOPS_A_SECOND)}
 
-    return len(seen), steps()
+    return len(seen), _with_next_builds(steps())
+
+
+def _with_next_builds(steps: Iterator[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    """As in an env, a step's outcome holds the build that the next observation is first to show."""
+    nothing = {"built": np.int32(0), "built_at": np.zeros(2, np.float32)}
+    for step, after in pairwise(chain(steps, [nothing])):
+        yield step | {name: after[name] for name in nothing}
 
 
 def _encode(observer: Observer, command: Any, sites: Sites, delay: int) -> np.ndarray | None:

@@ -132,6 +132,23 @@ def test_a_running_game(capture, game_data, observed):
         assert entity[f"{code}_a/{high}"][nexus] == entity[f"{code}_b/{low}"][nexus] == 1
 
 
+def test_the_scalars_tell_which_commands_own_units_are_carrying_out(capture, game_data, observed):
+    def busy(state):
+        scalar = named(game_data, observed(state)[1])[2]
+        names = (key for key, value in scalar.items() if value and key.startswith("unit_order/"))
+        return {name.partition("/")[2].partition("@")[0] for name in names}
+
+    state = capture("observation").observation
+    assert busy(state) == {"none", "HarvestGather"}  # The command center is idle.
+    state.raw_data.units.add(tag=1, owner=1, unit_type=45, orders=[{"ability_id": 321}, {}])
+    state.raw_data.units[-1].orders[1].ability_id = 328  # A factory, which is only queued.
+    state.raw_data.units.add(tag=2, owner=2, alliance="Enemy", orders=[{"ability_id": 23}])
+    assert busy(state) == {"none", "HarvestGather", "Barracks"}
+    state = capture("observation", "obs_data1").observation  # It has 16, 298, 299 and 1006.
+    state.raw_data.map_state.CopyFrom(capture("observation").observation.raw_data.map_state)
+    assert busy(state) == {"none", "Move", "HarvestGather", "HarvestReturn", "Probe"}
+
+
 def test_effects_are_drawn_where_they_are(capture, game_data, observed):
     state = capture("observation").observation
     state.raw_data.effects.add(effect_id=1, pos=[{"x": 50, "y": 70}], radius=1.5, alliance="Enemy")
@@ -236,6 +253,20 @@ def test_builds_count_once_from_home_towards_the_rival(capture, observed):
         ("Barracks", 6, 10),  # Home is at 31, 140, and the rival at 120, 27.
         ("OrbitalCommand", 0, 0),
         ("Stimpack", 0, 0),
+    ]
+
+
+def test_only_a_spine_crawler_nearer_the_rival_counts(capture, observed):
+    state = capture("observation").observation
+    own = observed(state)[0]
+    state.game_loop = 50
+    for tag, (x, y) in enumerate([(36, 134), (70, 90), (110, 30)], 1):
+        state.raw_data.units.add(tag=tag, owner=1, unit_type=98, pos={"x": x, "y": y})
+    own.observe(state)
+    state.raw_data.units[-3].pos.x = state.raw_data.units[-3].pos.y = 30  # It has walked away.
+    own.observe(state)
+    assert [(name, *place) for name, place, _ in own.build_tracker.builds] == [
+        ("SpineCrawler", 110 - 31, 140 - 30)
     ]
 
 

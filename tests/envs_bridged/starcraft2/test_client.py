@@ -246,6 +246,17 @@ def test_running_games_are_shared_out_and_left_running(game):
         assert len(game.logs()) == 2 and not game.requests("quit")
 
 
+def test_only_players_of_the_envs_races_are_imitated(game, capture_dir, game_data):
+    def moves(race):
+        env = make("starcraft2", tables=game_data.tables, entities=32, cell=8, races=[race])
+        return sum(each.moves for each in tools.demonstrate(env, capture_dir / REPLAY)).tolist()
+
+    assert moves("zerg") == [1]  # The stand-in's second player.
+    assert {each["observed_player_id"] for each in game.requests("start_replay")} == {2}
+    with pytest.raises(UserError, match=f"{REPLAY}. Nobody in it plays protoss"):
+        moves("protoss")
+
+
 def test_a_replay_is_decoded_in_its_own_build(game, capture_dir, game_data, capsys):
     env = make("starcraft2", tables=game_data.tables)
     steps = [each.legal(env.spec.heads) for each in tools.demonstrate(env, capture_dir / REPLAY)]
@@ -266,6 +277,8 @@ def test_a_replay_is_decoded_in_its_own_build(game, capture_dir, game_data, caps
     assert sum(each.inexpressible for each in steps).tolist() == [1, 0]
     assert sum(each.outcome.valid * 1 for each in steps).tolist() == [8, 4]
     assert sum(each.outcome.reward for each in steps).ravel().tolist() == [1, -1]
+    # The barracks is first seen in loop 167, so it is the outcome of the decision in loop 39.
+    assert [bool(each.outcome.built[0]) for each in steps] == [k == 3 for k in range(8)]
     assert [each.outcome.done for each in steps] == [*[False] * 7, True]
 
     assert replay.main(["verify", str(capture_dir / REPLAY)]) == 0

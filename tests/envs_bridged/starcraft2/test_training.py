@@ -76,16 +76,25 @@ def test_imitation_learns_and_outlasts_a_dropped_connection(cloned):
 
 
 @pytest.mark.slow
+def test_a_clone_has_learned_to_read_its_goal(cloned):
+    assert np.any(rtsjax.load(cloned).params["encoder"]["goal"]["kernel"])  # It began at zero.
+
+
+@pytest.mark.slow
 def test_it_trains_against_the_ai_and_outlasts_a_dropped_connection(game, tmp_path):
+    z = {"KairosJunction": {"terranzerg": {"2095": [[[4], [4], [0], 4480]]}}}  # A barracks.
+    (goals := tmp_path / "z.json").write_text(json.dumps(z))
     arguments = [*SMALL, *SHORT, "env.opponents=[easy,hard]", "total_steps=64"]
-    dropping(game, train, [*arguments, f"run_dir={tmp_path}"])
-    assert learned(tmp_path, 8)[-1]["lag"] == 0
+    arguments += ["env.races=[terran]", "env.ai_races=[zerg]", f"goals.file={goals}"]
+    dropping(game, train, [*arguments, f"run_dir={tmp_path / 'run'}"])
+    rows = learned(tmp_path / "run", 8)
+    assert rows[-1]["lag"] == 0 and sum(row["builds_on_goal"] for row in rows) > 0
 
 
 @pytest.mark.slow
 def test_a_league_starts_from_the_clone_with_its_tables_and_goals(game, cloned, tmp_path):
     arguments = [*SMALL, "league=distar", *SHORT, f"init={cloned}", f"teacher={cloned}"]
-    arguments += ["league.league_exploiters=0", "league.phase_updates=3", "algo.critic_warmup=1"]
+    arguments += ["league.main_exploiters=1", "league.phase_updates=3", "algo.critic_warmup=1"]
     arguments += ["env.races=[terran]", f"goals.file={cloned / 'goals.json'}", "goals.blank=0"]
     arguments += ["env.maps=[AncientCisternAIE,KairosJunctionLE]"]  # The first is of another patch.
     dropping(game, train, [*arguments, "total_steps=96", f"run_dir={tmp_path}"], after=15)
@@ -123,6 +132,13 @@ def test_it_keeps_the_contract(game):
     )
     env.spec = type(env.spec)(**vars(env.spec) | {"bots": ("random", "very_easy")})
     rtsjax.check_env(env, games=2)
+
+
+def test_distars_league_is_one_learner_with_three_games(game):
+    config, env = train_config(["env=starcraft2", "league=distar"])
+    assert len(config.league.learners) * config.algo.games * env.spec.players == 6  # Processes.
+    steps = config.league.phase_updates * config.algo.games * config.algo.rollout
+    assert steps == pytest.approx(4e8)
 
 
 def test_an_accelerator_does_not_scale_up_the_number_of_games(monkeypatch):

@@ -9,13 +9,14 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import mpyq
+import numpy as np
 import pytest
 
 from envs_bridged.starcraft2 import builds, install, tools, z
 from envs_bridged.starcraft2.replays import duels, files
 from rtsjax import make
 from rtsjax.base.errors import UserError
-from rtsjax.goals import strategies
+from rtsjax.goals import strategies, wrapper
 from rtsjax.goals.config import Goals
 
 ATMOSPHERES, BERLINGRAD = (
@@ -45,6 +46,38 @@ def test_the_winner_gives_the_goal(capture_dir, name, area, loops, firsts):
 def test_places_are_from_home_towards_the_rival(capture_dir):
     # The pool is at 34, 141, the winner's hatchery at 31, 131, and the loser's at 120, 24.
     assert z.extract(capture_dir / BERLINGRAD)[1]["places"][0] == [3, -10]
+
+
+def test_a_rush_of_spine_crawlers_is_in_the_order_and_not_in_the_set(capture_dir):
+    goal = z.extract(capture_dir / BERLINGRAD)[1]  # Three stand by the loser's hatchery.
+    assert goal["order"][-3:] == ["SpineCrawler"] * 3
+    assert goal["built"] == ["SpawningPool", "Zergling"]
+
+
+def test_a_responsive_build_costs_nothing_unless_the_set_names_it(game_data):
+    spec = make("starcraft2", tables=game_data.tables).spec
+
+    def gap(wanted, built):
+        goal = strategies.parse(spec, {"order": [], "built": wanted})
+        progress = wrapper.begin(0, len(spec.builds))._replace(built=np.isin(spec.builds, built))
+        return wrapper.distances(progress, goal)[1]
+
+    seven = ["SpineCrawler", "SporeCrawler", "PhotonCannon", "ShieldBattery"]
+    seven += ["Bunker", "Overseer", "MissileTurret"]
+    assert gap(["Queen", "Lair"], ["Queen", *seven]) == 1 / 2
+    assert gap(["Queen", "Lair"], ["Queen", "Roach"]) == 2 / 2
+    assert gap(["Queen", "Bunker"], ["Queen"]) == 1 / 2
+
+
+def test_winners_are_chosen_by_race_and_by_their_builds(capture_dir, cases, tmp_path, capsys):
+    def kept(key):
+        out = tmp_path / key.partition("=")[0]
+        assert z.main([str(capture_dir), str(cases / "offline.SC2Replay"), key, f"out={out}"]) == 0
+        return [name.split("/")[0] for name in json.loads(out.read_text())["goals"]]
+
+    assert kept("races=[zerg]") == ["2000atmospheres", "berlingrad"]
+    assert "its winner plays terran" in capsys.readouterr().err
+    assert kept("min_builds=15") == ["cosmicsapphire"]  # Each zerg has 8 zerglings and 4 others.
 
 
 @pytest.fixture
