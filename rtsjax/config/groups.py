@@ -27,7 +27,7 @@ GROUP_KEYS = (
 VALUE_KEYS = (
     *("run_dir", "seed", "devices", "total_steps", "max_minutes", "profile", "deterministic"),
     *("init", "init_heads", "init_optimizer", "autoencoder", "teacher", "opponent", "temperature"),
-    *("data", "cache", "workers", "winners_only"),
+    *("data", "cache", "workers", "winners_only", "min_moves", "goal_share"),
 )
 SECTIONS = ("accelerator", "imitate")  # They hold keys of a run, for one kind of run.
 
