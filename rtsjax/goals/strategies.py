@@ -152,7 +152,7 @@ def parse(spec: Spec, entry: Mapping[str, Any]) -> Goal:
         steps=np.int32(math.ceil(steps)),
         fits=np.array(fits),
         ordered=np.True_,
-        counted=wanted | [name not in spec.responsive for name in spec.builds],
+        counted=np.array([name in built or name not in spec.responsive for name in spec.builds]),
     )
 
 
