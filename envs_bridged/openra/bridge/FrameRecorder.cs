@@ -10,6 +10,7 @@ public sealed class FrameRecorder
 {
     readonly World world;
     readonly Map map;
+    readonly Seat[] seats;
     readonly Player[] players;
     readonly MPos[] cells;
     readonly int[] ground;
@@ -23,6 +24,7 @@ public sealed class FrameRecorder
         (world, map) = (match.World, match.World.Map);
         glossary = new Glossary(match);
         log = new EventLog(world, glossary);
+        seats = match.Seats;
         players = glossary.Players;
         cells = Enumerable.Range(map.Bounds.Top, map.Bounds.Height).SelectMany(
             v => Enumerable.Range(map.Bounds.Left, map.Bounds.Width).Select(u => new MPos(u, v))).ToArray();
@@ -63,7 +65,7 @@ public sealed class FrameRecorder
         terrains = map.Rules.TerrainInfo.TerrainTypes.Select(t => new { name = t.Type, colour = Rgb(t.Color) }),
         ground = Runs(ground),
         scenery = Runs(cells.Select(cell => scenery.Contains(cell) ? 1 : 0)),
-        players = players.Select(p => new { name = p.PlayerName, faction = p.Faction.Name }),
+        players = seats.Select(s => new { name = s.Name, faction = Versions.Words(s.Player.Faction.Name) }),
         kinds = glossary.DescribeKinds(),
         frames,
         incidents = log.Incidents,

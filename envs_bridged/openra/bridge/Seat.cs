@@ -10,6 +10,8 @@ public sealed class Seat
     int given;
 
     public Player Player { get; }
+    public string Name => Player.IsBot ? Versions.Words(Bot.Name) : Player.PlayerName;
+    IBotInfo Bot => Player.PlayerActor.Info.TraitInfos<IBotInfo>().First(bot => bot.Type == Player.BotType);
     public int Assets => Player.PlayerActor.Trait<PlayerStatistics>().AssetsValue;
     internal Receipts Receipts { get; }
     internal Buffers Out { get; private set; }

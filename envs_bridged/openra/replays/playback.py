@@ -117,7 +117,7 @@ def playing(recording: Recording) -> Iterator[Any]:
     for seat, stated in zip(match.Seats, recording.outcomes, strict=False):
         if stated not in ("Undefined", str(seat.Player.WinState)):
             raise UserError(
-                f"{path} differs at its end: it says that {seat.Player.PlayerName!r} "
+                f"{path} differs at its end: it says that {seat.Name!r} "
                 f"{stated.lower()}, but on the engine {result(match)}."
             )
 
@@ -136,7 +136,7 @@ def steps(engine: OpenRABackend, recording: Recording, grid: Any) -> Iterator[Re
 
 
 def result(match: Any) -> str:
-    names = [repr(seat.Player.PlayerName) for seat in match.Seats]
+    names = [repr(seat.Name) for seat in match.Seats]
     found = results.of_match(match).results
     if winners := [name for name, own in zip(names, found, strict=True) if own == "won"]:
         return f"{' and '.join(winners)} won"
@@ -150,8 +150,7 @@ def _verify(recording: Recording) -> str:
     frames = range(1, match.Manager.NetFrameNumber)
     if not (compared := sum(frame in frames for frame in recording.hashes)):
         raise UserError(f"{recording.path} has no hashes, so there is nothing to verify.")
-    players = [seat.Player for seat in match.Seats]
-    table = " and ".join(f"{p.PlayerName!r} ({p.Faction.InternalName})" for p in players)
+    table = " and ".join(f"{s.Name!r} ({s.Player.Faction.InternalName})" for s in match.Seats)
     return (
         f"{recording.path}: {compared} hashes match over {match.Tick} ticks on "
         f"{recording.map.name}, played by {table}; {result(match)}."

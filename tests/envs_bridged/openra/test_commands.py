@@ -1,12 +1,14 @@
 """The framework's commands on the real engine. Each game is a process, so there are few."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
 
 import rtsjax
 from benchmarks import openra_strength, throughput
+from envs_bridged.openra import install
 from rtsjax import evaluate, imitate, train
 from rtsjax.adapters import gymnasium_env
 from rtsjax.store.metrics import read_metrics
@@ -98,3 +100,20 @@ def test_throughput_is_timed_against_the_bare_engine(tmp_path, monkeypatch):
     for part in ("rules", "env", "train"):
         ratio = report[part]["steps_per_cpu_second"] / report["baseline"]["steps_per_cpu_second"]
         assert report[part]["times_baseline"] == pytest.approx(ratio)
+
+
+def test_the_engine_runs_from_the_layout_of_the_macos_app(tmp_path, monkeypatch):
+    """It alone keeps the assemblies apart from the mods."""
+    found, app = install.find("ra"), tmp_path / "OpenRA - Red Alert.app"
+    binaries = app / "Contents/MacOS/arm64"
+    binaries.mkdir(parents=True)
+    for path in found.binaries.glob("*.dll"):
+        shutil.copy(path, binaries)
+    for name in ("mods/ra", "mods/common", "glsl"):
+        shutil.copytree(found.root / name, app / "Contents/Resources" / name)
+    (binaries.parent / "x86_64").symlink_to(binaries)
+    monkeypatch.setenv("OPENRA_DIR", str(app))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    keys = ["agents=[scripted,normal]", "games=1", "env.minutes=0.2", f"out={tmp_path / 'out'}"]
+    assert evaluate.main([*SMALL, *keys]) == 0
+    assert json.loads((tmp_path / "out").read_text())["stats"]["orders_obeyed"] > 0

@@ -66,7 +66,8 @@ mock.patch.object(lobby.LobbyGame, "_slot", pause).start()
 RELEASE = """
 runtime.bridge("ra")
 import OpenRA
-OpenRA.Game.ModData.Manifest.Metadata.Version = "{}"
+metadata = OpenRA.Game.ModData.Manifest.Metadata
+metadata.GetType().GetField("Version").SetValue(metadata, "{}")
 """
 ONE_MAP = """
 import dataclasses

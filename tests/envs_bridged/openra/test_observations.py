@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from benchmarks.openra import world
-from envs_bridged.openra import runtime
+from envs_bridged.openra import catalogue, runtime
 from envs_bridged.openra.game import OpenRAGame
 from envs_bridged.openra.layout import Entity, Plane, Scalar, Side, Stock, Verb
 
@@ -214,5 +214,10 @@ def test_real_art_is_used_when_it_is_there(tmp_path):
 
 
 def test_the_trace_is_what_the_engine_says():
-    with np.load(recorder.FILE) as file:
-        np.testing.assert_equal(dict(file), recorder.record(), recorder.__doc__)
+    """Another release plays another game. It must have the same kinds, for a policy to fit both."""
+    recorded, rules = recorder.load().catalogue, catalogue.load("ra")
+    for part in ("names", "queues", "bots"):
+        assert getattr(rules, part) == getattr(recorded, part)
+    if rules.version == recorded.version:
+        with np.load(recorder.FILE) as file:
+            np.testing.assert_equal(dict(file), recorder.record(), recorder.__doc__)

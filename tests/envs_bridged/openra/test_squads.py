@@ -266,7 +266,8 @@ def test_the_pretrained_policy_fits_the_env(trace, monkeypatch):
     rtsjax.load("pretrained:openra").check_fits(rtsjax.make("openra_squads").spec)
 
 
-def test_a_step_ends_when_there_is_a_new_building_to_choose(hosted):
+@pytest.mark.usefixtures("hosted")
+def test_a_step_ends_when_there_is_a_new_building_to_choose():
     env = OpenRA(squads=True, opponents=["passive"])
     engine = env.engine()
     engine.reset(env.level(0).start([-1]))
@@ -281,7 +282,8 @@ def test_a_step_ends_when_there_is_a_new_building_to_choose(hosted):
     assert built["stock"][0, env.catalogue.kind("powr"), 0] == 1
 
 
-def test_scripted_plays_the_same_game_beside_squads(hosted):
+@pytest.mark.usefixtures("hosted")
+def test_scripted_plays_the_same_game_beside_squads():
     """It is the yardstick, so it gets no help from the drill, and loses none of its orders."""
     hashes = []
     for squads in (False, True):
