@@ -1,4 +1,4 @@
-# The recipe of pretrained:openra, from a clone of `scripted`. See docs/openra.md.
+# The recipe of pretrained:openra, from a clone of `scripted`. See docs/openra-squads.md.
 env:
   name: openra_squads
   opponents: [policy]
@@ -6,19 +6,21 @@ env:
   minutes: 12  # A longer game is seldom won, and costs as much as three short ones.
 init: runs/openra_squads_clone
 teacher: runs/openra_squads_clone
+max_minutes: 68
 league:
   mains: 1
   main_exploiters: 0
   league_exploiters: 0
   bots: [rush, normal, turtle, scripted]
+  main_weighting: normal  # With `squared`, most games would be against `scripted`.
   self_play: 0.05
-  phase_updates: 60
+  phase_updates: 150
 goals:
   file: examples/openra_goals.json
   blank: 0.75
   order: 0
   built: 0.5
 algo:
-  critic_warmup: 2
+  critic_warmup: 3
   learning_rate: {start: 5e-4, end: 1e-4}
   entropy: {start: 0.003, end: 0.001}

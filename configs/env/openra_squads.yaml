@@ -5,6 +5,8 @@ env:
   squads: true
   entities: 192  # A soldier past this number would get no orders.
   opponents: [rush, normal, turtle, scripted]
+  # A fight's outcome comes within seconds, so it teaches far more than a game's does.
+  rewards: {assets: 0.1, combat: 1.0, harvest: 0.3}
   items: [
     powr, proc, tent, barr, weap, fix, dome, pbox, gun, ftur, tsla,
     e1, e2, e3, e4, harv, jeep, apc, ftrk, 1tnk, 2tnk, 3tnk, arty, v2rl,
@@ -18,7 +20,7 @@ algo:
   gae_lambda: 0.85
   entropy: {start: 0.003, end: 0.001}
   learning_rate: {start: 5e-4, end: 1e-4}
-  teacher: {kl: {start: 0.05, end: 0, until: 0.8}}
+  teacher: {kl: {start: 0.05, end: 0, until: 0.5}}
 model: {width: 64, head_width: 32, secrets: true}
 imitate:
   total_steps: 100000
