@@ -6,7 +6,9 @@ env:
   minutes: 12  # A longer game is seldom won, and costs as much as three short ones.
 init: runs/openra_squads_clone
 teacher: runs/openra_squads_clone
-max_minutes: 68
+run_dir: runs/openra_squads
+max_minutes: 30
+temperature: 0.5
 league:
   mains: 1
   main_exploiters: 0
@@ -22,5 +24,3 @@ goals:
   built: 0.5
 algo:
   critic_warmup: 3
-  learning_rate: {start: 5e-4, end: 1e-4}
-  entropy: {start: 0.003, end: 0.001}

@@ -19,7 +19,7 @@ from .engine import COUNTS
 from .layout import ROWS, Plane, RawObservation, Verb, empty_observation
 from .lobby import Lobby
 from .squads import features as squad_features
-from .squads.orders import Order, Squad, menus
+from .squads.orders import WAVES, Order, Squad, menus
 
 VERSION = 1
 # Logits that keep an untrained policy from undoing its own base.
@@ -71,6 +71,8 @@ class OpenRA(OpenRAConfig):
         heads = [Head("order", "choice", orders)]
         for name, menu in menus(self.catalogue).items():
             heads.append(Head(name, "choice", tuple(self.catalogue.names[kind] for kind in menu)))
+        rows = tuple(0 if order == Order.attack else -1 for order in Order)
+        heads.append(Head("wave", "choice", tuple(map(str, WAVES)), follows="order", rows=rows))
         raw = empty_observation(self.engine().sizes((1, 1)))
         return {
             "entity_features": ("player",),
@@ -110,7 +112,8 @@ class OpenRA(OpenRAConfig):
         return {
             "squads": Field((seats, self.entities), np.int8, 0, len(Squad) - 1),
             "enemy_army": Field((seats,), np.float32),
-            **{MASK + h.name: Field((seats, len(h.options)), bool) for h in self.spec.heads},
+            "wave": Field((seats,), np.int32),
+            **{MASK + h.name: Field((seats, len(h.options)), bool) for h in self.spec.heads[:-1]},
         }
 
     def fields(self, settings: Settings) -> dict[str, Field]:

@@ -9,9 +9,10 @@ from envs_bridged.openra.layout import CELL, ITEM, Entity, Line, RawObservation,
 from envs_bridged.openra.tactics import BASE_RADIUS, distance
 
 from .drill import POST, Drill
-from .orders import TRANSFERS, Order, Squad, menus
+from .orders import TRANSFERS, WAVES, Order, Squad, menus
 
 NEARLY_DONE = 60  # The percentage at which a queue gets its next unit.
+PATIENCE = 200  # Rounds after which a wave leaves, even if it is still too small.
 FADING = 0.99  # Of the memory of the enemy's army, in a round.
 
 
@@ -26,6 +27,8 @@ class Commander:
         self.roster: dict[float, int] = {}  # Each soldier's squad, by its id.
         self.enemy_army = 0.0  # The most credits of soldiers that were lately in sight at once.
         self.builds: list[int] = []  # Each building, and the first unit of each kind.
+        self.wave = 0  # The worth at which the guards will attack, or 0 if they have no such order.
+        self._waited = 0
         self._wishes: list[int] = []
 
     def observe(self, raw: RawObservation) -> None:
@@ -41,6 +44,7 @@ class Commander:
         order = np.ones(len(Order), bool)
         for each, (sources, _) in TRANSFERS.items():
             order[each] = np.isin(self.squads, sources).any()
+        order[Order.attack] &= not self.wave
         order[Order.scout] &= Squad.scouts not in self.squads
         offered = self.drill.raw.allowed("item", Verb.produce) & ~self.catalogue.table["building"]
         offered |= self.buildable()
@@ -55,8 +59,11 @@ class Commander:
 
     def take(self, action: np.ndarray) -> None:
         """A step's action. Whatever the masks forbid in it is left out."""
-        order, *options = allowed(action, self.masks())
-        if order:
+        order, *options, wave = allowed(action, self.masks())
+        if order == Order.attack:
+            self.wave = WAVES[wave]
+            self._waited = 0
+        elif order:
             self._transfer(Order(order))
         kinds = [menu[option] for menu, option in zip(self.menus.values(), options, strict=True)]
         self._wishes = [kind for kind in kinds if kind]
@@ -64,6 +71,8 @@ class Commander:
     def carry_out(self) -> list[np.ndarray]:
         """The game's actions for a round. A building is bought once, and a unit again and again."""
         raw, table = self.drill.raw, self.catalogue.table
+        if self.wave:
+            self._muster()
         ids = raw.entities[:, Entity.id]
         self.roster = dict(zip(ids.tolist(), self.squads.tolist(), strict=True))
         due = [kind for kind in self._wishes if _has_room(raw.queues[table["queue"][kind]])]
@@ -75,7 +84,17 @@ class Commander:
         """The nearest action to one of the game's. Most are all 0, as they are the drill's job."""
         bought = given[ITEM] * (given[0] == Verb.produce)
         options = [(menu == bought).argmax() for menu in self.menus.values()]
-        return np.array([self._order_of(given), *options])
+        order = self._order_of(given)
+        worth = self.drill.has("cost")[(given[1:ITEM] > 0) & (self.squads == Squad.guards)].sum()
+        wave = abs(np.array(WAVES) - worth).argmin() if order == Order.attack else 0
+        return np.array([order, *options, wave])
+
+    def _muster(self) -> None:
+        self._waited += 1
+        gathered = np.isin(self.squads, TRANSFERS[Order.attack][0])
+        if self.drill.has("cost")[gathered].sum() >= self.wave or self._waited > PATIENCE:
+            self._transfer(Order.attack)
+            self.wave = 0
 
     def _from_roster(self) -> np.ndarray:
         drill = self.drill
@@ -112,8 +131,10 @@ class Commander:
 
 def allowed(action: Sequence[int] | np.ndarray, masks: dict[str, np.ndarray]) -> np.ndarray:
     """With 0 for each option that its head's mask forbids."""
-    pairs = zip(action, masks.values(), strict=True)
-    return np.array([option * (option in np.flatnonzero(mask)) for option, mask in pairs])
+    *choices, wave = action
+    pairs = zip(choices, masks.values(), strict=True)
+    kept = [option * (option in np.flatnonzero(mask)) for option, mask in pairs]
+    return np.array([*kept, wave * (kept[0] == Order.attack and 0 <= wave < len(WAVES))])
 
 
 def _has_room(line: np.ndarray) -> bool:

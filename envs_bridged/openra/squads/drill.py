@@ -46,7 +46,17 @@ class Drill(TacticalSummary):
             yield self._send(guards, self._post())
 
     def _assault(self, army: np.ndarray) -> Actions:
-        yield from self._press(army, self.prey, otherwise=self.unknown(self._core(army)))
+        """Whatever produces comes first, from the rival's start outwards, so that nothing is rebuilt."""
+        core = self._core(army)
+        factories = self.prey & self.has("produces")
+        others = self.prey & ~self.has("harvests")
+        if not self.plane(Plane.explored)[self.block(self.rival)]:
+            target = None
+        elif factories.any():
+            target = self.nearest(factories, self.rival)
+        else:
+            target = self.nearest(others, core) if others.any() else None
+        yield from self._press(army, target, otherwise=self.unknown(core))
 
     def _raid(self, raiders: np.ndarray) -> Actions:
         """They go for harvesters, look for them at the rival's ore, and then turn on its base."""
@@ -56,8 +66,10 @@ class Drill(TacticalSummary):
         if not (harvesters.any() or fields.any()):
             yield from self._assault(raiders)
             return
-        cost = np.where(fields, distance(self.blocks, self._core(raiders)), np.inf)
-        yield from self._press(raiders, harvesters, otherwise=self.blocks[cost.argmin()])
+        core = self._core(raiders)
+        cost = np.where(fields, distance(self.blocks, core), np.inf)
+        target = self.nearest(harvesters, core) if harvesters.any() else None
+        yield from self._press(raiders, target, otherwise=self.blocks[cost.argmin()])
 
     def _scout(self, scouts: np.ndarray) -> Actions:
         idle = scouts & (self.doing == Doing.idle)
@@ -70,17 +82,16 @@ class Drill(TacticalSummary):
         if (late := squad & (self.doing != Doing.moving)).any():
             yield self.raw.action(Verb.move, units=late, cell=self.block(self._post()))
 
-    def _press(self, squad: np.ndarray, prey: np.ndarray, otherwise: np.ndarray) -> Actions:
-        """They march as one, fight whatever can shoot at them, and only then raze the prey."""
+    def _press(self, squad: np.ndarray, target: int | None, otherwise: np.ndarray) -> Actions:
+        """They march as one, fight whatever can shoot at them, and only then raze the target."""
         core = self._core(squad)
         body = squad & (distance(self.places, core) < VANGUARD)
         threats = self.threats & (distance(self.places, core) < VANGUARD)
         if threats.any():
             yield self._send(squad, self.places[self.nearest(threats, core)], settle=False)
             return
-        target = self.nearest(prey, core)
-        goal = self.places[target] if prey.any() else otherwise
-        if prey.any() and distance(goal, core) < VANGUARD:
+        goal = otherwise if target is None else self.places[target]
+        if target is not None and distance(goal, core) < VANGUARD:
             yield self._send(squad & ~body, goal)
             if (slack := body & (self.doing != Doing.attacking)).any():
                 yield self.raw.action(Verb.attack, units=slack, target=target)

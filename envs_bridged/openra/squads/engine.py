@@ -11,6 +11,7 @@ from envs_bridged.openra.game import OpenRAGame
 from envs_bridged.openra.layout import Result
 
 from .commander import Commander, allowed
+from .orders import WAVES
 
 ROUNDS = 16
 
@@ -36,7 +37,7 @@ class SquadsBackend(OpenRABackend):
     def step(self, orders: Record) -> Record:
         watched = self.commanders[: len(self.offered)]
         masks = [commander.masks() for commander in watched]
-        meant = np.zeros((len(watched), len(masks[0])), np.int32)
+        meant = np.zeros((len(watched), len(masks[0]) + 1), np.int32)  # And the wave.
         for seat, commander in enumerate(watched):
             if commander.in_charge:
                 at_random = self.drivers[seat] == "random"
@@ -57,7 +58,8 @@ class SquadsBackend(OpenRABackend):
         }
 
     def _draw(self, masks: dict[str, np.ndarray]) -> list[int]:
-        return [self._rng.choice(np.flatnonzero(mask)) for mask in masks.values()]
+        choices = [self._rng.choice(np.flatnonzero(mask)) for mask in masks.values()]
+        return [*choices, self._rng.choice(len(WAVES))]
 
     def _round(self) -> dict[int, np.ndarray]:
         """Returns what each seat did that no commander leads, as the nearest action."""
@@ -89,6 +91,7 @@ class SquadsBackend(OpenRABackend):
         return super()._frame() | {
             "squads": np.stack([commander.squads for commander in seated]),
             "enemy_army": np.array([commander.enemy_army for commander in seated]),
+            "wave": np.array([commander.wave for commander in seated]),
             "built": np.array([*map(self._next_build, range(self.seats))]),
             **{MASK + head: np.stack([own[head] for own in masks]) for head in masks[0]},
         }

@@ -22,7 +22,7 @@ from envs_bridged.openra.layout import Entity, Plane, RawObservation, Scalar
 from envs_bridged.openra.tactics import BASE_RADIUS, VANGUARD
 from rtsjax.env import Observation
 
-from .orders import Squad
+from .orders import WAVES, Squad
 
 # Those of the full observation that mean the same, whoever orders the soldiers.
 SHARED = (
@@ -44,6 +44,7 @@ class SquadFeatures(Features):
         features |= {
             "enemies": (self.catalogue.names, jnp.log1p(self.enemy @ self.kinds)),
             "enemy_army": log_credits(self.frame["enemy_army"]),
+            "wave": self.frame["wave"] / max(WAVES),
             "rival_distance": distance(self.home, self.rival) / 100,
             "ore_at_home": self._ore_at_home(),
         }
@@ -107,5 +108,5 @@ def names(catalogue: Catalogue, raw: RawObservation) -> tuple[str, ...]:
         found.extend(names_of(SquadFeatures(catalogue, 1, frame).seat()))
 
     squads = jax.ShapeDtypeStruct(raw.entities.shape[:1], jnp.int8)
-    jax.eval_shape(trace, raw._asdict() | {"squads": squads, "enemy_army": 0.0})
+    jax.eval_shape(trace, raw._asdict() | {"squads": squads, "enemy_army": 0.0, "wave": 0})
     return tuple(found)

@@ -1,4 +1,4 @@
-"""What a policy may say: an `order` for its squads, and an item for each production queue."""
+"""What a policy may say: an `order`, an item for each production queue, and an attack's `wave`."""
 
 from enum import IntEnum
 
@@ -24,6 +24,7 @@ class Order(IntEnum):
     retreat = 4
 
 
+WAVES = (1500, 3000, 6000, 9000)  # In credits: what the guards may be told to gather for an attack.
 # The squads that each order takes its soldiers from, and the one that they join.
 TRANSFERS = {
     Order.attack: ((Squad.guards, Squad.retreating), Squad.army),
