@@ -5,8 +5,8 @@ import pickle
 import traceback
 import weakref
 from abc import abstractmethod
-from collections.abc import Mapping
-from contextlib import closing
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple, Self
@@ -16,9 +16,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from rtsjax.base.errors import EngineError
+from rtsjax.base.errors import EngineError, UserError
 from rtsjax.env import Env, Observation, Outcome
-from rtsjax.runtime import devices, setup
+from rtsjax.runtime import devices, overlap, setup
 from rtsjax.runtime.callbacks import call_host
 
 from .engine import Engine, Engines, Field
@@ -70,18 +70,26 @@ class Bridged(Env):
         Games that are `idle` are dropped, as if lost.
         """
         games = len(restart)
-        work = self._worker_spec(games, fields or self.frame(), start=start, orders=orders)
+        half = overlap.claim_half()
+        group, groups = (half.group, half.groups) if half else (0, 1)
+        work = self._worker_spec(games * groups, fields or self.frame(), start=start, orders=orders)
         stamp = jnp.zeros(games, jnp.uint32) if link is None else link.stamp
         command = jnp.where(False if idle is None else idle, IDLE, jnp.where(restart, RESET, STEP))
         columns = [stamp, command.astype(jnp.uint32)]
         columns += [part[name] for part in (start, orders) for name in sorted(part)]
         request = jnp.concatenate([_to_words(column) for column in columns], axis=1).ravel()
         device, sharing = devices.place()
-        answers = call_host(
-            partial(self._pools.answer, work, sharing),
-            jax.ShapeDtypeStruct(work.answer_shape, jnp.uint32),
-            jnp.append(device.astype(jnp.uint32), request),
-        )
+        sender = jnp.array([device, group], jnp.uint32)
+        message = jnp.concatenate([sender, request])
+        call = _Call(work, sharing, groups)
+        answers = jnp.zeros((games, work.answer_words), jnp.uint32)
+        shape = jax.ShapeDtypeStruct(answers.shape, answers.dtype)
+        if half is None:
+            answers = call_host(partial(self._pools.answer, call), shape, message)
+        elif half.sends:
+            call_host(partial(self._pools.send, call), None, message)
+        else:
+            answers = call_host(partial(self._pools.receive, call), shape, sender)
         entries: Any = work.frame.fields
         frame = {
             name: _from_words(answers[:, HEAD + offset // WORD :], dtype)
@@ -95,6 +103,14 @@ class Bridged(Env):
     def block(self) -> int | None:
         return None  # A pool knows its games by their places in the whole batch.
 
+    def overlapping_groups(self, games: int) -> int:
+        if (groups := self.engines.groups) is None:
+            return 1
+        if games % groups:
+            share = f"the {games} games of each device: algo.games / devices"
+            raise UserError(f"env.engines.groups={groups} must divide {share}.")
+        return groups
+
     def without_bots(self) -> Self:
         return self  # A copy would not share its engines.
 
@@ -106,7 +122,8 @@ class Bridged(Env):
             work = self._worker_spec(1, self.frame(), start={}, orders={})
             once = replace(self.engines, max_failures=1)
             with closing(WorkerPool(work, _workers(once, games=1, sharing=1), once)) as pool:
-                pool.exchange(np.zeros(1, work.request), wake=True)
+                pool.send(np.zeros(1, work.request), wake=True)
+                pool.receive()
             if pool.error:
                 raise EngineError(f"The engine of {self.spec.game} does not start. {pool.error}")
             self._pools.tried = True
@@ -161,8 +178,19 @@ def cut_off(link: Link, observation: Observation, outcome: Outcome) -> tuple[Obs
     )
 
 
+class _Call(NamedTuple):
+    """What a callback is traced with. Its message begins with the device's and group's numbers."""
+
+    work: WorkerSpec  # For all the games of a device.
+    sharing: int  # The devices of this process.
+    groups: int
+
+
 class _Pools:
-    """A pool for each device, selected batch, and kind of batch that the env is traced with."""
+    """A pool for each device, selected batch, and kind of batch that the env is traced with.
+
+    If a callback raised, the other devices would wait for this one and abort. So none does.
+    """
 
     def __init__(self, options: Engines) -> None:
         self._options = options
@@ -176,23 +204,41 @@ class _Pools:
     def error(self) -> str | None:
         return next((pool.error for pool in [*self._pools.values()] if pool.error), None)
 
-    def answer(self, work: WorkerSpec, sharing: int, message: np.ndarray) -> np.ndarray:
-        """The callback. If it raised, the other devices would wait for this one and abort."""
+    def answer(self, call: _Call, message: np.ndarray) -> np.ndarray:
+        self.send(call, message)
+        return self.receive(call, message)
+
+    def send(self, call: _Call, message: np.ndarray) -> None:
         self.tried = True
-        try:
-            key = int(message[0]), self.batch, work.games, work.request, work.frame
-            if key not in self._pools:
-                workers = _workers(self._options, work.games, sharing)
-                self._pools[key] = WorkerPool(work, workers, self._options)
+        with self._noting_bugs():
             if not self.bug:
-                return self._pools[key].exchange(message[1:].view(work.request))
-        except Exception:  # Such as a limit on processes or open files.
-            self.bug = traceback.format_exc().strip()
-        return np.zeros(work.answer_shape, np.uint32)
+                requests = message[2:].view(call.work.request)
+                self._pool(call, message[0]).send(requests, int(message[1]), call.groups)
+
+    def receive(self, call: _Call, message: np.ndarray) -> np.ndarray:
+        with self._noting_bugs():
+            if not self.bug:
+                return self._pool(call, message[0]).receive(int(message[1]), call.groups)
+        return np.zeros((call.work.games // call.groups, call.work.answer_words), np.uint32)
 
     def close(self) -> None:
         _close(self._pools)
         self.bug = None
+
+    def _pool(self, call: _Call, device: np.uint32) -> WorkerPool:
+        work = call.work
+        key = int(device), self.batch, work.games, work.request, work.frame
+        if key not in self._pools:
+            workers = _workers(self._options, work.games, call.sharing)
+            self._pools[key] = WorkerPool(work, workers, self._options)
+        return self._pools[key]
+
+    @contextmanager
+    def _noting_bugs(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception:  # Such as a limit on processes or open files.
+            self.bug = traceback.format_exc().strip()
 
 
 def _workers(options: Engines, games: int, sharing: int) -> int:

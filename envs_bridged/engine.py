@@ -60,3 +60,6 @@ class Engines:
     start_timeout: Seconds = 300.0  # Seconds that an engine may take to start.
     # Failures of one worker, with no game finished in between, that stop the run.
     max_failures: Positive = 10
+    # Groups of a device's games that take turns in training, so that the engines play one while
+    # another is under way or with the network. It must divide those games.
+    groups: Annotated[int, Range(1, 64)] | None = None

@@ -36,8 +36,8 @@ class WorkerSpec(NamedTuple):
         return np.dtype([("calls", np.uint64), *rows])
 
     @property
-    def answer_shape(self) -> tuple[int, int]:
-        return self.games, HEAD + self.frame.itemsize // WORD
+    def answer_words(self) -> int:
+        return HEAD + self.frame.itemsize // WORD
 
 
 def words(records: np.ndarray) -> np.ndarray:

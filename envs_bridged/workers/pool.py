@@ -3,13 +3,14 @@
 import logging
 import secrets
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from envs_bridged.engine import Engines
 
 from .memory import HEAD, IDLE, STEP, WorkerSpec, words
-from .process import InlineWorker, ProcessWorker, WorkerFailure
+from .process import InlineWorker, ProcessWorker, Worker, WorkerFailure
 
 _log = logging.getLogger("rtsjax")
 
@@ -20,8 +21,17 @@ class WorkerSlot:
 
     rows: slice
     spec: WorkerSpec
-    worker: InlineWorker | ProcessWorker | None = None
+    worker: Worker | None = None
     failures: int = 0  # Since one of its games last finished.
+
+
+class Sent(NamedTuple):
+    """A worker's part of a group's request."""
+
+    slot: WorkerSlot
+    worker: Worker
+    rows: slice  # Among the worker's games.
+    places: np.ndarray  # The same games, among the group's.
 
 
 class WorkerPool:
@@ -30,7 +40,7 @@ class WorkerPool:
     def __init__(self, spec: WorkerSpec, workers: int, options: Engines) -> None:
         self.error: str | None = None  # Why a worker was given up on. Its games stay lost.
         self._worker_class = ProcessWorker if workers else InlineWorker
-        self._answer_shape = spec.answer_shape
+        self._answer_words = spec.answer_words
         self._options = options
         self._slots = [
             WorkerSlot(slice(rows[0], rows[-1] + 1), spec._replace(games=len(rows)))
@@ -38,39 +48,53 @@ class WorkerPool:
         ]
         self._stamps = np.zeros(spec.games, np.uint32)  # 0 where there is no game.
         self._clock = secrets.randbits(32)  # So that a stamp from another pool does not match.
+        self._waiting: dict[int, tuple[list[Sent], np.ndarray]] = {}  # And who was asked.
 
-    def exchange(self, requests: np.ndarray, wake: bool = False) -> np.ndarray:
-        """Answer a request for each game, as words. A lost game's stamp and frame are zero.
+    def send(
+        self, requests: np.ndarray, group: int = 0, groups: int = 1, wake: bool = False
+    ) -> None:
+        """Pass on a request for each of the games `group::groups`.
 
         An engine cannot go back, so a step from any state but the newest loses its game.
         A worker that has nothing to do is only started to `wake` it.
         """
-        current = (requests["stamp"] == self._stamps) & (self._stamps != 0)
-        commands = np.where(current | (requests["command"] != STEP), requests["command"], IDLE)
-        answers = np.zeros(self._answer_shape, np.uint32)
-        self._clock = self._clock % (2**32 - 1) + 1
+        stamps = self._stamps[group::groups]
+        steps = requests["command"] == STEP
+        stale = steps & ((requests["stamp"] != stamps) | (stamps == 0))
+        finished = ~steps & (stamps != 0)
+        requests = words(requests).copy().view(requests.dtype).ravel()
+        requests["command"][stale] = IDLE
+        asked = requests["command"] != IDLE
+        parts = []
         for slot in self._slots:
-            needed = wake or slot.worker or (commands[slot.rows] != IDLE).any()
+            rows = slice((group - slot.rows.start) % groups, None, groups)
+            places = np.arange(slot.rows.start, slot.rows.stop)[rows] // groups
+            needed = wake or asked[places].any()
+            if finished[places].any():
+                slot.failures = 0
             if needed and slot.failures < self._options.max_failures:
-                if ((self._stamps != 0) & (requests["command"] != STEP))[slot.rows].any():
-                    slot.failures = 0
                 slot.worker = slot.worker or self._worker_class(slot.spec, self._options)
-                words(slot.worker.block["requests"])[:] = words(requests[slot.rows])
-                slot.worker.block["requests"]["command"] = commands[slot.rows]
-                slot.worker.send()
-        for slot in self._slots:
-            if slot.worker:
-                try:
-                    slot.worker.receive()
-                except WorkerFailure as failure:
-                    self._restart_worker(slot, str(failure))
-                    answers[slot.rows.start, 1] = 1
-                    continue
-                answers[slot.rows, 0] = self._clock
-                answers[slot.rows, HEAD:] = words(slot.worker.block["frames"])
-        answers[commands == IDLE, 0] = 0
-        answers[commands == IDLE, HEAD:] = 0
-        self._stamps = answers[:, 0].copy()
+                slot.worker.send(rows, words(requests)[places])
+                parts.append(Sent(slot, slot.worker, rows, places))
+        self._waiting[group] = parts, asked
+
+    def receive(self, group: int = 0, groups: int = 1) -> np.ndarray:
+        """The answers to the oldest `send`, as words. A lost game's stamp and frame are zero."""
+        parts, asked = self._waiting.pop(group)
+        answers = np.zeros((len(asked), self._answer_words), np.uint32)
+        self._clock = self._clock % (2**32 - 1) + 1
+        for slot, worker, rows, places in parts:
+            if worker is not slot.worker:  # It has failed in another group's turn.
+                continue
+            try:
+                answers[places, HEAD:] = worker.receive(rows)
+                answers[places, 0] = self._clock
+            except WorkerFailure as failure:
+                self._restart_worker(slot, str(failure))
+                answers[places[0], 1] = 1
+        answers[~asked, 0] = 0
+        answers[~asked, HEAD:] = 0
+        self._stamps[group::groups] = answers[:, 0]
         return answers
 
     def close(self) -> None:
@@ -84,6 +108,7 @@ class WorkerPool:
         assert slot.worker
         slot.worker.close(grace=0)
         slot.worker = None
+        self._stamps[slot.rows] = 0
         slot.failures += 1
         if slot.failures < self._options.max_failures:
             cause = why.splitlines()[-1] if slot.failures > 1 else why

@@ -8,6 +8,7 @@ import socket
 import sys
 import time
 import traceback
+from typing import Protocol
 
 import numpy as np
 
@@ -15,8 +16,8 @@ from envs_bridged.engine import Engines
 from rtsjax.base import processes
 from rtsjax.base.errors import UserError
 
-from .memory import WorkerSpec
-from .worker import DONE, EngineBatch
+from .memory import WorkerSpec, words
+from .worker import DONE, ROWS, EngineBatch
 
 GRACE = 5.0  # Seconds for `Engine.close`.
 
@@ -25,22 +26,36 @@ class WorkerFailure(Exception):
     """The worker is of no more use. The text says why."""
 
 
+class Worker(Protocol):
+    """Requests for different rows may be under way together. Answers keep their order."""
+
+    def send(self, rows: slice, requests: np.ndarray) -> None:
+        """Ask for the games `first::stride`, given a row of words for each. It does not wait."""
+
+    def receive(self, rows: slice) -> np.ndarray:
+        """The frames for the oldest request, as words, or else a `WorkerFailure`."""
+
+    def close(self, grace: float = GRACE) -> None:
+        """End it, and all that it started."""
+
+
 class InlineWorker:
     """Breakpoints and prints work as usual, but nothing stops an engine that hangs."""
 
     def __init__(self, spec: WorkerSpec, options: Engines) -> None:
-        self.block = np.zeros((), spec.block)
-        self._engines = EngineBatch(spec, self.block)
+        self._block = np.zeros((), spec.block)
+        self._engines = EngineBatch(spec, self._block)
 
-    def send(self) -> None:
-        pass
+    def send(self, rows: slice, requests: np.ndarray) -> None:
+        words(self._block["requests"])[rows] = requests
 
-    def receive(self) -> None:
+    def receive(self, rows: slice) -> np.ndarray:
         try:
-            self._engines.answer()
+            self._engines.answer(rows)
         except (Exception, SystemExit) as error:
             text = str(error) if isinstance(error, UserError) else traceback.format_exc()
             raise WorkerFailure(text.strip()) from None
+        return words(self._block["frames"])[rows]
 
     def close(self, grace: float = GRACE) -> None:
         with contextlib.suppress(Exception):
@@ -58,7 +73,7 @@ class ProcessWorker:
             memory = theirs.enter_context(processes.nameless_file())
             memory.seek(size)
             pickle.dump(spec, memory)
-            self.block = np.ndarray((), spec.block, mmap.mmap(memory.fileno(), size))
+            self._block = np.ndarray((), spec.block, mmap.mmap(memory.fileno(), size))
             memory.seek(size)  # For the worker. On Windows, mapping moves the position.
             self._socket, their_socket = socket.socketpair()
             stack.enter_context(self._socket)
@@ -67,14 +82,15 @@ class ProcessWorker:
             self._child = stack.enter_context(child)
             self._stack = stack.pop_all()
 
-    def send(self) -> None:
+    def send(self, rows: slice, requests: np.ndarray) -> None:
+        words(self._block["requests"])[rows] = requests
         self._note_progress()
         with contextlib.suppress(OSError):  # It has died, as `receive` will find.
-            self._socket.send(DONE)
+            self._socket.sendall(ROWS.pack(rows.start, rows.step))
 
-    def receive(self) -> None:
+    def receive(self, rows: slice) -> np.ndarray:
         while (answer := self._read(min(self._options.timeout / 4, 1))) is None:
-            if self.block["calls"] != self._calls:
+            if self._block["calls"] != self._calls:
                 self._note_progress()
             key = "start_timeout" if self._calls < self._games else "timeout"
             if time.monotonic() - self._since > (limit := getattr(self._options, key)):
@@ -85,6 +101,7 @@ class ProcessWorker:
         if answer != DONE:
             raise self._failure("It answered with garbage." if answer else "")
         self._child.trim_output()
+        return words(self._block["frames"])[rows]
 
     def close(self, grace: float = GRACE) -> None:
         with contextlib.suppress(OSError):
@@ -93,14 +110,14 @@ class ProcessWorker:
         self._stack.close()
 
     def _note_progress(self) -> None:
-        self._calls = int(self.block["calls"])
+        self._calls = int(self._block["calls"])
         self._since = time.monotonic()
 
     def _read(self, seconds: float) -> bytes | None:
         """None if the worker stays silent, and no bytes if it has gone."""
         self._socket.settimeout(seconds)
         try:
-            return self._socket.recv(64)
+            return self._socket.recv(len(DONE))
         except TimeoutError:
             return None
         except OSError:

@@ -1,13 +1,14 @@
 """A worker: some engines, which answer the requests in a block of memory.
 
 As a program, its standard input is a file that holds the block and then its `WorkerSpec`.
-It answers once for each byte on its socket. A failure ends it, and its output says why.
+Each message on its socket names the rows to answer. A failure ends it, and its output says why.
 """
 
 import faulthandler
 import mmap
 import os
 import pickle
+import struct
 import sys
 from pathlib import Path
 
@@ -20,6 +21,7 @@ from rtsjax.base.processes import inherited
 from .memory import IDLE, RESET, WorkerSpec, verify, write
 
 DONE = b"."
+ROWS = struct.Struct("=II")  # The first row and the stride.
 
 
 class EngineBatch:
@@ -29,7 +31,7 @@ class EngineBatch:
         self._columns = {name: block["frames"][name] for name in spec.fields}
         self._engines: list[Engine] = []
 
-    def answer(self) -> None:
+    def answer(self, rows: slice) -> None:
         block = self._block
         requests = block["requests"].copy()
         while len(self._engines) < self._spec.games:
@@ -41,7 +43,8 @@ class EngineBatch:
             {name: requests[part][name] for name in requests.dtype[part].names or ()}
             for part in ("start", "orders")
         )
-        asked = requests["command"] != IDLE
+        asked = np.zeros(len(requests), bool)
+        asked[rows] = requests["command"][rows] != IDLE
         for row in np.flatnonzero(asked).tolist():
             engine = self._engines[row]
             resets = requests["command"][row] == RESET
@@ -67,9 +70,11 @@ def main(socket_number: int) -> None:
     engines = EngineBatch(spec, block)
     with Path(os.devnull).open("rb") as nothing:  # An engine's children must not inherit the block.
         os.dup2(nothing.fileno(), sys.stdin.fileno())
-    while pool.recv(1):
-        engines.answer()
-        pool.send(DONE)
+    with pool.makefile("rb") as messages:
+        while message := messages.read(ROWS.size):
+            first, stride = ROWS.unpack(message)
+            engines.answer(slice(first, None, stride))
+            pool.send(DONE)
     engines.close()
     pool.close()
 

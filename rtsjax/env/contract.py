@@ -334,6 +334,10 @@ class Env(ABC):
         """How many games fit a CPU's cache, if a rollout may play a batch in such parts."""
         return None
 
+    def overlapping_groups(self, games: int) -> int:
+        """In how many groups a rollout plays a device's `games`, if a step waits for engines."""
+        return 1
+
     def without_bots(self) -> "Env":
         """The env for games in which no bot ever drives a seat, if that one is faster."""
         return self

@@ -44,6 +44,7 @@ class EnvWrapper(Env):
     table_sizes = _forward(Env.table_sizes)
     at_once = _forward(Env.at_once)
     block = _forward(Env.block)
+    overlapping_groups = _forward(Env.overlapping_groups)
     occupancy = _forward(Env.occupancy)
     tools = _forward(Env.tools)
     select = _forward(Env.select)

@@ -11,6 +11,7 @@ from rtsjax.env import Env, Observation, Outcome, Settings, Tree, training_setti
 from rtsjax.nets.network import Network, PolicyOutput
 from rtsjax.runtime.devices import AXIS, BATCH, REPLICATED, TIME_BATCH, game_keys, game_numbers
 from rtsjax.runtime.ops import in_rows, scan_blocks, tree_where
+from rtsjax.runtime.overlap import scan_groups
 
 from . import opponents
 from .config import Algo
@@ -82,6 +83,15 @@ class StepInputs(NamedTuple):
     numbers: jax.Array  # int32: each game's place in the batch of all devices
 
 
+class Acted(NamedTuple):
+    """What the networks make of one observation."""
+
+    action: jax.Array  # Of every seat, the opponents' included.
+    actor_out: PolicyOutput
+    teacher_out: PolicyOutput | None
+    opponent_memories: tuple[jax.Array | None, ...]
+
+
 class Transition(NamedTuple):
     observation: Observation
     memory: jax.Array | None  # The learner's recurrent state, before `observation`.
@@ -144,7 +154,11 @@ def unroll(
     params = setup.network.ready(actor.params)  # LoRA is merged and dtypes are cast once.
     teacher = actor.last_best if frozen.teacher is None else frozen.teacher
     teacher = setup.frozen.teacher and setup.frozen.teacher.ready(teacher)
-    step = partial(_step, setup, params, frozen._replace(teacher=teacher, pools=pools), levels)
+    act = partial(_act, setup, params, frozen._replace(teacher=teacher, pools=pools))
+    advance = partial(_advance, setup, frozen.matchup, levels)
+
+    def step(games: ActorState, inputs: StepInputs) -> tuple[ActorState, Transition]:
+        return advance(games, inputs, act(games, inputs))
 
     count = len(games.age)
     split = partial(jax.random.split, num=(algo.rollout + 1, 3))
@@ -152,23 +166,20 @@ def unroll(
     level_keys = jax.vmap(partial(jax.random.split, num=algo.rollout), out_axes=1)(keys[0, 1])
     numbers = jnp.broadcast_to(game_numbers(count), level_keys.shape)
     inputs = StepInputs(keys[1:, 0], keys[1:, 1], keys[1:, 2], level_keys, numbers)
-    games, transitions = scan_blocks(step, games, inputs, setup.env.block())
+    if (groups := setup.env.overlapping_groups(count)) > 1:
+        games, transitions = scan_groups(act, advance, games, inputs, groups=groups)
+    else:
+        games, transitions = scan_blocks(step, games, inputs, setup.env.block())
     shuffle_keys = keys[0, 0]
     next_key = jax.random.fold_in(key, algo.games)  # No game has this number.
     return Rollout(transitions, games, shuffle_keys, next_key, actor.updates)
 
 
-def _step(
-    setup: RolloutSetup,
-    params: Tree,
-    frozen: FrozenParams,
-    levels: Tree,
-    games: ActorState,
-    inputs: StepInputs,
-) -> tuple[ActorState, Transition]:
-    """The learner acts for every seat, opponents overrule it in theirs, and the env steps."""
-    view, matchup, spec = games.observation, games.lineup, setup.env.spec
-    settings = _settings(setup, matchup, levels, inputs.level_keys, inputs.numbers)
+def _act(
+    setup: RolloutSetup, params: Tree, frozen: FrozenParams, games: ActorState, inputs: StepInputs
+) -> Acted:
+    """The learner acts for every seat, and opponents overrule it in theirs."""
+    view = games.observation
     actor_out = setup.network.act(params, view, inputs.policy_keys, memory=games.memory)
     teacher_out = None
     if teacher := setup.frozen.teacher:
@@ -176,19 +187,34 @@ def _step(
     action, opponent_memories = opponents.act(
         networks=setup.frozen.opponents,
         pools=frozen.pools,
-        matchup=matchup,
-        rivals=spec.rivals,
+        matchup=games.lineup,
+        rivals=setup.env.spec.rivals,
         view=view,
         keys=inputs.opponent_keys,
         memories=games.rival_memories,
         action=actor_out.action,
     )
+    return Acted(action, actor_out, teacher_out, opponent_memories)
+
+
+def _advance(
+    setup: RolloutSetup,
+    chosen: Matchup | None,
+    levels: Tree,
+    games: ActorState,
+    inputs: StepInputs,
+    acted: Acted,
+) -> tuple[ActorState, Transition]:
+    """The env steps. A league has `chosen` the matchups of the next games."""
+    view, matchup, spec = games.observation, games.lineup, setup.env.spec
+    action, actor_out, teacher_out, opponent_memories = acted
+    settings = _settings(setup, matchup, levels, inputs.level_keys, inputs.numbers)
     state, next_view, outcome = setup.env.step(games.state, action, inputs.env_keys, settings)
 
     next_view = jax.tree.map(in_rows, _cast(next_view, setup.algo.precision))  # Row-major layout.
     episode_step = games.age + outcome.valid.any(axis=1)
     returns = games.returns + jnp.where(outcome.valid, outcome.reward.sum(axis=-1), 0)
-    next_matchup = _next_matchup(setup, frozen.matchup, inputs.numbers)
+    next_matchup = _next_matchup(setup, chosen, inputs.numbers)
     next_games = ActorState(
         state=state,
         observation=next_view,
@@ -199,7 +225,7 @@ def _step(
         rival_memories=opponent_memories,
         returns=jnp.where(outcome.done[:, None], 0, returns),
     )
-    match_results = frozen.matchup and (matchup.rival, _match_score(outcome, spec.teams))
+    match_results = chosen and (matchup.rival, _match_score(outcome, spec.teams))
     # Before `valid` drops the opponents. With no way to win, every ending counts as a draw.
     score = scoring.against_all(outcome.place, outcome.valid, spec.teams)
     score = score if spec.winners else jnp.full_like(score, 0.5)
