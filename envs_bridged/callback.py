@@ -1,5 +1,6 @@
 """Pools of engines as a function that can be traced: one ordered callback per device and step."""
 
+import logging
 import math
 import pickle
 import traceback
@@ -16,6 +17,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from rtsjax.base import cluster
 from rtsjax.base.errors import EngineError, UserError
 from rtsjax.env import Env, Observation, Outcome
 from rtsjax.runtime import devices, overlap, setup
@@ -105,7 +107,7 @@ class Bridged(Env):
 
     def overlapping_groups(self, games: int) -> int:
         if (groups := self.engines.groups) is None:
-            return 1
+            return math.gcd(games, 2) if self.engines.ray else 1
         if games % groups:
             share = f"the {games} games of each device: algo.games / devices"
             raise UserError(f"env.engines.groups={groups} must divide {share}.")
@@ -119,6 +121,7 @@ class Bridged(Env):
 
     def check(self) -> None:
         if not self._pools.tried:  # Start one engine, and end it.
+            _warn_of_too_few_cpus(self.engines)
             work = self._worker_spec(1, self.frame(), start={}, orders={})
             once = replace(self.engines, max_failures=1)
             with closing(WorkerPool(work, _workers(once, games=1, sharing=1), once)) as pool:
@@ -197,7 +200,7 @@ class _Pools:
         self.tried = False  # Whether an engine has been asked to start.
         self.batch = 0
         self._pools: dict[tuple, WorkerPool] = {}
-        self.bug: str | None = None  # The traceback of a failure outside the engines.
+        self.bug: str | None = None  # A failure outside the engines, such as the cluster's.
         weakref.finalize(self, _close, self._pools)
 
     @property
@@ -237,6 +240,8 @@ class _Pools:
     def _noting_bugs(self) -> Iterator[None]:
         try:
             yield
+        except UserError as error:
+            self.bug = str(error)
         except Exception:  # Such as a limit on processes or open files.
             self.bug = traceback.format_exc().strip()
 
@@ -244,7 +249,16 @@ class _Pools:
 def _workers(options: Engines, games: int, sharing: int) -> int:
     if options.own_process and options.workers != 0:
         return games
-    return math.ceil((setup.cores() if options.workers is None else options.workers) / sharing)
+    if options.workers is not None:
+        return math.ceil(options.workers / sharing)
+    cores = cluster.cpus(options.ray) / jax.process_count() if options.ray else setup.cores()
+    return math.ceil(cores / sharing)
+
+
+def _warn_of_too_few_cpus(options: Engines) -> None:
+    if options.ray and options.workers and options.workers > (cpus := cluster.cpus(options.ray)):
+        note = "env.engines.workers=%d, but the Ray cluster has %d CPUs. Workers will share them."
+        logging.getLogger("rtsjax").warning(note, options.workers, cpus)
 
 
 def _close(pools: dict[Any, WorkerPool]) -> None:

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, NamedTuple
 
+from rtsjax.base import cluster
+from rtsjax.base.errors import UserError
 from rtsjax.base.fields import Positive, Range
 
 Record = Mapping[str, Any]  # Numbers and NumPy arrays, by name.
@@ -50,8 +52,8 @@ class Engines:
     """The `env.engines` config."""
 
     # Worker processes of one trainer process, shared out among its devices and rounded up.
-    # Evaluation has as many again. None is one for each core. 0 runs the engines inside the
-    # trainer, where breakpoints and prints work but nothing has a deadline.
+    # Evaluation has as many again. None is one for each core, or for each CPU of a cluster. 0 runs
+    # the engines inside the trainer, where breakpoints and prints work but nothing has a deadline.
     workers: Annotated[int, Range(0, 4096)] | None = None
     # A worker for each game, for an engine that cannot share a process or that mostly waits.
     # `workers`, if set, is then the most games that a match plays at a time.
@@ -60,6 +62,15 @@ class Engines:
     start_timeout: Seconds = 300.0  # Seconds that an engine may take to start.
     # Failures of one worker, with no game finished in between, that stop the run.
     max_failures: Positive = 10
-    # Groups of a device's games that take turns in training, so that the engines play one while
-    # another is under way or with the network. It must divide those games.
+    # HOST:PORT of a running Ray cluster's head. The workers are then actors on its nodes. It needs
+    # the `ray` extra, and holds only for the command that names it.
+    ray: str | None = None
+    # Groups of a device's games that take turns in training, so that engines and network work at
+    # the same time. It must divide those games. None is 1, or 2 on a cluster if they are even.
     groups: Annotated[int, Range(1, 64)] | None = None
+
+    def __post_init__(self) -> None:
+        if self.ray is not None:
+            cluster.check_address(self.ray)
+            if self.workers == 0:
+                raise UserError("env.engines.workers=0 uses no cluster. Leave out env.engines.ray.")

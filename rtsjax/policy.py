@@ -15,7 +15,7 @@ from .base.errors import UserError
 from .base.passwords import without_passwords
 from .config import build, env_class, flatten, former_settings, make_env, options, settings_of
 from .config.envs import WRAPPERS
-from .env import Env, Head, Observation, Spec, Tree
+from .env import Env, Head, Observation, Spec, Tree, off_cluster
 from .nets import inputs
 from .nets.actor import Actor
 from .nets.config import Model, Search
@@ -118,7 +118,7 @@ class Policy:
 
     def host_env(self, name: str | None, overrides: Mapping[str, Any]) -> Env:
         """`make_env`, unchecked. If its own env adds features to the named one, it takes that."""
-        settings = dict(self.config["env"])
+        settings = off_cluster(self.config["env"])
         own = settings.pop("name")
         for key in ("lobby", "replays"):  # Its run has no say in what is contacted or written now.
             settings.pop(key, None)

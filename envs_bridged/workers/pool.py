@@ -9,6 +9,7 @@ import numpy as np
 
 from envs_bridged.engine import Engines
 
+from .actor import ActorWorker
 from .memory import HEAD, IDLE, STEP, WorkerSpec, words
 from .process import InlineWorker, ProcessWorker, Worker, WorkerFailure
 
@@ -39,7 +40,8 @@ class WorkerPool:
 
     def __init__(self, spec: WorkerSpec, workers: int, options: Engines) -> None:
         self.error: str | None = None  # Why a worker was given up on. Its games stay lost.
-        self._worker_class = ProcessWorker if workers else InlineWorker
+        local = ProcessWorker if workers else InlineWorker
+        self._worker_class = ActorWorker if options.ray else local
         self._answer_words = spec.answer_words
         self._options = options
         self._slots = [

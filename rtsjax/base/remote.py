@@ -76,18 +76,25 @@ def starmap(
     function: Callable[..., Answer], jobs: Iterable[tuple], workers: int
 ) -> Generator[Answer, None, None]:
     """`call` for each tuple of arguments, in order, shared among processes that last to the end."""
-    idle: queue.SimpleQueue[Remote] = queue.SimpleQueue()
+    return share(lambda remote, job: remote.call(function, *job), jobs, workers, start=Remote)
 
-    def run(arguments: tuple) -> Answer:
-        remote = idle.get()
+
+def share(
+    task: Callable[[Any, Any], Answer], jobs: Iterable, workers: int, start: Callable[[], Any]
+) -> Generator[Answer, None, None]:
+    """`task(worker, job)` for each job, in order, on workers from `start`, which it closes."""
+    idle: queue.SimpleQueue = queue.SimpleQueue()
+
+    def run(job: Any) -> Answer:
+        worker = idle.get()
         try:
-            return remote.call(function, *arguments)
+            return task(worker, job)
         finally:
-            idle.put(remote)
+            idle.put(worker)
 
     with ThreadPoolExecutor(workers) as threads, ExitStack() as stack:
         for _ in range(workers):
-            idle.put(stack.enter_context(closing(Remote())))
+            idle.put(stack.enter_context(closing(start())))
         yield from threads.map(run, jobs)
 
 

@@ -26,6 +26,11 @@ from rtsjax.base.errors import UserError
 
 # Keys of an env's config that are about the machine, not the game. A resume may change them.
 LOCAL_KEYS = ("engines", "lobby", "replays", "map_dir")
+CLUSTER_KEYS = (
+    "ray",
+    "workers",
+    "groups",
+)  # Of `env.engines`: a cluster, and what is sized for it.
 
 
 @dataclass(frozen=True)
@@ -390,6 +395,19 @@ class Env(ABC):
 
 def of_the_game(settings: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in settings.items() if key not in LOCAL_KEYS}
+
+
+def cluster_address(settings: Mapping[str, Any]) -> str | None:
+    engines = settings.get("engines")
+    return engines.get("ray") if isinstance(engines, Mapping) else None
+
+
+def off_cluster(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Without their Ray cluster, if they name one. What a run has stored never contacts it."""
+    if not cluster_address(settings):
+        return dict(settings)
+    engines = {key: value for key, value in settings["engines"].items() if key not in CLUSTER_KEYS}
+    return {**settings, "engines": engines}
 
 
 def named_leaves(tree: Tree, separator: str = ".") -> dict[str, Any]:

@@ -5,9 +5,9 @@ import json
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
-from functools import lru_cache
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
@@ -17,11 +17,11 @@ from rtsjax.arena import agent_files, tournament
 from rtsjax.arena.agents import resolve
 from rtsjax.arena.config import OVERAGE_SECONDS, TURN_SECONDS
 from rtsjax.arena.match import Arena, MatchSpec
-from rtsjax.base import remote
+from rtsjax.base import cluster, remote
 from rtsjax.base.errors import UserError, check_choice
 from rtsjax.base.files import checksum, walk
-from rtsjax.config import former_settings, make_env
-from rtsjax.env import Env
+from rtsjax.config import former_settings
+from rtsjax.env import Env, cluster_address
 from rtsjax.policy import Policy
 from rtsjax.runtime import devices, setup
 from rtsjax.store.catalog import find_checkpoint
@@ -29,16 +29,11 @@ from rtsjax.tools import ImitationTools, tools_of
 
 from .config import Imitate
 from .dataset import DemoDataset, EpisodeIndex, Writer, digest, is_cache
+from .decoding import ClusterDecoder, ReplayToDecode, decode, decode_in_worker
 
 PLAY_OUT = 8  # One game in so many goes on after it is decided.
 
 _log = logging.getLogger("rtsjax")
-
-
-class ReplayToDecode(NamedTuple):
-    key: str  # Of its game in the cache.
-    path: Path
-    seats: list[int] | None = None  # Those to imitate. None is all.
 
 
 class DemoCollector:
@@ -120,13 +115,19 @@ class DemoCollector:
         if not (replays := [replay for replay in replays if not cache.find(replay.key)]):
             return
         self._env.check()  # A missing engine is not the fault of each replay.
-        workers = min(self._config.workers or setup.cores(), len(replays))
+        settings = self._config.env
+        address = cluster_address(settings)
+        cores = cluster.cpus(address) if address else setup.cores()
+        workers = min(self._config.workers or cores, len(replays))
         print(f"Decoding {len(replays)} files into {cache.folder}...", flush=True)
-        if workers == 1:
-            problems: Any = (_decode_one(self._env, cache, replay) for replay in replays)
+        if address:
+            start = partial(ClusterDecoder, settings, cache)
+            problems: Any = remote.share(ClusterDecoder.decode, replays, workers, start=start)
+        elif workers == 1:
+            problems = (decode(self._env, cache, replay) for replay in replays)
         else:
-            jobs = [(json.dumps(self._config.env), cache, replay) for replay in replays]
-            problems = remote.starmap(_decode_in_worker, jobs, workers)
+            jobs = [(json.dumps(settings), cache, replay) for replay in replays]
+            problems = remote.starmap(decode_in_worker, jobs, workers)
         try:
             with closing(problems):
                 for problem in filter(None, _progress(problems, len(replays))):
@@ -258,29 +259,3 @@ def _fingerprint(agent: Policy | Path | str) -> str:
         weights = digest([agent.config["model"], [hashlib.sha256(x).hexdigest() for x in leaves]])
         return weights if agent.temperature == 1 else f"{weights} at {agent.temperature}"
     return digest([*map(checksum, walk(agent))]) if isinstance(agent, Path) else agent
-
-
-def _decode_one(env: Env, cache: DemoDataset, replay: ReplayToDecode) -> str | None:
-    """Returns what is wrong with the replay, if anything."""
-    tools: Any = env.tools()
-    try:
-        with env, Writer(cache, replay.key, str(replay.path)) as writer:
-            for shown in tools.demonstrate(env, replay.path):
-                writer.add(shown)
-            writer.finish(replay.seats)
-    except UserError as error:
-        return str(error) if replay.path.name in str(error) else f"{replay.path}: {error}"
-    except OSError as error:  # Such as a full disk, which is no fault of the replay's.
-        raise UserError(str(error)) from error
-    return None
-
-
-def _decode_in_worker(env_json: str, cache: DemoDataset, replay: ReplayToDecode) -> str | None:
-    return _decode_one(_worker_env(env_json), cache, replay)
-
-
-@lru_cache(1)
-def _worker_env(env_json: str) -> Env:
-    setup.prepare()
-    settings = json.loads(env_json)
-    return make_env(settings.pop("name"), {}, settings)

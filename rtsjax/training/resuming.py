@@ -11,6 +11,7 @@ from rtsjax.base.passwords import is_password
 from rtsjax.config import flatten, former_settings, merge, options, plain
 from rtsjax.config.schema import defaults
 from rtsjax.config.tree import overlaps, place_of, unflatten
+from rtsjax.env import off_cluster
 from rtsjax.runtime import devices
 from rtsjax.store.run import has_progress, read_config
 
@@ -41,7 +42,7 @@ class StoredRun:
             )
         if env not in (None, config["env"]["name"]):
             return cls()
-        config["env"] = former_settings(config["env"]["name"]) | config["env"]
+        config["env"] = former_settings(config["env"]["name"]) | off_cluster(config["env"])
         given = config.get("given", [])
         named = (each.split("=", 1) for each in given if "=" in each)
         choices = {group: name for group, name in named if name in options(group)}

@@ -10,6 +10,7 @@ from rtsjax.config import documents, flatten, former_settings, merge, options, p
 from rtsjax.config.groups import PRESET_GROUPS
 from rtsjax.config.scalars import as_text, refuse_url
 from rtsjax.config.tree import overlaps, unflatten
+from rtsjax.env import off_cluster
 from rtsjax.store.run import CONFIG, FORMAT_VERSION
 
 from .resuming import Files, Keys
@@ -46,7 +47,7 @@ class SavedConfig:
         settings = keys.get("env")
         name = settings.pop("name", None) if isinstance(settings, dict) else None
         if of_a_run and name:
-            keys["env"] = former_settings(str(name)) | keys["env"]
+            keys["env"] = former_settings(str(name)) | off_cluster(keys["env"])
         return cls(keys, presets, presets.pop("env", name and str(name)), of_a_run)
 
     def over(self, files: Files, choices: Keys) -> Keys:

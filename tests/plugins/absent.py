@@ -9,6 +9,7 @@ LEFT_OUT = {
     "grain": sys.platform == "win32" or sys.version_info >= (3, 15),
     "kaggle_environments": sys.version_info >= (3, 14),
     "pettingzoo": sys.version_info >= (3, 15),
+    "ray": sys.platform != "linux" or sys.version_info >= (3, 15),
 }
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import jax
 import jax.numpy as jnp
 import numpy as np
-from toy import Toy
+from toy import Toy, ToyEngine
 
 from rtsjax.base.errors import UserError
 from rtsjax.base.files import read_json
@@ -59,6 +59,16 @@ class Field(Toy):
             action = (cells @ [columns, 1] * valid).astype(np.int32)[:, None, None]
             view = view._replace(acts=valid[:, None])
             yield Shown(view, action, outcome, valid.astype(np.int32), 0 * players)
+
+
+@dataclass
+class FieldEngine(ToyEngine):
+    """The same replays, for an env that has `engines`."""
+
+    spec = Field.spec
+
+    def tools(self):
+        return Field()
 
 
 def _view(step, rows, columns, cell):
