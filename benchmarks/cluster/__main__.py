@@ -31,7 +31,7 @@ INSIDE = "RTSJAX_IN_NAMESPACE"  # Set once the command has moved there.
 
 @dataclass
 class ClusterOptions:
-    updates: Positive = 12  # The timed updates of each run.
+    updates: Positive = 20  # The timed updates of each run.
     delay: Annotated[float, Range(0, 1000)] = 5.0  # Milliseconds that are added to a round trip.
     out: str | None = None  # A new JSON file for the figures.
 

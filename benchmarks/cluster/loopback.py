@@ -40,10 +40,8 @@ scripts.main()
 def isolating() -> list[str]:
     """The words before a command that give it a network namespace of its own."""
     for words in (["unshare", "--net"], ["unshare", "--net", "--map-root-user"]):
-        if (
-            shutil.which("unshare")
-            and not subprocess.run([*words, "true"], capture_output=True).returncode
-        ):
+        trial = [*words, "true"]
+        if shutil.which("unshare") and subprocess.run(trial, capture_output=True).returncode == 0:
             return words
     raise UserError("No network namespace can be made here: `unshare --net` is missing or refused.")
 

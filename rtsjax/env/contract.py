@@ -26,11 +26,8 @@ from rtsjax.base.errors import UserError
 
 # Keys of an env's config that are about the machine, not the game. A resume may change them.
 LOCAL_KEYS = ("engines", "lobby", "replays", "map_dir")
-CLUSTER_KEYS = (
-    "ray",
-    "workers",
-    "groups",
-)  # Of `env.engines`: a cluster, and what is sized for it.
+# Keys of `env.engines` that name a cluster, or are chosen to suit it.
+CLUSTER_KEYS = ("ray", "workers", "groups")
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,7 @@ class Imitate(PolicyRun):
     # policy or a Kaggle agent file, or a list of those.
     data: list[str] = field(default_factory=list)
     cache: str | None = None  # A folder for decoded games, which runs may share. None is RUN/cache.
-    # Processes that decode replays. None starts one for each core, or each CPU of `env.engines.ray`.
+    # Processes that decode replays. None is one for each core, or each CPU of `env.engines.ray`.
     workers: Annotated[int, Range(1, 1024)] | None = None
     # Imitate only the players who won, which in a draw is nobody. In a game with a view for each
     # player, the critic then sees only winners too.

@@ -69,8 +69,8 @@ def nodes(monkeypatch):
 
     def listed():
         for name, (cpus, lives) in found.items():
-            resources = {"CPU": cpus} if cpus else {}
-            yield dict(NodeID=name, NodeManagerAddress=name, Alive=lives, Resources=resources)
+            state = {"Alive": lives, "Resources": {"CPU": cpus} if cpus else {}}
+            yield {"NodeID": name, "NodeManagerAddress": name, **state}
 
     monkeypatch.setattr(cluster, "join", lambda _: SimpleNamespace(nodes=listed))
     monkeypatch.setattr(cluster, "_actors", Counter())
