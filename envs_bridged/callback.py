@@ -73,17 +73,17 @@ class Bridged(Env):
         """
         games = len(restart)
         half = overlap.claim_half()
-        group, groups = (half.group, half.groups) if half else (0, 1)
-        work = self._worker_spec(games * groups, fields or self.frame(), start=start, orders=orders)
+        batch = games * half.groups if half else games
+        work = self._worker_spec(batch, fields or self.frame(), start=start, orders=orders)
         stamp = jnp.zeros(games, jnp.uint32) if link is None else link.stamp
         command = jnp.where(False if idle is None else idle, IDLE, jnp.where(restart, RESET, STEP))
         columns = [stamp, command.astype(jnp.uint32)]
         columns += [part[name] for part in (start, orders) for name in sorted(part)]
         request = jnp.concatenate([_to_words(column) for column in columns], axis=1).ravel()
         device, sharing = devices.place()
-        sender = jnp.array([device, group], jnp.uint32)
+        sender = jnp.array([device, half.group if half else 0], jnp.uint32)
         message = jnp.concatenate([sender, request])
-        call = _Call(work, sharing, groups)
+        call = _Call(work, sharing, games)
         answers = jnp.zeros((games, work.answer_words), jnp.uint32)
         shape = jax.ShapeDtypeStruct(answers.shape, answers.dtype)
         if half is None:
@@ -106,12 +106,10 @@ class Bridged(Env):
         return None  # A pool knows its games by their places in the whole batch.
 
     def overlapping_groups(self, games: int) -> int:
-        if (groups := self.engines.groups) is None:
-            return math.gcd(games, 2) if self.engines.ray else 1
-        if games % groups:
+        if games % (self.engines.groups or 1):
             share = f"the {games} games of each device: algo.games / devices"
-            raise UserError(f"env.engines.groups={groups} must divide {share}.")
-        return groups
+            raise UserError(f"env.engines.groups={self.engines.groups} must divide {share}.")
+        return _groups(self.engines, games)
 
     def without_bots(self) -> Self:
         return self  # A copy would not share its engines.
@@ -186,7 +184,7 @@ class _Call(NamedTuple):
 
     work: WorkerSpec  # For all the games of a device.
     sharing: int  # The devices of this process.
-    groups: int
+    games: int  # In the call: all those, or one group.
 
 
 class _Pools:
@@ -216,13 +214,14 @@ class _Pools:
         with self._noting_bugs():
             if not self.bug:
                 requests = message[2:].view(call.work.request)
-                self._pool(call, message[0]).send(requests, int(message[1]), call.groups)
+                group = None if call.games == call.work.games else int(message[1])
+                self._pool(call, message[0]).send(requests, group)
 
     def receive(self, call: _Call, message: np.ndarray) -> np.ndarray:
         with self._noting_bugs():
             if not self.bug:
-                return self._pool(call, message[0]).receive(int(message[1]), call.groups)
-        return np.zeros((call.work.games // call.groups, call.work.answer_words), np.uint32)
+                return self._pool(call, message[0]).receive()
+        return np.zeros((call.games, call.work.answer_words), np.uint32)
 
     def close(self) -> None:
         _close(self._pools)
@@ -233,7 +232,8 @@ class _Pools:
         key = int(device), self.batch, work.games, work.request, work.frame
         if key not in self._pools:
             workers = _workers(self._options, work.games, call.sharing)
-            self._pools[key] = WorkerPool(work, workers, self._options)
+            groups = _groups(self._options, work.games)
+            self._pools[key] = WorkerPool(work, workers, self._options, groups=groups)
         return self._pools[key]
 
     @contextmanager
@@ -253,6 +253,10 @@ def _workers(options: Engines, games: int, sharing: int) -> int:
         return math.ceil(options.workers / sharing)
     cores = cluster.cpus(options.ray) / jax.process_count() if options.ray else setup.cores()
     return math.ceil(cores / sharing)
+
+
+def _groups(options: Engines, games: int) -> int:
+    return math.gcd(games, options.groups or (2 if options.ray else 1))
 
 
 def _warn_of_too_few_cpus(options: Engines) -> None:

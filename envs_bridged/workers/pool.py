@@ -2,6 +2,7 @@
 
 import logging
 import secrets
+from collections import deque
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -20,69 +21,81 @@ _log = logging.getLogger("rtsjax")
 class WorkerSlot:
     """The games that one worker after another takes care of."""
 
-    rows: slice
+    games: np.ndarray  # Their places in the batch.
     spec: WorkerSpec
     worker: Worker | None = None
     failures: int = 0  # Since one of its games last finished.
 
 
-class Sent(NamedTuple):
-    """A worker's part of a group's request."""
+class Part(NamedTuple):
+    """What one worker got of a request."""
 
     slot: WorkerSlot
     worker: Worker
     rows: slice  # Among the worker's games.
-    places: np.ndarray  # The same games, among the group's.
+    places: np.ndarray  # The same games, among the request's.
+
+
+class Request(NamedTuple):
+    """One that has been sent, and not yet answered."""
+
+    stamps: np.ndarray  # A view of the pool's, for its games.
+    asked: np.ndarray  # bool: the games that are not idle
+    parts: list[Part]
 
 
 class WorkerPool:
     """Workers start with the first request. With `workers` 0, the engines run in this process."""
 
-    def __init__(self, spec: WorkerSpec, workers: int, options: Engines) -> None:
+    def __init__(self, spec: WorkerSpec, workers: int, options: Engines, groups: int = 1) -> None:
+        """The batch is cut into `groups` equal blocks, and a worker takes from each in turn."""
         self.error: str | None = None  # Why a worker was given up on. Its games stay lost.
         local = ProcessWorker if workers else InlineWorker
         self._worker_class = ActorWorker if options.ray else local
         self._answer_words = spec.answer_words
         self._options = options
+        self._groups = groups
+        in_turn = np.arange(spec.games).reshape(groups, -1).T.ravel()
         self._slots = [
-            WorkerSlot(slice(rows[0], rows[-1] + 1), spec._replace(games=len(rows)))
-            for rows in np.array_split(range(spec.games), np.clip(workers, 1, spec.games))
+            WorkerSlot(games, spec._replace(games=len(games)))
+            for games in np.array_split(in_turn, np.clip(workers, 1, spec.games))
         ]
         self._stamps = np.zeros(spec.games, np.uint32)  # 0 where there is no game.
         self._clock = secrets.randbits(32)  # So that a stamp from another pool does not match.
-        self._waiting: dict[int, tuple[list[Sent], np.ndarray]] = {}  # And who was asked.
+        self._waiting: deque[Request] = deque()
 
-    def send(
-        self, requests: np.ndarray, group: int = 0, groups: int = 1, wake: bool = False
-    ) -> None:
-        """Pass on a request for each of the games `group::groups`.
+    def send(self, requests: np.ndarray, group: int | None = None, wake: bool = False) -> None:
+        """Pass on a request for each game of a group, or else of the whole batch.
 
         An engine cannot go back, so a step from any state but the newest loses its game.
         A worker that has nothing to do is only started to `wake` it.
         """
-        stamps = self._stamps[group::groups]
+        size = len(requests)
+        first = (group or 0) * size
+        stamps = self._stamps[first : first + size]
         steps = requests["command"] == STEP
         stale = steps & ((requests["stamp"] != stamps) | (stamps == 0))
         finished = ~steps & (stamps != 0)
         requests = words(requests).copy().view(requests.dtype).ravel()
         requests["command"][stale] = IDLE
-        asked = requests["command"] != IDLE
-        parts = []
+        request = Request(stamps, asked=requests["command"] != IDLE, parts=[])
         for slot in self._slots:
-            rows = slice((group - slot.rows.start) % groups, None, groups)
-            places = np.arange(slot.rows.start, slot.rows.stop)[rows] // groups
-            needed = wake or asked[places].any()
+            rows = slice(0, None, 1)
+            if group is not None:
+                rows = slice(int(group - slot.games[0] // size) % self._groups, None, self._groups)
+            places = slot.games[rows] - first
             if finished[places].any():
                 slot.failures = 0
+            needed = wake or request.asked[places].any()
             if needed and slot.failures < self._options.max_failures:
                 slot.worker = slot.worker or self._worker_class(slot.spec, self._options)
                 slot.worker.send(rows, words(requests)[places])
-                parts.append(Sent(slot, slot.worker, rows, places))
-        self._waiting[group] = parts, asked
+                request.parts.append(Part(slot, slot.worker, rows, places))
+        self._waiting.append(request)
 
-    def receive(self, group: int = 0, groups: int = 1) -> np.ndarray:
+    def receive(self) -> np.ndarray:
         """The answers to the oldest `send`, as words. A lost game's stamp and frame are zero."""
-        parts, asked = self._waiting.pop(group)
+        stamps, asked, parts = self._waiting.popleft()
         answers = np.zeros((len(asked), self._answer_words), np.uint32)
         self._clock = self._clock % (2**32 - 1) + 1
         for slot, worker, rows, places in parts:
@@ -96,7 +109,7 @@ class WorkerPool:
                 answers[places[0], 1] = 1
         answers[~asked, 0] = 0
         answers[~asked, HEAD:] = 0
-        self._stamps[group::groups] = answers[:, 0]
+        stamps[:] = answers[:, 0]
         return answers
 
     def close(self) -> None:
@@ -110,7 +123,7 @@ class WorkerPool:
         assert slot.worker
         slot.worker.close(grace=0)
         slot.worker = None
-        self._stamps[slot.rows] = 0
+        self._stamps[slot.games] = 0
         slot.failures += 1
         if slot.failures < self._options.max_failures:
             cause = why.splitlines()[-1] if slot.failures > 1 else why

@@ -15,6 +15,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
 from importlib import metadata
 from types import ModuleType
@@ -104,9 +105,10 @@ class Actor:
     def _wait(self, call: Any, silence: float) -> Any:
         ray, errors = self._ray, self._ray.exceptions
         try:
-            while not ray.wait([call], timeout=1)[0]:
+            while True:
+                with suppress(errors.GetTimeoutError):
+                    return ray.get(call, timeout=1)
                 ray.get(self._handle.ping.remote(), timeout=silence)
-            return ray.get(call, timeout=silence)
         except errors.RayTaskError as error:
             raise error.cause from error
         except errors.GetTimeoutError:
@@ -225,8 +227,12 @@ def _host_class() -> Any:
         def ping(self) -> None:
             """It is answered during a call too."""
 
-    environment = {"env_vars": ACTOR_ENVIRONMENT}
-    return ray.remote(num_cpus=0, concurrency_groups={"ping": 1}, runtime_env=environment)(Host)
+    return ray.remote(
+        num_cpus=0,
+        concurrency_groups={"ping": 1},
+        runtime_env={"env_vars": ACTOR_ENVIRONMENT},
+        enable_task_events=False,  # Or the head would keep a record of every step.
+    )(Host)
 
 
 def _main(address: str) -> int:

@@ -7,7 +7,7 @@ second begins where the answer is read. The compiler drops whatever a half does 
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,15 +16,23 @@ from jax import lax
 from rtsjax.base import Tree
 from rtsjax.base.errors import UserError
 
+from .ops import put_block, take_block
+
 
 @dataclass
 class Half:
-    """The half of a step that is being traced, for the games `group::groups` of a device."""
+    """The half of a step that is being traced, for one of the equal blocks of a device's games."""
 
     sends: bool
     group: jax.Array
     groups: int
     calls: int = 0  # Of the host, so far.
+
+
+class _Loop(NamedTuple):
+    carry: Tree  # [B, ...]
+    acted: Tree  # [B, ...]: in the step whose answer each game waits for
+    outputs: Tree  # [T, B, ...]
 
 
 _half: ContextVar[Half | None] = ContextVar("half", default=None)
@@ -48,40 +56,45 @@ def scan_groups(
 
     In its turn, a group reads the answer to its last step, acts, and sends its next.
     """
-    length = len(jax.tree.leaves(inputs)[0])
-    carry = _split(carry, groups, axis=0)
-    inputs = _split(inputs, groups, axis=1)
+    length, count = jax.tree.leaves(inputs)[0].shape[:2]
+    size = count // groups
     act = jax.jit(act)  # Traced once, for its shapes and for the loop.
 
-    def send(group: jax.Array, own: Tree, step_inputs: Tree) -> Tree:
+    def inputs_of(group: Any, time: Any) -> Tree:
+        return take_block(jax.tree.map(lambda leaf: leaf[time], inputs), group * size, size)
+
+    def send(group: jax.Array, time: jax.Array, own: Tree) -> Tree:
+        step_inputs = inputs_of(group, time)
         acted = act(own, step_inputs)
         _trace(Half(True, group, groups), advance, own, step_inputs, acted)
         return acted
 
     @jax.jit
-    def receive(group: jax.Array, own: Tree, step_inputs: Tree, acted: Tree) -> tuple[Tree, Tree]:
-        return _trace(Half(False, group, groups), advance, own, step_inputs, acted)
+    def receive(group: jax.Array, time: jax.Array, own: Tree, acted: Tree) -> tuple[Tree, Tree]:
+        return _trace(Half(False, group, groups), advance, own, inputs_of(group, time), acted)
 
-    def turn(time: jax.Array, group: jax.Array, own: Tree, acted: Tree) -> tuple[Tree, Tree]:
+    def turn(number: jax.Array, loop: _Loop) -> _Loop:
+        time, group = jnp.divmod(number, groups)
+        first = group * size
+        own, acted = take_block((loop.carry, loop.acted), first, size)
         own, output = lax.cond(
             time > 0,
-            lambda: receive(group, own, _at(inputs, time - 1, group), acted),
-            lambda: (own, _zeros(output_shapes)),
+            lambda: receive(group, time - 1, own, acted),
+            lambda: (own, _zeros(output_shapes, size)),  # The next round writes over them.
         )
-        acted = lax.cond(
-            time < length, lambda: send(group, own, _at(inputs, time, group)), lambda: acted
+        acted = lax.cond(time < length, lambda: send(group, time, own), lambda: acted)
+        return _Loop(
+            carry=put_block(loop.carry, own, first),
+            acted=put_block(loop.acted, acted, first),
+            outputs=put_block(loop.outputs, output, jnp.maximum(time - 1, 0), first),
         )
-        return (own, acted), output
 
-    def every_group(waiting: Tree, time: jax.Array) -> tuple[Tree, Tree]:
-        return lax.map(lambda each: turn(time, *each), (jnp.arange(groups), *waiting))
-
-    first = _at(carry, 0), _at(inputs, 0, 0)
-    acted_shapes = jax.eval_shape(act, *first)
-    _, output_shapes = jax.eval_shape(receive, jnp.arange(groups)[0], *first, acted_shapes)
-    waiting = carry, _zeros(acted_shapes, groups)
-    (carry, _), outputs = lax.scan(every_group, waiting, jnp.arange(length + 1))
-    return _join(carry, axis=0), _join(_at(outputs, slice(1, None)), axis=1)
+    own = take_block(carry, 0, size)
+    acted_shapes = jax.eval_shape(act, own, inputs_of(0, 0))
+    _, output_shapes = jax.eval_shape(receive, 0, 0, own, acted_shapes)
+    loop = _Loop(carry, _zeros(acted_shapes, count), _zeros(output_shapes, length, count))
+    loop = lax.fori_loop(0, (length + 1) * groups, turn, loop)
+    return loop.carry, loop.outputs
 
 
 def _trace(half: Half, step: Callable[..., Tree], *arguments: Tree) -> Tree:
@@ -98,25 +111,10 @@ def _trace(half: Half, step: Callable[..., Tree], *arguments: Tree) -> Tree:
     return result
 
 
-def _split(tree: Tree, groups: int, axis: int) -> Tree:
-    """[..., B, ...] as [..., groups, B / groups, ...]. Neighbours get into different groups."""
-
-    def split(leaf: jax.Array) -> jax.Array:
-        shape = *leaf.shape[:axis], leaf.shape[axis] // groups, groups, *leaf.shape[axis + 1 :]
-        return jnp.swapaxes(leaf.reshape(shape), axis, axis + 1)
-
-    return jax.tree.map(split, tree)
-
-
-def _join(tree: Tree, axis: int) -> Tree:
-    return jax.tree.map(
-        lambda leaf: lax.collapse(jnp.swapaxes(leaf, axis, axis + 1), axis, axis + 2), tree
-    )
-
-
 def _at(tree: Tree, *index: Any) -> Tree:
     return jax.tree.map(lambda leaf: leaf[index], tree)
 
 
 def _zeros(shapes: Tree, *leading: int) -> Tree:
-    return jax.tree.map(lambda leaf: jnp.zeros((*leading, *leaf.shape), leaf.dtype), shapes)
+    """With `leading` in place of each shape's first axis."""
+    return jax.tree.map(lambda leaf: jnp.zeros((*leading, *leaf.shape[1:]), leaf.dtype), shapes)

@@ -97,7 +97,7 @@ def test_a_hung_engine_and_a_frozen_actor_are_replaced(nodes, tmp_path, caplog):
 
     def recovers():
         lost = table.step().fault
-        assert lost.tolist() in ([True, True, False, False], [False, False, True, True])
+        assert lost.tolist() in ([True, False, True, False], [False, True, False, True])
         table.step()
         assert table.step().valid[lost].all()
 

@@ -43,7 +43,7 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def overlapped(folder):
-    """Each worker has three games, so the second one's first game is in the second group."""
+    """The groups are games 0-2 and 3-5. One worker has games 0, 3, 1, and the other 4, 2, 5."""
     with ToyEngine(Engines(workers=2, groups=2), str(folder)) as env:
         yield Actors(env)
 
@@ -64,18 +64,18 @@ def test_the_engines_always_have_a_group_while_the_other_acts(overlapped, monkey
             WorkerPool, "send", lambda *call: calls.append(f"send {call[2]}") or send(*call)
         )
         monkeypatch.setattr(
-            WorkerPool, "receive", lambda *call: calls.append(f"read {call[1]}") or receive(*call)
+            WorkerPool, "receive", lambda *call: calls.append("read") or receive(*call)
         )
 
     overlapped.play(spy)
-    turns = ["read 0", "send 0", "read 1", "send 1"] * (ALGO.rollout - 1)
-    assert calls == ["send 0", "send 1", *turns, "read 0", "read 1"]
+    turns = ["read", "send 0", "read", "send 1"] * (ALGO.rollout - 1)
+    assert calls == ["send 0", "send 1", *turns, "read", "read"]
 
 
 def test_a_failed_worker_loses_its_games_in_every_group_once(overlapped, folder):
     outcome = overlapped.play((folder / "segfault").touch).outcome
     lost = outcome.stats["games_lost"].sum(axis=0).tolist()
-    assert lost in ([1, 1, 1, 0, 0, 0], [0, 0, 0, 1, 1, 1])
+    assert lost in ([1, 1, 0, 1, 0, 0], [0, 0, 1, 0, 1, 1])
     assert outcome.stats["engine_restarts"].sum() == 1
     assert outcome.valid[3].all()
 

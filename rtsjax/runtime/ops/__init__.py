@@ -19,7 +19,7 @@ from .arrays import (
     tree_where,
 )
 from .backend import accelerated, apart, barrier, compiler_options, for_numpy, in_rows
-from .blocks import count_blocks, scan_blocks
+from .blocks import count_blocks, put_block, scan_blocks, take_block
 from .grids import convolve, frame, mix, overlay, settle, sum_by
 from .lanes import (
     Every,
