@@ -109,7 +109,7 @@ class Bridged(Env):
         if games % (self.engines.groups or 1):
             share = f"the {games} games of each device: algo.games / devices"
             raise UserError(f"env.engines.groups={self.engines.groups} must divide {share}.")
-        return _groups(self.engines, games)
+        return math.gcd(games, self._pools.groups)
 
     def without_bots(self) -> Self:
         return self  # A copy would not share its engines.
@@ -205,6 +205,14 @@ class _Pools:
     def error(self) -> str | None:
         return next((pool.error for pool in [*self._pools.values()] if pool.error), None)
 
+    @cached_property
+    def groups(self) -> int:
+        """Each costs a call. That pays once the engines have other cores than the trainer."""
+        options = self._options
+        if options.groups is None:
+            return 2 if options.ray and cluster.has_cpus_elsewhere(options.ray) else 1
+        return options.groups
+
     def answer(self, call: _Call, message: np.ndarray) -> np.ndarray:
         self.send(call, message)
         return self.receive(call, message)
@@ -232,7 +240,7 @@ class _Pools:
         key = int(device), self.batch, work.games, work.request, work.frame
         if key not in self._pools:
             workers = _workers(self._options, work.games, call.sharing)
-            groups = _groups(self._options, work.games)
+            groups = math.gcd(work.games, self.groups)
             self._pools[key] = WorkerPool(work, workers, self._options, groups=groups)
         return self._pools[key]
 
@@ -253,10 +261,6 @@ def _workers(options: Engines, games: int, sharing: int) -> int:
         return math.ceil(options.workers / sharing)
     cores = cluster.cpus(options.ray) / jax.process_count() if options.ray else setup.cores()
     return math.ceil(cores / sharing)
-
-
-def _groups(options: Engines, games: int) -> int:
-    return math.gcd(games, options.groups or (2 if options.ray else 1))
 
 
 def _warn_of_too_few_cpus(options: Engines) -> None:

@@ -66,7 +66,8 @@ class Engines:
     # the `ray` extra, and holds only for the command that names it.
     ray: str | None = None
     # Groups of a device's games that take turns in training, so that engines and network work at
-    # the same time. It must divide those games. None is 1, or 2 on a cluster if they are even.
+    # the same time. It must divide those games. None is 2 if they are even and a cluster has CPUs
+    # on other machines, and otherwise 1.
     groups: Annotated[int, Range(1, 64)] | None = None
 
     def __post_init__(self) -> None:

@@ -4,6 +4,9 @@
 
 Other keys are those of `rtsjax.train`. It makes a network namespace that has only loopback, and
 so needs Linux. The local run has the machine to itself: the cluster starts after it.
+
+With apart=true the trainer has one half of the cores and the nodes the other, as if on two
+machines, and it compares one group of games with two that overlap.
 """
 
 import os
@@ -31,8 +34,9 @@ INSIDE = "RTSJAX_IN_NAMESPACE"  # Set once the command has moved there.
 
 @dataclass
 class ClusterOptions:
-    updates: Positive = 20  # The timed updates of each run.
+    updates: Positive = 16  # The timed updates of each run.
     delay: Annotated[float, Range(0, 1000)] = 5.0  # Milliseconds that are added to a round trip.
+    apart: bool = False  # Measure overlapping groups instead, on separate cores.
     out: str | None = None  # A new JSON file for the figures.
 
 
@@ -57,6 +61,8 @@ def _steps_per_second(keys: list[str], environment: Mapping[str, str]) -> float:
 def _measure(arguments: list[str]) -> int:
     options, keys = split(ClusterOptions, arguments)
     algo = train_config(keys)[0].algo
+    if setup.cores() < 2:
+        raise UserError("Two nodes need two cores.")
     if not os.environ.get(INSIDE):
         command = [*loopback.isolating(), sys.executable, "-m", __package__, *arguments]
         os.execvpe(command[0], command, {**os.environ, INSIDE: "1"})
@@ -65,24 +71,37 @@ def _measure(arguments: list[str]) -> int:
     keys += [f"total_steps={steps}", "eval.games=0"]
     on_ray = [*keys, f"env.engines.ray={loopback.ADDRESS}"]
     slow = delay.delaying(options.delay)
-    runs = {
-        "Ray": (on_ray, {}),
-        f"Ray + {options.delay:g} ms": (on_ray, slow),
-        f"Ray + {options.delay:g} ms, one group": ([*on_ray, "env.engines.groups=1"], slow),
-    }
-    cores = setup.cores()
+    delayed = f"Ray + {options.delay:g} ms"
+    cores = sorted(os.sched_getaffinity(0))[: setup.cores()]
+    half = len(cores) // 2
     with json_report(options.out) as report:
-        print(f"{'Workers':28}{'Steps/s':>9}{'Of local':>10}{'Empty call, ms':>16}")
-        local = _steps_per_second(keys, {})
-        report["local"] = {"steps_per_second": local}
-        print(f"{'Local':28}{local:9,.0f}{1:10.2f}", flush=True)
-        with loopback.LoopbackCluster(head_cpus=cores // 2) as nodes:
-            nodes.add_node(cpus=cores - cores // 2)
-            for name, (own_keys, environment) in runs.items():
-                call = float(_python(delay.__name__, environment=environment))
-                speed = _steps_per_second(own_keys, environment)
-                report[name] = {"steps_per_second": speed, "call_milliseconds": call}
-                print(f"{name:28}{speed:9,.0f}{speed / local:10.2f}{call:16.1f}", flush=True)
+
+        def measure(name: str, keys: list[str], environment: Mapping[str, str]) -> None:
+            speed = _steps_per_second(keys, environment)
+            report[name] = {"steps_per_second": speed}
+            first = next(iter(report.values()))["steps_per_second"]
+            print(f"{name:24}{speed:9,.0f}{speed / first:14.2f}", flush=True)
+
+        print(f"{'Workers':24}{'Steps/s':>9}{'Of the first':>14}")
+        if options.apart:
+            os.sched_setaffinity(0, cores[half:])
+            head_cpus = 0
+        else:
+            measure("Local", keys, {})
+            head_cpus = half
+        with loopback.LoopbackCluster(head_cpus) as nodes:
+            nodes.add_node(cpus=len(cores) - half)
+            if options.apart:
+                os.sched_setaffinity(0, cores[:half])
+                for groups in (1, 2):
+                    grouped = [*on_ray, f"env.engines.groups={groups}"]
+                    measure(f"{delayed}, groups={groups}", grouped, slow)
+            else:
+                measure("Ray", on_ray, {})
+                measure(delayed, on_ray, slow)
+            plain, late = (float(_python(delay.__name__, environment=each)) for each in ({}, slow))
+        report["empty_call_milliseconds"] = {"plain": plain, "delayed": late}
+        print(f"An empty call takes {plain:.1f} ms, and {late:.1f} ms with the delay.")
     return 0
 
 

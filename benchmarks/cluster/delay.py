@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import selectors
 import socket
 import threading
 import time
@@ -15,7 +16,8 @@ def delaying(milliseconds: float) -> dict[str, str]:
     """The environment of a Ray driver whose round trips take that much longer."""
     listener = socket.create_server((HEAD, 0))
     serve = _serve(listener, one_way=milliseconds / 2000)
-    threading.Thread(target=asyncio.run, args=[serve], daemon=True).start()
+    loop = asyncio.SelectorEventLoop(selectors.SelectSelector())  # epoll waits whole milliseconds.
+    threading.Thread(target=loop.run_until_complete, args=[serve], daemon=True).start()
     proxy = f"http://{HEAD}:{listener.getsockname()[1]}"
     return {"RAY_grpc_enable_http_proxy": "1", "grpc_proxy": proxy, "no_grpc_proxy": "none"}
 

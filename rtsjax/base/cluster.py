@@ -147,6 +147,10 @@ def cpus(address: str) -> int:
     return max(int(sum(node["Resources"]["CPU"] for node in _nodes(address))), 1)
 
 
+def has_cpus_elsewhere(address: str) -> bool:
+    return any(node["NodeManagerHostname"] != socket.gethostname() for node in _nodes(address))
+
+
 def _ray() -> ModuleType:
     os.environ.update(DRIVER_ENVIRONMENT)
     return require("ray", "ray")

@@ -97,7 +97,7 @@ def test_a_hung_engine_and_a_frozen_actor_are_replaced(nodes, tmp_path, caplog):
 
     def recovers():
         lost = table.step().fault
-        assert lost.tolist() in ([True, False, True, False], [False, True, False, True])
+        assert lost.tolist() in ([True, True, False, False], [False, False, True, True])
         table.step()
         assert table.step().valid[lost].all()
 
@@ -156,7 +156,8 @@ def test_a_run_loses_only_a_lost_nodes_games_and_no_actor_outlasts_it(nodes, tmp
     (faults / "launches").touch()
     keys = ["env=toy_engine", f"env.folder={faults}", f"env.engines.ray={ADDRESS}", "algo=impala"]
     keys += ["algo.games=8", "algo.rollout=12", "algo.minibatches=2", "model.width=8", "devices=1"]
-    keys += ["model.depth=1", "eval.games=0", "total_steps=1e7", f"run_dir={run}"]
+    keys += ["model.depth=1", "eval.games=0", "total_steps=1e7", "env.engines.groups=2"]
+    keys += [f"run_dir={run}"]
 
     def rows_after(condition):
         while not condition(rows := read_metrics(run)[:-1]):

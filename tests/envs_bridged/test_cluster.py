@@ -3,6 +3,7 @@
 import dataclasses
 import importlib.util
 import os
+import socket
 import subprocess
 import sys
 import time
@@ -70,7 +71,7 @@ def nodes(monkeypatch):
     def listed():
         for name, (cpus, lives) in found.items():
             state = {"Alive": lives, "Resources": {"CPU": cpus} if cpus else {}}
-            yield {"NodeID": name, "NodeManagerAddress": name, **state}
+            yield {"NodeID": name, "NodeManagerAddress": name, "NodeManagerHostname": name} | state
 
     monkeypatch.setattr(cluster, "join", lambda _: SimpleNamespace(nodes=listed))
     monkeypatch.setattr(cluster, "_actors", Counter())
@@ -84,6 +85,16 @@ def test_workers_go_to_nodes_by_their_cpus_and_not_to_one_just_lost(nodes):
     assert Counter(cluster._choose_node(ADDRESS)[1] for _ in range(8)) == {"small": 2, "large": 6}
     cluster._lost_at["large"] = time.monotonic()
     assert {cluster._choose_node(ADDRESS)[1] for _ in range(8)} == {"small"}
+
+
+def test_groups_overlap_once_engines_are_on_another_machine(nodes):
+    def groups(games):
+        return rtsjax.make("toy_engine", engines={"ray": ADDRESS}).overlapping_groups(games)
+
+    nodes[socket.gethostname()] = 4, True
+    assert groups(8) == 1
+    nodes["another"] = 4, True
+    assert [groups(8), groups(7)] == [2, 1]
 
 
 def test_too_few_cpus_are_a_warning_and_none_an_error(nodes, monkeypatch, caplog):
