@@ -69,6 +69,7 @@ class Actor:
 
     def send(self, method: str, *arguments: Any) -> Any:
         """Begin a call. What it returns is for `receive`."""
+        self._check_open()
         return self._handle.call.remote(pickle.dumps((method, arguments)))
 
     def receive(self, call: Any) -> Any:
@@ -92,6 +93,11 @@ class Actor:
                 _actors[self._node_id] -= 1
         self._handle = None
 
+    def _check_open(self) -> None:
+        """If the user imported Ray before we did, a call might otherwise start a cluster."""
+        if not self.open:
+            raise ActorLost(f"The actor on the Ray node {self.node} has been closed.")
+
     def _finish_starting(self) -> None:
         try:
             problem = self._wait(self._starting, self._start_timeout)
@@ -106,6 +112,7 @@ class Actor:
         ray, errors = self._ray, self._ray.exceptions
         try:
             while True:
+                self._check_open()
                 with suppress(errors.GetTimeoutError):
                     return ray.get(call, timeout=1)
                 ray.get(self._handle.ping.remote(), timeout=silence)
