@@ -35,11 +35,15 @@ def round_trip() -> float:
 
 
 async def _serve(listener: socket.socket, one_way: float) -> None:
+    def deliver(data: bytes, sink: asyncio.StreamWriter) -> None:
+        if not sink.is_closing():
+            sink.write(data)
+
     async def forward(source: asyncio.StreamReader, sink: asyncio.StreamWriter) -> None:
         later = asyncio.get_running_loop().call_later
         with contextlib.suppress(OSError):
             while data := await source.read(2**20):
-                later(one_way, lambda data=data: sink.is_closing() or sink.write(data))  # type: ignore[misc]
+                later(one_way, deliver, data, sink)
         later(one_way, sink.close)
 
     async def tunnel(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

@@ -29,7 +29,7 @@ class Decoded(NamedTuple):
     """What a node sends back: the cache's two files for a game, or what is wrong with it."""
 
     shard: bytes = b""
-    index: str = ""
+    index_json: str = ""
     problem: str | None = None
 
 
@@ -75,7 +75,7 @@ class ClusterDecoder:
             folder = self._cache.folder
             with writing(folder):  # The index marks the game as whole, so it comes last.
                 (folder / f"{replay.key}{SHARD}").write_bytes(decoded.shard)
-                write_atomically(folder / f"{replay.key}{INDEX}", decoded.index)
+                write_atomically(folder / f"{replay.key}{INDEX}", decoded.index_json)
         return decoded.problem
 
     def close(self) -> None:
