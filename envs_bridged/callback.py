@@ -1,12 +1,13 @@
 """Pools of engines as a function that can be traced: one ordered callback per device and step."""
 
+import logging
 import math
 import pickle
 import traceback
 import weakref
 from abc import abstractmethod
-from collections.abc import Mapping
-from contextlib import closing
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple, Self
@@ -16,9 +17,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from rtsjax.base.errors import EngineError
+from rtsjax.base import cluster
+from rtsjax.base.errors import EngineError, UserError
 from rtsjax.env import Env, Observation, Outcome
-from rtsjax.runtime import devices, setup
+from rtsjax.runtime import devices, overlap, setup
 from rtsjax.runtime.callbacks import call_host
 
 from .engine import Engine, Engines, Field
@@ -70,18 +72,26 @@ class Bridged(Env):
         Games that are `idle` are dropped, as if lost.
         """
         games = len(restart)
-        work = self._worker_spec(games, fields or self.frame(), start=start, orders=orders)
+        half = overlap.claim_half()
+        batch = games * half.groups if half else games
+        work = self._worker_spec(batch, fields or self.frame(), start=start, orders=orders)
         stamp = jnp.zeros(games, jnp.uint32) if link is None else link.stamp
         command = jnp.where(False if idle is None else idle, IDLE, jnp.where(restart, RESET, STEP))
         columns = [stamp, command.astype(jnp.uint32)]
         columns += [part[name] for part in (start, orders) for name in sorted(part)]
         request = jnp.concatenate([_to_words(column) for column in columns], axis=1).ravel()
         device, sharing = devices.place()
-        answers = call_host(
-            partial(self._pools.answer, work, sharing),
-            jax.ShapeDtypeStruct(work.answer_shape, jnp.uint32),
-            jnp.append(device.astype(jnp.uint32), request),
-        )
+        sender = jnp.array([device, half.group if half else 0], jnp.uint32)
+        message = jnp.concatenate([sender, request])
+        call = _Call(work, sharing, games)
+        answers = jnp.zeros((games, work.answer_words), jnp.uint32)
+        shape = jax.ShapeDtypeStruct(answers.shape, answers.dtype)
+        if half is None:
+            answers = call_host(partial(self._pools.answer, call), shape, message)
+        elif half.sends:
+            call_host(partial(self._pools.send, call), None, message)
+        else:
+            answers = call_host(partial(self._pools.receive, call), shape, sender)
         entries: Any = work.frame.fields
         frame = {
             name: _from_words(answers[:, HEAD + offset // WORD :], dtype)
@@ -95,6 +105,12 @@ class Bridged(Env):
     def block(self) -> int | None:
         return None  # A pool knows its games by their places in the whole batch.
 
+    def overlapping_groups(self, games: int) -> int:
+        if games % (self.engines.groups or 1):
+            share = f"the {games} games of each device: algo.games / devices"
+            raise UserError(f"env.engines.groups={self.engines.groups} must divide {share}.")
+        return math.gcd(games, self._pools.groups)
+
     def without_bots(self) -> Self:
         return self  # A copy would not share its engines.
 
@@ -103,10 +119,12 @@ class Bridged(Env):
 
     def check(self) -> None:
         if not self._pools.tried:  # Start one engine, and end it.
+            _warn_of_too_few_cpus(self.engines)
             work = self._worker_spec(1, self.frame(), start={}, orders={})
             once = replace(self.engines, max_failures=1)
             with closing(WorkerPool(work, _workers(once, games=1, sharing=1), once)) as pool:
-                pool.exchange(np.zeros(1, work.request), wake=True)
+                pool.send(np.zeros(1, work.request), wake=True)
+                pool.receive()
             if pool.error:
                 raise EngineError(f"The engine of {self.spec.game} does not start. {pool.error}")
             self._pools.tried = True
@@ -161,44 +179,94 @@ def cut_off(link: Link, observation: Observation, outcome: Outcome) -> tuple[Obs
     )
 
 
+class _Call(NamedTuple):
+    """What a callback is traced with. Its message begins with the device's and group's numbers."""
+
+    work: WorkerSpec  # For all the games of a device.
+    sharing: int  # The devices of this process.
+    games: int  # In the call: all those, or one group.
+
+
 class _Pools:
-    """A pool for each device, selected batch, and kind of batch that the env is traced with."""
+    """A pool for each device, selected batch, and kind of batch that the env is traced with.
+
+    If a callback raised, the other devices would wait for this one and abort. So none does.
+    """
 
     def __init__(self, options: Engines) -> None:
         self._options = options
         self.tried = False  # Whether an engine has been asked to start.
         self.batch = 0
         self._pools: dict[tuple, WorkerPool] = {}
-        self.bug: str | None = None  # The traceback of a failure outside the engines.
+        self.bug: str | None = None  # A failure outside the engines, such as the cluster's.
         weakref.finalize(self, _close, self._pools)
 
     @property
     def error(self) -> str | None:
         return next((pool.error for pool in [*self._pools.values()] if pool.error), None)
 
-    def answer(self, work: WorkerSpec, sharing: int, message: np.ndarray) -> np.ndarray:
-        """The callback. If it raised, the other devices would wait for this one and abort."""
+    @cached_property
+    def groups(self) -> int:
+        """Each costs a call. That pays once the engines have other cores than the trainer."""
+        options = self._options
+        if options.groups is None:
+            return 2 if options.ray and cluster.has_cpus_elsewhere(options.ray) else 1
+        return options.groups
+
+    def answer(self, call: _Call, message: np.ndarray) -> np.ndarray:
+        self.send(call, message)
+        return self.receive(call, message)
+
+    def send(self, call: _Call, message: np.ndarray) -> None:
         self.tried = True
-        try:
-            key = int(message[0]), self.batch, work.games, work.request, work.frame
-            if key not in self._pools:
-                workers = _workers(self._options, work.games, sharing)
-                self._pools[key] = WorkerPool(work, workers, self._options)
+        with self._noting_bugs():
             if not self.bug:
-                return self._pools[key].exchange(message[1:].view(work.request))
-        except Exception:  # Such as a limit on processes or open files.
-            self.bug = traceback.format_exc().strip()
-        return np.zeros(work.answer_shape, np.uint32)
+                requests = message[2:].view(call.work.request)
+                group = None if call.games == call.work.games else int(message[1])
+                self._pool(call, message[0]).send(requests, group)
+
+    def receive(self, call: _Call, message: np.ndarray) -> np.ndarray:
+        with self._noting_bugs():
+            if not self.bug:
+                return self._pool(call, message[0]).receive()
+        return np.zeros((call.games, call.work.answer_words), np.uint32)
 
     def close(self) -> None:
         _close(self._pools)
         self.bug = None
 
+    def _pool(self, call: _Call, device: np.uint32) -> WorkerPool:
+        work = call.work
+        key = int(device), self.batch, work.games, work.request, work.frame
+        if key not in self._pools:
+            workers = _workers(self._options, work.games, call.sharing)
+            groups = math.gcd(work.games, self.groups)
+            self._pools[key] = WorkerPool(work, workers, self._options, groups=groups)
+        return self._pools[key]
+
+    @contextmanager
+    def _noting_bugs(self) -> Iterator[None]:
+        try:
+            yield
+        except UserError as error:
+            self.bug = str(error)
+        except Exception:  # Such as a limit on processes or open files.
+            self.bug = traceback.format_exc().strip()
+
 
 def _workers(options: Engines, games: int, sharing: int) -> int:
     if options.own_process and options.workers != 0:
         return games
-    return math.ceil((setup.cores() if options.workers is None else options.workers) / sharing)
+    if options.workers is not None:
+        return math.ceil(options.workers / sharing)
+    cores = cluster.cpus(options.ray) / jax.process_count() if options.ray else setup.cores()
+    return math.ceil(cores / sharing)
+
+
+def _warn_of_too_few_cpus(options: Engines) -> None:
+    if options.ray and options.workers and options.workers > (cpus := cluster.cpus(options.ray)):
+        note = "env.engines.workers=%d, but the Ray cluster has %d CPUs. Workers will share them."
+        logging.getLogger("rtsjax").warning(note, options.workers, cpus)
 
 
 def _close(pools: dict[Any, WorkerPool]) -> None:

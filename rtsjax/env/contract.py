@@ -26,6 +26,8 @@ from rtsjax.base.errors import UserError
 
 # Keys of an env's config that are about the machine, not the game. A resume may change them.
 LOCAL_KEYS = ("engines", "lobby", "replays", "map_dir")
+# Keys of `env.engines` that name a cluster, or are chosen to suit it.
+CLUSTER_KEYS = ("ray", "workers", "groups")
 
 
 @dataclass(frozen=True)
@@ -337,6 +339,10 @@ class Env(ABC):
         """How many games fit a CPU's cache, if a rollout may play a batch in such parts."""
         return None
 
+    def overlapping_groups(self, games: int) -> int:
+        """In how many groups a rollout plays a device's `games`, if a step waits for engines."""
+        return 1
+
     def without_bots(self) -> "Env":
         """The env for games in which no bot ever drives a seat, if that one is faster."""
         return self
@@ -389,6 +395,19 @@ class Env(ABC):
 
 def of_the_game(settings: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in settings.items() if key not in LOCAL_KEYS}
+
+
+def cluster_address(settings: Mapping[str, Any]) -> str | None:
+    engines = settings.get("engines")
+    return engines.get("ray") if isinstance(engines, Mapping) else None
+
+
+def off_cluster(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Without their Ray cluster, if they name one. What a run has stored never contacts it."""
+    if not cluster_address(settings):
+        return dict(settings)
+    engines = {key: value for key, value in settings["engines"].items() if key not in CLUSTER_KEYS}
+    return {**settings, "engines": engines}
 
 
 def named_leaves(tree: Tree, separator: str = ".") -> dict[str, Any]:
