@@ -15,7 +15,7 @@ from rtsjax.training.trainer import Trainer
 NAME = "pretrained:orbitwars"
 
 
-@pytest.mark.parametrize("game", ["orbitwars", "openfront"])
+@pytest.mark.parametrize("game", ["orbitwars", "openfront", "openra"])
 def test_each_is_under_five_megabytes(game):
     files = (Path(rtsjax.__file__).parent / "pretrained" / game).rglob("*")
     assert 0 < sum(file.stat().st_size for file in files if file.is_file()) < 5_000_000

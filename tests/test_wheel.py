@@ -34,11 +34,13 @@ def test_the_wheel_holds_every_file_of_the_packages_and_nothing_else(wheel):
 
 
 @pytest.mark.slow
-def test_the_wheel_alone_has_the_configs_and_the_pretrained_policy(wheel, tmp_path):
+def test_the_wheel_alone_has_the_configs_and_the_pretrained_policies(wheel, tmp_path):
     wheel[0].extractall(tmp_path)
     code = f"""
 import rtsjax, rtsjax.configs
 assert rtsjax.load("pretrained:orbitwars").make_env().spec.game == "orbitwars"
+assert rtsjax.load("pretrained:openfront").make_env().spec.game == "openfront"
+assert rtsjax.load("pretrained:openra").spec.game == "openra/ra"
 assert rtsjax.configs.__file__.startswith({str(tmp_path)!r})"""
     variables = os.environ | {"PYTHONPATH": str(tmp_path)}
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=variables, check=True)

@@ -73,7 +73,7 @@ class OpenRAConfig(EngineEnv):
     rewards: OpenRARewards = field(default_factory=OpenRARewards)  # The weight of each reward.
     lobby: Lobby = field(default_factory=Lobby)  # Play through a server, in place of `opponents`.
 
-    head_settings = ("macro", "squads", "items")
+    head_settings = ("macro", "squads")
 
     def __post_init__(self) -> None:
         check("The number of env.maps", len(self.maps), 1)

@@ -111,10 +111,6 @@ def _trace(half: Half, step: Callable[..., Tree], *arguments: Tree) -> Tree:
     return result
 
 
-def _at(tree: Tree, *index: Any) -> Tree:
-    return jax.tree.map(lambda leaf: leaf[index], tree)
-
-
 def _zeros(shapes: Tree, *leading: int) -> Tree:
     """With `leading` in place of each shape's first axis."""
     return jax.tree.map(lambda leaf: jnp.zeros((*leading, *leaf.shape[1:]), leaf.dtype), shapes)

@@ -46,7 +46,7 @@ class Drill(TacticalSummary):
             yield self._send(guards, self._post())
 
     def _assault(self, army: np.ndarray) -> Actions:
-        """Whatever produces comes first, from the rival's start outwards, so that nothing is rebuilt."""
+        """What produces comes first, from the rival's start outwards, so nothing is rebuilt."""
         core = self._core(army)
         factories = self.prey & self.has("produces")
         others = self.prey & ~self.has("harvests")

@@ -26,7 +26,7 @@ from envs_bridged.openra.layout import (
 )
 from envs_bridged.openra.squads import features
 from envs_bridged.openra.squads.commander import Commander
-from envs_bridged.openra.squads.orders import Order, Squad, menus
+from envs_bridged.openra.squads.orders import WAVES, Order, Squad, menus
 from rtsjax import evaluate, imitate, replay, train
 from rtsjax.store.metrics import read_metrics
 
@@ -43,7 +43,7 @@ class Position:
         sizes = BufferSizes(12, len(rules.kinds), len(rules.queues), 5, COLUMNS, CELL)
         self.raw = raw = layout.empty_observation(sizes)
         raw.scalars[Scalar.home_x : Scalar.rival_y + 1] = 10, 10, 90, 10
-        raw.grid[..., [Plane.inside, Plane.reachable, Plane.stale]] = 255
+        raw.grid[..., [Plane.inside, Plane.reachable, Plane.explored, Plane.stale]] = 255
         raw.entities[0, Entity.side] = Side.player
         self.commander = Commander(rules, CELL, in_charge=True)
         self.rows = 1
@@ -67,12 +67,12 @@ class Position:
     def queue(self, name):
         return self.raw.queues[self.rules.queues.index(name)]
 
-    def action(self, order=Order.wait, **items):
+    def action(self, order=Order.wait, wave=1500, **items):
         options = [
             [*menu].index(self.rules.kind(items[head])) if head in items else 0
             for head, menu in menus(self.rules).items()
         ]
-        return np.array([order, *options])
+        return np.array([order, *options, WAVES.index(wave)])
 
     def step(self, order=Order.wait, **items):
         self.commander.observe(self.raw)
@@ -98,8 +98,27 @@ class Position:
 
 
 @pytest.fixture
-def position(trace):
+def position(trace, monkeypatch):
+    """Its waves leave at once, however small."""
+    monkeypatch.setattr("envs_bridged.openra.squads.commander.PATIENCE", 0)
     return Position(trace.catalogue)
+
+
+def test_a_wave_leaves_once_it_is_worth_enough(trace):
+    position = Position(trace.catalogue)
+    tanks = [position.add("3tnk", *POST) for _ in range(2)]  # 2,300 credits.
+    assert position.step(Order.attack, wave=3000) == []
+    assert not position.commander.masks()["order"][Order.attack]
+    tanks.append(position.add("1tnk", *POST))  # 700 more.
+    assert position.round() == [(Verb.attack_move, tanks, (90, 10))]
+    assert position.commander.wave == 0
+
+
+def test_a_wave_that_cannot_grow_leaves_after_200_rounds(trace):
+    position = Position(trace.catalogue)
+    rifle = position.add("e1", *POST)
+    told = [position.step(Order.attack, wave=9000), *(position.round() for _ in range(200))]
+    assert told == [[]] * 200 + [[(Verb.attack_move, [rifle], (90, 10))]]
 
 
 def test_guards_wait_at_their_post_until_a_harvester_is_threatened(position):
@@ -135,6 +154,16 @@ def test_the_army_fights_what_can_shoot_before_it_razes_and_chases_no_aircraft(p
     assert position.step(Order.attack) == [(Verb.attack, [tank], plant)]
     position.add("ftur", 78, side=Side.enemy)
     assert position.round() == [(Verb.attack_move, [tank], (78, 10))]
+
+
+def test_the_army_passes_a_nearer_building_for_the_factory_at_the_rivals_start(position):
+    tank = position.add("3tnk", 60)
+    position.add("powr", 64, side=Side.enemy)
+    position.add("barr", 78, side=Side.enemy)
+    position.add("fact", 86, 14, side=Side.enemy)
+    assert position.step(Order.attack) == [(Verb.attack_move, [tank], (86, 14))]
+    position.raw.grid[..., Plane.explored] = 0  # Until it has seen the start, it heads there.
+    assert position.round() == [(Verb.attack_move, [tank], (90, 10))]
 
 
 def test_raiders_open_a_second_front_at_the_harvester(position):
@@ -187,8 +216,8 @@ def test_what_the_masks_forbid_is_left_out(position):
     position.offer("powr")
     position.queue("Building")[[Line.length, Line.percent]] = 1, 90
     assert position.step(Order.attack, building="powr", vehicle="harv") == []
-    position.commander.take(np.full(7, 999))
-    position.commander.take(np.full(7, -1))
+    position.commander.take(np.full(8, 999))
+    position.commander.take(np.full(8, -1))
     assert position.told() == []
 
 
@@ -227,7 +256,7 @@ def test_features_by_hand(position):
     position.raw.scalars[Scalar.rival_army] = 5000
     commander = position.commander
     frame = position.raw._asdict() | {"mask/order": commander.masks()["order"]}
-    frame |= {"squads": commander.squads, "enemy_army": commander.enemy_army}
+    frame |= {"squads": commander.squads, "enemy_army": commander.enemy_army, "wave": 3000}
     view = jax.jit(features.observe, static_argnums=(0, 1))(position.rules, CELL, frame, False)
     seat = dict(zip(features.names(position.rules, position.raw), view.seats[0], strict=True))
     wanted = {
@@ -237,6 +266,7 @@ def test_features_by_hand(position):
         "army/soldiers_faced": 0,
         "army/outnumbered": 600 / 1301,
         "guards/exists": 0,
+        "wave": 1 / 3,
         "enemy_army": math.log(2.15),
         "enemies/3tnk": math.log(2),
     }
@@ -249,7 +279,8 @@ def test_on_a_recorded_game_every_order_is_within_the_games_masks(trace):
     commander, verbs = Commander(trace.catalogue, CELL, in_charge=True), set()
     for raw in trace.sights[:-1] * 3:
         commander.observe(raw)
-        commander.take([rng.choice(np.flatnonzero(mask)) for mask in commander.masks().values()])
+        choices = [rng.choice(np.flatnonzero(mask)) for mask in commander.masks().values()]
+        commander.take([*choices, 0])
         for action in commander.carry_out():
             assert legal(raw, action), Verb(action[0])
             verbs.add(Verb(action[0]))
@@ -271,7 +302,7 @@ def test_a_step_ends_when_there_is_a_new_building_to_choose():
     env = OpenRA(squads=True, opponents=["passive"])
     engine = env.engine()
     engine.reset(env.level(0).start([-1]))
-    action = np.zeros((1, 1, 7), np.int32)
+    action = np.zeros((1, 1, 8), np.int32)
     deployed = engine.step({"action": action})
     assert deployed["elapsed"][0] < 0.25 and deployed["mask/building"][0, 1:].any()
     assert engine.step({"action": action})["elapsed"][0] == 1
