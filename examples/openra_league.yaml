@@ -7,7 +7,7 @@ env:
 init: runs/openra_squads_clone
 teacher: runs/openra_squads_clone
 run_dir: runs/openra_squads
-max_minutes: 30
+max_minutes: 22
 temperature: 0.5
 league:
   mains: 1
@@ -24,3 +24,4 @@ goals:
   built: 0.5
 algo:
   critic_warmup: 3
+  learning_rate: {start: 2.5e-4, end: 5e-5}

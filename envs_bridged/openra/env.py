@@ -113,7 +113,7 @@ class OpenRA(OpenRAConfig):
             "squads": Field((seats, self.entities), np.int8, 0, len(Squad) - 1),
             "enemy_army": Field((seats,), np.float32),
             "wave": Field((seats,), np.int32),
-            **{MASK + h.name: Field((seats, len(h.options)), bool) for h in self.spec.heads[:-1]},
+            **{MASK + h.name: Field((seats, len(h.options)), bool) for h in self.spec.heads},
         }
 
     def fields(self, settings: Settings) -> dict[str, Field]:

@@ -44,12 +44,14 @@ class Commander:
         order = np.ones(len(Order), bool)
         for each, (sources, _) in TRANSFERS.items():
             order[each] = np.isin(self.squads, sources).any()
-        order[Order.attack] &= not self.wave
         order[Order.scout] &= Squad.scouts not in self.squads
         offered = self.drill.raw.allowed("item", Verb.produce) & ~self.catalogue.table["building"]
         offered |= self.buildable()
         offered[0] = True
-        return {"order": order} | {head: offered[menu] for head, menu in self.menus.items()}
+        items = {head: offered[menu] for head, menu in self.menus.items()}
+        # A wave that is gathering keeps its size.
+        waves = np.array([self.wave in (0, each) for each in WAVES])
+        return {"order": order, **items, "wave": waves}
 
     def buildable(self) -> np.ndarray:
         """bool [kinds]: the buildings that could be started at once."""
@@ -61,8 +63,7 @@ class Commander:
         """A step's action. Whatever the masks forbid in it is left out."""
         order, *options, wave = allowed(action, self.masks())
         if order == Order.attack:
-            self.wave = WAVES[wave]
-            self._waited = 0
+            self.wave = self.wave or WAVES[wave]
         elif order:
             self._transfer(Order(order))
         kinds = [menu[option] for menu, option in zip(self.menus.values(), options, strict=True)]
@@ -95,6 +96,7 @@ class Commander:
         if self.drill.has("cost")[gathered].sum() >= self.wave or self._waited > PATIENCE:
             self._transfer(Order.attack)
             self.wave = 0
+            self._waited = 0
 
     def _from_roster(self) -> np.ndarray:
         drill = self.drill
@@ -131,10 +133,8 @@ class Commander:
 
 def allowed(action: Sequence[int] | np.ndarray, masks: dict[str, np.ndarray]) -> np.ndarray:
     """With 0 for each option that its head's mask forbids."""
-    *choices, wave = action
-    pairs = zip(choices, masks.values(), strict=True)
-    kept = [option * (option in np.flatnonzero(mask)) for option, mask in pairs]
-    return np.array([*kept, wave * (kept[0] == Order.attack and 0 <= wave < len(WAVES))])
+    pairs = zip(action, masks.values(), strict=True)
+    return np.array([option * (option in np.flatnonzero(mask)) for option, mask in pairs])
 
 
 def _has_room(line: np.ndarray) -> bool:

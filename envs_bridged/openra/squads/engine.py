@@ -11,7 +11,6 @@ from envs_bridged.openra.game import OpenRAGame
 from envs_bridged.openra.layout import Result
 
 from .commander import Commander, allowed
-from .orders import WAVES
 
 ROUNDS = 16
 
@@ -37,7 +36,7 @@ class SquadsBackend(OpenRABackend):
     def step(self, orders: Record) -> Record:
         watched = self.commanders[: len(self.offered)]
         masks = [commander.masks() for commander in watched]
-        meant = np.zeros((len(watched), len(masks[0]) + 1), np.int32)  # And the wave.
+        meant = np.zeros((len(watched), len(masks[0])), np.int32)
         for seat, commander in enumerate(watched):
             if commander.in_charge:
                 at_random = self.drivers[seat] == "random"
@@ -58,8 +57,7 @@ class SquadsBackend(OpenRABackend):
         }
 
     def _draw(self, masks: dict[str, np.ndarray]) -> list[int]:
-        choices = [self._rng.choice(np.flatnonzero(mask)) for mask in masks.values()]
-        return [*choices, self._rng.choice(len(WAVES))]
+        return [self._rng.choice(np.flatnonzero(mask)) for mask in masks.values()]
 
     def _round(self) -> dict[int, np.ndarray]:
         """Returns what each seat did that no commander leads, as the nearest action."""

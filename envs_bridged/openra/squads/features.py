@@ -84,8 +84,8 @@ def observe(
     """The one entity is the player."""
     features = SquadFeatures(catalogue, cell, frame)
     playing = frame["scalars"][Scalar.result] == 0
-    masks = with_prefix(MASK, frame)
-    choices = sum(mask[1:].sum() for mask in masks.values())
+    masks = {head: mask[:, None] for head, mask in with_prefix(MASK, frame).items()}
+    choices = sum(mask[1:].sum() for head, mask in masks.items() if head != "wave")
     return Observation(
         first=first,
         entities=jnp.ones((1, 1), jnp.float32),
@@ -96,7 +96,7 @@ def observe(
         acts=(playing & (choices > 0))[None],
         candidates=jnp.zeros((1, 1), jnp.int32),
         pairs=jnp.zeros((1, 1, 0), jnp.float32),
-        masks={head: mask[:, None] for head, mask in masks.items()},
+        masks=masks | {"wave": masks["wave"][None]},  # The one row of its table.
         secrets=stack(features.secrets())[None],
     )
 

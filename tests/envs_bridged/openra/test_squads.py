@@ -108,7 +108,8 @@ def test_a_wave_leaves_once_it_is_worth_enough(trace):
     position = Position(trace.catalogue)
     tanks = [position.add("3tnk", *POST) for _ in range(2)]  # 2,300 credits.
     assert position.step(Order.attack, wave=3000) == []
-    assert not position.commander.masks()["order"][Order.attack]
+    assert [*position.commander.masks()["wave"]] == [False, True, False, False]
+    assert position.step(Order.attack, wave=1500) == []
     tanks.append(position.add("1tnk", *POST))  # 700 more.
     assert position.round() == [(Verb.attack_move, tanks, (90, 10))]
     assert position.commander.wave == 0
@@ -255,7 +256,7 @@ def test_features_by_hand(position):
     position.step(Order.attack)
     position.raw.scalars[Scalar.rival_army] = 5000
     commander = position.commander
-    frame = position.raw._asdict() | {"mask/order": commander.masks()["order"]}
+    frame = position.raw._asdict() | {f"mask/{k}": x for k, x in commander.masks().items()}
     frame |= {"squads": commander.squads, "enemy_army": commander.enemy_army, "wave": 3000}
     view = jax.jit(features.observe, static_argnums=(0, 1))(position.rules, CELL, frame, False)
     seat = dict(zip(features.names(position.rules, position.raw), view.seats[0], strict=True))
@@ -279,8 +280,7 @@ def test_on_a_recorded_game_every_order_is_within_the_games_masks(trace):
     commander, verbs = Commander(trace.catalogue, CELL, in_charge=True), set()
     for raw in trace.sights[:-1] * 3:
         commander.observe(raw)
-        choices = [rng.choice(np.flatnonzero(mask)) for mask in commander.masks().values()]
-        commander.take([*choices, 0])
+        commander.take([rng.choice(np.flatnonzero(mask)) for mask in commander.masks().values()])
         for action in commander.carry_out():
             assert legal(raw, action), Verb(action[0])
             verbs.add(Verb(action[0]))
