@@ -1,4 +1,4 @@
-# The recipe of pretrained:openra, from a clone of `scripted`. See docs/openra-squads.md.
+# The recipe of pretrained:openra, from a clone of `scripted_squads`. See docs/openra-squads.md.
 env:
   name: openra_squads
   opponents: [policy]
@@ -7,13 +7,13 @@ env:
 init: runs/openra_squads_clone
 teacher: runs/openra_squads_clone
 run_dir: runs/openra_squads
-max_minutes: 22
+max_minutes: 14
 temperature: 0.5
 league:
   mains: 1
   main_exploiters: 0
   league_exploiters: 0
-  bots: [rush, normal, turtle, scripted]
+  bots: [rush, normal, turtle, scripted, scripted_squads]
   main_weighting: normal  # With `squared`, most games would be against `scripted`.
   self_play: 0.05
   phase_updates: 150
@@ -24,4 +24,4 @@ goals:
   built: 0.5
 algo:
   critic_warmup: 3
-  learning_rate: {start: 2.5e-4, end: 5e-5}
+  learning_rate: {start: 1.5e-4, end: 3e-5}

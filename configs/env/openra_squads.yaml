@@ -30,12 +30,13 @@ imitate:
     rollout: 8
     minibatches: 1
     epochs: 1
-    cloning: {wave: 0}  # Its waves are all small. The clone tries every size.
+    optimizer: adamw
+    weight_decay: 0.5  # Or it learns its few games by heart.
     label_smoothing: 0.03  # `scripted` never raids or retreats, and builds few of the items.
     entropy: {start: 0, end: 0}
     learning_rate: {start: 2e-3, end: 0}
   held_out: {share: 0}  # With so few games, the best on held-out ones is a blurred copy.
-  live: {games: 40, opponents: [rush, normal, turtle, scripted]}
+  live: {games: 48, opponents: [rush, normal, turtle, scripted]}
 scale:
   auto: false
 levels:

@@ -17,6 +17,7 @@ from .engine import NOBODY, PYTHON_BOTS, OpenRABackend
 from .game import TICKS_A_MINUTE
 from .lobby import Lobby
 from .rewards import OpenRARewards
+from .squads import scripted
 from .squads.engine import SquadsBackend
 
 ALONE = "none"
@@ -101,7 +102,7 @@ class OpenRAConfig(EngineEnv):
 
     def engine(self) -> OpenRABackend:
         rules = self.catalogue
-        bots = (*PYTHON_BOTS[:-1], *rules.bots, PYTHON_BOTS[-1])
+        bots = (*PYTHON_BOTS[:-1], *rules.bots, *[scripted.NAME] * self.squads, PYTHON_BOTS[-1])
         for name in self.maps:
             rules.map(name)
         for name in self.opponents:

@@ -58,7 +58,9 @@ class OpenRABackend(Engine):
     ) -> OpenRAGame:
         """The game that `start` describes."""
         catalogue = self.controls.catalogue
-        bots = ["" if driver in (None, *PYTHON_BOTS) else driver for driver in self._drivers(start)]
+        bots = [
+            driver if driver and driver in catalogue.bots else "" for driver in self._drivers(start)
+        ]
         setup = GameSetup(
             map=catalogue.maps[start["map"]],
             seed=start["seed"],
@@ -125,7 +127,7 @@ class OpenRABackend(Engine):
     def _observe(self) -> None:
         self.offered: list[RawObservation] = []
         for seat, driver in enumerate(self.drivers):
-            if seat < self.seats or driver in ("random", "scripted"):
+            if seat < self.seats or driver not in ("passive", *self.controls.catalogue.bots):
                 self.offered.append(self.controls.offer(self.game.observe(seat)))
 
     def _results(self) -> list[int]:
@@ -142,7 +144,8 @@ class OpenRABackend(Engine):
     def _running_totals(self) -> dict[str, np.ndarray]:
         scalars = np.stack([raw.scalars for raw in self.offered[: self.seats]])
         scores = [*map(self.rewards.score, scalars, self._results())]
-        ours = [driver in (None, *PYTHON_BOTS) for driver in self.drivers[: self.seats]]
+        theirs = self.controls.catalogue.bots
+        ours = [driver not in theirs for driver in self.drivers[: self.seats]]
         counts = {STATS + name: scalars[:, column] for name, column in COUNTS.items()}
         counts |= {STATS + name: counts[STATS + name] * ours for name in ORDER_COUNTS}
         return counts | {"reward": np.array(scores)}

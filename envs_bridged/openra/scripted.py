@@ -3,6 +3,7 @@
 It has no memory, so a policy that sees what it sees can copy it.
 """
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -39,6 +40,15 @@ class ScriptedBot(TacticalSummary):
                 return action
         return self.raw.action(Verb.noop)
 
+    def purchases(self) -> list[np.ndarray]:
+        """The building that it wants now, and the units that it wants next."""
+        wanted = self._build(), self._train(backlog=math.inf), self._produce(VEHICLES, math.inf)
+        return [action for action in wanted if action is not None]
+
+    def wave(self) -> int:
+        """The worth at which the guards leave."""
+        return WAVE + WAVE_A_TOWER * min(self._towers(), 2)
+
     def _priorities(self) -> Iterator[np.ndarray | None]:
         yield self.deployment()
         yield self.placement()
@@ -56,7 +66,7 @@ class ScriptedBot(TacticalSummary):
     def _count(self, names: tuple[str, ...]) -> int:
         return self.raw.stock[self._kinds(names), Stock.owned].sum()
 
-    def _produce(self, names: tuple[str, ...], backlog: int = 1) -> np.ndarray | None:
+    def _produce(self, names: tuple[str, ...], backlog: float = 1) -> np.ndarray | None:
         for kind in self._kinds(names):
             length = self.raw.queues[self.catalogue.table["queue"][kind], Line.length]
             if length < backlog and self.raw.allowed("item", Verb.produce)[kind]:
@@ -73,7 +83,7 @@ class ScriptedBot(TacticalSummary):
     def _towers(self) -> int:
         return int((self.enemies & self.has("armed") & self.has("building")).sum())
 
-    def _train(self, backlog: int) -> np.ndarray | None:
+    def _train(self, backlog: float) -> np.ndarray | None:
         ratio = RIFLES_A_ROCKET[self._towers() > 0]
         enough = self._count(RIFLES) >= ratio * (1 + self._count(ROCKETS))
         return self._produce(ROCKETS if enough else RIFLES, backlog)
@@ -91,10 +101,10 @@ class ScriptedBot(TacticalSummary):
         if (armed & at_home).any():
             guards = army & at_home
             yield self._advance(guards, places[self.nearest(armed & at_home, self.home)])
-        elif self.has("cost")[guards].sum() >= WAVE + WAVE_A_TOWER * min(self._towers(), 2):
+        elif self.has("cost")[guards].sum() >= self.wave():
             guards[:] = False
         if not (field := army & ~guards).any():
-            yield self._scout(army)
+            yield self.scouting(army)
         elif not enemies.any():
             yield self._advance(field, self.unknown(self.front))
         else:
@@ -118,7 +128,7 @@ class ScriptedBot(TacticalSummary):
             return None
         return self.raw.action(Verb.attack, units=units, target=target)
 
-    def _scout(self, army: np.ndarray) -> np.ndarray | None:
+    def scouting(self, army: np.ndarray) -> np.ndarray | None:
         """The first soldier goes to look at the rival's start."""
         seen = self.plane(Plane.explored)[self.block(self.rival)] or self.enemies.any()
         idle = self.raw.entities[army, Entity.doing] == Doing.idle

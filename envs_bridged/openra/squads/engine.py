@@ -10,6 +10,7 @@ from envs_bridged.openra.engine import OpenRABackend
 from envs_bridged.openra.game import OpenRAGame
 from envs_bridged.openra.layout import Result
 
+from . import scripted
 from .commander import Commander, allowed
 
 ROUNDS = 16
@@ -27,7 +28,7 @@ class SquadsBackend(OpenRABackend):
     def begin(self, game: OpenRAGame, start: Record) -> Record:
         catalogue, cell = self.controls.catalogue, self.controls.cell
         self.commanders = [
-            Commander(catalogue, cell, in_charge=driver in (None, "random"))
+            Commander(catalogue, cell, in_charge=driver in (None, "random", scripted.NAME))
             for driver in self._drivers(start)
         ]
         self._reported = [0] * self.seats  # Of each seat's builds.
@@ -39,8 +40,7 @@ class SquadsBackend(OpenRABackend):
         meant = np.zeros((len(watched), len(masks[0])), np.int32)
         for seat, commander in enumerate(watched):
             if commander.in_charge:
-                at_random = self.drivers[seat] == "random"
-                meant[seat] = self._draw(masks[seat]) if at_random else orders["action"][seat, 0]
+                meant[seat] = self._decide(seat, orders["action"], masks[seat])
                 commander.take(meant[seat])
         seated = self.commanders[: self.seats]
         deciders = [commander for commander in seated if commander.in_charge] or seated
@@ -56,8 +56,12 @@ class SquadsBackend(OpenRABackend):
             "elapsed": np.full(self.seats, played / ROUNDS),
         }
 
-    def _draw(self, masks: dict[str, np.ndarray]) -> list[int]:
-        return [self._rng.choice(np.flatnonzero(mask)) for mask in masks.values()]
+    def _decide(self, seat: int, actions: np.ndarray, masks: dict[str, np.ndarray]) -> np.ndarray:
+        if self.drivers[seat] == "random":
+            return np.array([self._rng.choice(np.flatnonzero(mask)) for mask in masks.values()])
+        if self.drivers[seat] == scripted.NAME:
+            return scripted.decide(self.commanders[seat], self._rng)
+        return actions[seat, 0]
 
     def _round(self) -> dict[int, np.ndarray]:
         """Returns what each seat did that no commander leads, as the nearest action."""

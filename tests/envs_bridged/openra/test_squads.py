@@ -24,7 +24,7 @@ from envs_bridged.openra.layout import (
     Side,
     Verb,
 )
-from envs_bridged.openra.squads import features
+from envs_bridged.openra.squads import features, scripted
 from envs_bridged.openra.squads.commander import Commander
 from envs_bridged.openra.squads.orders import WAVES, Order, Squad, menus
 from rtsjax import evaluate, imitate, replay, train
@@ -241,6 +241,21 @@ def test_another_players_orders_are_translated(position):
         np.testing.assert_equal(watcher.translate(given), wanted)
 
 
+def test_scripted_squads_buys_what_scripted_would_and_attacks_with_any_wave(position):
+    def decide():
+        position.commander.observe(position.raw)
+        return scripted.decide(position.commander, rng)
+
+    rng = np.random.default_rng(0)
+    position.offer("powr", "proc", "e1", "e3", "jeep", "1tnk")
+    purchases = {"building": "powr", "infantry": "e1", "vehicle": "1tnk"}  # It has no power.
+    position.add("3tnk", *POST)  # 1,150 credits, and it attacks with 1,200.
+    np.testing.assert_equal(decide(), position.action(Order.scout, **purchases))
+    position.add("e1", *POST)
+    wanted = {tuple(position.action(Order.attack, wave, **purchases)) for wave in WAVES}
+    assert {tuple(decide()) for _ in range(100)} == wanted
+
+
 def test_builds_are_every_building_and_the_first_of_each_unit(position):
     for name in ("powr", "e1", "e1", "powr", "e3"):
         position.raw.scalars[Scalar.built] = position.rules.kind(name)
@@ -330,7 +345,7 @@ def test_scripted_plays_the_same_game_beside_squads():
 def test_the_recipe_runs_from_a_clone_to_a_replays_page(openra, tmp_path):
     clone, run, games = tmp_path / "clone", tmp_path / "run", tmp_path / "games"
     small = ["env=openra_squads", "env.minutes=1", "devices=1", "algo.games=2", "algo.rollout=4"]
-    keys = ["data=scripted", "live.games=2", "total_steps=64", f"run_dir={clone}"]
+    keys = ["data=scripted_squads", "live.games=2", "total_steps=64", f"run_dir={clone}"]
     assert imitate.main([*small, *keys]) == 0
     data = json.loads((clone / "data.json").read_text())
     assert data["inexpressible"] == 0 < data["moves"]
