@@ -9,12 +9,13 @@ import json
 from collections import defaultdict
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from envs_bridged.openra.game import TICKS_A_MINUTE
 from envs_bridged.openra.rewards import CREDITS, NAMES, OpenRARewards
+from envs_bridged.openra.squads.engine import ROUNDS
 from rtsjax import cli
 from rtsjax.arena import tournament
 from rtsjax.arena.match import Arena, MatchSpec
@@ -39,28 +40,44 @@ class DuelOptions:
     out: str | None = None  # A new JSON file for the results. None only prints them.
 
 
+class Step(NamedTuple):
+    reward: Any
+    assets: float  # At its start.
+    minutes: float
+
+
+def _assets_at(minute: float, game: list[Step]) -> float:
+    starts = np.cumsum([0, *(step.minutes for step in game[:-1])])
+    return game[abs(starts - minute).argmin()].assets
+
+
 def duel(arena: Arena, agent: Any, options: DuelOptions) -> dict[str, Any]:
     env: Any = arena.env
     seeds = np.random.default_rng(options.seed).integers(2**31, size=options.games).tolist()
-    steps: dict[int, list[Any]] = defaultdict(list)
+    steps: dict[int, list[Step]] = defaultdict(list)
     for first in range(0, len(seeds), arena.batch):
         matches = [MatchSpec(seed, (0,)) for seed in seeds[first : first + arena.batch]]
 
         def show(game: int, shown: Shown, first: int = first) -> None:
             value = shown.observation.seats[0, 0, env.spec.seat_features.index("assets")]
-            steps[first + game].append((shown.outcome.reward[0], 1000 * np.expm1(value)))
+            rounds = ROUNDS * shown.outcome.elapsed[0] if env.squads else 1  # type: ignore[index]
+            minutes = rounds * env.ticks / TICKS_A_MINUTE
+            steps[first + game].append(
+                Step(shown.outcome.reward[0], 1000 * np.expm1(value), minutes)
+            )
 
         results = arena.demonstrate([agent], matches, [True] * len(matches), show)
         assert all(results), "The engine lost a game."
-    rewards = np.array([sum(reward for reward, _ in game) for game in steps.values()])
-    early = round(options.minute * TICKS_A_MINUTE / env.ticks)
+    rewards = np.array([sum(step.reward for step in game) for game in steps.values()])
+    early = [_assets_at(options.minute, game) for game in steps.values()]
+    minutes = [sum(step.minutes for step in game) for game in steps.values()]
     gained = rewards[:, NAMES.index("assets")] * CREDITS / env.rewards.assets
     result = np.sign(rewards[:, NAMES.index("win")])
     return {
         **{name: int((result == sign).sum()) for name, sign in OUTCOMES.items()},
-        "assets_early": round(np.mean([game[: early + 1][-1][1] for game in steps.values()])),
-        "assets_final": round(np.mean(gained + [game[0][1] for game in steps.values()])),
-        "minutes": round(np.mean([*map(len, steps.values())]) * env.ticks / TICKS_A_MINUTE, 1),
+        "assets_early": round(np.mean(early)),
+        "assets_final": round(np.mean(gained + [game[0].assets for game in steps.values()])),
+        "minutes": round(float(np.mean(minutes)), 1),
     }
 
 

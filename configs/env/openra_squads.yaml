@@ -36,7 +36,7 @@ imitate:
     entropy: {start: 0, end: 0}
     learning_rate: {start: 2e-3, end: 0}
   held_out: {share: 0}  # With so few games, the best on held-out ones is a blurred copy.
-  live: {games: 48, opponents: [rush, normal, turtle, scripted]}
+  live: {games: 48}
 scale:
   auto: false
 levels:

@@ -2,7 +2,6 @@
 
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from importlib import resources
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,6 +16,7 @@ from .orarep import Recording
 from .replays import events, inspector, playback, reel, words
 from .replays.inspector import Opinion
 from .replays.reel import Order, Reel
+from .squads.engine import SquadsBackend
 
 if TYPE_CHECKING:
     from .config import OpenRAConfig
@@ -52,7 +52,9 @@ def _watch(
     opinions: Opinions = {}
     if policy and env:
         titles = {kind["name"]: kind["title"] for kind in game.board["kinds"]}
-        engine = replace(env.engine(), rounds=1) if env.squads else env.engine()
+        engine = env.engine()
+        if isinstance(engine, SquadsBackend):  # Any frame may be shown.
+            engine.rounds = 1
         steps = process.stream(playback.steps, engine, recording, env.grid_shape())
         shown = {
             (_step_shown(game, frame["tick"], own), seat)

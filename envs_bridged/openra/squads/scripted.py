@@ -1,4 +1,4 @@
-"""`scripted_squads`: the choices of `scripted`, given as a policy that leads squads would give them.
+"""`scripted_squads`: the choices of `scripted`, given through squads.
 
 A clone of `scripted` itself never sees guards gather, and forgets its build order once they do.
 """

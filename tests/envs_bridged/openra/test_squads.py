@@ -249,6 +249,7 @@ def test_scripted_squads_buys_what_scripted_would_and_attacks_with_any_wave(posi
     rng = np.random.default_rng(0)
     position.offer("powr", "proc", "e1", "e3", "jeep", "1tnk")
     purchases = {"building": "powr", "infantry": "e1", "vehicle": "1tnk"}  # It has no power.
+    position.raw.grid[..., Plane.explored] = 0
     position.add("3tnk", *POST)  # 1,150 credits, and it attacks with 1,200.
     np.testing.assert_equal(decide(), position.action(Order.scout, **purchases))
     position.add("e1", *POST)
