@@ -63,7 +63,7 @@ def duel(arena: Arena, agent: Any, options: DuelOptions) -> dict[str, Any]:
             rounds = ROUNDS * shown.outcome.elapsed[0] if env.squads else 1  # type: ignore[index]
             minutes = rounds * env.ticks / TICKS_A_MINUTE
             steps[first + game].append(
-                Step(shown.outcome.reward[0], 1000 * np.expm1(value), minutes)
+                Step(shown.outcome.reward[0], 1000 * float(np.expm1(value)), minutes)
             )
 
         results = arena.demonstrate([agent], matches, [True] * len(matches), show)
