@@ -185,5 +185,9 @@ def test_a_node_with_another_version_is_named(nodes, tmp_path):
     (tmp_path / "rtsjax-9.9.dist-info" / "METADATA").write_text("Name: rtsjax\nVersion: 9.9\n")
     paths = os.pathsep.join([str(tmp_path), os.environ["PYTHONPATH"]])
     host = nodes.add_node(cpus=100, environment={"PYTHONPATH": paths})
+    deadline = time.monotonic() + 60
+    while cluster.cpus(ADDRESS) < 100:  # `ray start` may return before the head lists the node.
+        assert time.monotonic() < deadline, "The node has not joined."
+        time.sleep(0.1)
     with pytest.raises(UserError, match=rf"The Ray node {host} has rtsjax 9\.9\. Install rtsjax"):
         ToyEngine(Engines(ray=ADDRESS)).check()
