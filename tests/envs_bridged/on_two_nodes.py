@@ -181,8 +181,12 @@ def test_a_run_loses_only_a_lost_nodes_games_and_no_actor_outlasts_it(nodes, tmp
 
 
 def test_a_node_with_another_version_is_named(nodes, tmp_path):
-    (tmp_path / "rtsjax-9.9.dist-info").mkdir()
-    (tmp_path / "rtsjax-9.9.dist-info" / "METADATA").write_text("Name: rtsjax\nVersion: 9.9\n")
+    """Ray puts our working folder first on an actor's path, so its egg-info would hide another."""
+    (tmp_path / "sitecustomize.py").write_text(
+        "from importlib import metadata\n"
+        "real = metadata.version\n"
+        "metadata.version = lambda name: '9.9' if name == 'rtsjax' else real(name)\n"
+    )
     paths = os.pathsep.join([str(tmp_path), os.environ["PYTHONPATH"]])
     host = nodes.add_node(cpus=100, environment={"PYTHONPATH": paths})
     deadline = time.monotonic() + 60
